@@ -1,0 +1,3 @@
+//! Internal to `wavejit`, with no stable API: random programs, comparison of the engines, and shrinking.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Internal to `wavejit`, with no stable API: readers of SFIR and of AMDGPU code objects.
+
+#![forbid(unsafe_code)]

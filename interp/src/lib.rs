@@ -1,0 +1,3 @@
+//! Internal to `wavejit`, with no stable API: the reference interpreter.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Internal to `wavejit`, with no stable API: the intermediate representation.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! Internal to `wavejit`, with no stable API: the Cranelift compiler.

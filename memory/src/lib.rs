@@ -1,0 +1,1 @@
+//! Internal to `wavejit`, with no stable API: device allocations and checked access to them.

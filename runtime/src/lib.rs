@@ -1,0 +1,3 @@
+//! Internal to `wavejit`, with no stable API: argument packing and launches.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! Runs GPU kernels on a CPU, fast and with every access checked.
