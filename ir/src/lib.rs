@@ -1,3 +1,35 @@
 //! Internal to `wavejit`, with no stable API: the intermediate representation.
+//!
+//! Every front end produces a [`Kernel`] through the [`Builder`], and both engines run it. A kernel is
+//! structured SSA that describes one work-item; a wave runs it in lockstep under a mask of active lanes.
 
 #![forbid(unsafe_code)]
+
+mod access;
+mod builder;
+mod fault;
+mod geometry;
+mod inst;
+mod kernel;
+pub mod limits;
+pub mod math;
+mod op;
+mod prune;
+mod signature;
+mod ssa;
+mod types;
+mod verify;
+mod wave;
+
+pub use access::{Access, AccessKind, Array, ArrayId, AtomicOp, Extent, Order, Scope, Sharing, Space, Sync};
+pub use builder::{Builder, Var};
+pub use fault::{Fault, FaultCause, Trap, TrapKind};
+pub use geometry::{Geometry, GeometryError, Workgroup};
+pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value};
+pub use kernel::{Kernel, Loc, Place, Source};
+pub use op::{Class, Op, OpInfo, Operand};
+pub use prune::{Prune, prune};
+pub use signature::{Hidden, HiddenKind, Param, ParamKind, Signature, address};
+pub use types::{Cell, Type};
+pub use verify::{VerifyError, verify};
+pub use wave::WaveOp;

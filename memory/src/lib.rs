@@ -1,1 +1,15 @@
 //! Internal to `wavejit`, with no stable API: device allocations and checked access to them.
+//!
+//! Rust code touches device bytes only as whole `AtomicU64` words, so no kernel or host thread can cause a
+//! data race in it. [`Dispatch::access`] is the one place that turns an address into bytes; the JIT's inline
+//! checks are shortcuts that fall back to it.
+
+mod allocation;
+mod dispatch;
+mod local;
+mod table;
+
+pub use allocation::{AllocError, Allocation};
+pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
+pub use local::{ArrayLayout, LocalMemory};
+pub use table::{Buffer, Memory, Snapshot, Window};

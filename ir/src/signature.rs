@@ -1,0 +1,106 @@
+//! What a launch must give a kernel.
+
+use crate::Cell;
+
+/// The layout of global addresses. Each allocation starts its own window, which is wide enough that a 32-bit
+/// index cannot reach the next allocation.
+pub mod address {
+    /// An address's window is its bits from here up.
+    pub const WINDOW_BITS: u32 = 36;
+    /// The largest allocation. The other half of a window catches negative indices into the next.
+    pub const MAX_ALLOCATION: u64 = 1 << (WINDOW_BITS - 1);
+    /// Where machine code's flat addresses reach group memory. No allocation lies here.
+    pub const GROUP_APERTURE: u64 = 1 << WINDOW_BITS;
+    /// Where machine code's flat addresses reach private memory. No allocation lies here.
+    pub const PRIVATE_APERTURE: u64 = 2 << WINDOW_BITS;
+    /// The launch's argument block, read-only.
+    pub const KERNARG: u64 = 3 << WINDOW_BITS;
+    /// The launch's 64-byte AQL dispatch packet, read-only.
+    pub const PACKET: u64 = 4 << WINDOW_BITS;
+    /// The 256 bytes that describe the launch's queue, read-only.
+    pub const QUEUE: u64 = 5 << WINDOW_BITS;
+    /// The first window that holds allocations. (Window 0 holds an SFIR v1 arena, or nothing.)
+    pub const FIRST_WINDOW: usize = 8;
+}
+
+/// What an explicit argument is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParamKind {
+    /// The 8-byte address of a buffer, whose element type is checked if stated.
+    Buffer(Option<Cell>),
+    /// A number whose type is checked.
+    Scalar(Cell),
+    /// Bytes whose size alone is checked. A bare number is read as the type given, if one is.
+    Bytes(Option<Cell>),
+    /// A 4-byte offset into the kernel's dynamic group array, which the runtime picks past the bytes before.
+    GroupOffset {
+        /// The offset is a multiple of this.
+        align: u32,
+    },
+}
+
+/// An explicit argument.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Param {
+    /// Its name in messages; may be empty.
+    pub name: String,
+    /// Where it lies in the argument block.
+    pub offset: u32,
+    /// Its bytes there.
+    pub size: u32,
+    /// What it is.
+    pub kind: ParamKind,
+}
+
+/// What the runtime puts in a hidden argument. The field is a dimension, 0 to 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HiddenKind {
+    /// The grid size divided by the workgroup size, rounded down.
+    FullGroups(u8),
+    /// The launch's workgroup size.
+    WorkgroupSize(u8),
+    /// The grid size modulo the workgroup size.
+    Remainder(u8),
+    /// The global offset.
+    GlobalOffset(u8),
+    /// The number of dimensions.
+    Dimensions,
+    /// The bytes of dynamic group memory.
+    GroupBytes,
+    /// The address of the buffer that `printf` fills.
+    PrintfBuffer,
+    /// These bits.
+    Constant(u64),
+    /// Null, in place of the named service, which wavejit lacks.
+    Missing(&'static str),
+}
+
+/// An argument that the runtime fills in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hidden {
+    /// Where it lies in the argument block.
+    pub offset: u32,
+    /// Its bytes there, 1 to 8.
+    pub size: u32,
+    /// What it holds.
+    pub kind: HiddenKind,
+}
+
+/// A kernel's arguments, and the launches that it allows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Signature {
+    /// The explicit arguments, in order.
+    pub params: Vec<Param>,
+    /// The hidden ones.
+    pub hidden: Vec<Hidden>,
+    /// The size of the argument block.
+    pub kernarg_bytes: u32,
+    /// The only workgroup size allowed.
+    pub required_workgroup: Option<[u32; 3]>,
+    /// The most work-items that a workgroup may have.
+    pub max_workgroup_items: Option<u32>,
+    /// Whether the workgroup size must divide the grid.
+    pub whole_workgroups: bool,
+    /// The only wave size allowed.
+    pub wave_size: Option<u32>,
+}

@@ -1,0 +1,182 @@
+//! The table of live allocations, one per address window.
+
+use crate::{AllocError, Allocation};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use wavejit_ir::address::{FIRST_WINDOW, MAX_ALLOCATION, WINDOW_BITS};
+
+/// Machine code keeps only 47 bits of some addresses, so windows past this are a last resort.
+const LOW_WINDOWS: usize = 1 << (47 - WINDOW_BITS);
+const MAX_WINDOWS: usize = 1 << 20;
+
+/// One window as generated code reads it. An empty window is all zeros.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, align(32))]
+pub struct Window {
+    /// The host address of the first byte.
+    pub host: u64,
+    /// The bytes that may be read.
+    pub readable: u64,
+    /// `readable` if every byte may be written, else 0.
+    pub writable: u64,
+}
+
+#[derive(Clone, Default)]
+enum Entry {
+    #[default]
+    Unused,
+    Live {
+        allocation: Arc<Allocation>,
+        read_only: u64,
+    },
+    Freed,
+}
+
+/// The whole table at one moment. It keeps every allocation in it alive.
+#[derive(Clone)]
+pub struct Snapshot {
+    /// Never empty, and the last is always unused, so that a look-up can clamp its index.
+    windows: Vec<Window>,
+    entries: Vec<Entry>,
+}
+
+impl Snapshot {
+    fn empty() -> Self {
+        Self { windows: vec![Window::default()], entries: vec![Entry::Unused] }
+    }
+
+    /// A table that holds only an SFIR v1 arena, at address 0.
+    pub fn arena(arena: Arc<Allocation>) -> Self {
+        let mut table = Self::empty();
+        table.set(0, Entry::Live { allocation: arena, read_only: 0 });
+        table
+    }
+
+    fn set(&mut self, window: usize, entry: Entry) {
+        let len = self.entries.len().max(window + 2);
+        self.windows.resize(len, Window::default());
+        self.entries.resize(len, Entry::Unused);
+        self.windows[window] = match &entry {
+            Entry::Live { allocation, read_only } => Window {
+                host: allocation.host_address() as u64,
+                readable: allocation.len(),
+                writable: if *read_only == 0 { allocation.len() } else { 0 },
+            },
+            _ => Window::default(),
+        };
+        self.entries[window] = entry;
+    }
+
+    /// The windows, for generated code. The last is empty, and stands for all later ones.
+    pub fn windows(&self) -> &[Window] {
+        &self.windows
+    }
+
+    /// The start of the window that `address` aims at, and its signed distance from there.
+    pub fn aim(address: u64) -> (u64, i64) {
+        let start = address.wrapping_add(MAX_ALLOCATION) >> WINDOW_BITS << WINDOW_BITS;
+        (start, address.wrapping_sub(start) as i64)
+    }
+
+    fn entry(&self, address: u64) -> Option<&Entry> {
+        self.entries.get((address >> WINDOW_BITS) as usize)
+    }
+
+    /// The allocation in the window of `address`, and how many of its first bytes are read-only.
+    pub fn find(&self, address: u64) -> Option<(&Arc<Allocation>, u64)> {
+        match self.entry(address)? {
+            Entry::Live { allocation, read_only } => Some((allocation, *read_only)),
+            _ => None,
+        }
+    }
+
+    /// Whether the window of `address` held a buffer that has been freed.
+    pub fn was_freed(&self, address: u64) -> bool {
+        matches!(self.entry(address), Some(Entry::Freed))
+    }
+}
+
+struct State {
+    table: Arc<Snapshot>,
+    next_unused: usize,
+    /// Freed windows, the low ones first and each kind oldest first, so that a stale pointer keeps faulting.
+    freed: [VecDeque<usize>; 2],
+}
+
+/// A device's memory. Clones share it.
+#[derive(Clone)]
+pub struct Memory(Arc<Mutex<State>>);
+
+impl Default for Memory {
+    fn default() -> Self {
+        let state = State {
+            table: Arc::new(Snapshot::empty()),
+            next_unused: FIRST_WINDOW,
+            freed: Default::default(),
+        };
+        Self(Arc::new(Mutex::new(state)))
+    }
+}
+
+impl Memory {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Allocates `len` zeroed bytes.
+    pub fn allocate(&self, len: u64) -> Result<Buffer, AllocError> {
+        self.map(Arc::new(Allocation::zeroed(len)?), 0)
+    }
+
+    /// Gives `allocation` an address. Kernels cannot write its first `read_only` bytes.
+    pub fn map(&self, allocation: Arc<Allocation>, read_only: u64) -> Result<Buffer, AllocError> {
+        let mut state = self.lock();
+        let reuse = state.next_unused >= LOW_WINDOWS;
+        let freed = state.freed.iter_mut().filter(|_| reuse).find_map(VecDeque::pop_front);
+        let window = freed.unwrap_or(state.next_unused);
+        if window >= MAX_WINDOWS {
+            return Err(AllocError::TooMany(MAX_WINDOWS - FIRST_WINDOW));
+        }
+        state.next_unused = state.next_unused.max(window + 1);
+        Arc::make_mut(&mut state.table)
+            .set(window, Entry::Live { allocation: allocation.clone(), read_only });
+        Ok(Buffer { memory: self.clone(), allocation, window })
+    }
+
+    /// The table as it is now.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.lock().table.clone()
+    }
+
+    /// Whether `buffer` was allocated here.
+    pub fn owns(&self, buffer: &Buffer) -> bool {
+        Arc::ptr_eq(&self.0, &buffer.memory.0)
+    }
+}
+
+/// An allocation with an address. Dropping it frees the address; snapshots keep the bytes.
+pub struct Buffer {
+    memory: Memory,
+    allocation: Arc<Allocation>,
+    window: usize,
+}
+
+impl Buffer {
+    /// The device address of the first byte.
+    pub fn address(&self) -> u64 {
+        (self.window as u64) << WINDOW_BITS
+    }
+
+    /// The bytes.
+    pub fn allocation(&self) -> &Arc<Allocation> {
+        &self.allocation
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let mut state = self.memory.lock();
+        Arc::make_mut(&mut state.table).set(self.window, Entry::Freed);
+        state.freed[usize::from(self.window >= LOW_WINDOWS)].push_back(self.window);
+    }
+}
