@@ -1,3 +1,7 @@
 //! Internal to `wavejit`, with no stable API: readers of SFIR and of AMDGPU code objects.
 
 #![forbid(unsafe_code)]
+
+mod error;
+
+pub use error::Error;
