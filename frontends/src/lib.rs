@@ -3,5 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod error;
+pub mod v1;
 
 pub use error::Error;
