@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+pub mod text;
 pub mod v1;
 
 pub use error::Error;
