@@ -1,1 +1,44 @@
 //! Runs GPU kernels on a CPU, fast and with every access checked.
+//!
+//! A [`Device`] holds [`Buffer`]s and loads [`Module`]s, whose [`Kernel`]s are launched over a [`Grid`]:
+//!
+//! ```
+//! use wavejit::{Device, Grid};
+//!
+//! let device = Device::new()?;
+//! let kernel = device.load("examples/saxpy.sfir")?.kernel("saxpy")?;
+//! let (x, y) = (device.upload(&[1f32, 2., 3.])?, device.upload(&[10f32, 20., 30.])?);
+//! let out = device.zeros::<f32>(3)?;
+//! kernel.launch(Grid::new(3, 256), (&x, &y, &out, 2f32, 3u32))?;
+//! assert_eq!(out.read()?, [12., 24., 36.]);
+//! # Ok::<(), wavejit::Error>(())
+//! ```
+//!
+//! A launch returns when the kernel has finished. [`Kernel::configure`] adds a timeout, cancellation and
+//! progress. Whatever a kernel does, it cannot hurt the host: an access outside its buffer is a [`Fault`], after
+//! which the device is still usable. Devices, modules, kernels and buffers can be shared between threads.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod buffer;
+#[doc(hidden)]
+pub mod cli;
+mod contents;
+mod device;
+mod error;
+mod fault;
+mod grid;
+mod launch;
+mod location;
+mod module;
+
+pub use args::{Arg, Args};
+pub use buffer::{Buffer, Element};
+pub use device::{Device, DeviceBuilder, Engine};
+pub use error::{Error, ErrorKind, Result};
+pub use fault::{Fault, FaultKind};
+pub use grid::{Dims, Grid};
+pub use launch::Launch;
+pub use location::Location;
+pub use module::{Kernel, Module};

@@ -1,3 +1,19 @@
 //! Internal to `wavejit`, with no stable API: argument packing and launches.
+//!
+//! A [`Launch`] is a checked geometry with packed arguments. An [`Executable`] runs it on one engine, with the
+//! caller's thread and some [`Workers`], and turns a fault into a [`Report`].
 
 #![forbid(unsafe_code)]
+
+mod arguments;
+mod executable;
+mod launch;
+mod packet;
+mod report;
+mod schedule;
+
+pub use arguments::{Argument, ArgumentError, describe_param, param_title};
+pub use executable::{Engine, Executable, Failure};
+pub use launch::{Launch, LaunchError, MAX_WORKGROUP_PRIVATE_BYTES, Request, array_bytes};
+pub use report::{BadAccess, Report, ReportKind, Site};
+pub use schedule::{Control, Workers, WorkersError};

@@ -1,0 +1,89 @@
+//! A kernel on one engine, ready for launches.
+
+use crate::schedule::{Job, Pace, Run, Work};
+use crate::{Control, Launch, Report, Workers};
+use std::sync::Arc;
+use wavejit_ir::Kernel;
+use wavejit_memory::Stop;
+
+/// What runs kernels.
+#[derive(Clone)]
+pub enum Engine {
+    /// The interpreter.
+    Interpreter,
+}
+
+/// Why a launch did not finish.
+#[derive(Debug)]
+pub enum Failure {
+    /// The kernel faulted or ran out of time.
+    Fault(Box<Report>),
+    /// Its caller cancelled it.
+    Cancelled,
+}
+
+/// A kernel, with what its launches have in common.
+pub struct Executable {
+    /// What a dispatch packet calls the kernel: the address of its descriptor, if it has one.
+    pub kernel_object: u64,
+    kernel: Arc<Kernel>,
+    pace: Pace,
+}
+
+enum Code {
+    Interpreted(Arc<Kernel>),
+}
+
+struct Ready {
+    code: Code,
+    launch: Launch,
+}
+
+impl Work for Ready {
+    fn with_runner(&self, body: impl FnOnce(&mut Run<'_>)) {
+        let dispatch = self.launch.dispatch();
+        match &self.code {
+            Code::Interpreted(kernel) => {
+                let mut runner = wavejit_interp::Runner::new(kernel, dispatch);
+                body(&mut |workgroups, poll| runner.run(workgroups, poll));
+            }
+        }
+    }
+}
+
+impl Executable {
+    /// Nothing is compiled until a launch needs it.
+    pub fn new(kernel: Arc<Kernel>, _engine: &Engine) -> Self {
+        Self { kernel_object: 0, kernel, pace: Pace::default() }
+    }
+
+    /// The kernel.
+    pub fn kernel(&self) -> &Arc<Kernel> {
+        &self.kernel
+    }
+
+    /// Makes the code for `launch` ready, so that running it compiles nothing.
+    pub fn compile(&self, launch: &Launch) -> Result<(), Failure> {
+        self.code(launch).map(drop)
+    }
+
+    fn code(&self, _launch: &Launch) -> Result<Code, Failure> {
+        Ok(Code::Interpreted(self.kernel.clone()))
+    }
+
+    /// Runs a launch that was made for this kernel.
+    pub fn run(&self, launch: Launch, workers: &Workers, control: &mut Control<'_>) -> Result<(), Failure> {
+        let geometry = launch.dispatch().geometry;
+        let ready = Ready { code: self.code(&launch)?, launch };
+        let job = Job::new(ready, geometry.workgroup_total(), geometry.workgroup_items());
+        workers.run(&job, &self.pace, control).map_err(|stop| match (stop, control.timeout) {
+            (Stop::Fault(fault), _) => {
+                Failure::Fault(Report::of_fault(&self.kernel, &job.work.launch.dispatch(), fault).into())
+            }
+            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
+                Failure::Fault(Report::of_timeout(&self.kernel, &geometry, workgroup, timeout).into())
+            }
+            (Stop::Interrupted(_), _) => Failure::Cancelled,
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! One launch: checked against its kernel, and owning all that the engines read.
+
+use crate::arguments::{pack_explicit, pack_hidden};
+use crate::packet::{DIRECT_QUEUE, DispatchPacket};
+use crate::{Argument, ArgumentError, Executable};
+use std::sync::Arc;
+use wavejit_ir::address::KERNARG;
+use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
+use wavejit_ir::{Geometry, GeometryError, Kernel, Sharing};
+use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
+
+/// Bytes of private memory per workgroup. Each thread of a launch holds one workgroup's.
+pub const MAX_WORKGROUP_PRIVATE_BYTES: u64 = 1 << 26;
+
+/// Why a kernel cannot be launched as asked. The messages call the kernel "it".
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum LaunchError {
+    #[error(transparent)]
+    Geometry(#[from] GeometryError),
+    #[error(transparent)]
+    Argument(#[from] ArgumentError),
+    #[error("it requires workgroups of {required:?}, but the launch has {given:?}")]
+    RequiredWorkgroup { required: [u32; 3], given: [u32; 3] },
+    #[error("it allows at most {limit} work-items in a workgroup, but the launch has {given}")]
+    WorkgroupLimit { limit: u32, given: u32 },
+    #[error("it needs whole workgroups, but {workgroup:?} does not divide the grid {grid:?}")]
+    PartialWorkgroup { grid: [u32; 3], workgroup: [u32; 3] },
+    #[error("it runs only in waves of {required} lanes, but the launch asks for {given}")]
+    WaveSize { required: u32, given: u32 },
+    #[error("a workgroup would have {0} bytes of group memory; the limit is {MAX_GROUP_BYTES}")]
+    GroupMemory(u64),
+    #[error(
+        "a workgroup would have {0} bytes of private memory; the limit is {MAX_WORKGROUP_PRIVATE_BYTES}, so use \
+         smaller workgroups"
+    )]
+    PrivateMemory(u64),
+    #[error("the argument block has {0} bytes; the limit is {MAX_KERNARG_BYTES}")]
+    KernargSize(usize),
+    #[error("it is machine code, and an arena is for SFIR only")]
+    ArenaForMachineCode,
+}
+
+/// What a launch asks for, arguments aside.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    /// Its shape, not yet validated.
+    pub geometry: Geometry,
+    /// Group memory beyond the kernel's own and that of the arguments.
+    pub group_bytes: u32,
+}
+
+/// A launch that its kernel allows. It keeps alive every allocation that the kernel can reach.
+pub struct Launch {
+    geometry: Geometry,
+    group_bytes: u32,
+    kernarg: Vec<u8>,
+    packet: Option<[u8; 64]>,
+    memory: Arc<Snapshot>,
+}
+
+impl Launch {
+    /// A launch whose argument block follows the kernel's signature.
+    pub fn new(
+        executable: &Executable,
+        request: Request,
+        arguments: &[Argument<'_>],
+        memory: &Memory,
+    ) -> Result<Self, LaunchError> {
+        let (kernel, geometry) = (executable.kernel(), request.geometry);
+        check_shape(kernel, &geometry)?;
+        let mut group_bytes = request.group_bytes.into();
+        let mut kernarg = pack_explicit(kernel, arguments, memory, &mut group_bytes)?;
+        let group_bytes = check_memory(kernel, &geometry, group_bytes)?;
+        pack_hidden(kernel, &geometry, group_bytes, &mut kernarg);
+        let packet = kernel.whole_waves.then(|| {
+            let packet = DispatchPacket {
+                geometry,
+                private_bytes: array_bytes(kernel, Sharing::Private, 0) as u32,
+                group_bytes: array_bytes(kernel, Sharing::Group, group_bytes) as u32,
+                kernel_object: executable.kernel_object,
+                kernarg: KERNARG,
+            };
+            packet.encode()
+        });
+        Ok(Self { geometry, group_bytes, kernarg, packet, memory: memory.snapshot() })
+    }
+
+    /// A launch in SFIR v1's raw form: global memory is `arena`, from address 0, and nothing else.
+    pub fn raw(
+        kernel: &Kernel,
+        request: Request,
+        arena: Arc<Allocation>,
+        kernarg: &[u8],
+    ) -> Result<Self, LaunchError> {
+        if kernel.whole_waves {
+            return Err(LaunchError::ArenaForMachineCode);
+        }
+        if kernarg.len() > MAX_KERNARG_BYTES as usize {
+            return Err(LaunchError::KernargSize(kernarg.len()));
+        }
+        let geometry = request.geometry;
+        check_shape(kernel, &geometry)?;
+        let group_bytes = check_memory(kernel, &geometry, request.group_bytes.into())?;
+        let memory = Arc::new(Snapshot::arena(arena));
+        Ok(Self { geometry, group_bytes, kernarg: kernarg.to_vec(), packet: None, memory })
+    }
+
+    /// The launch as the engines see it.
+    pub fn dispatch(&self) -> Dispatch<'_> {
+        let (packet, queue): (&[u8], &[u8]) = match &self.packet {
+            Some(packet) => (packet, &DIRECT_QUEUE),
+            None => (&[], &[]),
+        };
+        let Self { geometry, group_bytes, ref kernarg, ref memory, .. } = *self;
+        Dispatch { geometry, group_bytes, kernarg, packet, queue, memory }
+    }
+}
+
+/// The bytes of one kind of a kernel's arrays, in a launch that asks for `group_bytes`.
+pub fn array_bytes(kernel: &Kernel, sharing: Sharing, group_bytes: u32) -> u64 {
+    let arrays = kernel.arrays.iter().filter(|array| array.sharing == sharing);
+    arrays.map(|array| u64::from(array.bytes_in_launch(group_bytes))).sum()
+}
+
+fn check_shape(kernel: &Kernel, geometry: &Geometry) -> Result<(), LaunchError> {
+    geometry.validate()?;
+    let signature = &kernel.signature;
+    let Geometry { grid, workgroup, wave_size, .. } = *geometry;
+    if let Some(required) = signature.required_workgroup.filter(|&required| required != workgroup) {
+        Err(LaunchError::RequiredWorkgroup { required, given: workgroup })
+    } else if let Some(limit) = signature.max_workgroup_items.filter(|&n| n < geometry.workgroup_items()) {
+        Err(LaunchError::WorkgroupLimit { limit, given: geometry.workgroup_items() })
+    } else if signature.whole_workgroups && (0..3).any(|d| grid[d] % workgroup[d] != 0) {
+        Err(LaunchError::PartialWorkgroup { grid, workgroup })
+    } else if let Some(required) = signature.wave_size.filter(|&required| required != wave_size) {
+        Err(LaunchError::WaveSize { required, given: wave_size })
+    } else {
+        Ok(())
+    }
+}
+
+/// Checks a workgroup's memory against the limits, and gives `group_bytes` back.
+fn check_memory(kernel: &Kernel, geometry: &Geometry, group_bytes: u64) -> Result<u32, LaunchError> {
+    let asked = u32::try_from(group_bytes).unwrap_or(u32::MAX);
+    let group = array_bytes(kernel, Sharing::Group, asked).max(group_bytes);
+    let private = array_bytes(kernel, Sharing::Private, 0) * u64::from(ArrayLayout::lanes(geometry));
+    if group > MAX_GROUP_BYTES.into() {
+        Err(LaunchError::GroupMemory(group))
+    } else if private > MAX_WORKGROUP_PRIVATE_BYTES {
+        Err(LaunchError::PrivateMemory(private))
+    } else {
+        Ok(asked)
+    }
+}

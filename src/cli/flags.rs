@@ -1,0 +1,145 @@
+//! The flags that several commands share.
+
+use crate::{Device, DeviceBuilder, Dims, Engine, Result};
+use clap::{Args, ValueEnum};
+use std::path::PathBuf;
+use std::time::Duration;
+
+const SIZES: &str = "X[,Y[,Z]]";
+
+const ARGUMENT_FORMS: &str = "\
+One explicit argument; give them all, in order
+
+  x.npy                 a buffer from a NumPy file
+  zeros:f32:1024        a buffer of zeros; also iota, random and empty, and shapes such as 64x64
+  same:0                the buffer of an earlier argument again
+  f32:2.5  u32:7        a scalar; a bare 7 will do where the kernel states the type
+  hex:0000803f00000040  the bytes of a vector or struct
+  group:4096            dynamic group memory
+  null                  a null pointer
+
+Types: i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64";
+
+/// Which kernel to launch, in what shape and on what.
+#[derive(Args)]
+#[command(next_help_heading = "Launch")]
+pub struct LaunchFlags {
+    /// SFIR v1 JSON, SFIR text or an AMDGPU code object
+    #[arg(help_heading = "Arguments")]
+    pub kernel: PathBuf,
+    /// The kernel, if the file has several
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+    /// Work-items in each dimension
+    #[arg(long, value_name = SIZES, value_parser = dims, conflicts_with = "groups")]
+    pub grid: Option<Dims>,
+    /// Workgroups in each dimension, instead of --grid
+    #[arg(long, value_name = SIZES, value_parser = dims)]
+    pub groups: Option<Dims>,
+    /// Work-items in a workgroup [default: the kernel's required size, else one that suits the grid]
+    #[arg(long, value_name = SIZES, value_parser = dims)]
+    pub workgroup: Option<Dims>,
+    /// The global id of the first work-item
+    #[arg(long, value_name = SIZES, value_parser = dims)]
+    pub offset: Option<Dims>,
+    /// Lanes in a wave, 1 to 128; SFIR only [default: 32]
+    #[arg(long, value_name = "N")]
+    pub wave_size: Option<u32>,
+    /// Group memory beyond the kernel's own; SFIR v1 gets the larger of the two
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub group_bytes: u32,
+    /// One explicit argument, such as x.npy, zeros:f32:1024 or u32:7; --help lists the forms
+    #[arg(long = "arg", value_name = "VALUE", allow_negative_numbers = true, long_help = ARGUMENT_FORMS)]
+    pub args: Vec<String>,
+    /// SFIR v1's raw form: all of global memory, as bytes
+    #[arg(long, value_name = "FILE", conflicts_with = "args")]
+    pub arena: Option<PathBuf>,
+    /// SFIR v1's raw form: the argument block, as bytes
+    #[arg(long, value_name = "FILE", conflicts_with = "args")]
+    pub kernarg: Option<PathBuf>,
+    /// The seed of random: buffers
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// End a launch that runs this long; 0 for never
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+impl LaunchFlags {
+    /// The settings that hold for either engine.
+    pub fn device(&self) -> DeviceBuilder {
+        Device::builder()
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EngineName {
+    Interp,
+}
+
+/// How the command line spells `engine`.
+pub fn engine_name(engine: Engine) -> &'static str {
+    match engine {
+        Engine::Interpreter => "interp",
+    }
+}
+
+/// What runs the launch.
+#[derive(Args)]
+#[command(next_help_heading = "Engine")]
+pub struct EngineFlags {
+    /// The JIT, or the interpreter that it is tested against
+    #[arg(long, value_enum, default_value = "interp")]
+    engine: EngineName,
+    /// The most threads to use; one is deterministic [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+}
+
+impl EngineFlags {
+    pub fn device(&self, launch: &LaunchFlags) -> Result<Device> {
+        let builder = launch.device().engine(match self.engine {
+            EngineName::Interp => Engine::Interpreter,
+        });
+        self.threads.into_iter().fold(builder, DeviceBuilder::threads).build()
+    }
+}
+
+/// What becomes of the buffers.
+#[derive(Args)]
+#[command(next_help_heading = "Results")]
+pub struct ResultFlags {
+    /// Compare the buffer of argument N (0 for the arena) with a file; a difference gives exit status 1
+    #[arg(long, value_name = "N=FILE.npy", value_parser = expectation)]
+    pub expect: Vec<(usize, PathBuf)>,
+    /// Let a float differ from the expected one by this share of it, plus --atol
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = tolerance)]
+    pub rtol: f64,
+    /// Let a float differ from the expected one by this much, plus --rtol's share
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = tolerance)]
+    pub atol: f64,
+    /// Write each buffer to DIR/argN.npy, or the arena to DIR/arena.bin
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+fn dims(text: &str) -> Result<Dims, String> {
+    match text.split(',').map(|size| size.trim().parse()).collect::<Result<Vec<u32>, _>>() {
+        Ok(sizes) if sizes.len() <= 3 => Ok(Dims::of(&sizes)),
+        _ => Err(format!("give one to three whole numbers up to {}, such as 1024 or 64,64", u32::MAX)),
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("give a number of seconds, or 0 for no timeout")
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|x: &f64| x.is_finite() && *x >= 0.0).ok_or("give a finite number, 0 or more")
+}
+
+fn expectation(text: &str) -> Result<(usize, PathBuf), &'static str> {
+    let parts = text.split_once('=').and_then(|(index, path)| Some((index.parse().ok()?, path.into())));
+    parts.ok_or("give an argument's position and a file, such as 2=expected.npy")
+}

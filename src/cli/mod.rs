@@ -1,0 +1,58 @@
+//! The `wavejit` command. It lives in the library so that it can see inside kernels; it is no part of the API.
+
+mod argument;
+mod array;
+mod bench;
+mod compare;
+mod flags;
+mod inspect;
+mod npy;
+mod number;
+mod outcome;
+mod run;
+mod setup;
+mod staging;
+mod terminal;
+
+use clap::{Parser, Subcommand};
+use outcome::{Failure, Output};
+use std::process::ExitCode;
+
+/// Runs GPU kernels on a CPU, fast and with every access checked.
+#[derive(Parser)]
+#[command(name = "wavejit", version, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object on standard output, and nothing else there
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 on success, 1 if the kernel faulted or a comparison failed, 2 if the input was refused.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one launch and preview its buffers
+    Run(run::Flags),
+    /// Time compilation and repeated launches
+    Bench(bench::Flags),
+    /// List a file's kernels with their arguments, resources and accesses, or show a stage of compilation
+    Inspect(inspect::Flags),
+}
+
+/// Does what the process's arguments say.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return outcome::report_usage(&error, std::env::args_os().any(|arg| arg == "--json")),
+    };
+    staging::exit_on_ctrl_c();
+    let result: Result<Output, Failure> = match cli.command {
+        Command::Run(flags) => run::execute(&flags),
+        Command::Bench(flags) => bench::execute(&flags),
+        Command::Inspect(flags) => inspect::execute(&flags),
+    };
+    outcome::report(result, cli.json)
+}

@@ -1,0 +1,121 @@
+//! How a command ends: what it prints, as text or JSON, and its exit status.
+
+use crate::error::printable;
+use crate::{Error, ErrorKind, Fault, Location};
+use annotate_snippets::Renderer;
+use serde_json::{Value, json};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+const FAILED: u8 = 1;
+const REFUSED: u8 = 2;
+
+/// What a command that succeeded has to say, in both forms.
+pub struct Output {
+    pub text: String,
+    pub json: Value,
+}
+
+pub enum Failure {
+    /// A fault, or refused input.
+    Error(Error),
+    /// A comparison that failed.
+    Check { title: String, notes: Vec<String>, json: Value },
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub fn report(result: Result<Output, Failure>, as_json: bool) -> ExitCode {
+    let (status, Output { text, json }) = match result {
+        Ok(output) => (0, output),
+        Err(failure) => {
+            let (status, json, error) = match failure {
+                Failure::Error(error) if error.fault().is_some() => (FAILED, error_json(&error), error),
+                Failure::Error(error) => (REFUSED, error_json(&error), error),
+                Failure::Check { title, notes, json } => {
+                    (FAILED, json, notes.iter().fold(Error::new(ErrorKind::Fault, title), Error::note))
+                }
+            };
+            complain(&error);
+            (status, Output { text: String::new(), json })
+        }
+    };
+    print(&if as_json { format!("{json}\n") } else { text }, status)
+}
+
+/// Ends with what clap has to say, which may be help.
+pub fn report_usage(error: &clap::Error, as_json: bool) -> ExitCode {
+    // A closed pipe changes nothing about the status.
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let text = error.to_string();
+    let words: Vec<_> = text.split("\n\n").take(1).flat_map(str::split_whitespace).collect();
+    let error = Error::new(ErrorKind::Usage, words.join(" ").trim_start_matches("error: "));
+    print(&if as_json { format!("{}\n", error_json(&error)) } else { String::new() }, REFUSED)
+}
+
+fn print(text: &str, status: u8) -> ExitCode {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        // A reader that has left, such as `head`, has all that it wanted.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            complain(&Error::io("write to", "standard output".as_ref(), error));
+            ExitCode::from(status.max(REFUSED))
+        }
+        _ => ExitCode::from(status),
+    }
+}
+
+fn complain(error: &Error) {
+    // There is nowhere left to tell of a failure here.
+    let _ = writeln!(anstream::stderr(), "{}", error.render_with(&Renderer::styled()));
+}
+
+/// `{"fault": ...}` or `{"error": ...}`.
+pub fn error_json(error: &Error) -> Value {
+    let message = printable(&error.to_string());
+    match error.fault() {
+        Some(fault) => json!({"fault": fault_json(fault, message)}),
+        None => json!({"error": without_nulls(json!({
+            "kind": error.kind().to_string(), "message": message, "location": error.location().map(location_json),
+        }))}),
+    }
+}
+
+fn fault_json(fault: &Fault, message: String) -> Value {
+    without_nulls(json!({
+        "kind": fault.kind().to_string(), "message": message, "kernel": fault.kernel(),
+        "workgroup": fault.workgroup(), "work_item": fault.work_item(), "wave": fault.wave(), "lane": fault.lane(),
+        "location": fault.location().map(location_json), "address": fault.address(), "size": fault.size(),
+        "buffer": fault.buffer(), "argument": fault.argument(), "offset": fault.offset(),
+    }))
+}
+
+pub fn location_json(location: &Location) -> Value {
+    without_nulls(json!({
+        "file": location.file(), "line": location.line(), "column": location.column(),
+        "operation": location.operation(), "instruction_offset": location.instruction_offset(),
+        "origin": location.origin().map(|(file, line)| json!({"file": file, "line": line})),
+    }))
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// The fields of two JSON objects in one.
+pub fn merged(mut object: Value, more: Value) -> Value {
+    if let (Some(fields), Value::Object(more)) = (object.as_object_mut(), more) {
+        fields.extend(more);
+    }
+    object
+}

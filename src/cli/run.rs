@@ -1,0 +1,78 @@
+//! `wavejit run`.
+
+use super::compare::Results;
+use super::flags::{EngineFlags, LaunchFlags, ResultFlags, engine_name};
+use super::outcome::{Failure, Output, merged};
+use super::setup::{Setup, load_kernel};
+use super::terminal::{counted, table};
+use crate::Result;
+use crate::error::printable;
+use serde_json::json;
+use std::time::{Duration, Instant};
+
+#[derive(clap::Args)]
+#[group(id = "run")]
+pub struct Flags {
+    #[command(flatten)]
+    pub launch: LaunchFlags,
+    #[command(flatten)]
+    pub engine: EngineFlags,
+    #[command(flatten)]
+    pub results: ResultFlags,
+}
+
+impl Flags {
+    /// Sets the launch up, and gives the time from reading the kernel's file to runnable code, inputs aside.
+    pub fn compile(&self) -> Result<(Setup<'_>, Duration)> {
+        let device = self.engine.device(&self.launch)?;
+        let (kernel, loading) = timed(|| load_kernel(&self.launch, &device))?;
+        let setup = Setup::new(&self.launch, kernel)?;
+        let ((), compiling) = timed(|| setup.launch().compile())?;
+        Ok((setup, loading + compiling))
+    }
+}
+
+pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+    let start = Instant::now();
+    Ok((action()?, start.elapsed()))
+}
+
+/// One line on the launch and what ran it.
+pub fn heading(setup: &Setup<'_>) -> Result<Output> {
+    let geometry = setup.launch().check()?.dispatch().geometry;
+    let (name, device) = (setup.kernel.name(), setup.kernel.device());
+    let engine = engine_name(device.engine());
+    let text = format!(
+        "{}: {} in {} of {}; {engine}, {}\n",
+        printable(name),
+        counted(geometry.item_total(), "work-item"),
+        counted(geometry.workgroup_total(), "workgroup"),
+        geometry.workgroup_items(),
+        counted(device.threads() as u64, "thread"),
+    );
+    let json = json!({
+        "kernel": name, "engine": engine, "threads": device.threads(),
+        "grid": geometry.grid, "workgroup": geometry.workgroup, "wave_size": geometry.wave_size,
+    });
+    Ok(Output { text, json })
+}
+
+pub fn execute(flags: &Flags) -> Result<Output, Failure> {
+    let (setup, compile) = flags.compile()?;
+    let results = Results::new(&flags.results, &setup)?;
+    let ((), run) = timed(|| setup.run())?;
+    results.finish()?;
+
+    let Output { mut text, json } = heading(&setup)?;
+    text += &format!("compiled in {compile:.1?}, ran in {run:.1?}\n");
+    text += &table(setup.inputs.arrays().map(|(index, array)| {
+        [index.to_string(), setup.name(index).unwrap_or_default().into(), array.describe(), array.preview()]
+    }));
+    text += &results.summary();
+    let buffers = setup.inputs.arrays();
+    let buffers: Vec<_> = buffers
+        .map(|(index, array)| merged(json!({"argument": index, "name": setup.name(index)}), array.json()))
+        .collect();
+    let more = json!({"compile_s": compile.as_secs_f64(), "run_s": run.as_secs_f64(), "buffers": buffers});
+    Ok(Output { text, json: merged(json, more) })
+}

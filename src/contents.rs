@@ -1,0 +1,57 @@
+//! The formats that a module can have: tells them apart, and gets kernels from each.
+
+use crate::{Device, Error, ErrorKind, Result};
+use std::sync::Arc;
+use wavejit_frontends::{text, v1};
+use wavejit_ir::{Kernel, Source};
+use wavejit_runtime::Executable;
+
+/// A file of kernels, read. It lives as long as any kernel taken from it.
+pub(crate) enum Contents {
+    SfirV1(Arc<Kernel>),
+    SfirText(Vec<Arc<Kernel>>),
+}
+
+impl Contents {
+    pub fn read(_device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
+        let text = std::str::from_utf8(bytes).map_err(|error| {
+            let message = format!("{name} is neither a code object nor UTF-8 text: {error}");
+            Error::new(ErrorKind::Program, message).note("if it is SFIR, save it as UTF-8")
+        })?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let source = Arc::new(Source { name: name.into(), text: text.into() });
+        if text.trim_start().starts_with(['{', '[']) || name.ends_with(".json") {
+            Ok(Self::SfirV1(v1::parse(source).map_err(Error::in_program)?.into()))
+        } else {
+            Ok(Self::SfirText(
+                text::parse(source).map_err(Error::in_program)?.into_iter().map(Arc::new).collect(),
+            ))
+        }
+    }
+
+    /// The name of the format, for `inspect`.
+    pub fn format(&self) -> &'static str {
+        match self {
+            Self::SfirV1(_) => "SFIR v1",
+            Self::SfirText(_) => "SFIR text",
+        }
+    }
+
+    /// The names of the kernels that users can launch.
+    pub fn kernel_names(&self) -> Vec<String> {
+        match self {
+            Self::SfirV1(kernel) => vec![kernel.name.clone()],
+            Self::SfirText(kernels) => kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+        }
+    }
+
+    /// The `index`th of those. A module asks once, when that kernel is first wanted, so one that cannot be
+    /// translated does not block the others.
+    pub fn executable(&self, device: &Device, index: usize) -> Result<Executable> {
+        let kernel = match self {
+            Self::SfirV1(kernel) => kernel,
+            Self::SfirText(kernels) => &kernels[index],
+        };
+        Ok(Executable::new(kernel.clone(), &device.0.engine))
+    }
+}

@@ -1,0 +1,141 @@
+//! The device: an engine, its threads and its memory.
+
+use crate::{Buffer, Element, Error, ErrorKind, Module, Result};
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+use wavejit_memory::Memory;
+use wavejit_runtime::Workers;
+
+/// The bytes of a file of kernels.
+pub(crate) const MAX_MODULE_BYTES: u64 = 1 << 28;
+
+/// What runs kernels. On one thread both engines give the same results and the same faults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// Takes one operation at a time. It is slow and plain, and the JIT is tested against it.
+    #[default]
+    Interpreter,
+}
+
+/// The settings of a [`Device`].
+///
+/// ```
+/// use wavejit::{Device, Engine};
+///
+/// let device = Device::builder().engine(Engine::Interpreter).threads(1).build()?;
+/// assert_eq!(device.threads(), 1);
+/// # Ok::<(), wavejit::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct DeviceBuilder {
+    engine: Engine,
+    threads: Option<usize>,
+}
+
+impl DeviceBuilder {
+    /// Chooses the engine; the default is the JIT.
+    pub fn engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// Sets the most threads that a launch uses, its caller's included: 1 to 1,024, by default one per core.
+    /// With one thread every launch is deterministic, racy or not.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Makes the device and starts its threads, which sleep between launches.
+    pub fn build(self) -> Result<Device> {
+        let engine = match self.engine {
+            Engine::Interpreter => wavejit_runtime::Engine::Interpreter,
+        };
+        let workers = Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
+        Ok(Device(Arc::new(Shared { engine, workers, memory: Memory::default() })))
+    }
+}
+
+pub(crate) struct Shared {
+    pub engine: wavejit_runtime::Engine,
+    pub workers: Workers,
+    pub memory: Memory,
+}
+
+/// A GPU made of the host's cores. Clones are the same device.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<Shared>);
+
+impl Device {
+    /// A device that runs the JIT on every core.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the settings of [`Device::new`].
+    pub fn builder() -> DeviceBuilder {
+        DeviceBuilder::default()
+    }
+
+    /// The engine that runs its kernels.
+    pub fn engine(&self) -> Engine {
+        match self.0.engine {
+            wavejit_runtime::Engine::Interpreter => Engine::Interpreter,
+        }
+    }
+
+    /// The most threads that one launch uses.
+    pub fn threads(&self) -> usize {
+        self.0.workers.threads()
+    }
+
+    /// Reads a file of kernels, in any format that wavejit knows.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Module> {
+        let path = path.as_ref();
+        self.load_bytes(&path.display().to_string(), read_file(path, MAX_MODULE_BYTES)?)
+    }
+
+    /// Reads kernels from memory. Messages call them `name`.
+    pub fn load_bytes(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<Module> {
+        Module::new(self, name, bytes.as_ref())
+    }
+
+    /// A buffer of `len` zeros.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+        Ok(Buffer::new(self.allocate(bytes)?))
+    }
+
+    /// A buffer that holds a copy of `values`.
+    pub fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.zeros(values.len())?;
+        buffer.write(values)?;
+        Ok(buffer)
+    }
+
+    pub(crate) fn allocate(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
+        self.0.memory.allocate(bytes).map_err(|error| Error::new(ErrorKind::Memory, error))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device").field("engine", &self.engine()).field("threads", &self.threads()).finish()
+    }
+}
+
+/// Reads a file, or a pipe, of at most `limit` bytes.
+pub(crate) fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let failed = |error| Error::io("read", path, error);
+    let file = File::open(path).map_err(failed)?;
+    let mut bytes = Vec::new();
+    if file.metadata().map_err(failed)?.len() > limit
+        || file.take(limit + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > limit
+    {
+        return Err(failed(std::io::Error::other(format!("it is past the limit of {limit} bytes"))));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,170 @@
+//! The one error type, and how it is shown.
+
+use crate::location::clip;
+use crate::{Fault, Location};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use std::fmt;
+use std::path::Path;
+use wavejit_ir::Place;
+
+/// Characters in one part of a message, which may quote a file.
+const MESSAGE_SHOWN: usize = 1000;
+
+/// The result of anything in wavejit that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The kind of an [`Error`]. It displays as the command line's JSON spells it, such as `program`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file could not be read or written.
+    Io,
+    /// A file of kernels is malformed, unsupported or past a limit.
+    Program,
+    /// A request makes no sense: an unknown kernel, wrong arguments, an impossible launch, a bad setting.
+    Usage,
+    /// Memory could not be had.
+    Memory,
+    /// The kernel faulted or ran out of time; see [`Error::fault`].
+    Fault,
+    /// The launch was cancelled.
+    Cancelled,
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Io => "io",
+            Self::Program => "program",
+            Self::Usage => "usage",
+            Self::Memory => "memory",
+            Self::Fault => "fault",
+            Self::Cancelled => "cancelled",
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    title: String,
+    /// Shown at the location.
+    detail: String,
+    location: Option<Location>,
+    notes: Vec<String>,
+    fault: Option<Fault>,
+}
+
+/// Why something failed.
+///
+/// It displays as one line. [`Error::render`] gives the whole report, and so does `Debug`, for the sake of `unwrap`
+/// and of a `main` that returns it. The wording may change between releases; the accessors do not.
+#[derive(Clone)]
+pub struct Error(Box<Inner>);
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, title: impl fmt::Display) -> Self {
+        let (title, detail) = (printable(&title.to_string()), String::new());
+        Self(Box::new(Inner { kind, title, detail, location: None, notes: Vec::new(), fault: None }))
+    }
+
+    pub(crate) fn io(verb: &str, path: &Path, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {verb} {}: {cause}", path.display()))
+    }
+
+    pub(crate) fn in_program(error: wavejit_frontends::Error) -> Self {
+        let place = Place { span: error.span, ..Place::default() };
+        Self::new(ErrorKind::Program, error.message).at(Location::new(&error.source, place))
+    }
+
+    pub(crate) fn of_fault(fault: Fault) -> Self {
+        let mut error = Self::new(ErrorKind::Fault, &fault.report.title).note(fault.culprit());
+        if let Some(other) = &fault.other_barrier {
+            error = error.note(format!("the other barrier is at {other}"));
+        }
+        error.0.detail = printable(&fault.report.detail);
+        error.0.location = fault.location().cloned();
+        error.0.fault = Some(fault);
+        error
+    }
+
+    /// Says what was being done.
+    pub(crate) fn context(mut self, context: &str) -> Self {
+        self.0.title = format!("{}: {}", printable(context), self.0.title);
+        self
+    }
+
+    pub(crate) fn at(mut self, location: Location) -> Self {
+        self.0.location = Some(location);
+        self
+    }
+
+    pub(crate) fn note(mut self, note: impl AsRef<str>) -> Self {
+        self.0.notes.push(printable(note.as_ref()));
+        self
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The fault, if the kind is [`ErrorKind::Fault`].
+    pub fn fault(&self) -> Option<&Fault> {
+        self.0.fault.as_ref()
+    }
+
+    /// The place in a kernel's file, if it has one.
+    pub fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
+    }
+
+    /// The report of several lines that the command line prints, with the source text where there is some.
+    pub fn render(&self) -> String {
+        self.render_with(&Renderer::plain())
+    }
+
+    pub(crate) fn render_with(&self, renderer: &Renderer) -> String {
+        let Inner { title, detail, location, notes, .. } = &*self.0;
+        let note = |text: String| Level::NOTE.no_name().message(text);
+        let mut group = Group::with_title(Level::ERROR.primary_title(title));
+        let mut detail = Some(detail).filter(|detail| !detail.is_empty());
+        if let Some(location) = location {
+            group = group.element(Origin::path(printable(&location.to_string())));
+            if let Some(excerpt) = &location.excerpt {
+                let mark = AnnotationKind::Primary.span(excerpt.span.clone()).label(detail.take().cloned());
+                group =
+                    group.element(Snippet::source(&excerpt.text).line_start(excerpt.line).annotation(mark));
+            } else if let Some(operation) = location.operation() {
+                group = group.element(note(format!("in `{}`", printable(operation))));
+            }
+        }
+        let group = group.elements(detail.into_iter().chain(notes).cloned().map(note));
+        // Excerpts are short already, so the renderer need not cut them.
+        renderer.clone().term_width(usize::from(u16::MAX)).render(&[group])
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(location) = self.location() {
+            write!(f, "{}: ", printable(&location.to_string()))?;
+        }
+        f.write_str(&self.0.title)?;
+        if self.0.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.0.detail) }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}\n{}", self.kind(), self.render())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Users' text as one line of bounded length that cannot command a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    clip(text, MESSAGE_SHOWN).chars().map(escape).collect()
+}

@@ -1,0 +1,107 @@
+//! Places in a kernel's file, with enough of the text to show them.
+
+use std::fmt;
+use std::ops::Range;
+use wavejit_ir::{Place, Source};
+
+/// Characters shown on either side of a span, and of the span itself. Minified JSON is all one line.
+const CONTEXT_SHOWN: usize = 40;
+const SPAN_SHOWN: usize = 100;
+const LINES_SHOWN: usize = 7;
+
+/// The text around a span.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Excerpt {
+    pub line: usize,
+    pub column: usize,
+    /// Starts in `line`.
+    pub text: String,
+    pub span: Range<usize>,
+}
+
+impl Excerpt {
+    fn new(text: &str, span: &Range<u32>) -> Option<Self> {
+        let (before, rest) = text.split_at_checked(span.start as usize)?;
+        let (spanned, after) = rest.split_at_checked(span.len())?;
+        let before_in_line = before.rsplit('\n').next()?;
+        let column = before_in_line.chars().count() + 1;
+        let mut shown = match before_in_line.char_indices().nth_back(CONTEXT_SHOWN) {
+            Some((cut, _)) => format!("...{}", &before_in_line[cut..]),
+            None => before_in_line.into(),
+        };
+        let start = shown.len();
+        let mut lines = spanned.lines();
+        let head: Vec<_> = lines.by_ref().take(LINES_SHOWN).map(|line| clip(line, SPAN_SHOWN)).collect();
+        shown += &head.join("\n");
+        let span = start..shown.len();
+        shown += &match lines.next() {
+            Some(_) => " ...".into(),
+            None if spanned.ends_with('\n') => String::new(),
+            None => clip(after.lines().next().unwrap_or_default(), CONTEXT_SHOWN),
+        };
+        Some(Self { line: before.matches('\n').count() + 1, column, text: shown, span })
+    }
+}
+
+/// At most `limit` characters of `text`, with dots if there were more.
+pub(crate) fn clip(text: &str, limit: usize) -> String {
+    text.char_indices().nth(limit).map_or_else(|| text.into(), |(cut, _)| format!("{}...", &text[..cut]))
+}
+
+/// Where in a file an error or a fault lies: a line of text, or a machine instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    file: String,
+    place: Place,
+    pub(crate) excerpt: Option<Excerpt>,
+}
+
+impl Location {
+    pub(crate) fn new(source: &Source, place: Place) -> Self {
+        let excerpt = place.span.as_ref().and_then(|span| Excerpt::new(&source.text, span));
+        Self { file: source.name.clone(), place, excerpt }
+    }
+
+    /// The path or name that the module was loaded by.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// The line of a text file, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.excerpt.as_ref().map(|excerpt| excerpt.line)
+    }
+
+    /// The character in that line, from 1.
+    pub fn column(&self) -> Option<usize> {
+        self.excerpt.as_ref().map(|excerpt| excerpt.column)
+    }
+
+    /// The operation or instruction, as the file spells it.
+    pub fn operation(&self) -> Option<&str> {
+        Some(&*self.place.operation).filter(|operation| !operation.is_empty())
+    }
+
+    /// The address of a machine instruction in its code object.
+    pub fn instruction_offset(&self) -> Option<u64> {
+        self.place.offset
+    }
+
+    /// The source file and line that a compiler made the instruction from, if the code object says.
+    pub fn origin(&self) -> Option<(&str, u32)> {
+        self.place.origin.as_ref().map(|(file, line)| (&**file, *line))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        if let Some(Excerpt { line, column, .. }) = &self.excerpt {
+            write!(f, ":{line}:{column}")?;
+        }
+        if let Some(offset) = self.instruction_offset() {
+            write!(f, "+{offset:#x}")?;
+        }
+        self.origin().map_or(Ok(()), |(file, line)| write!(f, " ({file}:{line})"))
+    }
+}

@@ -1,0 +1,5 @@
+//! The `wavejit` command.
+
+fn main() -> std::process::ExitCode {
+    wavejit::cli::main()
+}

@@ -1,0 +1,129 @@
+//! Loaded files, and the kernels in them.
+
+use crate::contents::Contents;
+use crate::device::MAX_MODULE_BYTES;
+use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result};
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use wavejit_runtime::Executable;
+
+/// How many kernels a message lists.
+const NAMES_SHOWN: usize = 20;
+
+struct Loaded {
+    device: Device,
+    name: String,
+    contents: Contents,
+    kernels: Vec<(String, OnceLock<Result<Arc<Executable>>>)>,
+}
+
+/// A file of kernels on a device; see [`Device::load`]. Clones are the same module.
+#[derive(Clone)]
+pub struct Module(Arc<Loaded>);
+
+impl Module {
+    pub(crate) fn new(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
+        if bytes.len() as u64 > MAX_MODULE_BYTES {
+            let message = format!("{name} is past the limit of {MAX_MODULE_BYTES} bytes");
+            return Err(Error::new(ErrorKind::Program, message));
+        }
+        let contents = Contents::read(device, name, bytes)?;
+        let kernels = contents.kernel_names().into_iter().map(|name| (name, OnceLock::new())).collect();
+        Ok(Self(Arc::new(Loaded { device: device.clone(), name: name.into(), contents, kernels })))
+    }
+
+    /// The names of its kernels, in the file's order.
+    pub fn kernel_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.0.kernels.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// The kernel called `name`.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        match self.kernel_names().position(|other| other == name) {
+            Some(index) => self.kernel_at(index),
+            None => Err(self.no_kernel(&format!("has no kernel `{name}`"))),
+        }
+    }
+
+    /// The kernel of a module that has exactly one.
+    pub fn only_kernel(&self) -> Result<Kernel> {
+        match self.0.kernels.len() {
+            0 => Err(self.no_kernel("has no kernels")),
+            1 => self.kernel_at(0),
+            count => Err(self.no_kernel(&format!("has {count} kernels, so one must be named"))),
+        }
+    }
+
+    pub(crate) fn kernel_at(&self, index: usize) -> Result<Kernel> {
+        let Loaded { device, contents, kernels, .. } = &*self.0;
+        let executable = kernels[index].1.get_or_init(|| contents.executable(device, index).map(Arc::new));
+        Ok(Kernel { executable: executable.clone()?, module: self.clone() })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(crate) fn contents(&self) -> &Contents {
+        &self.0.contents
+    }
+
+    fn no_kernel(&self, problem: &str) -> Error {
+        let error = Error::new(ErrorKind::Usage, format!("{} {problem}", self.name()));
+        let mut names: Vec<_> =
+            self.kernel_names().take(NAMES_SHOWN).map(|name| format!("`{name}`")).collect();
+        if self.0.kernels.len() > NAMES_SHOWN {
+            names.push(format!("and {} more", self.0.kernels.len() - NAMES_SHOWN));
+        }
+        if names.is_empty() { error } else { error.note(format!("it has {}", names.join(", "))) }
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<_> = self.kernel_names().collect();
+        f.debug_struct("Module").field("name", &self.name()).field("kernels", &kernels).finish()
+    }
+}
+
+/// One kernel of a [`Module`], which it keeps alive.
+///
+/// The JIT compiles it at the first launch of each shape, and frees the code with the module.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) executable: Arc<Executable>,
+    pub(crate) module: Module,
+}
+
+impl Kernel {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.ir().name
+    }
+
+    /// Runs it over `grid` and waits for the end, however long that takes.
+    ///
+    /// `args` is a tuple of buffer references and numbers, or anything else that converts to [`Args`].
+    pub fn launch<'a>(&'a self, grid: Grid, args: impl Into<Args<'a>>) -> Result<()> {
+        self.configure(grid, args).run()
+    }
+
+    /// A launch that takes options before it is run.
+    pub fn configure<'a>(&'a self, grid: Grid, args: impl Into<Args<'a>>) -> Launch<'a> {
+        Launch::new(self, grid, args.into())
+    }
+
+    pub(crate) fn ir(&self) -> &wavejit_ir::Kernel {
+        self.executable.kernel()
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.module.0.device
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").field("name", &self.name()).field("module", &self.module.name()).finish()
+    }
+}
