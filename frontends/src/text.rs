@@ -15,7 +15,6 @@ mod scope;
 mod words;
 
 pub use print::print;
-pub use words::{is_stable, operation_names};
 
 use crate::Error;
 use lexer::{Kind, Parsed, Tokens};
@@ -72,3 +71,6 @@ fn version(tokens: &mut Tokens) -> Parsed<()> {
         )),
     }
 }
+
+#[cfg(test)]
+mod tests;

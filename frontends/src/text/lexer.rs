@@ -192,7 +192,7 @@ impl<'a> Tokens<'a> {
             }
             words.push(word);
         }
-        words.retain(|word| super::is_stable(word));
+        words.retain(|word| super::words::is_stable(word));
         token.unexpected(&format!("{what} ({})", words.join(", ")))
     }
 

@@ -1,0 +1,108 @@
+//! Runs every `.sfir` file in the folders here through the `wavejit` binary. A file's comments are its tests:
+//!
+//! ```text
+//! // run: --grid 4 --arg f32[1,2,nan,-0] --arg zeros:u32:8      flags of `wavejit run`; TYPE[...] is a buffer
+//! // arg 1: 7 0*3 10..14                                        a buffer afterwards, exactly
+//! // succeeds
+//! // fault: out_of_bounds at 3,0,0: load x[i]                   its kind; optionally its work-item and statement
+//! // refused: words of the message
+//! ```
+//!
+//! Runs that follow one another share the expectations after them. Files in `frozen` are never edited.
+
+mod case;
+mod values;
+
+use case::{Case, Expectation};
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+fn wavejit(command: &str, file: &Path, flags: &[String]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_wavejit")).arg(command).arg(file).args(flags).output().unwrap()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
+}
+
+/// Runs each case on `engine`, from the text that `prepare` makes of its file.
+fn check_all(engine: &str, prepare: impl Fn(&Path, &Case) -> String) {
+    let files: Vec<_> = entries(Path::new("tests/files")).flat_map(|folder| entries(&folder)).collect();
+    assert!(!files.is_empty());
+    let mut failures = Vec::new();
+    for file in files {
+        for case in case::read(&file) {
+            if let Err(why) = check(&case, &prepare(&file, &case), engine) {
+                failures.push(format!("{}:{}: {why}", file.display(), case.line));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+fn check(case: &Case, text: &str, engine: &str) -> Result<(), String> {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, out) = (folder.path().join("test.sfir"), folder.path().join("out"));
+    std::fs::write(&file, text).unwrap();
+    let mut flags = ["--json", "--engine", engine, "--out", out.to_str().unwrap()].map(String::from).to_vec();
+    let inputs = case.flags.iter().enumerate();
+    flags.extend(inputs.map(|(n, flag)| values::stage(flag, &folder.path().join(format!("{n}.npy")))));
+    let output = wavejit("run", &file, &flags);
+    let report: Value = serde_json::from_slice(&output.stdout).map_err(|_| format!("{output:?}"))?;
+    let require = |status, holds: bool| {
+        (holds && output.status.code() == Some(status)).then_some(()).ok_or_else(|| report.to_string())
+    };
+    case.expectations.iter().try_for_each(|expectation| match expectation {
+        Expectation::Success => require(0, true),
+        Expectation::Buffer(n, expected) => {
+            require(0, true)?;
+            values::compare(&out.join(format!("arg{n}.npy")), expected)
+                .map_err(|why| format!("arg {n}: {why}"))
+        }
+        Expectation::Refusal(words) => {
+            require(2, report["error"]["message"].as_str().is_some_and(|message| message.contains(words)))
+        }
+        Expectation::Fault { kind, work_item, statement } => {
+            let fault = &report["fault"];
+            let at = |key: &str| Some(fault["location"][key].as_u64()? as usize - 1);
+            let source = || text.lines().nth(at("line")?)?.get(at("column")?..);
+            // Printed text has no comments, and names of its own.
+            let statement = statement.as_deref().filter(|_| text.contains("// run:"));
+            require(
+                1,
+                fault["kind"] == *kind
+                    && work_item.as_ref().is_none_or(|item| fault["work_item"] == *item)
+                    && statement
+                        .is_none_or(|statement| source().is_some_and(|rest| rest.starts_with(statement))),
+            )
+        }
+    })
+}
+
+fn as_written(file: &Path, _: &Case) -> String {
+    std::fs::read_to_string(file).unwrap()
+}
+
+#[test]
+fn on_the_interpreter() {
+    check_all("interp", as_written);
+}
+
+#[test]
+fn as_windows_saves_them() {
+    check_all("interp", |file, case| {
+        format!("\u{feff}{}", as_written(file, case).replace('\n', "\r\n").replace("  ", "\t"))
+    });
+}
+
+#[test]
+fn printed_and_read_back() {
+    check_all("interp", |file, case| {
+        let entry = case.flags.windows(2).find(|pair| pair[0] == "--entry").unwrap_or_default();
+        String::from_utf8(
+            wavejit("inspect", file, &[entry, &["--emit".into(), "sfir".into()]].concat()).stdout,
+        )
+        .unwrap()
+    });
+}
