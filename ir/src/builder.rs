@@ -28,6 +28,8 @@ pub struct Builder {
     labels: u32,
     events: Vec<Event>,
     var_types: Vec<Type>,
+    /// The position in `events` from which each variable exists.
+    var_starts: Vec<usize>,
     /// Each variable's value, with the stretch of straight-line code in which that holds.
     known: Vec<Option<(u32, Value)>>,
     stretch: u32,
@@ -50,6 +52,7 @@ impl Builder {
             labels: 0,
             events: Vec::new(),
             var_types: Vec::new(),
+            var_starts: Vec::new(),
             known: Vec::new(),
             stretch: 0,
             depth: 0,
@@ -88,8 +91,18 @@ impl Builder {
     /// Declares a variable.
     pub fn var(&mut self, ty: Type) -> Var {
         self.var_types.push(ty);
+        self.var_starts.push(0);
         self.known.push(None);
         Var(self.var_types.len() as u32 - 1)
+    }
+
+    /// Declares a variable that starts as `value` and is not used after this region ends. The jumps of the
+    /// constructs around it need not carry it.
+    pub fn local_var(&mut self, value: Value) -> Var {
+        let var = self.var(self.type_of(value));
+        self.var_starts[var.0 as usize] = self.events.len();
+        self.set(var, value);
+        var
     }
 
     /// Reads a variable. The value has the variable's width, but may have the type that was assigned.
@@ -229,7 +242,7 @@ impl Builder {
             places: self.places.into(),
             source,
         };
-        ssa::construct(&mut kernel, self.events, &self.var_types)?;
+        ssa::construct(&mut kernel, self.events, &self.var_types, &self.var_starts)?;
         verify(&kernel)?;
         prune(&mut kernel, Prune::JumpValues);
         Ok(kernel)

@@ -33,8 +33,9 @@ pub(crate) fn construct(
     kernel: &mut Kernel,
     events: Vec<Event>,
     var_types: &[Type],
+    var_starts: &[usize],
 ) -> Result<(), VerifyError> {
-    let carried = find_carried(&events, var_types.len(), kernel.labels)?;
+    let carried = find_carried(&events, var_starts, kernel.labels)?;
     let zeros = Type::ALL.map(|ty| kernel.new_value(ty));
     let mut renamer = Renamer {
         renamed: (0..kernel.types.len() as u32).map(Value).collect(),
@@ -58,9 +59,9 @@ fn too_many_jump_values() -> VerifyError {
     VerifyError::Limit(format!("the kernel's jumps carry more than {MAX_JUMP_VALUES} variables in all"))
 }
 
-fn find_carried(events: &[Event], vars: usize, labels: u32) -> Result<Vec<Carried>, VerifyError> {
+fn find_carried(events: &[Event], var_starts: &[usize], labels: u32) -> Result<Vec<Carried>, VerifyError> {
     let unbalanced = || VerifyError::Malformed("constructs are not opened and closed in pairs".into());
-    let mut last_read = vec![0; vars];
+    let mut last_read = vec![0; var_starts.len()];
     for (position, event) in events.iter().enumerate() {
         if let Event::Get(var, _) = event {
             last_read[var.0 as usize] = position + 1;
@@ -86,7 +87,7 @@ fn find_carried(events: &[Event], vars: usize, labels: u32) -> Result<Vec<Carrie
                 let outer_loop = open.iter().find(|outer| outer.0 == Construct::Loop).map(|outer| outer.2);
                 let read_after =
                     |var: &Var, position| last_read[var.0 as usize] > outer_loop.unwrap_or(position);
-                assigned.retain(|var| read_after(var, start));
+                assigned.retain(|var| var_starts[var.0 as usize] <= start && read_after(var, start));
                 assigned.sort_unstable_by_key(|var| var.0);
                 assigned.dedup();
                 total += assigned.len();

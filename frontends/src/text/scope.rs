@@ -119,9 +119,7 @@ impl<'a> Scope<'a> {
         if self.uses.get(name.text).is_some_and(|uses| uses.assignments == 1) {
             return self.declare(name, Binding::Fixed(value, ty));
         }
-        let var = b.var(ty.in_ir());
-        b.set(var, value);
-        self.declare(name, Binding::Mutable(var, ty))
+        self.declare(name, Binding::Mutable(b.local_var(value), ty))
     }
 
     /// A mark to give to [`Scope::forget_since`].

@@ -197,3 +197,13 @@ fn size_is_limited() {
     let error = read(&" ".repeat(MAX_BYTES + 1)).unwrap_err();
     assert_eq!(error.message, "the file has 134217729 bytes; the limit is 134217728");
 }
+
+/// Were each jump to carry each of these variables, the kernel would be past the limit on jumps.
+#[test]
+fn jumps_do_not_carry_the_variables_of_inner_scopes() {
+    let step = |n| format!("a{n} = u\nif c {{ a{n} = 0 }}\nstore p[0], a{n}\nif c {{ continue }}\n");
+    let steps: String = (0..5000).map(step).collect();
+    let kernels =
+        read(&format!("sfir 2\nkernel k(p: *u32, u: u32) {{\nc = eq u, 0\nloop {{\n{steps}}}\n}}")).unwrap();
+    kernels[0].body.each_exit(&mut |exit| assert!(exit.args().len() <= 1));
+}
