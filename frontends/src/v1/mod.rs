@@ -3,6 +3,8 @@
 mod document;
 mod json;
 mod lower;
+#[cfg(test)]
+mod tests;
 
 use crate::Error;
 use std::sync::Arc;
