@@ -1,4 +1,5 @@
-//! Runs every `.sfir` file in the folders here through the `wavejit` binary. A file's comments are its tests:
+//! Runs every `.sfir` file in the folders here, and the benchmark kernels, through the `wavejit` binary. A
+//! file's comments are its tests:
 //!
 //! ```text
 //! // run: --grid 4 --arg f32[1,2,nan,-0] --arg zeros:u32:8      flags of `wavejit run`; TYPE[...] is a buffer
@@ -28,7 +29,11 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Runs each case on `engine`, from the text that `prepare` makes of its file.
 fn check_all(engine: &str, prepare: impl Fn(&Path, &Case) -> String) {
-    let files: Vec<_> = entries(Path::new("tests/files")).flat_map(|folder| entries(&folder)).collect();
+    let folders = entries(Path::new("tests/files")).chain(["benches/kernels".into()]);
+    let files: Vec<_> = folders
+        .flat_map(|folder| entries(&folder))
+        .filter(|file| file.extension() == Some("sfir".as_ref()))
+        .collect();
     assert!(!files.is_empty());
     let mut failures = Vec::new();
     for file in files {
