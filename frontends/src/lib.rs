@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod amdgpu;
 mod error;
 pub mod text;
 pub mod v1;

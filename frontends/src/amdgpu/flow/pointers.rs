@@ -1,0 +1,102 @@
+//! Follows addresses from `s_getpc_b64` to the calls and jumps that use them.
+//!
+//! Only an address's low half is followed, along the first path found to each instruction, through copies and
+//! through spills to VGPR lanes and on to scratch. The answer is thus a guess, and need be no more: the lifted
+//! code compares the real address with it, and faults if they differ.
+
+use super::Site;
+use crate::amdgpu::decode::{Code, Instruction, LITERAL, NULL, V0};
+use crate::amdgpu::{Image, Refusal};
+use std::rc::Rc;
+
+/// Bounds the work per instruction. The oldest fact gives way.
+const MAX_FACTS: usize = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Register(Code),
+    /// A dword of scratch, by its base register and offset.
+    Slot(Code, i32),
+}
+
+#[derive(Clone, Copy)]
+struct Fact {
+    holder: Holder,
+    /// The operand code of a VGPR's lane; [`NULL`] for an SGPR.
+    lane: Code,
+    pointer: u32,
+}
+
+/// The offsets in the image that registers are thought to hold.
+#[derive(Clone, Default)]
+pub struct Pointers(Rc<Vec<Fact>>);
+
+impl Pointers {
+    pub fn in_sgpr(&self, code: Code) -> Option<u32> {
+        self.get(code, NULL)
+    }
+
+    fn get(&self, code: Code, lane: Code) -> Option<u32> {
+        let fact = self.0.iter().find(|fact| fact.holder == Holder::Register(code) && fact.lane == lane);
+        fact.map(|fact| fact.pointer)
+    }
+
+    fn replace(&mut self, is_stale: impl Fn(&Fact) -> bool, new: &[Fact]) {
+        if !new.is_empty() || self.0.iter().any(&is_stale) {
+            let facts = Rc::make_mut(&mut self.0);
+            facts.retain(|fact| !is_stale(fact));
+            facts.extend(new);
+            facts.drain(..facts.len().saturating_sub(MAX_FACTS));
+        }
+    }
+
+    fn set(&mut self, code: Code, lane: Code, pointer: Option<u32>) {
+        let holder = Holder::Register(code);
+        let new = pointer.map(|pointer| Fact { holder, lane, pointer });
+        self.replace(|fact| fact.holder == holder && fact.lane == lane, new.as_slice());
+    }
+
+    fn copy_lanes(&mut self, from: Holder, to: Holder) {
+        let lanes = self.0.iter().filter(|fact| fact.holder == from && fact.lane != NULL);
+        let copies: Vec<_> = lanes.map(|&fact| Fact { holder: to, ..fact }).collect();
+        self.replace(|fact| fact.holder == to, &copies);
+    }
+
+    /// Moves past `site`, and gives the address that it finishes computing, if it does.
+    pub fn step(&mut self, site: &Site, image: &Image) -> Result<Option<u32>, Refusal> {
+        let Instruction { row, dst, src: [a, b, _], literal, base, offset, .. } = site.decoded.first;
+        if self.0.is_empty() && row.name != "s_getpc_b64" {
+            return Ok(None);
+        }
+        let addend = match b {
+            LITERAL => Some(literal),
+            128..=192 => Some(u32::from(b) - 128),
+            193..=208 => Some(192u32.wrapping_sub(b.into())),
+            _ => None,
+        };
+        let (mut made, mut copied) = (None, None);
+        match row.name {
+            "s_getpc_b64" => copied = Some(site.next()),
+            "s_mov_b32" | "s_mov_b64" => copied = self.in_sgpr(a),
+            "v_readlane_b32" => copied = self.get(a, b),
+            "s_add_co_u32" => made = self.in_sgpr(a).zip(addend).map(|(a, b)| a.wrapping_add(b)),
+            "s_load_b64" if let Some(table) = self.in_sgpr(base) => {
+                made = image.pointer_at(table.wrapping_add_signed(offset))?;
+            }
+            "v_writelane_b32" => self.set(dst, b, self.in_sgpr(a)),
+            "v_mov_b32" => self.copy_lanes(Holder::Register(a), Holder::Register(dst)),
+            "scratch_store_b32" => self.copy_lanes(Holder::Register(b), Holder::Slot(base, offset)),
+            "scratch_load_b32" => self.copy_lanes(Holder::Slot(base, offset), Holder::Register(dst)),
+            _ => {}
+        }
+        if dst < V0 && dst != NULL {
+            let written = dst..dst + row.result_dwords();
+            self.replace(
+                |fact| matches!(fact.holder, Holder::Register(code) if written.contains(&code)),
+                &[],
+            );
+            self.set(dst, NULL, made.or(copied));
+        }
+        Ok(made)
+    }
+}

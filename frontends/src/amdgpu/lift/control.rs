@@ -1,0 +1,81 @@
+//! Barriers, fences, messages and the MODE register.
+
+use super::{Expr, Step};
+use wavejit_ir::{Barrier, Order, Scope, Sync, TrapKind};
+
+const WORKGROUP_BARRIER: u64 = 0xffff_ffff;
+const FREE_VGPRS: u64 = 3;
+const MODE_REGISTER: i32 = 1;
+/// The bits of MODE that ask for another rounding, or for f16 results that saturate.
+const UNSUPPORTED_MODES: i64 = 15 | 1 << 23;
+const MODE_REFUSAL: &str = "rounding other than to nearest even, and saturating f16, are not supported";
+
+fn barrier(s: &Step, half: Barrier) {
+    if s.source(0).known() != Some(WORKGROUP_BARRIER) {
+        s.wave.refuse("is supported only for the workgroup's barrier, -1");
+    }
+    s.wave.ir.builder().barrier(half);
+}
+
+pub fn barrier_signal(s: &Step) {
+    barrier(s, Barrier::Arrive);
+}
+
+pub fn barrier_wait(s: &Step) {
+    barrier(s, Barrier::Wait);
+}
+
+/// The work-items that an instruction's scope field stands for.
+pub fn scope(s: &Step) -> Scope {
+    if s.instruction.scope < 2 { Scope::Workgroup } else { Scope::Device }
+}
+
+pub fn fence(s: &Step, order: Order) {
+    s.wave.ir.builder().fence(Sync { scope: scope(s), order });
+}
+
+/// Faults where `condition` holds.
+pub fn unsupported_if(condition: Expr, message: &str) {
+    condition.when(|| condition.ir.builder().trap(TrapKind::Unsupported, message));
+}
+
+/// Library code holds messages on paths that most kernels never take, so one faults only when it is sent.
+pub fn send_message(s: &Step) {
+    if s.source(0).known() != Some(FREE_VGPRS) {
+        unsupported_if(
+            s.wave.ir.u32(0).eq(0),
+            "the kernel sends a message to the host, and host calls are not supported",
+        );
+    }
+}
+
+pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
+    let field = ((1 << width) - 1) << offset;
+    let bits = value.unsigned() << offset & field;
+    let unsupported = (bits & UNSUPPORTED_MODES).ne(0);
+    match unsupported.known() {
+        Some(0) => {}
+        Some(_) => s.wave.refuse(format!("sets a float mode: {MODE_REFUSAL}")),
+        None => unsupported_if(unsupported, MODE_REFUSAL),
+    }
+    s.wave.set_mode(s.wave.mode() & !field | bits);
+}
+
+/// The offset and the width of the field that `s_getreg` or `s_setreg` names.
+fn mode_field(s: &Step) -> (i64, i64) {
+    let immediate = s.instruction.offset;
+    if immediate & 63 != MODE_REGISTER {
+        s.wave.refuse(format!("names hardware register {}, and only MODE is supported", immediate & 63));
+    }
+    ((immediate >> 6 & 31).into(), ((immediate >> 11 & 31) + 1).into())
+}
+
+pub fn get_mode_field<'a>(s: &Step<'a>) -> Expr<'a> {
+    let (offset, width) = mode_field(s);
+    s.wave.mode() >> offset & ((1 << width) - 1)
+}
+
+pub fn set_mode_field(s: &Step) {
+    let (offset, width) = mode_field(s);
+    set_mode(s, offset, width, s.half(1, crate::amdgpu::table::Ty::U32, false));
+}

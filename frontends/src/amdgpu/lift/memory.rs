@@ -1,0 +1,218 @@
+//! Memory instructions: each encoding makes a [`Target`], and every [`Transfer`] works on any target.
+
+use super::control::{scope, unsupported_if};
+use super::{Expr, Step};
+use crate::amdgpu::decode::{Code, Instruction, NULL};
+use crate::amdgpu::table::{Transfer, Unit, Update};
+use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE};
+use wavejit_ir::{Access, ArrayId, AtomicOp, Cell, Order, Scope, Space, Sync, Type};
+
+/// The bytes at `base + index + offset`. Without a base, or with a limit, the offset joins the 32-bit index.
+struct Target<'a> {
+    s: &'a Step<'a>,
+    space: Space,
+    base: Option<Expr<'a>>,
+    index: Option<Expr<'a>>,
+    offset: i32,
+    /// Past this index, a buffer instruction loads 0 and stores nothing.
+    limit: Option<Expr<'a>>,
+}
+
+fn plus(value: Expr, offset: i32) -> Expr {
+    if offset == 0 { value } else { value + i64::from(offset) }
+}
+
+pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
+    let Instruction { row, src: [address, ..], base, scalar_offset, offset, .. } = *s.instruction;
+    let wave = s.wave;
+    let global =
+        |base, index| Target { s, space: Space::Global, base: Some(base), index, offset, limit: None };
+    let array = |array: ArrayId, index| Target {
+        s,
+        space: Space::Array(array),
+        base: None,
+        index: Some(index),
+        offset,
+        limit: None,
+    };
+    let sum = |a, b| match (a, b) {
+        (NULL, only) | (only, NULL) => wave.dword(only),
+        _ => wave.dword(a) + wave.dword(b),
+    };
+    let target = match row.unit {
+        Unit::Smem => {
+            let align = if let Transfer::Load(cell, _) = transfer { -(cell.size() as i32) } else { -4 };
+            let aligned = |value: Expr<'a>| value & i64::from(align);
+            let index = (scalar_offset != NULL).then(|| aligned(wave.dword(scalar_offset)));
+            let target =
+                Target { offset: offset & align, ..global(aligned(wave.get(base, Type::U64)), index) };
+            return target.transfer(transfer);
+        }
+        Unit::Flat => {
+            let (low, high) = (wave.dword(address), wave.dword(address + 1));
+            let is_in = |aperture: u64| high.eq((aperture >> 32) as i64);
+            let private = || array(wave.private(), low).transfer(transfer);
+            let outside_group = || {
+                is_in(PRIVATE_APERTURE).either(private, || global(low.pack(high), None).transfer(transfer))
+            };
+            let group = || array(wave.group, low).transfer(transfer);
+            return s.active().when(|| is_in(GROUP_APERTURE).either(group, outside_group));
+        }
+        Unit::Ds => array(wave.group, wave.dword(address)),
+        Unit::Scratch => array(wave.private(), sum(address, base)),
+        Unit::Buffer => {
+            if s.instruction.indexed {
+                wave.refuse("is not supported with `idxen`");
+            }
+            let [low, high, records, flags] = [0, 1, 2, 3].map(|dword| wave.dword(base + dword));
+            let is_raw = (high >> 16).eq(0) & (flags & (3 << 28 | 1 << 23)).eq(3 << 28);
+            unsupported_if(
+                !is_raw,
+                "only raw buffer resources are supported: no stride, swizzle or lane offset",
+            );
+            let skipped = wave.dword(scalar_offset).to_u64();
+            let target = global(low.pack(high) + skipped, Some(wave.dword(address)));
+            Target { limit: Some((records.to_u64() - skipped).signed()), ..target }
+        }
+        _ if base == NULL => global(wave.get(address, Type::U64), None),
+        _ => global(wave.get(base, Type::U64), Some(wave.dword(address))),
+    };
+    s.active().when(|| target.transfer(transfer));
+}
+
+impl<'a> Target<'a> {
+    fn transfer(&self, transfer: Transfer) {
+        let Instruction { dst, src: [_, data, second], .. } = *self.s.instruction;
+        let wave = self.s.wave;
+        // The offset field of a pair holds two counts, so it is taken out again.
+        let pair = |dwords: u16, stride: i32| {
+            [self.offset & 0xff, self.offset >> 8]
+                .map(|count| 4 * i32::from(dwords) * stride * count - self.offset)
+        };
+        match transfer {
+            Transfer::Load(cell, count) => self.load_registers(cell, count, 0, dst),
+            Transfer::Store(cell, count) => self.store_registers(cell, count, 0, data),
+            Transfer::LoadHalf { cell, high } => {
+                self.load(cell, 0, |value| wave.set(dst, wave.dword(dst).with_half(value, high), None));
+            }
+            Transfer::StoreHigh(cell) => self.store(cell, 0, wave.dword(data) >> 16),
+            Transfer::LoadPair { dwords, stride } => {
+                for (at, dst) in pair(dwords, stride).into_iter().zip([dst, dst + dwords]) {
+                    self.load_registers(Cell::U32, dwords, at, dst);
+                }
+            }
+            Transfer::StorePair { dwords, stride } => {
+                for (at, data) in pair(dwords, stride).into_iter().zip([data, second]) {
+                    self.store_registers(Cell::U32, dwords, at, data);
+                }
+            }
+            Transfer::Atomic { cell, update, returns } => {
+                let give = |old| {
+                    if returns || self.s.instruction.returns {
+                        wave.set(dst, old, None)
+                    }
+                };
+                self.within_limit(cell, 0, give, |access| give(self.atomic(access, update)));
+            }
+        }
+    }
+
+    /// Makes one access, or gives 0 to `outside` if it is past a buffer resource's limit.
+    fn within_limit(&self, cell: Cell, at: i32, outside: impl FnOnce(Expr<'a>), inside: impl FnOnce(Access)) {
+        let offset = self.offset + at;
+        let (base, index) = match self.base {
+            Some(base) if self.limit.is_none() => (Some(plus(base, offset)), self.index),
+            base => (base, self.index.map(|index| plus(index, offset))),
+        };
+        let access = Access {
+            space: self.space,
+            cell,
+            base: base.map(Expr::value),
+            index: index.map(|index| (index.value(), Type::U32)),
+            scale: 1,
+            sync: None,
+            padded: self.s.instruction.row.unit == Unit::Smem,
+        };
+        match self.limit.zip(index) {
+            None => inside(access),
+            Some((limit, index)) => (index.to_i64() + i64::from(cell.size()))
+                .le(limit)
+                .either(|| inside(access), || outside(limit.ir.constant(cell.value_type(), 0))),
+        }
+    }
+
+    /// A scope wider than the default is all that marks a load or a store as atomic.
+    fn sync(&self, order: Order) -> Option<Sync> {
+        let is_private = matches!(self.space, Space::Array(array) if array != self.s.wave.group);
+        (self.s.instruction.scope != 0 && !is_private).then(|| Sync { scope: scope(self.s), order })
+    }
+
+    fn load(&self, cell: Cell, at: i32, keep: impl Fn(Expr<'a>)) {
+        let (ir, sync) = (&self.s.wave.ir, self.sync(Order::Acquire));
+        self.within_limit(cell, at, &keep, |access| {
+            keep(ir.emit(cell.value_type(), |builder| builder.load(Access { sync, ..access })));
+        });
+    }
+
+    fn store(&self, cell: Cell, at: i32, value: Expr) {
+        let (value, sync) = (value.value(), self.sync(Order::Release));
+        self.within_limit(
+            cell,
+            at,
+            |_| {},
+            |access| self.s.wave.ir.builder().store(Access { sync, ..access }, value),
+        );
+    }
+
+    /// An atomic access to two registers must not tear.
+    fn cells(&self, cell: Cell, count: u16) -> (Cell, u16) {
+        if count == 2 && self.s.instruction.scope != 0 { (Cell::U64, 1) } else { (cell, count) }
+    }
+
+    fn load_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
+        let (cell, count) = self.cells(cell, count);
+        for n in 0..count {
+            let dst = if first == NULL { NULL } else { first + n };
+            self.load(cell, at + 4 * i32::from(n), |value| self.s.wave.set(dst, value, None));
+        }
+    }
+
+    fn store_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
+        let (cell, count) = self.cells(cell, count);
+        for n in 0..count {
+            self.store(cell, at + 4 * i32::from(n), self.s.wave.get(first + n, cell.value_type()));
+        }
+    }
+
+    /// Machine code does not say what an atomic orders, so each is taken to order everything.
+    fn atomic(&self, access: Access, update: Update) -> Expr<'a> {
+        let (wave, ty) = (self.s.wave, access.cell.value_type());
+        let Instruction { row, src: [_, data, second], .. } = *self.s.instruction;
+        let scope = if self.space == Space::Global { Scope::Device } else { Scope::Workgroup };
+        let access = Access { sync: Some(Sync { scope, order: Order::AcqRel }), ..access };
+        let apply = |op, value: Expr, expected: Option<Expr>| {
+            let (value, expected) = (value.value(), expected.map(Expr::value));
+            wave.ir.emit(ty, |builder| builder.atomic(access, op, value, expected))
+        };
+        let value = wave.get(data, ty);
+        match update {
+            Update::Native(op @ AtomicOp::CompareSwap) => {
+                let second = if row.unit == Unit::Ds { second } else { data + ty.bits() as Code / 32 };
+                apply(op, value, Some(wave.get(second, ty)))
+            }
+            Update::Native(op) => apply(op, value, None),
+            Update::Computed(compute) => {
+                let second = wave.get(second, ty);
+                let guess = wave.ir.builder().var(ty);
+                apply(AtomicOp::Apply(wavejit_ir::Op::Or), value.constant(0), None).assign_to(guess);
+                let retry = wave.ir.builder().begin_loop();
+                let old = wave.ir.get(guess, ty);
+                let found = apply(AtomicOp::CompareSwap, compute([old, value, second]), Some(old));
+                found.assign_to(guess);
+                found.eq(old).when(|| wave.ir.builder().break_to(retry));
+                wave.ir.builder().end();
+                wave.ir.get(guess, ty)
+            }
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Lifts a kernel: walks each function's structured form, lifts its instructions, and inlines its calls.
+
+pub mod control;
+pub mod division;
+mod expr;
+mod float;
+mod integer;
+pub mod lanes;
+mod memory;
+mod step;
+mod wave;
+
+use expr::Emitter;
+pub use expr::Expr;
+pub use step::Step;
+
+use super::decode::{Instruction, VCC};
+use super::flow::{Condition, Function, Piece, Site};
+use super::lines::Lines;
+use super::signature::signature;
+use super::table::{Flow, Meaning};
+use super::{Descriptor, Field, Image, KernelMetadata, Refusal};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use wave::Wave;
+use wavejit_ir::{Kernel, Label, Place, Source, TrapKind, Type, WaveOp};
+
+/// The most machine instructions in a kernel, counting a function once for each call of it.
+const MAX_INSTRUCTIONS: usize = 500_000;
+const MAX_CALL_DEPTH: usize = 64;
+const UNFORESEEN_TARGET: &str = "an indirect call, jump or return goes to an address that was not foreseen";
+
+/// One kernel, and what lifting needs of its code object.
+pub struct Job<'a> {
+    pub image: &'a Image,
+    /// The image's device address.
+    pub base: u64,
+    pub entry: u32,
+    pub metadata: &'a KernelMetadata,
+    pub descriptor: &'a Descriptor,
+    pub lines: &'a Lines,
+}
+
+/// Descriptor fields that must be 0, and what a kernel asks for with each.
+const UNSUPPORTED_FIELDS: [(Field, &str); 8] = [
+    (Field::Round32, "rounding other than to nearest even"),
+    (Field::Round64, "rounding other than to nearest even"),
+    (Field::HalfOverflow, "saturating f16 results"),
+    (Field::DynamicVgprs, "dynamic VGPRs"),
+    (Field::Exceptions, "traps on arithmetic exceptions"),
+    (Field::SegmentBuffer, "a scratch resource in SGPRs"),
+    (Field::FlatScratchInit, "a scratch address in SGPRs"),
+    (Field::KernargPreload, "preloaded arguments"),
+];
+
+impl Job<'_> {
+    pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
+        if self.descriptor.get(Field::Wave32) == 0 || self.metadata.wavefront_size != 32 {
+            return Err("it is wave64 code, and only wave32 runs; compile without -mwavefrontsize64".into());
+        }
+        if let Some((field, what)) = UNSUPPORTED_FIELDS.iter().find(|row| self.descriptor.get(row.0) != 0) {
+            return Err(format!(
+                "its descriptor asks for {what} (`{}`), which is not supported",
+                field.name()
+            ));
+        }
+        let signature = signature(self.metadata)?;
+        // Few kernels change the float mode, so the first try takes it to be fixed.
+        let mut wave = self.lift_code(false)?;
+        if wave.needs_variable_mode.get() {
+            wave = self.lift_code(true)?;
+        }
+        let mut builder = wave.ir.into_builder();
+        builder.signature = signature;
+        builder.finish(source.clone()).map_err(|error| error.to_string())
+    }
+
+    fn lift_code(&self, variable_mode: bool) -> Result<Wave, Refusal> {
+        let wave = Wave::start(self, variable_mode);
+        let (functions, calls) = Default::default();
+        Lifter { job: self, wave: &wave, functions, calls, budget: MAX_INSTRUCTIONS }
+            .function(self.entry, None)?;
+        Ok(wave)
+    }
+}
+
+/// Where a function returns to: the end of a block, which stands for this offset.
+type Return = Option<(Label, u32)>;
+
+struct Lifter<'a> {
+    job: &'a Job<'a>,
+    wave: &'a Wave,
+    functions: FxHashMap<u32, Rc<Function>>,
+    /// The entries of the functions being lifted.
+    calls: Vec<u32>,
+    budget: usize,
+}
+
+impl<'a> Lifter<'a> {
+    fn explore(&mut self, entry: u32) -> Result<Rc<Function>, Refusal> {
+        let function = match self.functions.get(&entry) {
+            Some(function) => Some(function.clone()),
+            None => Function::explore(self.job.image, entry, self.budget)?.map(Rc::new),
+        };
+        let function = function.filter(|function| function.sites.len() <= self.budget).ok_or_else(|| {
+            format!(
+                "with its calls inlined it has more than {MAX_INSTRUCTIONS} instructions, which is the limit"
+            )
+        })?;
+        self.budget -= function.sites.len();
+        self.functions.insert(entry, function.clone());
+        Ok(function)
+    }
+
+    fn function(&mut self, entry: u32, back: Return) -> Result<(), Refusal> {
+        let (function, wave) = (self.explore(entry)?, self.wave);
+        let ir = &wave.ir;
+        self.calls.push(entry);
+        // Per block, the construct that it follows and the loop that it heads.
+        let (mut after, mut headed) = (vec![Label(0); function.blocks.len()], FxHashMap::default());
+        let chosen = ir.builder().var(Type::U32);
+        for &piece in &function.pieces {
+            let mut precedes =
+                |follower: Option<u32>, label| follower.map(|block| after[block as usize] = label);
+            match piece {
+                Piece::Code(block) => {
+                    let sites = &function.sites[function.blocks[block as usize].clone()];
+                    sites.iter().try_for_each(|site| self.site(site, back))?;
+                }
+                Piece::If { condition, holds, follower } => {
+                    let value = match condition {
+                        Condition::Scc => wave.scc(),
+                        Condition::AnyVcc => wave.dword(VCC).ne(0),
+                        Condition::AnyExec => wave.exec().across(WaveOp::Any, None),
+                    };
+                    let value = if holds { value } else { !value }.value();
+                    precedes(follower, ir.builder().begin_if(value));
+                }
+                Piece::Block(follower) => _ = precedes(Some(follower), ir.builder().begin_block()),
+                Piece::Loop { header, follower } => {
+                    let label = ir.builder().begin_loop();
+                    headed.insert(header, label);
+                    precedes(follower, label);
+                }
+                Piece::Otherwise => ir.builder().otherwise(),
+                Piece::End => ir.builder().end(),
+                Piece::Break(block) => ir.builder().break_to(after[block as usize]),
+                Piece::Continue(header) => ir.builder().continue_to(headed[&header]),
+                Piece::Choose(block) => ir.u32(block).assign_to(chosen),
+                Piece::IfChosen(block) => {
+                    let value = ir.get(chosen, Type::U32).eq(i64::from(block)).value();
+                    ir.builder().begin_if(value);
+                }
+            }
+        }
+        self.calls.pop();
+        Ok(())
+    }
+
+    fn address(&self, offset: u32) -> u64 {
+        self.job.base.wrapping_add(offset.into())
+    }
+
+    fn site(&mut self, site: &Site, back: Return) -> Result<(), Refusal> {
+        let (wave, first) = (self.wave, &site.decoded.first);
+        if let Meaning::Hint = first.row.meaning {
+            return Ok(());
+        }
+        let offset = site.offset.into();
+        let place = Place {
+            operation: first.row.name.into(),
+            span: None,
+            offset: Some(offset),
+            origin: self.job.lines.find(offset),
+        };
+        wave.ir.builder().at(place);
+        let step = Step::new(wave, first, self.address(site.next()));
+        match &first.row.meaning {
+            Meaning::Value(alu) | Meaning::ToScalar(alu) | Meaning::Packed(alu) => {
+                let value = step.evaluate(alu);
+                if let Some(second) = &site.decoded.second {
+                    self.partner(second);
+                }
+                step.write(value);
+            }
+            Meaning::Effect(_, effect) => effect(&step),
+            Meaning::Memory(transfer) => memory::lift(&step, *transfer),
+            Meaning::Flow(flow) => self.flow(site, *flow, back)?,
+            Meaning::Hint | Meaning::Unsupported => wave.refuse("is not supported"),
+        }
+        if wave.ir.builder().is_past_limits() {
+            wave.refuse("takes the kernel past the limit on its size or on how deep its control flow nests");
+        }
+        wave.refusal.get().map_or(Ok(()), |why| Err(site.refuse(why)))
+    }
+
+    /// The second half of a dual-issue pair.
+    fn partner(&self, instruction: &Instruction) {
+        let step = Step::new(self.wave, instruction, 0);
+        match &instruction.row.meaning {
+            Meaning::Value(alu) => step.write(step.evaluate(alu)),
+            _ => {
+                self.wave.refuse(format!("is paired with `{}`, which is not supported", instruction.row.name))
+            }
+        }
+    }
+
+    /// What an instruction does besides the jump that the structured form makes for it.
+    fn flow(&mut self, site: &Site, flow: Flow, back: Return) -> Result<(), Refusal> {
+        let (wave, instruction, base) = (self.wave, &site.decoded.first, self.job.base);
+        let ir = &wave.ir;
+        let target = || wave.get(instruction.src[0], Type::U64);
+        let is_at = |target: Expr<'a>, offset: u32| target.eq(base.wrapping_add(offset.into()) as i64);
+        let expect = |offset| control::unsupported_if(!is_at(target(), offset), UNFORESEEN_TARGET);
+        match (flow, site.targets.first(), back) {
+            (Flow::Jump | Flow::Branch(..), ..) => {}
+            (Flow::Stop, ..) => ir.builder().ret(),
+            (Flow::Trap, ..) if !site.ends_block() => {}
+            (Flow::Trap, ..) => ir.builder().trap(TrapKind::Trap, ""),
+            (Flow::Padding, ..) => ir.builder().trap(TrapKind::Trap, "control ran past the end of the code"),
+            (Flow::JumpRegister, Some(&offset), _) => expect(offset),
+            (Flow::JumpRegister, None, Some((label, offset))) => {
+                expect(offset);
+                ir.builder().break_to(label);
+            }
+            (Flow::JumpRegister, None, None) => ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET),
+            (Flow::Call | Flow::CallRegister, ..) => {
+                let target = (flow == Flow::CallRegister).then(target);
+                wave.set(instruction.dst, ir.constant(Type::U64, self.address(site.next())), None);
+                self.call(site, |callee| target.map(|target| is_at(target, callee)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Inlines each function that `site` may call. `goes_to` tells at run time whether it is the one.
+    fn call(&mut self, site: &Site, goes_to: impl Fn(u32) -> Option<Expr<'a>>) -> Result<(), Refusal> {
+        let ir = &self.wave.ir;
+        if self.calls.len() > MAX_CALL_DEPTH {
+            return Err(
+                site.refuse(&format!("nests calls more than {MAX_CALL_DEPTH} deep, which is the limit"))
+            );
+        }
+        if site.targets.iter().any(|callee| self.calls.contains(callee)) {
+            return Err(site.refuse("may be a recursive call, and recursion is not supported"));
+        }
+        let Some((&last, others)) = site.targets.split_last() else { return Ok(()) };
+        let foreseen = site.targets.iter().filter_map(|&callee| goes_to(callee)).reduce(|a, b| a | b);
+        foreseen.into_iter().for_each(|foreseen| control::unsupported_if(!foreseen, UNFORESEEN_TARGET));
+        let back = Some((ir.builder().begin_block(), site.next()));
+        for (callee, chosen) in others.iter().filter_map(|&callee| Some((callee, goes_to(callee)?.value()))) {
+            ir.builder().begin_if(chosen);
+            self.function(callee, back)?;
+            ir.builder().end();
+        }
+        self.function(last, back)?;
+        ir.builder().end();
+        Ok(())
+    }
+}

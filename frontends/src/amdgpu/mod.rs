@@ -1,0 +1,26 @@
+//! AMDGPU code objects: loading them, and lifting their gfx1201 machine code to the IR.
+//!
+//! [`CodeObject::parse`] reads the file. [`CodeObject::lift`] then takes one kernel through `decode` (bytes to
+//! rows of the `table`), `flow` (branches to structured control flow) and `lift` (rows to operations).
+
+mod decode;
+mod descriptor;
+mod flow;
+mod image;
+mod lift;
+mod lines;
+mod metadata;
+mod object;
+mod signature;
+mod table;
+
+pub use descriptor::{Descriptor, Field};
+pub use image::Image;
+pub use metadata::{
+    AccessQualifier, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,
+};
+pub use object::CodeObject;
+pub use table::{Support, instructions};
+
+/// Why a file or a kernel is refused. The loader adds the names of both.
+type Refusal = String;

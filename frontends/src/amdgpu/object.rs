@@ -1,0 +1,135 @@
+//! The ELF file: its target, its metadata note and its kernels' descriptors.
+
+use super::lines::Lines;
+use super::{Descriptor, Image, Metadata, Refusal, lift};
+use crate::Error;
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
+use object::{LittleEndian as LE, elf};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, OnceLock};
+use wavejit_ir::{Kernel, Source};
+
+pub(super) type Elf<'a> = ElfFile64<'a, LE>;
+
+const OS_ABI_AMDHSA: u8 = 64;
+const METADATA_NOTE: u32 = 32;
+/// The targets whose code runs, by the low byte of `e_flags`.
+const TARGETS: [(u8, &str); 1] = [(0x4e, "gfx1201")];
+
+/// A linked AMDHSA code object.
+pub struct CodeObject {
+    /// The GPU that it was compiled for.
+    pub target: &'static str,
+    /// The code object version: 4, 5 or 6.
+    pub version: u8,
+    /// Its metadata. A kernel is known by its position there.
+    pub metadata: Metadata,
+    /// What must be in device memory while its kernels run.
+    pub image: Image,
+    /// Each kernel's descriptor, after its offset in the image.
+    pub descriptors: Vec<(u32, Descriptor)>,
+    source: Arc<Source>,
+    lines: OnceLock<Lines>,
+}
+
+pub(super) fn damaged(why: impl std::fmt::Display) -> Refusal {
+    format!("the code object is damaged or cut short: {why}")
+}
+
+impl CodeObject {
+    /// Whether `bytes` start as a code object does.
+    pub fn is_one(bytes: &[u8]) -> bool {
+        bytes.starts_with(&elf::ELFMAG)
+    }
+
+    /// Reads the file called `name`. Its kernels' code is not looked at until [`CodeObject::lift`].
+    pub fn parse(name: &str, file: Arc<[u8]>) -> Result<Self, Error> {
+        let source = Arc::new(Source { name: name.into(), text: String::new() });
+        Self::read(file, source.clone()).map_err(|message| Error::new(&source, None, message))
+    }
+
+    fn read(file: Arc<[u8]>, source: Arc<Source>) -> Result<Self, Refusal> {
+        let elf = Elf::parse(&*file).map_err(damaged)?;
+        let header = elf.elf_header();
+        let version = version(header)?;
+        let note = metadata_note(&elf)?;
+        let machine = header.e_flags(LE).0 as u8;
+        let Some(&(_, target)) = TARGETS.iter().find(|target| target.0 == machine) else {
+            let stated = Metadata::parse(note).ok().and_then(|metadata| metadata.target);
+            let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
+            return Err(format!(
+                "this code is for `{name}`, and only gfx1201 code runs; \
+                 compile with -mcpu=gfx1201 or --offload-arch=gfx1201"
+            ));
+        };
+        let metadata = Metadata::parse(note)?;
+        let image = Image::parse(&elf, file.clone())?;
+        let descriptors = descriptors(&elf, &metadata, &image)?;
+        Ok(Self { target, version, metadata, image, descriptors, source, lines: OnceLock::new() })
+    }
+
+    /// Lifts the kernel at `position` in the metadata, for an image at the device address `base`.
+    pub fn lift(&self, position: usize, base: u64) -> Result<Kernel, Error> {
+        let metadata = &self.metadata.kernels[position];
+        let (offset, descriptor) = &self.descriptors[position];
+        let entry = i64::from(*offset).checked_add(descriptor.entry_offset());
+        let entry = entry.and_then(|entry| entry.try_into().ok()).unwrap_or(u32::MAX);
+        let lines = self.lines.get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
+        let job = lift::Job { image: &self.image, base, entry, metadata, descriptor, lines };
+        job.lift(&self.source).map_err(|why| {
+            Error::new(&self.source, None, format!("kernel `{}` cannot run: {why}", metadata.name))
+        })
+    }
+}
+
+fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
+    let ident = header.e_ident();
+    if header.e_machine(LE) != elf::EM_AMDGPU {
+        Err("this ELF file is not an AMDGPU code object; compile with --target=amdgcn-amd-amdhsa".into())
+    } else if ident.os_abi.0 != OS_ABI_AMDHSA {
+        Err("this code object is not for the HSA runtime; compile with --target=amdgcn-amd-amdhsa".into())
+    } else if header.e_type(LE) != elf::ET_DYN {
+        Err("this object is not linked; compile without -c, or link it with `ld.lld -shared`".into())
+    } else if let 2..=4 = ident.abi_version {
+        Ok(ident.abi_version + 2)
+    } else {
+        Err(format!(
+            "code object version {} is not supported, only 4, 5 and 6 are; compile with -mcode-object-version=6",
+            u32::from(ident.abi_version) + 2
+        ))
+    }
+}
+
+fn metadata_note<'a>(elf: &Elf<'a>) -> Result<&'a [u8], Refusal> {
+    let mut found = None;
+    for header in elf.elf_program_headers() {
+        let Some(notes) = header.notes(LE, elf.data()).map_err(damaged)? else { continue };
+        for note in notes {
+            let note = note.map_err(damaged)?;
+            let is_metadata = note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE;
+            if is_metadata && found.replace(note.desc()).is_some() {
+                return Err("it has several metadata notes; link its parts as bitcode (-flto)".into());
+            }
+        }
+    }
+    found.ok_or_else(|| damaged("it has no AMDGPU metadata note"))
+}
+
+fn descriptors(elf: &Elf, metadata: &Metadata, image: &Image) -> Result<Vec<(u32, Descriptor)>, Refusal> {
+    let tables = [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()];
+    let symbols = tables.into_iter().flat_map(|table| {
+        let defined = table.iter().filter(|symbol| !symbol.is_undefined(LE));
+        defined.filter_map(move |symbol| Some((table.symbol_name(LE, symbol).ok()?, symbol.st_value(LE))))
+    });
+    let offsets: FxHashMap<_, _> = symbols.collect();
+    let find = |name: &str| {
+        let offset = u32::try_from(*offsets.get(name.as_bytes())?).ok()?;
+        Some((offset, Descriptor::decode(image.bytes(offset)?.first_chunk()?)))
+    };
+    let missing = |name| damaged(format!("the kernel descriptor `{name}` is missing"));
+    metadata
+        .kernels
+        .iter()
+        .map(|kernel| find(&kernel.symbol).ok_or_else(|| missing(&kernel.symbol)))
+        .collect()
+}
