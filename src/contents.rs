@@ -1,7 +1,9 @@
 //! The formats that a module can have: tells them apart, and gets kernels from each.
 
+use crate::code_object::LoadedObject;
 use crate::{Device, Error, ErrorKind, Result};
 use std::sync::Arc;
+use wavejit_frontends::amdgpu::CodeObject;
 use wavejit_frontends::{text, v1};
 use wavejit_ir::{Kernel, Source};
 use wavejit_runtime::Executable;
@@ -10,10 +12,14 @@ use wavejit_runtime::Executable;
 pub(crate) enum Contents {
     SfirV1(Arc<Kernel>),
     SfirText(Vec<Arc<Kernel>>),
+    CodeObject(Box<LoadedObject>),
 }
 
 impl Contents {
-    pub fn read(_device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
+    pub fn read(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
+        if CodeObject::is_one(bytes) {
+            return Ok(Self::CodeObject(LoadedObject::load(device, name, bytes)?.into()));
+        }
         let text = std::str::from_utf8(bytes).map_err(|error| {
             let message = format!("{name} is neither a code object nor UTF-8 text: {error}");
             Error::new(ErrorKind::Program, message).note("if it is SFIR, save it as UTF-8")
@@ -34,6 +40,7 @@ impl Contents {
         match self {
             Self::SfirV1(_) => "SFIR v1",
             Self::SfirText(_) => "SFIR text",
+            Self::CodeObject(_) => "AMDGPU code object",
         }
     }
 
@@ -42,6 +49,10 @@ impl Contents {
         match self {
             Self::SfirV1(kernel) => vec![kernel.name.clone()],
             Self::SfirText(kernels) => kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+            Self::CodeObject(loaded) => {
+                let kernels = &loaded.object.metadata.kernels;
+                loaded.launchable.iter().map(|&position| kernels[position].name.clone()).collect()
+            }
         }
     }
 
@@ -51,6 +62,7 @@ impl Contents {
         let kernel = match self {
             Self::SfirV1(kernel) => kernel,
             Self::SfirText(kernels) => &kernels[index],
+            Self::CodeObject(loaded) => return loaded.executable(loaded.launchable[index]),
         };
         Ok(Executable::new(kernel.clone(), &device.0.engine))
     }

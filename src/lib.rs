@@ -24,6 +24,7 @@ mod args;
 mod buffer;
 #[doc(hidden)]
 pub mod cli;
+mod code_object;
 mod contents;
 mod device;
 mod error;

@@ -39,10 +39,12 @@ impl Module {
 
     /// The kernel called `name`.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        match self.kernel_names().position(|other| other == name) {
-            Some(index) => self.kernel_at(index),
-            None => Err(self.no_kernel(&format!("has no kernel `{name}`"))),
-        }
+        self.kernel_at(self.position(name)?)
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        let position = self.kernel_names().position(|other| other == name);
+        position.ok_or_else(|| self.no_kernel(&format!("has no kernel `{name}`")))
     }
 
     /// The kernel of a module that has exactly one.

@@ -1,8 +1,10 @@
 //! `wavejit inspect`.
 
 use super::flags::LaunchFlags;
+use super::metadata;
 use super::outcome::{Failure, Output, error_json, merged};
 use super::terminal::{counted, table};
+use crate::contents::Contents;
 use crate::error::printable;
 use crate::{Kernel, Result};
 use clap::ValueEnum;
@@ -34,23 +36,33 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let (file, format) = (module.name(), module.contents().format());
     let mut text =
         format!("{}: {format}, {}\n", printable(file), counted(module.kernel_names().len() as u64, "kernel"));
+    let mut json = json!({"file": file, "format": format});
+    let loaded = if let Contents::CodeObject(loaded) = module.contents() { Some(loaded) } else { None };
+    if let Some(about) = loaded.map(|loaded| metadata::of_file(&loaded.object)) {
+        text += &about.text;
+        json = merged(json, about.json);
+    }
     let mut kernels = Vec::new();
-    let chosen: Vec<_> = match &flags.launch.entry {
-        Some(name) => vec![(name.as_str(), Ok(module.kernel(name)?))],
-        None => {
-            module.kernel_names().enumerate().map(|(index, name)| (name, module.kernel_at(index))).collect()
-        }
-    };
-    for (name, kernel) in chosen {
+    let entry = flags.launch.entry.as_deref();
+    entry.map(|name| module.position(name)).transpose()?;
+    let names = module.kernel_names().enumerate();
+    for (index, name) in names.filter(|&(_, name)| entry.is_none_or(|entry| entry == name)) {
         // One kernel that cannot run does not hide the others.
-        let Output { text: about, json } = match kernel {
+        let Output { text: about, json } = match module.kernel_at(index) {
             Ok(kernel) => summarise(kernel)?,
             Err(error) => Output { text: format!("  cannot run: {error}\n"), json: error_json(&error) },
         };
         text += &format!("\nkernel {}\n{about}", printable(name));
-        kernels.push(merged(json!({"name": name}), json));
+        let mut json = merged(json!({"name": name}), json);
+        if let Some(about) =
+            loaded.map(|loaded| metadata::of_kernel(&loaded.object, loaded.launchable[index]))
+        {
+            text += &about.text;
+            json = merged(json, about.json);
+        }
+        kernels.push(json);
     }
-    Ok(Output { text, json: json!({"file": file, "format": format, "kernels": kernels}) })
+    Ok(Output { text, json: merged(json, json!({"kernels": kernels})) })
 }
 
 fn emit(stage: Stage, kernel: Kernel) -> Result<Output> {

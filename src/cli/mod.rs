@@ -6,6 +6,7 @@ mod bench;
 mod compare;
 mod flags;
 mod inspect;
+mod metadata;
 mod npy;
 mod number;
 mod outcome;

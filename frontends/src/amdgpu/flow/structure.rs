@@ -34,7 +34,7 @@ pub enum Piece {
     Break(u32),
     /// Goes back to the loop's header.
     Continue(u32),
-    /// Chooses the block that the dispatch loop runs next.
+    /// Chooses the block that the dispatch loop runs next. The first is the entry.
     Choose(u32),
     /// Opens an `if` for when the block is the chosen one.
     IfChosen(u32),
@@ -64,7 +64,7 @@ fn reverse_postorder(ends: &[End]) -> Vec<u32> {
 
 /// Forward jumps are taken within one round, since the blocks are in reverse postorder.
 fn dispatch_loop(ends: &[End], order: &[u32]) -> Vec<Piece> {
-    let mut pieces = vec![Piece::Choose(0), Piece::Loop { header: 0, follower: None }];
+    let mut pieces = vec![Piece::Loop { header: 0, follower: None }];
     for &block in order {
         pieces.extend([Piece::IfChosen(block), Piece::Code(block)]);
         match ends[block as usize] {

@@ -5,7 +5,7 @@ use super::{Expr, Step};
 use crate::amdgpu::decode::{Code, Instruction, NULL};
 use crate::amdgpu::table::{Transfer, Unit, Update};
 use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE};
-use wavejit_ir::{Access, ArrayId, AtomicOp, Cell, Order, Scope, Space, Sync, Type};
+use wavejit_ir::{Access, ArrayId, AtomicOp, Cell, Op, Order, Scope, Space, Sync, Type};
 
 /// The bytes at `base + index + offset`. Without a base, or with a limit, the offset joins the 32-bit index.
 struct Target<'a> {
@@ -203,8 +203,8 @@ impl<'a> Target<'a> {
             Update::Native(op) => apply(op, value, None),
             Update::Computed(compute) => {
                 let second = wave.get(second, ty);
-                let guess = wave.ir.builder().var(ty);
-                apply(AtomicOp::Apply(wavejit_ir::Op::Or), value.constant(0), None).assign_to(guess);
+                let first = apply(AtomicOp::Apply(Op::Or), value.constant(0), None).value();
+                let guess = wave.ir.builder().local_var(first);
                 let retry = wave.ir.builder().begin_loop();
                 let old = wave.ir.get(guess, ty);
                 let found = apply(AtomicOp::CompareSwap, compute([old, value, second]), Some(old));

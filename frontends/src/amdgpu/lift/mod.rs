@@ -119,7 +119,8 @@ impl<'a> Lifter<'a> {
         self.calls.push(entry);
         // Per block, the construct that it follows and the loop that it heads.
         let (mut after, mut headed) = (vec![Label(0); function.blocks.len()], FxHashMap::default());
-        let chosen = ir.builder().var(Type::U32);
+        let entry_block = ir.u32(0).value();
+        let chosen = ir.builder().local_var(entry_block);
         for &piece in &function.pieces {
             let mut precedes =
                 |follower: Option<u32>, label| follower.map(|block| after[block as usize] = label);

@@ -44,7 +44,7 @@ impl Wave {
         let mut builder = Builder::new(&job.metadata.name);
         builder.whole_waves = true;
         let group = builder.array(Array {
-            name: "LDS".into(),
+            name: "group".into(),
             sharing: Sharing::Group,
             element: ir::Cell::U8,
             bytes: field(Field::GroupBytes).max(job.metadata.group_segment_fixed_size),
@@ -113,7 +113,7 @@ impl Wave {
     pub fn private(&self) -> ArrayId {
         *self.private.get_or_init(|| {
             self.ir.builder().array(Array {
-                name: "scratch".into(),
+                name: "private".into(),
                 sharing: Sharing::Private,
                 element: ir::Cell::U8,
                 bytes: self.private_bytes.checked_next_multiple_of(4).unwrap_or(u32::MAX),

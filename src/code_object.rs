@@ -1,0 +1,82 @@
+//! A code object on a device: its image in memory, its kernels, and its init and fini kernels.
+
+use crate::{Device, Error, ErrorKind, Fault, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use wavejit_frontends::amdgpu::{CodeObject, KernelKind};
+use wavejit_ir::Geometry;
+use wavejit_memory::{Allocation, Buffer};
+use wavejit_runtime::{Control, Executable, Failure, Launch, Request};
+
+/// Loading and unloading take no options, and must end whatever the file holds.
+const INIT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) struct LoadedObject {
+    pub object: CodeObject,
+    /// The positions in the metadata of the kernels that users can launch.
+    pub launchable: Vec<usize>,
+    device: Device,
+    image: Buffer,
+    finishers: Vec<Executable>,
+}
+
+impl LoadedObject {
+    pub fn load(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
+        let object = CodeObject::parse(name, bytes.into()).map_err(Error::in_program)?;
+        let image = Allocation::zeroed(object.image.size())
+            .and_then(|bytes| device.0.memory.map(Arc::new(bytes), object.image.read_only()))
+            .map_err(|error| Error::new(ErrorKind::Memory, error))?;
+        object.image.load(image.address(), |offset, bytes| image.allocation().write(offset, bytes));
+        let [launchable, starters, finishers] =
+            [KernelKind::Normal, KernelKind::Init, KernelKind::Fini].map(|kind| {
+                let kernels = &object.metadata.kernels;
+                (0..kernels.len()).filter(|&position| kernels[position].kind == kind).collect::<Vec<_>>()
+            });
+        if starters.len().max(finishers.len()) > 1 {
+            let message = format!("{name} has several init or fini kernels, and a linker makes one of each");
+            return Err(Error::new(ErrorKind::Program, message));
+        }
+        let mut loaded = Self { object, launchable, device: device.clone(), image, finishers: Vec::new() };
+        // A drop cannot report, so a fini kernel that cannot run is refused now.
+        let finishers =
+            finishers.into_iter().map(|position| loaded.executable(position)).collect::<Result<_>>()?;
+        for position in starters {
+            let run = loaded.run_once(&loaded.executable(position)?);
+            run.map_err(|error| error.note(format!("this is the init kernel, which loading {name} runs")))?;
+        }
+        loaded.finishers = finishers;
+        Ok(loaded)
+    }
+
+    /// Lifts the kernel at `position` in the metadata.
+    pub fn executable(&self, position: usize) -> Result<Executable> {
+        let kernel = self.object.lift(position, self.image.address()).map_err(Error::in_program)?;
+        let mut executable = Executable::new(kernel.into(), &self.device.0.engine);
+        executable.kernel_object = self.image.address() + u64::from(self.object.descriptors[position].0);
+        Ok(executable)
+    }
+
+    /// Runs one work-item, with no arguments.
+    fn run_once(&self, executable: &Executable) -> Result<()> {
+        let (device, kernel) = (&self.device.0, executable.kernel());
+        let refuse = |why: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::Program, format!("kernel `{}` cannot run: {why}", kernel.name))
+        };
+        let wave_size = kernel.signature.wave_size.unwrap_or(32);
+        let geometry = Geometry { grid: [1; 3], workgroup: [1; 3], offset: [0; 3], dimensions: 1, wave_size };
+        let launch = Launch::new(executable, Request { geometry, group_bytes: 0 }, &[], &device.memory);
+        let mut control = Control { timeout: Some(INIT_TIMEOUT), ..Control::default() };
+        match executable.run(launch.map_err(|error| refuse(&error))?, &device.workers, &mut control) {
+            Ok(()) => Ok(()),
+            Err(Failure::Fault(report)) => Err(Error::of_fault(Fault::new(kernel, *report))),
+            Err(other) => Err(refuse(&format_args!("{other:?}"))),
+        }
+    }
+}
+
+impl Drop for LoadedObject {
+    fn drop(&mut self) {
+        // Nobody is left to tell of a fault.
+        self.finishers.iter().for_each(|executable| _ = self.run_once(executable));
+    }
+}
