@@ -1,6 +1,6 @@
 //! The one error type, and how it is shown.
 
-use crate::location::clip;
+use crate::location::{Excerpt, clip};
 use crate::{Fault, Location};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use std::fmt;
@@ -129,19 +129,24 @@ impl Error {
         let note = |text: String| Level::NOTE.no_name().message(text);
         let mut group = Group::with_title(Level::ERROR.primary_title(title));
         let mut detail = Some(detail).filter(|detail| !detail.is_empty());
-        if let Some(location) = location {
+        let file = location.as_ref().map(|location| printable(location.file()));
+        let excerpt = location.as_ref().and_then(|location| location.excerpt.as_ref());
+        if let Some(excerpt) = excerpt {
+            let mark = AnnotationKind::Primary.span(excerpt.span.clone()).label(detail.take().cloned());
+            group = group
+                .element(Snippet::source(&excerpt.text).path(file).line_start(excerpt.line).annotation(mark));
+        } else if let Some(location) = location {
             group = group.element(Origin::path(printable(&location.to_string())));
-            if let Some(excerpt) = &location.excerpt {
-                let mark = AnnotationKind::Primary.span(excerpt.span.clone()).label(detail.take().cloned());
-                group =
-                    group.element(Snippet::source(&excerpt.text).line_start(excerpt.line).annotation(mark));
-            } else if let Some(operation) = location.operation() {
-                group = group.element(note(format!("in `{}`", printable(operation))));
-            }
+            group =
+                group.elements(location.operation().map(|name| note(format!("in `{}`", printable(name)))));
         }
         let group = group.elements(detail.into_iter().chain(notes).cloned().map(note));
         // Excerpts are short already, so the renderer need not cut them.
-        renderer.clone().term_width(usize::from(u16::MAX)).render(&[group])
+        let text = renderer.clone().term_width(u16::MAX.into()).render(&[group]);
+        // It counts the column in the excerpt, which may start in the middle of a line.
+        let Some(Excerpt { line, column, text: shown, span }) = excerpt else { return text };
+        let counted = shown[..span.start].chars().count() + 1;
+        text.replacen(&format!(":{line}:{counted}\n"), &format!(":{line}:{column}\n"), 1)
     }
 }
 

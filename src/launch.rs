@@ -1,6 +1,7 @@
 //! One launch and its options.
 
 use crate::args::Form;
+use crate::contents::Contents;
 use crate::{Args, Error, ErrorKind, Fault, Grid, Kernel, Result};
 use std::fmt;
 use std::sync::atomic::AtomicBool;
@@ -123,8 +124,11 @@ impl Kernel {
 
     /// A refusal that lists the parameters.
     pub(crate) fn wrong_count(&self, error: ArgumentError) -> Error {
-        let params = self.ir().signature.params.iter().enumerate().take(PARAMS_SHOWN);
-        params.fold(self.refusal(error), |error, (index, param)| {
+        let (params, mut error) = (&self.ir().signature.params, self.refusal(error));
+        if params.is_empty() && matches!(self.module.contents(), Contents::SfirV1(_)) {
+            error = error.note("without a `kernarg_layout`, SFIR v1 takes an arena and a raw argument block");
+        }
+        params.iter().enumerate().take(PARAMS_SHOWN).fold(error, |error, (index, param)| {
             error.note(format!("{} is {}", param_title(index, param), describe_param(param)))
         })
     }

@@ -43,3 +43,8 @@ pub use grid::{Dims, Grid};
 pub use launch::Launch;
 pub use location::Location;
 pub use module::{Kernel, Module};
+
+/// The manual's Rust examples run as tests.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+struct Manual;

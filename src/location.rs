@@ -4,9 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use wavejit_ir::{Place, Source};
 
-/// Characters shown on either side of a span, and of the span itself. Minified JSON is all one line.
-const CONTEXT_SHOWN: usize = 40;
-const SPAN_SHOWN: usize = 100;
+/// The characters of a line that is shown whole. Minified JSON is all one line.
+const LINE_SHOWN: usize = 120;
+/// The characters shown on either side of a span in a longer one.
+const CONTEXT_SHOWN: usize = 30;
 const LINES_SHOWN: usize = 7;
 
 /// The text around a span.
@@ -25,19 +26,22 @@ impl Excerpt {
         let (spanned, after) = rest.split_at_checked(span.len())?;
         let before_in_line = before.rsplit('\n').next()?;
         let column = before_in_line.chars().count() + 1;
-        let mut shown = match before_in_line.char_indices().nth_back(CONTEXT_SHOWN) {
+        let after_in_line = after.lines().next().unwrap_or_default();
+        let is_long = column + after_in_line.chars().take(LINE_SHOWN).count() > LINE_SHOWN;
+        let context = if is_long { CONTEXT_SHOWN } else { LINE_SHOWN };
+        let mut shown = match before_in_line.char_indices().nth_back(context) {
             Some((cut, _)) => format!("...{}", &before_in_line[cut..]),
             None => before_in_line.into(),
         };
         let start = shown.len();
         let mut lines = spanned.lines();
-        let head: Vec<_> = lines.by_ref().take(LINES_SHOWN).map(|line| clip(line, SPAN_SHOWN)).collect();
+        let head: Vec<_> = lines.by_ref().take(LINES_SHOWN).map(|line| clip(line, LINE_SHOWN)).collect();
         shown += &head.join("\n");
         let span = start..shown.len();
         shown += &match lines.next() {
             Some(_) => " ...".into(),
             None if spanned.ends_with('\n') => String::new(),
-            None => clip(after.lines().next().unwrap_or_default(), CONTEXT_SHOWN),
+            None => clip(after_in_line, context),
         };
         Some(Self { line: before.matches('\n').count() + 1, column, text: shown, span })
     }

@@ -1,6 +1,7 @@
 //! Checks arguments against a kernel's signature and packs them, with the hidden ones, into its argument block.
 
 use crate::packet::put;
+use crate::report::byte_count;
 use std::fmt;
 use wavejit_ir::{Cell, Extent, Geometry, HiddenKind, Kernel, Param, ParamKind};
 use wavejit_memory::{Buffer, Memory};
@@ -27,7 +28,7 @@ impl fmt::Display for Argument<'_> {
             Self::Address(0) => write!(f, "a null pointer"),
             Self::Address(address) => write!(f, "the address {address:#x}"),
             Self::Scalar(cell, _) => write!(f, "a scalar {cell}"),
-            Self::Bytes(bytes) => write!(f, "a {}-byte value", bytes.len()),
+            Self::Bytes(bytes) => write!(f, "{} by value", byte_count(bytes.len() as u64)),
             Self::Group(_) => write!(f, "group memory"),
         }
     }
@@ -39,8 +40,8 @@ pub fn describe_param(param: &Param) -> String {
         ParamKind::Buffer(Some(cell)) => format!("a buffer of {cell}"),
         ParamKind::Buffer(None) => "a buffer".into(),
         ParamKind::Scalar(cell) => format!("a scalar {cell}"),
-        ParamKind::Bytes(Some(cell)) => format!("a {}-byte value ({cell})", param.size),
-        ParamKind::Bytes(None) => format!("a {}-byte value", param.size),
+        ParamKind::Bytes(Some(cell)) => format!("{} by value ({cell})", byte_count(param.size.into())),
+        ParamKind::Bytes(None) => format!("{} by value", byte_count(param.size.into())),
         ParamKind::GroupOffset { .. } => "group memory".into(),
     }
 }

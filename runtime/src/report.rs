@@ -265,6 +265,6 @@ impl Found {
     }
 }
 
-fn byte_count(count: u64) -> String {
+pub(crate) fn byte_count(count: u64) -> String {
     format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }

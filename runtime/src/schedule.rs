@@ -287,3 +287,41 @@ impl<W> Drop for Caller<'_, '_, W> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Notes its chunks, each of which polls once per `per_poll` workgroups, or at most four times.
+    struct Ledger {
+        chunks: Mutex<Vec<Range<u64>>>,
+        per_poll: u64,
+    }
+
+    impl Work for Ledger {
+        fn with_runner(&self, body: impl FnOnce(&mut Run<'_>)) {
+            body(&mut |chunk, poll| {
+                assert!((0..(chunk.end - chunk.start) / self.per_poll).take(4).all(|_| poll(chunk.start)));
+                self.chunks.lock().unwrap().push(chunk);
+                Ok(())
+            });
+        }
+    }
+
+    #[test]
+    fn chunks_cover_every_workgroup_once() {
+        for threads in [1, 2, 7] {
+            let workers = Workers::new(Some(threads)).unwrap();
+            for (total, per_poll) in [(1, 1), (2, 1), (1000, 1), (99_999, 30), (1 << 63, 1 << 55)] {
+                let (job, pace) =
+                    (Job::new(Ledger { chunks: Mutex::default(), per_poll }, total, 1), Pace::default());
+                pace.record(1., Duration::from_secs(1));
+                assert_eq!(workers.run(&job, &pace, &mut Control::default()), Ok(()));
+                let mut chunks = job.work.chunks.lock().unwrap();
+                chunks.sort_by_key(|chunk| chunk.start);
+                let end = chunks.iter().try_fold(0, |end, chunk| (chunk.start == end).then_some(chunk.end));
+                assert_eq!(end, Some(total));
+            }
+        }
+    }
+}

@@ -39,7 +39,9 @@ fn load(device: &Device, path: &Path) -> Result<Array, Box<dyn std::error::Error
     }
     let boolean = ty == BOOL;
     let cell = Cell::ALL.into_iter().find(|&cell| descr(cell) == ty).or(boolean.then_some(Cell::U8));
-    let cell = cell.ok_or_else(|| format!("kernels have no type `{ty}`; save `a.view(np.uint8)` instead"))?;
+    let cell = cell.ok_or_else(|| {
+        format!("kernels have no type `{ty}`; convert it, or save its bytes with `a.view(np.uint8)`")
+    })?;
     let shape = header.shape().to_vec();
     if header.order() == Order::Fortran && shape.iter().filter(|&&len| len > 1).count() > 1 {
         return Err("it is in Fortran order; save `np.ascontiguousarray(a)` instead".into());
@@ -59,7 +61,8 @@ fn load(device: &Device, path: &Path) -> Result<Array, Box<dyn std::error::Error
     }
 }
 
-const NOT_PLAIN: &str = "it does not hold plain numbers; save `a.view(np.uint8)` instead";
+const NOT_PLAIN: &str =
+    "it does not hold plain numbers; convert it, or save its bytes with `a.view(np.uint8)`";
 
 /// Refuses the headers that would make the parser allocate or recurse without bound.
 fn check_header(head: &[u8]) -> Result<(), &'static str> {
