@@ -1,1 +1,29 @@
 //! Internal to `wavejit`, with no stable API: the Cranelift compiler.
+//!
+//! A kernel goes through these stages, once per launch shape:
+//!
+//! 1. `passes` rewrite the IR: they fold in the shape, expand what the machine lacks, and clean up.
+//! 2. `analysis` finds each value's range and lane shape, and where control flow diverges.
+//! 3. `lower` makes a `plan`: the program of a whole workgroup, with explicit masks, checks and barriers.
+//! 4. `plan` groups the work on lanes into stretches and gives every value a home.
+//! 5. `cranelift` emits each stretch as a loop over strips of vectors.
+//!
+//! Generated code has only fast paths. Whatever they cannot prove safe goes to `service`, which does it lane by
+//! lane through the checked access of `wavejit-memory`.
+
+mod analysis;
+mod context;
+mod cranelift;
+mod lower;
+mod options;
+mod passes;
+mod perf_map;
+mod plan;
+mod program;
+mod runner;
+mod service;
+mod variant;
+
+pub use options::{Optimisation, Options, Target};
+pub use program::{AccessShape, Code, CompileError, Explanation, Program};
+pub use runner::Runner;

@@ -1,0 +1,5 @@
+//! What the compiler can know about a kernel without changing it.
+
+pub mod facts;
+pub mod index;
+pub mod shape;

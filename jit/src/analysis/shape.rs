@@ -1,0 +1,290 @@
+//! Lane shapes and divergence.
+//!
+//! The lattice is `Uniform < Affine(0) < Varying` and `Affine(stride) < Varying`, with `Bits` in place of
+//! `Varying` for the booleans that are kept only as masks. A shape describes the active lanes wherever the
+//! value is visible. That holds across loops because values leave a construct only through its label, and a
+//! target that lanes can reach at different times makes all its values varying.
+
+use super::facts::Facts;
+use super::index::{Def, Index, Side, padded, target};
+use crate::options::{Optimisation, Switches};
+use crate::variant::Variant;
+use wavejit_ir::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// The same in every lane.
+    Uniform,
+    /// One scalar per run, plus the stride (wrapping) for each lane into the run.
+    Affine(u64),
+    /// A boolean that is made as a mask of bits.
+    Bits,
+    Varying,
+}
+
+impl Shape {
+    /// The step from lane to lane within a run, if it is known.
+    pub fn stride(self) -> Option<u64> {
+        match self {
+            Self::Uniform => Some(0),
+            Self::Affine(stride) => Some(stride),
+            Self::Bits | Self::Varying => None,
+        }
+    }
+}
+
+/// How lanes move through one construct.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flow {
+    /// Per [`Side`]: lanes may get there at different times, and wait for the others.
+    pub divergent: [bool; 2],
+    /// Some lanes may leave, by its end or further, while others stay.
+    pub sheds: bool,
+    /// Lanes may leave without passing its end.
+    pub escapes: bool,
+    /// Some jump reaches its end.
+    pub ends: bool,
+}
+
+impl Flow {
+    fn parks_lanes(self) -> bool {
+        self.divergent != [false; 2]
+    }
+}
+
+pub struct Shapes {
+    shapes: Vec<Option<Shape>>,
+    facts: Vec<Facts>,
+    flows: Vec<Flow>,
+}
+
+/// After this many rounds every loop parameter is taken as varying, which keeps the analysis linear.
+const PATIENCE: usize = 8;
+
+impl Shapes {
+    pub fn of(kernel: &Kernel, index: &Index, variant: &Variant, switches: &Switches) -> Self {
+        let found = Self {
+            shapes: vec![None; kernel.types.len()],
+            facts: kernel.types.iter().map(|&ty| Facts::any(ty)).collect(),
+            flows: vec![Flow::default(); kernel.labels as usize],
+        };
+        let mut solver =
+            Solver { kernel, index, variant, switches, found, open: Vec::new(), round: 0, changed: true };
+        while std::mem::take(&mut solver.changed) {
+            solver.region(&kernel.body);
+            solver.round += 1;
+        }
+        solver.found
+    }
+
+    pub fn shape(&self, value: Value) -> Shape {
+        self.shapes[value.index()].unwrap_or(Shape::Uniform)
+    }
+
+    pub fn facts(&self, value: Value) -> Facts {
+        self.facts[value.index()]
+    }
+
+    pub fn flow(&self, label: Label) -> Flow {
+        self.flows[label.index()]
+    }
+}
+
+struct Solver<'a> {
+    kernel: &'a Kernel,
+    index: &'a Index,
+    variant: &'a Variant,
+    switches: &'a Switches,
+    found: Shapes,
+    open: Vec<Label>,
+    round: usize,
+    /// Something that this round has already relied on has changed.
+    changed: bool,
+}
+
+impl Solver<'_> {
+    fn region(&mut self, region: &Region) {
+        for inst in &region.insts {
+            if let Some(label) = inst.kind.label() {
+                self.construct(inst, label);
+                if !self.found.flow(label).ends {
+                    return;
+                }
+            } else if let Some(&result) = inst.results.first() {
+                let (shape, facts) = self.simple(inst, self.kernel.type_of(result));
+                self.found.facts[result.index()] = facts;
+                self.found.shapes[result.index()] = Some(self.allowed(shape, result));
+            }
+        }
+        self.exit(&region.exit);
+    }
+
+    fn allowed(&self, shape: Shape, value: Value) -> Shape {
+        let optimisation = match shape {
+            Shape::Affine(0) if self.variant.runs() == 1 => return self.allowed(Shape::Uniform, value),
+            Shape::Uniform if !matches!(self.index.def(value), Def::Const(_)) => Optimisation::Uniform,
+            Shape::Affine(_) => Optimisation::Affine,
+            _ => return shape,
+        };
+        if self.switches.take(optimisation) { shape } else { self.top(value) }
+    }
+
+    fn top(&self, value: Value) -> Shape {
+        if self.kernel.type_of(value) == Type::Bool { Shape::Bits } else { Shape::Varying }
+    }
+
+    fn construct(&mut self, inst: &Inst, label: Label) {
+        match &inst.kind {
+            InstKind::If { cond, .. } if self.found.shape(*cond) != Shape::Uniform => {
+                self.found.flows[label.index()].divergent[Side::End as usize] = true;
+            }
+            InstKind::Loop { params, init, .. } => {
+                let is_divergent =
+                    self.found.flow(label).divergent[Side::Head as usize] || self.round >= PATIENCE;
+                params.iter().zip(init).for_each(|(&param, &init)| _ = self.merge(param, init, is_divergent));
+            }
+            _ => {}
+        }
+        let before = self.found.flow(label).divergent;
+        self.open.push(label);
+        inst.kind.regions().for_each(|region| self.region(region));
+        self.open.pop();
+        self.changed |= self.found.flow(label).divergent != before;
+        for &result in inst.results.iter().filter(|_| self.round == 0) {
+            let incoming = self.index.incoming(result).map(|value| self.found.facts(value));
+            self.found.facts[result.index()] =
+                incoming.reduce(Facts::join).unwrap_or(self.found.facts(result));
+        }
+    }
+
+    fn exit(&mut self, exit: &Exit) {
+        if let Exit::Trap(..) = exit {
+            return;
+        }
+        let target = target(exit);
+        let mut is_divergent = false;
+        for &label in self.open.iter().rev() {
+            let flow = &mut self.found.flows[label.index()];
+            if let Some((_, side)) = target.filter(|target| target.0 == label) {
+                is_divergent |= flow.divergent[Side::Head as usize];
+                flow.divergent[side as usize] |= is_divergent;
+                is_divergent = flow.divergent[side as usize];
+                flow.ends |= side == Side::End;
+                flow.sheds |= is_divergent;
+                break;
+            }
+            is_divergent |= flow.parks_lanes();
+            flow.escapes = true;
+            flow.sheds |= is_divergent;
+        }
+        let Some((label, side)) = target else { return };
+        for (&phi, &arg) in self.index.join(label, side).phis.iter().zip(exit.args()) {
+            let grew = self.merge(phi, arg, is_divergent);
+            self.changed |= grew && side == Side::Head;
+        }
+    }
+
+    /// Lets `arg` flow into `phi`, and says whether its shape grew.
+    fn merge(&mut self, phi: Value, arg: Value, is_divergent: bool) -> bool {
+        let old = self.found.shapes[phi.index()];
+        let new = match (old, self.found.shape(arg)) {
+            (_, Shape::Varying) => self.top(phi),
+            _ if is_divergent => self.top(phi),
+            (None, shape) => shape,
+            (Some(old), shape) if old == shape => old,
+            (Some(old), shape) if old.stride() == Some(0) && shape.stride() == Some(0) => Shape::Affine(0),
+            _ => self.top(phi),
+        };
+        self.found.shapes[phi.index()] = Some(self.allowed(new, phi));
+        self.found.shapes[phi.index()] != old
+    }
+
+    fn simple(&self, inst: &Inst, ty: Type) -> (Shape, Facts) {
+        let found = &self.found;
+        match &inst.kind {
+            InstKind::Const(bits) => (Shape::Uniform, Facts::exactly(*bits)),
+            InstKind::Pure { op, ty, args } => {
+                let args = padded(args);
+                (self.pure(*op, *ty, args), Facts::of_op(*op, *ty, args.map(|arg| found.facts(arg))))
+            }
+            InstKind::Query(query) => {
+                let shape = match query {
+                    Query::LocalId(d) if self.variant.run.is_some() => Shape::Affine((*d == 0).into()),
+                    Query::LocalId(_) => Shape::Varying,
+                    Query::LaneId => Shape::Affine(1),
+                    Query::LaneExists => Shape::Bits,
+                    _ => Shape::Uniform,
+                };
+                (shape, Facts::of_query(*query, self.variant))
+            }
+            InstKind::Wave { op, args, .. } => {
+                let shape = match op {
+                    WaveOp::InverseBallot if found.shape(args[0]) == Shape::Uniform => Shape::Bits,
+                    WaveOp::InverseBallot
+                    | WaveOp::Shuffle
+                    | WaveOp::PrefixSum
+                    | WaveOp::PrefixSumInclusive => Shape::Varying,
+                    _ => Shape::Uniform,
+                };
+                (shape, Facts::any(ty))
+            }
+            InstKind::Load(access) => {
+                let is_shared = match access.space {
+                    Space::Array(array) => self.kernel.array(array).sharing == Sharing::Group,
+                    _ => access.sync.is_none(),
+                };
+                let mut shape = if is_shared { Shape::Uniform } else { Shape::Varying };
+                inst.kind.each_operand(|operand| shape = without_stride([shape, found.shape(operand)]));
+                (shape, Facts::of_load(access.cell))
+            }
+            _ => (Shape::Varying, Facts::any(ty)),
+        }
+    }
+
+    fn pure(&self, op: Op, ty: Type, args: [Value; 3]) -> Shape {
+        let shapes = args.map(|arg| self.found.shape(arg));
+        let [a, b, c] = shapes.map(Shape::stride);
+        let facts = args.map(|arg| self.found.facts(arg));
+        let plain = without_stride(shapes);
+        if matches!(op, Op::Sin | Op::Cos) {
+            return Shape::Varying;
+        }
+        if plain != Shape::Varying {
+            return plain;
+        }
+        if op.result_type(ty) == Type::Bool {
+            let from_masks = ty == Type::Bool && !shapes.contains(&Shape::Varying);
+            let counts_lanes = ty.is_int()
+                && ty.bits() == 32
+                && self.variant.run_lanes() < 64
+                && matches!((a, b), (Some(1), Some(0)) | (Some(0), Some(1)))
+                && self.switches.take(Optimisation::ScalarCompare);
+            return if from_masks || counts_lanes { Shape::Bits } else { Shape::Varying };
+        }
+        let constant = self.index.constant(args[1]);
+        let stride = match op {
+            _ if !ty.is_int() => None,
+            Op::Add => a.zip(b).map(|(a, b)| a.wrapping_add(b)),
+            Op::Or if facts[0].bits & facts[1].bits == 0 => a.zip(b).map(|(a, b)| a.wrapping_add(b)),
+            Op::Sub => a.zip(b).map(|(a, b)| a.wrapping_sub(b)),
+            Op::Neg | Op::Not => a.map(u64::wrapping_neg),
+            Op::Mul | Op::Shl => a.zip(constant).map(|(a, constant)| op.eval(ty, [a, constant, 0])),
+            Op::Select if a == Some(0) && b == c => b,
+            Op::ToU32 => a,
+            Op::ToU64 => a.filter(|&a| facts[0].never_wraps(ty, a)).map(|a| ty.signed().int_value(a) as u64),
+            _ => None,
+        };
+        stride.map_or(Shape::Varying, |stride| Shape::Affine(stride & op.result_type(ty).mask()))
+    }
+}
+
+/// The shape of any function of operands with these shapes.
+fn without_stride<const N: usize>(shapes: [Shape; N]) -> Shape {
+    if shapes.iter().all(|&shape| shape == Shape::Uniform) {
+        Shape::Uniform
+    } else if shapes.iter().all(|shape| shape.stride() == Some(0)) {
+        Shape::Affine(0)
+    } else {
+        Shape::Varying
+    }
+}

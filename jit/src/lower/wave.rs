@@ -1,0 +1,122 @@
+//! Operations across the lanes of a wave.
+
+use super::Lowering;
+use super::values::Held;
+use crate::analysis::shape::Shape;
+use crate::plan::*;
+use wavejit_ir::{Cell, Op, Type, Type::*, Value, WaveOp};
+
+impl Lowering<'_> {
+    pub fn wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Held {
+        match op {
+            WaveOp::Ballot | WaveOp::BallotHigh | WaveOp::Any | WaveOp::All => self.vote(op, args[0]).into(),
+            WaveOp::InverseBallot => self.inverse_ballot(args[0]).into(),
+            WaveOp::Shuffle => self.shuffle(ty, args[0], args[1]).into(),
+            WaveOp::ReadFirst => self.read_first(ty, args[0]).into(),
+            WaveOp::ReadLane => {
+                let lane = self.read_first(U32, args[1]);
+                let lane = self.modulo_wave_size(|lowering, op, by| lowering.b.op_with(op, U32, lane, by));
+                let lane = self.b.op(Op::ToU64, U32, &[lane]);
+                let value = self.lanes(args[0]);
+                let value = self.b.masked(ty, value, self.mask);
+                let value = self.b.extractable(ty, value);
+                self.b.extract(ty, &value, lane).into()
+            }
+            _ => self.fold(op, ty, args[0]),
+        }
+    }
+
+    fn modulo_wave_size<T>(&mut self, apply: impl FnOnce(&mut Self, Op, u64) -> T) -> T {
+        let size = u64::from(self.variant.wave_size);
+        if size.is_power_of_two() { apply(self, Op::And, size - 1) } else { apply(self, Op::Rem, size) }
+    }
+
+    fn vote(&mut self, op: WaveOp, flag: Value) -> Reg {
+        let holds = self.mask_of(flag);
+        let votes = self.b.both(self.mask, holds);
+        match op {
+            WaveOp::Any => self.b.op_with(Op::Ne, U64, votes, 0),
+            WaveOp::All => self.b.op(Op::Eq, U64, &[votes, self.mask]),
+            _ if self.b.has_wide_masks() => {
+                let half = self.b.op_with(Op::Shr, U64, votes, if op == WaveOp::Ballot { 0 } else { 64 });
+                let dst = self.b.new_reg(U64, Level::Wave);
+                self.b.push(Step::Move { dst, src: half });
+                dst
+            }
+            WaveOp::Ballot => votes,
+            _ => self.b.constant(U64, 0),
+        }
+    }
+
+    fn inverse_ballot(&mut self, bits: Value) -> Lanes {
+        if self.shapes.shape(bits) != Shape::Uniform {
+            let args = [self.lanes(bits), self.lane_ids()];
+            let shifted = self.b.lane_op(Op::Shr, U64, &args);
+            let low = self.b.lane_op(Op::ToU32, U64, &[shifted]);
+            let bit = self.b.lane_op_with(Op::And, U32, low, 1);
+            return self.b.lane_op_with(Op::Ne, U32, bit, 0);
+        }
+        let mut mask = self.b.mask_from(self.scalar(bits));
+        if self.b.has_wide_masks() {
+            let high = self.b.op_with(Op::Shl, U64, mask, 64);
+            mask = self.b.op(Op::Or, U64, &[mask, high]);
+        }
+        let all = self.b.all_lanes();
+        Lanes::Bits(self.b.op(Op::And, U64, &[mask, all]))
+    }
+
+    pub fn read_first(&mut self, ty: Type, value: Value) -> Reg {
+        let lanes = self.held(value).lanes.clone();
+        self.in_first_lane(ty, lanes)
+    }
+
+    /// The value in the first active lane; in some lane, if none is active.
+    pub fn in_first_lane(&mut self, ty: Type, lanes: Lanes) -> Reg {
+        let lanes = self.b.extractable(ty, lanes);
+        let last = self.b.constant_mask(1 << (self.variant.lanes() - 1));
+        let not_empty = self.b.op(Op::Or, U64, &[self.mask, last]);
+        let lane = self.b.op(Op::Ctz, U64, &[not_empty]);
+        self.b.extract(ty, &lanes, lane)
+    }
+
+    fn shuffle(&mut self, ty: Type, value: Value, source: Value) -> Lanes {
+        let (value, source) = (self.lanes(value), self.lanes(source));
+        let value = self.b.masked(ty, value, self.mask);
+        let slot = self.b.copy(ty, value);
+        let indices = self.modulo_wave_size(|lowering, op, by| lowering.b.lane_op_with(op, U32, source, by));
+        let indices = self.b.stored(U32, indices);
+        let (address, dst) = (self.b.new_reg(U64, Level::Wave), self.b.new_slot(ty));
+        self.b.push(Step::Address { dst: address, slot });
+        let cell = if ty.bits() == 64 { Cell::U64 } else { Cell::U32 };
+        let from = Pointer { runs: Runs::from_slice(&[address]), offset: 0, space: None, via: Some(slot) };
+        self.b.push(Step::Lane(LaneOp::Load {
+            dst,
+            cell,
+            from,
+            pattern: Pattern::Indexed(indices, cell.size()),
+        }));
+        Lanes::Slot(dst)
+    }
+
+    /// Reductions and prefix sums go lane by lane, since their order is part of a float's result.
+    fn fold(&mut self, op: WaveOp, ty: Type, value: Value) -> Held {
+        let (step, start) = op.fold(ty).expect("every other wave operation has its own lowering");
+        let value = self.lanes(value);
+        let value = self.b.extractable(ty, value);
+        let (total, start, slot) =
+            (self.b.new_reg(ty, Level::Wave), self.b.constant(ty, start), self.b.new_slot(ty));
+        self.b.assign(total, start);
+        self.b.push(Step::Declare(slot));
+        self.b.for_each_lane(self.mask, |b, lane| {
+            let element = b.extract(ty, &value, lane);
+            let next = b.op(step, ty, &[total, element]);
+            b.push(Step::Insert { slot, lane, src: if op == WaveOp::PrefixSum { total } else { next } });
+            b.assign(total, next);
+        });
+        if let WaveOp::PrefixSum | WaveOp::PrefixSumInclusive = op {
+            Lanes::Slot(slot).into()
+        } else {
+            total.into()
+        }
+    }
+}

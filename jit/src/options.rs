@@ -1,0 +1,109 @@
+//! What a caller can choose about compilation.
+
+use std::cell::Cell;
+
+macro_rules! optimisations {
+    ($($variant:ident $name:literal $doc:literal,)*) => {
+        /// An optimisation that can be switched off, in order to bisect a wrong result.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Optimisation {
+            $(#[doc = $doc] $variant,)*
+        }
+
+        impl Optimisation {
+            /// Every optimisation, in the order of the pipeline.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name on the command line.
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            /// What it does.
+            pub fn doc(self) -> &'static str {
+                [$($doc),*][self as usize]
+            }
+        }
+    };
+}
+
+optimisations! {
+    Simplify "simplify" "Folds constants and identities, and shares repeated operations",
+    Narrow "narrow" "Keeps 64-bit values in 32 bits where their range or their use allows",
+    Flatten "flatten" "Removes constructs that change nothing, and turns small branches into selects",
+    Unroll "unroll" "Unrolls short counted loops",
+    Masks "masks" "Turns arithmetic on ballots back into per-lane booleans",
+    Pairs "pairs" "Rejoins 64-bit values that were split into halves",
+    Demand "demand" "Looks through selects whose other value no lane can see",
+    Uniform "uniform" "Keeps values that all lanes share in scalar registers",
+    Affine "affine" "Keeps values that step evenly across lanes as scalars",
+    ScalarCompare "scalar-compare" "Makes the mask of a comparison with an id without vector work",
+    Contiguous "contiguous" "Uses vector loads and stores, with one check, for adjacent lanes",
+    Gather "gather" "Checks a scattered access once per wave",
+    ProveBounds "prove-bounds" "Drops checks on group arrays that ranges prove",
+    Hoist "hoist" "Computes once what a launch or a workgroup shares, buffer look-ups included",
+    Predicate "predicate" "Runs a branch that only loads under its mask, without a jump",
+    Fuse "fuse" "Keeps values in registers from one lane operation to the next",
+    WideStrips "wide-strips" "Works on several vectors in each round of a lane loop",
+    Split "split" "Cuts a large kernel into functions of bounded size",
+}
+
+/// The machine to compile for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    /// This machine.
+    #[default]
+    Host,
+    /// This machine, as if it had no AVX-512.
+    NoAvx512,
+    /// This machine, as if it had no AVX of any kind and no FMA.
+    NoAvx2,
+    /// 64-bit Arm. Another host can explain the code but not run it.
+    Aarch64,
+}
+
+/// How to compile.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The optimisations that are off.
+    pub disabled: Vec<Optimisation>,
+    /// The machine.
+    pub target: Target,
+    /// Whether to run the IR's verifier after each pass, and Cranelift's.
+    pub verify: bool,
+}
+
+/// The switches of one compilation, with a record of the optimisations that did something.
+pub(crate) struct Switches {
+    disabled: u32,
+    used: Cell<u32>,
+}
+
+impl Switches {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            disabled: options.disabled.iter().fold(0, |bits, &off| bits | 1 << off as u32),
+            used: Cell::new(0),
+        }
+    }
+
+    pub fn allows(&self, optimisation: Optimisation) -> bool {
+        self.disabled >> optimisation as u32 & 1 == 0
+    }
+
+    /// Asked when an optimisation applies: says whether it may, and records that it did.
+    pub fn take(&self, optimisation: Optimisation) -> bool {
+        let allowed = self.allows(optimisation);
+        self.used.set(self.used.get() | u32::from(allowed) << optimisation as u32);
+        allowed
+    }
+
+    /// Runs `attempt` if the optimisation is on, and records it if that gives something.
+    pub fn attempt<T>(&self, optimisation: Optimisation, attempt: impl FnOnce() -> Option<T>) -> Option<T> {
+        self.allows(optimisation).then(attempt).flatten().filter(|_| self.take(optimisation))
+    }
+
+    pub fn used(&self) -> Vec<Optimisation> {
+        Optimisation::ALL.iter().copied().filter(|&each| self.used.get() >> each as u32 & 1 != 0).collect()
+    }
+}

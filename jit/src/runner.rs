@@ -1,0 +1,175 @@
+//! Runs workgroups on one thread: fills in a context, and calls the generated code.
+
+use crate::context::{self, frame};
+use crate::program::{Code, Compiled};
+use crate::service::{Environment, FULL_TANK};
+use std::ops::Range;
+use std::sync::PoisonError;
+use wavejit_ir::Workgroup;
+use wavejit_memory::{Dispatch, Poll, Stop};
+
+/// Contexts past this size are not kept for the next launch.
+const MAX_SPARE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct CacheLine([u8; 64]);
+
+/// The memory that one thread's workgroups run in.
+pub(crate) struct Context {
+    lines: Vec<CacheLine>,
+    /// The size of the workgroup that the frames describe, and its waves.
+    size: [u32; 3],
+    waves: u32,
+}
+
+impl Context {
+    fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: a cache line is 64 initialised bytes with no padding, and any bytes are valid in it.
+        unsafe { std::slice::from_raw_parts_mut(self.lines.as_mut_ptr().cast(), self.lines.len() * 64) }
+    }
+
+    fn put<const N: usize>(&mut self, at: u32, bytes: [u8; N]) {
+        self.bytes()[at as usize..][..N].copy_from_slice(&bytes);
+    }
+
+    fn put_triple(&mut self, at: u32, values: [u32; 3]) {
+        (0..3).for_each(|d| self.put(at + 4 * d, values[d as usize].to_le_bytes()));
+    }
+
+    fn put_address_of(&mut self, at: u32, offset: u32) {
+        let address = self.bytes().as_mut_ptr().expose_provenance() as u64 + u64::from(offset);
+        self.put(at, address.to_le_bytes());
+    }
+
+    fn for_launch(compiled: &Compiled, dispatch: &Dispatch) -> Self {
+        let spare = compiled.spare_contexts.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let mut context = spare.unwrap_or_else(|| Self {
+            lines: vec![CacheLine([0; 64]); compiled.total_bytes() / 64],
+            size: [0; 3],
+            waves: 0,
+        });
+        let (windows, geometry) = (dispatch.memory.windows(), &dispatch.geometry);
+        context.put(context::FUEL, FULL_TANK.to_le_bytes());
+        context.put(context::STOPPED, 0u32.to_le_bytes());
+        context.put(context::FRESH, 1u32.to_le_bytes());
+        context.put(context::WINDOWS, (windows.as_ptr().expose_provenance() as u64).to_le_bytes());
+        context.put(context::LAST_WINDOW, (windows.len() as u64 - 1).to_le_bytes());
+        context.put_triple(context::WORKGROUP_COUNT, geometry.workgroup_counts());
+        context.put_triple(context::GRID_SIZE, geometry.grid);
+        context.put_triple(context::GLOBAL_OFFSET, geometry.offset);
+        context.bytes()[context::KERNARG as usize..][..dispatch.kernarg.len()]
+            .copy_from_slice(dispatch.kernarg);
+        context
+    }
+
+    /// Writes each wave's ids and live lanes for workgroups of this size.
+    fn describe_waves(&mut self, compiled: &Compiled, workgroup: &Workgroup) {
+        let variant = &compiled.variant;
+        (self.size, self.waves) = (workgroup.size, workgroup.items().div_ceil(variant.wave_size));
+        self.put_address_of(context::FRAMES, compiled.frame_at(0));
+        self.put_address_of(context::FRAMES_END, compiled.frame_at(self.waves));
+        for wave in 0..self.waves {
+            let (at, first) = (compiled.frame_at(wave), wave * variant.wave_size);
+            let live = variant.wave_size.min(workgroup.items() - first);
+            self.put(at + frame::LIVE, (u128::MAX >> (128 - live)).to_le_bytes());
+            self.put(at + frame::WAVE_ID, wave.to_le_bytes());
+            for (entry, lane) in (0..variant.lanes()).step_by(variant.run.unwrap_or(1) as usize).enumerate() {
+                for (d, id) in workgroup.local_id(first + lane).unwrap_or_default().into_iter().enumerate() {
+                    self.put(at + frame::local_ids(variant, d) + 4 * entry as u32, id.to_le_bytes());
+                }
+            }
+        }
+    }
+
+    /// Gets ready for a workgroup, and says whether it is time to poll.
+    fn for_workgroup(&mut self, compiled: &Compiled, workgroup: &Workgroup) -> bool {
+        if self.size != workgroup.size {
+            self.describe_waves(compiled, workgroup);
+        }
+        self.put_triple(context::WORKGROUP_ID, workgroup.id);
+        if compiled.has_barriers {
+            (0..self.waves)
+                .for_each(|wave| self.put(compiled.frame_at(wave) + frame::SEGMENT, 0u32.to_le_bytes()));
+        }
+        if compiled.arrays.bytes != 0 {
+            self.bytes()[compiled.arrays.start as usize..][..compiled.arrays.bytes as usize].fill(0);
+        }
+        let fuel = self.lines[0].0[context::FUEL as usize..]
+            .first_chunk()
+            .map_or(0, |bytes| i64::from_le_bytes(*bytes));
+        let left = fuel - compiled.workgroup_cost;
+        self.put(context::FUEL, if fuel < 0 { FULL_TANK } else { left }.to_le_bytes());
+        fuel < 0
+    }
+}
+
+/// One thread's part in a launch.
+pub struct Runner<'a> {
+    code: &'a Code,
+    dispatch: Dispatch<'a>,
+    /// For each of the code's variants, once it has been used.
+    contexts: [Option<Context>; 2],
+}
+
+impl<'a> Runner<'a> {
+    /// # Panics
+    /// If `code` was not specialised for a launch like `dispatch`.
+    pub fn new(code: &'a Code, dispatch: Dispatch<'a>) -> Self {
+        assert!(code.fits(&dispatch), "the code was specialised for another launch");
+        Self { code, dispatch, contexts: [None, None] }
+    }
+
+    /// Runs these workgroups, in order.
+    pub fn run(&mut self, workgroups: Range<u64>, poll: &mut Poll) -> Result<(), Stop> {
+        let geometry = self.dispatch.geometry;
+        assert!(workgroups.end <= geometry.workgroup_total(), "the launch has no such workgroups");
+        let counts = geometry.workgroup_counts();
+        let mut id = if workgroups.start == 0 { [0; 3] } else { geometry.workgroup_at(workgroups.start).id };
+        for index in workgroups {
+            let workgroup = geometry.workgroup_with_id(id);
+            let edge = self.code.edge.as_ref().filter(|_| workgroup.size[0] != geometry.workgroup[0]);
+            let compiled = edge.unwrap_or(&self.code.main);
+            let context = self.contexts[usize::from(edge.is_some())]
+                .get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
+            if context.for_workgroup(compiled, &workgroup) && !poll(index) {
+                return Err(Stop::Interrupted(index));
+            }
+            let mut environment =
+                Environment { compiled, dispatch: &self.dispatch, poll, workgroup: index, stopped: None };
+            context
+                .put(context::ENVIRONMENT, ((&raw mut environment).expose_provenance() as u64).to_le_bytes());
+            // SAFETY: the context was laid out by this code's plan and filled in just now. The windows belong to
+            // the snapshot that `dispatch` borrows, which keeps their allocations alive, and `fits` has checked
+            // that the launch has the shape that the code assumes.
+            unsafe { compiled.machine.run(context.bytes().as_mut_ptr()) };
+            context.put(context::FRESH, 0u32.to_le_bytes());
+            if let Some(stopped) = environment.stopped {
+                context.put(context::STOPPED, 0u32.to_le_bytes());
+                return Err(stopped.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            for d in 0..3 {
+                id[d] += 1;
+                if id[d] < counts[d] {
+                    break;
+                }
+                id[d] = 0;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        for (context, compiled) in
+            self.contexts.iter_mut().zip([Some(&self.code.main), self.code.edge.as_ref()])
+        {
+            if let Some((context, compiled)) =
+                context.take().zip(compiled).filter(|pair| pair.1.total_bytes() <= MAX_SPARE_BYTES)
+            {
+                compiled.spare_contexts.lock().unwrap_or_else(PoisonError::into_inner).push(context);
+            }
+        }
+    }
+}

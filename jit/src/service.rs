@@ -1,0 +1,178 @@
+//! The exact paths: what generated code calls when a check fails, a fault is due or its fuel is gone.
+
+use crate::context;
+use crate::plan::{Call, Home, Landing, Lanes, Reg, Service, Slot};
+use crate::program::Compiled;
+use std::any::Any;
+use wavejit_ir::{AccessKind, Fault, FaultCause, Loc};
+use wavejit_memory::{Action, Dispatch, LocalMemory, Poll, Stop};
+
+/// The work between two polls, in lane operations.
+pub const FULL_TANK: i64 = 8192;
+
+/// What the service needs beside the context.
+pub struct Environment<'a> {
+    pub compiled: &'a Compiled,
+    pub dispatch: &'a Dispatch<'a>,
+    pub poll: &'a mut Poll<'a>,
+    pub workgroup: u64,
+    /// Why the workgroup stopped: a fault, an interruption, or a panic in `poll`.
+    pub stopped: Option<Result<Stop, Box<dyn Any + Send>>>,
+}
+
+/// The entry from generated code.
+///
+/// # Safety
+/// `context` must be the context of a running workgroup, whose environment nothing else is using.
+pub unsafe extern "C" fn serve(context: *mut u8, call: u32) {
+    // SAFETY: the runner stores a pointer to a live environment here, and does not touch it while code runs.
+    let environment =
+        unsafe { &mut *context.add(context::ENVIRONMENT as usize).cast::<*mut Environment>().read() };
+    let compiled = environment.compiled;
+    // SAFETY: the context has this size, and the generated code that shares it is waiting for this call.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(context, compiled.total_bytes()) };
+    let mut server = Server { compiled, bytes, frame: 0 };
+    server.frame = server.scalar(Reg::FRAME, context::CALL_FRAME) as usize - context.addr();
+    let serve =
+        std::panic::AssertUnwindSafe(|| server.serve(environment, &compiled.machine.calls[call as usize]));
+    environment.stopped = std::panic::catch_unwind(serve).map(Result::err).transpose();
+    server.put(context::STOPPED as usize, 4, environment.stopped.is_some().into());
+}
+
+struct Server<'a> {
+    compiled: &'a Compiled,
+    bytes: &'a mut [u8],
+    /// The offset of the running wave's frame.
+    frame: usize,
+}
+
+impl Server<'_> {
+    fn get(&self, at: usize, size: usize) -> u128 {
+        let mut bytes = [0; 16];
+        bytes[..size].copy_from_slice(&self.bytes[at..at + size]);
+        u128::from_le_bytes(bytes)
+    }
+
+    fn put(&mut self, at: usize, size: usize, bits: u64) {
+        self.bytes[at..at + size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+
+    fn offset_of(&self, home: Home) -> Option<usize> {
+        match home {
+            Home::Context(offset) => Some(offset as usize),
+            Home::Frame(offset) => Some(self.frame + offset as usize),
+            _ => None,
+        }
+    }
+
+    /// A register, which the caller has put at `passed_at` if it has no home in memory.
+    fn scalar(&self, reg: Reg, passed_at: u32) -> u128 {
+        let info = self.compiled.regs[reg.0 as usize];
+        let size = if info.wide { 16 } else { info.ty.bits().div_ceil(8) as usize };
+        match info.home {
+            Home::Const(bits) => bits,
+            home => self.get(self.offset_of(home).unwrap_or(passed_at as usize), size),
+        }
+    }
+
+    /// The offset of a slot, and its bytes per lane.
+    fn slot(&self, slot: Slot) -> (usize, usize) {
+        let info = self.compiled.slots[slot.0 as usize];
+        (self.offset_of(info.home).expect("a call's slots are in memory"), info.size as usize)
+    }
+
+    fn operands(&self, call: &Call, lane: u32) -> [u64; 4] {
+        let mut values = [0; 4];
+        let mut passed_at = context::CALL_SCALARS;
+        for (value, operand) in values.iter_mut().zip(&call.operands) {
+            *value = match operand {
+                Lanes::Slot(slot) => {
+                    let (offset, size) = self.slot(*slot);
+                    self.get(offset + lane as usize * size, size) as u64
+                }
+                Lanes::Runs(runs, stride) => {
+                    let lanes = self.compiled.variant.lanes() / runs.len() as u32;
+                    let reg = runs[(lane / lanes) as usize];
+                    let first = self.scalar(reg, passed_at + lane / lanes * 8) as u64;
+                    first.wrapping_add(stride.wrapping_mul((lane % lanes).into()))
+                        & self.compiled.regs[reg.0 as usize].ty.mask()
+                }
+                Lanes::Bits(_) => unreachable!("no service takes a boolean"),
+            };
+            passed_at += 8 * operand.regs().len() as u32;
+        }
+        values
+    }
+
+    fn serve(&mut self, environment: &mut Environment, call: &Call) -> Result<(), Stop> {
+        let mask = self.scalar(call.mask, context::CALL_MASK);
+        let active = (0..self.compiled.variant.wave_size).filter(|lane| mask >> lane & 1 != 0);
+        let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
+        let workgroup = environment.workgroup;
+        let fault = |cause, lane| Stop::Fault(Fault { cause, loc: call.loc, workgroup, wave, lane });
+        let (output, lane_bytes) = call.output.map_or((0, 0), |slot| self.slot(slot));
+        match call.service {
+            Service::Poll => {
+                self.put(context::FUEL as usize, 8, FULL_TANK as u64);
+                return if (environment.poll)(workgroup) {
+                    Ok(())
+                } else {
+                    Err(Stop::Interrupted(workgroup))
+                };
+            }
+            Service::Trap(trap) => return Err(fault(FaultCause::Trap(trap), mask.trailing_zeros())),
+            Service::MaskedAtBarrier => {
+                return Err(fault(FaultCause::MaskedAtBarrier, mask.trailing_zeros()));
+            }
+            Service::DifferentBarrier => {
+                return Err(fault(
+                    FaultCause::DifferentBarrier { other: Loc(self.operands(call, 0)[0] as u32) },
+                    0,
+                ));
+            }
+            Service::Library(op, ty) => active.for_each(|lane| {
+                let result = op.eval(ty, [self.operands(call, lane)[0], 0, 0]);
+                self.put(output + lane as usize * lane_bytes, lane_bytes, result);
+            }),
+            Service::Access { location, kind, op, index_type, scale, result } => {
+                let size = location.cell.size();
+                let mut served = None;
+                for lane in active {
+                    let position =
+                        if let Landing::Shared(lanes) = result { lane - lane % lanes } else { lane };
+                    if served.replace(position) == Some(position) {
+                        continue;
+                    }
+                    let [base, index, value, expected] = self.operands(call, lane);
+                    let address =
+                        base.wrapping_add((index_type.int_value(index) as u64).wrapping_mul(scale.into()));
+                    let action = match (kind, op) {
+                        (AccessKind::Read, _) => Action::Load,
+                        (_, Some(op)) => Action::Atomic { op, value, expected },
+                        _ => Action::Store(value),
+                    };
+                    let arrays = &self.compiled.arrays;
+                    let bytes = &mut self.bytes[arrays.start as usize..][..arrays.bytes as usize];
+                    let local = &mut LocalMemory { layout: &arrays.layout, bytes };
+                    let old = environment.dispatch.access(
+                        local,
+                        wave * self.compiled.variant.wave_size + lane,
+                        location,
+                        address,
+                        action,
+                    );
+                    let old = old.map_err(|cause| fault(cause, lane))?;
+                    let bytes = if let Landing::Values = result { lane_bytes } else { size as usize };
+                    self.put(output + position as usize * bytes, bytes, old);
+                }
+                if let Landing::Indexed(indices, scale) = result {
+                    let (offset, _) = self.slot(indices);
+                    (0..self.compiled.variant.lanes()).for_each(|lane| {
+                        self.put(offset + 4 * lane as usize, 4, (lane * size / scale).into())
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
