@@ -69,7 +69,8 @@ impl LoadedObject {
         match executable.run(launch.map_err(|error| refuse(&error))?, &device.workers, &mut control) {
             Ok(()) => Ok(()),
             Err(Failure::Fault(report)) => Err(Error::of_fault(Fault::new(kernel, *report))),
-            Err(other) => Err(refuse(&format_args!("{other:?}"))),
+            Err(Failure::Compile(error)) => Err(refuse(&error)),
+            Err(Failure::Cancelled) => Err(refuse(&"it was cancelled")),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+use wavejit_jit::{Optimisation, Options, Target};
 use wavejit_memory::Memory;
 use wavejit_runtime::Workers;
 
@@ -16,8 +17,10 @@ pub(crate) const MAX_MODULE_BYTES: u64 = 1 << 28;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Engine {
-    /// Takes one operation at a time. It is slow and plain, and the JIT is tested against it.
+    /// Compiles each kernel to vector code.
     #[default]
+    Jit,
+    /// Takes one operation at a time. It is slow and plain, and the JIT is tested against it.
     Interpreter,
 }
 
@@ -35,6 +38,8 @@ pub enum Engine {
 pub struct DeviceBuilder {
     engine: Engine,
     threads: Option<usize>,
+    disabled: Vec<String>,
+    target: Target,
 }
 
 impl DeviceBuilder {
@@ -49,14 +54,35 @@ impl DeviceBuilder {
         Self { threads: Some(threads), ..self }
     }
 
+    /// Switches off one of [`Device::optimisations`], in order to bisect a wrong result.
+    pub fn disable(mut self, optimisation: &str) -> Self {
+        self.disabled.push(optimisation.into());
+        self
+    }
+
+    pub(crate) fn target(self, target: Target) -> Self {
+        Self { target, ..self }
+    }
+
     /// Makes the device and starts its threads, which sleep between launches.
     pub fn build(self) -> Result<Device> {
+        let disabled = self.disabled.iter().map(|name| optimisation(name)).collect::<Result<_>>()?;
+        let options = Options { disabled, target: self.target, verify: cfg!(debug_assertions) };
         let engine = match self.engine {
+            Engine::Jit => wavejit_runtime::Engine::Jit(options),
             Engine::Interpreter => wavejit_runtime::Engine::Interpreter,
         };
         let workers = Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
         Ok(Device(Arc::new(Shared { engine, workers, memory: Memory::default() })))
     }
+}
+
+fn optimisation(name: &str) -> Result<Optimisation> {
+    Optimisation::ALL.iter().copied().find(|known| known.name() == name).ok_or_else(|| {
+        let names: Vec<_> = Device::optimisations().map(|(name, _)| name).collect();
+        Error::new(ErrorKind::Usage, format!("there is no optimisation `{name}`"))
+            .note(format!("there are {}", names.join(", ")))
+    })
 }
 
 pub(crate) struct Shared {
@@ -80,9 +106,15 @@ impl Device {
         DeviceBuilder::default()
     }
 
+    /// The name of each of the JIT's optimisations, and what it does. The list may change between releases.
+    pub fn optimisations() -> impl Iterator<Item = (&'static str, &'static str)> {
+        Optimisation::ALL.iter().map(|optimisation| (optimisation.name(), optimisation.doc()))
+    }
+
     /// The engine that runs its kernels.
     pub fn engine(&self) -> Engine {
         match self.0.engine {
+            wavejit_runtime::Engine::Jit(_) => Engine::Jit,
             wavejit_runtime::Engine::Interpreter => Engine::Interpreter,
         }
     }

@@ -83,6 +83,10 @@ impl<'a> Launch<'a> {
         self.kernel.executable.run(launch, workers, &mut self.control).map_err(|failure| self.failed(failure))
     }
 
+    pub(crate) fn explain(&self) -> Result<wavejit_jit::Explanation> {
+        self.kernel.executable.explain(&self.check()?).map_err(|failure| self.failed(failure))
+    }
+
     pub(crate) fn check(&self) -> Result<wavejit_runtime::Launch> {
         let (ir, memory) = (self.kernel.ir(), &self.kernel.device().0.memory);
         let wave_size = self.wave_size.or(ir.signature.wave_size).unwrap_or(USUAL_WAVE_SIZE);
@@ -106,9 +110,13 @@ impl<'a> Launch<'a> {
         })
     }
 
-    pub(crate) fn failed(&self, failure: Failure) -> Error {
+    fn failed(&self, failure: Failure) -> Error {
         match failure {
             Failure::Fault(report) => Error::of_fault(Fault::new(self.kernel.ir(), *report)),
+            Failure::Compile(error) => {
+                let (kernel, file) = (self.kernel.name(), self.kernel.module.name());
+                Error::new(ErrorKind::Program, format!("cannot compile kernel `{kernel}` of {file}: {error}"))
+            }
             Failure::Cancelled => {
                 Error::new(ErrorKind::Cancelled, format!("kernel `{}` was cancelled", self.kernel.name()))
             }

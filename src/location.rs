@@ -20,19 +20,47 @@ pub(crate) struct Excerpt {
     pub span: Range<usize>,
 }
 
-impl Excerpt {
-    fn new(text: &str, span: &Range<u32>) -> Option<Self> {
-        let (before, rest) = text.split_at_checked(span.start as usize)?;
+/// Finds the lines and columns of places in one file, in one pass if they come in order.
+pub(crate) struct Locator<'a> {
+    source: &'a Source,
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(source: &'a Source) -> Self {
+        Self { source, offset: 0, line: 1, column: 1 }
+    }
+
+    pub fn locate(&mut self, place: Place) -> Location {
+        let excerpt = place.span.as_ref().and_then(|span| self.excerpt(span));
+        Location { file: self.source.name.clone(), place, excerpt }
+    }
+
+    fn advance(&mut self, to: usize) {
+        if to < self.offset {
+            *self = Self::new(self.source);
+        }
+        for c in self.source.text[self.offset..to].chars() {
+            (self.line, self.column) =
+                if c == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
+        }
+        self.offset = to;
+    }
+
+    fn excerpt(&mut self, span: &Range<u32>) -> Option<Excerpt> {
+        let (before, rest) = self.source.text.split_at_checked(span.start as usize)?;
         let (spanned, after) = rest.split_at_checked(span.len())?;
-        let before_in_line = before.rsplit('\n').next()?;
-        let column = before_in_line.chars().count() + 1;
+        self.advance(before.len());
+        let Self { line, column, .. } = *self;
+        let after = clip(after, 2 * LINE_SHOWN);
         let after_in_line = after.lines().next().unwrap_or_default();
-        let is_long = column + after_in_line.chars().take(LINE_SHOWN).count() > LINE_SHOWN;
+        let is_long = column + after_in_line.chars().count() > LINE_SHOWN;
         let context = if is_long { CONTEXT_SHOWN } else { LINE_SHOWN };
-        let mut shown = match before_in_line.char_indices().nth_back(context) {
-            Some((cut, _)) => format!("...{}", &before_in_line[cut..]),
-            None => before_in_line.into(),
-        };
+        let kept = before.char_indices().rev().take(context.min(column - 1)).last();
+        let mut shown = String::from(if column - 1 > context { "..." } else { "" });
+        shown += kept.map_or("", |(cut, _)| &before[cut..]);
         let start = shown.len();
         let mut lines = spanned.lines();
         let head: Vec<_> = lines.by_ref().take(LINES_SHOWN).map(|line| clip(line, LINE_SHOWN)).collect();
@@ -43,7 +71,7 @@ impl Excerpt {
             None if spanned.ends_with('\n') => String::new(),
             None => clip(after_in_line, context),
         };
-        Some(Self { line: before.matches('\n').count() + 1, column, text: shown, span })
+        Some(Excerpt { line, column, text: shown, span })
     }
 }
 
@@ -62,8 +90,7 @@ pub struct Location {
 
 impl Location {
     pub(crate) fn new(source: &Source, place: Place) -> Self {
-        let excerpt = place.span.as_ref().and_then(|span| Excerpt::new(&source.text, span));
-        Self { file: source.name.clone(), place, excerpt }
+        Locator::new(source).locate(place)
     }
 
     /// The path or name that the module was loaded by.

@@ -4,11 +4,14 @@ use crate::schedule::{Job, Pace, Run, Work};
 use crate::{Control, Launch, Report, Workers};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
+use wavejit_jit::{CompileError, Explanation, Options, Program};
 use wavejit_memory::Stop;
 
 /// What runs kernels.
 #[derive(Clone)]
 pub enum Engine {
+    /// The JIT.
+    Jit(Options),
     /// The interpreter.
     Interpreter,
 }
@@ -20,6 +23,8 @@ pub enum Failure {
     Fault(Box<Report>),
     /// Its caller cancelled it.
     Cancelled,
+    /// The JIT cannot compile the kernel for it.
+    Compile(CompileError),
 }
 
 /// A kernel, with what its launches have in common.
@@ -27,10 +32,13 @@ pub struct Executable {
     /// What a dispatch packet calls the kernel: the address of its descriptor, if it has one.
     pub kernel_object: u64,
     kernel: Arc<Kernel>,
+    /// None on the interpreter.
+    program: Option<Program>,
     pace: Pace,
 }
 
 enum Code {
+    Compiled(Arc<wavejit_jit::Code>),
     Interpreted(Arc<Kernel>),
 }
 
@@ -43,6 +51,10 @@ impl Work for Ready {
     fn with_runner(&self, body: impl FnOnce(&mut Run<'_>)) {
         let dispatch = self.launch.dispatch();
         match &self.code {
+            Code::Compiled(code) => {
+                let mut runner = wavejit_jit::Runner::new(code, dispatch);
+                body(&mut |workgroups, poll| runner.run(workgroups, poll));
+            }
             Code::Interpreted(kernel) => {
                 let mut runner = wavejit_interp::Runner::new(kernel, dispatch);
                 body(&mut |workgroups, poll| runner.run(workgroups, poll));
@@ -53,8 +65,12 @@ impl Work for Ready {
 
 impl Executable {
     /// Nothing is compiled until a launch needs it.
-    pub fn new(kernel: Arc<Kernel>, _engine: &Engine) -> Self {
-        Self { kernel_object: 0, kernel, pace: Pace::default() }
+    pub fn new(kernel: Arc<Kernel>, engine: &Engine) -> Self {
+        let program = match engine {
+            Engine::Jit(options) => Some(Program::new(kernel.clone(), options.clone())),
+            Engine::Interpreter => None,
+        };
+        Self { kernel_object: 0, kernel, program, pace: Pace::default() }
     }
 
     /// The kernel.
@@ -67,8 +83,21 @@ impl Executable {
         self.code(launch).map(drop)
     }
 
-    fn code(&self, _launch: &Launch) -> Result<Code, Failure> {
-        Ok(Code::Interpreted(self.kernel.clone()))
+    /// What the JIT makes of the kernel for `launch`. On the interpreter, what it would make by default.
+    pub fn explain(&self, launch: &Launch) -> Result<Explanation, Failure> {
+        let explain = |program: &Program| program.explain(&launch.dispatch()).map_err(Failure::Compile);
+        self.program
+            .as_ref()
+            .map_or_else(|| explain(&Program::new(self.kernel.clone(), Options::default())), explain)
+    }
+
+    fn code(&self, launch: &Launch) -> Result<Code, Failure> {
+        match &self.program {
+            Some(program) => {
+                program.specialise(&launch.dispatch()).map(Code::Compiled).map_err(Failure::Compile)
+            }
+            None => Ok(Code::Interpreted(self.kernel.clone())),
+        }
     }
 
     /// Runs a launch that was made for this kernel.

@@ -60,6 +60,15 @@ impl Given {
         }
     }
 
+    /// Any value that `param` accepts.
+    pub fn placeholder(param: &Param) -> Self {
+        match param.kind {
+            ParamKind::Buffer(_) => Self::Null,
+            ParamKind::Scalar(_) | ParamKind::Bytes(_) => Self::Bytes(vec![0; param.size as usize]),
+            ParamKind::GroupOffset { .. } => Self::Group(0),
+        }
+    }
+
     pub fn copy_to(&self, device: &Device) -> Result<Self> {
         Ok(match *self {
             Self::Array(ref array) => Self::Array(array.copy_to(device)?),

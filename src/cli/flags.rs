@@ -1,9 +1,11 @@
 //! The flags that several commands share.
 
 use crate::{Device, DeviceBuilder, Dims, Engine, Result};
+use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
 use std::path::PathBuf;
 use std::time::Duration;
+use wavejit_jit::Target;
 
 const SIZES: &str = "X[,Y[,Z]]";
 
@@ -22,7 +24,7 @@ Types: i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64";
 
 /// Which kernel to launch, in what shape and on what.
 #[derive(Args)]
-#[command(next_help_heading = "Launch")]
+#[command(next_help_heading = "Launch", allow_negative_numbers = true)]
 pub struct LaunchFlags {
     /// SFIR v1 JSON, SFIR text or an AMDGPU code object
     #[arg(help_heading = "Arguments")]
@@ -49,7 +51,7 @@ pub struct LaunchFlags {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub group_bytes: u32,
     /// One explicit argument, such as x.npy, zeros:f32:1024 or u32:7; --help lists the forms
-    #[arg(long = "arg", value_name = "VALUE", allow_negative_numbers = true, long_help = ARGUMENT_FORMS)]
+    #[arg(long = "arg", value_name = "VALUE", long_help = ARGUMENT_FORMS)]
     pub args: Vec<String>,
     /// SFIR v1's raw form: all of global memory, as bytes
     #[arg(long, value_name = "FILE", conflicts_with = "args")]
@@ -63,23 +65,53 @@ pub struct LaunchFlags {
     /// End a launch that runs this long; 0 for never
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,
+    /// Switch an optimisation off, to bisect a wrong result
+    #[arg(long, value_name = "NAME", value_parser = optimisations(), value_delimiter = ',', help_heading = "Engine")]
+    disable: Vec<String>,
+    /// The machine to compile for
+    #[arg(long, value_enum, value_name = "NAME", default_value = "host", help_heading = "Engine")]
+    target: TargetName,
 }
 
 impl LaunchFlags {
     /// The settings that hold for either engine.
     pub fn device(&self) -> DeviceBuilder {
-        Device::builder()
+        let builder = Device::builder().target(match self.target {
+            TargetName::Host => Target::Host,
+            TargetName::NoAvx512 => Target::NoAvx512,
+            TargetName::NoAvx2 => Target::NoAvx2,
+            TargetName::Aarch64 => Target::Aarch64,
+        });
+        self.disable.iter().fold(builder, |builder, name| builder.disable(name))
     }
+}
+
+fn optimisations() -> PossibleValuesParser {
+    PossibleValuesParser::new(Device::optimisations().map(|(name, doc)| PossibleValue::new(name).help(doc)))
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum TargetName {
+    /// This machine
+    Host,
+    /// This machine, as if it had no AVX-512
+    NoAvx512,
+    /// This machine, as if it had no AVX or FMA
+    NoAvx2,
+    /// 64-bit Arm, which other machines can only inspect
+    Aarch64,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum EngineName {
+    Jit,
     Interp,
 }
 
 /// How the command line spells `engine`.
 pub fn engine_name(engine: Engine) -> &'static str {
     match engine {
+        Engine::Jit => "jit",
         Engine::Interpreter => "interp",
     }
 }
@@ -89,7 +121,7 @@ pub fn engine_name(engine: Engine) -> &'static str {
 #[command(next_help_heading = "Engine")]
 pub struct EngineFlags {
     /// The JIT, or the interpreter that it is tested against
-    #[arg(long, value_enum, default_value = "interp")]
+    #[arg(long, value_enum, default_value = "jit")]
     engine: EngineName,
     /// The most threads to use; one is deterministic [default: all cores]
     #[arg(long, value_name = "N")]
@@ -99,6 +131,7 @@ pub struct EngineFlags {
 impl EngineFlags {
     pub fn device(&self, launch: &LaunchFlags) -> Result<Device> {
         let builder = launch.device().engine(match self.engine {
+            EngineName::Jit => Engine::Jit,
             EngineName::Interp => Engine::Interpreter,
         });
         self.threads.into_iter().fold(builder, DeviceBuilder::threads).build()

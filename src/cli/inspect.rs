@@ -2,20 +2,30 @@
 
 use super::flags::LaunchFlags;
 use super::metadata;
-use super::outcome::{Failure, Output, error_json, merged};
+use super::outcome::{Failure, Output, error_json, location_json, merged};
+use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
 use crate::contents::Contents;
 use crate::error::printable;
-use crate::{Kernel, Result};
+use crate::location::Locator;
+use crate::{ErrorKind, Result};
 use clap::ValueEnum;
 use serde_json::{Value, json};
-use wavejit_ir::{Extent, Param, ParamKind, Sharing};
+use wavejit_frontends::text;
+use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Sharing};
+use wavejit_jit::AccessShape;
 use wavejit_runtime::{array_bytes, describe_param};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Stage {
     /// The kernel as it was read, in SFIR text
     Sfir,
+    /// The kernel after the JIT's passes
+    Optimised,
+    /// Cranelift's input
+    Clif,
+    /// The machine code
+    Asm,
 }
 
 #[derive(clap::Args)]
@@ -30,7 +40,7 @@ pub struct Flags {
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let device = flags.launch.device().threads(1).build()?;
     if let Some(stage) = flags.emit {
-        return Ok(emit(stage, super::setup::load_kernel(&flags.launch, &device)?)?);
+        return Ok(emit(stage, &Setup::typical(&flags.launch, load_kernel(&flags.launch, &device)?)?)?);
     }
     let module = device.load(&flags.launch.kernel)?;
     let (file, format) = (module.name(), module.contents().format());
@@ -48,8 +58,11 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let names = module.kernel_names().enumerate();
     for (index, name) in names.filter(|&(_, name)| entry.is_none_or(|entry| entry == name)) {
         // One kernel that cannot run does not hide the others.
-        let Output { text: about, json } = match module.kernel_at(index) {
-            Ok(kernel) => summarise(kernel)?,
+        let summary =
+            module.kernel_at(index).and_then(|kernel| summarise(&Setup::typical(&flags.launch, kernel)?));
+        let Output { text: about, json } = match summary {
+            Ok(summary) => summary,
+            Err(error) if error.kind() != ErrorKind::Program => return Err(error.into()),
             Err(error) => Output { text: format!("  cannot run: {error}\n"), json: error_json(&error) },
         };
         text += &format!("\nkernel {}\n{about}", printable(name));
@@ -65,14 +78,18 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     Ok(Output { text, json: merged(json, json!({"kernels": kernels})) })
 }
 
-fn emit(stage: Stage, kernel: Kernel) -> Result<Output> {
+fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
     let text = match stage {
-        Stage::Sfir => wavejit_frontends::text::print(kernel.ir()),
+        Stage::Sfir => text::print(setup.kernel.ir()),
+        Stage::Optimised => text::print(&setup.launch().explain()?.optimised),
+        Stage::Clif => setup.launch().explain()?.clif,
+        Stage::Asm => setup.launch().explain()?.asm,
     };
-    Ok(Output { json: json!({"kernel": kernel.name(), "text": text}), text })
+    Ok(Output { json: json!({"kernel": setup.kernel.name(), "text": text}), text })
 }
 
-fn summarise(kernel: Kernel) -> Result<Output> {
+fn summarise(setup: &Setup<'_>) -> Result<Output> {
+    let kernel = &setup.kernel;
     let params = &kernel.ir().signature.params;
     let rows = params.iter().enumerate().map(|(index, param)| {
         [
@@ -83,9 +100,53 @@ fn summarise(kernel: Kernel) -> Result<Output> {
         ]
     });
     let (resource_rows, resources) = resources(kernel.ir());
-    let text = section("arguments", table(rows)) + &section("resources", resource_rows);
+    let accesses = accesses(setup)?;
+    let text = section("arguments", table(rows)) + &section("resources", resource_rows) + &accesses.text;
     let arguments: Vec<_> = params.iter().map(param_json).collect();
-    Ok(Output { text, json: json!({"arguments": arguments, "resources": resources}) })
+    Ok(Output {
+        text,
+        json: json!({"arguments": arguments, "resources": resources, "accesses": accesses.json}),
+    })
+}
+
+/// The shape that the JIT finds for each access, in the file's order.
+fn accesses(setup: &Setup<'_>) -> Result<Output> {
+    let (kernel, launch) = (setup.kernel.ir(), setup.launch());
+    let named = launch.explain()?.accesses.into_iter().map(|(loc, kind, shape)| {
+        let kind = match kind {
+            AccessKind::Read => "read",
+            AccessKind::Write => "write",
+            AccessKind::Update => "update",
+        };
+        let shape = match shape {
+            AccessShape::Uniform => "uniform",
+            AccessShape::Contiguous => "contiguous",
+            AccessShape::Scattered => "scattered",
+        };
+        (kernel.place(loc), kind, shape)
+    });
+    // Unrolling and wide instructions give one place several accesses.
+    let mut named: Vec<_> = named.collect();
+    named.sort_by_key(|&(place, kind, shape)| {
+        (place.span.as_ref().map(|span| span.start), place.offset, kind, shape)
+    });
+    named.dedup();
+
+    let mut locator = Locator::new(&kernel.source);
+    let (rows, json): (Vec<_>, Vec<_>) = named
+        .into_iter()
+        .map(|(place, kind, shape)| {
+            let location = locator.locate(place.clone());
+            let spelled = location.excerpt.as_ref().map(|excerpt| &excerpt.text[excerpt.span.clone()]);
+            let what = spelled.filter(|text| !text.starts_with('{')).unwrap_or(&place.operation);
+            let row = [format!("  {location}"), shape.into(), what.into()];
+            (row, json!({"kind": kind, "shape": shape, "location": location_json(&location)}))
+        })
+        .unzip();
+    let geometry = launch.check()?.dispatch().geometry;
+    let title =
+        format!("accesses, in workgroups of {:?} and waves of {}", geometry.workgroup, geometry.wave_size);
+    Ok(Output { text: section(&title, table(rows)), json: json.into() })
 }
 
 fn section(title: &str, rows: String) -> String {
@@ -108,7 +169,6 @@ fn resources(kernel: &wavejit_ir::Kernel) -> (String, Value) {
     let signature = &kernel.signature;
     let (mut operations, mut barriers) = (0, 0);
     kernel.body.each_inst(&mut |inst| {
-        use wavejit_ir::{Barrier, InstKind};
         operations += 1;
         barriers += u32::from(matches!(inst.kind, InstKind::Barrier(Barrier::Whole | Barrier::Wait)));
     });

@@ -4,6 +4,7 @@ mod argument;
 mod array;
 mod bench;
 mod compare;
+mod diff;
 mod flags;
 mod inspect;
 mod metadata;
@@ -37,6 +38,8 @@ const EXIT_STATUS: &str =
 enum Command {
     /// Run one launch and preview its buffers
     Run(run::Flags),
+    /// Run the JIT and the interpreter, each on one thread, and name the first element that differs
+    Diff(diff::Flags),
     /// Time compilation and repeated launches
     Bench(bench::Flags),
     /// List a file's kernels with their arguments, resources and accesses, or show a stage of compilation
@@ -52,6 +55,7 @@ pub fn main() -> ExitCode {
     staging::exit_on_ctrl_c();
     let result: Result<Output, Failure> = match cli.command {
         Command::Run(flags) => run::execute(&flags),
+        Command::Diff(flags) => diff::execute(&flags),
         Command::Bench(flags) => bench::execute(&flags),
         Command::Inspect(flags) => inspect::execute(&flags),
     };

@@ -118,10 +118,10 @@ pub fn load_kernel(flags: &LaunchFlags, device: &Device) -> Result<Kernel> {
     }
 }
 
-/// The grid that the flags give, or else one of `default` work-items.
-pub fn grid(flags: &LaunchFlags, kernel: &Kernel, default: Option<Dims>) -> Result<Grid> {
+/// The grid that the flags give, if they give one.
+fn grid(flags: &LaunchFlags, kernel: &Kernel) -> Result<Option<Grid>> {
     let required = kernel.ir().signature.required_workgroup.map(Dims::from);
-    let grid = match (flags.groups, flags.grid.or(default), flags.workgroup) {
+    let grid = match (flags.groups, flags.grid, flags.workgroup) {
         (Some(groups), _, workgroup) => {
             let missing =
                 || kernel.refusal("it has no required workgroup size, so --groups needs --workgroup");
@@ -129,11 +129,9 @@ pub fn grid(flags: &LaunchFlags, kernel: &Kernel, default: Option<Dims>) -> Resu
         }
         (None, Some(items), Some(workgroup)) => Grid::new(items, workgroup),
         (None, Some(items), None) => Grid::items(items),
-        (None, None, _) => {
-            return Err(kernel.refusal("give the number of work-items with --grid, or --groups"));
-        }
+        (None, None, _) => return Ok(None),
     };
-    Ok(flags.offset.into_iter().fold(grid, Grid::offset))
+    Ok(Some(grid))
 }
 
 /// A kernel and all that a launch of it needs.
@@ -146,12 +144,28 @@ pub struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(flags: &'a LaunchFlags, kernel: Kernel) -> Result<Self> {
-        Ok(Self { flags, grid: grid(flags, &kernel, None)?, inputs: Inputs::read(flags, &kernel)?, kernel })
+        let missing = || kernel.refusal("give the number of work-items with --grid, or --groups");
+        let grid = grid(flags, &kernel)?.ok_or_else(missing)?;
+        Ok(Self { flags, grid, inputs: Inputs::read(flags, &kernel)?, kernel })
+    }
+
+    /// For compiling only: a typical grid and placeholder arguments stand in for any that the flags leave out.
+    pub fn typical(flags: &'a LaunchFlags, kernel: Kernel) -> Result<Self> {
+        let signature = &kernel.ir().signature;
+        let workgroup = flags.workgroup.or(signature.required_workgroup.map(Dims::from));
+        let typical = workgroup.map_or(Grid::items(1 << 20), |workgroup| Grid::groups([64, 64], workgroup));
+        let inputs = if flags.args.is_empty() && flags.arena.is_none() && flags.kernarg.is_none() {
+            Inputs::List(signature.params.iter().map(Given::placeholder).collect())
+        } else {
+            Inputs::read(flags, &kernel)?
+        };
+        Ok(Self { flags, grid: grid(flags, &kernel)?.unwrap_or(typical), inputs, kernel })
     }
 
     pub fn launch(&self) -> Launch<'_> {
-        let LaunchFlags { wave_size, group_bytes, timeout, .. } = *self.flags;
-        let launch = self.kernel.configure(self.grid, self.inputs.args()).group_bytes(group_bytes);
+        let LaunchFlags { offset, wave_size, group_bytes, timeout, .. } = *self.flags;
+        let grid = offset.into_iter().fold(self.grid, Grid::offset);
+        let launch = self.kernel.configure(grid, self.inputs.args()).group_bytes(group_bytes);
         let launch = wave_size.into_iter().fold(launch, Launch::wave_size);
         if timeout.is_zero() { launch } else { launch.timeout(timeout) }
     }

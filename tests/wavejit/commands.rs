@@ -155,3 +155,38 @@ fn inspect_lists_kernels_and_prints_sfir_that_runs() {
         sandbox.json("run printed.sfir --grid 3 --arg iota:u32:3 --arg iota:u32:3 --arg zeros:u32:3", 0);
     assert_eq!(output["buffers"][2]["preview"], json!([0, 1, 2]));
 }
+
+#[test]
+fn inspect_shows_shapes_and_stages_for_the_launch_given() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .kernel("a: *u32", "x = global_id x; y = global_id y; u = load a[y]; v = load a[x]; store a[v], u");
+    let shapes = |flags| {
+        let output = sandbox.json(&format!("inspect k.sfir {flags}"), 0);
+        let accesses = output["kernels"][0]["accesses"].as_array().unwrap().iter();
+        accesses.map(|access| access["shape"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(shapes("--workgroup 64,2"), ["uniform", "contiguous", "scattered"]);
+    assert_eq!(shapes("--workgroup 1,64")[1..], ["uniform", "uniform"]);
+    let stages = ["sfir", "optimised", "clif", "asm", "asm --target aarch64", "asm --disable contiguous"];
+    let texts = stages.map(|stage| sandbox.json(&format!("inspect k.sfir --emit {stage}"), 0)["text"].take());
+    assert!(texts[2].as_str().unwrap().contains("i32x4"));
+    assert_eq!(texts.iter().collect::<std::collections::HashSet<_>>().len(), stages.len());
+}
+
+#[test]
+fn diff_compares_buffers_and_faults() {
+    let sandbox = Sandbox::new();
+    for flags in ["", "--target no-avx2 --disable uniform --disable fuse,contiguous"] {
+        let output = sandbox.json(&format!("diff {SAXPY} --arg 12 {flags}"), 0);
+        assert_eq!(output, json!({"kernel": "saxpy", "equal": true, "buffers": 3, "elements": 36}));
+    }
+    sandbox.kernel(
+        "x: *f32, p: *u64",
+        "i = global_id x; v = load x[i]; v = div v, v; store x[i], v; a = as_unsigned x; store p[0], a",
+    );
+    let line = "diff k.sfir --arg zeros:f32:40 --arg zeros:u64:1";
+    sandbox.json(&format!("{line} --grid 40"), 0);
+    assert_eq!(sandbox.json(&format!("{line} --grid 41"), 1)["fault"]["work_item"], json!([40, 0, 0]));
+    assert!(sandbox.run(&format!("{line} --grid 41")).stderr.contains("both engines"));
+}

@@ -220,3 +220,13 @@ fn a_dropped_buffer_outlives_running_launches_and_then_faults() {
         );
     }
 }
+
+#[test]
+fn a_grid_of_more_than_2_to_the_32_work_items_runs_to_its_end() {
+    let device = wavejit::Device::new().unwrap();
+    let body = "g = workgroup_id y; last = eq g, 65536; if last { x = global_id x; atomic_add seen[x], 1 }";
+    let seen = device.zeros::<u32>(65536).unwrap();
+    let count = kernel(&device, "seen: *u32", body);
+    count.configure(Grid::new([65536, 65537], [1024, 1]), (&seen,)).wave_size(128).run().unwrap();
+    assert!(seen.read().unwrap().iter().all(|&count| count == 1));
+}

@@ -136,6 +136,16 @@ fn impossible_launches_are_refused_with_the_reason() {
 }
 
 #[test]
+fn optimisations_are_switched_off_by_name() {
+    let bare = Device::optimisations().fold(Device::builder(), |builder, (name, _)| builder.disable(name));
+    let device = bare.build().unwrap();
+    let out = device.zeros::<u32>(3).unwrap();
+    kernel(&device, "out: *u32", "i = global_id x; store out[i], i").launch(Grid::items(3), (&out,)).unwrap();
+    assert_eq!(out.read().unwrap(), [0, 1, 2]);
+    assert_eq!(Device::builder().disable("all of them").build().unwrap_err().kind(), ErrorKind::Usage);
+}
+
+#[test]
 fn a_fault_tells_its_place_and_its_access() {
     for device in devices(2) {
         let saxpy = device.load_bytes("saxpy.sfir", SAXPY).unwrap().only_kernel().unwrap();

@@ -9,7 +9,7 @@ mod sandbox;
 
 use wavejit::{Device, Engine, Kernel};
 
-const ENGINES: [Engine; 1] = [Engine::Interpreter];
+const ENGINES: [Engine; 2] = [Engine::Jit, Engine::Interpreter];
 const SAXPY: &str = include_str!("../../examples/saxpy.sfir");
 const GATHER_V1: &str = include_str!("../../benches/v1/gather.sfir.json");
 
