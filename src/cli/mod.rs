@@ -6,6 +6,7 @@ mod bench;
 mod compare;
 mod diff;
 mod flags;
+mod fuzz;
 mod inspect;
 mod metadata;
 mod npy;
@@ -44,6 +45,8 @@ enum Command {
     Bench(bench::Flags),
     /// List a file's kernels with their arguments, resources and accesses, or show a stage of compilation
     Inspect(inspect::Flags),
+    /// Run random programs on both engines; shrink and save any on which they disagree
+    Fuzz(fuzz::Flags),
 }
 
 /// Does what the process's arguments say.
@@ -58,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Diff(flags) => diff::execute(&flags),
         Command::Bench(flags) => bench::execute(&flags),
         Command::Inspect(flags) => inspect::execute(&flags),
+        Command::Fuzz(flags) => fuzz::execute(&flags),
     };
     outcome::report(result, cli.json)
 }

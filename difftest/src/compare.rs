@@ -1,0 +1,130 @@
+//! The checks that a case goes through, and what counts as a difference.
+
+use crate::engine::catching;
+use crate::{Case, Ending, Engine, Outcome};
+use std::sync::Arc;
+use wavejit_frontends::text;
+use wavejit_ir::{Fault, FaultCause, Loc, Source};
+use wavejit_jit::{Options, Program, Target};
+
+/// What is set against the interpreter's run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    /// The JIT's run.
+    Jit,
+    /// The interpreter's run of the kernel after it has been printed and parsed.
+    Text,
+    /// Nothing runs: the kernel must compile for aarch64.
+    Aarch64,
+}
+
+/// How a check failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Difference {
+    /// An engine or the parser refused the kernel or panicked.
+    Failure(String),
+    /// One run faulted or went on for ever and the other did not, or the faults differ.
+    Ending {
+        /// The interpreter's.
+        expected: Ending,
+        /// The other's.
+        actual: Ending,
+    },
+    /// Both finished, and left different bytes.
+    Bytes {
+        /// The first argument that differs.
+        argument: usize,
+        /// The first byte that differs in it, rounded down to a multiple of 4.
+        offset: usize,
+        /// Up to 4 bytes from there, after the interpreter's run.
+        expected: Vec<u8>,
+        /// The same, after the other run.
+        actual: Vec<u8>,
+    },
+}
+
+impl std::fmt::Display for Difference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Failure(message) => f.write_str(message),
+            Self::Ending { expected, actual } => write!(f, "the run ends in {actual:?}, not {expected:?}"),
+            Self::Bytes { argument, offset, expected, actual } => {
+                write!(f, "argument {argument} holds {actual:02x?} from byte {offset}, not {expected:02x?}")
+            }
+        }
+    }
+}
+
+impl Difference {
+    /// The first difference between two runs. After a fault the bytes are unspecified, so they do not count.
+    pub fn between(expected: &Outcome, actual: &Outcome) -> Option<Self> {
+        match (&expected.ending, &actual.ending) {
+            (Ending::Failed(message), _) | (_, Ending::Failed(message)) => {
+                Some(Self::Failure(message.clone()))
+            }
+            (Ending::Finished, Ending::Finished) => {
+                let mut buffers = expected.buffers.iter().zip(&actual.buffers).enumerate();
+                let (argument, (a, b)) = buffers.find(|(_, (a, b))| a != b)?;
+                let (word, (a, b)) = a.chunks(4).zip(b.chunks(4)).enumerate().find(|(_, (a, b))| a != b)?;
+                Some(Self::Bytes { argument, offset: 4 * word, expected: a.to_vec(), actual: b.to_vec() })
+            }
+            (a, b) => (a != b).then(|| Self::Ending { expected: a.clone(), actual: b.clone() }),
+        }
+    }
+}
+
+impl Check {
+    /// Checks `case`, whose run on the interpreter gave `expected`. Names what the JIT did to `reached`.
+    pub fn run(
+        self,
+        case: &Case,
+        expected: &Outcome,
+        reached: &mut impl FnMut(String),
+    ) -> Option<Difference> {
+        match self {
+            Self::Jit => {
+                let ((ending, used), buffers) =
+                    case.with_dispatch(|dispatch| Engine::Jit.run(&case.kernel, &case.options, dispatch));
+                used.iter().for_each(|optimisation| reached(optimisation.name().into()));
+                Difference::between(expected, &Outcome { ending, buffers })
+            }
+            Self::Text => match catching(|| reparsed(case)) {
+                Ok(case) => {
+                    Difference::between(&unplaced(expected.clone()), &unplaced(case.run(Engine::Interpreter)))
+                }
+                Err(message) => {
+                    Some(Difference::Failure(format!("the printed kernel does not parse: {message}")))
+                }
+            },
+            Self::Aarch64 => {
+                let options = Options { target: Target::Aarch64, ..case.options.clone() };
+                let program = Program::new(case.kernel.clone(), options);
+                let explain = || case.with_dispatch(|dispatch| program.explain(&dispatch)).0;
+                let explanation = catching(|| explain().map_err(|error| error.to_string()));
+                for (_, kind, shape) in explanation.iter().flat_map(|explanation| &explanation.accesses) {
+                    reached(format!("{shape:?} {kind:?}").to_lowercase());
+                }
+                explanation.err().map(Difference::Failure)
+            }
+        }
+    }
+}
+
+fn reparsed(case: &Case) -> Result<Case, String> {
+    let source = Arc::new(Source { name: "printed".into(), text: text::print(&case.kernel) });
+    let kernel = text::parse(source).map_err(|error| error.to_string())?.pop().ok_or("it has no kernel")?;
+    Ok(Case { kernel: Arc::new(kernel), ..case.clone() })
+}
+
+/// Drops what depends on how a kernel's places and traps are numbered.
+fn unplaced(mut outcome: Outcome) -> Outcome {
+    if let Ending::Fault(Fault { cause, loc, .. }) = &mut outcome.ending {
+        *loc = Loc::default();
+        match cause {
+            FaultCause::DifferentBarrier { other } => *other = Loc::default(),
+            FaultCause::Trap(index) => *index = 0,
+            FaultCause::OutOfBounds { .. } | FaultCause::MaskedAtBarrier => {}
+        }
+    }
+    outcome
+}

@@ -1,0 +1,92 @@
+//! Runs a whole launch on one thread of either engine.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
+use wavejit_ir::{Fault, Kernel};
+use wavejit_jit::{Optimisation, Options, Program};
+use wavejit_memory::{Dispatch, Stop};
+
+/// A run is taken to be endless after this many polls, which no generated program comes near. Counting them,
+/// unlike a clock, gives the same answer every time.
+const MAX_POLLS: u32 = 10_000;
+
+/// Which engine to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Engine {
+    Interpreter,
+    Jit,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Every workgroup ran.
+    Finished,
+    /// The kernel faulted.
+    Fault(Fault),
+    /// It was stopped for taking too long.
+    Endless,
+    /// The engine refused the kernel or panicked, with this message.
+    Failed(String),
+}
+
+impl Engine {
+    /// Both engines.
+    pub const ALL: [Engine; 2] = [Self::Interpreter, Self::Jit];
+
+    /// Runs every workgroup. Also gives the optimisations that changed the code.
+    pub fn run(
+        self,
+        kernel: &Arc<Kernel>,
+        options: &Options,
+        dispatch: Dispatch<'_>,
+    ) -> (Ending, Vec<Optimisation>) {
+        let workgroups = 0..dispatch.geometry.workgroup_total();
+        let mut polls = 0;
+        let mut poll = |_| {
+            polls += 1;
+            polls < MAX_POLLS
+        };
+        let mut used = Vec::new();
+        let result = catching(|| match self {
+            Self::Interpreter => Ok(wavejit_interp::Runner::new(kernel, dispatch).run(workgroups, &mut poll)),
+            Self::Jit => {
+                let program = Program::new(kernel.clone(), options.clone());
+                let code = program.specialise(&dispatch).map_err(|error| error.to_string())?;
+                used = code.optimisations_used();
+                Ok(wavejit_jit::Runner::new(&code, dispatch).run(workgroups, &mut poll))
+            }
+        });
+        let ending = match result {
+            Ok(Ok(())) => Ending::Finished,
+            Ok(Err(Stop::Fault(fault))) => Ending::Fault(fault),
+            Ok(Err(Stop::Interrupted(_))) => Ending::Endless,
+            Err(message) => Ending::Failed(message),
+        };
+        (ending, used)
+    }
+}
+
+/// Runs `job`, and turns a panic into an error. The panic prints nothing, since shrinking repeats it many times.
+pub(crate) fn catching<T>(job: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    thread_local! {
+        /// Present while this thread runs a job; what its panic said.
+        static CAUGHT: RefCell<Option<String>> = const { RefCell::new(None) };
+    }
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            CAUGHT.with_borrow_mut(|caught| match caught {
+                Some(message) => *message = panic.to_string().replace('\n', " "),
+                None => print(panic),
+            });
+        }));
+    });
+    CAUGHT.set(Some(String::new()));
+    let result = panic::catch_unwind(AssertUnwindSafe(job));
+    let message = CAUGHT.take().unwrap_or_default();
+    result.unwrap_or(Err(message))
+}

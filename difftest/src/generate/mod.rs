@@ -1,0 +1,177 @@
+//! Random programs over the whole IR. This file has the generator's state and the outline of a program.
+//!
+//! Every program ends, since each loop counts to a bound. Every value reaches memory: one that nothing has used
+//! by the end of its region is folded into a digest, which each work-item stores. Programs race freely, since
+//! one thread is deterministic. Only *reckless* ones are meant to fault.
+
+mod address;
+mod control;
+mod launch;
+mod lifted;
+mod memory;
+mod values;
+
+use crate::{Arg, Case};
+use address::{Index, Pointer};
+use control::Enclosing;
+use fastrand::Rng;
+use memory::Store;
+use std::sync::Arc;
+pub(crate) use values::CANONICALISE;
+use values::{Known, Spread};
+use wavejit_ir::*;
+
+/// The case that `seed` stands for.
+pub fn generate(seed: u64) -> Case {
+    let mut rng = Rng::with_seed(seed);
+    let is_lifted = rng.u32(..4) == 0;
+    let geometry = launch::geometry(&mut rng, is_lifted);
+    let options = launch::options(&mut rng);
+    let mut b = Builder::new("fuzz");
+    b.whole_waves = is_lifted;
+    let mut generator = Generator {
+        reckless: rng.u32(..6) == 0,
+        statements_left: if rng.u32(..40) == 0 { rng.u32(20..60) } else { rng.u32(2..14) },
+        rounds_left: (12_000 / geometry.item_total()).max(4) as u32,
+        types: launch::types(&mut rng),
+        digest: b.var(Type::U32),
+        exec: is_lifted.then(|| b.var(Type::Bool)),
+        together: true,
+        rng,
+        b,
+        geometry,
+        args: Vec::new(),
+        stores: Vec::new(),
+        vars: Vec::new(),
+        values: Vec::new(),
+        indices: Vec::new(),
+        pointers: Vec::new(),
+        enclosing: Vec::new(),
+    };
+    generator.program();
+    let Generator { mut rng, b, mut args, stores, reckless, .. } = generator;
+    let mut kernel = b.finish(Arc::default()).expect("the generator makes valid kernels");
+    let group_bytes = memory::fit(&mut rng, &stores, reckless, &mut kernel, &mut args);
+    Case { kernel: Arc::new(kernel), geometry, group_bytes, args, options }
+}
+
+struct Generator {
+    rng: Rng,
+    b: Builder,
+    geometry: Geometry,
+    args: Vec<Arg>,
+    /// Whether accesses may go astray, barriers diverge and traps be reached.
+    reckless: bool,
+    /// The types that this program favours. With few, its operations feed one another.
+    types: Vec<Type>,
+    statements_left: u32,
+    /// How many times more the code being made may be repeated by loops.
+    rounds_left: u32,
+    /// Whether all of the workgroup that has not returned comes here together.
+    together: bool,
+    digest: Var,
+    /// The EXEC mask, in a program in the style of lifted machine code.
+    exec: Option<Var>,
+    /// The output, and then the other buffers and the arrays.
+    stores: Vec<Store>,
+    vars: Vec<(Var, Type, Spread)>,
+    // What is in scope.
+    values: Vec<Known>,
+    indices: Vec<Index>,
+    pointers: Vec<Pointer>,
+    enclosing: Vec<Enclosing>,
+}
+
+impl Generator {
+    fn program(&mut self) {
+        self.declare_memory();
+        if let Some(exec) = self.exec {
+            let exists = self.b.query(Query::LaneExists);
+            self.b.set(exec, exists);
+        }
+        for _ in 0..self.rng.u32(1..4) {
+            let (ty, spread) = (self.some_type(), self.some_spread());
+            let (var, first) = (self.b.var(ty), self.operand(ty, spread));
+            self.b.set(var, first.value);
+            self.vars.push((var, ty, spread));
+        }
+        while self.statements_left > 0 {
+            self.statement();
+        }
+        self.digest_unused(0);
+        for (var, ty, _) in self.vars.clone() {
+            let value = self.b.get(var);
+            self.digest(Known::computed(value, ty, Spread::Lane));
+        }
+        self.digest_arrays();
+        self.store_digest();
+    }
+
+    fn statement(&mut self) {
+        self.statements_left = self.statements_left.saturating_sub(1);
+        let may_nest = self.enclosing.len() < 4 && self.statements_left > 0;
+        let is_masked = self.exec.is_some() && self.rng.u32(..3) > 0;
+        match self.rng.u32(..32) {
+            0..4 if may_nest && is_masked => self.masked_branch(),
+            0..4 if may_nest => self.branch(),
+            4..7 if may_nest && is_masked => self.masked_loop(),
+            4..7 if may_nest => self.counted_loop(),
+            7 if may_nest => self.block(),
+            8..11 => self.jump(),
+            11..13 => self.barrier(),
+            13..20 => self.access(),
+            20..22 => self.wave_operation(),
+            22..25 => self.assign(),
+            25 if self.exec.is_some() => self.mask_arithmetic(),
+            _ => (0..self.rng.u32(1..4)).for_each(|_| self.operation()),
+        }
+    }
+
+    /// A few statements, whose values go out of scope at the end.
+    fn statements(&mut self) {
+        let marks = (self.values.len(), self.indices.len(), self.pointers.len());
+        for _ in 0..self.rng.u32(1..5).min(self.statements_left.max(1)) {
+            self.statement();
+        }
+        if self.rng.bool() {
+            self.assign();
+        }
+        self.digest_unused(marks.0);
+        self.values.truncate(marks.0);
+        self.indices.truncate(marks.1);
+        self.pointers.truncate(marks.2);
+    }
+
+    /// Adds a parameter. A buffer's type and bytes are settled by [`memory::fit`].
+    fn parameter(&mut self, cell: Cell, arg: Arg) -> usize {
+        let (position, size, signature) = (self.args.len(), cell.size(), &mut self.b.signature);
+        let kind = if let Arg::Scalar(_) = arg { ParamKind::Scalar(cell) } else { ParamKind::Buffer(None) };
+        let offset = signature.kernarg_bytes.next_multiple_of(size);
+        signature.params.push(Param { name: format!("p{position}"), offset, size, kind });
+        signature.kernarg_bytes = offset + size;
+        self.args.push(arg);
+        position
+    }
+
+    fn load_parameter(&mut self, position: usize) -> Value {
+        let Param { offset, size, .. } = self.b.signature.params[position];
+        self.b.load_kernarg(if size == 8 { Cell::U64 } else { Cell::U32 }, offset)
+    }
+
+    /// Gives the next instructions a place of their own, so that a fault in the wrong one shows.
+    fn new_place(&mut self, operation: &'static str) {
+        self.b.at(Place { operation: operation.into(), ..Place::default() });
+    }
+
+    fn one_in(&mut self, n: u32) -> bool {
+        self.rng.u32(..n) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        pick(&mut self.rng, choices)
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.u32(..choices.len() as u32) as usize]
+}

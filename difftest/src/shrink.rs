@@ -1,0 +1,198 @@
+//! Shrinks a case by trying small changes and keeping those after which it still fails.
+//!
+//! No change may expose the bits of a computed NaN, or the engines could disagree without a bug. So the
+//! instructions that canonicalise one stay as they are, and a float never stands in for an integer.
+
+use crate::generate::CANONICALISE;
+use crate::{Arg, Case};
+use std::sync::Arc;
+use wavejit_ir::*;
+
+/// A change to one instruction.
+#[derive(Clone, Copy)]
+enum Edit {
+    /// Its results become this constant.
+    Constant(u64),
+    /// Its result becomes this operand.
+    Operand(usize),
+    /// This region of a construct runs once, unconditionally.
+    Region(usize),
+    /// A block's instructions take its place.
+    Unwrap,
+}
+
+const EDITS: [Edit; 8] = {
+    use Edit::*;
+    [Constant(0), Region(0), Region(1), Unwrap, Operand(0), Operand(1), Operand(2), Constant(1)]
+};
+
+/// Gives a small case for which `fails` holds; the last call that said so was about that case.
+pub fn shrink(mut case: Case, mut fails: impl FnMut(&Case) -> bool) -> Case {
+    // Every change lowers the kernel's weight or simplifies the launch for good, so this ends.
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for position in (0..count(&case.kernel, |_| 1)).rev() {
+            let edits = EDITS.into_iter().filter_map(|edit| edited(&case.kernel, position, edit));
+            let mut smaller = edits.map(|kernel| Case { kernel: Arc::new(kernel), ..case.clone() });
+            if let Some(smaller) = smaller.find(&mut fails) {
+                (case, changed) = (smaller, true);
+            }
+        }
+        while let Some(simpler) = simpler_launches(&case).into_iter().find(&mut fails) {
+            (case, changed) = (simpler, true);
+        }
+    }
+    case
+}
+
+fn simpler_launches(case: &Case) -> Vec<Case> {
+    let mut all = Vec::new();
+    let mut add = |change: &dyn Fn(&mut Case)| {
+        let mut new = case.clone();
+        change(&mut new);
+        let key = |case: &Case| {
+            (case.geometry, case.options.disabled.len(), case.options.target, case.kernel.arrays.len())
+        };
+        if (key(&new) != key(case) || new.args != case.args)
+            && new.geometry.validate().is_ok()
+            && verify(&new.kernel).is_ok()
+        {
+            all.push(new);
+        }
+    };
+    add(&|case| case.options.target = Default::default());
+    add(&|case| case.options.disabled.clear());
+    add(&|case| _ = Arc::make_mut(&mut case.kernel).arrays.pop());
+    add(&|case| {
+        let signature = &mut Arc::make_mut(&mut case.kernel).signature;
+        signature.params.pop();
+        signature.kernarg_bytes = signature.params.last().map_or(0, |param| param.offset + param.size);
+        case.args.pop();
+    });
+    add(&|case| case.geometry.offset = [0; 3]);
+    for d in 0..3 {
+        add(&|case| case.geometry.grid[d] = case.geometry.grid[d].min(case.geometry.workgroup[d]));
+        add(&|case| case.geometry.grid[d] /= 2);
+        add(&|case| case.geometry.workgroup[d] /= 2);
+    }
+    add(&|case| case.geometry.wave_size /= 2);
+    for position in 0..case.options.disabled.len() {
+        add(&|case| _ = case.options.disabled.remove(position));
+    }
+    for position in 0..case.args.len() {
+        add(&|case| {
+            if let Arg::Buffer(bytes) = &mut case.args[position] {
+                bytes.fill(0);
+            }
+        });
+    }
+    all
+}
+
+fn count(kernel: &Kernel, weight: impl Fn(&Inst) -> usize) -> usize {
+    let mut sum = 0;
+    kernel.body.each_inst(&mut |inst| sum += weight(inst));
+    sum
+}
+
+/// The kernel after `edit` to the instruction that comes `position`th, if that makes it smaller.
+fn edited(original: &Kernel, mut position: usize, edit: Edit) -> Option<Kernel> {
+    let mut kernel = original.clone();
+    let mut body = std::mem::replace(&mut kernel.body, Region { insts: Vec::new(), exit: Exit::Return });
+    let (region, index) = find(&mut body, &mut position)?;
+    let mut renames = Vec::new();
+    let replacement = apply(edit, region.insts[index].clone(), &mut kernel, &mut renames)?;
+    region.insts.splice(index..=index, replacement);
+    each_region(&mut body, &mut |region| {
+        let rename =
+            |value: &mut Value| *value = renames.iter().find(|(old, _)| old == value).map_or(*value, |r| r.1);
+        region.insts.iter_mut().for_each(|inst| inst.kind.each_operand_mut(rename));
+        region.exit.args_mut().iter_mut().for_each(rename);
+    });
+    kernel.body = body;
+    verify(&kernel).ok()?;
+    prune(&mut kernel, Prune::Everything);
+    let weight = |inst: &Inst| match inst.kind {
+        InstKind::Const(_) => 0,
+        InstKind::If { .. } | InstKind::Loop { .. } => 2,
+        _ => 1,
+    };
+    (count(&kernel, weight) < count(original, weight)).then_some(kernel)
+}
+
+/// The region and index of the instruction that comes `position`th. A construct comes after its contents, so
+/// that a walk from the end tries to drop it whole first.
+fn find<'a>(region: &'a mut Region, position: &mut usize) -> Option<(&'a mut Region, usize)> {
+    for index in 0..region.insts.len() {
+        let mut inside = 0;
+        region.insts[index].kind.regions().for_each(|region| region.each_inst(&mut |_| inside += 1));
+        if *position < inside {
+            return region.insts[index].kind.regions_mut().find_map(|region| find(region, position));
+        } else if *position == inside {
+            return Some((region, index));
+        }
+        *position -= inside + 1;
+    }
+    None
+}
+
+fn each_region(region: &mut Region, visit: &mut impl FnMut(&mut Region)) {
+    visit(region);
+    region
+        .insts
+        .iter_mut()
+        .flat_map(|inst| inst.kind.regions_mut())
+        .for_each(|region| each_region(region, visit));
+}
+
+fn constant(result: Value, bits: u64) -> Inst {
+    Inst { kind: InstKind::Const(bits), results: Args::from_slice(&[result]), loc: Loc::default() }
+}
+
+/// The instructions that replace `inst`. Adds to `renames` each value that another replaces.
+fn apply(
+    edit: Edit,
+    inst: Inst,
+    kernel: &mut Kernel,
+    renames: &mut Vec<(Value, Value)>,
+) -> Option<Vec<Inst>> {
+    if kernel.place(inst.loc).operation == CANONICALISE {
+        return None;
+    }
+    match edit {
+        Edit::Constant(bits) if bits == 0 || !inst.results.is_empty() => {
+            Some(inst.results.iter().map(|&result| constant(result, bits)).collect())
+        }
+        Edit::Operand(position) if inst.kind.is_removable() => {
+            let mut operands = Vec::new();
+            inst.kind.each_operand(|operand| operands.push(operand));
+            let (result, operand) = (inst.results[0], *operands.get(position)?);
+            let [a, b] = [result, operand].map(|value| kernel.type_of(value));
+            renames.push((result, operand));
+            (a.bits() == b.bits() && a.is_float() == b.is_float()).then(Vec::new)
+        }
+        Edit::Region(position) => {
+            let (label, mut body) =
+                (inst.kind.label()?, Box::new(inst.kind.regions().nth(position)?.clone()));
+            if let InstKind::Loop { params, init, .. } = &inst.kind {
+                renames.extend(params.iter().copied().zip(init.iter().copied()));
+            }
+            each_region(&mut body, &mut |region| {
+                if matches!(region.exit, Exit::Continue(target, _) if target == label) {
+                    let zeros: Vec<_> =
+                        inst.results.iter().map(|&r| kernel.new_value(kernel.type_of(r))).collect();
+                    region.insts.extend(zeros.iter().map(|&zero| constant(zero, 0)));
+                    region.exit = Exit::Break(label, zeros);
+                }
+            });
+            Some(vec![Inst { kind: InstKind::Block { label, body }, ..inst }])
+        }
+        Edit::Unwrap => {
+            // If another jump goes to the block, the verifier refuses the result.
+            let InstKind::Block { label, body } = inst.kind else { return None };
+            renames.extend(inst.results.iter().copied().zip(body.exit.args().iter().copied()));
+            matches!(body.exit, Exit::Break(target, _) if target == label).then_some(body.insts)
+        }
+        Edit::Constant(_) | Edit::Operand(_) => None,
+    }
+}

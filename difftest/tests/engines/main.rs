@@ -1,0 +1,9 @@
+//! Both engines against each other, against the operation tables and against `softgpu-functional`.
+
+mod fuzzer;
+mod operations;
+mod scheduling;
+mod v1;
+mod v1_programs;
+mod walk;
+mod wave_operations;
