@@ -1,6 +1,7 @@
 //! The idioms of lifted machine code, where every lane runs and EXEC is data.
 
 use super::Generator;
+use super::address::Pointer;
 use super::values::{Known, Spread};
 use wavejit_ir::*;
 
@@ -12,20 +13,74 @@ impl Generator {
         self.b.op(Op::Select, ty, &[exec, value, old])
     }
 
-    /// A 64-bit sum made of two 32-bit ones, whose carry may pass through a scalar register.
+    fn split(&mut self, whole: Value) -> [Value; 2] {
+        [Op::ToU32, Op::High].map(|half| self.b.op(half, Type::U64, &[whole]))
+    }
+
+    /// A 64-bit sum made of two 32-bit ones.
     pub fn add_with_carry(&mut self, a: Value, b: Value) -> Value {
-        let [lows, highs] =
-            [Op::ToU32, Op::High].map(|half| [a, b].map(|x| self.b.op(half, Type::U64, &[x])));
-        let low = self.b.op(Op::Add, Type::U32, &lows);
-        let mut carry = self.b.op(Op::Lt, Type::U32, &[low, lows[0]]);
+        let (a, b) = (self.split(a), self.split(b));
+        let sum = self.add_halves(a, b, Op::Lt);
+        self.b.op(Op::Pack, Type::U32, &sum)
+    }
+
+    /// The carry may pass through a scalar register. It is the true one if `carries` is `Lt`.
+    fn add_halves(&mut self, a: [Value; 2], b: [Value; 2], carries: Op) -> [Value; 2] {
+        let (low, addend) = (self.b.op(Op::Add, Type::U32, &[a[0], b[0]]), self.pick(&[a[0], b[0]]));
+        let mut carry = self.b.op(carries, Type::U32, &[low, addend]);
         if self.geometry.wave_size <= 64 && self.rng.bool() {
             let mask = self.ballot(carry);
             carry = self.lanes_of(mask);
         }
         let (high, carry) =
-            (self.b.op(Op::Add, Type::U32, &highs), self.b.op(Op::ToU32, Type::Bool, &[carry]));
-        let high = self.b.op(Op::Add, Type::U32, &[high, carry]);
-        self.b.op(Op::Pack, Type::U32, &[low, high])
+            (self.b.op(Op::Add, Type::U32, &[a[1], b[1]]), self.b.op(Op::ToU32, Type::Bool, &[carry]));
+        [low, self.b.op(Op::Add, Type::U32, &[high, carry])]
+    }
+
+    /// A 64-bit value put together from registers, in a way that compilers use or in one that only looks so.
+    pub fn halves(&mut self) {
+        let spread = self.some_spread();
+        let mut halves = self.register_pair(spread);
+        if self.rng.bool() {
+            let (other, carries) =
+                (self.register_pair(spread), self.pick(&[Op::Lt, Op::Lt, Op::Lt, Op::Le, Op::Gt]));
+            halves = self.add_halves(halves, other, carries);
+        }
+        let mut whole = self.b.op(Op::Pack, Type::U32, &halves);
+        if self.one_in(3) {
+            let (ty, count) = (self.pick(&[Type::I64, Type::U64]), self.rng.u64(28..35));
+            whole = self.with_constant(Op::Shr, ty, whole, count);
+        }
+        self.values.push(Known::exact(
+            whole,
+            Type::U64,
+            if spread == Spread::Workgroup { Spread::Wave } else { spread },
+        ));
+    }
+
+    fn register_pair(&mut self, spread: Spread) -> [Value; 2] {
+        let choice = self.rng.u32(..8);
+        if choice < 3 {
+            let whole = self.operand(Type::U64, spread).value;
+            let [low, high] = self.split(whole);
+            return [
+                low,
+                if choice == 0 { self.with_constant(Op::And, Type::U32, high, 0xffff) } else { high },
+            ];
+        }
+        let (word, zero) = (self.operand(Type::U32, spread).value, self.b.constant(Type::U32, 0));
+        match choice {
+            3 => [word, zero],
+            4 => [zero, word],
+            5 => {
+                let (ty, count) =
+                    self.pick(&[(Type::I32, 31), (Type::I32, 31), (Type::I32, 30), (Type::U32, 31)]);
+                [word, self.with_constant(Op::Shr, ty, word, count)]
+            }
+            // Words of the first two arguments.
+            6 => [4, 4 * self.rng.u32(2..4)].map(|end| self.b.load_kernarg(Cell::U32, end - 4)),
+            _ => [word, self.operand(Type::U32, spread).value],
+        }
     }
 
     /// The type of a scalar register that holds a mask.
@@ -44,8 +99,12 @@ impl Generator {
         self.b.wave(WaveOp::InverseBallot, Type::U64, &[wide])
     }
 
+    fn exec(&mut self) -> Value {
+        self.b.get(self.exec.expect("only lifted programs have masks"))
+    }
+
     fn exec_mask(&mut self) -> Value {
-        let exec = self.b.get(self.exec.expect("only lifted programs have masks"));
+        let exec = self.exec();
         self.ballot(exec)
     }
 
@@ -99,10 +158,25 @@ impl Generator {
             let zero = self.b.constant(ty, 0);
             self.b.set(var, zero);
         }
+        let (start, registers) = (self.pointer(), [(); 2].map(|()| self.b.var(Type::U32)));
+        let first = self.split(start.value);
+        registers.into_iter().zip(first).for_each(|(var, half)| self.b.set(var, half));
+
         let label = self.b.begin_loop();
+        // A pointer that the loop moves on, in two vector registers.
+        let (old, step) =
+            (registers.map(|var| self.b.get(var)), [4, 0].map(|half| self.b.constant(Type::U32, half)));
+        let (new, exec) = (self.add_halves(old, step, Op::Lt), self.exec());
+        for ((var, new), old) in registers.into_iter().zip(new).zip(old) {
+            let half = self.b.op(Op::Select, Type::U32, &[exec, new, old]);
+            self.b.set(var, half);
+        }
+        let (value, outside) = (self.b.op(Op::Pack, Type::U32, &old), self.pointers.len());
+        self.pointers.extend([Pointer { value, max: start.max + 4 * (rounds.max - 1), ..start }; 2]);
         self.rounds_left /= rounds.max;
         self.inside(None, false, Spread::Lane);
         self.rounds_left = budget;
+        self.pointers.truncate(outside);
         let count = self.b.get(counter);
         let count = self.with_constant(Op::Add, Type::U32, count, 1);
         self.b.set(counter, count);

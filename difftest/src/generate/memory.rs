@@ -157,6 +157,10 @@ impl Generator {
             guard = Some(guard.map_or(exec, |guard| self.b.op(Op::And, Type::Bool, &[exec, guard])));
         }
         let result = self.b.var(ty);
+        if guard.is_some() && kind != Write && self.rng.bool() {
+            let skipped = self.stored_value(ty, false);
+            self.b.set(result, skipped);
+        }
         self.new_place("access");
         self.guarded(guard, |b| {
             let old = match operand {

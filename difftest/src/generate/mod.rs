@@ -6,6 +6,7 @@
 
 mod address;
 mod control;
+mod formula;
 mod launch;
 mod lifted;
 mod memory;
@@ -24,14 +25,23 @@ use wavejit_ir::*;
 /// The case that `seed` stands for.
 pub fn generate(seed: u64) -> Case {
     let mut rng = Rng::with_seed(seed);
+    let reckless = rng.u32(..6) == 0;
+    case(rng, reckless)
+}
+
+fn case(mut rng: Rng, reckless: bool) -> Case {
     let is_lifted = rng.u32(..4) == 0;
     let geometry = launch::geometry(&mut rng, is_lifted);
     let options = launch::options(&mut rng);
     let mut b = Builder::new("fuzz");
     b.whole_waves = is_lifted;
     let mut generator = Generator {
-        reckless: rng.u32(..6) == 0,
-        statements_left: if rng.u32(..40) == 0 { rng.u32(20..60) } else { rng.u32(2..14) },
+        reckless,
+        statements_left: match rng.u32(..600) {
+            0 => rng.u32(100..400),
+            1..15 => rng.u32(20..60),
+            _ => rng.u32(2..14),
+        },
         rounds_left: (12_000 / geometry.item_total()).max(4) as u32,
         types: launch::types(&mut rng),
         digest: b.var(Type::U32),
@@ -49,7 +59,7 @@ pub fn generate(seed: u64) -> Case {
         enclosing: Vec::new(),
     };
     generator.program();
-    let Generator { mut rng, b, mut args, stores, reckless, .. } = generator;
+    let Generator { mut rng, b, mut args, stores, .. } = generator;
     let mut kernel = b.finish(Arc::default()).expect("the generator makes valid kernels");
     let group_bytes = memory::fit(&mut rng, &stores, reckless, &mut kernel, &mut args);
     Case { kernel: Arc::new(kernel), geometry, group_bytes, args, options }
@@ -111,7 +121,7 @@ impl Generator {
         self.statements_left = self.statements_left.saturating_sub(1);
         let may_nest = self.enclosing.len() < 4 && self.statements_left > 0;
         let is_masked = self.exec.is_some() && self.rng.u32(..3) > 0;
-        match self.rng.u32(..32) {
+        match self.rng.u32(..36) {
             0..4 if may_nest && is_masked => self.masked_branch(),
             0..4 if may_nest => self.branch(),
             4..7 if may_nest && is_masked => self.masked_loop(),
@@ -123,6 +133,8 @@ impl Generator {
             20..22 => self.wave_operation(),
             22..25 => self.assign(),
             25 if self.exec.is_some() => self.mask_arithmetic(),
+            26 => self.halves(),
+            27..32 => self.formula(),
             _ => (0..self.rng.u32(1..4)).for_each(|_| self.operation()),
         }
     }
@@ -174,4 +186,18 @@ impl Generator {
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.u32(..choices.len() as u32) as usize]
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Ending, Engine};
+
+    /// A fault hides every byte from the comparison, so one that is not meant wastes a program.
+    #[test]
+    fn only_reckless_programs_fault() {
+        for seed in 0..2000 {
+            let outcome = super::case(fastrand::Rng::with_seed(seed), false).run(Engine::Interpreter);
+            assert_eq!(outcome.ending, Ending::Finished, "seed {seed}");
+        }
+    }
 }

@@ -102,3 +102,31 @@ fn lanes_without_a_work_item_run_only_in_whole_waves() {
 fn an_endless_loop_with_a_barrier_can_be_stopped() {
     assert_eq!(run("loop {; barrier; }", 8, false).unwrap_err().0, Ending::Endless);
 }
+
+#[test]
+fn the_last_workgroups_of_a_grid_past_2_to_the_32_know_their_ids() {
+    let text = "sfir 2\nkernel test(out: *u32) {\nx = global_id x\ny = global_id y\nl = local_id x\n\
+                sum = add x, y\nold = atomic_add out[l], sum\n}\n";
+    let kernel = wavejit_frontends::text::parse(Source { name: "test".into(), text: text.into() }.into());
+    let (grid, workgroup) = ([u32::MAX, 1000, 1], [4, 1, 1]);
+    let case = Case {
+        kernel: Arc::new(kernel.unwrap().remove(0)),
+        geometry: Geometry { grid, workgroup, offset: [0; 3], dimensions: 2, wave_size: 4 },
+        group_bytes: 0,
+        args: vec![Arg::Buffer(vec![0; 16])],
+        options: Options::default(),
+    };
+    let last = (1000 << 30) - 2..1000 << 30;
+    let interpreter = case.with_dispatch(|dispatch| {
+        wavejit_interp::Runner::new(&case.kernel, dispatch).run(last.clone(), &mut |_| true)
+    });
+    let jit = case.with_dispatch(|dispatch| {
+        let code =
+            wavejit_jit::Program::new(case.kernel.clone(), Options::default()).specialise(&dispatch).unwrap();
+        wavejit_jit::Runner::new(&code, dispatch).run(last.clone(), &mut |_| true)
+    });
+    // The ids in x are -8 to -2, as wrapped numbers, and y is 999.
+    let expected = [991 + 995, 992 + 996, 993 + 997, 994].into_iter().flat_map(u32::to_le_bytes).collect();
+    assert_eq!(interpreter, (Ok(()), vec![expected]));
+    assert_eq!(jit, interpreter);
+}
