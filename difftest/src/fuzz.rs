@@ -93,9 +93,7 @@ impl Tally {
 
 fn shrunk(seed: u64, check: Check, mut difference: Difference) -> Mismatch {
     let case = shrink(generate(seed), |case| {
-        let expected = case.run(Engine::Interpreter);
-        let found =
-            (expected.ending != Ending::Endless).then(|| check.run(case, &expected, &mut drop)).flatten();
+        let found = check.run(case, &case.run(Engine::Interpreter), &mut drop);
         let alike = found.filter(|found| discriminant(found) == discriminant(&difference));
         alike.map(|found| difference = found).is_some()
     });

@@ -5,6 +5,7 @@
 
 use crate::generate::CANONICALISE;
 use crate::{Arg, Case};
+use std::ops::Range;
 use std::sync::Arc;
 use wavejit_ir::*;
 
@@ -26,23 +27,46 @@ const EDITS: [Edit; 8] = {
     [Constant(0), Region(0), Region(1), Unwrap, Operand(0), Operand(1), Operand(2), Constant(1)]
 };
 
-/// Gives a small case for which `fails` holds; the last call that said so was about that case.
+/// Shrinks `case`, which must end, while `fails` holds; the last call that said so was about the result.
 pub fn shrink(mut case: Case, mut fails: impl FnMut(&Case) -> bool) -> Case {
+    // Many changes make a loop endless, and those are best given up early.
+    let budget = 2 * polls(&case, u32::MAX) + 8;
+    let mut fails = |case: &Case| polls(case, budget) < budget && fails(case);
     // Every change lowers the kernel's weight or simplifies the launch for good, so this ends.
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        for position in (0..count(&case.kernel, |_| 1)).rev() {
-            let edits = EDITS.into_iter().filter_map(|edit| edited(&case.kernel, position, edit));
-            let mut smaller = edits.map(|kernel| Case { kernel: Arc::new(kernel), ..case.clone() });
-            if let Some(smaller) = smaller.find(&mut fails) {
-                (case, changed) = (smaller, true);
-            }
-        }
         while let Some(simpler) = simpler_launches(&case).into_iter().find(&mut fails) {
             (case, changed) = (simpler, true);
         }
+        // Long stretches go first, since each try costs a compilation of all that is left.
+        let lengths = std::iter::successors(Some(count(&case.kernel, |_| 1) / 2), |length| Some(length / 2));
+        for length in lengths.take_while(|&length| length > 4).chain([1]) {
+            for start in (0..count(&case.kernel, |_| 1)).step_by(length).rev() {
+                let edits = &EDITS[..if length == 1 { EDITS.len() } else { 1 }];
+                let kernels =
+                    edits.iter().filter_map(|&edit| edited(&case.kernel, start..start + length, edit));
+                let mut smaller = kernels.map(|kernel| Case { kernel: Arc::new(kernel), ..case.clone() });
+                if let Some(smaller) = smaller.find(&mut fails) {
+                    (case, changed) = (smaller, true);
+                }
+            }
+        }
     }
     case
+}
+
+/// The interpreter's work on `case`, up to `limit`.
+fn polls(case: &Case, limit: u32) -> u32 {
+    let mut polls = 0;
+    let mut poll = |_| {
+        polls += 1;
+        polls < limit
+    };
+    let workgroups = 0..case.geometry.workgroup_total();
+    case.with_dispatch(|dispatch| {
+        _ = wavejit_interp::Runner::new(&case.kernel, dispatch).run(workgroups, &mut poll)
+    });
+    polls
 }
 
 fn simpler_launches(case: &Case) -> Vec<Case> {
@@ -95,14 +119,18 @@ fn count(kernel: &Kernel, weight: impl Fn(&Inst) -> usize) -> usize {
     sum
 }
 
-/// The kernel after `edit` to the instruction that comes `position`th, if that makes it smaller.
-fn edited(original: &Kernel, mut position: usize, edit: Edit) -> Option<Kernel> {
+/// The kernel after `edit` to the instructions at `positions`, if that makes it smaller.
+fn edited(original: &Kernel, positions: Range<usize>, edit: Edit) -> Option<Kernel> {
     let mut kernel = original.clone();
     let mut body = std::mem::replace(&mut kernel.body, Region { insts: Vec::new(), exit: Exit::Return });
-    let (region, index) = find(&mut body, &mut position)?;
-    let mut renames = Vec::new();
-    let replacement = apply(edit, region.insts[index].clone(), &mut kernel, &mut renames)?;
-    region.insts.splice(index..=index, replacement);
+    let (mut renames, mut next, mut applies) = (Vec::new(), 0.., false);
+    replace(&mut body, &mut |inst| {
+        next.next().filter(|position| positions.contains(position))?;
+        apply(edit, inst.clone(), &mut kernel, &mut renames).inspect(|_| applies = true)
+    });
+    if !applies {
+        return None;
+    }
     each_region(&mut body, &mut |region| {
         let rename =
             |value: &mut Value| *value = renames.iter().find(|(old, _)| old == value).map_or(*value, |r| r.1);
@@ -120,20 +148,16 @@ fn edited(original: &Kernel, mut position: usize, edit: Edit) -> Option<Kernel> 
     (count(&kernel, weight) < count(original, weight)).then_some(kernel)
 }
 
-/// The region and index of the instruction that comes `position`th. A construct comes after its contents, so
-/// that a walk from the end tries to drop it whole first.
-fn find<'a>(region: &'a mut Region, position: &mut usize) -> Option<(&'a mut Region, usize)> {
-    for index in 0..region.insts.len() {
-        let mut inside = 0;
-        region.insts[index].kind.regions().for_each(|region| region.each_inst(&mut |_| inside += 1));
-        if *position < inside {
-            return region.insts[index].kind.regions_mut().find_map(|region| find(region, position));
-        } else if *position == inside {
-            return Some((region, index));
+/// Offers each instruction for replacement. A construct comes after its contents, so that a walk from the last
+/// position tries to drop it whole first.
+fn replace(region: &mut Region, with: &mut impl FnMut(&Inst) -> Option<Vec<Inst>>) {
+    for mut inst in std::mem::take(&mut region.insts) {
+        inst.kind.regions_mut().for_each(|region| replace(region, with));
+        match with(&inst) {
+            Some(replacement) => region.insts.extend(replacement),
+            None => region.insts.push(inst),
         }
-        *position -= inside + 1;
     }
-    None
 }
 
 fn each_region(region: &mut Region, visit: &mut impl FnMut(&mut Region)) {

@@ -21,6 +21,7 @@ use std::sync::Arc;
 pub(crate) use values::CANONICALISE;
 use values::{Known, Spread};
 use wavejit_ir::*;
+use wavejit_memory::ArrayLayout;
 
 /// The case that `seed` stands for.
 pub fn generate(seed: u64) -> Case {
@@ -33,6 +34,7 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
     let is_lifted = rng.u32(..4) == 0;
     let geometry = launch::geometry(&mut rng, is_lifted);
     let options = launch::options(&mut rng);
+    let lanes = geometry.workgroup_total() as u32 * ArrayLayout::lanes(&geometry);
     let mut b = Builder::new("fuzz");
     b.whole_waves = is_lifted;
     let mut generator = Generator {
@@ -42,7 +44,7 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
             1..15 => rng.u32(20..60),
             _ => rng.u32(2..14),
         },
-        rounds_left: (12_000 / geometry.item_total()).max(4) as u32,
+        rounds_left: (12_000 / lanes).max(4),
         types: launch::types(&mut rng),
         digest: b.var(Type::U32),
         exec: is_lifted.then(|| b.var(Type::Bool)),
