@@ -273,7 +273,8 @@ impl Lowering<'_> {
         let fuel = self.b.field(context::FUEL, I64, Level::Driver);
         let left = self.b.op_with(Op::Sub, I64, fuel, 4 + lane_ops as u64);
         self.b.assign(fuel, left);
-        let has_fuel = self.b.op_with(Op::Ge, I64, left, 0);
+        let empty = self.b.constant(I64, 0);
+        let has_fuel = self.b.op(Op::Le, I64, &[empty, left]);
         let mask = self.b.constant_mask(0);
         self.push_call(plan::Call { mask, ..self.call(Some(has_fuel), Service::Poll, Vec::new()) }, None);
     }
