@@ -82,6 +82,15 @@ fn isa_for(options: &Options) -> Result<OwnedTargetIsa, CompileError> {
     isa.finish(settings::Flags::new(flags)).map_err(failed)
 }
 
+// Cranelift calls these on a machine without fused multiply-add.
+extern "C" fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
+    a.mul_add(b, c)
+}
+
+extern "C" fn fma_f64(a: f64, b: f64, c: f64) -> f64 {
+    a.mul_add(b, c)
+}
+
 fn signature(convention: CallConv) -> Signature {
     let mut signature = Signature::new(convention);
     signature.params = vec![AbiParam::new(types::I64), AbiParam::new(types::I32)];
@@ -120,10 +129,9 @@ impl Machine {
             return Err(CompileError("code for aarch64 cannot run on this machine".into()));
         }
         let isa = isa_for(options)?;
-        let mut owner = Owner(ManuallyDrop::new(JITModule::new(JITBuilder::with_isa(
-            isa.clone(),
-            default_libcall_names(),
-        ))));
+        let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+        builder.symbols([("fmaf", fma_f32 as *const u8), ("fma", fma_f64 as *const u8)]);
+        let mut owner = Owner(ManuallyDrop::new(JITModule::new(builder)));
         let module = &mut *owner.0;
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         let define = |module: &mut JITModule, context: &mut Context| {
