@@ -14,12 +14,14 @@ pub fn natural_offset(end: u32, size: u32) -> u32 {
 }
 
 /// The type of the variable that a parameter is, and the cell that holds it in the argument block.
+///
+/// A variable is loaded on entry. The untyped kinds are not variables: they describe blocks of raw bytes, which
+/// may be too short, and then a load must fault only where the kernel makes it.
 pub fn variable_of(kind: ParamKind) -> Option<(TextType, Cell)> {
     match kind {
         ParamKind::Buffer(Some(cell)) => Some((TextType::Pointer(cell), Cell::U64)),
-        ParamKind::Buffer(None) => Some((TextType::Plain(Type::U64), Cell::U64)),
         ParamKind::Scalar(cell) => Some((TextType::Plain(cell.value_type()), cell)),
-        ParamKind::Bytes(_) | ParamKind::GroupOffset { .. } => None,
+        ParamKind::Buffer(None) | ParamKind::Bytes(_) | ParamKind::GroupOffset { .. } => None,
     }
 }
 
