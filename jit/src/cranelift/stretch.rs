@@ -455,21 +455,20 @@ impl Emitter<'_, '_> {
             }
             Pattern::Contiguous => {
                 let (address, offset) = self.element_address(strip, from, size);
-                let quad =
-                    |quad: u32| {
-                        let (chunk, lanes) = if size == 1 { (I32X4, I8X16) } else { (I64X2, I16X8) };
-                        let bytes = self.ops.b.ins().load(
-                            chunk.lane_type(),
-                            CHECKED,
-                            address,
-                            offset + (quad * VECTOR * size) as i32,
-                        );
-                        let bytes = self.ops.b.ins().scalar_to_vector(chunk, bytes);
-                        let narrow = self.ops.cast(bytes, lanes);
-                        smallvec![(size..3).fold(narrow, |narrow, _| {
-                            self.ops.widen_low(cell.value_type().is_signed(), narrow)
-                        })]
-                    };
+                let quad = |quad: u32| {
+                    let (chunk, lanes) = if size == 1 { (I32X4, I8X16) } else { (I64X2, I16X8) };
+                    let bytes = self.ops.b.ins().load(
+                        chunk.lane_type(),
+                        CHECKED,
+                        address,
+                        offset + (quad * VECTOR * size) as i32,
+                    );
+                    let bytes = self.ops.b.ins().scalar_to_vector(chunk, bytes);
+                    let narrow = self.ops.cast(bytes, lanes);
+                    smallvec![(size..3).fold(narrow, |narrow, _| {
+                        self.ops.widen_low(cell.value_type().is_signed(), narrow)
+                    })]
+                };
                 (0..strip.quads).map(quad).collect()
             }
             Pattern::Indexed(indices, scale) => {
