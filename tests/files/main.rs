@@ -27,8 +27,10 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
 }
 
-/// Runs each case on `engine`, from the text that `prepare` makes of its file.
-fn check_all(engine: &str, prepare: impl Fn(&Path, &Case) -> String) {
+/// Makes the text to run from a file and the flags of one of its launches.
+type Prepare = fn(&Path, &[String]) -> String;
+
+fn check_all(engine: &str, prepare: Prepare) {
     let folders = entries(Path::new("tests/files")).chain(["benches/kernels".into()]);
     let files: Vec<_> = folders
         .flat_map(|folder| entries(&folder))
@@ -38,7 +40,7 @@ fn check_all(engine: &str, prepare: impl Fn(&Path, &Case) -> String) {
     let mut failures = Vec::new();
     for file in files {
         for case in case::read(&file) {
-            if let Err(why) = check(&case, &prepare(&file, &case), engine) {
+            if let Err(why) = check(&file, &case, engine, prepare) {
                 failures.push(format!("{}:{}: {why}", file.display(), case.line));
             }
         }
@@ -46,13 +48,14 @@ fn check_all(engine: &str, prepare: impl Fn(&Path, &Case) -> String) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-fn check(case: &Case, text: &str, engine: &str) -> Result<(), String> {
+fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result<(), String> {
     let folder = tempfile::tempdir().unwrap();
+    let stage = |(n, flag): (usize, &String)| values::stage(flag, &folder.path().join(format!("{n}.npy")));
+    let mut flags: Vec<_> = case.flags.iter().enumerate().map(stage).collect();
+    let text = prepare(original, &flags);
     let (file, out) = (folder.path().join("test.sfir"), folder.path().join("out"));
-    std::fs::write(&file, text).unwrap();
-    let mut flags = ["--json", "--engine", engine, "--out", out.to_str().unwrap()].map(String::from).to_vec();
-    let inputs = case.flags.iter().enumerate();
-    flags.extend(inputs.map(|(n, flag)| values::stage(flag, &folder.path().join(format!("{n}.npy")))));
+    std::fs::write(&file, &text).unwrap();
+    flags.extend(["--json", "--engine", engine, "--out", out.to_str().unwrap()].map(String::from));
     let output = wavejit("run", &file, &flags);
     let report: Value = serde_json::from_slice(&output.stdout).map_err(|_| format!("{output:?}"))?;
     let require = |status, holds: bool| {
@@ -85,7 +88,7 @@ fn check(case: &Case, text: &str, engine: &str) -> Result<(), String> {
     })
 }
 
-fn as_written(file: &Path, _: &Case) -> String {
+fn as_written(file: &Path, _: &[String]) -> String {
     std::fs::read_to_string(file).unwrap()
 }
 
@@ -95,19 +98,35 @@ fn on_the_interpreter() {
 }
 
 #[test]
+fn on_the_jit() {
+    check_all("jit", as_written);
+}
+
+#[test]
 fn as_windows_saves_them() {
-    check_all("interp", |file, case| {
-        format!("\u{feff}{}", as_written(file, case).replace('\n', "\r\n").replace("  ", "\t"))
+    check_all("interp", |file, flags| {
+        format!("\u{feff}{}", as_written(file, flags).replace('\n', "\r\n").replace("  ", "\t"))
     });
+}
+
+/// What `inspect` prints of `stage` when it is given `flags`.
+fn printed(stage: &str, file: &Path, flags: &[String]) -> String {
+    let output = wavejit("inspect", file, &[flags, &["--emit".into(), stage.into()]].concat());
+    String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
 fn printed_and_read_back() {
-    check_all("interp", |file, case| {
-        let entry = case.flags.windows(2).find(|pair| pair[0] == "--entry").unwrap_or_default();
-        String::from_utf8(
-            wavejit("inspect", file, &[entry, &["--emit".into(), "sfir".into()]].concat()).stdout,
-        )
-        .unwrap()
+    check_all("interp", |file, flags| {
+        printed("sfir", file, flags.windows(2).find(|pair| pair[0] == "--entry").unwrap_or_default())
+    });
+}
+
+#[test]
+fn optimised_printed_and_read_back() {
+    check_all("interp", |file, flags| match printed("optimised", file, flags) {
+        // A launch that is refused has no optimised form.
+        text if text.is_empty() => as_written(file, flags),
+        text => text,
     });
 }
