@@ -27,6 +27,14 @@ impl Generator {
         Known::exact(self.b.wave(vote, Type::Bool, &[condition.value]), Type::Bool, Spread::Wave)
     }
 
+    /// A condition that holds in no lane, though the JIT may be unable to tell.
+    pub fn never(&mut self) -> Value {
+        let spread = self.some_spread();
+        let index = self.small_index(spread);
+        let max = self.uniform(Type::U32, index.max.into());
+        self.b.op(Op::Gt, Type::U32, &[index.value, max])
+    }
+
     /// The statements of a construct, which the workgroup enters as one if `spread` says so.
     pub fn inside(&mut self, label: Option<Label>, may_continue: bool, spread: Spread) {
         let outside = self.together;
@@ -186,8 +194,7 @@ impl Generator {
         let mut condition = self.branch_condition(spread).value;
         let traps = self.one_in(if self.reckless { 3 } else { 12 });
         if traps && !self.reckless {
-            let no = self.uniform(Type::U32, 0);
-            let never = self.with_constant(Op::Ne, Type::U32, no, 0);
+            let never = self.never();
             condition = self.b.op(Op::And, Type::Bool, &[condition, never]);
         }
         let marks = (self.values.len(), self.indices.len());

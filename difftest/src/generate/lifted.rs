@@ -50,6 +50,10 @@ impl Generator {
         if self.one_in(3) {
             let (ty, count) = (self.pick(&[Type::I64, Type::U64]), self.rng.u64(28..35));
             whole = self.with_constant(Op::Shr, ty, whole, count);
+        } else if self.one_in(4) {
+            let count = self.rng.u64(1..4);
+            whole = self.with_constant(Op::Shl, Type::U64, whole, count);
+            whole = self.with_constant(Op::And, Type::U64, whole, 0xffff_ffff << 2);
         }
         self.values.push(Known::exact(
             whole,

@@ -112,7 +112,11 @@ impl Writer<'_> {
                 out.extend([constant("k", 3), binary("and", counter, lhs, "k", ty)]);
                 let mut body = self.statements(depth + 1);
                 body.extend([constant("k", 1), binary("sub", counter, counter, "k", ty)]);
-                json!({"op": "while", "cond": counter, "body": body})
+                let flag = &format!("more{depth}");
+                let test = [constant("k", 0), binary("cmp_ne", flag, counter, "k", ty)];
+                out.extend(test.clone());
+                body.extend(test);
+                json!({"op": "while", "cond": self.pick([counter, flag]), "body": body})
             }
             9 if depth == 0 && self.rng.u32(..8) > 0 => json!({"op": "barrier"}),
             9 => json!({"op": "ret"}),
