@@ -25,18 +25,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let interp = Setup { inputs: jit.inputs.copy_to(kernel.device())?, kernel, ..jit };
     let results = Results::new(&flags.results, &jit)?;
 
-    match [fault_of(&jit)?, fault_of(&interp)?] {
-        [None, None] => {}
-        [Some(ours), Some(theirs)] if ours.fault() == theirs.fault() => {
-            return Err(ours.note("both engines make this same fault").into());
-        }
-        faults => return Err(different_faults(&faults)),
-    }
-    for ((index, ours), (_, theirs)) in jit.inputs.arrays().zip(interp.inputs.arrays()) {
-        if let Some(mismatch) = Mismatch::find(ours, theirs, |_, _| false) {
-            return Err(mismatch.failure(&jit, index, "differs between the engines", ["jit", "interp"]));
-        }
-    }
+    run_and_compare(&jit, &interp)?;
     results.finish()?;
 
     let (name, buffers) = (jit.kernel.name(), jit.inputs.arrays().count() as u64);
@@ -52,6 +41,22 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         text,
         json: json!({"kernel": name, "equal": true, "buffers": buffers, "elements": elements}),
     })
+}
+
+fn run_and_compare(jit: &Setup<'_>, interp: &Setup<'_>) -> Result<(), Failure> {
+    match [fault_of(jit)?, fault_of(interp)?] {
+        [None, None] => {}
+        [Some(ours), Some(theirs)] if ours.fault() == theirs.fault() => {
+            return Err(ours.note("both engines make this same fault").into());
+        }
+        faults => return Err(different_faults(&faults)),
+    }
+    for ((index, ours), (_, theirs)) in jit.inputs.arrays().zip(interp.inputs.arrays()) {
+        if let Some(mismatch) = Mismatch::find(ours, theirs, |_, _| false) {
+            return Err(mismatch.failure(jit, index, "differs between the engines", ["jit", "interp"]));
+        }
+    }
+    Ok(())
 }
 
 /// Runs the launch. A timeout tells nothing about the engine, so it ends the comparison as other errors do.
@@ -77,5 +82,44 @@ fn different_faults([jit, interp]: &[Option<Error>; 2]) -> Failure {
         title: "the engines do not make the same fault".into(),
         notes: vec![note("jit", jit), note("interp", interp)],
         json: json!({"mismatch": {"jit": json(jit), "interp": json(interp)}}),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::{Args, Command, FromArgMatches};
+    use serde_json::Value;
+
+    /// The mismatch between two kernels, which stand for engines that disagree.
+    fn mismatch(bodies: [&str; 2]) -> Option<Value> {
+        let line = "diff k --grid 1 --arg zeros:f32:2x2".split(' ');
+        let flags =
+            Flags::from_arg_matches(&Flags::augment_args(Command::new("")).get_matches_from(line)).unwrap();
+        let [jit, interp] = bodies.map(|body| {
+            let module = crate::Device::new()
+                .unwrap()
+                .load_bytes("k", format!("sfir 2\nkernel k(x: *f32) {{ {body} }}"));
+            Setup::new(&flags.launch, module.unwrap().only_kernel().unwrap()).unwrap()
+        });
+        match run_and_compare(&jit, &interp).err()? {
+            Failure::Check { mut json, .. } => Some(json["mismatch"].take()),
+            Failure::Error(error) => panic!("{error}"),
+        }
+    }
+
+    #[test]
+    fn every_bit_counts_but_a_nans() {
+        assert_eq!(mismatch(["store x[2], nan", "store x[2], -nan"]), None);
+        assert_eq!(mismatch(["store x[2], nan", "store x[2], 1"]).unwrap()["jit"], "NaN");
+        let zeros = mismatch(["store x[2], -0.0", ""]).unwrap();
+        assert_eq!((&zeros["position"], &zeros["interp"]), (&json!([1, 0]), &json!(0.0)));
+    }
+
+    #[test]
+    fn a_missing_or_different_fault_is_a_mismatch() {
+        let missing = mismatch(["", "store x[4], 1"]).unwrap();
+        assert_eq!((&missing["jit"], &missing["interp"]["fault"]["offset"]), (&Value::Null, &json!(16)));
+        assert_eq!(mismatch(["store x[5], 1", "store x[4], 1"]).unwrap()["jit"]["fault"]["offset"], 20);
     }
 }

@@ -51,7 +51,7 @@ pub struct LaunchFlags {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub group_bytes: u32,
     /// One explicit argument, such as x.npy, zeros:f32:1024 or u32:7; --help lists the forms
-    #[arg(long = "arg", value_name = "VALUE", long_help = ARGUMENT_FORMS)]
+    #[arg(long = "arg", value_name = "VALUE", allow_hyphen_values = true, long_help = ARGUMENT_FORMS)]
     pub args: Vec<String>,
     /// SFIR v1's raw form: all of global memory, as bytes
     #[arg(long, value_name = "FILE", conflicts_with = "args")]

@@ -57,8 +57,8 @@ fn scalars_and_generated_buffers_have_the_values_written() {
         "out: *i64, a: i64, b: i8, c: u32, d: f16, null: *u8",
         "store out[0], a; x = to_i64 b; store out[1], x; x = to_i64 c; store out[2], x; x = to_i64 d; store out[3], x",
     );
-    let line = "run k.sfir --grid 1 --arg empty:i64:4 --arg -9223372036854775808 --arg i8:-128 --arg hex:01020000 --arg 1e3 --arg null";
-    assert_eq!(sandbox.json(line, 0)["buffers"][0]["preview"], json!([i64::MIN, -128, 513, 1000]));
+    let line = "run k.sfir --grid 1 --arg empty:i64:4 --arg -9223372036854775808 --arg i8:-128 --arg hex:01020000 --arg -.25e+4 --arg null";
+    assert_eq!(sandbox.json(line, 0)["buffers"][0]["preview"], json!([i64::MIN, -128, 513, -2500]));
 
     sandbox.kernel("a: *f32, b: *f32, c: *i8", "");
     let random = |seed| {
