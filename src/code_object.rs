@@ -16,7 +16,7 @@ pub(crate) struct LoadedObject {
     /// The positions in the metadata of the kernels that users can launch.
     pub launchable: Vec<usize>,
     device: Device,
-    image: Buffer,
+    pub image: Buffer,
     finishers: Vec<Executable>,
 }
 

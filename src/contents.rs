@@ -1,17 +1,18 @@
 //! The formats that a module can have: tells them apart, and gets kernels from each.
 
 use crate::code_object::LoadedObject;
-use crate::{Device, Error, ErrorKind, Result};
+use crate::{Device, Error, ErrorKind, Result, printed_image};
 use std::sync::Arc;
 use wavejit_frontends::amdgpu::CodeObject;
 use wavejit_frontends::{text, v1};
 use wavejit_ir::{Kernel, Source};
+use wavejit_memory::Buffer;
 use wavejit_runtime::Executable;
 
 /// A file of kernels, read. It lives as long as any kernel taken from it.
 pub(crate) enum Contents {
     SfirV1(Arc<Kernel>),
-    SfirText(Vec<Arc<Kernel>>),
+    SfirText { kernels: Vec<Arc<Kernel>>, _images: Vec<Buffer> },
     CodeObject(Box<LoadedObject>),
 }
 
@@ -29,9 +30,10 @@ impl Contents {
         if text.trim_start().starts_with(['{', '[']) || name.ends_with(".json") {
             Ok(Self::SfirV1(v1::parse(source).map_err(Error::in_program)?.into()))
         } else {
-            Ok(Self::SfirText(
-                text::parse(source).map_err(Error::in_program)?.into_iter().map(Arc::new).collect(),
-            ))
+            let kernels = text::parse(source).map_err(Error::in_program)?;
+            let images = kernels.iter().flat_map(|kernel| &kernel.signature.image);
+            let images = images.map(|image| printed_image::load(device, image)).collect::<Result<_>>()?;
+            Ok(Self::SfirText { kernels: kernels.into_iter().map(Arc::new).collect(), _images: images })
         }
     }
 
@@ -39,7 +41,7 @@ impl Contents {
     pub fn format(&self) -> &'static str {
         match self {
             Self::SfirV1(_) => "SFIR v1",
-            Self::SfirText(_) => "SFIR text",
+            Self::SfirText { .. } => "SFIR text",
             Self::CodeObject(_) => "AMDGPU code object",
         }
     }
@@ -48,7 +50,7 @@ impl Contents {
     pub fn kernel_names(&self) -> Vec<String> {
         match self {
             Self::SfirV1(kernel) => vec![kernel.name.clone()],
-            Self::SfirText(kernels) => kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+            Self::SfirText { kernels, .. } => kernels.iter().map(|kernel| kernel.name.clone()).collect(),
             Self::CodeObject(loaded) => {
                 let kernels = &loaded.object.metadata.kernels;
                 loaded.launchable.iter().map(|&position| kernels[position].name.clone()).collect()
@@ -61,7 +63,7 @@ impl Contents {
     pub fn executable(&self, device: &Device, index: usize) -> Result<Executable> {
         let kernel = match self {
             Self::SfirV1(kernel) => kernel,
-            Self::SfirText(kernels) => &kernels[index],
+            Self::SfirText { kernels, .. } => &kernels[index],
             Self::CodeObject(loaded) => return loaded.executable(loaded.launchable[index]),
         };
         Ok(Executable::new(kernel.clone(), &device.0.engine))

@@ -33,6 +33,7 @@ mod grid;
 mod launch;
 mod location;
 mod module;
+mod printed_image;
 
 pub use args::{Arg, Args};
 pub use buffer::{Buffer, Element};

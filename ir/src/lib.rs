@@ -29,7 +29,7 @@ pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value}
 pub use kernel::{Kernel, Loc, Place, Source};
 pub use op::{Class, Op, OpInfo, Operand};
 pub use prune::{Prune, prune};
-pub use signature::{Hidden, HiddenKind, Param, ParamKind, Signature, address};
+pub use signature::{Hidden, HiddenKind, Image, Param, ParamKind, Signature, address};
 pub use types::{Cell, Type};
 pub use verify::{VerifyError, verify};
 pub use wave::WaveOp;

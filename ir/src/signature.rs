@@ -86,6 +86,19 @@ pub struct Hidden {
     pub kind: HiddenKind,
 }
 
+/// A code object's memory, as the text of a lifted kernel carries it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image {
+    /// The device address that the kernel expects it at.
+    pub address: u64,
+    /// Its bytes.
+    pub size: u32,
+    /// How many of the first are constant.
+    pub read_only: u32,
+    /// Offsets and the bytes there, all inside it. The rest is zeros.
+    pub pieces: Vec<(u32, Vec<u8>)>,
+}
+
 /// A kernel's arguments, and the launches that it allows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signature {
@@ -103,4 +116,6 @@ pub struct Signature {
     pub whole_workgroups: bool,
     /// The only wave size allowed.
     pub wave_size: Option<u32>,
+    /// Memory that must be loaded along with the kernel. Only text has this; a code object loads its own.
+    pub image: Option<Image>,
 }

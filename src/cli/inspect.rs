@@ -8,10 +8,9 @@ use super::terminal::{counted, table};
 use crate::contents::Contents;
 use crate::error::printable;
 use crate::location::Locator;
-use crate::{ErrorKind, Result};
+use crate::{ErrorKind, Result, printed_image};
 use clap::ValueEnum;
 use serde_json::{Value, json};
-use wavejit_frontends::text;
 use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Sharing};
 use wavejit_jit::AccessShape;
 use wavejit_runtime::{array_bytes, describe_param};
@@ -79,9 +78,10 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
 }
 
 fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
+    let print = |kernel: &_| printed_image::print(kernel, setup.kernel.module.contents());
     let text = match stage {
-        Stage::Sfir => text::print(setup.kernel.ir()),
-        Stage::Optimised => text::print(&setup.launch().explain()?.optimised),
+        Stage::Sfir => print(setup.kernel.ir()),
+        Stage::Optimised => print(&setup.launch().explain()?.optimised),
         Stage::Clif => setup.launch().explain()?.clif,
         Stage::Asm => setup.launch().explain()?.asm,
     };

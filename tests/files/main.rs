@@ -52,7 +52,11 @@ fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result
     let folder = tempfile::tempdir().unwrap();
     let stage = |(n, flag): (usize, &String)| values::stage(flag, &folder.path().join(format!("{n}.npy")));
     let mut flags: Vec<_> = case.flags.iter().enumerate().map(stage).collect();
-    let text = prepare(original, &flags);
+    let mut text = prepare(original, &flags);
+    // What is refused may have no printed form.
+    if text.is_empty() && matches!(case.expectations[..], [Expectation::Refusal(_)]) {
+        text = as_written(original, &flags);
+    }
     let (file, out) = (folder.path().join("test.sfir"), folder.path().join("out"));
     std::fs::write(&file, &text).unwrap();
     flags.extend(["--json", "--engine", engine, "--out", out.to_str().unwrap()].map(String::from));
@@ -124,9 +128,5 @@ fn printed_and_read_back() {
 
 #[test]
 fn optimised_printed_and_read_back() {
-    check_all("interp", |file, flags| match printed("optimised", file, flags) {
-        // A launch that is refused has no optimised form.
-        text if text.is_empty() => as_written(file, flags),
-        text => text,
-    });
+    check_all("interp", |file, flags| printed("optimised", file, flags));
 }

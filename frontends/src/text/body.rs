@@ -84,12 +84,16 @@ impl<'a, 't> Parser<'a, 't> {
             ("if" | "loop" | "block", _) => return self.begin(None),
             ("break" | "continue" | "return" | "trap", _) => return self.jump(),
             ("else", _) => return first.refuse("`else` belongs on the line of the `}` that ends its `if`"),
-            ("group" | "private" | "require" | "unstable_hidden", _) if !self.open.is_empty() => {
+            ("group" | "private" | "require" | "unstable_hidden" | "unstable_image" | "unstable_data", _)
+                if !self.open.is_empty() =>
+            {
                 return first.refuse("a declaration cannot be inside `if`, `loop` or `block`; move it out");
             }
             ("group" | "private", _) => self.array()?,
             ("require", _) => self.requirement()?,
             ("unstable_hidden", _) => self.hidden()?,
+            ("unstable_image", _) => self.image()?,
+            ("unstable_data", _) => self.data()?,
             _ => self.effect()?,
         }
         self.end_of_statement()

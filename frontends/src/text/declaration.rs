@@ -6,7 +6,7 @@ use super::literal;
 use super::scope::{Binding, TextType};
 use super::words::{HIDDEN, SHARINGS};
 use wavejit_ir::limits::*;
-use wavejit_ir::{Array, Cell, Extent, Hidden, Param, ParamKind, Place, Sharing, Type};
+use wavejit_ir::{Array, Cell, Extent, Hidden, Image, Param, ParamKind, Place, Sharing, Type};
 
 /// Where a parameter of `size` bytes goes, unless it says otherwise, when those before it end at `end`.
 pub fn natural_offset(end: u32, size: u32) -> u32 {
@@ -178,6 +178,37 @@ impl<'a> Parser<'a, '_> {
             Requirement::WholeWorkgroups => signature.whole_workgroups = true,
             Requirement::WholeWaves => self.b.whole_waves = true,
         }
+        Ok(())
+    }
+
+    /// `unstable_image ADDRESS, SIZE, READ_ONLY`
+    pub fn image(&mut self) -> Parsed<()> {
+        let keyword = self.tokens.take();
+        self.state_once(keyword, keyword.text)?;
+        let address = literal::bits(self.tokens.take(), Type::U64)?;
+        self.tokens.expect(",")?;
+        let size = self.tokens.count(0..=u32::MAX, "a size")?;
+        self.tokens.expect(",")?;
+        let read_only = self.tokens.count(0..=size, "a size")?;
+        self.b.signature.image = Some(Image { address, size, read_only, pieces: Vec::new() });
+        Ok(())
+    }
+
+    /// `unstable_data OFFSET, 0xBYTES`
+    pub fn data(&mut self) -> Parsed<()> {
+        let keyword = self.tokens.take();
+        let Some(image) = &mut self.b.signature.image else {
+            return keyword.refuse(format!("{keyword} must follow `unstable_image`"));
+        };
+        let offset = self.tokens.count(0..=image.size, "an offset")?;
+        self.tokens.expect(",")?;
+        let (token, room) = (self.tokens.take(), (image.size - offset) as usize);
+        let byte = |at| u8::from_str_radix(token.text.get(at..at + 2)?, 16).ok();
+        let bytes: Option<Vec<u8>> = (2..token.text.len()).step_by(2).map(byte).collect();
+        let Some(bytes) = bytes.filter(|bytes| token.text.starts_with("0x") && bytes.len() <= room) else {
+            return token.unexpected(&format!("`0x` and up to {room} pairs of hexadecimal digits"));
+        };
+        image.pieces.push((offset, bytes));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use crate::text::lexer::{is_name, quote};
 use crate::text::words::{HIDDEN, SHARINGS, Verb, word_for};
 use rustc_hash::FxHashSet;
 use wavejit_ir::limits::MAX_WORKGROUP_ITEMS;
-use wavejit_ir::{Array, Cell, Extent, Hidden, HiddenKind, Kernel, Param, ParamKind};
+use wavejit_ir::{Array, Cell, Extent, Hidden, HiddenKind, Image, Kernel, Param, ParamKind};
 
 /// Names for the parameters and arrays that are valid, distinct, and unlike the printer's variables.
 pub struct Names {
@@ -64,6 +64,7 @@ pub fn header(kernel: &Kernel, names: &Names) -> String {
     ];
     let lines = (requirements.into_iter().flatten().map(|requirement| format!("require {requirement}")))
         .chain(signature.hidden.iter().map(hidden))
+        .chain(signature.image.iter().flat_map(image))
         .chain(kernel.arrays.iter().zip(&names.arrays).map(|(declared, name)| array(declared, name)));
     let name = if is_name(&kernel.name) { kernel.name.clone() } else { quote(&kernel.name) };
     lines.fold(format!("sfir {VERSION}\nkernel {name}({params}) {{\n"), |text, line| {
@@ -98,6 +99,14 @@ fn hidden(&Hidden { offset, size, kind }: &Hidden) -> String {
     let word = word_for(HIDDEN.map(|(word, (make, _))| (word, make(number.unwrap_or(0)))), kind);
     let number = number.map_or(String::new(), |number| format!(" {number}"));
     format!("unstable_hidden {word}{number} at {offset}, {size}{}", comment.unwrap_or_default())
+}
+
+fn image(Image { address, size, read_only, pieces }: &Image) -> impl Iterator<Item = String> {
+    let data = pieces.iter().map(|(offset, bytes)| {
+        let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("unstable_data {offset}, 0x{digits}")
+    });
+    std::iter::once(format!("unstable_image {address:#x}, {size}, {read_only}")).chain(data)
 }
 
 fn array(array: &Array, name: &str) -> String {
