@@ -233,7 +233,7 @@ impl Generator {
             // An address that may be anything, in a branch that no lane takes.
             let (ty, keeps_base) = (self.pick(&[Type::U64, Type::I64, Type::I32]), self.rng.bool());
             let edge: u64 = self.pick(&[0, 0, 1 << 31, 1 << 32, 1 << 63]);
-            let near_edge = edge.wrapping_sub(self.rng.u64(..=size.into()));
+            let near_edge = edge.wrapping_sub(self.rng.u64(..=u64::from(size)));
             match if self.rng.bool() { self.uniform(ty, near_edge) } else { self.operand(ty, spread).value } {
                 wild if ty != Type::I32 && self.rng.bool() => access = Access::at(space, cell, wild),
                 wild if ty == Type::I32 || keeps_base => access.index = Some((wild, ty)),
