@@ -90,6 +90,12 @@ impl Snapshot {
         }
     }
 
+    /// The address of each allocation, in order.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        let starts = (0..self.entries.len() as u64).map(|window| window << WINDOW_BITS);
+        starts.filter(|&address| self.find(address).is_some())
+    }
+
     /// Whether the window of `address` held a buffer that has been freed.
     pub fn was_freed(&self, address: u64) -> bool {
         matches!(self.entry(address), Some(Entry::Freed))
@@ -137,10 +143,26 @@ impl Memory {
         if window >= MAX_WINDOWS {
             return Err(AllocError::TooMany(MAX_WINDOWS - FIRST_WINDOW));
         }
+        Ok(self.enter(&mut state, window, allocation, read_only))
+    }
+
+    /// Like [`Memory::map`], at the address that a recording gives. None unless that starts a vacant window.
+    pub fn map_at(&self, address: u64, allocation: Arc<Allocation>, read_only: u64) -> Option<Buffer> {
+        let (mut state, window) = (self.lock(), (address >> WINDOW_BITS) as usize);
+        let is_window =
+            address.trailing_zeros() >= WINDOW_BITS && (FIRST_WINDOW..MAX_WINDOWS).contains(&window);
+        if !is_window || state.table.find(address).is_some() {
+            return None;
+        }
+        state.freed.iter_mut().for_each(|freed| freed.retain(|&other| other != window));
+        Some(self.enter(&mut state, window, allocation, read_only))
+    }
+
+    fn enter(&self, state: &mut State, window: usize, allocation: Arc<Allocation>, read_only: u64) -> Buffer {
         state.next_unused = state.next_unused.max(window + 1);
         Arc::make_mut(&mut state.table)
             .set(window, Entry::Live { allocation: allocation.clone(), read_only });
-        Ok(Buffer { memory: self.clone(), allocation, window })
+        Buffer(Arc::new(Mapping { memory: self.clone(), allocation, window }))
     }
 
     /// The table as it is now.
@@ -150,12 +172,15 @@ impl Memory {
 
     /// Whether `buffer` was allocated here.
     pub fn owns(&self, buffer: &Buffer) -> bool {
-        Arc::ptr_eq(&self.0, &buffer.memory.0)
+        Arc::ptr_eq(&self.0, &buffer.0.memory.0)
     }
 }
 
-/// An allocation with an address. Dropping it frees the address; snapshots keep the bytes.
-pub struct Buffer {
+/// An allocation with an address. Dropping the last clone frees the address; snapshots keep the bytes.
+#[derive(Clone)]
+pub struct Buffer(Arc<Mapping>);
+
+struct Mapping {
     memory: Memory,
     allocation: Arc<Allocation>,
     window: usize,
@@ -164,16 +189,16 @@ pub struct Buffer {
 impl Buffer {
     /// The device address of the first byte.
     pub fn address(&self) -> u64 {
-        (self.window as u64) << WINDOW_BITS
+        (self.0.window as u64) << WINDOW_BITS
     }
 
     /// The bytes.
     pub fn allocation(&self) -> &Arc<Allocation> {
-        &self.allocation
+        &self.0.allocation
     }
 }
 
-impl Drop for Buffer {
+impl Drop for Mapping {
     fn drop(&mut self) {
         let mut state = self.memory.lock();
         Arc::make_mut(&mut state.table).set(self.window, Entry::Freed);

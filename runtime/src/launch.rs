@@ -67,10 +67,37 @@ impl Launch {
         arguments: &[Argument<'_>],
         memory: &Memory,
     ) -> Result<Self, LaunchError> {
-        let (kernel, geometry) = (executable.kernel(), request.geometry);
-        check_shape(kernel, &geometry)?;
+        check_shape(executable.kernel(), &request.geometry)?;
         let mut group_bytes = request.group_bytes.into();
-        let mut kernarg = pack_explicit(kernel, arguments, memory, &mut group_bytes)?;
+        let kernarg = pack_explicit(executable.kernel(), arguments, memory, &mut group_bytes)?;
+        Self::complete(executable, request.geometry, group_bytes, kernarg, memory)
+    }
+
+    /// A launch from a dispatch packet. `kernarg` is as long as the signature says, and has the explicit
+    /// arguments in place.
+    pub fn packed(
+        executable: &Executable,
+        request: Request,
+        kernarg: Vec<u8>,
+        packet: [u8; 64],
+        memory: &Memory,
+    ) -> Result<Self, LaunchError> {
+        check_shape(executable.kernel(), &request.geometry)?;
+        let mut launch =
+            Self::complete(executable, request.geometry, request.group_bytes.into(), kernarg, memory)?;
+        launch.packet = launch.packet.and(Some(packet));
+        Ok(launch)
+    }
+
+    /// Adds all that the runtime supplies, to direct and queued launches alike.
+    fn complete(
+        executable: &Executable,
+        geometry: Geometry,
+        group_bytes: u64,
+        mut kernarg: Vec<u8>,
+        memory: &Memory,
+    ) -> Result<Self, LaunchError> {
+        let kernel = executable.kernel();
         let group_bytes = check_memory(kernel, &geometry, group_bytes)?;
         pack_hidden(kernel, &geometry, group_bytes, &mut kernarg);
         let packet = kernel.whole_waves.then(|| {
