@@ -358,3 +358,6 @@ pub fn decode(code: &[u8]) -> Result<Decoded, Refusal> {
     };
     Ok(Decoded { first, second, size: reader.size as u32 })
 }
+
+#[cfg(test)]
+mod tests;

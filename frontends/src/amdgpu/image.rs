@@ -40,6 +40,8 @@ pub struct Image {
     segments: Vec<Segment>,
     /// In rising order.
     relocations: Vec<Relocation>,
+    /// The global offset table.
+    table: Range<u64>,
     size: u64,
     read_only: u64,
 }
@@ -71,8 +73,10 @@ impl Image {
             segments.push(Segment { offset: offset as u32, file: start..start + bytes, executable });
             size = end;
         }
-        let relocations = relocations(elf, size)?;
-        Ok(Self { file, segments, relocations, size, read_only: first_writable.unwrap_or(size) })
+        let got = elf.elf_section_table().section_by_name(LE, b".got");
+        let table = got.map_or(0..0, |(_, got)| got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE)));
+        let relocations = relocations(elf, size, &table)?;
+        Ok(Self { file, segments, relocations, table, size, read_only: first_writable.unwrap_or(size) })
     }
 
     /// The bytes that it takes in device memory.
@@ -120,8 +124,12 @@ impl Image {
         (segment.executable && offset.is_multiple_of(4) && !bytes.is_empty()).then_some(bytes)
     }
 
-    /// The offset that a relocated pointer at `offset` points to.
-    pub(super) fn pointer_at(&self, offset: u32) -> Result<Option<u32>, Refusal> {
+    /// The offset that an entry of the global offset table points to. Other data may change, or be
+    /// walked by a loop.
+    pub(super) fn table_entry(&self, offset: u32) -> Result<Option<u32>, Refusal> {
+        if !self.table.contains(&offset.into()) {
+            return Ok(None);
+        }
         let found = self.relocations.binary_search_by_key(&offset, |relocation| relocation.offset);
         match found.map(|index| &self.relocations[index].target) {
             Ok(&Target::Offset(target)) => Ok(target.try_into().ok()),
@@ -144,11 +152,8 @@ fn undefined(name: &str) -> Refusal {
     format!("needs the undefined symbol `{name}`; link the code that defines it")
 }
 
-fn relocations(elf: &Elf, size: u64) -> Result<Vec<Relocation>, Refusal> {
+fn relocations(elf: &Elf, size: u64, table: &Range<u64>) -> Result<Vec<Relocation>, Refusal> {
     let (sections, symbols) = (elf.elf_section_table(), elf.elf_dynamic_symbol_table());
-    let table = sections
-        .section_by_name(LE, b".got")
-        .map_or(0..0, |(_, got)| got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE)));
     let Some((_, section)) = sections.section_by_name(LE, b".rela.dyn") else { return Ok(Vec::new()) };
     let entries = section.rela(LE, elf.data()).map_err(damaged)?.map_or(&[][..], |(entries, _)| entries);
     let mut relocations = Vec::new();

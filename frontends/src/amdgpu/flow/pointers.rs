@@ -81,7 +81,7 @@ impl Pointers {
             "v_readlane_b32" => copied = self.get(a, b),
             "s_add_co_u32" => made = self.in_sgpr(a).zip(addend).map(|(a, b)| a.wrapping_add(b)),
             "s_load_b64" if let Some(table) = self.in_sgpr(base) => {
-                made = image.pointer_at(table.wrapping_add_signed(offset))?;
+                made = image.table_entry(table.wrapping_add_signed(offset))?;
             }
             "v_writelane_b32" => self.set(dst, b, self.in_sgpr(a)),
             "v_mov_b32" => self.copy_lanes(Holder::Register(a), Holder::Register(dst)),

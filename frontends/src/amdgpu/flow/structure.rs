@@ -250,3 +250,6 @@ impl<'a> Tree<'a> {
         tasks
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -15,7 +15,7 @@ impl Expr<'_> {
         self.across(WaveOp::ReadLane, Some(lane))
     }
 
-    fn shuffle(self, lane: Self) -> Self {
+    pub fn shuffle(self, lane: Self) -> Self {
         self.across(WaveOp::Shuffle, Some(lane))
     }
 

@@ -6,6 +6,7 @@ mod expr;
 mod float;
 mod integer;
 pub mod lanes;
+pub mod matrix;
 mod memory;
 mod step;
 mod wave;

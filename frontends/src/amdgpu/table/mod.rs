@@ -28,12 +28,12 @@ macro_rules! computing {
 /// Rows of any other kind.
 macro_rules! rows {
     ($unit:ident $($prefix:literal)? {$($rows:tt)*}) => { rows!(@ $unit (concat!($($prefix)?)) $($rows)*) };
-    (@ $unit:ident $prefix:tt $($($opcode:literal $name:ident)|+ => $meaning:expr;)*) => {
+    (@ $unit:ident $prefix:tt $($($opcode:literal $name:ident $(~ $error:literal)?)|+ => $meaning:expr;)*) => {
         &[$($(Row {
             unit: Unit::$unit,
             opcode: $opcode,
             name: rows!(@name $prefix $name),
-            error: "",
+            error: concat!($($error)?),
             meaning: $meaning,
         },)+)*]
     };

@@ -25,7 +25,7 @@ pub const ROWS: &[&[Row]] = &[
     }),
     rows!(Packed {
         26 v_dot2_f32_bf16 | 36 v_dot4_f32_fp8_bf8 | 37 v_dot4_f32_bf8_fp8 | 38 v_dot4_f32_fp8_fp8
-            | 39 v_dot4_f32_bf8_bf8 | 64 v_wmma_f32_16x16x16_f16 | 65 v_wmma_f32_16x16x16_bf16
+            | 39 v_dot4_f32_bf8_bf8
             | 66 v_wmma_f16_16x16x16_f16 | 67 v_wmma_bf16_16x16x16_bf16 | 68 v_wmma_i32_16x16x16_iu8
             | 69 v_wmma_i32_16x16x16_iu4 | 70 v_wmma_f32_16x16x16_fp8_fp8 | 71 v_wmma_f32_16x16x16_fp8_bf8
             | 72 v_wmma_f32_16x16x16_bf8_fp8 | 73 v_wmma_f32_16x16x16_bf8_bf8 | 74 v_wmma_i32_16x16x32_iu4

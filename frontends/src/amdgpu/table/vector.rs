@@ -1,10 +1,10 @@
 //! Vector arithmetic, packed arithmetic and moves across lanes.
 
-use super::Ty::{F16, No, U32};
+use super::Ty::{F16, F32, No, Raw, U32};
 use super::{Alu, Meaning, Meaning::*, Row, Ty, Unit};
-use crate::amdgpu::lift::{division, lanes};
+use crate::amdgpu::lift::{Expr, division, lanes, matrix};
 
-pub const ROWS: &[&[Row]] = &[INTEGERS, FLOATS, CONVERSIONS, TO_SCALAR, MOVES, PACKED, MIXED];
+pub const ROWS: &[&[Row]] = &[INTEGERS, FLOATS, CONVERSIONS, TO_SCALAR, MOVES, PACKED, MIXED, MATRICES];
 
 const INTEGERS: &[Row] = computing! { Vector Value |s, a, b, c|
     385 v_mov_b32 [U32] U32 | 412 v_mov_b16 [U16] U16 => a;
@@ -249,3 +249,10 @@ const MIXED: &[Row] = computing! { Packed Value |s, a, b, c|
     23 v_dot4_u32_u8 [Raw Raw Raw] U32 => s.exact(a.sum_pairs(b, 8, |a, b| a * b)) + s.exact(c);
     25 v_dot8_u32_u4 [Raw Raw Raw] U32 => s.exact(a.sum_pairs(b, 4, |a, b| a * b)) + s.exact(c);
 };
+
+const MATRICES: &[Row] = rows!(Packed {
+    64 v_wmma_f32_16x16x16_f16 ~"the sum is rounded after each product"
+        => Effect([Raw, Raw, F32], |s| matrix::product(s, Expr::widen_f16));
+    65 v_wmma_f32_16x16x16_bf16 ~"the sum is rounded after each product"
+        => Effect([Raw, Raw, F32], |s| matrix::product(s, Expr::widen_bf16));
+});

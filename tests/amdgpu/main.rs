@@ -1,0 +1,47 @@
+//! Code objects, on both engines. `rebuild.sh` makes the objects and the instructions' bytes.
+
+mod cases;
+mod definitions;
+mod manual;
+mod memory;
+mod probe;
+mod programs;
+mod refusals;
+
+use std::sync::LazyLock;
+use wavejit::{Device, Engine};
+
+static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+    [Engine::Interpreter].map(|engine| Device::builder().engine(engine).threads(1).build().unwrap()).into()
+});
+
+fn path(object: &str) -> String {
+    format!("tests/amdgpu/objects/{object}")
+}
+
+/// The lines of a listing, each without its bytes and with them as dwords.
+fn listing(text: &str) -> impl Iterator<Item = (&str, Vec<u32>)> {
+    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
+        let (text, dwords) = line.split_once(" = ").expect("rebuild.sh has filled in the bytes");
+        (text, dwords.split(' ').map(|dword| u32::from_str_radix(dword, 16).unwrap()).collect())
+    })
+}
+
+/// Each instruction with the standard operands: its name, its text and its dwords.
+fn standard_encodings() -> impl Iterator<Item = (&'static str, &'static str, Vec<u32>)> {
+    listing(include_str!("encodings.txt").split("# ----").next().unwrap()).map(|(text, dwords)| {
+        let name = text.split(' ').next().unwrap().trim_end_matches("_e32").trim_end_matches("_e64");
+        (name, text, dwords)
+    })
+}
+
+#[test]
+fn every_instruction_that_runs_has_a_test_of_its_value() {
+    use wavejit_frontends::amdgpu::{Support, instructions};
+    let mut untested: Vec<_> = instructions()
+        .filter(|(_, support)| matches!(support, Support::Exact | Support::Approximate(_)))
+        .map(|(name, _)| name)
+        .collect();
+    untested.retain(|name| !definitions::covers(name) && !memory::covers(name) && !cases::covers(name));
+    assert!(untested.is_empty(), "{untested:?}");
+}

@@ -1,0 +1,50 @@
+//! Keeps `docs/instructions.md` true. `UPDATE_DOCS=1 cargo test --test amdgpu manual` rewrites it.
+
+use std::collections::BTreeMap;
+use wavejit_frontends::amdgpu::{Support, instructions};
+
+const PAGE: &str = "docs/instructions.md";
+
+fn paragraph(names: &[&str]) -> String {
+    let lines: Vec<_> = names.chunks(4).map(|line| format!("`{}`", line.join("` `"))).collect();
+    lines.join("\n")
+}
+
+fn page() -> String {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    instructions().for_each(|(name, support)| groups.entry(support).or_default().push(name));
+    groups.values_mut().for_each(|names| names.sort_unstable());
+    let (all, unsupported) = (instructions().count(), &groups[&Support::Unsupported]);
+    let mut page = format!(
+        "# gfx1201 instructions\n\n\
+         This page is made from the decoder's table. wavejit runs {} of the {all} compute instructions that the\n\
+         table knows, in each of their encodings: with modifiers, DPP, 16-bit register halves and dual issue.\n\
+         Image, export and interpolation instructions are not in the table, and are refused too.\n\
+         [Code objects](code-objects.md#limits) lists the operands and modes that are refused.\n\n\
+         ## Unsupported\n\nA kernel that can reach one of these is refused before it runs.\n\n{}\n\n\
+         ## Approximate\n\nThe hardware approximates these in its own way, so the last bits may differ from a GPU's.\n\
+         Both engines give the same bits on every host. The f32 forms flush denormals in every mode, `v_sin_f32`\n\
+         aside.\n\n| Greatest error | Instructions |\n|---|---|\n",
+        all - unsupported.len(),
+        paragraph(unsupported),
+    );
+    for (support, names) in &groups {
+        if let Support::Approximate(error) = support {
+            page += &format!("| {error} | `{}` |\n", names.join("` `"));
+        }
+    }
+    page + &format!(
+        "\n## Without effect\n\nThese change no result when a wave of 32 runs in order.\n\n{}\n\n\
+         ## Exact\n\nThese give the bits that their definitions state, except that a computed NaN may be any NaN.\n\n{}\n",
+        paragraph(&groups[&Support::Hint]),
+        paragraph(&groups[&Support::Exact]),
+    )
+}
+
+#[test]
+fn the_page_of_instructions_is_current() {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(PAGE, page()).unwrap();
+    }
+    assert!(std::fs::read_to_string(PAGE).unwrap() == page(), "{PAGE} is stale; see the top of this file");
+}

@@ -1,0 +1,34 @@
+//! Runs a few instructions on given registers, through `sources/probe.s`.
+
+use wavejit::{Device, Grid, Result};
+
+const SLOT_FILLER: [u8; 4] = 0xbf83_004d_u32.to_le_bytes();
+
+/// Dwords of a lane's record: the memory cell, and its copies in group memory and in scratch.
+pub const CELL: usize = 16;
+pub const GROUP_CELL: usize = 20;
+pub const PRIVATE_CELL: usize = 24;
+/// The record of the scalars, and the dwords that follow the SGPRs there.
+pub const SCALARS: usize = 32;
+pub const SCC: usize = 16;
+pub const EXEC: usize = 17;
+pub const VCC: usize = 18;
+
+/// A record per lane, then the scalars'.
+pub type Wave = [[u32; 32]; 33];
+
+/// All lanes active, and everything else 0.
+pub fn blank() -> Wave {
+    let mut wave = [[0; 32]; 33];
+    wave[SCALARS][EXEC] = u32::MAX;
+    wave
+}
+
+pub fn run(device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
+    let mut object = include_bytes!("objects/probe.hsaco").to_vec();
+    let slot = object.as_chunks_mut().0.iter_mut().filter(|dword| **dword == SLOT_FILLER);
+    assert_eq!(slot.zip(code).map(|(dword, code)| *dword = code.to_le_bytes()).count(), code.len());
+    let state = device.upload(waves.as_flattened().as_flattened())?;
+    device.load_bytes("probe", object)?.only_kernel()?.launch(Grid::groups(waves.len(), 32), (&state,))?;
+    Ok(state.read()?.as_chunks().0.as_chunks().0.to_vec())
+}
