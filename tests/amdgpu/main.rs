@@ -12,7 +12,9 @@ use std::sync::LazyLock;
 use wavejit::{Device, Engine};
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
-    [Engine::Interpreter].map(|engine| Device::builder().engine(engine).threads(1).build().unwrap()).into()
+    [Engine::Interpreter, Engine::Jit]
+        .map(|engine| Device::builder().engine(engine).threads(1).build().unwrap())
+        .into()
 });
 
 fn path(object: &str) -> String {

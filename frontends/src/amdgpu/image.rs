@@ -74,7 +74,8 @@ impl Image {
             size = end;
         }
         let got = elf.elf_section_table().section_by_name(LE, b".got");
-        let table = got.map_or(0..0, |(_, got)| got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE)));
+        let table =
+            got.map_or(0..0, |(_, got)| got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE)));
         let relocations = relocations(elf, size, &table)?;
         Ok(Self { file, segments, relocations, table, size, read_only: first_writable.unwrap_or(size) })
     }

@@ -33,7 +33,7 @@ const INTEGERS: &[Row] = computing! { Vector Value |s, a, b, c|
     766 v_mad_co_u64_u32 [U32 U32 U64] U64 => s.flag(a.to_u64() * b.to_u64() + c, |sum| sum.lt(c));
     767 v_mad_co_i64_i32 [I32 I32 I64] I64 => {
         let product = a.to_i64() * b.to_i64();
-        s.flag(product + c, |sum| (product & c | (product ^ c) & !sum).lt(0))
+        s.flag(product + c, |sum| (product & c | (product ^ c) & sum).lt(0))
     };
 
     273 v_min_i32 [I32 I32] I32 | 275 v_min_u32 [U32 U32] U32
