@@ -405,7 +405,8 @@ fn arithmetic_follows_its_definitions() {
         let halves: &[u32] = if text.starts_with("v_pk_") { &[0, 16] } else { &[0] };
         let before = waves(&name, count);
         for device in &*DEVICES {
-            let after = probe::run(device, &code, &before).unwrap_or_else(|error| panic!("{text}: {error}"));
+            let after =
+                probe::run_light(device, &code, &before).unwrap_or_else(|error| panic!("{text}: {error}"));
             let outcome = before.iter().zip(&after).try_for_each(|(before, after)| {
                 let mut parts = (0..lanes).flat_map(|lane| halves.iter().map(move |&shift| (lane, shift)));
                 parts.try_for_each(|(lane, shift)| is_right(&name, text, [before, after], lane, shift))

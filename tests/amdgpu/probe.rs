@@ -25,7 +25,16 @@ pub fn blank() -> Wave {
 }
 
 pub fn run(device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
-    let mut object = include_bytes!("objects/probe.hsaco").to_vec();
+    run_in(include_bytes!("objects/probe.hsaco"), device, code, waves)
+}
+
+/// As [`run`], for code that reads no VGPRs but v4 to v15, writes none but v4 to v7, and leaves memory alone.
+pub fn run_light(device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
+    run_in(include_bytes!("objects/probe-light.hsaco"), device, code, waves)
+}
+
+fn run_in(object: &[u8], device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
+    let mut object = object.to_vec();
     let slot = object.as_chunks_mut().0.iter_mut().filter(|dword| **dword == SLOT_FILLER);
     assert_eq!(slot.zip(code).map(|(dword, code)| *dword = code.to_le_bytes()).count(), code.len());
     let state = device.upload(waves.as_flattened().as_flattened())?;

@@ -17,6 +17,7 @@ compile() {
 
 objects() {
   compile probe.s probe.hsaco
+  compile probe.s probe-light.hsaco -Wa,-defsym,LIGHT=1
   for version in 4 5 6; do
     compile launch.cl "launch-v$version.hsaco" -mcode-object-version=$version -DVERSION=$version
   done

@@ -4,6 +4,7 @@
 // of that cell's copies in group memory and in scratch. The last holds s0 to s15, then SCC, EXEC and VCC.
 // In the slot, the cell is at v[16:17], at s[20:21] + v19 and at v19 of the resource s[24:27]; its copies are
 // at v18 of group memory and at 0 of scratch. s[20:21] is the wave's first record, and v31 the lane.
+// With LIGHT, only v4 to v15 are loaded and only v4 to v7 stored, which compiles several times faster.
 
 .amdgcn_target "amdgcn-amd-amdhsa--gfx1201"
 .text
@@ -23,13 +24,15 @@ probe:
   v_lshl_add_u32 v19, v0, 7, 64
   v_add_co_u32 v16, s22, s20, v19
   v_add_co_ci_u32 v17, null, s21, 0, s22
-  global_load_b128 v[0:3], v19, s[20:21] offset:-64
   global_load_b128 v[4:7], v19, s[20:21] offset:-48
   global_load_b128 v[8:11], v19, s[20:21] offset:-32
   global_load_b128 v[12:15], v19, s[20:21] offset:-16
+  .ifndef LIGHT
+  global_load_b128 v[0:3], v19, s[20:21] offset:-64
   global_load_b128 v[20:23], v19, s[20:21]
   ds_store_b128 v18, v[20:23]
   scratch_store_b128 off, v[20:23], off
+  .endif
   s_load_b512 s[0:15], s[20:21], 32 * 128
   s_load_b96 s[28:30], s[20:21], 32 * 128 + 64
   s_mov_b32 vcc_lo, s30
@@ -44,14 +47,16 @@ probe:
   s_mov_b32 s17, exec_lo
   s_mov_b32 s18, vcc_lo
   s_mov_b32 exec_lo, -1
-  global_store_b128 v19, v[0:3], s[20:21] offset:-64
   global_store_b128 v19, v[4:7], s[20:21] offset:-48
+  .ifndef LIGHT
+  global_store_b128 v19, v[0:3], s[20:21] offset:-64
   global_store_b128 v19, v[8:11], s[20:21] offset:-32
   global_store_b128 v19, v[12:15], s[20:21] offset:-16
   ds_load_b128 v[0:3], v18
   scratch_load_b128 v[4:7], off, off
   global_store_b128 v19, v[0:3], s[20:21] offset:16
   global_store_b128 v19, v[4:7], s[20:21] offset:32
+  .endif
   .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18
   v_writelane_b32 v0, s\n, \n
   .endr

@@ -112,10 +112,13 @@ fn random_graphs_keep_their_paths() {
 #[test]
 fn long_chains_stay_shallow() {
     const LAST: u32 = 60_000;
-    let early_exits = |block| branch(LAST, block + 1);
-    let skips = |block| if block % 2 == 0 { branch(block + 2, block + 1) } else { End::Jump(block + 1) };
-    let loops = |block| branch(block, block + 1);
-    let else_ifs = |block| if block % 2 == 0 { branch(block + 2, block + 1) } else { End::Jump(LAST) };
+    let early_exits = |block: u32| branch(LAST, block + 1);
+    let skips = |block: u32| {
+        if block.is_multiple_of(2) { branch(block + 2, block + 1) } else { End::Jump(block + 1) }
+    };
+    let loops = |block: u32| branch(block, block + 1);
+    let else_ifs =
+        |block: u32| if block.is_multiple_of(2) { branch(block + 2, block + 1) } else { End::Jump(LAST) };
     for chain in [&early_exits as &dyn Fn(u32) -> End, &skips, &loops, &else_ifs] {
         let mut ends: Vec<_> = (0..LAST).map(chain).chain([End::Leave]).collect();
         ends[LAST as usize - 1] = End::Jump(LAST);
