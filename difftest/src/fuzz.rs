@@ -49,9 +49,10 @@ struct Tally {
     failures: Vec<(u64, Check, Difference)>,
 }
 
-/// Checks the programs of `count` seeds from `first_seed` on. Calls `on_program` before each.
-pub fn fuzz(first_seed: u64, count: u64, on_program: &(dyn Fn() + Sync)) -> Summary {
-    let seeds = (0..count).into_par_iter().map(|n| first_seed.wrapping_add(n)).inspect(|_| on_program());
+/// Checks the programs of `count` seeds from `first_seed` on. Tells `on_program` each seed first.
+pub fn fuzz(first_seed: u64, count: u64, on_program: &(dyn Fn(u64) + Sync)) -> Summary {
+    let seeds =
+        (0..count).into_par_iter().map(|n| first_seed.wrapping_add(n)).inspect(|&seed| on_program(seed));
     let Tally { summary, failures } = seeds.map(Tally::of).reduce(Tally::default, Tally::merge);
     let shrunk = failures.into_par_iter().map(|(seed, check, difference)| shrunk(seed, check, difference));
     Summary { shrunk: shrunk.collect(), ..summary }

@@ -200,15 +200,8 @@ fn apply(
                 (inst.kind.label()?, Box::new(inst.kind.regions().nth(position)?.clone()));
             if let InstKind::Loop { params, init, .. } = &inst.kind {
                 renames.extend(params.iter().copied().zip(init.iter().copied()));
+                stop_after_one_round(&mut body, label, params, &inst.results, kernel);
             }
-            each_region(&mut body, &mut |region| {
-                if matches!(region.exit, Exit::Continue(target, _) if target == label) {
-                    let zeros: Vec<_> =
-                        inst.results.iter().map(|&r| kernel.new_value(kernel.type_of(r))).collect();
-                    region.insts.extend(zeros.iter().map(|&zero| constant(zero, 0)));
-                    region.exit = Exit::Break(label, zeros);
-                }
-            });
             Some(vec![Inst { kind: InstKind::Block { label, body }, ..inst }])
         }
         Edit::Unwrap => {
@@ -219,4 +212,33 @@ fn apply(
         }
         Edit::Constant(_) | Edit::Operand(_) => None,
     }
+}
+
+/// Turns each `continue` into a `break` that yields the variables as the next round would see them, or zeros.
+fn stop_after_one_round(
+    body: &mut Region,
+    label: Label,
+    params: &[Value],
+    results: &[Value],
+    kernel: &mut Kernel,
+) {
+    let mut yielded = Vec::new();
+    body.each_exit(&mut |exit| match exit {
+        Exit::Break(target, args) if *target == label && yielded.is_empty() => yielded.clone_from(args),
+        _ => {}
+    });
+    each_region(body, &mut |region| {
+        let Exit::Continue(target, next) = &region.exit else { return };
+        if *target == label {
+            let args = results.iter().enumerate().map(|(at, &result)| {
+                let param = params.iter().position(|param| yielded.get(at) == Some(param));
+                param.map(|param| next[param]).unwrap_or_else(|| {
+                    let zero = kernel.new_value(kernel.type_of(result));
+                    region.insts.push(constant(zero, 0));
+                    zero
+                })
+            });
+            region.exit = Exit::Break(label, args.collect());
+        }
+    });
 }

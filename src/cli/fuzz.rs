@@ -5,6 +5,7 @@ use super::terminal::{Progress, counted, table};
 use crate::Error;
 use serde_json::json;
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -19,11 +20,18 @@ pub struct Flags {
     /// Where to save the programs on which the engines disagree
     #[arg(long, value_name = "DIR", default_value = "mismatches")]
     out: PathBuf,
+    /// Print each seed on standard error before its program runs, to find one that crashes the process
+    #[arg(long)]
+    trace: bool,
 }
 
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let progress = Mutex::new((Progress::new("programs"), 0));
-    let summary = wavejit_difftest::fuzz(flags.seed, flags.count, &|| {
+    let summary = wavejit_difftest::fuzz(flags.seed, flags.count, &|seed| {
+        if flags.trace {
+            // A closed pipe is no reason to stop.
+            return drop(writeln!(io::stderr(), "seed {seed}"));
+        }
         let (bar, done) = &mut *progress.lock().unwrap_or_else(PoisonError::into_inner);
         *done += 1;
         bar.show(*done, flags.count);

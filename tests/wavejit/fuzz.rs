@@ -10,6 +10,7 @@ fn a_clean_run_counts_its_programs_and_saves_nothing() {
     assert_eq!((&output["programs"], &output["mismatches"]), (&12.into(), &0.into()));
     assert_eq!(output["operations"]["store u32"], 12);
     assert!(!sandbox.path("mismatches").exists());
+    assert_eq!(sandbox.run("fuzz --seed 7 --count 1 --trace").stderr, "seed 7\n");
     assert!(sandbox.json("fuzz --count 0", 2)["error"].is_object());
 }
 

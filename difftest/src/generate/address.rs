@@ -83,7 +83,9 @@ impl Generator {
     pub fn index(&mut self, limit: u32) -> Index {
         let spread = if self.rng.bool() { Spread::Lane } else { self.some_spread() };
         let mut index = self.small_index(spread);
-        (index.value, index.max) = self.vary(index);
+        if !self.one_in(4) {
+            (index.value, index.max) = self.vary(index);
+        }
         if index.max > limit {
             let mask = (1 << (limit + 1).ilog2()) - 1;
             index = Index {
@@ -206,10 +208,10 @@ impl Generator {
                 ));
                 value = self.b.op(Op::Add, Type::U32, &[value, by]);
                 let first = if is_low_side { shift } else { shift.wrapping_add(edge + 1) };
-                (skipped, max) = (
-                    -ty.int_value(first.into()) as i64,
-                    if is_low_side { edge } else { max.saturating_sub(edge + 1) },
-                );
+                skipped = -ty.int_value(first.into()) as i64;
+                // There is room where the far lanes would be had they not wrapped, so overlooking that shows.
+                max -= if is_low_side { 0 } else { max.min(edge + 1) };
+                guard = guard.filter(|_| !(self.reckless && self.rng.bool()));
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use wavejit_ir::*;
 
 #[test]
 fn a_short_run_reaches_everything_and_finds_nothing() {
-    let summary = fuzz(0, 1500, &|| ());
+    let summary = fuzz(0, 1500, &drop);
     let found: Vec<_> = summary.shrunk.iter().map(|found| (found.seed, &found.difference)).collect();
     assert_eq!((summary.programs, summary.mismatches), (1500, 0), "{found:?}");
     assert!((50..250).contains(&summary.faulting), "{} programs fault", summary.faulting);
