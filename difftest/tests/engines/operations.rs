@@ -2,18 +2,21 @@
 
 use crate::walk::{Form, MASKS, Walk};
 use rayon::prelude::*;
+use std::panic::{RefUnwindSafe, catch_unwind};
 use wavejit_difftest::awkward;
 use wavejit_ir::{Op, Type};
 use wavejit_jit::Target;
 
 const WAVE_SIZE: usize = 4;
 
-fn each_row_and_type(job: impl Fn(Op, Type, &[Type]) + Sync) {
-    Op::ALL.par_iter().for_each(|&op| {
-        for ty in op.info().class.types() {
-            job(op, ty, &op.info().operands.iter().map(|operand| operand.resolve(ty)).collect::<Vec<_>>());
-        }
-    });
+/// Goes on after a row fails, so that one bug hides no other.
+fn each_row_and_type(job: impl Fn(Op, Type, &[Type]) + Sync + RefUnwindSafe) {
+    let rows = Op::ALL.par_iter().flat_map_iter(|&op| op.info().class.types().map(move |ty| (op, ty)));
+    let fails = |&(op, ty): &(Op, Type)| {
+        let types: Vec<_> = op.info().operands.iter().map(|operand| operand.resolve(ty)).collect();
+        catch_unwind(|| job(op, ty, &types)).is_err()
+    };
+    assert_eq!(rows.filter(fails).collect::<Vec<_>>(), []);
 }
 
 /// Every pair of awkward values for the first two operands that are not constants, and some for a third.
