@@ -6,8 +6,9 @@ use super::Refusal;
 use super::object::{Elf, damaged};
 use object::read::elf::{ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, SymbolIndex, elf};
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The most bytes that the segments may span. It keeps offsets within 32 bits.
 const MAX_IMAGE_BYTES: u64 = 1 << 31;
@@ -42,6 +43,7 @@ pub struct Image {
     relocations: Vec<Relocation>,
     /// The global offset table.
     table: Range<u64>,
+    pointed_to_code: OnceLock<BTreeSet<u32>>,
     size: u64,
     read_only: u64,
 }
@@ -77,7 +79,15 @@ impl Image {
         let table =
             got.map_or(0..0, |(_, got)| got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE)));
         let relocations = relocations(elf, size, &table)?;
-        Ok(Self { file, segments, relocations, table, size, read_only: first_writable.unwrap_or(size) })
+        Ok(Self {
+            file,
+            segments,
+            relocations,
+            table,
+            pointed_to_code: OnceLock::new(),
+            size,
+            read_only: first_writable.unwrap_or(size),
+        })
     }
 
     /// The bytes that it takes in device memory.
@@ -140,12 +150,14 @@ impl Image {
     }
 
     /// The code that data points to: constructors, virtual functions and tables of functions.
-    pub(super) fn pointed_to_code(&self) -> impl Iterator<Item = u32> {
-        let pointers = self.relocations.iter().filter_map(|relocation| match relocation.target {
-            Target::Offset(target) => target.try_into().ok(),
-            _ => None,
-        });
-        pointers.filter(|&target| self.code(target).is_some())
+    pub(super) fn pointed_to_code(&self) -> &BTreeSet<u32> {
+        self.pointed_to_code.get_or_init(|| {
+            let pointers = self.relocations.iter().filter_map(|relocation| match relocation.target {
+                Target::Offset(target) => target.try_into().ok(),
+                _ => None,
+            });
+            pointers.filter(|&target| self.code(target).is_some()).collect()
+        })
     }
 }
 

@@ -13,6 +13,8 @@ pub(super) type Elf<'a> = ElfFile64<'a, LE>;
 
 const OS_ABI_AMDHSA: u8 = 64;
 const METADATA_NOTE: u32 = 32;
+/// Linkers make one or two. Segments may overlap, so reading any number could take quadratic time.
+const MAX_NOTE_SEGMENTS: usize = 8;
 /// The targets whose code runs, by the low byte of `e_flags`.
 const TARGETS: [(u8, &str); 1] = [(0x4e, "gfx1201")];
 
@@ -102,7 +104,8 @@ fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
 
 fn metadata_note<'a>(elf: &Elf<'a>) -> Result<&'a [u8], Refusal> {
     let mut found = None;
-    for header in elf.elf_program_headers() {
+    let segments = elf.elf_program_headers().iter().filter(|header| header.p_type(LE) == elf::PT_NOTE);
+    for header in segments.take(MAX_NOTE_SEGMENTS) {
         let Some(notes) = header.notes(LE, elf.data()).map_err(damaged)? else { continue };
         for note in notes {
             let note = note.map_err(damaged)?;

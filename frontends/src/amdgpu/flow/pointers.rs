@@ -10,7 +10,7 @@ use crate::amdgpu::{Image, Refusal};
 use std::rc::Rc;
 
 /// Bounds the work per instruction. The oldest fact gives way.
-const MAX_FACTS: usize = 512;
+const MAX_FACTS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Holder {

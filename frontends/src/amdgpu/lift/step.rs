@@ -239,13 +239,26 @@ impl<'a> Step<'a> {
     }
 
     pub fn half_towards_zero(&self, value: Expr<'a>) -> Expr<'a> {
+        let value = self.scale_and_clamp(value, Ty::F16);
         let nearest = value.to_f16();
         self.flush_half(KEEPS_F16_F64 << 1, nearest - nearest.widen_f16().abs().gt(value.abs()).to_u32())
     }
 
-    /// The bits that a meaning's `value` leaves in a destination of type `ty`.
-    fn finish(&self, mut value: Expr<'a>, ty: Ty) -> Expr<'a> {
+    fn scale_and_clamp(&self, mut value: Expr<'a>, ty: Ty) -> Expr<'a> {
         let Instruction { omod, clamp, .. } = *self.instruction;
+        if omod != 0 {
+            value = value * [2.0, 4.0, 0.5][usize::from(omod - 1)];
+            value =
+                value.unless(if ty.bits() == 16 { value.abs().lt(two_to(-14)) } else { value.is_tiny() }, 0);
+        }
+        if clamp {
+            value = value.clamp(0, 1);
+        }
+        value
+    }
+
+    /// The bits that a meaning's `value` leaves in a destination of type `ty`.
+    fn finish(&self, value: Expr<'a>, ty: Ty) -> Expr<'a> {
         let integer_range = match ty {
             Ty::F16 | Ty::High16 | Ty::F32 | Ty::F64 => None,
             Ty::U16 => Some((0, 0xffff)),
@@ -255,19 +268,15 @@ impl<'a> Step<'a> {
         };
         if let Some((least, greatest)) = integer_range {
             // On a conversion from a float, which saturates anyway, `clamp` only enables an exception.
-            if clamp && !self.widened.get() && !ir_type(self.instruction.row.sources()[0]).is_float() {
+            if self.instruction.clamp
+                && !self.widened.get()
+                && !ir_type(self.instruction.row.sources()[0]).is_float()
+            {
                 self.wave.refuse("is not supported with `clamp`");
             }
             return if self.widened.get() { value.clamp(least, greatest).low() } else { value };
         }
-        if omod != 0 {
-            value = value * [2.0, 4.0, 0.5][usize::from(omod - 1)];
-            value =
-                value.unless(if ty.bits() == 16 { value.abs().lt(two_to(-14)) } else { value.is_tiny() }, 0);
-        }
-        if clamp {
-            value = value.clamp(0, 1);
-        }
+        let value = self.scale_and_clamp(value, ty);
         match ty {
             Ty::F32 => self.flush_unless(KEEPS_F32 << 1, value, || value.flush()),
             Ty::F64 => self.flush_unless(KEEPS_F16_F64 << 1, value, || value.flush()),
