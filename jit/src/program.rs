@@ -30,7 +30,9 @@ pub enum AccessShape {
     Uniform,
     /// Adjacent lanes use adjacent elements.
     Contiguous,
-    /// Each lane is served by itself.
+    /// Adjacent lanes use elements a fixed distance apart.
+    Strided,
+    /// Each lane has its own address.
     Scattered,
 }
 
@@ -53,6 +55,7 @@ pub(crate) struct Compiled {
     pub arrays: Arrays,
     pub regs: Vec<RegInfo>,
     pub slots: Vec<SlotInfo>,
+    pub tables: Vec<(u32, Box<[u32]>)>,
     context_bytes: u32,
     frame_bytes: u32,
     pub has_barriers: bool,
@@ -77,6 +80,8 @@ pub struct Code {
     pub(crate) main: Compiled,
     /// For the workgroups that are partial in x, if their lanes lie differently.
     pub(crate) edge: Option<Compiled>,
+    /// What [`Variant::of`] gives for the launches that this code serves.
+    variants: (Variant, Option<Variant>),
     used: Vec<Optimisation>,
 }
 
@@ -86,12 +91,8 @@ impl Code {
         self.used.clone()
     }
 
-    fn variants(&self) -> (Variant, Option<Variant>) {
-        (self.main.variant, self.edge.as_ref().map(|edge| edge.variant))
-    }
-
     pub(crate) fn fits(&self, dispatch: &Dispatch) -> bool {
-        self.variants() == Variant::of(dispatch)
+        self.variants == Variant::of(dispatch)
     }
 }
 
@@ -110,17 +111,16 @@ impl Program {
 
     /// The code for a launch, from the cache if it is there.
     pub fn specialise(&self, dispatch: &Dispatch) -> Result<Arc<Code>, CompileError> {
-        let (main, edge) = Variant::of(dispatch);
-        let find = |cache: &VecDeque<Arc<Code>>| {
-            cache.iter().rev().find(|code| code.variants() == (main, edge)).cloned()
-        };
+        let variants @ (main, edge) = Variant::of(dispatch);
+        let find =
+            |cache: &VecDeque<Arc<Code>>| cache.iter().rev().find(|code| code.variants == variants).cloned();
         if let Some(code) = find(&self.cache.read().unwrap_or_else(PoisonError::into_inner)) {
             return Ok(code);
         }
         let switches = Switches::new(&self.options);
         let main = self.compile(main, &switches)?;
         let edge = edge.map(|edge| self.compile(edge, &switches)).transpose()?;
-        let code = Arc::new(Code { main, edge, used: switches.used() });
+        let code = Arc::new(Code { main, edge, variants, used: switches.used() });
         let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() == MAX_CACHED {
             cache.pop_front();
@@ -159,7 +159,7 @@ impl Program {
     fn compile(&self, variant: Variant, switches: &Switches) -> Result<Compiled, CompileError> {
         let (_, arrays, Lowered { plan, .. }) = self.plan(&variant, switches)?;
         Ok(Compiled {
-            variant,
+            variant: plan.variant,
             machine: Machine::compile(&self.kernel.name, &plan, &self.options, switches)?,
             has_barriers: plan.blocks.iter().any(|block| block.resumes),
             workgroup_cost: i64::from(variant.waves()) * (4 + plan.slots.len() as i64)
@@ -169,6 +169,7 @@ impl Program {
             frame_bytes: plan.frame_bytes,
             regs: plan.regs,
             slots: plan.slots,
+            tables: plan.tables,
             spare_contexts: Mutex::default(),
         })
     }

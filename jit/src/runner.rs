@@ -42,13 +42,21 @@ impl Context {
         self.put(at, address.to_le_bytes());
     }
 
+    fn new(compiled: &Compiled) -> Self {
+        let mut context =
+            Self { lines: vec![CacheLine([0; 64]); compiled.total_bytes() / 64], size: [0; 3], waves: 0 };
+        for (offset, lanes) in &compiled.tables {
+            lanes
+                .iter()
+                .zip((*offset..).step_by(4))
+                .for_each(|(bits, at)| context.put(at, bits.to_le_bytes()));
+        }
+        context
+    }
+
     fn for_launch(compiled: &Compiled, dispatch: &Dispatch) -> Self {
         let spare = compiled.spare_contexts.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let mut context = spare.unwrap_or_else(|| Self {
-            lines: vec![CacheLine([0; 64]); compiled.total_bytes() / 64],
-            size: [0; 3],
-            waves: 0,
-        });
+        let mut context = spare.unwrap_or_else(|| Self::new(compiled));
         let (windows, geometry) = (dispatch.memory.windows(), &dispatch.geometry);
         context.put(context::FUEL, FULL_TANK.to_le_bytes());
         context.put(context::STOPPED, 0u32.to_le_bytes());

@@ -162,8 +162,12 @@ impl Server<'_> {
                         action,
                     );
                     let old = old.map_err(|cause| fault(cause, lane))?;
-                    let bytes = if let Landing::Values = result { lane_bytes } else { size as usize };
-                    self.put(output + position as usize * bytes, bytes, old);
+                    let (stride, bytes) = match result {
+                        Landing::Values => (lane_bytes, lane_bytes),
+                        Landing::Strided(stride) => (stride as usize, size as usize),
+                        Landing::Shared(_) | Landing::Indexed(..) => (size as usize, size as usize),
+                    };
+                    self.put(output + position as usize * stride, bytes, old);
                 }
                 if let Landing::Indexed(indices, scale) = result {
                     let (offset, _) = self.slot(indices);

@@ -121,6 +121,7 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
         let shape = match shape {
             AccessShape::Uniform => "uniform",
             AccessShape::Contiguous => "contiguous",
+            AccessShape::Strided => "strided",
             AccessShape::Scattered => "scattered",
         };
         (kernel.place(loc), kind, shape)

@@ -6,9 +6,10 @@
 //! target that lanes can reach at different times makes all its values varying.
 
 use super::facts::Facts;
+use super::fields::{self, Outcome};
 use super::index::{Def, Index, Side, padded, target};
 use crate::options::{Optimisation, Switches};
-use crate::variant::Variant;
+use crate::variant::{MAX_RUNS, VECTOR, Variant};
 use wavejit_ir::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,10 @@ pub struct Shapes {
     shapes: Vec<Option<Shape>>,
     facts: Vec<Facts>,
     flows: Vec<Flow>,
+    /// For an affine value, the bit at which the lane's position in its run starts, if that is a field.
+    fields: Vec<Option<u32>>,
+    /// A shorter run with which more values would be affine.
+    pub shorter_run: Option<u32>,
 }
 
 /// After this many rounds every loop parameter is taken as varying, which keeps the analysis linear.
@@ -66,6 +71,8 @@ impl Shapes {
         let found = Self {
             shapes: vec![None; kernel.types.len()],
             facts: kernel.types.iter().map(|&ty| Facts::any(ty)).collect(),
+            fields: vec![None; kernel.types.len()],
+            shorter_run: None,
             flows: vec![Flow::default(); kernel.labels as usize],
         };
         let mut solver =
@@ -111,12 +118,51 @@ impl Solver<'_> {
                     return;
                 }
             } else if let Some(&result) = inst.results.first() {
-                let (shape, facts) = self.simple(inst, self.kernel.type_of(result));
+                let (mut shape, facts) = self.simple(inst, self.kernel.type_of(result));
+                self.found.fields[result.index()] = None;
+                match self.field_outcome(&inst.kind) {
+                    Outcome::At(at) => {
+                        (shape, self.found.fields[result.index()]) = (Shape::Affine(1 << at), Some(at))
+                    }
+                    Outcome::Gone => shape = Shape::Affine(0),
+                    Outcome::Cut(bits) if 1 << bits >= VECTOR.max(self.variant.lanes() / MAX_RUNS) => {
+                        self.found.shorter_run =
+                            Some(self.found.shorter_run.unwrap_or(u32::MAX).min(1 << bits));
+                    }
+                    _ => {}
+                }
                 self.found.facts[result.index()] = facts;
                 self.found.shapes[result.index()] = Some(self.allowed(shape, result));
             }
         }
         self.exit(&region.exit);
+    }
+
+    fn field_outcome(&self, kind: &InstKind) -> Outcome {
+        let run = self
+            .variant
+            .run
+            .filter(|&run| run.is_power_of_two() && self.variant.wave_size.is_multiple_of(run));
+        let Some(run) = run.filter(|_| self.switches.allows(Optimisation::Affine)) else {
+            return Outcome::Lost;
+        };
+        let (op, ty, mut args) = match kind {
+            InstKind::Query(Query::LocalId(0) | Query::LaneId) => return Outcome::At(0),
+            InstKind::Pure { op, ty, args } if ty.is_int() && args.len() <= 2 => {
+                (*op, *ty, [args[0], args[args.len() - 1]])
+            }
+            _ => return Outcome::Lost,
+        };
+        if op.is_commutative() && self.found.fields[args[0].index()].is_none() {
+            args.reverse();
+        }
+        let is_alone = op.info().operands.len() == 1 || self.found.shape(args[1]).stride() == Some(0);
+        match self.found.fields[args[0].index()].filter(|_| is_alone) {
+            Some(at) => {
+                fields::follow(op, ty, at, run.trailing_zeros(), args.map(|arg| self.found.facts(arg)))
+            }
+            None => Outcome::Lost,
+        }
     }
 
     fn allowed(&self, shape: Shape, value: Value) -> Shape {

@@ -244,6 +244,7 @@ impl Emitter<'_, '_> {
                 return;
             }
             Step::Address { dst, slot } => (dst, self.address_in(slot, 0)),
+            Step::Permute { dst, src, ref sources } => return self.permute(dst, src, sources),
             Step::Declare(_) => return,
             Step::Call(ref call) => return self.call(call),
             Step::Lane(ref op) => return self.stretch(std::slice::from_ref(op)),
@@ -347,7 +348,16 @@ impl Emitter<'_, '_> {
         let slow: Vec<BlockArg> =
             redirected.map(|(redirect, output)| self.address_in(output, redirect.2).into()).collect();
         let is_stopped = self.ops.b.ins().load(I32, CHECKED, self.context, context::STOPPED as i32);
-        self.ops.b.ins().brif(is_stopped, self.stop, &[], after, &slow);
+        // Blocks that Cranelift adds to split edges would lie in the hot path.
+        let [stops, goes_on] = [(); 2].map(|()| self.ops.b.create_block());
+        self.ops.b.ins().brif(is_stopped, stops, &[], goes_on, &[]);
+        for (block, target, args) in [(stops, self.stop, &[][..]), (goes_on, after, &slow)] {
+            self.ops.b.switch_to_block(block);
+            if call.unless.is_some() || block == stops {
+                self.ops.b.set_cold_block(block);
+            }
+            self.ops.b.ins().jump(target, args);
+        }
         let pointers: Vec<_> =
             call.redirects.iter().map(|_| self.ops.b.append_block_param(after, I64)).collect();
         self.ops.b.switch_to_block(after);

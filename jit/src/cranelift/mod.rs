@@ -3,6 +3,8 @@
 mod function;
 mod ops;
 mod stretch;
+mod strip;
+mod transfer;
 mod vector;
 
 use crate::options::{Options, Switches, Target};

@@ -70,10 +70,10 @@ impl Ops<'_> {
 
     /// `base + index * scale`, in a form that Cranelift folds into an address.
     pub fn index(&mut self, base: Value, index: Value, scale: u32) -> Value {
-        let offset = if scale == 1 {
-            index
-        } else {
-            self.b.ins().ishl_imm_u(index, i64::from(scale.trailing_zeros()))
+        let offset = match scale {
+            1 => index,
+            _ if scale.is_power_of_two() => self.b.ins().ishl_imm_u(index, i64::from(scale.trailing_zeros())),
+            _ => self.b.ins().imul_imm_u(index, i64::from(scale)),
         };
         self.b.ins().iadd(base, offset)
     }
@@ -104,10 +104,13 @@ impl Ops<'_> {
 
     fn float_extreme(&mut self, is_min: bool, a: Value, b: Value) -> Value {
         let ty = self.type_of(a);
-        let [a, b] = [(a, b), (b, a)].map(|(value, other)| {
+        // Afterwards either both are numbers, or both are the same NaN.
+        let mut unless_nan = |value, other| {
             let is_nan = self.b.ins().fcmp(FloatCC::Unordered, value, value);
             self.choose(is_nan, other, value)
-        });
+        };
+        let a = unless_nan(a, b);
+        let b = unless_nan(b, a);
         if !self.is_x86 || !ty.is_vector() {
             return if is_min { self.b.ins().fmin(a, b) } else { self.b.ins().fmax(a, b) };
         }

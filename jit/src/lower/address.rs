@@ -52,7 +52,7 @@ pub fn anchors(kernel: &Kernel, index: &Index) -> Vec<Option<Value>> {
                 Some(value)
             }
             Def::Pure(Op::Add, U64, [a, b, _]) => of(a).xor(of(b)),
-            Def::Pure(Op::Sub, U64, [a, b, _]) if of(b).is_none() => of(a),
+            Def::Pure(Op::Sub | Op::And, U64, [a, b, _]) if of(b).is_none() => of(a),
             // A loop's parameter counts if each round only adds to it.
             Def::Phi(..) => index.incoming(value).next().and_then(of).filter(|&anchor| {
                 let steps =
@@ -143,10 +143,10 @@ impl Lowering<'_> {
 
     /// The range of a sum whose terms are all held in scalars, if it cannot overflow.
     pub fn range_of(&self, sum: &Sum) -> Option<Facts> {
-        let mut range = Facts::exactly(sum.constant);
+        let mut range = Facts::exactly(Some(sum.constant).filter(|&constant| constant < 1 << 31)?);
         for term in sum.scalars.iter().chain(&sum.others) {
             let facts = self.shapes.facts(term.value);
-            (facts.max < 1 << 31 && term.scale < 1 << 20 && sum.constant < 1 << 31).then_some(())?;
+            (facts.max < 1 << 31 && term.scale < 1 << 20).then_some(())?;
             range.min += facts.min * term.scale;
             range.max += facts.max * term.scale;
         }

@@ -9,7 +9,10 @@ use crate::options::Optimisation;
 use crate::plan::*;
 use crate::program::AccessShape;
 use wavejit_ir::address::MAX_ALLOCATION;
-use wavejit_ir::{Access, Op, Space, Type, Type::*};
+use wavejit_ir::{Access, Cell, Op, Space, Type, Type::*};
+
+/// A load whose check may fail needs room for a wave's worth of its stride, so that is bounded.
+const MAX_STRIDE: u64 = 256;
 
 /// An access whose fast path may run if `passes`.
 pub struct Checked {
@@ -23,10 +26,11 @@ pub struct Checked {
 }
 
 impl Checked {
-    pub fn shape(&self) -> AccessShape {
+    pub fn shape(&self, cell: Cell) -> AccessShape {
         match self.pattern {
             Pattern::Broadcast => AccessShape::Uniform,
-            Pattern::Contiguous => AccessShape::Contiguous,
+            Pattern::Strided(stride) if stride == cell.size() => AccessShape::Contiguous,
+            Pattern::Strided(_) => AccessShape::Strided,
             Pattern::Indexed(..) => AccessShape::Scattered,
         }
     }
@@ -45,21 +49,58 @@ impl Lowering<'_> {
     pub fn check(&mut self, access: &Access, needs: Needs) -> Checked {
         let sum = self.sum_of(access);
         let size = u64::from(access.cell.size());
-        let is_private = self.lane_stride(access) != 0;
-        let step = |term: &Term| {
-            let stride = self.shapes.shape(term.value).stride()?;
-            Some((term.ty.signed().int_value(stride) as u64).wrapping_mul(term.scale))
-                .filter(|_| term.scale <= size)
-        };
-        let in_runs = match &sum.others[..] {
-            _ if is_private => false,
-            [] => self.is_uniform(&sum.scalars) || !needs.writes && !needs.one_by_one,
-            [term] => {
-                !needs.one_by_one && step(term) == Some(size) && self.switches.take(Optimisation::Contiguous)
+        let lane_stride = u64::from(self.lane_stride(access));
+        let stride = match &sum.others[..] {
+            [] if lane_stride == 0
+                && (self.is_uniform(&sum.scalars) || !needs.writes && !needs.one_by_one) =>
+            {
+                Some(0)
             }
-            _ => false,
+            _ if needs.one_by_one => None,
+            [] if lane_stride != 0
+                && self.is_uniform(&sum.scalars)
+                && self.variant.lanes() == self.variant.wave_size =>
+            {
+                Some(lane_stride).filter(|&stride| {
+                    stride >= size && (stride <= MAX_STRIDE || needs.writes || self.is_proven(access, &sum))
+                })
+            }
+            [term] if lane_stride == 0 && term.scale <= MAX_STRIDE => {
+                (self.shapes.shape(term.value).stride())
+                    .and_then(|step| step.checked_mul(term.scale))
+                    .filter(|stride| (size..=MAX_STRIDE).contains(stride))
+            }
+            _ => None,
         };
-        if in_runs { self.check_runs(access, &sum, needs) } else { self.check_lanes(access, &sum, needs) }
+        let optimisation =
+            if stride == Some(size) { Optimisation::Contiguous } else { Optimisation::Strided };
+        match stride.filter(|&stride| stride == 0 || self.switches.take(optimisation)) {
+            Some(stride) => self.check_runs(access, &sum, stride, needs),
+            None => self.check_lanes(access, &sum, needs),
+        }
+    }
+
+    /// Whether ranges show that an address held in scalars is inside its array in every lane.
+    fn is_proven(&self, access: &Access, sum: &Sum) -> bool {
+        let len = match access.space {
+            Space::Global => return false,
+            Space::Kernarg => self.variant.kernarg_bytes,
+            Space::Array(array) => self.arrays.layout[array.0 as usize].bytes,
+        };
+        self.range_of(sum).is_some_and(|range| range.max + u64::from(access.cell.size()) <= len.into())
+            && self.switches.take(Optimisation::ProveBounds)
+    }
+
+    /// Moves `host` to the running wave's copies of a private array.
+    fn own_copies(&mut self, access: &Access, host: Reg) -> Reg {
+        let bytes = u64::from(self.lane_stride(access)) * u64::from(self.variant.wave_size);
+        if bytes == 0 {
+            return host;
+        }
+        let wave = self.b.frame_field(crate::context::frame::WAVE_ID, U32);
+        let wave = self.b.op(Op::ToU64, U32, &[wave]);
+        let copies = self.b.op_with(Op::Mul, U64, wave, bytes);
+        self.b.op(Op::Add, U64, &[host, copies])
     }
 
     fn lane_stride(&self, access: &Access) -> u32 {
@@ -73,17 +114,18 @@ impl Lowering<'_> {
         (0..runs).map(|run| self.add_in_run(constant, &sum.scalars, run)).collect()
     }
 
-    /// Each run reads one element, or elements side by side.
-    fn check_runs(&mut self, access: &Access, sum: &Sum, needs: Needs) -> Checked {
+    /// In each run, the lanes are `stride` bytes apart.
+    fn check_runs(&mut self, access: &Access, sum: &Sum, stride: u64, needs: Needs) -> Checked {
         let size = u64::from(access.cell.size());
         let term = sum.others.first().copied();
         let runs = if term.is_none() && self.is_uniform(&sum.scalars) { 1 } else { self.variant.runs() };
-        let span = if term.is_some() { size * u64::from(self.variant.run_lanes()) } else { size };
+        let span = size + if term.is_some() { stride * u64::from(self.variant.run_lanes() - 1) } else { 0 };
         let bases = self.bases(sum, runs);
         let bounds = self.bounds(access, needs.writes, |lowering| {
             let points = term.is_some_and(|term| term.ty.bits() == 64);
             lowering.add_in_run(bases[0], if points { &sum.others } else { &[] }, 0)
         });
+        let host = self.own_copies(access, bounds.host);
         let mut checked = Checked {
             passes: self.b.constant(Bool, 1),
             pointer: Pointer {
@@ -92,19 +134,16 @@ impl Lowering<'_> {
                 space: Some(access.space),
                 via: None,
             },
-            pattern: if term.is_some() { Pattern::Contiguous } else { Pattern::Broadcast },
+            pattern: if stride == 0 { Pattern::Broadcast } else { Pattern::Strided(stride as u32) },
             base: Lanes::Runs(bases.clone(), 0),
             index: term
                 .map_or((self.b.splat(U32, 0), U32), |term| (self.held(term.value).lanes.clone(), term.ty)),
             scale: term.map_or(0, |term| term.scale as u32),
         };
-        let len = self.b.bits(bounds.len).map(|len| len as u64);
-        if self.range_of(sum).zip(len).is_some_and(|(range, len)| range.max + size <= len)
-            && self.switches.take(Optimisation::ProveBounds)
-        {
+        if self.is_proven(access, sum) {
             checked.pointer.offset += sum.constant as i32;
             for run in 0..runs {
-                let start = self.add_in_run(bounds.host, &sum.scalars, run);
+                let start = self.add_in_run(host, &sum.scalars, run);
                 checked.pointer.runs.push(self.add_in_run(start, &sum.others, run));
             }
             return checked;
@@ -114,10 +153,10 @@ impl Lowering<'_> {
             let offset = self.add_in_run(base_offset, &sum.others, run);
             let mut len = bounds.len;
             if let Some(term) = term.filter(|term| term.ty.bits() == 32)
-                && !self.shapes.facts(term.value).never_wraps(term.ty, size / term.scale)
+                && !self.shapes.facts(term.value).never_wraps(term.ty, stride / term.scale)
             {
                 // The index must not wrap within the run, so the bounds end where it would.
-                let reach = (term.ty.int_range().1 as u64 + 1) * term.scale;
+                let reach = term.ty.int_range().1 as u64 * term.scale + size;
                 let wraps_at = self.b.op_with(Op::Add, U64, base_offset, reach);
                 len = self.b.op(Op::Min, I64, &[len, wraps_at]);
             }
@@ -128,7 +167,7 @@ impl Lowering<'_> {
             if needs.aligned {
                 checked.passes = self.and_aligned(checked.passes, offset, size);
             }
-            checked.pointer.runs.push(self.b.op(Op::Add, U64, &[bounds.host, offset]));
+            checked.pointer.runs.push(self.b.op(Op::Add, U64, &[host, offset]));
         }
         checked
     }
@@ -152,7 +191,10 @@ impl Lowering<'_> {
                     Some(term) => (self.lanes(term.value), term.ty, term.scale),
                     None => (self.b.splat(U32, 0), U32, 1),
                 };
-                let valid = self.valid_indices(base, (index.clone(), ty), scale, size, bounds);
+                // Indices below 0 are rare when the base is an argument, so they are left to the service.
+                let is_argument = sum.constant == 0
+                    && matches!(sum.scalars[..], [only] if self.anchors[only.value.index()] == Some(only.value));
+                let valid = self.valid_indices(base, (index.clone(), ty), scale, size, bounds, is_argument);
                 (Lanes::splat(base), (index, ty), scale, bounds, valid)
             }
             _ => {
@@ -170,8 +212,7 @@ impl Lowering<'_> {
             indices = self.b.lane_op(Op::Select, U32, &choice);
         }
         indices = self.b.masked(U32, indices, self.mask);
-        let greatest = self.b.new_reg(U32, Level::Wave);
-        self.b.push(Step::Lane(LaneOp::Greatest { dst: greatest, src: indices.clone() }));
+        let greatest = self.b.reduce(Op::Max, U32, 0, indices.clone());
         let greatest = self.b.op(Op::ToU64, U32, &[greatest]);
         let mut passes = self.b.op(Op::Lt, U64, &[greatest, count]);
         if needs.aligned {
@@ -180,17 +221,14 @@ impl Lowering<'_> {
         if !self.switches.take(Optimisation::Gather) {
             passes = self.b.constant(Bool, 0);
         }
-        let mut host = self.b.op(Op::Add, U64, &[bounds.host, first]);
+        let host = self.b.op(Op::Add, U64, &[bounds.host, first]);
+        let host = self.own_copies(access, host);
         let lane_stride = u64::from(self.lane_stride(access));
         if scale != 1 && (scale != size || lane_stride != 0) {
             indices = self.b.lane_op_with(Op::Mul, U32, indices, scale);
             scale = 1;
         }
         if lane_stride != 0 {
-            let wave = self.b.frame_field(crate::context::frame::WAVE_ID, U32);
-            let wave = self.b.op(Op::ToU64, U32, &[wave]);
-            let copies = self.b.op_with(Op::Mul, U64, wave, lane_stride * u64::from(self.variant.wave_size));
-            host = self.b.op(Op::Add, U64, &[host, copies]);
             let own = Lanes::Runs(Runs::from_slice(&[self.b.constant(U32, 0)]), lane_stride);
             indices = self.b.lane_op(Op::Add, U32, &[indices, own]);
             if self.variant.lanes() != self.variant.wave_size {
@@ -215,6 +253,7 @@ impl Lowering<'_> {
         scale: u64,
         size: u64,
         bounds: Bounds,
+        from_zero: bool,
     ) -> (Reg, Reg, Lanes) {
         let (min, max) = ty.int_range();
         let b = &mut self.b;
@@ -234,7 +273,7 @@ impl Lowering<'_> {
         };
         let below = floor(b, base_offset);
         let least = b.op(Op::Neg, U64, &[below]);
-        let least = b.op_with(Op::Max, I64, least, min as u64);
+        let least = if from_zero { b.constant(U64, 0) } else { b.op_with(Op::Max, I64, least, min as u64) };
         let last = b.op_with(Op::Sub, U64, bounds.len, size);
         let room = b.op(Op::Sub, U64, &[last, base_offset]);
         let greatest = floor(b, room);
@@ -247,6 +286,9 @@ impl Lowering<'_> {
             b.op_with(Op::Min, I64, count, u64::from(u32::MAX) / if scale == size { 1 } else { scale });
         let skipped = b.op_with(Op::Mul, U64, least, scale);
         let first = b.op(Op::Add, U64, &[base_offset, skipped]);
+        let none = b.constant(U64, 0);
+        let starts_outside = b.op(Op::Lt, I64, &[first, none]);
+        let count = b.op(Op::Select, U64, &[starts_outside, none, count]);
         let least = b.op(Op::ToU32, U64, &[least]);
         let indices = if b.bits(least) == Some(0) {
             index

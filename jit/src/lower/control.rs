@@ -110,6 +110,7 @@ impl Lowering<'_> {
             }
         }
         slots.into_iter().for_each(|op| self.b.push(Step::Lane(op)));
+        self.b.forget();
         let copies: Runs = scalars.iter().map(|&(_, src)| self.b.copy_scalar(src)).collect();
         scalars.iter().zip(copies).for_each(|(&(dst, _), src)| self.b.assign(dst, src));
     }

@@ -47,11 +47,10 @@ impl Lowering<'_> {
         let one_by_one = is_atomic || kind == AccessKind::Update;
         let checked =
             self.check(access, Needs { writes: kind != AccessKind::Read, one_by_one, aligned: is_atomic });
-        self.accesses.push((inst.loc, kind, checked.shape()));
+        self.accesses.push((inst.loc, kind, checked.shape(cell)));
         let operation = Operation { cell, kind, op, is_atomic };
         if kind == AccessKind::Read && !one_by_one {
-            let is_shared = self.shapes.shape(inst.results[0]).stride() == Some(0);
-            return Some(self.load(access, operation, checked, is_shared));
+            return Some(self.load(access, operation, checked));
         }
         self.b.epoch += 1;
         self.update(access, operation, checked, values).map(|slot| Lanes::Slot(slot).into())
@@ -75,13 +74,14 @@ impl Lowering<'_> {
         )
     }
 
-    fn load(&mut self, access: &Access, operation: Operation, checked: Checked, is_shared: bool) -> Held {
+    fn load(&mut self, access: &Access, operation: Operation, checked: Checked) -> Held {
         let (cell, ty, pattern) = (access.cell, access.cell.value_type(), checked.pattern);
         let mut from = checked.pointer.clone();
         if self.b.bits(checked.passes) != Some(1) {
             let lanes = self.variant.lanes() / from.runs.len() as u32;
+            let stride = if let Pattern::Strided(stride) = pattern { stride } else { cell.size() };
             let landing = match pattern {
-                Pattern::Contiguous => Landing::Packed,
+                Pattern::Strided(stride) => Landing::Strided(stride),
                 Pattern::Broadcast => Landing::Shared(lanes),
                 Pattern::Indexed(indices, scale) => Landing::Indexed(indices, scale),
             };
@@ -92,9 +92,11 @@ impl Lowering<'_> {
             for (run, pointer) in from.runs.iter_mut().enumerate() {
                 let fast = self.b.op_with(Op::Add, U64, *pointer, from.offset as u64);
                 *pointer = self.b.new_reg(U64, Level::Wave);
-                call.redirects.push((*pointer, fast, run as u32 * lanes * cell.size()));
+                call.redirects.push((*pointer, fast, run as u32 * lanes * stride));
             }
-            (from.offset, from.via) = (0, Some(self.b.new_slot(ty)));
+            let spare = self.b.new_slot(ty);
+            self.b.plan.slots[spare.0 as usize].size = stride.next_multiple_of(4);
+            (from.offset, from.via) = (0, Some(spare));
             self.push_call(call, from.via);
         }
         if let Pattern::Broadcast = pattern {
@@ -114,7 +116,7 @@ impl Lowering<'_> {
         }
         let dst = self.b.new_slot(ty);
         self.b.push(Step::Lane(LaneOp::Load { dst, cell, from, pattern }));
-        debug_assert!(!is_shared, "the shape analysis and the address disagree");
+
         Lanes::Slot(dst).into()
     }
 
@@ -135,8 +137,8 @@ impl Lowering<'_> {
             self.b.continue_if(checked.passes, slow);
         }
         match checked.pattern {
-            Pattern::Contiguous => {
-                self.store_contiguous(operation, checked.pointer.clone(), values[0].clone())
+            Pattern::Strided(stride) => {
+                self.store_strided(operation.cell, checked.pointer.clone(), stride, values[0].clone())
             }
             _ => self.one_by_one(operation, &checked, &values, output),
         }
@@ -150,24 +152,23 @@ impl Lowering<'_> {
         output
     }
 
-    fn store_contiguous(&mut self, operation: Operation, to: Pointer, src: Lanes) {
-        let cell = operation.cell;
+    fn store_strided(&mut self, cell: Cell, to: Pointer, stride: u32, src: Lanes) {
         let all = self.b.all_lanes();
         // No other thread can see a workgroup's array, so writing back what was there does no harm.
-        let may_blend = to.space != Some(Space::Global) && cell.size() >= 4;
+        let may_blend = to.space != Some(Space::Global);
         if self.mask == all || may_blend {
             let mask = (self.mask != all).then_some(self.mask);
-            return self.b.push(Step::Lane(LaneOp::Store { cell, to, src, mask }));
+            return self.b.push(Step::Lane(LaneOp::Store { cell, to, stride, src, mask }));
         }
         let (partial, done) = (self.b.new_block(), self.b.new_block());
         let is_whole = self.b.op(Op::Eq, U64, &[self.mask, all]);
         self.b.continue_if(is_whole, partial);
-        self.b.push(Step::Lane(LaneOp::Store { cell, to: to.clone(), src: src.clone(), mask: None }));
+        self.b.push(Step::Lane(LaneOp::Store { cell, to: to.clone(), stride, src: src.clone(), mask: None }));
         self.b.end(Exit::Jump(done));
 
         self.b.start(partial);
         let src = self.b.extractable(cell.value_type(), src);
-        let (lanes, size) = (u64::from(self.variant.run_lanes()), u64::from(cell.size()));
+        let (lanes, size) = (u64::from(self.variant.run_lanes()), u64::from(stride));
         // Where lane 0 would be, if it were in each run.
         let origins = to
             .runs

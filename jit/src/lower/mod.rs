@@ -14,13 +14,13 @@ mod wave;
 use crate::analysis::index::Index;
 use crate::analysis::shape::Shapes;
 use crate::context::Arrays;
-use crate::options::Switches;
-use crate::passes::Optimised;
+use crate::options::{Optimisation, Switches};
+use crate::passes::{Optimised, Table};
 use crate::plan::builder::Builder;
 use crate::plan::{BlockId, Call, Lanes, Plan, Reg, Service, Slot, Step};
 use crate::program::AccessShape;
 use crate::variant::Variant;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavejit_ir::{AccessKind, Inst, InstKind, Kernel, Loc, Scope, Value};
 
 pub struct Lowered {
@@ -28,16 +28,41 @@ pub struct Lowered {
     pub accesses: Vec<(Loc, AccessKind, AccessShape)>,
 }
 
+/// The plan's variant may have shorter runs than `variant`, if that leaves fewer accesses scattered.
 pub fn lower(optimised: &Optimised, variant: &Variant, arrays: &Arrays, switches: &Switches) -> Lowered {
+    let index = Index::of(&optimised.kernel);
+    let scattered = |lowered: &Lowered| {
+        lowered.accesses.iter().filter(|access| access.2 == AccessShape::Scattered).count()
+    };
+    let (mut best, shorter_run) = lower_with(optimised, &index, variant, arrays, switches);
+    if shorter_run.is_some() && scattered(&best) > 0 && switches.allows(Optimisation::ShortRuns) {
+        let (other, _) =
+            lower_with(optimised, &index, &Variant { run: shorter_run, ..*variant }, arrays, switches);
+        if scattered(&other) < scattered(&best) && switches.take(Optimisation::ShortRuns) {
+            best = other;
+        }
+    }
+    best.plan.finish(switches);
+    best
+}
+
+/// Also gives a shorter run with which more values would be affine.
+fn lower_with(
+    optimised: &Optimised,
+    index: &Index,
+    variant: &Variant,
+    arrays: &Arrays,
+    switches: &Switches,
+) -> (Lowered, Option<u32>) {
     let kernel = &optimised.kernel;
-    let index = Index::of(kernel);
     let mut b = Builder::new(*variant, arrays.start + arrays.bytes, switches);
     let mut lowering = Lowering {
         kernel,
         loose: &optimised.loose,
-        shapes: Shapes::of(kernel, &index, variant, switches),
-        anchors: address::anchors(kernel, &index),
-        index: &index,
+        tables: &optimised.tables,
+        shapes: Shapes::of(kernel, index, variant, switches),
+        anchors: address::anchors(kernel, index),
+        index,
         variant,
         arrays,
         switches,
@@ -51,14 +76,13 @@ pub fn lower(optimised: &Optimised, variant: &Variant, arrays: &Arrays, switches
         b,
     };
     lowering.workgroup();
-    let mut plan = lowering.b.plan;
-    plan.finish(switches);
-    Lowered { plan, accesses: lowering.accesses }
+    (Lowered { plan: lowering.b.plan, accesses: lowering.accesses }, lowering.shapes.shorter_run)
 }
 
 struct Lowering<'a> {
     kernel: &'a Kernel,
     loose: &'a FxHashSet<Value>,
+    tables: &'a FxHashMap<Value, Table>,
     index: &'a Index,
     shapes: Shapes,
     anchors: Vec<Option<Value>>,

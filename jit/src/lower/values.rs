@@ -135,6 +135,12 @@ impl Lowering<'_> {
             });
             return Lanes::Runs(runs.collect(), stride).into();
         }
+        let table = self.tables.get(&result).filter(|_| op.result_type(ty).bits() == 32);
+        if let Some(slot) =
+            table.and_then(|table| self.b.table(table.iter().map(|&bits| bits as u32).collect()))
+        {
+            return Lanes::Slot(slot).into();
+        }
         let is_logic = ty == Bool && op.result_type(ty) == Bool;
         let is_varying = |arg: &Value| self.shapes.shape(*arg) == Shape::Varying;
         // Two ballots cost more than one, but a mask that is already there costs nothing.

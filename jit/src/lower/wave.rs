@@ -80,28 +80,70 @@ impl Lowering<'_> {
     }
 
     fn shuffle(&mut self, ty: Type, value: Value, source: Value) -> Lanes {
-        let (value, source) = (self.lanes(value), self.lanes(source));
+        let (table, size) = (self.tables.get(&source), u64::from(self.variant.wave_size));
+        let value = self.held(value).lanes.clone();
         let value = self.b.masked(ty, value, self.mask);
-        let slot = self.b.copy(ty, value);
+        let slot = self.b.stored(ty, value);
+        let cell = if ty.bits() == 64 { Cell::U64 } else { Cell::U32 };
+        if let Some(table) = table.filter(|_| cell == Cell::U32) {
+            let padding = std::iter::repeat(0);
+            let sources = table
+                .iter()
+                .map(|lane| (lane % size) as u8)
+                .chain(padding)
+                .take(self.variant.lanes() as usize);
+            return self.permute(slot, sources.collect());
+        }
+        let source = self.lanes(source);
         let indices = self.modulo_wave_size(|lowering, op, by| lowering.b.lane_op_with(op, U32, source, by));
         let indices = self.b.stored(U32, indices);
-        let (address, dst) = (self.b.new_reg(U64, Level::Wave), self.b.new_slot(ty));
-        self.b.push(Step::Address { dst: address, slot });
-        let cell = if ty.bits() == 64 { Cell::U64 } else { Cell::U32 };
-        let from = Pointer { runs: Runs::from_slice(&[address]), offset: 0, space: None, via: Some(slot) };
-        self.b.push(Step::Lane(LaneOp::Load {
-            dst,
-            cell,
-            from,
-            pattern: Pattern::Indexed(indices, cell.size()),
-        }));
+        let address = self.address_of(slot);
+        self.load_from_slot(slot, Runs::from_slice(&[address]), cell, Pattern::Indexed(indices, cell.size()))
+    }
+
+    fn address_of(&mut self, slot: Slot) -> Reg {
+        let dst = self.b.new_reg(U64, Level::Wave);
+        self.b.push(Step::Address { dst, slot });
+        dst
+    }
+
+    fn load_from_slot(&mut self, slot: Slot, runs: Runs, cell: Cell, pattern: Pattern) -> Lanes {
+        let (dst, from) =
+            (self.b.new_slot(cell.value_type()), Pointer { runs, offset: 0, space: None, via: Some(slot) });
+        self.b.push(Step::Lane(LaneOp::Load { dst, cell, from, pattern }));
         Lanes::Slot(dst)
     }
 
-    /// Reductions and prefix sums go lane by lane, since their order is part of a float's result.
+    /// A shuffle whose pattern is known.
+    fn permute(&mut self, src: Slot, sources: Box<[u8]>) -> Lanes {
+        // When each half of the wave reads one lane, as in a matrix product, the stretch need not end.
+        let (halves, runs) = (sources.chunks(sources.len() / 2), self.variant.runs());
+        if sources.len().is_multiple_of(8)
+            && runs.is_power_of_two()
+            && halves.clone().all(|half| half.iter().all(|&lane| lane == half[0]))
+        {
+            let address = self.address_of(src);
+            let runs =
+                halves.map(|half| self.b.op_with(Op::Add, U64, address, 4 * u64::from(half[0]))).collect();
+            return self.load_from_slot(src, runs, Cell::U32, Pattern::Broadcast);
+        }
+        let dst = self.b.new_slot(U32);
+        self.b.push(Step::Permute { dst, src, sources });
+        Lanes::Slot(dst)
+    }
+
+    /// Reductions and prefix sums. Those whose order matters, as in a sum of floats, go lane by lane.
     fn fold(&mut self, op: WaveOp, ty: Type, value: Value) -> Held {
         let (step, start) = op.fold(ty).expect("every other wave operation has its own lowering");
-        let value = self.lanes(value);
+        let mut value = self.lanes(value);
+        let is_prefix = matches!(op, WaveOp::PrefixSum | WaveOp::PrefixSumInclusive);
+        if !is_prefix && ty.bits() == 32 && (ty.is_int() || step != Op::Add) {
+            if self.mask != self.b.all_lanes() {
+                let choice = [Lanes::Bits(self.mask), value, self.b.splat(ty, start)];
+                value = self.b.lane_op(Op::Select, ty, &choice);
+            }
+            return self.b.reduce(step, ty, start, value).into();
+        }
         let value = self.b.extractable(ty, value);
         let (total, start, slot) =
             (self.b.new_reg(ty, Level::Wave), self.b.constant(ty, start), self.b.new_slot(ty));
@@ -113,10 +155,6 @@ impl Lowering<'_> {
             b.push(Step::Insert { slot, lane, src: if op == WaveOp::PrefixSum { total } else { next } });
             b.assign(total, next);
         });
-        if let WaveOp::PrefixSum | WaveOp::PrefixSumInclusive = op {
-            Lanes::Slot(slot).into()
-        } else {
-            total.into()
-        }
+        if is_prefix { Lanes::Slot(slot).into() } else { total.into() }
     }
 }

@@ -1,5 +1,6 @@
 //! Builds the instructions of a new kernel, simplifying and sharing pure operations as they are asked for.
 
+use super::tables::Table;
 use crate::analysis::facts::Facts;
 use crate::analysis::index::{Def, padded};
 use crate::options::{Optimisation, Switches};
@@ -33,6 +34,7 @@ pub struct Graph<'a> {
     /// The region being built.
     pub insts: Vec<Inst>,
     pub loc: Loc,
+    pub tables: FxHashMap<Value, Table>,
     known: FxHashMap<Key, Value>,
     known_in_scope: Vec<Key>,
     depth: u32,
@@ -53,6 +55,7 @@ impl<'a> Graph<'a> {
             is_pooled: Vec::new(),
             insts: Vec::new(),
             loc: Loc::default(),
+            tables: FxHashMap::default(),
             known: FxHashMap::default(),
             known_in_scope: Vec::new(),
             depth: 0,
@@ -149,7 +152,12 @@ impl<'a> Graph<'a> {
 
     pub fn query(&mut self, query: Query) -> Value {
         let facts = Facts::of_query(query, self.variant);
-        self.pooled(Key::Query(query), InstKind::Query(query), query.result_type(), Def::Opaque, facts)
+        let value =
+            self.pooled(Key::Query(query), InstKind::Query(query), query.result_type(), Def::Opaque, facts);
+        if query == Query::LaneId {
+            self.tables.entry(value).or_insert_with(|| (0..self.variant.wave_size.into()).collect());
+        }
+        value
     }
 
     /// A load that is known to lie inside the argument block.
@@ -211,6 +219,7 @@ impl<'a> Graph<'a> {
         }
         let key = Key::Pure(op, ty, args);
         let facts = Facts::of_op(op, ty, args.map(|arg| self.facts(arg)));
+        let mut table = None;
         let simpler = self.switches.attempt(Optimisation::Simplify, || {
             self.recall(key).or_else(|| {
                 let folded = match args.map(|arg| self.bits(arg)) {
@@ -219,7 +228,12 @@ impl<'a> Graph<'a> {
                 };
                 match folded {
                     Some(bits) => Some(self.constant(op.result_type(ty), bits)),
-                    None => self.nested(|graph| graph.simplify(op, ty, args, facts)),
+                    None => {
+                        table = self.tabulate(op, ty, args);
+                        let plain =
+                            table.as_ref().and_then(|table| self.with_table(table, op.result_type(ty)));
+                        plain.or_else(|| self.nested(|graph| graph.simplify(op, ty, args, facts)))
+                    }
                 }
             })
         });
@@ -227,6 +241,7 @@ impl<'a> Graph<'a> {
             let kind = InstKind::Pure { op, ty, args: args[..op.info().operands.len()].into() };
             self.define(kind, op.result_type(ty), Def::Pure(op, ty, args), facts)
         });
+        self.tables.extend(table.map(|table| (value, table)));
         self.remember(key, value)
     }
 }

@@ -80,18 +80,21 @@ impl Graph<'_> {
             (WaveOp::InverseBallot, _) if self.tracks_masks_in(U64) => self.lane_bit(args[0]),
             (WaveOp::Any | WaveOp::All | WaveOp::ReadFirst, Some(_)) => args[0],
             (WaveOp::Ballot, Some(0)) => self.constant(U64, 0),
+            (WaveOp::Shuffle, _) if self.bits(args[1]).is_some() => {
+                self.plain_wave(WaveOp::ReadLane, ty, args)
+            }
             _ => self.plain_wave(op, ty, args),
         }
     }
 
-    fn plain_wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Value {
-        let result = op.result_type(ty);
-        self.define(
-            InstKind::Wave { op, ty, args: Args::from(args) },
-            result,
-            Def::Wave(op, args[0]),
-            Facts::any(result),
-        )
+    pub fn plain_wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Value {
+        let (result, kind) = (op.result_type(ty), InstKind::Wave { op, ty, args: Args::from(args) });
+        let value = self.define(kind, result, Def::Wave(op, args[0]), Facts::any(result));
+        if let (WaveOp::InverseBallot, Some(mask)) = (op, self.bits(args[0])) {
+            self.tables
+                .insert(value, (0..self.variant.wave_size).map(|lane| mask >> (lane % 64) & 1).collect());
+        }
+        value
     }
 
     /// Whether integers of this type have a bit for every lane.

@@ -15,11 +15,14 @@ mod logic;
 mod rewrite;
 mod rules;
 mod specialise;
+mod tables;
 mod unroll;
+
+pub use tables::Table;
 
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use wavejit_ir::{Kernel, Prune, Value, VerifyError, prune};
 
 const MAX_ROUNDS: usize = 5;
@@ -29,6 +32,8 @@ pub struct Optimised {
     pub kernel: Kernel,
     /// Results of `if`s whose value matters only in the lanes that took the first arm.
     pub loose: FxHashSet<Value>,
+    /// The values that are known in every lane.
+    pub tables: FxHashMap<Value, Table>,
 }
 
 pub fn optimise(
@@ -37,26 +42,27 @@ pub fn optimise(
     switches: &Switches,
     verify: bool,
 ) -> Result<Optimised, VerifyError> {
-    let (mut kernel, _) = rewrite::rewrite(kernel, variant, switches, true);
-    let mut loose = FxHashSet::default();
+    let (mut optimised, _) = rewrite::rewrite(kernel, variant, switches, true);
     let mut settled = false;
     for round in 1.. {
-        prune(&mut kernel, Prune::Everything);
-        if kernel.whole_waves && switches.allows(Optimisation::Demand) {
+        let kernel = &mut optimised.kernel;
+        prune(kernel, Prune::Everything);
+        // The second round flattens branches, which is easier while selects still name their masks.
+        if round > 1 && kernel.whole_waves && switches.allows(Optimisation::Demand) {
             let changed;
-            (loose, changed) = demand::look_through_selects(&mut kernel, variant, switches);
+            (optimised.loose, changed) = demand::look_through_selects(kernel, variant, switches);
             settled &= !changed;
-            prune(&mut kernel, Prune::Everything);
+            prune(kernel, Prune::Everything);
         }
         if verify {
-            wavejit_ir::verify(&kernel)?;
+            wavejit_ir::verify(kernel)?;
         }
         if settled || round == MAX_ROUNDS {
             break;
         }
         let reshaped;
-        (kernel, reshaped) = rewrite::rewrite(&kernel, variant, switches, false);
+        (optimised, reshaped) = rewrite::rewrite(kernel, variant, switches, false);
         settled = !reshaped;
     }
-    Ok(Optimised { kernel, loose })
+    Ok(optimised)
 }

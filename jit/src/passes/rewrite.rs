@@ -2,7 +2,7 @@
 
 use super::carry::{Carries, Carry};
 use super::graph::{Graph, Key};
-use super::unroll;
+use super::{Optimised, unroll};
 use crate::analysis::facts::Facts;
 use crate::analysis::index::{Def, Index, Side, target};
 use crate::options::{Optimisation, Switches};
@@ -11,9 +11,11 @@ use wavejit_ir::*;
 
 /// An `if` becomes selects when its arms and results are no more than this.
 const MAX_SPECULATED: usize = 12;
+/// The same for machine code's jumps over instructions that no lane would run, which have their selects already.
+const MAX_UNSKIPPED: usize = 32;
 
 /// Gives the new kernel, and whether its control flow or its jumps changed, so that another round may find more.
-pub fn rewrite(old: &Kernel, variant: &Variant, switches: &Switches, is_first: bool) -> (Kernel, bool) {
+pub fn rewrite(old: &Kernel, variant: &Variant, switches: &Switches, is_first: bool) -> (Optimised, bool) {
     let graph = Graph::new(variant, switches);
     let index = Index::of(old);
     let mut rewriter = Rewriter {
@@ -41,7 +43,7 @@ pub fn rewrite(old: &Kernel, variant: &Variant, switches: &Switches, is_first: b
         places: old.places.clone(),
         source: old.source.clone(),
     };
-    (kernel, rewriter.reshaped)
+    (Optimised { kernel, loose: Default::default(), tables: rewriter.graph.tables }, rewriter.reshaped)
 }
 
 /// One side of a construct of the new kernel.
@@ -326,8 +328,8 @@ impl Rewriter<'_> {
             }
             _ => false,
         };
-        !matches!(self.graph.def(cond), Def::Wave(..))
-            && insts.clone().count() + inst.results.len() <= MAX_SPECULATED
+        let is_skip = self.old.whole_waves && matches!(self.graph.def(cond), Def::Wave(WaveOp::Any, _));
+        insts.clone().count() + inst.results.len() <= if is_skip { MAX_UNSKIPPED } else { MAX_SPECULATED }
             && insts.clone().all(is_plain)
     }
 

@@ -4,7 +4,7 @@ use super::graph::Graph;
 use crate::analysis::facts::Facts;
 use crate::analysis::index::Def;
 use crate::options::Optimisation;
-use wavejit_ir::{Op, Type, Value};
+use wavejit_ir::{Op, Type, Value, WaveOp};
 
 impl Graph<'_> {
     /// A simpler value equal to `op(args)`, whose facts are `facts`. A constant operand of a commutative
@@ -30,6 +30,14 @@ impl Graph<'_> {
         }
         if let Some([inverse, ..]) = self.made_by(cond, Op::Not, Type::Bool) {
             return Some(self.op(Op::Select, ty, &[inverse, no, yes]));
+        }
+        // Where no lane of a mask is on, a select under that mask changes nothing anyway.
+        if let (Def::Wave(WaveOp::Any, mask), Def::Pure(Op::Select, _, [inner, _, old])) =
+            (self.def(cond), self.def(yes))
+            && inner == mask
+            && old == no
+        {
+            return Some(yes);
         }
         let arm = |value, which: usize| match self.def(value) {
             Def::Pure(Op::Select, _, args) if args[0] == cond => args[which],
@@ -74,6 +82,7 @@ impl Graph<'_> {
             Op::Shr if ty.is_signed() && is_unsigned => self.op_with(op, plain, a, constant),
             Op::Shr if !ty.is_signed() => return self.shift_right(ty, a, constant),
             Op::And if facts.bits & !constant == 0 => a,
+            Op::And if let Some(bits) = self.bits_of_lane(a, constant) => bits,
             Op::And if let Some([x, y, _]) = self.made_by(a, Op::Or, ty) => {
                 let kept = [(x, y), (y, x)]
                     .into_iter()

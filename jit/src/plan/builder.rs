@@ -6,12 +6,14 @@ use crate::analysis::index::padded;
 use crate::context::{self, frame};
 use crate::options::Optimisation;
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{Cell, Op, Type::*};
 
 /// Longer blocks are cut, so that functions can be.
 const MAX_BLOCK_STEPS: usize = 400;
 /// Nothing more is hoisted into a block this long.
 const MAX_HOISTED_STEPS: usize = 600;
+const MAX_TABLES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
@@ -20,6 +22,9 @@ enum Key {
     Load(Cell, Reg, i32),
     Field(bool, u32, Type),
 }
+
+/// An operation, or none for a copy, and its operands.
+type LaneKey = (Option<(Op, Type)>, SmallVec<[Lanes; 2]>);
 
 pub struct Builder<'a> {
     pub plan: Plan,
@@ -33,6 +38,9 @@ pub struct Builder<'a> {
     pub preambles: [BlockId; 2],
     everywhere: FxHashMap<Key, Reg>,
     in_block: FxHashMap<Key, Reg>,
+    /// The lane operations of this block, and the masks that it has spread over lanes.
+    lanes_in_block: FxHashMap<LaneKey, Slot>,
+    tables: FxHashMap<Box<[u32]>, Slot>,
 }
 
 impl<'a> Builder<'a> {
@@ -49,6 +57,7 @@ impl<'a> Builder<'a> {
             context_bytes: context_bytes.next_multiple_of(64),
             frame_bytes: frame::local_ids(&variant, 3),
             frame_stride: Reg(2),
+            tables: Vec::new(),
         };
         let mut builder = Self {
             plan,
@@ -59,6 +68,8 @@ impl<'a> Builder<'a> {
             preambles: [BlockId(1), BlockId(2)],
             everywhere: FxHashMap::default(),
             in_block: FxHashMap::default(),
+            lanes_in_block: FxHashMap::default(),
+            tables: FxHashMap::default(),
         };
         let [entry, launch, workgroup] = [(); 3].map(|()| builder.new_block());
         builder.start(entry);
@@ -82,7 +93,7 @@ impl<'a> Builder<'a> {
     pub fn start(&mut self, block: BlockId) -> &mut Block {
         self.current = block;
         self.epoch += 1;
-        self.in_block.clear();
+        self.forget();
         self.plan.order.push(block);
         let block = &mut self.plan.blocks[block.0 as usize];
         block.depth = self.depth;
@@ -205,9 +216,15 @@ impl<'a> Builder<'a> {
         )
     }
 
+    /// Called whenever a register or a slot is overwritten, or a block ends.
+    pub fn forget(&mut self) {
+        self.in_block.clear();
+        self.lanes_in_block.clear();
+    }
+
     /// Overwrites a register, extending or cutting the value to fit.
     pub fn assign(&mut self, dst: Reg, src: Reg) {
-        self.in_block.clear();
+        self.forget();
         self.push(Step::Move { dst, src });
     }
 
@@ -306,9 +323,46 @@ impl<'a> Builder<'a> {
     }
 
     pub fn lane_op(&mut self, op: Op, ty: Type, args: &[Lanes]) -> Lanes {
-        let dst = self.new_slot(op.result_type(ty));
-        self.push(Step::Lane(LaneOp::Pure { dst, op, ty, args: args.into() }));
+        let spread = |arg: &Lanes| match arg {
+            Lanes::Bits(_) => self.shared_lanes(None, smallvec![arg.clone()]),
+            _ => arg.clone(),
+        };
+        let args = args.iter().map(spread).collect();
+        self.shared_lanes(Some((op, ty)), args)
+    }
+
+    /// The result of an operation, or a copy if there is none, made once per block.
+    fn shared_lanes(&mut self, operation: Option<(Op, Type)>, args: SmallVec<[Lanes; 2]>) -> Lanes {
+        let key = (operation, args);
+        if let Some(&known) = self.lanes_in_block.get(&key) {
+            return Lanes::Slot(known);
+        }
+        let dst = self.new_slot(operation.map_or(Bool, |(op, ty)| op.result_type(ty)));
+        self.push(Step::Lane(match operation {
+            Some((op, ty)) => LaneOp::Pure { dst, op, ty, args: key.1.clone() },
+            None => LaneOp::Move { dst, src: key.1[0].clone() },
+        }));
+        self.lanes_in_block.insert(key, dst);
         Lanes::Slot(dst)
+    }
+
+    /// A slot that holds these constants from the start, while there is room for one.
+    pub fn table(&mut self, lanes: Box<[u32]>) -> Option<Slot> {
+        if self.tables.len() < MAX_TABLES && !self.tables.contains_key(&lanes) {
+            let (slot, offset) = (self.new_slot(U32), self.plan.context_bytes);
+            self.plan.slots[slot.0 as usize].home = Home::Context(offset);
+            self.plan.context_bytes += 4 * self.plan.variant.lanes();
+            self.plan.tables.push((offset, lanes.clone()));
+            self.tables.insert(lanes.clone(), slot);
+        }
+        self.tables.get(&lanes).copied()
+    }
+
+    /// Combines the 32-bit values of all lanes by an operation for which their order does not matter.
+    pub fn reduce(&mut self, op: Op, ty: Type, identity: u64, src: Lanes) -> Reg {
+        let dst = self.new_reg(ty, Level::Wave);
+        self.push(Step::Lane(LaneOp::Reduce { dst, op, ty, identity, src }));
+        dst
     }
 
     pub fn lane_op_with(&mut self, op: Op, ty: Type, a: Lanes, bits: u64) -> Lanes {

@@ -67,7 +67,7 @@ pub struct RegInfo {
 
 #[derive(Clone, Copy, Debug)]
 pub struct SlotInfo {
-    /// Bytes per lane, 4 or 8. A boolean is 4 bytes of ones or zeros.
+    /// Bytes per lane: 4 or 8, except where a service lands a strided load. A boolean is 4 bytes of ones or zeros.
     pub size: u32,
     pub home: Home,
 }
@@ -128,6 +128,8 @@ pub struct Plan {
     pub frame_bytes: u32,
     /// A constant register that holds `frame_bytes`.
     pub frame_stride: Reg,
+    /// Constant 32-bit lanes, and the offsets of the context at which they must be.
+    pub tables: Vec<(u32, Box<[u32]>)>,
 }
 
 impl Plan {

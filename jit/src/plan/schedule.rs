@@ -65,6 +65,7 @@ pub fn remove_dead_steps(plan: &mut Plan) {
 /// When something was last read and last written.
 #[derive(Clone, Copy, Default)]
 struct Times {
+    /// Counts one phase more if lanes read each other's parts of a slot, which no lane may then change in that stretch.
     read: u32,
     written: u32,
 }
@@ -159,7 +160,8 @@ impl Scheduler {
                 _ => return self.effect = phase,
             };
             let time = if writes { &mut times.written } else { &mut times.read };
-            *time = phase.max(*time);
+            let is_shared = matches!((touch, &step), (Touch::ReadStored(_), Step::Lane(_)));
+            *time = (phase + u32::from(is_shared)).max(*time);
         });
         let is_barrier = matches!(step, Step::Fence | Step::Atomic { .. });
         match step {

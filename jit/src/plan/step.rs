@@ -9,7 +9,7 @@ use wavejit_memory::Location;
 pub type Runs = SmallVec<[Reg; 4]>;
 
 /// A value in every lane.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Lanes {
     Slot(Slot),
     /// Each scalar is the value in the first lane that it stands for; the rest follow at this stride.
@@ -46,8 +46,8 @@ pub struct Pointer {
 /// Which element after a pointer each lane reads.
 #[derive(Clone, Copy, Debug)]
 pub enum Pattern {
-    /// The one at the lane's position.
-    Contiguous,
+    /// The one this many bytes after that of the lane before, which it does not overlap.
+    Strided(u32),
     /// The first.
     Broadcast,
     /// The one at the lane's unsigned index times this many bytes.
@@ -72,10 +72,11 @@ pub enum LaneOp {
         from: Pointer,
         pattern: Pattern,
     },
-    /// A contiguous store. With a mask, the other lanes' elements are read and written back.
+    /// A strided store. With a mask, the other lanes' elements are read and written back.
     Store {
         cell: Cell,
         to: Pointer,
+        stride: u32,
         src: Lanes,
         mask: Option<Reg>,
     },
@@ -84,9 +85,12 @@ pub enum LaneOp {
         dst: Reg,
         src: Slot,
     },
-    /// The greatest of the lanes' `u32`s.
-    Greatest {
+    /// Combines the 32-bit values of all lanes, in any order.
+    Reduce {
         dst: Reg,
+        op: Op,
+        ty: Type,
+        identity: u64,
         src: Lanes,
     },
 }
@@ -125,11 +129,11 @@ pub enum Service {
 /// How a service leaves what it read in its output slot, so that the fast path's code can go on from there.
 #[derive(Clone, Copy, Debug)]
 pub enum Landing {
-    /// One cell per lane, side by side.
-    Packed,
-    /// As `Packed`, with each value in the first of the this many lanes that share it.
+    /// One cell per lane, this many bytes apart.
+    Strided(u32),
+    /// Cells side by side, with each value in the first of the this many lanes that share it.
     Shared(u32),
-    /// As `Packed`, and this slot gets the indices that find them at this scale.
+    /// Cells side by side, and this slot gets the indices that find them at this scale.
     Indexed(Slot, u32),
     /// One value per lane, as in any slot.
     Values,
@@ -192,6 +196,12 @@ pub enum Step {
         dst: Reg,
         slot: Slot,
     },
+    /// Each 32-bit lane of `dst` gets the lane of `src` that `sources` names.
+    Permute {
+        dst: Slot,
+        src: Slot,
+        sources: Box<[u8]>,
+    },
     /// Starts the life of a slot that is then written a few lanes at a time.
     Declare(Slot),
     /// If the service stops the workgroup, the function returns.
@@ -234,6 +244,23 @@ impl Pointer {
 }
 
 impl LaneOp {
+    pub fn operands(&self) -> &[Lanes] {
+        match self {
+            Self::Pure { args, .. } => args,
+            Self::Move { src, .. } | Self::Store { src, .. } | Self::Reduce { src, .. } => {
+                std::slice::from_ref(src)
+            }
+            Self::Load { .. } | Self::Ballot { .. } => &[],
+        }
+    }
+
+    pub fn pointer(&self) -> Option<&Pointer> {
+        match self {
+            Self::Load { from: pointer, .. } | Self::Store { to: pointer, .. } => Some(pointer),
+            _ => None,
+        }
+    }
+
     /// Visits what the operation reads, and then what it writes.
     pub fn touches(&self, visit: &mut impl FnMut(Touch)) {
         match self {
@@ -260,7 +287,7 @@ impl LaneOp {
             Self::Ballot { dst, src } => {
                 [Touch::ReadLanes(*src), Touch::Write(*dst)].into_iter().for_each(visit)
             }
-            Self::Greatest { dst, src } => {
+            Self::Reduce { dst, src, .. } => {
                 src.touches(visit);
                 visit(Touch::Write(*dst));
             }
@@ -281,6 +308,7 @@ impl Step {
                 all(&[ReadStored(*slot), Read(*lane), Read(*src), WriteLanes(*slot)])
             }
             Self::Address { dst, slot } => all(&[ReadStored(*slot), Write(*dst)]),
+            Self::Permute { dst, src, .. } => all(&[ReadStored(*src), WriteLanes(*dst)]),
             Self::Declare(slot) => all(&[WriteLanes(*slot)]),
             Self::Fence => all(&[Effect]),
             Self::Load { dst, from, .. } => {
