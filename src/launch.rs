@@ -73,21 +73,21 @@ impl<'a> Launch<'a> {
 
     /// Checks the launch and compiles the kernel for it, so that running it, or one like it, need not.
     pub fn compile(&self) -> Result<()> {
-        self.kernel.executable.compile(&self.check()?).map_err(|failure| self.failed(failure))
+        self.kernel.executable.compile(&self.validate()?).map_err(|failure| self.failed(failure))
     }
 
     /// Runs the launch and waits for its end. After a fault, a timeout or cancellation, what the kernel's buffers
     /// hold is unspecified.
     pub fn run(&mut self) -> Result<()> {
-        let (launch, workers) = (self.check()?, &self.kernel.device().0.workers);
+        let (launch, workers) = (self.validate()?, &self.kernel.device().0.workers);
         self.kernel.executable.run(launch, workers, &mut self.control).map_err(|failure| self.failed(failure))
     }
 
     pub(crate) fn explain(&self) -> Result<wavejit_jit::Explanation> {
-        self.kernel.executable.explain(&self.check()?).map_err(|failure| self.failed(failure))
+        self.kernel.executable.explain(&self.validate()?).map_err(|failure| self.failed(failure))
     }
 
-    pub(crate) fn check(&self) -> Result<wavejit_runtime::Launch> {
+    pub(crate) fn validate(&self) -> Result<wavejit_runtime::Launch> {
         let (ir, memory) = (self.kernel.ir(), &self.kernel.device().0.memory);
         let wave_size = self.wave_size.or(ir.signature.wave_size).unwrap_or(USUAL_WAVE_SIZE);
         let geometry =

@@ -12,7 +12,7 @@ mod wave;
 use std::ops::Range;
 use wave::{Halt, Shared, Wave};
 use wavejit_ir::{Barrier, Fault, FaultCause, Inst, InstKind, Kernel};
-use wavejit_memory::{ArrayLayout, Dispatch, LocalMemory, Poll, Stop};
+use wavejit_memory::{ArrayLayout, Dispatch, LocalMemory, Poll, Stop, Supervision};
 
 /// Runs workgroups of one launch on one thread.
 pub struct Runner<'a> {
@@ -35,24 +35,41 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs `workgroups` in order, up to the first fault.
-    pub fn run(&mut self, mut workgroups: Range<u64>, poll: &mut Poll<'_>) -> Result<(), Stop> {
-        workgroups.try_for_each(|index| self.workgroup(index, poll))
+    pub fn run(&mut self, workgroups: Range<u64>, poll: &mut Poll<'_>) -> Result<(), Stop> {
+        self.supervised(workgroups, poll, &mut Supervision::default())
     }
 
-    fn workgroup(&mut self, index: u64, poll: &mut Poll<'_>) -> Result<(), Stop> {
+    /// As [`Runner::run`], with an observer or an order for the waves.
+    pub fn supervised(
+        &mut self,
+        mut workgroups: Range<u64>,
+        poll: &mut Poll<'_>,
+        supervision: &mut Supervision<'_>,
+    ) -> Result<(), Stop> {
+        workgroups.try_for_each(|index| self.workgroup(index, poll, supervision))
+    }
+
+    fn workgroup(
+        &mut self,
+        index: u64,
+        poll: &mut Poll<'_>,
+        supervision: &mut Supervision<'_>,
+    ) -> Result<(), Stop> {
         let workgroup = self.dispatch.geometry.workgroup_at(index);
         self.local.fill(0);
         self.work += self.local.len() / 256;
+        let waves = workgroup.items().div_ceil(self.dispatch.geometry.wave_size);
+        let mut unstarted = (0..waves).map(|turn| supervision.wave(turn)).collect::<Vec<_>>().into_iter();
         let mut shared = Shared {
             dispatch: self.dispatch,
             workgroup,
             local: LocalMemory { layout: &self.layout, bytes: &mut self.local },
             work: &mut self.work,
             poll: &mut || poll(index),
+            observe: &mut |probed| supervision.observe(probed),
         };
         // The first round starts each wave only when its turn comes, so that without barriers one wave's
         // storage serves them all.
-        let mut unstarted = 0..workgroup.items().div_ceil(self.dispatch.geometry.wave_size);
         let mut released = Vec::new().into_iter();
         let mut waiting = Vec::new();
         let mut meeting_at: Option<&Inst> = None;

@@ -4,7 +4,7 @@ use crate::across;
 use crate::lanes::{Mask, Values, first, lanes};
 use std::sync::atomic::{Ordering, fence};
 use wavejit_ir::*;
-use wavejit_memory::{Action, Dispatch, LocalMemory};
+use wavejit_memory::{Action, Addresses, Dispatch, LocalMemory, Probed};
 
 /// Operations in single lanes between polls.
 const WORK_PER_POLL: usize = 4096;
@@ -16,6 +16,7 @@ pub struct Shared<'a> {
     pub local: LocalMemory<'a>,
     pub work: &'a mut usize,
     pub poll: &'a mut dyn FnMut() -> bool,
+    pub observe: &'a mut dyn FnMut(&Probed<'_>) -> bool,
 }
 
 /// Why a wave stopped before its end.
@@ -167,6 +168,16 @@ impl<'a> Wave<'a> {
                     value: values.get(*value, lane),
                     expected: expected.map_or(0, |expected| values.get(expected, lane)),
                 })?;
+            }
+            &InstKind::Probe { site, access, value } => {
+                let address = |lane| access.map_or(0, |access| access.address(|part| values.get(part, lane)));
+                let addresses: Vec<_> =
+                    (0..shared.dispatch.geometry.wave_size as usize).map(address).collect();
+                let value = &|lane| value.map_or(0, |value| values.get(value, lane as usize));
+                let (addresses, local) = (Addresses::Each(&addresses), &*shared.local.bytes);
+                if !(shared.observe)(&Probed { site, wave: id, mask: active, addresses, value, local }) {
+                    return Err(Halt::Interrupted);
+                }
             }
             InstKind::Fence(_) => fence(Ordering::SeqCst),
             InstKind::Barrier(Barrier::Arrive) => {}

@@ -113,6 +113,9 @@ pub enum InstKind {
     Fence(Sync),
     /// Meets the other waves of the workgroup.
     Barrier(Barrier),
+    /// Shows the launch's observer the active lanes, with their addresses of `access` and their `value`, which is
+    /// a number. It touches no memory. Only instrumentation makes these.
+    Probe { site: u32, access: Option<Access>, value: Option<Value> },
     /// Runs `then` for the lanes where `cond` holds, and after that `otherwise` for the rest.
     If { label: Label, cond: Value, then: Box<Region>, otherwise: Box<Region> },
     /// Runs `body` once.
@@ -161,6 +164,8 @@ macro_rules! each_operand {
             InstKind::Load(access) => (access, [None, None]),
             InstKind::Store(access, value) => (access, [Some(value), None]),
             InstKind::Atomic { access, value, expected, .. } => (access, [Some(value), expected.$iter().next()]),
+            InstKind::Probe { access: Some(access), value, .. } => (access, [value.$iter().next(), None]),
+            InstKind::Probe { value, .. } => return value.$iter().for_each($visit),
             _ => return,
         };
         access.base.$iter().for_each(&mut $visit);

@@ -209,6 +209,16 @@ impl<'a> Verifier<'a> {
                 expected.iter().chain([value]).try_for_each(|&operand| self.operand(operand, ty))?;
                 Some(ty)
             }
+            InstKind::Probe { .. } => {
+                let mut numbers = Ok(());
+                inst.kind.each_operand(|value| {
+                    let visible = self.values.get(value.index()) == Some(&State::Visible);
+                    if !visible || self.kernel.type_of(value) == Type::Bool {
+                        numbers = require(false, describe);
+                    }
+                });
+                numbers.map(|()| None)?
+            }
             _ => None,
         };
         require(inst.results.len() <= 1 && actual.map(Type::bits) == expected.map(Type::bits), describe)

@@ -6,7 +6,7 @@ use crate::service::{Environment, FULL_TANK};
 use std::ops::Range;
 use std::sync::PoisonError;
 use wavejit_ir::Workgroup;
-use wavejit_memory::{Dispatch, Poll, Stop};
+use wavejit_memory::{Dispatch, Poll, Stop, Supervision};
 
 /// Contexts past this size are not kept for the next launch.
 const MAX_SPARE_BYTES: usize = 1 << 20;
@@ -72,13 +72,19 @@ impl Context {
     }
 
     /// Writes each wave's ids and live lanes for workgroups of this size.
-    fn describe_waves(&mut self, compiled: &Compiled, workgroup: &Workgroup) {
+    fn describe_waves(&mut self, compiled: &Compiled, workgroup: &Workgroup, supervision: &Supervision) {
         let variant = &compiled.variant;
         (self.size, self.waves) = (workgroup.size, workgroup.items().div_ceil(variant.wave_size));
         self.put_address_of(context::FRAMES, compiled.frame_at(0));
         self.put_address_of(context::FRAMES_END, compiled.frame_at(self.waves));
-        for wave in 0..self.waves {
-            let (at, first) = (compiled.frame_at(wave), wave * variant.wave_size);
+        if supervision.waves.is_some() {
+            // No workgroup has this size, so the next one describes its waves afresh.
+            self.size = [0; 3];
+        }
+        for turn in 0..self.waves {
+            let wave = supervision.wave(turn);
+            assert!(wave < self.waves, "the workgroup has no such wave");
+            let (at, first) = (compiled.frame_at(turn), wave * variant.wave_size);
             let live = variant.wave_size.min(workgroup.items() - first);
             self.put(at + frame::LIVE, (u128::MAX >> (128 - live)).to_le_bytes());
             self.put(at + frame::WAVE_ID, wave.to_le_bytes());
@@ -91,9 +97,14 @@ impl Context {
     }
 
     /// Gets ready for a workgroup, and says whether it is time to poll.
-    fn for_workgroup(&mut self, compiled: &Compiled, workgroup: &Workgroup) -> bool {
-        if self.size != workgroup.size {
-            self.describe_waves(compiled, workgroup);
+    fn for_workgroup(
+        &mut self,
+        compiled: &Compiled,
+        workgroup: &Workgroup,
+        supervision: &Supervision,
+    ) -> bool {
+        if self.size != workgroup.size || supervision.waves.is_some() {
+            self.describe_waves(compiled, workgroup, supervision);
         }
         self.put_triple(context::WORKGROUP_ID, workgroup.id);
         if compiled.has_barriers {
@@ -130,6 +141,16 @@ impl<'a> Runner<'a> {
 
     /// Runs these workgroups, in order.
     pub fn run(&mut self, workgroups: Range<u64>, poll: &mut Poll) -> Result<(), Stop> {
+        self.supervised(workgroups, poll, &mut Supervision::default())
+    }
+
+    /// As [`Runner::run`], with an observer or an order for the waves.
+    pub fn supervised(
+        &mut self,
+        workgroups: Range<u64>,
+        poll: &mut Poll,
+        supervision: &mut Supervision,
+    ) -> Result<(), Stop> {
         let geometry = self.dispatch.geometry;
         assert!(workgroups.end <= geometry.workgroup_total(), "the launch has no such workgroups");
         let counts = geometry.workgroup_counts();
@@ -140,11 +161,17 @@ impl<'a> Runner<'a> {
             let compiled = edge.unwrap_or(&self.code.main);
             let context = self.contexts[usize::from(edge.is_some())]
                 .get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
-            if context.for_workgroup(compiled, &workgroup) && !poll(index) {
+            if context.for_workgroup(compiled, &workgroup, supervision) && !poll(index) {
                 return Err(Stop::Interrupted(index));
             }
-            let mut environment =
-                Environment { compiled, dispatch: &self.dispatch, poll, workgroup: index, stopped: None };
+            let mut environment = Environment {
+                compiled,
+                dispatch: &self.dispatch,
+                poll,
+                supervision,
+                workgroup: index,
+                stopped: None,
+            };
             context
                 .put(context::ENVIRONMENT, ((&raw mut environment).expose_provenance() as u64).to_le_bytes());
             // SAFETY: the context was laid out by this code's plan and filled in just now. The windows belong to

@@ -1,20 +1,23 @@
 //! The exact paths: what generated code calls when a check fails, a fault is due or its fuel is gone.
 
+mod probe;
+
 use crate::context;
 use crate::plan::{Call, Home, Landing, Lanes, Reg, Service, Slot};
 use crate::program::Compiled;
 use std::any::Any;
 use wavejit_ir::{AccessKind, Fault, FaultCause, Loc};
-use wavejit_memory::{Action, Dispatch, LocalMemory, Poll, Stop};
+use wavejit_memory::{Action, Dispatch, LocalMemory, Poll, Stop, Supervision};
 
 /// The work between two polls, in lane operations.
 pub const FULL_TANK: i64 = 8192;
 
 /// What the service needs beside the context.
-pub struct Environment<'a> {
+pub struct Environment<'a, 's> {
     pub compiled: &'a Compiled,
     pub dispatch: &'a Dispatch<'a>,
     pub poll: &'a mut Poll<'a>,
+    pub supervision: &'a mut Supervision<'s>,
     pub workgroup: u64,
     /// Why the workgroup stopped: a fault, an interruption, or a panic in `poll`.
     pub stopped: Option<Result<Stop, Box<dyn Any + Send>>>,
@@ -48,9 +51,12 @@ struct Server<'a> {
 
 impl Server<'_> {
     fn get(&self, at: usize, size: usize) -> u128 {
-        let mut bytes = [0; 16];
-        bytes[..size].copy_from_slice(&self.bytes[at..at + size]);
-        u128::from_le_bytes(bytes)
+        // A copy of a known size is one load, where any other is a call.
+        match self.bytes[at..at + size] {
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]).into(),
+            ref bytes => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
+        }
     }
 
     fn put(&mut self, at: usize, size: usize, bits: u64) {
@@ -119,6 +125,10 @@ impl Server<'_> {
                 } else {
                     Err(Stop::Interrupted(workgroup))
                 };
+            }
+            Service::Probe { site, address } => {
+                let goes_on = self.probe(environment.supervision, call, site, address, wave, mask);
+                return if goes_on { Ok(()) } else { Err(Stop::Interrupted(workgroup)) };
             }
             Service::Trap(trap) => return Err(fault(FaultCause::Trap(trap), mask.trailing_zeros())),
             Service::MaskedAtBarrier => {

@@ -7,9 +7,11 @@
 mod allocation;
 mod dispatch;
 mod local;
+mod probe;
 mod table;
 
 pub use allocation::{AllocError, Allocation};
 pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
 pub use local::{ArrayLayout, LocalMemory};
+pub use probe::{Addresses, Observer, Probed, Supervision};
 pub use table::{Buffer, Memory, Snapshot, Window};

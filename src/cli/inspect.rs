@@ -144,7 +144,7 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
             (row, json!({"kind": kind, "shape": shape, "location": location_json(&location)}))
         })
         .unzip();
-    let geometry = launch.check()?.dispatch().geometry;
+    let geometry = launch.validate()?.dispatch().geometry;
     let title =
         format!("accesses, in workgroups of {:?} and waves of {}", geometry.workgroup, geometry.wave_size);
     Ok(Output { text: section(&title, table(rows)), json: json.into() })

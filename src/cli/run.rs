@@ -39,7 +39,7 @@ pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
 
 /// One line on the launch and what ran it.
 pub fn heading(setup: &Setup<'_>) -> Result<Output> {
-    let geometry = setup.launch().check()?.dispatch().geometry;
+    let geometry = setup.launch().validate()?.dispatch().geometry;
     let (name, device) = (setup.kernel.name(), setup.kernel.device());
     let engine = engine_name(device.engine());
     let text = format!(

@@ -198,6 +198,7 @@ impl<'a> Printer<'a> {
             }
             InstKind::Fence(sync) => (with_modifiers(Verb::Fence, Some(sync)), None),
             InstKind::Barrier(barrier) => (Verb::Barrier(barrier).name().into(), None),
+            InstKind::Probe { site, .. } => (format!("// probe {site}"), None),
             InstKind::Const(_) | InstKind::If { .. } | InstKind::Block { .. } | InstKind::Loop { .. } => {
                 unreachable!("the callers print constants and constructs")
             }

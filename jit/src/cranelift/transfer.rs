@@ -111,20 +111,19 @@ impl Emitter<'_, '_> {
                     return self.load_vectors(strip, ty, CHECKED, (base, offset));
                 }
                 let (chunks, lanes) = if size == 1 { (I32X4, I8X16) } else { (I64X2, I16X8) };
-                let quad =
-                    |quad: u32| {
-                        let chunk = self.ops.b.ins().load(
-                            chunks.lane_type(),
-                            CHECKED,
-                            base,
-                            offset + (quad * VECTOR * size) as i32,
-                        );
-                        let chunk = self.ops.b.ins().scalar_to_vector(chunks, chunk);
-                        let narrow = self.ops.cast(chunk, lanes);
-                        smallvec![(size..3).fold(narrow, |narrow, _| {
-                            self.ops.widen_low(cell.value_type().is_signed(), narrow)
-                        })]
-                    };
+                let quad = |quad: u32| {
+                    let chunk = self.ops.b.ins().load(
+                        chunks.lane_type(),
+                        CHECKED,
+                        base,
+                        offset + (quad * VECTOR * size) as i32,
+                    );
+                    let chunk = self.ops.b.ins().scalar_to_vector(chunks, chunk);
+                    let narrow = self.ops.cast(chunk, lanes);
+                    smallvec![(size..3).fold(narrow, |narrow, _| {
+                        self.ops.widen_low(cell.value_type().is_signed(), narrow)
+                    })]
+                };
                 (0..strip.quads).map(quad).collect()
             }
         }

@@ -8,6 +8,7 @@ mod check;
 mod control;
 mod driver;
 mod memory;
+mod probe;
 mod values;
 mod wave;
 
@@ -111,6 +112,9 @@ impl Lowering<'_> {
             (InstKind::Query(query), _) => Some(self.query(*query)),
             (InstKind::Wave { op, ty, args }, _) => Some(self.wave(*op, *ty, args)),
             (InstKind::Barrier(barrier), _) => return self.barrier(*barrier),
+            (InstKind::Probe { site, access, value }, _) => {
+                return self.probe(*site, access.as_ref(), *value);
+            }
             // One thread runs a whole workgroup.
             (InstKind::Fence(sync), _) if sync.scope == Scope::Workgroup => None,
             (InstKind::Fence(_), _) => return self.b.push(Step::Fence),

@@ -124,6 +124,12 @@ pub enum Service {
     MaskedAtBarrier,
     /// The low half of the operand is the `Loc` of the barrier that earlier waves wait at.
     DifferentBarrier,
+    /// Tells the observer. With an address (its space, index type and scale) the operands start with a base and an
+    /// index. The probe's value comes last.
+    Probe {
+        site: u32,
+        address: Option<(Space, Type, u32)>,
+    },
 }
 
 /// How a service leaves what it read in its output slot, so that the fast path's code can go on from there.
@@ -352,6 +358,9 @@ impl Call {
             if let Landing::Indexed(indices, _) = result {
                 [Touch::ReadStored(indices), Touch::WriteLanes(indices)].into_iter().for_each(&mut *visit);
             }
+        }
+        if let Service::Probe { address: Some((space, ..)), .. } = self.service {
+            visit(Touch::ReadMemory(space));
         }
         visit(Touch::Effect);
         self.output.into_iter().for_each(|output| visit(Touch::WriteLanes(output)));
