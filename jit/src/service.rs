@@ -112,7 +112,8 @@ impl Server<'_> {
 
     fn serve(&mut self, environment: &mut Environment, call: &Call) -> Result<(), Stop> {
         let mask = self.scalar(call.mask, context::CALL_MASK);
-        let active = (0..self.compiled.variant.wave_size).filter(|lane| mask >> lane & 1 != 0);
+        let rest = |mask: &u128| Some(mask & (mask - 1)).filter(|&rest| rest != 0);
+        let active = std::iter::successors((mask != 0).then_some(mask), rest).map(u128::trailing_zeros);
         let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
         let workgroup = environment.workgroup;
         let fault = |cause, lane| Stop::Fault(Fault { cause, loc: call.loc, workgroup, wave, lane });
@@ -147,28 +148,47 @@ impl Server<'_> {
             Service::Access { location, kind, op, index_type, scale, result } => {
                 let size = location.cell.size();
                 let mut served = None;
+                let address_of = |[base, index, ..]: [u64; 4]| {
+                    base.wrapping_add((index_type.int_value(index) as u64).wrapping_mul(scale.into()))
+                };
+                let arrays = &self.compiled.arrays;
+                let local_bytes = arrays.start as usize..(arrays.start + arrays.bytes) as usize;
+                let first_lane = wave * self.compiled.variant.wave_size;
+                // A row at the edge of a buffer is common: only its inactive lanes are outside.
+                if let (Landing::Strided(stride), 1.., 1) = (result, mask, self.compiled.variant.runs()) {
+                    let [low, high] = [mask.trailing_zeros(), mask.ilog2()];
+                    let [start, last] = [low, high].map(|lane| address_of(self.operands(call, lane)));
+                    let (before, spare) = self.bytes.split_at_mut(output);
+                    let row = &mut spare[(low * stride) as usize..(high * stride + size) as usize];
+                    let local =
+                        LocalMemory { layout: &arrays.layout, bytes: &mut before[local_bytes.clone()] };
+                    if last.wrapping_sub(start) == u64::from((high - low) * stride)
+                        && environment.dispatch.read(&local, first_lane + low, location.space, start, row)
+                    {
+                        return Ok(());
+                    }
+                }
                 for lane in active {
                     let position =
                         if let Landing::Shared(lanes) = result { lane - lane % lanes } else { lane };
                     if served.replace(position) == Some(position) {
                         continue;
                     }
-                    let [base, index, value, expected] = self.operands(call, lane);
-                    let address =
-                        base.wrapping_add((index_type.int_value(index) as u64).wrapping_mul(scale.into()));
+                    let operands @ [.., value, expected] = self.operands(call, lane);
                     let action = match (kind, op) {
                         (AccessKind::Read, _) => Action::Load,
                         (_, Some(op)) => Action::Atomic { op, value, expected },
                         _ => Action::Store(value),
                     };
-                    let arrays = &self.compiled.arrays;
-                    let bytes = &mut self.bytes[arrays.start as usize..][..arrays.bytes as usize];
-                    let local = &mut LocalMemory { layout: &arrays.layout, bytes };
+                    let local = &mut LocalMemory {
+                        layout: &arrays.layout,
+                        bytes: &mut self.bytes[local_bytes.clone()],
+                    };
                     let old = environment.dispatch.access(
                         local,
-                        wave * self.compiled.variant.wave_size + lane,
+                        first_lane + lane,
                         location,
-                        address,
+                        address_of(operands),
                         action,
                     );
                     let old = old.map_err(|cause| fault(cause, lane))?;

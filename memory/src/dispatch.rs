@@ -111,6 +111,23 @@ impl Dispatch<'_> {
         })
     }
 
+    /// Fills `out` from `address` on, as plain loads by `lane` would, if all of it lies in one buffer or array.
+    pub fn read(&self, local: &LocalMemory, lane: u32, space: Space, address: u64, out: &mut [u8]) -> bool {
+        let offset = address & ((1 << WINDOW_BITS) - 1);
+        let copied = match space {
+            Space::Array(array) => local
+                .range(array, lane, address, out.len() as u32)
+                .map(|range| out.copy_from_slice(&local.bytes[range])),
+            Space::Global => self
+                .memory
+                .find(address)
+                .filter(|found| offset + out.len() as u64 <= found.0.len())
+                .map(|found| found.0.read(offset, out)),
+            Space::Kernarg => None,
+        };
+        copied.is_some()
+    }
+
     fn global(&self, location: Location, address: u64, action: Action) -> Option<u64> {
         let size = location.cell.size();
         let offset = address & ((1 << WINDOW_BITS) - 1);

@@ -214,8 +214,11 @@ impl Pass<'_> {
 
     fn construct(&mut self, inst: &mut Inst, active: Demand) {
         let mut loose = Vec::new();
-        if let InstKind::If { label, cond, otherwise, .. } = &mut inst.kind
-            && target(&otherwise.exit) == Some((*label, Side::End))
+        // The lowering writes a loose result without a mask, so only the first arm's end may write it later.
+        if let InstKind::If { label, cond, then, otherwise } = &mut inst.kind
+            && [&then, &otherwise].iter().all(|arm| target(&arm.exit) == Some((*label, Side::End)))
+            && self.index.join(*label, Side::End).jumps.len() == 2
+            && otherwise.insts.is_empty()
             && self.shapes.shape(*cond) != Shape::Uniform
         {
             for (&result, arg) in inst.results.iter().zip(otherwise.exit.args_mut()) {

@@ -112,6 +112,16 @@ impl Graph<'_> {
         if let Some(whole) = self.whole(low, high) {
             return Some(whole);
         }
+        if let (
+            Def::Pure(Op::Select, _, [mask, new_low, old_low]),
+            Def::Pure(Op::Select, _, [other, new_high, old_high]),
+        ) = (self.def(low), self.def(high))
+            && mask == other
+            && let Some(new) = self.whole(new_low, new_high).filter(|&new| self.facts(new).max > LOW)
+        {
+            let old = self.op(Op::Pack, U32, &[old_low, old_high]);
+            return Some(self.op(Op::Select, U64, &[mask, new, old]));
+        }
         // A sum `low = a + b` carries exactly when it is below a, whatever a is.
         let addend_of = |carry| {
             let [flag, ..] = self.made_by(carry, Op::ToU32, Bool)?;

@@ -1,4 +1,4 @@
-//! Identities of integer arithmetic. Float arithmetic is left as written.
+//! Identities of integer arithmetic. Float arithmetic keeps its rounding.
 
 use super::graph::Graph;
 use crate::analysis::facts::Facts;
@@ -15,6 +15,9 @@ impl Graph<'_> {
             _ if ty == Type::Bool && op.result_type(ty) == Type::Bool => self.simplify_logic(op, args),
             Op::Select => self.simplify_select(ty, args),
             Op::Min | Op::Max if args[0] == args[1] => Some(args[0]),
+            _ if let Some(choice) = self.on_two_constants(op, ty, args) => Some(choice),
+            // Which NaN comes out is not defined.
+            Op::Mul if ty.is_float() && self.bits(args[1]) == Some(ty.float_bits(1.0)) => Some(args[0]),
             _ if !ty.is_int() => None,
             Op::Pack => switches.attempt(Optimisation::Pairs, || self.rejoin(args[0], args[1])),
             _ => (self.bits(args[1]).filter(|_| op.info().operands.len() == 2))
@@ -22,6 +25,22 @@ impl Graph<'_> {
                 .or_else(|| self.without_constant(op, ty, args))
                 .or_else(|| switches.attempt(Optimisation::Narrow, || self.narrow(op, ty, args, facts))),
         }
+    }
+
+    /// An operation on constants that one condition chooses between is itself such a choice.
+    fn on_two_constants(&mut self, op: Op, ty: Type, args: [Value; 3]) -> Option<Value> {
+        let (mut cond, mut cases) = (None, [[0; 3]; 2]);
+        for (position, arg) in args.into_iter().enumerate() {
+            [cases[0][position], cases[1][position]] = match self.def(arg) {
+                Def::Const(bits) => [bits; 2],
+                Def::Pure(Op::Select, _, [own, yes, no]) if *cond.get_or_insert(own) == own => {
+                    [self.bits(yes)?, self.bits(no)?]
+                }
+                _ => return None,
+            };
+        }
+        let [yes, no] = cases.map(|bits| self.constant(op.result_type(ty), op.eval(ty, bits)));
+        Some(self.expanded(Op::Select, op.result_type(ty), &[cond?, yes, no]))
     }
 
     fn simplify_select(&mut self, ty: Type, [cond, yes, no]: [Value; 3]) -> Option<Value> {
