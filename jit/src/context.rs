@@ -6,7 +6,7 @@
 
 use crate::variant::{MAX_RUNS, Variant};
 use wavejit_ir::Kernel;
-use wavejit_memory::ArrayLayout;
+use wavejit_memory::{ArrayLayout, LocalMemory};
 
 /// `i64`: work left before the next poll.
 pub const FUEL: u32 = 0;
@@ -61,6 +61,13 @@ pub struct Arrays {
 }
 
 impl Arrays {
+    pub fn within<'a>(&'a self, context: &'a mut [u8]) -> LocalMemory<'a> {
+        LocalMemory {
+            layout: &self.layout,
+            bytes: &mut context[self.start as usize..][..self.bytes as usize],
+        }
+    }
+
     pub fn of(kernel: &Kernel, variant: &Variant) -> Self {
         let lanes = variant.waves() * variant.wave_size;
         let (layout, bytes) = ArrayLayout::of(&kernel.arrays, lanes, variant.group_bytes);

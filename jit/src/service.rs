@@ -3,11 +3,11 @@
 mod probe;
 
 use crate::context;
-use crate::plan::{Call, Home, Landing, Lanes, Reg, Service, Slot};
+use crate::plan::{Call, Home, Landing, Lanes, Reg, Service, Slot, Transfer};
 use crate::program::Compiled;
 use std::any::Any;
 use wavejit_ir::{AccessKind, Fault, FaultCause, Loc};
-use wavejit_memory::{Action, Dispatch, LocalMemory, Poll, Stop, Supervision};
+use wavejit_memory::{Action, Dispatch, Poll, Stop, Supervision};
 
 /// The work between two polls, in lane operations.
 pub const FULL_TANK: i64 = 8192;
@@ -40,6 +40,19 @@ pub unsafe extern "C" fn serve(context: *mut u8, call: u32) {
         std::panic::AssertUnwindSafe(|| server.serve(environment, &compiled.machine.calls[call as usize]));
     environment.stopped = std::panic::catch_unwind(serve).map(Result::err).transpose();
     server.put(context::STOPPED as usize, 4, environment.stopped.is_some().into());
+}
+
+/// The lanes that make an access.
+struct Wave<'a> {
+    dispatch: &'a Dispatch<'a>,
+    /// The position of its lane 0 in the workgroup.
+    first_lane: u32,
+    mask: u128,
+}
+
+fn lanes_of(mask: u128) -> impl Iterator<Item = u32> {
+    let rest = |mask: &u128| Some(mask & (mask - 1)).filter(|&rest| rest != 0);
+    std::iter::successors((mask != 0).then_some(mask), rest).map(u128::trailing_zeros)
 }
 
 struct Server<'a> {
@@ -87,6 +100,10 @@ impl Server<'_> {
         (self.offset_of(info.home).expect("a call's slots are in memory"), info.size as usize)
     }
 
+    fn output(&self, call: &Call) -> (usize, usize) {
+        call.output.map_or((0, 0), |slot| self.slot(slot))
+    }
+
     fn operands(&self, call: &Call, lane: u32) -> [u64; 4] {
         let mut values = [0; 4];
         let mut passed_at = context::CALL_SCALARS;
@@ -112,12 +129,10 @@ impl Server<'_> {
 
     fn serve(&mut self, environment: &mut Environment, call: &Call) -> Result<(), Stop> {
         let mask = self.scalar(call.mask, context::CALL_MASK);
-        let rest = |mask: &u128| Some(mask & (mask - 1)).filter(|&rest| rest != 0);
-        let active = std::iter::successors((mask != 0).then_some(mask), rest).map(u128::trailing_zeros);
         let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
         let workgroup = environment.workgroup;
         let fault = |cause, lane| Stop::Fault(Fault { cause, loc: call.loc, workgroup, wave, lane });
-        let (output, lane_bytes) = call.output.map_or((0, 0), |slot| self.slot(slot));
+
         match call.service {
             Service::Poll => {
                 self.put(context::FUEL as usize, 8, FULL_TANK as u64);
@@ -141,70 +156,73 @@ impl Server<'_> {
                     0,
                 ));
             }
-            Service::Library(op, ty) => active.for_each(|lane| {
+            Service::Library(op, ty) => lanes_of(mask).for_each(|lane| {
+                let (output, lane_bytes) = self.output(call);
                 let result = op.eval(ty, [self.operands(call, lane)[0], 0, 0]);
                 self.put(output + lane as usize * lane_bytes, lane_bytes, result);
             }),
-            Service::Access { location, kind, op, index_type, scale, result } => {
-                let size = location.cell.size();
-                let mut served = None;
-                let address_of = |[base, index, ..]: [u64; 4]| {
-                    base.wrapping_add((index_type.int_value(index) as u64).wrapping_mul(scale.into()))
-                };
-                let arrays = &self.compiled.arrays;
-                let local_bytes = arrays.start as usize..(arrays.start + arrays.bytes) as usize;
+            Service::Access(ref transfer) => {
                 let first_lane = wave * self.compiled.variant.wave_size;
-                // A row at the edge of a buffer is common: only its inactive lanes are outside.
-                if let (Landing::Strided(stride), 1.., 1) = (result, mask, self.compiled.variant.runs()) {
-                    let [low, high] = [mask.trailing_zeros(), mask.ilog2()];
-                    let [start, last] = [low, high].map(|lane| address_of(self.operands(call, lane)));
-                    let (before, spare) = self.bytes.split_at_mut(output);
-                    let row = &mut spare[(low * stride) as usize..(high * stride + size) as usize];
-                    let local =
-                        LocalMemory { layout: &arrays.layout, bytes: &mut before[local_bytes.clone()] };
-                    if last.wrapping_sub(start) == u64::from((high - low) * stride)
-                        && environment.dispatch.read(&local, first_lane + low, location.space, start, row)
-                    {
-                        return Ok(());
-                    }
+                let wave = Wave { dispatch: environment.dispatch, first_lane, mask };
+                if !self.read_row(&wave, call, transfer) {
+                    self.access(&wave, call, transfer).map_err(|(cause, lane)| fault(cause, lane))?;
                 }
-                for lane in active {
-                    let position =
-                        if let Landing::Shared(lanes) = result { lane - lane % lanes } else { lane };
-                    if served.replace(position) == Some(position) {
-                        continue;
-                    }
-                    let operands @ [.., value, expected] = self.operands(call, lane);
-                    let action = match (kind, op) {
-                        (AccessKind::Read, _) => Action::Load,
-                        (_, Some(op)) => Action::Atomic { op, value, expected },
-                        _ => Action::Store(value),
-                    };
-                    let local = &mut LocalMemory {
-                        layout: &arrays.layout,
-                        bytes: &mut self.bytes[local_bytes.clone()],
-                    };
-                    let old = environment.dispatch.access(
-                        local,
-                        first_lane + lane,
-                        location,
-                        address_of(operands),
-                        action,
-                    );
-                    let old = old.map_err(|cause| fault(cause, lane))?;
-                    let (stride, bytes) = match result {
-                        Landing::Values => (lane_bytes, lane_bytes),
-                        Landing::Strided(stride) => (stride as usize, size as usize),
-                        Landing::Shared(_) | Landing::Indexed(..) => (size as usize, size as usize),
-                    };
-                    self.put(output + position as usize * stride, bytes, old);
-                }
-                if let Landing::Indexed(indices, scale) = result {
-                    let (offset, _) = self.slot(indices);
-                    (0..self.compiled.variant.lanes()).for_each(|lane| {
-                        self.put(offset + 4 * lane as usize, 4, (lane * size / scale).into())
-                    });
-                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Serves a strided load by one copy, if only inactive lanes lie outside the bounds, as at the edge of a buffer.
+    fn read_row(&mut self, wave: &Wave, call: &Call, transfer: &Transfer) -> bool {
+        let (Landing::Strided(stride), 1.., 1) = (transfer.result, wave.mask, self.compiled.variant.runs())
+        else {
+            return false;
+        };
+        let [low, high] = [wave.mask.trailing_zeros(), wave.mask.ilog2()];
+        let [start, last] = [low, high].map(|lane| transfer.address(self.operands(call, lane)));
+        let (output, _) = self.output(call);
+        let (before, spare) = self.bytes.split_at_mut(output);
+        let row =
+            &mut spare[(low * stride) as usize..(high * stride + transfer.location.cell.size()) as usize];
+        last.wrapping_sub(start) == u64::from((high - low) * stride)
+            && wave.dispatch.read(
+                &self.compiled.arrays.within(before),
+                wave.first_lane + low,
+                transfer.location.space,
+                start,
+                row,
+            )
+    }
+
+    /// Makes an access lane by lane, up to the first lane that faults.
+    fn access(&mut self, wave: &Wave, call: &Call, transfer: &Transfer) -> Result<(), (FaultCause, u32)> {
+        let ((output, lane_bytes), size) = (self.output(call), transfer.location.cell.size());
+        let (stride, bytes) = match transfer.result {
+            Landing::Values => (lane_bytes, lane_bytes),
+            Landing::Strided(stride) => (stride as usize, size as usize),
+            Landing::Shared(_) | Landing::Indexed(..) => (size as usize, size as usize),
+        };
+        let mut served = None;
+        for lane in lanes_of(wave.mask) {
+            let position =
+                if let Landing::Shared(lanes) = transfer.result { lane - lane % lanes } else { lane };
+            if served.replace(position) == Some(position) {
+                continue;
+            }
+            let operands @ [.., value, expected] = self.operands(call, lane);
+            let action = match (transfer.kind, transfer.op) {
+                (AccessKind::Read, _) => Action::Load,
+                (_, Some(op)) => Action::Atomic { op, value, expected },
+                _ => Action::Store(value),
+            };
+            let (local, address) = (&mut self.compiled.arrays.within(self.bytes), transfer.address(operands));
+            let old = wave.dispatch.access(local, wave.first_lane + lane, transfer.location, address, action);
+            self.put(output + position as usize * stride, bytes, old.map_err(|cause| (cause, lane))?);
+        }
+        if let Landing::Indexed(indices, scale) = transfer.result {
+            let (offset, _) = self.slot(indices);
+            for lane in 0..self.compiled.variant.lanes() {
+                self.put(offset + 4 * lane as usize, 4, (lane * size / scale).into());
             }
         }
         Ok(())

@@ -65,8 +65,14 @@ impl Lowering<'_> {
         result: Landing,
     ) -> Call {
         let (Operation { kind, op, .. }, scale) = (operation, checked.scale);
-        let service =
-            Service::Access { location: access.into(), kind, op, index_type: checked.index.1, scale, result };
+        let service = Service::Access(Transfer {
+            location: access.into(),
+            kind,
+            op,
+            index_type: checked.index.1,
+            scale,
+            result,
+        });
         self.call(
             None,
             service,

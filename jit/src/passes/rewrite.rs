@@ -275,7 +275,7 @@ impl Rewriter<'_> {
 
     fn simple(&mut self, kind: InstKind, result: Option<Type>) -> Option<Value> {
         let (is_first, graph) = (self.is_first(), &mut self.graph);
-// Memory holds 16-bit floats as their bits.
+        // Memory holds 16-bit floats as their bits.
         let conversions = |cell| match cell {
             Cell::F16 => Some((Op::FromF16, Op::ToF16)),
             Cell::Bf16 => Some((Op::FromBf16, Op::ToBf16)),

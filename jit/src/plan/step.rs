@@ -108,15 +108,7 @@ pub enum Atomic {
 pub enum Service {
     /// Asks whether to go on, and refuels.
     Poll,
-    /// Makes an access lane by lane. The operands are its base, its index, and then its values.
-    Access {
-        location: Location,
-        kind: AccessKind,
-        op: Option<AtomicOp>,
-        index_type: Type,
-        scale: u32,
-        result: Landing,
-    },
+    Access(Transfer),
     /// Computes a function from the math library.
     Library(Op, Type),
     Trap(u32),
@@ -130,6 +122,24 @@ pub enum Service {
         site: u32,
         address: Option<(Space, Type, u32)>,
     },
+}
+
+/// An access to be made lane by lane. The call's operands are its base, its index, and then its values.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    pub location: Location,
+    pub kind: AccessKind,
+    pub op: Option<AtomicOp>,
+    pub index_type: Type,
+    pub scale: u32,
+    pub result: Landing,
+}
+
+impl Transfer {
+    /// The address, from one lane's operands.
+    pub fn address(&self, [base, index, ..]: [u64; 4]) -> u64 {
+        base.wrapping_add((self.index_type.int_value(index) as u64).wrapping_mul(self.scale.into()))
+    }
 }
 
 /// How a service leaves what it read in its output slot, so that the fast path's code can go on from there.
@@ -351,7 +361,7 @@ impl Call {
             .chain(self.redirects.iter().map(|redirect| redirect.1));
         regs.for_each(|reg| visit(Touch::Read(reg)));
         self.operands.iter().for_each(|operand| operand.touches(visit));
-        if let Service::Access { location, kind, result, .. } = self.service {
+        if let Service::Access(Transfer { location, kind, result, .. }) = self.service {
             visit(if kind == AccessKind::Read { Touch::ReadMemory } else { Touch::WriteMemory }(
                 location.space,
             ));
