@@ -219,8 +219,8 @@ impl Server<'_> {
             let old = wave.dispatch.access(local, wave.first_lane + lane, transfer.location, address, action);
             self.put(output + position as usize * stride, bytes, old.map_err(|cause| (cause, lane))?);
         }
-        if let Landing::Indexed(indices, scale) = transfer.result {
-            let (offset, _) = self.slot(indices);
+        if let Landing::Indexed(scale) = transfer.result {
+            let offset = output + 8 * self.compiled.variant.lanes() as usize;
             for lane in 0..self.compiled.variant.lanes() {
                 self.put(offset + 4 * lane as usize, 4, (lane * size / scale).into());
             }

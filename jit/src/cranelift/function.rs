@@ -22,6 +22,7 @@ pub struct Shared<'a> {
     switches: &'a Switches,
     /// Per block, whether another function jumps to it.
     is_entry: Vec<bool>,
+    plan_cost: u32,
     pub calls: Vec<Call>,
 }
 
@@ -40,6 +41,7 @@ pub struct Emitter<'a, 'f> {
     written: FxHashMap<Reg, Value>,
     /// The number of the kernel's loops around the current block.
     pub depth: u32,
+    pub plan_cost: u32,
 }
 
 impl<'a> Shared<'a> {
@@ -51,7 +53,7 @@ impl<'a> Shared<'a> {
                 is_entry[target.0 as usize] |= plan.block(target).part != block.part;
             }
         }
-        Self { plan, isa, switches, is_entry, calls: Vec::new() }
+        Self { plan, isa, switches, is_entry, plan_cost: super::stretch::plan_cost(plan), calls: Vec::new() }
     }
 
     pub fn emit(
@@ -92,6 +94,7 @@ impl<'a> Shared<'a> {
             variables: FxHashMap::default(),
             written: FxHashMap::default(),
             depth: 0,
+            plan_cost: self.plan_cost,
         };
         blocks.iter().for_each(|&id| emitter.block(id));
         emitter.leave_from(stop, DONE);

@@ -4,7 +4,7 @@ use super::function::Emitter;
 use super::strip::{Hoisted, Strip};
 use super::vector::{halves, vector_type};
 use crate::options::Optimisation;
-use crate::plan::{Home, LaneOp, Lanes, Pattern, Reg, Slot, Touch};
+use crate::plan::{Home, LaneOp, Lanes, Pattern, Plan, Reg, Slot, Step, Touch};
 use crate::variant::VECTOR;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types::*};
@@ -14,8 +14,8 @@ use wavejit_ir::{Op, Type};
 
 /// Vector registers that a strip may fill. A few more than x86 has, since a rare spill is cheap.
 const REGISTERS: u32 = 18;
-/// A plan with more blocks than this gets the smallest code.
-const LARGE_PLAN: usize = 600;
+/// Instructions that the copies of all the stretches of a plan may take together.
+const PLAN_BUDGET: u32 = 2400;
 
 /// How a stretch uses one slot.
 #[derive(Clone, Copy, Default)]
@@ -44,11 +44,19 @@ fn usages(ops: &[LaneOp]) -> FxHashMap<Slot, Usage> {
     usages
 }
 
+/// About how many machine instructions one copy of each stretch takes.
+pub fn plan_cost(plan: &Plan) -> u32 {
+    let steps = plan.blocks.iter().flat_map(|block| &block.steps);
+    steps
+        .map(|step| if let Step::Stretch(ops) = step { 4 + ops.iter().map(cost).sum::<u32>() } else { 0 })
+        .sum()
+}
+
 /// About how many machine instructions an operation takes per quad.
 fn cost(op: &LaneOp) -> u32 {
     match *op {
         LaneOp::Move { .. } => 0,
-        LaneOp::Load { pattern: Pattern::Indexed(..), .. } => 8,
+        LaneOp::Load { pattern: Pattern::Indexed { .. }, .. } => 8,
         LaneOp::Load { pattern: Pattern::Strided(stride), cell, .. } | LaneOp::Store { stride, cell, .. }
             if stride != cell.size() =>
         {
@@ -95,11 +103,13 @@ impl Emitter<'_, '_> {
         loops: u32,
     ) -> (u32, u32) {
         let cost = ops.iter().map(cost).sum::<u32>().max(1);
-        let budget = match (self.plan.blocks.len() > LARGE_PLAN, self.depth) {
-            (true, 0) => 0,
-            (true, _) => 32,
-            (_, 0) => 64,
-            _ => 192,
+        // A small plan can afford several copies of everything, and a loop is worth more than code that runs once.
+        let share = (PLAN_BUDGET / self.plan_cost.max(1)).min(4) * cost;
+        let budget = match (share, self.depth) {
+            (0, 0) => 0,
+            (0, _) => 64,
+            (_, 0) => share.max(64),
+            _ => share.max(192),
         };
         let fits = |&copies: &u32| quads.is_multiple_of(copies) && copies * loops * cost <= budget;
         let Some(copies) =
@@ -186,6 +196,9 @@ impl Emitter<'_, '_> {
                     }
                     hoisted.splats.insert(reg, self.ops.b.ins().splat(vector_type(info.ty), scalar));
                 }
+            }
+            if let LaneOp::Load { pattern: Pattern::Indexed { table, .. }, .. } = *op {
+                hoisted.scalars.entry(table).or_insert_with(|| self.read(table));
             }
             if let Some((reg, _)) = op.pointer().map(|pointer| self.run_at(&pointer.runs, first)) {
                 hoisted.scalars.entry(reg).or_insert_with(|| self.read(reg));

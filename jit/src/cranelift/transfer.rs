@@ -95,8 +95,8 @@ impl Emitter<'_, '_> {
                 let scalar = self.ops.b.ins().load(scalar_type(ty), CHECKED, start, from.offset);
                 smallvec![smallvec![self.ops.b.ins().splat(vector_type(ty), scalar); halves(ty)]; strip.quads as usize]
             }
-            Pattern::Indexed(indices, scale) => {
-                let (table, offset) = self.slot_address(strip, indices);
+            Pattern::Indexed { table, scale, .. } => {
+                let (table, offset) = self.advance(strip, (strip.hoisted.scalars[&table], 0), 4, strip.first);
                 self.load_lanes(strip, cell, |ops, lane| {
                     let index = ops.b.ins().uload32(CHECKED, table, offset + 4 * lane as i32);
                     (ops.index(start, index, scale), from.offset)

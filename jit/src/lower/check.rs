@@ -31,7 +31,7 @@ impl Checked {
             Pattern::Broadcast => AccessShape::Uniform,
             Pattern::Strided(stride) if stride == cell.size() => AccessShape::Contiguous,
             Pattern::Strided(_) => AccessShape::Strided,
-            Pattern::Indexed(..) => AccessShape::Scattered,
+            Pattern::Indexed { .. } => AccessShape::Scattered,
         }
     }
 }
@@ -241,7 +241,7 @@ impl Lowering<'_> {
             space: Some(access.space),
             via: None,
         };
-        let pattern = Pattern::Indexed(self.b.copy(U32, indices), scale as u32);
+        let pattern = self.b.indexed(indices, scale as u32);
         Checked { passes, pointer, pattern, base, index: (index, index_type), scale: service_scale }
     }
 

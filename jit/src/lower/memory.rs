@@ -81,7 +81,7 @@ impl Lowering<'_> {
     }
 
     fn load(&mut self, access: &Access, operation: Operation, checked: Checked) -> Held {
-        let (cell, ty, pattern) = (access.cell, access.cell.value_type(), checked.pattern);
+        let (cell, ty, mut pattern) = (access.cell, access.cell.value_type(), checked.pattern);
         let mut from = checked.pointer.clone();
         if self.b.bits(checked.passes) != Some(1) {
             let lanes = self.variant.lanes() / from.runs.len() as u32;
@@ -89,7 +89,7 @@ impl Lowering<'_> {
             let landing = match pattern {
                 Pattern::Strided(stride) => Landing::Strided(stride),
                 Pattern::Broadcast => Landing::Shared(lanes),
-                Pattern::Indexed(indices, scale) => Landing::Indexed(indices, scale),
+                Pattern::Indexed { scale, .. } => Landing::Indexed(scale),
             };
             let mut call = Call {
                 unless: Some(checked.passes),
@@ -101,7 +101,13 @@ impl Lowering<'_> {
                 call.redirects.push((*pointer, fast, run as u32 * lanes * stride));
             }
             let spare = self.b.new_slot(ty);
-            self.b.plan.slots[spare.0 as usize].size = stride.next_multiple_of(4);
+            let mut bytes = stride.next_multiple_of(4);
+            if let Pattern::Indexed { table, .. } = &mut pattern {
+                let fast = std::mem::replace(table, self.b.new_reg(U64, Level::Wave));
+                call.redirects.push((*table, fast, 8 * lanes));
+                bytes = 12;
+            }
+            self.b.plan.slots[spare.0 as usize].size = bytes;
             (from.offset, from.via) = (0, Some(spare));
             self.push_call(call, from.via);
         }
@@ -206,7 +212,7 @@ impl Lowering<'_> {
         let pointer = &checked.pointer;
         let serve = |b: &mut Builder, lane| {
             let at = match checked.pattern {
-                Pattern::Indexed(indices, scale) => {
+                Pattern::Indexed { indices, scale, .. } => {
                     let index = b.extract(U32, &Lanes::Slot(indices), lane);
                     let index = b.op(Op::ToU64, U32, &[index]);
                     element(b, pointer, pointer.runs[0], index, scale.into())

@@ -96,15 +96,8 @@ impl Lowering<'_> {
         }
         let source = self.lanes(source);
         let indices = self.modulo_wave_size(|lowering, op, by| lowering.b.lane_op_with(op, U32, source, by));
-        let indices = self.b.stored(U32, indices);
-        let address = self.address_of(slot);
-        self.load_from_slot(slot, Runs::from_slice(&[address]), cell, Pattern::Indexed(indices, cell.size()))
-    }
-
-    fn address_of(&mut self, slot: Slot) -> Reg {
-        let dst = self.b.new_reg(U64, Level::Wave);
-        self.b.push(Step::Address { dst, slot });
-        dst
+        let (pattern, address) = (self.b.indexed(indices, cell.size()), self.b.address_of(slot));
+        self.load_from_slot(slot, Runs::from_slice(&[address]), cell, pattern)
     }
 
     fn load_from_slot(&mut self, slot: Slot, runs: Runs, cell: Cell, pattern: Pattern) -> Lanes {
@@ -122,7 +115,7 @@ impl Lowering<'_> {
             && runs.is_power_of_two()
             && halves.clone().all(|half| half.iter().all(|&lane| lane == half[0]))
         {
-            let address = self.address_of(src);
+            let address = self.b.address_of(src);
             let runs =
                 halves.map(|half| self.b.op_with(Op::Add, U64, address, 4 * u64::from(half[0]))).collect();
             return self.load_from_slot(src, runs, Cell::U32, Pattern::Broadcast);

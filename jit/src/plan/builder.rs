@@ -20,6 +20,7 @@ enum Key {
     Const(Type, bool, u128),
     Pure(Op, Type, [Reg; 3]),
     Load(Cell, Reg, i32),
+    Reduce(Op, Type, Slot),
     Field(bool, u32, Type),
 }
 
@@ -360,9 +361,23 @@ impl<'a> Builder<'a> {
 
     /// Combines the 32-bit values of all lanes by an operation for which their order does not matter.
     pub fn reduce(&mut self, op: Op, ty: Type, identity: u64, src: Lanes) -> Reg {
-        let dst = self.new_reg(ty, Level::Wave);
-        self.push(Step::Lane(LaneOp::Reduce { dst, op, ty, identity, src }));
+        let slot = self.stored(ty, src);
+        let info = RegInfo { ty, wide: false, level: Level::Wave, home: Home::Local };
+        self.derive(Key::Reduce(op, ty, slot), info, |dst| {
+            Step::Lane(LaneOp::Reduce { dst, op, ty, identity, src: Lanes::Slot(slot) })
+        })
+    }
+
+    pub fn address_of(&mut self, slot: Slot) -> Reg {
+        let dst = self.new_reg(U64, Level::Wave);
+        self.push(Step::Address { dst, slot });
         dst
+    }
+
+    /// The pattern of a load that takes its indices from `indices`.
+    pub fn indexed(&mut self, indices: Lanes, scale: u32) -> Pattern {
+        let indices = self.stored(U32, indices);
+        Pattern::Indexed { indices, table: self.address_of(indices), scale }
     }
 
     pub fn lane_op_with(&mut self, op: Op, ty: Type, a: Lanes, bits: u64) -> Lanes {

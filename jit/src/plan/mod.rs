@@ -67,7 +67,7 @@ pub struct RegInfo {
 
 #[derive(Clone, Copy, Debug)]
 pub struct SlotInfo {
-    /// Bytes per lane: 4 or 8, except where a service lands a strided load. A boolean is 4 bytes of ones or zeros.
+    /// Bytes per lane: 4 or 8, except where a service lands a load. A boolean is 4 bytes of ones or zeros.
     pub size: u32,
     pub home: Home,
 }

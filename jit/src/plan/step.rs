@@ -50,8 +50,9 @@ pub enum Pattern {
     Strided(u32),
     /// The first.
     Broadcast,
-    /// The one at the lane's unsigned index times this many bytes.
-    Indexed(Slot, u32),
+    /// The one at the lane's `u32` index times `scale` bytes. The indices are at the address `table`, which is that
+    /// of the slot unless a service has turned it elsewhere.
+    Indexed { indices: Slot, table: Reg, scale: u32 },
 }
 
 #[derive(Clone, Debug)]
@@ -149,8 +150,8 @@ pub enum Landing {
     Strided(u32),
     /// Cells side by side, with each value in the first of the this many lanes that share it.
     Shared(u32),
-    /// Cells side by side, and this slot gets the indices that find them at this scale.
-    Indexed(Slot, u32),
+    /// Cells side by side, and after 8 bytes per lane the indices that find them at this scale.
+    Indexed(u32),
     /// One value per lane, as in any slot.
     Values,
 }
@@ -290,8 +291,8 @@ impl LaneOp {
             }
             Self::Load { dst, from, pattern, .. } => {
                 from.touches(Touch::ReadMemory, visit);
-                if let Pattern::Indexed(indices, _) = pattern {
-                    visit(Touch::ReadStored(*indices));
+                if let Pattern::Indexed { indices, table, .. } = *pattern {
+                    [Touch::ReadStored(indices), Touch::Read(table)].into_iter().for_each(&mut *visit);
                 }
                 visit(Touch::WriteLanes(*dst));
             }
@@ -361,16 +362,10 @@ impl Call {
             .chain(self.redirects.iter().map(|redirect| redirect.1));
         regs.for_each(|reg| visit(Touch::Read(reg)));
         self.operands.iter().for_each(|operand| operand.touches(visit));
-        if let Service::Access(Transfer { location, kind, result, .. }) = self.service {
+        if let Service::Access(Transfer { location, kind, .. }) = self.service {
             visit(if kind == AccessKind::Read { Touch::ReadMemory } else { Touch::WriteMemory }(
                 location.space,
             ));
-            if let Landing::Indexed(indices, _) = result {
-                [Touch::ReadStored(indices), Touch::WriteLanes(indices)].into_iter().for_each(&mut *visit);
-            }
-        }
-        if let Service::Probe { address: Some((space, ..)), .. } = self.service {
-            visit(Touch::ReadMemory(space));
         }
         visit(Touch::Effect);
         self.output.into_iter().for_each(|output| visit(Touch::WriteLanes(output)));
