@@ -17,7 +17,7 @@ mod cranelift;
 mod lower;
 mod options;
 mod passes;
-mod perf_map;
+
 mod plan;
 mod program;
 mod runner;

@@ -96,17 +96,9 @@ impl Context {
         }
     }
 
-    /// Gets ready for a workgroup, and says whether it is time to poll.
-    fn for_workgroup(
-        &mut self,
-        compiled: &Compiled,
-        workgroup: &Workgroup,
-        supervision: &Supervision,
-    ) -> bool {
-        if self.size != workgroup.size || supervision.waves.is_some() {
-            self.describe_waves(compiled, workgroup, supervision);
-        }
-        self.put_triple(context::WORKGROUP_ID, workgroup.id);
+    /// Gets ready for the workgroup at `x` in its row, and says whether it is time to poll.
+    fn for_workgroup(&mut self, compiled: &Compiled, x: u32) -> bool {
+        self.put(context::WORKGROUP_ID, x.to_le_bytes());
         if compiled.has_barriers {
             (0..self.waves)
                 .for_each(|wave| self.put(compiled.frame_at(wave) + frame::SEGMENT, 0u32.to_le_bytes()));
@@ -153,15 +145,36 @@ impl<'a> Runner<'a> {
     ) -> Result<(), Stop> {
         let geometry = self.dispatch.geometry;
         assert!(workgroups.end <= geometry.workgroup_total(), "the launch has no such workgroups");
-        let counts = geometry.workgroup_counts();
-        let mut id = if workgroups.start == 0 { [0; 3] } else { geometry.workgroup_at(workgroups.start).id };
-        for index in workgroups {
-            let workgroup = geometry.workgroup_with_id(id);
-            let edge = self.code.edge.as_ref().filter(|_| workgroup.size[0] != geometry.workgroup[0]);
-            let compiled = edge.unwrap_or(&self.code.main);
-            let context = self.contexts[usize::from(edge.is_some())]
-                .get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
-            if context.for_workgroup(compiled, &workgroup, supervision) && !poll(index) {
+        let mut next = workgroups.start;
+        while next < workgroups.end {
+            let first =
+                if next == 0 { geometry.workgroup_with_id([0; 3]) } else { geometry.workgroup_at(next) };
+            let alike = (geometry.grid[0] / geometry.workgroup[0]).saturating_sub(first.id[0]).max(1);
+            let row = next..workgroups.end.min(next + u64::from(alike));
+            next = row.end;
+            self.run_row(&first, row, poll, supervision)?;
+        }
+        Ok(())
+    }
+
+    /// Runs workgroups that differ from `first` only in x.
+    fn run_row(
+        &mut self,
+        first: &Workgroup,
+        row: Range<u64>,
+        poll: &mut Poll,
+        supervision: &mut Supervision,
+    ) -> Result<(), Stop> {
+        let edge = self.code.edge.as_ref().filter(|_| first.size[0] != self.dispatch.geometry.workgroup[0]);
+        let compiled = edge.unwrap_or(&self.code.main);
+        let context = self.contexts[usize::from(edge.is_some())]
+            .get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
+        if context.size != first.size || supervision.waves.is_some() {
+            context.describe_waves(compiled, first, supervision);
+        }
+        context.put_triple(context::WORKGROUP_ID, first.id);
+        for (index, x) in row.zip(first.id[0]..=u32::MAX) {
+            if context.for_workgroup(compiled, x) && !poll(index) {
                 return Err(Stop::Interrupted(index));
             }
             let mut environment = Environment {
@@ -182,13 +195,6 @@ impl<'a> Runner<'a> {
             if let Some(stopped) = environment.stopped {
                 context.put(context::STOPPED, 0u32.to_le_bytes());
                 return Err(stopped.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            for d in 0..3 {
-                id[d] += 1;
-                if id[d] < counts[d] {
-                    break;
-                }
-                id[d] = 0;
             }
         }
         Ok(())

@@ -28,9 +28,11 @@ pub struct Environment<'a, 's> {
 /// # Safety
 /// `context` must be the context of a running workgroup, whose environment nothing else is using.
 pub unsafe extern "C" fn serve(context: *mut u8, call: u32) {
-    // SAFETY: the runner stores a pointer to a live environment here, and does not touch it while code runs.
-    let environment =
-        unsafe { &mut *context.add(context::ENVIRONMENT as usize).cast::<*mut Environment>().read() };
+    // SAFETY: the runner stores the address of a live environment here, and does not touch it while code runs.
+    let environment = unsafe {
+        let address = context.add(context::ENVIRONMENT as usize).cast::<u64>().read();
+        &mut *std::ptr::with_exposed_provenance_mut::<Environment>(address as usize)
+    };
     let compiled = environment.compiled;
     // SAFETY: the context has this size, and the generated code that shares it is waiting for this call.
     let bytes = unsafe { std::slice::from_raw_parts_mut(context, compiled.total_bytes()) };

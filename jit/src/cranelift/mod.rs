@@ -18,7 +18,7 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, print_errors};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
+use cranelift_module::{Linkage, Module, default_libcall_names};
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
@@ -136,29 +136,29 @@ impl Machine {
         let mut owner = Owner(ManuallyDrop::new(JITModule::new(builder)));
         let module = &mut *owner.0;
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
-        let define = |module: &mut JITModule, context: &mut Context| {
-            let id = module.declare_anonymous_function(&context.func.signature).map_err(failed)?;
+        // Under `perf record`, Cranelift tells perf these names.
+        let define = |module: &mut JITModule, context: &mut Context, part: &str| {
+            let name = format!("wavejit::{}::{part}", name.escape_debug());
+            let id =
+                module.declare_function(&name, Linkage::Local, &context.func.signature).map_err(failed)?;
             module.define_function(id, context).map_err(|error| failed(format!("{error:?}")))?;
-            let bytes = context.compiled_code().map_or(0, |code| code.code_buffer().len());
             context.clear();
-            Ok((id, bytes))
+            Ok(id)
         };
         build_trampoline(&mut context.func, &mut scratch, &isa);
-        let (trampoline, _) = define(module, &mut context)?;
+        let trampoline = define(module, &mut context, "service")?;
         let mut emitter = function::Shared::new(plan, &isa, switches);
         let mut defined = Vec::new();
         for blocks in parts(plan) {
             let service = module.declare_func_in_func(trampoline, &mut context.func);
             emitter.emit(blocks, &mut context.func, &mut scratch, service);
-            defined.push(define(module, &mut context)?);
+            defined.push(define(module, &mut context, &defined.len().to_string())?);
         }
         module.finalize_definitions().map_err(failed)?;
-        let addresses: Vec<_> =
-            defined.iter().map(|&(id, bytes)| (module.get_finalized_function(id), bytes)).collect();
-        crate::perf_map::record(name, &addresses);
+        let addresses: Vec<_> = defined.iter().map(|&id| module.get_finalized_function(id)).collect();
         // SAFETY: each address is that of a finalised function with this signature, in the host's convention.
         let function_of =
-            |part: usize| unsafe { std::mem::transmute::<*const u8, Function>(addresses[part].0) };
+            |part: usize| unsafe { std::mem::transmute::<*const u8, Function>(addresses[part]) };
         let functions = plan.blocks.iter().map(|block| function_of(block.part)).collect();
         Ok(Self { _owner: Mutex::new(owner), functions, calls: emitter.calls })
     }
