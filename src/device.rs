@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use wavejit_jit::{Optimisation, Options, Target};
-use wavejit_memory::Memory;
+use wavejit_memory::{Allocation, Memory};
 use wavejit_runtime::Workers;
 
 /// The bytes of a file of kernels.
@@ -141,11 +141,23 @@ impl Device {
         Ok(Buffer::new(self.allocate(bytes)?))
     }
 
+    /// A buffer of `len` elements that count as never written, so that a [check](crate::Launch::check) finds
+    /// reads of them.
+    pub fn empty<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+        Ok(Buffer::new(self.allocate_unwritten(bytes)?))
+    }
+
     /// A buffer that holds a copy of `values`.
     pub fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
         let buffer = self.zeros(values.len())?;
         buffer.write(values)?;
         Ok(buffer)
+    }
+
+    pub(crate) fn allocate_unwritten(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
+        let buffer = Allocation::unwritten(bytes).and_then(|bytes| self.0.memory.map(Arc::new(bytes), 0));
+        buffer.map_err(|error| Error::new(ErrorKind::Memory, error))
     }
 
     pub(crate) fn allocate(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {

@@ -78,14 +78,19 @@ impl Error {
     }
 
     pub(crate) fn of_fault(fault: Fault) -> Self {
-        let mut error = Self::new(ErrorKind::Fault, &fault.report.title).note(fault.culprit());
+        let mut error = Self::new(ErrorKind::Fault, &fault.report.title).about(&fault);
         if let Some(other) = &fault.other_barrier {
             error = error.note(format!("the other barrier is at {other}"));
         }
-        error.0.detail = printable(&fault.report.detail);
-        error.0.location = fault.location().cloned();
         error.0.fault = Some(fault);
         error
+    }
+
+    /// Shows where a fault was, and who made it.
+    pub(crate) fn about(mut self, fault: &Fault) -> Self {
+        self.0.detail = printable(&fault.report.detail);
+        self.0.location = fault.location().cloned();
+        self.note(fault.culprit())
     }
 
     /// Says what was being done.
@@ -125,9 +130,13 @@ impl Error {
     }
 
     pub(crate) fn render_with(&self, renderer: &Renderer) -> String {
+        self.render_as(Level::ERROR, renderer)
+    }
+
+    pub(crate) fn render_as(&self, level: Level<'_>, renderer: &Renderer) -> String {
         let Inner { title, detail, location, notes, .. } = &*self.0;
         let note = |text: String| Level::NOTE.no_name().message(text);
-        let mut group = Group::with_title(Level::ERROR.primary_title(title));
+        let mut group = Group::with_title(level.primary_title(title));
         let mut detail = Some(detail).filter(|detail| !detail.is_empty());
         let file = location.as_ref().map(|location| printable(location.file()));
         let excerpt = location.as_ref().and_then(|location| location.excerpt.as_ref());

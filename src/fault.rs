@@ -22,6 +22,10 @@ pub enum FaultKind {
     Unsupported,
     /// The launch ran out of time.
     Timeout,
+    /// Two conflicting accesses that nothing orders. Only a [check](crate::Launch::check) finds this.
+    DataRace,
+    /// A read of memory that nothing has written. Only a check finds this.
+    UninitializedRead,
 }
 
 impl fmt::Display for FaultKind {
@@ -34,11 +38,14 @@ impl fmt::Display for FaultKind {
             Self::Trap => "trap",
             Self::Unsupported => "unsupported",
             Self::Timeout => "timeout",
+            Self::DataRace => "data_race",
+            Self::UninitializedRead => "uninitialized_read",
         })
     }
 }
 
-/// The first fault of the earliest workgroup that made one; see [`Error::fault`](crate::Error::fault).
+/// The first fault of the earliest workgroup that made one (see [`Error::fault`](crate::Error::fault)), or one side
+/// of a [`Finding`](crate::Finding).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     kernel: String,
@@ -68,6 +75,8 @@ impl Fault {
             ReportKind::Trap => FaultKind::Trap,
             ReportKind::Unsupported => FaultKind::Unsupported,
             ReportKind::Timeout => FaultKind::Timeout,
+            ReportKind::DataRace => FaultKind::DataRace,
+            ReportKind::UninitializedRead => FaultKind::UninitializedRead,
         }
     }
 

@@ -26,12 +26,12 @@ const PARAMS_SHOWN: usize = 32;
 /// ```
 #[must_use = "a launch does nothing until it is run"]
 pub struct Launch<'a> {
-    kernel: &'a Kernel,
+    pub(crate) kernel: &'a Kernel,
     grid: Grid,
     args: Args<'a>,
     wave_size: Option<u32>,
     group_bytes: u32,
-    control: Control<'a>,
+    pub(crate) control: Control<'a>,
 }
 
 impl<'a> Launch<'a> {
@@ -71,7 +71,14 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Checks the launch and compiles the kernel for it, so that running it, or one like it, need not.
+    /// Runs the workgroups, and the waves of each, in an order that depends only on `seed`, on one thread. A
+    /// kernel that waits for an earlier workgroup or wave may then never end.
+    pub fn schedule_seed(mut self, seed: u64) -> Self {
+        self.control.schedule_seed = Some(seed);
+        self
+    }
+
+    /// Validates the launch and compiles the kernel for it, so that running it, or one like it, need not.
     pub fn compile(&self) -> Result<()> {
         self.kernel.executable.compile(&self.validate()?).map_err(|failure| self.failed(failure))
     }
@@ -110,7 +117,7 @@ impl<'a> Launch<'a> {
         })
     }
 
-    fn failed(&self, failure: Failure) -> Error {
+    pub(crate) fn failed(&self, failure: Failure) -> Error {
         match failure {
             Failure::Fault(report) => Error::of_fault(Fault::new(self.kernel.ir(), *report)),
             Failure::Compile(error) => {

@@ -22,6 +22,7 @@
 
 mod args;
 mod buffer;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 mod code_object;
@@ -29,6 +30,7 @@ mod contents;
 mod device;
 mod error;
 mod fault;
+mod finding;
 mod grid;
 mod launch;
 mod location;
@@ -37,9 +39,11 @@ mod printed_image;
 
 pub use args::{Arg, Args};
 pub use buffer::{Buffer, Element};
+pub use check::Checks;
 pub use device::{Device, DeviceBuilder, Engine};
 pub use error::{Error, ErrorKind, Result};
 pub use fault::{Fault, FaultKind};
+pub use finding::Finding;
 pub use grid::{Dims, Grid};
 pub use launch::Launch;
 pub use location::Location;
@@ -47,5 +51,5 @@ pub use module::{Kernel, Module};
 
 /// The manual's Rust examples run as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/checking.md"))]
 struct Manual;

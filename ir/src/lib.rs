@@ -10,6 +10,7 @@ mod builder;
 mod fault;
 mod geometry;
 mod inst;
+pub mod instrument;
 mod kernel;
 pub mod limits;
 pub mod math;

@@ -1,7 +1,8 @@
 //! The bytes of one allocation, as atomic words.
 
+use crate::Written;
 use memmap2::{MmapMut, MmapRaw};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Mutex, PoisonError};
 use wavejit_ir::address::MAX_ALLOCATION;
 
@@ -31,6 +32,8 @@ pub struct Allocation {
     storage: Storage,
     first_word: usize,
     len: u64,
+    /// For one that starts as never written: what has been since, and whether that may have missed a write.
+    written: Option<Box<(Written, AtomicBool)>>,
 }
 
 /// Held by every atomic access that straddles two words.
@@ -45,7 +48,7 @@ impl Allocation {
         if bytes < MAPPED_FROM {
             let words: Box<[_]> = (0..(bytes + CACHE_LINE) / 8).map(|_| AtomicU64::new(0)).collect();
             let first_word = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
-            return Ok(Self { storage: Storage::Heap(words), first_word, len });
+            return Ok(Self { storage: Storage::Heap(words), first_word, len, written: None });
         }
         // Buffers that start at the same place in a page fight over cache sets when walked together.
         static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
@@ -57,7 +60,24 @@ impl Allocation {
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         let first_word = (map.as_ptr().addr().wrapping_neg() % align + stagger) / 8;
-        Ok(Self { storage: Storage::Mapped(map), first_word, len })
+        Ok(Self { storage: Storage::Mapped(map), first_word, len, written: None })
+    }
+
+    /// Allocates `len` bytes that the checker takes as never written.
+    pub fn unwritten(len: u64) -> Result<Self, AllocError> {
+        let zeroed = Self::zeroed(len)?;
+        Ok(Self { written: Some(Box::new((Written::new(len)?, false.into()))), ..zeroed })
+    }
+
+    /// The bytes that have been written, unless all count as such.
+    #[inline]
+    pub fn written(&self) -> Option<&Written> {
+        self.written.as_deref().filter(|(_, is_void)| !is_void.load(Relaxed)).map(|(written, _)| written)
+    }
+
+    /// From now on all bytes count as written.
+    pub(crate) fn assume_written(&self) {
+        self.written.iter().for_each(|written| written.1.store(true, Relaxed));
     }
 
     /// The size in bytes.
@@ -75,7 +95,8 @@ impl Allocation {
         self.words().as_ptr().expose_provenance()
     }
 
-    fn words(&self) -> &[AtomicU64] {
+    #[inline]
+    pub(crate) fn words(&self) -> &[AtomicU64] {
         let all = match &self.storage {
             Storage::Heap(words) => words,
             // SAFETY: the mapping is page-aligned, initialised, writable and lives as long as `self`, and Rust
@@ -115,6 +136,7 @@ impl Allocation {
     /// # Panics
     /// If the range passes the last word.
     pub fn write(&self, offset: u64, bytes: &[u8]) {
+        self.written().into_iter().for_each(|written| written.add(offset..offset + bytes.len() as u64));
         let (head, rest) = bytes.split_at(bytes.len().min(offset.wrapping_neg() as usize % 8));
         let (whole, tail) = rest.as_chunks::<8>();
         for (word, bytes) in self.words()[offset.div_ceil(8) as usize..][..whole.len()].iter().zip(whole) {

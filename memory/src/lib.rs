@@ -9,9 +9,11 @@ mod dispatch;
 mod local;
 mod probe;
 mod table;
+mod written;
 
 pub use allocation::{AllocError, Allocation};
 pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
 pub use local::{ArrayLayout, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};
 pub use table::{Buffer, Memory, Snapshot, Window};
+pub use written::Written;

@@ -38,11 +38,13 @@ pub struct Snapshot {
     /// Never empty, and the last is always unused, so that a look-up can clamp its index.
     windows: Vec<Window>,
     entries: Vec<Entry>,
+    /// The windows whose allocations had unwritten bytes when they were mapped.
+    watched: Vec<usize>,
 }
 
 impl Snapshot {
     fn empty() -> Self {
-        Self { windows: vec![Window::default()], entries: vec![Entry::Unused] }
+        Self { windows: vec![Window::default()], entries: vec![Entry::Unused], watched: Vec::new() }
     }
 
     /// A table that holds only an SFIR v1 arena, at address 0.
@@ -64,7 +66,17 @@ impl Snapshot {
             },
             _ => Window::default(),
         };
+        match &entry {
+            Entry::Live { allocation, .. } => self.watched.extend(allocation.written().map(|_| window)),
+            _ => self.watched.retain(|&other| other != window),
+        }
         self.entries[window] = entry;
+    }
+
+    /// For a launch whose writes nobody follows: it may write any byte that it can reach.
+    pub fn assume_written(&self) {
+        let watched = self.watched.iter().filter_map(|&window| self.find((window as u64) << WINDOW_BITS));
+        watched.for_each(|(allocation, _)| allocation.assume_written());
     }
 
     /// The windows, for generated code. The last is empty, and stands for all later ones.
@@ -83,6 +95,7 @@ impl Snapshot {
     }
 
     /// The allocation in the window of `address`, and how many of its first bytes are read-only.
+    #[inline]
     pub fn find(&self, address: u64) -> Option<(&Arc<Allocation>, u64)> {
         match self.entry(address)? {
             Entry::Live { allocation, read_only } => Some((allocation, *read_only)),

@@ -1,11 +1,12 @@
 //! A kernel on one engine, ready for launches.
 
 use crate::schedule::{Job, Pace, Run, Work};
+use crate::supervised::{Probing, Runner, Shuffle, run_in_turn};
 use crate::{Control, Launch, Report, Workers};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_jit::{CompileError, Explanation, Options, Program};
-use wavejit_memory::Stop;
+use wavejit_memory::{Dispatch, Stop};
 
 /// What runs kernels.
 #[derive(Clone)]
@@ -35,11 +36,30 @@ pub struct Executable {
     /// None on the interpreter.
     program: Option<Program>,
     pace: Pace,
+    pub(crate) engine: Engine,
+    /// With the checker's probes, once a launch has been checked.
+    pub(crate) checked: std::sync::OnceLock<Box<Probing>>,
 }
 
-enum Code {
+pub(crate) enum Code {
     Compiled(Arc<wavejit_jit::Code>),
     Interpreted(Arc<Kernel>),
+}
+
+impl Code {
+    /// Runs one workgroup at a time.
+    pub(crate) fn runner<'a>(&'a self, dispatch: Dispatch<'a>) -> Runner<'a> {
+        match self {
+            Self::Compiled(code) => {
+                let mut runner = wavejit_jit::Runner::new(code, dispatch);
+                Box::new(move |index, poll, how| runner.supervised(index..index + 1, poll, how))
+            }
+            Self::Interpreted(kernel) => {
+                let mut runner = wavejit_interp::Runner::new(kernel, dispatch);
+                Box::new(move |index, poll, how| runner.supervised(index..index + 1, poll, how))
+            }
+        }
+    }
 }
 
 struct Ready {
@@ -70,7 +90,14 @@ impl Executable {
             Engine::Jit(options) => Some(Program::new(kernel.clone(), options.clone())),
             Engine::Interpreter => None,
         };
-        Self { kernel_object: 0, kernel, program, pace: Pace::default() }
+        Self {
+            kernel_object: 0,
+            kernel,
+            program,
+            pace: Pace::default(),
+            engine: engine.clone(),
+            checked: Default::default(),
+        }
     }
 
     /// The kernel.
@@ -91,7 +118,7 @@ impl Executable {
             .map_or_else(|| explain(&Program::new(self.kernel.clone(), Options::default())), explain)
     }
 
-    fn code(&self, launch: &Launch) -> Result<Code, Failure> {
+    pub(crate) fn code(&self, launch: &Launch) -> Result<Code, Failure> {
         match &self.program {
             Some(program) => {
                 program.specialise(&launch.dispatch()).map(Code::Compiled).map_err(Failure::Compile)
@@ -105,14 +132,26 @@ impl Executable {
         let geometry = launch.dispatch().geometry;
         let ready = Ready { code: self.code(&launch)?, launch };
         let job = Job::new(ready, geometry.workgroup_total(), geometry.workgroup_items());
-        workers.run(&job, &self.pace, control).map_err(|stop| match (stop, control.timeout) {
-            (Stop::Fault(fault), _) => {
-                Failure::Fault(Report::of_fault(&self.kernel, &job.work.launch.dispatch(), fault).into())
-            }
-            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
-                Failure::Fault(Report::of_timeout(&self.kernel, &geometry, workgroup, timeout).into())
-            }
+        let dispatch = job.work.launch.dispatch();
+        dispatch.memory.assume_written();
+        let result = if control.schedule_seed.is_some() {
+            let mut runner = job.work.code.runner(dispatch);
+            run_in_turn(&Shuffle::new(&geometry, control.schedule_seed), control, |turn| {
+                turn.run(&mut runner, None)
+            })
+        } else {
+            workers.run(&job, &self.pace, control)
+        };
+        result.map_err(|stop| self.failure(stop, &dispatch, control))
+    }
+
+    pub(crate) fn failure(&self, stop: Stop, dispatch: &Dispatch<'_>, control: &Control<'_>) -> Failure {
+        match (stop, control.timeout) {
+            (Stop::Fault(fault), _) => Failure::Fault(Report::of_fault(&self.kernel, dispatch, fault).into()),
+            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => Failure::Fault(
+                Report::of_timeout(&self.kernel, &dispatch.geometry, workgroup, timeout).into(),
+            ),
             (Stop::Interrupted(_), _) => Failure::Cancelled,
-        })
+        }
     }
 }

@@ -6,14 +6,19 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod check;
 mod executable;
 mod launch;
 mod packet;
 mod report;
 mod schedule;
+mod supervised;
+mod trace;
 
 pub use arguments::{Argument, ArgumentError, describe_param, param_title};
+pub use check::{CheckError, CheckSettings, Finding};
 pub use executable::{Engine, Executable, Failure};
 pub use launch::{Launch, LaunchError, MAX_WORKGROUP_PRIVATE_BYTES, Request, array_bytes};
 pub use report::{BadAccess, Report, ReportKind, Site};
 pub use schedule::{Control, Workers, WorkersError};
+pub use trace::{TraceStep, WorkItem};

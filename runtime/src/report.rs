@@ -4,7 +4,7 @@ use crate::arguments::missing_service;
 use std::time::Duration;
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
 use wavejit_ir::{
-    AccessKind, Fault, FaultCause, Geometry, Kernel, ParamKind, Place, Sharing, Space, TrapKind,
+    AccessKind, Fault, FaultCause, Geometry, Kernel, Loc, ParamKind, Place, Sharing, Space, TrapKind,
 };
 use wavejit_memory::{Dispatch, Snapshot};
 
@@ -22,6 +22,8 @@ pub enum ReportKind {
     Trap,
     Unsupported,
     Timeout,
+    DataRace,
+    UninitializedRead,
 }
 
 /// The lane that faulted, and its instruction.
@@ -72,7 +74,13 @@ pub struct Report {
 }
 
 impl Report {
-    fn new(kernel: &Kernel, workgroup: [u32; 3], kind: ReportKind, what: &str, detail: String) -> Self {
+    pub(crate) fn new(
+        kernel: &Kernel,
+        workgroup: [u32; 3],
+        kind: ReportKind,
+        what: &str,
+        detail: String,
+    ) -> Self {
         let title = format!("{what} in kernel `{}`", kernel.name);
         Self { kind, title, detail, workgroup, site: None, access: None, other_barrier: None }
     }
@@ -116,9 +124,29 @@ impl Report {
                 new(kind, what, &trap.message)
             }
         };
+        report.by(kernel, geometry, fault.loc, wave, lane)
+    }
+
+    /// Says who in its workgroup did it, and where.
+    pub(crate) fn by(self, kernel: &Kernel, geometry: &Geometry, loc: Loc, wave: u32, lane: u32) -> Self {
+        let workgroup = geometry.workgroup_with_id(self.workgroup);
         let local_id = workgroup.local_id(wave * geometry.wave_size + lane);
         let work_item = local_id.map(|local_id| geometry.global_id(&workgroup, local_id));
-        Self { site: Some(Site { place: kernel.place(fault.loc).clone(), wave, lane, work_item }), ..report }
+        Self { site: Some(Site { place: kernel.place(loc).clone(), wave, lane, work_item }), ..self }
+    }
+
+    /// What an access aims at, in figures and in words.
+    pub(crate) fn aim(
+        kernel: &Kernel,
+        dispatch: &Dispatch<'_>,
+        space: Space,
+        address: u64,
+        size: u32,
+    ) -> (BadAccess, String) {
+        let Target { found, offset, name: buffer, argument } = Target::of(kernel, dispatch, space, address);
+        let title = if let Found::Bytes { title, .. } = &found { title } else { "no buffer" };
+        let words = format!("{} at offset {offset} of {title}", byte_count(size.into()));
+        (BadAccess { address, size, offset, buffer, argument }, words)
     }
 }
 
@@ -216,12 +244,7 @@ impl Target {
 
     /// The kind of fault, its name and its particulars.
     fn explain(&self, kind: AccessKind, address: u64, size: u32) -> (ReportKind, String, String) {
-        let verb = match kind {
-            AccessKind::Read => "read",
-            AccessKind::Write => "write",
-            AccessKind::Update => "atomic update",
-        };
-        let (bytes, offset) = (byte_count(size.into()), self.offset);
+        let (verb, bytes, offset) = (verb(kind), byte_count(size.into()), self.offset);
         let out_of_bounds = |detail| (ReportKind::OutOfBounds, format!("out-of-bounds {verb}"), detail);
         match &self.found {
             Found::Bytes { title, len, read_only }
@@ -262,6 +285,14 @@ impl Target {
 impl Found {
     fn constant(title: &str, bytes: &[u8]) -> Self {
         Self::Bytes { title: title.into(), len: bytes.len() as u64, read_only: bytes.len() as u64 }
+    }
+}
+
+pub(crate) fn verb(kind: AccessKind) -> &'static str {
+    match kind {
+        AccessKind::Read => "read",
+        AccessKind::Write => "write",
+        AccessKind::Update => "atomic update",
     }
 }
 

@@ -19,7 +19,7 @@ const WORTH_SHARING: Duration = Duration::from_micros(20);
 const SPIN: Duration = Duration::from_micros(200);
 /// How long it then sleeps between looks at the clock.
 const NAP: Duration = Duration::from_millis(2);
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+pub(crate) const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_THREADS: usize = 1024;
 const HELPER_STACK: usize = 8 << 20;
 
@@ -32,6 +32,8 @@ pub struct Control<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// Told now and then, and at the end, about how many workgroups are done, and of how many.
     pub progress: Option<Box<dyn FnMut(u64, u64) + 'a>>,
+    /// Runs it on one thread, with its workgroups and waves in the order that this gives.
+    pub schedule_seed: Option<u64>,
 }
 
 impl Control<'_> {

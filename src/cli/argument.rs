@@ -97,7 +97,7 @@ fn generate(fill: &str, rest: &str, device: &Device, seed: u64, position: usize)
     let (ty, shape) = rest.split_once(':').ok_or_else(wrong)?;
     let cell = parse_cell(ty).map_err(usage)?;
     let shape = shape.split('x').map(str::parse).collect::<Result<_, _>>().map_err(|_| wrong())?;
-    let array = Array::zeros(device, cell, shape)?;
+    let array = if fill == "empty" { Array::unwritten } else { Array::zeros }(device, cell, shape)?;
     let mut rng = fastrand::Rng::with_seed(fastrand::Rng::with_seed(seed).u64(..) ^ position as u64);
     match fill {
         "iota" => array.fill(|index| Number::from_index(cell, index).bits),

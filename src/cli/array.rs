@@ -40,6 +40,15 @@ impl Array {
         Ok(Self { buffer: device.allocate(Self::bytes_for(cell, &shape)?)?, cell, shape, boolean: false })
     }
 
+    pub fn unwritten(device: &Device, cell: Cell, shape: Vec<u64>) -> Result<Self> {
+        Ok(Self {
+            buffer: device.allocate_unwritten(Self::bytes_for(cell, &shape)?)?,
+            cell,
+            shape,
+            boolean: false,
+        })
+    }
+
     pub fn copy_to(&self, device: &Device) -> Result<Self> {
         let copy = Self { boolean: self.boolean, ..Self::zeros(device, self.cell, self.shape.clone())? };
         copy.assign(self);

@@ -105,6 +105,7 @@ mod tests {
         match run_and_compare(&jit, &interp).err()? {
             Failure::Check { mut json, .. } => Some(json["mismatch"].take()),
             Failure::Error(error) => panic!("{error}"),
+            Failure::Reported { reports, .. } => panic!("{reports:?}"),
         }
     }
 

@@ -62,6 +62,9 @@ pub struct LaunchFlags {
     /// The seed of random: buffers
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Run workgroups and waves on one thread, in an order that this seed gives
+    #[arg(long, value_name = "N")]
+    pub schedule_seed: Option<u64>,
     /// End a launch that runs this long; 0 for never
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,

@@ -3,6 +3,7 @@
 mod argument;
 mod array;
 mod bench;
+mod check;
 mod compare;
 mod diff;
 mod flags;
@@ -16,6 +17,7 @@ mod run;
 mod setup;
 mod staging;
 mod terminal;
+mod trace;
 
 use clap::{Parser, Subcommand};
 use outcome::{Failure, Output};
@@ -32,13 +34,14 @@ struct Cli {
     json: bool,
 }
 
-const EXIT_STATUS: &str =
-    "Exit status: 0 on success, 1 if the kernel faulted or a comparison failed, 2 if the input was refused.";
+const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault, a finding or a failed comparison, 2 if the input was refused.";
 
 #[derive(Subcommand)]
 enum Command {
     /// Run one launch and preview its buffers
-    Run(run::Flags),
+    Run(run::Command),
+    /// Run one launch, looking for data races and reads of unwritten memory
+    Check(check::Flags),
     /// Run the JIT and the interpreter, each on one thread, and name the first element that differs
     Diff(diff::Flags),
     /// Time compilation and repeated launches
@@ -58,6 +61,7 @@ pub fn main() -> ExitCode {
     staging::exit_on_ctrl_c();
     let result: Result<Output, Failure> = match cli.command {
         Command::Run(flags) => run::execute(&flags),
+        Command::Check(flags) => check::execute(&flags),
         Command::Diff(flags) => diff::execute(&flags),
         Command::Bench(flags) => bench::execute(&flags),
         Command::Inspect(flags) => inspect::execute(&flags),

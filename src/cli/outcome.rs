@@ -21,6 +21,8 @@ pub enum Failure {
     Error(Error),
     /// A comparison that failed.
     Check { title: String, notes: Vec<String>, json: Value },
+    /// A run that went wrong and still has something to say, with the reports for standard error.
+    Reported { reports: Vec<String>, output: Output },
 }
 
 impl From<Error> for Failure {
@@ -32,16 +34,20 @@ impl From<Error> for Failure {
 pub fn report(result: Result<Output, Failure>, as_json: bool) -> ExitCode {
     let (status, Output { text, json }) = match result {
         Ok(output) => (0, output),
-        Err(failure) => {
-            let (status, json, error) = match failure {
-                Failure::Error(error) if error.fault().is_some() => (FAILED, error_json(&error), error),
-                Failure::Error(error) => (REFUSED, error_json(&error), error),
-                Failure::Check { title, notes, json } => {
-                    (FAILED, json, notes.iter().fold(Error::new(ErrorKind::Fault, title), Error::note))
-                }
-            };
+        Err(Failure::Error(error)) => {
             complain(&error);
-            (status, Output { text: String::new(), json })
+            (
+                if error.fault().is_some() { FAILED } else { REFUSED },
+                Output { text: String::new(), json: error_json(&error) },
+            )
+        }
+        Err(Failure::Check { title, notes, json }) => {
+            complain(&notes.iter().fold(Error::new(ErrorKind::Fault, title), Error::note));
+            (FAILED, Output { text: String::new(), json })
+        }
+        Err(Failure::Reported { reports, output }) => {
+            reports.iter().for_each(|report| tell(&format!("{report}\n")));
+            (FAILED, output)
         }
     };
     print(&if as_json { format!("{json}\n") } else { text }, status)
@@ -73,8 +79,12 @@ fn print(text: &str, status: u8) -> ExitCode {
 }
 
 fn complain(error: &Error) {
+    tell(&error.render_with(&Renderer::styled()));
+}
+
+fn tell(report: &str) {
     // There is nowhere left to tell of a failure here.
-    let _ = writeln!(anstream::stderr(), "{}", error.render_with(&Renderer::styled()));
+    let _ = writeln!(anstream::stderr(), "{report}");
 }
 
 /// `{"fault": ...}` or `{"error": ...}`.
@@ -88,7 +98,7 @@ pub fn error_json(error: &Error) -> Value {
     }
 }
 
-fn fault_json(fault: &Fault, message: String) -> Value {
+pub fn fault_json(fault: &Fault, message: String) -> Value {
     without_nulls(json!({
         "kind": fault.kind().to_string(), "message": message, "kernel": fault.kernel(),
         "workgroup": fault.workgroup(), "work_item": fault.work_item(), "wave": fault.wave(), "lane": fault.lane(),
@@ -105,7 +115,7 @@ pub fn location_json(location: &Location) -> Value {
     }))
 }
 
-fn without_nulls(mut object: Value) -> Value {
+pub fn without_nulls(mut object: Value) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }

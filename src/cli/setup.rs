@@ -167,13 +167,18 @@ impl<'a> Setup<'a> {
         let grid = offset.into_iter().fold(self.grid, Grid::offset);
         let launch = self.kernel.configure(grid, self.inputs.args()).group_bytes(group_bytes);
         let launch = wave_size.into_iter().fold(launch, Launch::wave_size);
+        let launch = self.flags.schedule_seed.into_iter().fold(launch, Launch::schedule_seed);
         if timeout.is_zero() { launch } else { launch.timeout(timeout) }
     }
 
-    /// Runs the launch, with a progress bar if it proves long.
     pub fn run(&self) -> Result<()> {
+        self.watched().run()
+    }
+
+    /// The launch, with a progress bar if it proves long.
+    pub fn watched(&self) -> Launch<'_> {
         let mut progress = terminal::Progress::new("workgroups");
-        self.launch().progress(move |done, total| progress.show(done, total)).run()
+        self.launch().progress(move |done, total| progress.show(done, total))
     }
 
     /// How messages name the buffer of argument `index`.

@@ -6,8 +6,14 @@ use std::path::Path;
 pub enum Expectation {
     Success,
     Buffer(usize, String),
-    Fault { kind: String, work_item: Option<serde_json::Value>, statement: Option<String> },
+    Fault {
+        kind: String,
+        work_item: Option<serde_json::Value>,
+        statement: Option<String>,
+    },
     Refusal(String),
+    /// Each finding's kind, and the statements at its one or two places.
+    Findings(Vec<(String, Vec<String>)>),
 }
 
 pub struct Case {
@@ -43,6 +49,17 @@ pub fn read(file: &Path) -> Vec<Case> {
 fn expectation(comment: &str) -> Option<Expectation> {
     Some(match comment.split_once(": ").unwrap_or((comment, "")) {
         ("succeeds", "") => Expectation::Success,
+        ("finds nothing", "") => Expectation::Findings(Vec::new()),
+        ("finds", findings) => {
+            let finding = |text: &str| {
+                let (kind, statements) = split_off(text, ": ");
+                (
+                    kind.into(),
+                    statements.iter().flat_map(|both| both.split(" after ")).map(String::from).collect(),
+                )
+            };
+            Expectation::Findings(findings.split("; ").map(finding).collect())
+        }
         ("refused", words) => Expectation::Refusal(words.into()),
         ("fault", fault) => {
             let (head, statement) = split_off(fault, ": ");

@@ -7,6 +7,8 @@
 //! // succeeds
 //! // fault: out_of_bounds at 3,0,0: load x[i]                   its kind; optionally its work-item and statement
 //! // refused: words of the message
+//! // finds: data_race: load x[j] after store x[i]; KIND: ...    `wavejit check` is run, and finds exactly these
+//! // finds nothing
 //! ```
 //!
 //! Runs that follow one another share the expectations after them. Files in `frozen` are never edited.
@@ -60,10 +62,18 @@ fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result
     let (file, out) = (folder.path().join("test.sfir"), folder.path().join("out"));
     std::fs::write(&file, &text).unwrap();
     flags.extend(["--json", "--engine", engine, "--out", out.to_str().unwrap()].map(String::from));
-    let output = wavejit("run", &file, &flags);
+    let is_check =
+        case.expectations.iter().any(|expectation| matches!(expectation, Expectation::Findings(_)));
+    let output = wavejit(if is_check { "check" } else { "run" }, &file, &flags);
     let report: Value = serde_json::from_slice(&output.stdout).map_err(|_| format!("{output:?}"))?;
     let require = |status, holds: bool| {
         (holds && output.status.code() == Some(status)).then_some(()).ok_or_else(|| report.to_string())
+    };
+    let is_at = |fault: &Value, statement: &String| {
+        let at = |key: &str| Some(fault["location"][key].as_u64()? as usize - 1);
+        let source = || text.lines().nth(at("line")?)?.get(at("column")?..);
+        // Printed text has no comments, and names of its own.
+        !text.contains("// run:") || source().is_some_and(|rest| rest.starts_with(statement))
     };
     case.expectations.iter().try_for_each(|expectation| match expectation {
         Expectation::Success => require(0, true),
@@ -77,16 +87,25 @@ fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result
         }
         Expectation::Fault { kind, work_item, statement } => {
             let fault = &report["fault"];
-            let at = |key: &str| Some(fault["location"][key].as_u64()? as usize - 1);
-            let source = || text.lines().nth(at("line")?)?.get(at("column")?..);
-            // Printed text has no comments, and names of its own.
-            let statement = statement.as_deref().filter(|_| text.contains("// run:"));
             require(
                 1,
                 fault["kind"] == *kind
                     && work_item.as_ref().is_none_or(|item| fault["work_item"] == *item)
-                    && statement
-                        .is_none_or(|statement| source().is_some_and(|rest| rest.starts_with(statement))),
+                    && statement.as_ref().is_none_or(|statement| is_at(fault, statement)),
+            )
+        }
+        Expectation::Findings(expected) => {
+            let found = report["findings"].as_array().filter(|found| found.len() == expected.len());
+            let matches = |(found, (kind, statements)): (&Value, &(String, Vec<String>))| {
+                found["kind"] == *kind
+                    && [found, &found["earlier"]]
+                        .iter()
+                        .zip(statements)
+                        .all(|(side, statement)| is_at(side, statement))
+            };
+            require(
+                (!expected.is_empty()).into(),
+                found.is_some_and(|found| found.iter().zip(expected).all(matches)),
             )
         }
     })

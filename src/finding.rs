@@ -1,0 +1,79 @@
+//! What a check found.
+
+use crate::{Error, ErrorKind, Fault, FaultKind};
+use annotate_snippets::{Level, Renderer};
+use std::fmt;
+
+/// One thing that [`Launch::check`](crate::Launch::check) found, with all its repeats at the same places.
+///
+/// It displays as one line. [`Finding::render`] gives the whole report, and so does `Debug`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Finding {
+    fault: Fault,
+    earlier: Option<Fault>,
+    count: u64,
+}
+
+impl Finding {
+    pub(crate) fn new(kernel: &wavejit_ir::Kernel, found: wavejit_runtime::Finding) -> Self {
+        let fault = |report| Fault::new(kernel, report);
+        Self { fault: fault(found.report), earlier: found.earlier.map(fault), count: found.count }
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> FaultKind {
+        self.fault.kind()
+    }
+
+    /// Its first occurrence; of a race's two accesses, the one that ran later.
+    pub fn fault(&self) -> &Fault {
+        &self.fault
+    }
+
+    /// The other access of a race, with the offset at which the two meet; or, in machine code, the barrier that an
+    /// earlier wave waited at.
+    pub fn earlier(&self) -> Option<&Fault> {
+        self.earlier.as_ref()
+    }
+
+    /// How often it occurred.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The report of several lines that the command line prints.
+    pub fn render(&self) -> String {
+        self.render_with(&Renderer::plain())
+    }
+
+    pub(crate) fn render_with(&self, renderer: &Renderer) -> String {
+        let mut error = Error::of_fault(self.fault.clone());
+        if self.count > 1 {
+            error = error.note(format!("this happened {} times", self.count));
+        }
+        let Some(earlier) = &self.earlier else { return error.render_with(renderer) };
+        let title = if self.kind() == FaultKind::DataRace {
+            "nothing orders it after this access"
+        } else {
+            "the earlier wave"
+        };
+        let note = Error::new(ErrorKind::Fault, title).about(earlier);
+        format!("{}\n{}", error.render_with(renderer), note.render_as(Level::NOTE, renderer))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Error::of_fault(self.fault.clone()))?;
+        let other = self.earlier.as_ref().and_then(Fault::location);
+        other.map_or(Ok(()), |other| {
+            write!(f, "; the other is at {}", crate::error::printable(&other.to_string()))
+        })
+    }
+}
+
+impl fmt::Debug for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render())
+    }
+}
