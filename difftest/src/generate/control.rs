@@ -98,6 +98,12 @@ impl Generator {
         let (counter, start) = (self.b.var(ty), self.b.constant(ty, start as u64));
         self.b.set(counter, start);
         let walker = self.rng.bool().then(|| self.walker());
+        // A loop that only reads and adds up has lowerings of its own.
+        let reads = self.one_in(3).then(|| {
+            let rows: Vec<_> = (0..self.rng.u32(1..4)).map(|_| self.index(500)).collect();
+            (self.b.var(Type::U32), rows)
+        });
+        let total = reads.as_ref().map(|reads| reads.0);
         let (tests_last, counts_first) = (test != Op::Ne && self.one_in(3), self.rng.bool());
         let marks = (self.values.len(), self.indices.len(), self.pointers.len(), self.rounds_left);
 
@@ -134,7 +140,11 @@ impl Generator {
         }
         self.rounds_left /= rounds.max;
         let body_spread = if self.one_in(3) { Spread::Lane } else { spread };
-        self.inside(Some(label), counts_first && !tests_last, body_spread);
+        if let Some((total, rows)) = reads {
+            self.read_into(total, &rows, is_plain.then_some((count, rounds.max)));
+        } else {
+            self.inside(Some(label), counts_first && !tests_last, body_spread);
+        }
         self.b.set(counter, next);
         if tests_last {
             leave_at_end(self);
@@ -145,6 +155,9 @@ impl Generator {
         self.indices.truncate(marks.1);
         self.pointers.truncate(marks.2);
         self.rounds_left = marks.3;
+        if let Some(total) = total {
+            self.values.push(Known::exact(self.b.get(total), Type::U32, Spread::Lane));
+        }
         // Lanes leave in different rounds, so a counter that is uniform inside may not be so here.
         if self.one_in(3) {
             self.values.push(Known::exact(self.b.get(counter), ty, Spread::Wave));

@@ -1,7 +1,7 @@
 //! Buffers, arrays and the accesses to them. Their sizes are settled last, to fit the accesses exactly, so that
 //! a bounds check that is wrong by one byte shows.
 
-use super::address::{Aimed, Pointer};
+use super::address::{Aimed, Index, Pointer};
 use super::values::{Known, Spread};
 use super::{Generator, launch, pick};
 use crate::Arg;
@@ -175,6 +175,36 @@ impl Generator {
             let spread = self.pick(&[Spread::Wave, Spread::Lane, Spread::Lane]);
             let known = Known::exact(self.b.get(result), ty, spread);
             self.values.push(Known { exact: !matches!(cell, Cell::F16 | Cell::Bf16), ..known });
+        }
+    }
+
+    /// Mixes one element of each row into `total`: always the same one, the one that a counter below its limit
+    /// picks, or the one that the element before picks.
+    pub fn read_into(&mut self, total: Var, rows: &[Index], counter: Option<(Value, u32)>) {
+        let mut last = None;
+        for row in rows {
+            let chased = last
+                .filter(|_| self.one_in(3))
+                .map(|last| (self.with_constant(Op::And, Type::U32, last, 15), 16));
+            let (index, max) = match chased.or(counter).filter(|_| !self.one_in(4)) {
+                Some((step, limit)) => {
+                    (self.b.op(Op::Add, Type::U32, &[row.value, step]), row.max + limit - 1)
+                }
+                None => (row.value, row.max),
+            };
+            let (pointer, cell) = (self.pointer(), self.pick(&[Cell::U32, Cell::U32, Cell::I16, Cell::U8]));
+            pointer
+                .stores
+                .into_iter()
+                .for_each(|store| self.need(store, pointer.max + (max + 1) * cell.size()));
+            self.new_place("load");
+            let element =
+                self.b.load(Access::element(Space::Global, cell, Some(pointer.value), index, Type::U32));
+            let old = self.b.get(total);
+            let mixed = self.with_constant(Op::Mul, Type::U32, old, 3);
+            let new = self.b.op(Op::Add, Type::U32, &[mixed, element]);
+            self.b.set(total, new);
+            last = Some(element);
         }
     }
 

@@ -61,6 +61,8 @@ pub struct Shapes {
     fields: Vec<Option<u32>>,
     /// A shorter run with which more values would be affine.
     pub shorter_run: Option<u32>,
+    /// Answer for a wave of one lane, in which all is uniform.
+    pub is_one_lane: bool,
 }
 
 /// After this many rounds every loop parameter is taken as varying, which keeps the analysis linear.
@@ -73,6 +75,7 @@ impl Shapes {
             facts: kernel.types.iter().map(|&ty| Facts::any(ty)).collect(),
             fields: vec![None; kernel.types.len()],
             shorter_run: None,
+            is_one_lane: false,
             flows: vec![Flow::default(); kernel.labels as usize],
         };
         let mut solver =
@@ -85,7 +88,7 @@ impl Shapes {
     }
 
     pub fn shape(&self, value: Value) -> Shape {
-        self.shapes[value.index()].unwrap_or(Shape::Uniform)
+        self.shapes[value.index()].filter(|_| !self.is_one_lane).unwrap_or(Shape::Uniform)
     }
 
     pub fn facts(&self, value: Value) -> Facts {
@@ -93,7 +96,8 @@ impl Shapes {
     }
 
     pub fn flow(&self, label: Label) -> Flow {
-        self.flows[label.index()]
+        let flow = self.flows[label.index()];
+        if self.is_one_lane { Flow { ends: flow.ends, ..Flow::default() } } else { flow }
     }
 }
 

@@ -85,7 +85,7 @@ impl<'a> Shared<'a> {
         let mut emitter = Emitter {
             plan: self.plan,
             switches: self.switches,
-            ops: Ops { b, is_x86: has("has_sse41") },
+            ops: Ops { b, is_x86: has("has_sse41"), is_sse: has("has_sse3") && !has("has_avx") },
             calls: &mut self.calls,
             service,
             context,

@@ -11,6 +11,8 @@ pub struct Ops<'f> {
     pub b: FunctionBuilder<'f>,
     /// The target has SSE 4.1, and the instructions that Cranelift offers only there.
     pub is_x86: bool,
+    /// It is x86 without AVX, where most instructions need their operands in memory to be aligned.
+    pub is_sse: bool,
 }
 
 pub fn scalar_type(ty: Type) -> ir::Type {

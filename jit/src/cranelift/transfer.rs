@@ -108,6 +108,8 @@ impl Emitter<'_, '_> {
                     return self.load_lanes(strip, cell, |_, lane| (base, offset + (lane * stride) as i32));
                 }
                 if size >= 4 {
+                    // Cranelift 0.135 would fold an unaligned load of floats into `cmpps`; a cast keeps it out.
+                    let ty = if self.ops.is_sse { ty.unsigned() } else { ty };
                     return self.load_vectors(strip, ty, CHECKED, (base, offset));
                 }
                 let (chunks, lanes) = if size == 1 { (I32X4, I8X16) } else { (I64X2, I16X8) };

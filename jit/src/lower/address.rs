@@ -96,6 +96,10 @@ impl Lowering<'_> {
     }
 
     fn parts_of(&self, term: Term, is_scalar: bool) -> Option<[Option<Term>; 2]> {
+        // A walking lane has the values that its loop uses, but not those that they were made from.
+        if self.walk.is_some_and(|walk| self.index.is_defined_before(term.value, walk.label)) {
+            return None;
+        }
         let Def::Pure(op, ty, [a, b, _]) = self.index.def(term.value) else { return None };
         let part = |value, factor: u64| Some(Term { value, scale: term.scale.wrapping_mul(factor), ..term });
         let constant = self.index.constant(b);

@@ -83,6 +83,8 @@ impl Lowering<'_> {
     /// Whether ranges show that an address held in scalars is inside its array in every lane.
     fn is_proven(&self, access: &Access, sum: &Sum) -> bool {
         let len = match access.space {
+            // Ranges say nothing of a varying value that the demand pass has left undefined in some lanes.
+            _ if self.walk.is_some() => return false,
             Space::Global => return false,
             Space::Kernarg => self.variant.kernarg_bytes,
             Space::Array(array) => self.arrays.layout[array.0 as usize].bytes,
@@ -103,7 +105,7 @@ impl Lowering<'_> {
         self.b.op(Op::Add, U64, &[host, copies])
     }
 
-    fn lane_stride(&self, access: &Access) -> u32 {
+    pub fn lane_stride(&self, access: &Access) -> u32 {
         let Space::Array(array) = access.space else { return 0 };
         self.arrays.layout[array.0 as usize].lane_stride
     }
@@ -148,8 +150,11 @@ impl Lowering<'_> {
             }
             return checked;
         }
-        for (run, &base) in bases.iter().enumerate() {
-            let base_offset = self.b.op(Op::Sub, U64, &[base, bounds.start]);
+        let constant = self.b.constant(U64, sum.constant);
+        for run in 0..runs {
+            // The parts that change least go first, so that they can be hoisted.
+            let before_start = self.b.op(Op::Sub, U64, &[constant, bounds.start]);
+            let base_offset = self.add_in_run(before_start, &sum.scalars, run);
             let offset = self.add_in_run(base_offset, &sum.others, run);
             let mut len = bounds.len;
             if let Some(term) = term.filter(|term| term.ty.bits() == 32)
@@ -162,12 +167,12 @@ impl Lowering<'_> {
             }
             let len = self.b.op_with(Op::Max, I64, len, span - 1);
             let starts = self.b.op_with(Op::Sub, U64, len, span - 1);
+            checked.pointer.runs.push(self.b.op(Op::Add, U64, &[host, offset]));
             let is_inside = self.b.op(Op::Lt, U64, &[offset, starts]);
             checked.passes = self.b.op(Op::And, Bool, &[checked.passes, is_inside]);
             if needs.aligned {
                 checked.passes = self.and_aligned(checked.passes, offset, size);
             }
-            checked.pointer.runs.push(self.b.op(Op::Add, U64, &[host, offset]));
         }
         checked
     }

@@ -137,9 +137,12 @@ impl Lowering<'_> {
     }
 
     fn construct(&mut self, inst: &Inst, label: Label) {
-        if self.predicate(inst) {
-            return;
+        if !self.predicate(inst) && !self.walk(inst, label) {
+            self.in_lockstep(inst, label);
         }
+    }
+
+    pub fn in_lockstep(&mut self, inst: &Inst, label: Label) {
         let flow = self.shapes.flow(label);
         let (entry_mask, outer_idle) = (self.mask, self.idle);
         let [end, head] = [Side::End, Side::Head].map(|side| Target {
@@ -271,6 +274,11 @@ impl Lowering<'_> {
 
     /// Pays for a round of a loop with about this many lane operations, and polls when the fuel is gone.
     fn burn_fuel(&mut self, lane_ops: usize) {
+        if let Some(walk) = self.walk {
+            let left = self.b.op_with(Op::Sub, U64, walk.rounds_left, 1);
+            self.b.assign(walk.rounds_left, left);
+            return self.b.continue_if(left, walk.give_up);
+        }
         let fuel = self.b.field(context::FUEL, I64, Level::Driver);
         let left = self.b.op_with(Op::Sub, I64, fuel, 4 + lane_ops as u64);
         self.b.assign(fuel, left);

@@ -83,7 +83,9 @@ impl Lowering<'_> {
     fn load(&mut self, access: &Access, operation: Operation, checked: Checked) -> Held {
         let (cell, ty, mut pattern) = (access.cell, access.cell.value_type(), checked.pattern);
         let mut from = checked.pointer.clone();
-        if self.b.bits(checked.passes) != Some(1) {
+        if let Some(walk) = self.walk {
+            self.b.continue_if(checked.passes, walk.give_up);
+        } else if self.b.bits(checked.passes) != Some(1) {
             let lanes = self.variant.lanes() / from.runs.len() as u32;
             let stride = if let Pattern::Strided(stride) = pattern { stride } else { cell.size() };
             let landing = match pattern {

@@ -10,6 +10,7 @@ mod driver;
 mod memory;
 mod probe;
 mod values;
+mod walk;
 mod wave;
 
 use crate::analysis::index::Index;
@@ -70,6 +71,7 @@ fn lower_with(
         held: vec![None; kernel.types.len()],
         labels: vec![None; kernel.labels as usize],
         driver: driver::Driver::new(&mut b, kernel),
+        walk: None,
         mask: Reg::CONTEXT,
         idle: BlockId(0),
         loc: Loc::default(),
@@ -94,6 +96,8 @@ struct Lowering<'a> {
     held: Vec<Option<values::Held>>,
     labels: Vec<Option<control::Targets>>,
     driver: driver::Driver,
+    /// Present while code for a single lane is being made.
+    walk: Option<walk::Walk>,
     /// The active lanes.
     mask: Reg,
     /// Where to go when no lane is left active: the next place at which lanes wait.

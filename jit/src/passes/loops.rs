@@ -8,6 +8,9 @@ use crate::analysis::index::{Def, Side};
 use crate::options::Optimisation;
 use wavejit_ir::*;
 
+/// Longer loops are not searched for loads that do not change.
+const MAX_SEARCHED: usize = 128;
+
 impl Rewriter<'_> {
     pub fn repeat(
         &mut self,
@@ -33,6 +36,7 @@ impl Rewriter<'_> {
                 }
             }
         }
+        let hoisted = self.hoist_loads(old, body);
         let label = self.open(old);
         let init = self.carried(old, Side::Head, &init);
         let first_inside = self.graph.types.len();
@@ -46,10 +50,52 @@ impl Rewriter<'_> {
         {
             self.join_rounds(jam, params, body);
         }
-        let exit = self.inline(body);
+        let exit = self.inline_without(body, &hoisted);
         let exit = self.jump(exit);
         let body = self.graph.leave(scope, exit);
         self.close(inst, old, InstKind::Loop { label, params: received, init, body }, first_inside)
+    }
+
+    /// Copies out the loads that every round starts with and that cannot change, and gives their positions.
+    fn hoist_loads(&mut self, old: Label, body: &Region) -> Vec<usize> {
+        if !matches!(self.round, Round::Later) || body.insts.len() > MAX_SEARCHED {
+            return Vec::new();
+        }
+        let is_plain_load =
+            |inst: &Inst| matches!(inst.kind, InstKind::Load(access) if access.sync.is_none());
+        let only_reads = |inst: &Inst| {
+            is_plain_load(inst)
+                || inst.kind.is_removable()
+                || matches!(inst.kind, InstKind::If { .. })
+                    && inst.kind.regions().all(|arm| arm.insts.is_empty())
+        };
+        let (mut fixed, mut hoisted) = (Vec::new(), Vec::new());
+        for (position, inst) in body.insts.iter().enumerate() {
+            let mut is_fixed = is_plain_load(inst) || matches!(inst.kind, InstKind::Pure { .. });
+            inst.kind.each_operand(|operand| {
+                is_fixed &= self.index.is_defined_before(operand, old) || fixed.contains(&operand)
+            });
+            if is_fixed {
+                fixed.push(inst.results[0]);
+                hoisted.push(position);
+            } else if !inst.kind.is_removable() {
+                // What follows may not run, or must not fault first.
+                break;
+            }
+        }
+        // A loop that reads nothing else may be waiting for another workgroup.
+        let (moved, left): (Vec<_>, Vec<_>) = (0..body.insts.len())
+            .filter(|&at| is_plain_load(&body.insts[at]))
+            .partition(|at| hoisted.contains(at));
+        if moved.is_empty()
+            || left.is_empty()
+            || !body.insts.iter().all(only_reads)
+            || !self.may_reshape(Optimisation::Invariants)
+        {
+            return Vec::new();
+        }
+        hoisted.iter().for_each(|&position| _ = self.inst(&body.insts[position]));
+        hoisted
     }
 
     /// Adds a branch that runs several rounds and continues, if no active lane would leave in any of them.
@@ -79,7 +125,7 @@ impl Rewriter<'_> {
         exit.args_mut().copy_from_slice(&entry);
         for _ in 0..jam.rounds {
             self.rename(params, exit.args());
-            exit = self.inline_without(body, Some(jam.test));
+            exit = self.inline_without(body, &[jam.test]);
         }
         let (exit, label) = (self.jump(exit), self.new_label());
         let then = self.graph.leave(scope, exit);

@@ -63,7 +63,7 @@ struct Target {
 
 pub struct Rewriter<'a> {
     pub old: &'a Kernel,
-    index: Index,
+    pub index: Index,
     carries: Carries,
     pub graph: Graph<'a>,
     pub round: Round<'a>,
@@ -107,12 +107,12 @@ impl Rewriter<'_> {
 
     /// Copies a region's instructions into the current one.
     pub fn inline(&mut self, region: &Region) -> Exit {
-        self.inline_without(region, None)
+        self.inline_without(region, &[])
     }
 
-    /// The same, leaving out the instruction at one position.
-    pub fn inline_without(&mut self, region: &Region, left_out: Option<usize>) -> Exit {
-        let mut insts = region.insts.iter().enumerate().filter(|&(position, _)| Some(position) != left_out);
+    /// The same, leaving out the instructions at some positions.
+    pub fn inline_without(&mut self, region: &Region, left_out: &[usize]) -> Exit {
+        let mut insts = region.insts.iter().enumerate().filter(|(position, _)| !left_out.contains(position));
         insts.find_map(|(_, inst)| self.inst(inst)).unwrap_or_else(|| {
             let mut exit = region.exit.clone();
             exit.args_mut().iter_mut().for_each(|arg| *arg = self.value(*arg));

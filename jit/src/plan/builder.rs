@@ -426,31 +426,4 @@ impl<'a> Builder<'a> {
             Lanes::Slot(self.stored(ty, value))
         }
     }
-
-    /// Runs `body` with the number of each lane of `mask`, in order. The mask must not be empty.
-    pub fn for_each_lane(&mut self, mask: Reg, body: impl FnOnce(&mut Self, Reg)) {
-        let is_counted = mask == self.all_lanes();
-        let (left, first) = if is_counted {
-            (self.new_reg(U64, Level::Wave), self.constant(U64, 0))
-        } else {
-            (self.new_mask(), mask)
-        };
-        self.assign(left, first);
-        let (head, start) = self.open_loop();
-        let lane = if is_counted { left } else { self.op(Op::Ctz, U64, &[left]) };
-        body(self, lane);
-        let (rest, goes_on) = if is_counted {
-            let next = self.op_with(Op::Add, U64, left, 1);
-            (next, self.op_with(Op::Ne, U64, next, self.plan.variant.lanes().into()))
-        } else {
-            let below = self.op_with(Op::Sub, U64, left, 1);
-            let rest = self.op(Op::And, U64, &[left, below]);
-            (rest, rest)
-        };
-        self.assign(left, rest);
-        let next = self.new_block();
-        self.end(Exit::Branch(goes_on, head, next));
-        self.close_loop(start);
-        self.start(next);
-    }
 }

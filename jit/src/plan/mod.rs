@@ -6,6 +6,7 @@
 
 pub mod builder;
 mod homes;
+mod lane_loop;
 mod schedule;
 mod step;
 
