@@ -32,6 +32,14 @@ pub(crate) fn cell_of<T: Element>() -> Cell {
     T::TAG.0
 }
 
+/// `len` zeros on the host, if it has room.
+pub(crate) fn zeroed<T: Element>(len: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map_err(|error| Error::new(ErrorKind::Memory, error))?;
+    values.resize(len, T::zeroed());
+    Ok(values)
+}
+
 /// An array in a device's memory; see [`Device::zeros`](crate::Device::zeros) and
 /// [`Device::upload`](crate::Device::upload).
 ///
@@ -65,9 +73,7 @@ impl<T: Element> Buffer<T> {
 
     /// Copies all elements out.
     pub fn read(&self) -> Result<Vec<T>> {
-        let mut values = Vec::new();
-        values.try_reserve_exact(self.len()).map_err(|error| Error::new(ErrorKind::Memory, error))?;
-        values.resize(self.len(), T::zeroed());
+        let mut values = zeroed(self.len())?;
         self.read_at(0, &mut values)?;
         Ok(values)
     }

@@ -3,40 +3,74 @@
 use crate::{Device, Error, ErrorKind, Fault, Result};
 use std::sync::Arc;
 use std::time::Duration;
-use wavejit_frontends::amdgpu::{CodeObject, KernelKind};
-use wavejit_ir::Geometry;
+use wavejit_frontends::amdgpu::{CodeObject, Container, KernelKind};
+use wavejit_ir::{Geometry, Source};
 use wavejit_memory::{Allocation, Buffer};
 use wavejit_runtime::{Control, Executable, Failure, Launch, Request};
 
 /// Loading and unloading take no options, and must end whatever the file holds.
 const INIT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The code objects of one file.
+pub(crate) struct MachineCode {
+    pub container: Container,
+    pub objects: Vec<LoadedObject>,
+    /// The kernels that users can launch: an index into `objects`, and a position in its metadata.
+    launchable: Vec<(usize, usize)>,
+}
+
+impl MachineCode {
+    pub fn load(device: &Device, name: &str, file: &[u8]) -> Result<Self> {
+        let refuse = |why| {
+            let source = Arc::new(Source { name: name.into(), text: String::new() });
+            Error::in_program(wavejit_frontends::Error::new(&source, None, why))
+        };
+        let container = Container::open(file).map_err(refuse)?;
+        let objects = container.objects.iter().map(|bytes| LoadedObject::load(device, name, bytes.clone()));
+        let objects = objects.collect::<Result<Vec<_>>>()?;
+        let launchable = objects.iter().enumerate().flat_map(|(index, loaded)| {
+            positions(&loaded.object, KernelKind::Normal).into_iter().map(move |position| (index, position))
+        });
+        Ok(Self { container, launchable: launchable.collect(), objects })
+    }
+
+    /// The object that holds the `index`th kernel, and the kernel's position in its metadata.
+    pub fn kernel(&self, index: usize) -> (&LoadedObject, usize) {
+        let (object, position) = self.launchable[index];
+        (&self.objects[object], position)
+    }
+
+    pub fn kernel_names(&self) -> Vec<String> {
+        let kernels = (0..self.launchable.len()).map(|index| self.kernel(index));
+        kernels.map(|(loaded, position)| loaded.object.metadata.kernels[position].name.clone()).collect()
+    }
+}
+
+fn positions(object: &CodeObject, kind: KernelKind) -> Vec<usize> {
+    let kernels = &object.metadata.kernels;
+    (0..kernels.len()).filter(|&position| kernels[position].kind == kind).collect()
+}
+
 pub(crate) struct LoadedObject {
     pub object: CodeObject,
-    /// The positions in the metadata of the kernels that users can launch.
-    pub launchable: Vec<usize>,
     device: Device,
     pub image: Buffer,
     finishers: Vec<Executable>,
 }
 
 impl LoadedObject {
-    pub fn load(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
-        let object = CodeObject::parse(name, bytes.into()).map_err(Error::in_program)?;
+    fn load(device: &Device, name: &str, bytes: Arc<[u8]>) -> Result<Self> {
+        let object = CodeObject::parse(name, bytes).map_err(Error::in_program)?;
         let image = Allocation::zeroed(object.image.size())
             .and_then(|bytes| device.0.memory.map(Arc::new(bytes), object.image.read_only()))
             .map_err(|error| Error::new(ErrorKind::Memory, error))?;
         object.image.load(image.address(), |offset, bytes| image.allocation().write(offset, bytes));
-        let [launchable, starters, finishers] =
-            [KernelKind::Normal, KernelKind::Init, KernelKind::Fini].map(|kind| {
-                let kernels = &object.metadata.kernels;
-                (0..kernels.len()).filter(|&position| kernels[position].kind == kind).collect::<Vec<_>>()
-            });
+        let [starters, finishers] = [KernelKind::Init, KernelKind::Fini].map(|kind| positions(&object, kind));
         if starters.len().max(finishers.len()) > 1 {
             let message = format!("{name} has several init or fini kernels, and a linker makes one of each");
             return Err(Error::new(ErrorKind::Program, message));
         }
-        let mut loaded = Self { object, launchable, device: device.clone(), image, finishers: Vec::new() };
+        let mut loaded = Self { object, device: device.clone(), image, finishers: Vec::new() };
         // A drop cannot report, so a fini kernel that cannot run is refused now.
         let finishers =
             finishers.into_iter().map(|position| loaded.executable(position)).collect::<Result<_>>()?;

@@ -1,9 +1,9 @@
 //! The formats that a module can have: tells them apart, and gets kernels from each.
 
-use crate::code_object::LoadedObject;
+use crate::code_object::{LoadedObject, MachineCode};
 use crate::{Device, Error, ErrorKind, Result, printed_image};
 use std::sync::Arc;
-use wavejit_frontends::amdgpu::CodeObject;
+use wavejit_frontends::amdgpu::Container;
 use wavejit_frontends::{text, v1};
 use wavejit_ir::{Kernel, Source};
 use wavejit_memory::Buffer;
@@ -13,13 +13,13 @@ use wavejit_runtime::Executable;
 pub(crate) enum Contents {
     SfirV1(Arc<Kernel>),
     SfirText { kernels: Vec<Arc<Kernel>>, _images: Vec<Buffer> },
-    CodeObject(Box<LoadedObject>),
+    MachineCode(MachineCode),
 }
 
 impl Contents {
     pub fn read(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
-        if CodeObject::is_one(bytes) {
-            return Ok(Self::CodeObject(LoadedObject::load(device, name, bytes)?.into()));
+        if Container::is_one(bytes) {
+            return Ok(Self::MachineCode(MachineCode::load(device, name, bytes)?));
         }
         let text = std::str::from_utf8(bytes).map_err(|error| {
             let message = format!("{name} is neither a code object nor UTF-8 text: {error}");
@@ -42,8 +42,12 @@ impl Contents {
         match self {
             Self::SfirV1(_) => "SFIR v1",
             Self::SfirText { .. } => "SFIR text",
-            Self::CodeObject(_) => "AMDGPU code object",
+            Self::MachineCode(code) => code.container.format,
         }
+    }
+
+    pub fn code_objects(&self) -> &[LoadedObject] {
+        if let Self::MachineCode(code) = self { &code.objects } else { &[] }
     }
 
     /// The names of the kernels that users can launch.
@@ -51,10 +55,7 @@ impl Contents {
         match self {
             Self::SfirV1(kernel) => vec![kernel.name.clone()],
             Self::SfirText { kernels, .. } => kernels.iter().map(|kernel| kernel.name.clone()).collect(),
-            Self::CodeObject(loaded) => {
-                let kernels = &loaded.object.metadata.kernels;
-                loaded.launchable.iter().map(|&position| kernels[position].name.clone()).collect()
-            }
+            Self::MachineCode(code) => code.kernel_names(),
         }
     }
 
@@ -64,7 +65,10 @@ impl Contents {
         let kernel = match self {
             Self::SfirV1(kernel) => kernel,
             Self::SfirText { kernels, .. } => &kernels[index],
-            Self::CodeObject(loaded) => return loaded.executable(loaded.launchable[index]),
+            Self::MachineCode(code) => {
+                let (loaded, position) = code.kernel(index);
+                return loaded.executable(position);
+            }
         };
         Ok(Executable::new(kernel.clone(), &device.0.engine))
     }

@@ -35,7 +35,9 @@ mod grid;
 mod launch;
 mod location;
 mod module;
+mod names;
 mod printed_image;
+mod variable;
 
 pub use args::{Arg, Args};
 pub use buffer::{Buffer, Element};
@@ -48,6 +50,7 @@ pub use grid::{Dims, Grid};
 pub use launch::Launch;
 pub use location::Location;
 pub use module::{Kernel, Module};
+pub use variable::Variable;
 
 /// The manual's Rust examples run as tests.
 #[cfg(doctest)]

@@ -2,13 +2,10 @@
 
 use crate::contents::Contents;
 use crate::device::MAX_MODULE_BYTES;
-use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result};
+use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result, names};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use wavejit_runtime::Executable;
-
-/// How many kernels a message lists.
-const NAMES_SHOWN: usize = 20;
 
 struct Loaded {
     device: Device,
@@ -32,19 +29,31 @@ impl Module {
         Ok(Self(Arc::new(Loaded { device: device.clone(), name: name.into(), contents, kernels })))
     }
 
-    /// The names of its kernels, in the file's order.
+    /// The names of its kernels, in the file's order. Those from C++ are mangled.
     pub fn kernel_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.0.kernels.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The kernel called `name`.
+    /// The kernel called `name`. A C++ kernel answers to its symbol, and to its name with or without its parameters
+    /// and template arguments, as long as only one kernel does: `_Z4fillPii`, `fill(int*, int)` or `fill`.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         self.kernel_at(self.position(name)?)
     }
 
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
-        let position = self.kernel_names().position(|other| other == name);
-        position.ok_or_else(|| self.no_kernel(&format!("has no kernel `{name}`")))
+        let symbols: Vec<_> = self.kernel_names().collect();
+        let found = names::find(&symbols, name);
+        let mut distinct: Vec<_> = found.iter().map(|&position| symbols[position]).collect();
+        // Each source file of a library has its own copy of the templates that it uses.
+        distinct.dedup_by(|later, first| later == first && !names::is_local(first));
+        match distinct.len() {
+            0 => Err(self.no_kernel(&format!("has no kernel `{name}`"))),
+            1 => Ok(found[0]),
+            count => {
+                let message = format!("{} has {count} kernels called `{name}`", self.name());
+                Err(names::listed(Error::new(ErrorKind::Usage, message), &distinct))
+            }
+        }
     }
 
     /// The kernel of a module that has exactly one.
@@ -72,12 +81,12 @@ impl Module {
 
     fn no_kernel(&self, problem: &str) -> Error {
         let error = Error::new(ErrorKind::Usage, format!("{} {problem}", self.name()));
-        let mut names: Vec<_> =
-            self.kernel_names().take(NAMES_SHOWN).map(|name| format!("`{name}`")).collect();
-        if self.0.kernels.len() > NAMES_SHOWN {
-            names.push(format!("and {} more", self.0.kernels.len() - NAMES_SHOWN));
+        let error = names::listed(error, &self.kernel_names().collect::<Vec<_>>());
+        match self.contents() {
+            Contents::MachineCode(code) if code.container.unusable > 0 => error
+                .note(format!("{} of its bundles have code only for other GPUs", code.container.unusable)),
+            _ => error,
         }
-        if names.is_empty() { error } else { error.note(format!("it has {}", names.join(", "))) }
     }
 }
 

@@ -2,21 +2,24 @@
 //!
 //! Lifted code holds the addresses of its data as constants, so the data must come back at the same address.
 
-use crate::contents::Contents;
 use crate::{Device, Error, ErrorKind, Result};
 use std::sync::Arc;
 use wavejit_frontends::text;
 use wavejit_ir::{Image, Kernel};
-use wavejit_memory::{Allocation, Buffer};
+use wavejit_memory::{Allocation, Buffer, Snapshot};
 
 /// Bytes in one line of text.
 const PIECE: u64 = 32;
 
-/// The text of `kernel`, which comes from `contents`, with the data that it can reach.
-pub(crate) fn print(kernel: &Kernel, contents: &Contents) -> String {
+/// The text of `kernel`, which is a form of `original`, with the data that it can reach.
+pub(crate) fn print(kernel: &Kernel, original: &crate::Kernel) -> String {
     // The program counter is machine code's only way to its own image.
     let reaches_image = kernel.places.iter().any(|place| place.operation == "s_getpc_b64");
-    let (true, Contents::CodeObject(loaded)) = (reaches_image, contents) else { return text::print(kernel) };
+    let (home, _) = Snapshot::aim(original.executable.kernel_object);
+    let mut objects = original.module.contents().code_objects().iter();
+    let Some(loaded) = objects.find(|loaded| reaches_image && loaded.image.address() == home) else {
+        return text::print(kernel);
+    };
     let bytes = loaded.image.allocation();
     let piece = |offset: u64| {
         let mut piece = vec![0; PIECE.min(bytes.len() - offset) as usize];

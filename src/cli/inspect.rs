@@ -8,7 +8,7 @@ use super::terminal::{counted, table};
 use crate::contents::Contents;
 use crate::error::printable;
 use crate::location::Locator;
-use crate::{ErrorKind, Result, printed_image};
+use crate::{ErrorKind, Result, names, printed_image};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Sharing};
@@ -46,16 +46,15 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let mut text =
         format!("{}: {format}, {}\n", printable(file), counted(module.kernel_names().len() as u64, "kernel"));
     let mut json = json!({"file": file, "format": format});
-    let loaded = if let Contents::CodeObject(loaded) = module.contents() { Some(loaded) } else { None };
-    if let Some(about) = loaded.map(|loaded| metadata::of_file(&loaded.object)) {
+    let loaded = if let Contents::MachineCode(code) = module.contents() { Some(code) } else { None };
+    if let Some(about) = loaded.map(metadata::of_file) {
         text += &about.text;
         json = merged(json, about.json);
     }
     let mut kernels = Vec::new();
-    let entry = flags.launch.entry.as_deref();
-    entry.map(|name| module.position(name)).transpose()?;
-    let names = module.kernel_names().enumerate();
-    for (index, name) in names.filter(|&(_, name)| entry.is_none_or(|entry| entry == name)) {
+    let entry = flags.launch.entry.as_deref().map(|name| module.position(name)).transpose()?;
+    let listed = module.kernel_names().enumerate();
+    for (index, name) in listed.filter(|&(index, _)| entry.is_none_or(|entry| entry == index)) {
         // One kernel that cannot run does not hide the others.
         let summary =
             module.kernel_at(index).and_then(|kernel| summarise(&Setup::typical(&flags.launch, kernel)?));
@@ -64,11 +63,15 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
             Err(error) if error.kind() != ErrorKind::Program => return Err(error.into()),
             Err(error) => Output { text: format!("  cannot run: {error}\n"), json: error_json(&error) },
         };
-        text += &format!("\nkernel {}\n{about}", printable(name));
         let mut json = merged(json!({"name": name}), json);
-        if let Some(about) =
-            loaded.map(|loaded| metadata::of_kernel(&loaded.object, loaded.launchable[index]))
-        {
+        text += &format!("\nkernel {}\n", printable(name));
+        if let Some(demangled) = names::demangled(name) {
+            text += &format!("  {}\n", printable(&demangled));
+            json["demangled"] = demangled.into();
+        }
+        text += &about;
+        if let Some((loaded, position)) = loaded.map(|code| code.kernel(index)) {
+            let about = metadata::of_kernel(&loaded.object, position);
             text += &about.text;
             json = merged(json, about.json);
         }
@@ -78,7 +81,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
 }
 
 fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
-    let print = |kernel: &_| printed_image::print(kernel, setup.kernel.module.contents());
+    let print = |kernel: &_| printed_image::print(kernel, &setup.kernel);
     let text = match stage {
         Stage::Sfir => print(setup.kernel.ir()),
         Stage::Optimised => print(&setup.launch().explain()?.optimised),

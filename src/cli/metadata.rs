@@ -1,9 +1,12 @@
 //! What `inspect` shows of a code object: all of its metadata, and each kernel's descriptor.
 
 use super::outcome::Output;
-use super::terminal::table;
+use super::terminal::{counted, table};
+use crate::code_object::MachineCode;
+use crate::error::printable;
+use crate::names;
 use serde_json::{Map, Value, json};
-use wavejit_frontends::amdgpu::{CodeObject, Field, KernelKind};
+use wavejit_frontends::amdgpu::{CodeObject, Container, Field, KernelKind};
 
 /// The members of `object` that say something, each value as people read it.
 fn stated(object: &Value) -> impl Iterator<Item = (&str, String)> {
@@ -19,8 +22,26 @@ fn section(title: &str, object: &Value) -> String {
     format!("  {title}\n{}", table(stated(object).map(|(key, value)| [format!("  {key}"), value])))
 }
 
-/// The file as a whole, with the kernels that run by themselves.
-pub fn of_file(object: &CodeObject) -> Output {
+/// The file as a whole. Most have one code object, so the first has a key of its own.
+pub fn of_file(code: &MachineCode) -> Output {
+    let Container { targets, unusable, .. } = &code.container;
+    let (mut text, mut json) = (String::new(), json!({}));
+    if !targets.is_empty() {
+        text = format!("  targets: {}\n", printable(&Vec::from_iter(targets.iter().cloned()).join(", ")));
+        json = json!({"targets": targets, "unusable_bundles": unusable});
+    }
+    if *unusable > 0 {
+        text += &format!("  bundles with code only for other GPUs: {unusable}\n");
+    }
+    let objects = code.objects.iter().map(|loaded| of_object(&loaded.object));
+    let (texts, objects): (String, Vec<_>) = objects.map(|about| (about.text, about.json)).unzip();
+    json["code_object"] = objects[0].clone();
+    json["code_objects"] = objects.into();
+    Output { text: text + &texts, json }
+}
+
+/// One code object, with the kernels that run by themselves.
+fn of_object(object: &CodeObject) -> Output {
     let kernels = object.metadata.kernels.iter().enumerate();
     let automatic: Vec<_> = kernels.filter(|(_, kernel)| kernel.kind != KernelKind::Normal).collect();
     let mut about = json!({
@@ -31,6 +52,14 @@ pub fn of_file(object: &CodeObject) -> Output {
     });
     let metadata = about["metadata"].take();
     let mut text = section("code object", &about) + &section("metadata", &metadata);
+    if !object.variables.is_empty() {
+        let rows = object.variables.iter().map(|variable| {
+            let name = names::demangled(&variable.name).unwrap_or_else(|| variable.name.clone());
+            [format!("  {name}"), counted(variable.size, "byte"), format!("at offset {:#x}", variable.offset)]
+        });
+        text += &format!("  variables\n{}", table(rows));
+    }
+    about["variables"] = json!(object.variables);
     let mut described = Vec::new();
     for (position, _) in automatic {
         let kernel = of_kernel(object, position);
@@ -38,7 +67,7 @@ pub fn of_file(object: &CodeObject) -> Output {
         described.push(kernel.json);
     }
     (about["metadata"], about["init_and_fini"]) = (metadata, described.into());
-    Output { text, json: json!({"code_object": about}) }
+    Output { text, json: about }
 }
 
 /// The kernel at `position` in the metadata.

@@ -1,15 +1,18 @@
 //! Code objects, on both engines. `rebuild.sh` makes the objects and the instructions' bytes.
 
 mod cases;
+mod containers;
 mod definitions;
+mod hip;
 mod manual;
 mod memory;
 mod probe;
 mod programs;
 mod refusals;
+mod triton;
 
 use std::sync::LazyLock;
-use wavejit::{Device, Engine};
+use wavejit::{Device, Engine, Kernel};
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     [Engine::Interpreter, Engine::Jit]
@@ -19,6 +22,25 @@ static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
 
 fn path(object: &str) -> String {
     format!("tests/amdgpu/objects/{object}")
+}
+
+/// The kernel `name` of each object, on each engine.
+fn each(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel)) {
+    for (device, object) in
+        DEVICES.iter().flat_map(|device| objects.iter().map(move |object| (device, object)))
+    {
+        println!("{object} on {:?}", device.engine());
+        test(device, device.load(path(object)).unwrap().kernel(name).unwrap());
+    }
+}
+
+fn command(verb: &str, object: &str, flags: &[&str]) -> std::process::Output {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_wavejit"));
+    command.args([verb, &path(object)]).args(flags).output().unwrap()
+}
+
+fn inspect(object: &str, flags: &[&str]) -> String {
+    String::from_utf8(command("inspect", object, flags).stdout).unwrap()
 }
 
 /// The lines of a listing, each without its bytes and with them as dwords.

@@ -1,21 +1,12 @@
 //! Compiled kernels from `sources/`: the launch ABI, calls, memory and faults.
 
-use crate::{DEVICES, path};
+use crate::{DEVICES, each, inspect, path};
 use serde_json::{Value, json};
 use wavejit::{Arg, Args, Device, Element, FaultKind, Grid, Kernel};
 use wavejit_frontends::amdgpu::{CodeObject, Descriptor, Field};
 
 const VERSIONS: [&str; 3] = ["launch-v4.hsaco", "launch-v5.hsaco", "launch-v6.hsaco"];
 const LEVELS: [&str; 2] = ["programs.hsaco", "programs-O0.hsaco"];
-
-/// The kernel `name` of each object, on each engine.
-fn each(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel)) {
-    for device in &*DEVICES {
-        objects
-            .iter()
-            .for_each(|object| test(device, device.load(path(object)).unwrap().kernel(name).unwrap()));
-    }
-}
 
 /// What a kernel whose only argument is a buffer of `len` zeros leaves there.
 fn output<T: Element>(device: &Device, kernel: &Kernel, grid: Grid, len: usize) -> Vec<T> {
@@ -107,6 +98,18 @@ fn data_is_relocated_and_lasts_between_launches() {
 }
 
 #[test]
+fn printed_code_carries_its_data() {
+    for (object, stage) in [(LEVELS[0], "sfir"), (LEVELS[0], "optimised"), (LEVELS[1], "sfir")] {
+        let text = inspect(object, &["--entry", "data", "--emit", stage, "--grid", "4", "--workgroup", "4"]);
+        for engine in DEVICES.iter().map(Device::engine) {
+            let device = Device::builder().engine(engine).build().unwrap();
+            let kernel = device.load_bytes("data.sfir", &text).unwrap().only_kernel().unwrap();
+            assert_eq!(output::<i32>(&device, &kernel, Grid::new(4, 4), 4), [502, 504, 503, 509]);
+        }
+    }
+}
+
+#[test]
 fn init_and_fini_kernels_run_by_themselves() {
     for device in &*DEVICES {
         let out = device.zeros::<i32>(1).unwrap();
@@ -189,6 +192,7 @@ fn divisions_are_exact() {
     let single = |bits| f32::from_bits((bits >> 32) as u32);
     divide("division.hsaco", "divide_float", single, |n, d| n / d);
     divide("division-flush.hsaco", "divide_float", single, |n, d| flush(flush(n) / flush(d)));
+    divide("wave64.hsaco", "divide_float", single, |n, d| n / d);
     divide("division.hsaco", "divide_double", f64::from_bits, |n, d| n / d);
     divide("division.hsaco", "divide_uint", |bits| ((bits >> 32) as u32).max(1), |n, d| n / d);
     divide(
@@ -213,18 +217,7 @@ fn a_descriptor_is_decoded_and_encoded() {
 
 #[test]
 fn inspect_shows_the_metadata_and_the_descriptor() {
-    let inspect = |flags: &[&str]| {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_wavejit"));
-        String::from_utf8(
-            command
-                .args(["inspect", &path(VERSIONS[1]), "--entry", "fixed"])
-                .args(flags)
-                .output()
-                .unwrap()
-                .stdout,
-        )
-        .unwrap()
-    };
+    let inspect = |flags: &[&str]| inspect(VERSIONS[1], &[&["--entry", "fixed"], flags].concat());
     let found: Value = serde_json::from_str(&inspect(&["--json"])).unwrap();
     let kernel = &found["kernels"][0];
     assert_eq!(found["code_object"]["version"], 5);

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of encodings.txt and cases.txt.
-# Needs clang, lld and the LLVM tools, version 22. The tests need none of them.
+# Usage: rebuild.sh [objects] [hip] [triton] [encodings] [cases]
+# Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
+# ROCm's device libraries in $DEVICE_LIBS. `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -32,11 +34,48 @@ objects() {
   compile division.cl unlinked.o -c
 }
 
-# assemble FILE: a line starts with instructions, and its bytes follow " = ".
+# compile_hip SOURCE OBJECT LANES [FLAGS]
+compile_hip() {
+  local wave=-mno-wavefrontsize64
+  [[ $3 == 64 ]] && wave=-mwavefrontsize64
+  clang++-22 -x hip -O3 -fno-ident -w -cuid="$1" -ffile-compilation-dir=. --rocm-path=/usr \
+    --rocm-device-lib-path="$DEVICE_LIBS" -include sources/old-headers.h -D__AMDGCN_WAVEFRONT_SIZE="$3" $wave \
+    "sources/$1" -o "objects/$2" "${@:4}"
+  chmod -x "objects/$2"
+}
+
+hip() {
+  local bundle=(--offload-device-only --offload-arch=gfx1201)
+  compile_hip programs.hip hip-O3-32.hsaco 32 "${bundle[@]}" --no-gpu-bundle-output
+  compile_hip programs.hip hip-O3-64.hsaco 64 "${bundle[@]}" --no-gpu-bundle-output
+  compile_hip programs.hip hip-O0-32.bundle 32 "${bundle[@]}" --offload-compress -O0
+  compile_hip programs.hip hip-O0-64.bundle 64 "${bundle[@]}" --offload-compress -O0
+  compile_hip services.hip hostcall.bundle 32 "${bundle[@]}" --offload-compress
+  compile_hip services.hip buffered.bundle 32 "${bundle[@]}" --offload-compress -mprintf-kind=buffered
+  compile_hip services.hip buffered-O0.bundle 32 "${bundle[@]}" --offload-compress -mprintf-kind=buffered -O0
+  compile_hip fill.hip gfx1200.bundle 32 --offload-device-only --offload-arch=gfx1100,gfx1200
+  compile_hip fill.hip generic.bundle 32 --offload-device-only --offload-arch=gfx12-generic --offload-compress
+  compile_hip fill.hip others.bundle 32 --offload-device-only --offload-arch=gfx1030,gfx1100 --offload-compress
+  compile_hip fill.hip host.o 32 -c -fPIC --offload-arch=gfx1200,gfx1201
+  compile_hip programs.hip second.o 32 -c -fPIC --offload-arch=gfx1201 --offload-compress
+  ld.lld-22 -shared -s objects/second.o objects/host.o -o objects/host.so
+  chmod -x objects/host.so
+  rm objects/second.o
+  clang-22 -cl-std=CL1.2 --target=amdgcn-amd-amdhsa -mcpu=gfx1201 -O2 -fno-ident -w -s \
+    --rocm-device-lib-path="$DEVICE_LIBS" -Xclang -mlink-builtin-bitcode-postopt sources/printf.cl -o objects/printf.hsaco
+  chmod -x objects/printf.hsaco
+}
+
+triton() {
+  TRITON_CACHE_DIR=$scratch "${PYTHON:-python3}" sources/kernels.py objects
+}
+
+# assemble FILE: a line starts with instructions, and its bytes follow " = ". ONLY_NEW=1 keeps those there are.
 assemble() {
   local line code halves
   while IFS= read -r line; do
     [[ -z $line || $line == \#* ]] && echo "$line" && continue
+    [[ -n ${ONLY_NEW:-} && $line == *" = "* ]] && echo "$line" && continue
     line=${line%% = *} code=${line%% / *} halves=-
     [[ $code =~ v[0-9]+\.[lh] ]] && halves=+
     tr ';' '\n' <<<"$code" |
@@ -47,8 +86,8 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects encodings cases}"; do
+for part in "${@:-objects hip triton encodings cases}"; do
   for name in $part; do
-    if [[ $name == objects ]]; then objects; else assemble "$name.txt"; fi
+    if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done
 done

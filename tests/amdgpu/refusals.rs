@@ -15,7 +15,6 @@ fn refusal(bytes: &[u8], kernel: &str) -> String {
 fn refusals_name_their_cause() {
     for (object, kernel, words) in [
         ("gfx1100.hsaco", "divide_float", &["gfx1100", "-mcpu=gfx1201"][..]),
-        ("wave64.hsaco", "divide_float", &["wave64"]),
         ("unlinked.o", "divide_float", &["not linked"]),
         ("refused.hsaco", "with_image", &["argument 1, at offset 8, is an image"]),
         ("refused.hsaco", "with_sampler", &["a sampler"]),

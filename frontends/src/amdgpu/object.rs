@@ -15,8 +15,21 @@ const OS_ABI_AMDHSA: u8 = 64;
 const METADATA_NOTE: u32 = 32;
 /// Linkers make one or two. Segments may overlap, so reading any number could take quadratic time.
 const MAX_NOTE_SEGMENTS: usize = 8;
-/// The targets whose code runs, by the low byte of `e_flags`.
-const TARGETS: [(u8, &str); 1] = [(0x4e, "gfx1201")];
+/// The targets whose code runs, by the low byte of `e_flags`. They have the same instructions.
+pub(super) const TARGETS: [(u8, &str); 3] = [(0x4e, "gfx1201"), (0x48, "gfx1200"), (0x59, "gfx12-generic")];
+/// Symbols may share the bytes of their names, so reading names of any length could take quadratic memory.
+const MAX_VARIABLE_NAME_BYTES: usize = 1024;
+
+/// A global variable in the image.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct Variable {
+    /// Its symbol.
+    pub name: String,
+    /// Where it starts.
+    pub offset: u64,
+    /// Its bytes.
+    pub size: u64,
+}
 
 /// A linked AMDHSA code object.
 pub struct CodeObject {
@@ -30,6 +43,8 @@ pub struct CodeObject {
     pub image: Image,
     /// Each kernel's descriptor, after its offset in the image.
     pub descriptors: Vec<(u32, Descriptor)>,
+    /// The variables that it exports, by name.
+    pub variables: Vec<Variable>,
     source: Arc<Source>,
     lines: OnceLock<Lines>,
 }
@@ -38,12 +53,14 @@ pub(super) fn damaged(why: impl std::fmt::Display) -> Refusal {
     format!("the code object is damaged or cut short: {why}")
 }
 
-impl CodeObject {
-    /// Whether `bytes` start as a code object does.
-    pub fn is_one(bytes: &[u8]) -> bool {
-        bytes.starts_with(&elf::ELFMAG)
-    }
+pub(super) fn only_these_run(found: &str) -> Refusal {
+    format!(
+        "it has code for {found}, and only code for {} runs; compile with -mcpu=gfx1201 or --offload-arch=gfx1201",
+        TARGETS.map(|target| target.1).join(", ")
+    )
+}
 
+impl CodeObject {
     /// Reads the file called `name`. Its kernels' code is not looked at until [`CodeObject::lift`].
     pub fn parse(name: &str, file: Arc<[u8]>) -> Result<Self, Error> {
         let source = Arc::new(Source { name: name.into(), text: String::new() });
@@ -59,15 +76,13 @@ impl CodeObject {
         let Some(&(_, target)) = TARGETS.iter().find(|target| target.0 == machine) else {
             let stated = Metadata::parse(note).ok().and_then(|metadata| metadata.target);
             let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
-            return Err(format!(
-                "this code is for `{name}`, and only gfx1201 code runs; \
-                 compile with -mcpu=gfx1201 or --offload-arch=gfx1201"
-            ));
+            return Err(only_these_run(&format!("`{name}`")));
         };
         let metadata = Metadata::parse(note)?;
         let image = Image::parse(&elf, file.clone())?;
         let descriptors = descriptors(&elf, &metadata, &image)?;
-        Ok(Self { target, version, metadata, image, descriptors, source, lines: OnceLock::new() })
+        let variables = variables(&elf, &image);
+        Ok(Self { target, version, metadata, image, descriptors, variables, source, lines: OnceLock::new() })
     }
 
     /// Lifts the kernel at `position` in the metadata, for an image at the device address `base`.
@@ -135,4 +150,22 @@ fn descriptors(elf: &Elf, metadata: &Metadata, image: &Image) -> Result<Vec<(u32
         .iter()
         .map(|kernel| find(&kernel.symbol).ok_or_else(|| missing(&kernel.symbol)))
         .collect()
+}
+
+fn variables(elf: &Elf, image: &Image) -> Vec<Variable> {
+    let table = elf.elf_dynamic_symbol_table();
+    let data = table.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT && !symbol.is_undefined(LE));
+    let variables = data.filter_map(|symbol| {
+        let name = table.symbol_name(LE, symbol).ok().filter(|name| name.len() <= MAX_VARIABLE_NAME_BYTES)?;
+        let (name, offset, size) = (str::from_utf8(name).ok()?, symbol.st_value(LE), symbol.st_size(LE));
+        let is_users = !name.ends_with(".kd") && !name.starts_with("__hip_cuid_");
+        (is_users && offset.checked_add(size)? <= image.size()).then(|| Variable {
+            name: name.into(),
+            offset,
+            size,
+        })
+    });
+    let mut variables: Vec<_> = variables.collect();
+    variables.sort();
+    variables
 }

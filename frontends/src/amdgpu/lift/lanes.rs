@@ -4,8 +4,6 @@ use super::{Expr, Step};
 use crate::amdgpu::decode::{Code, Dpp, V0, VCC};
 use wavejit_ir::{Query, Type, WaveOp};
 
-const LANES: i64 = 32;
-
 fn lane<'a>(s: &Step<'a>) -> Expr<'a> {
     s.wave.ir.query(Query::LaneId)
 }
@@ -25,16 +23,26 @@ impl Expr<'_> {
     }
 }
 
-/// The set bits of `mask` below each lane's own.
-pub fn count_below<'a>(s: &Step<'a>, mask: Expr<'a>) -> Expr<'a> {
+/// The set bits of `mask`, whose first stands for lane `first`, below each lane's own.
+pub fn count_below<'a>(s: &Step<'a>, mask: Expr<'a>, first: i64) -> Expr<'a> {
+    let below = match (s.wave.lanes, first) {
+        (32, 0) => lane(s),
+        (32, _) => return mask.constant(0),
+        _ => (lane(s).signed() - first).clamp(0, 32).unsigned(),
+    };
     match mask.known() {
-        Some(0xffff_ffff) => lane(s),
-        _ => (mask & ((mask.constant(1) << lane(s)) - 1)).popcount(),
+        Some(0xffff_ffff) => below,
+        _ => (mask & ((mask.constant(1) << below) - 1).unless(below.eq(32), -1)).popcount(),
     }
 }
 
+/// `value` from the other half of the wave. A wave of 32 has none, and keeps its destination.
+pub fn swap_halves<'a>(s: &Step<'a>, value: Expr<'a>) -> Expr<'a> {
+    if s.wave.lanes == 64 { value.shuffle(lane(s) ^ 32) } else { s.old() }
+}
+
 pub fn write_lane(s: &Step) {
-    s.wave.set(s.instruction.dst, s.source(0), Some(lane(s).eq(s.source(1) & (LANES - 1))));
+    s.wave.set(s.instruction.dst, s.source(0), Some(lane(s).eq(s.source(1) & (s.wave.lanes - 1))));
 }
 
 pub fn swap(s: &Step) {
@@ -119,9 +127,9 @@ pub fn dpp<'a>(s: &Step<'a>, value: Expr<'a>, dpp: Dpp) -> Expr<'a> {
                 }
             };
             let is_enabled = |lane: &i64| row_mask >> (lane / 16) & bank_mask >> (lane / 4 % 4) & 1 != 0;
-            let enabled = (0..LANES).filter(is_enabled).fold(0, |bits, lane| bits | 1 << lane);
-            if enabled != u32::MAX {
-                s.restrict(super::wave::lanes_of(s.wave.ir.u32(enabled)));
+            let enabled = (0..s.wave.lanes).filter(is_enabled).fold(0, |bits, lane| bits | 1 << lane);
+            if enabled != s.wave.mask_type().mask() {
+                s.restrict(super::wave::lanes_of(s.wave.ir.constant(s.wave.mask_type(), enabled)));
             }
             take(s, value, from, in_row, fetch_inactive, zero_invalid)
         }
@@ -143,11 +151,12 @@ pub fn swizzle(s: &Step) {
         0xc000..0xe000 => lane & low | (lane + if high & 1 == 0 { middle } else { -middle }) & (31 & !low),
         _ => lane.bit_reverse() >> 27 >> i64::from(low.count_ones()) | lane & low,
     };
-    s.write(take(s, s.wave.dword(s.instruction.src[0]), from, None, false, true));
+    // Each half of a wave of 64 keeps to itself.
+    s.write(take(s, s.wave.dword(s.instruction.src[0]), from | lane & 32, None, false, true));
 }
 
 fn addressed_lane<'a>(s: &Step<'a>) -> Expr<'a> {
-    (s.wave.dword(s.instruction.src[0]) + i64::from(s.instruction.offset)) >> 2 & (LANES - 1)
+    (s.wave.dword(s.instruction.src[0]) + i64::from(s.instruction.offset)) >> 2 & (s.wave.lanes - 1)
 }
 
 /// `ds_bpermute`: each lane fetches from the lane that it addresses.
@@ -160,9 +169,10 @@ pub fn fetch(s: &Step, fetch_inactive: bool) {
 pub fn send(s: &Step) {
     let (lane, to) = (lane(s), addressed_lane(s));
     // The lanes that address this one are those that agree with it in each bit.
-    let senders = (0..LANES.ilog2().into()).fold(s.exec_bits(), |senders, bit: i64| {
-        let with_bit = (to >> bit & 1).ne(0).across(WaveOp::Ballot, None).to_u32();
+    let senders = (0..s.wave.lanes.ilog2().into()).fold(s.exec_bits(), |senders, bit: i64| {
+        let with_bit = s.wave.ballot((to >> bit & 1).ne(0));
         senders & (lane >> bit & 1).ne(0).pick(with_bit, !with_bit)
     });
-    s.write(senders.ne(0).pick(s.wave.dword(s.instruction.src[1]).shuffle(senders.clz() ^ 31), 0));
+    let highest = senders.clz().low() ^ (s.wave.lanes - 1);
+    s.write(senders.ne(0).pick(s.wave.dword(s.instruction.src[1]).shuffle(highest), 0));
 }

@@ -13,7 +13,7 @@ use wavejit_ir::{Query, Type};
 pub fn product<'a>(s: &Step<'a>, widen: fn(Expr<'a>) -> Expr<'a>) {
     let Instruction { dst, src: [a, b, c], neg, abs, .. } = *s.instruction;
     let wave = s.wave;
-    if neg | abs != 0 || a.min(b) < V0 {
+    if wave.lanes != 32 || neg | abs != 0 || a.min(b) < V0 {
         return wave.refuse("is supported only with VGPRs as factors, and without `neg`");
     }
     let lane = wave.ir.query(Query::LaneId);

@@ -57,8 +57,9 @@ const UNSUPPORTED_FIELDS: [(Field, &str); 8] = [
 
 impl Job<'_> {
     pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
-        if self.descriptor.get(Field::Wave32) == 0 || self.metadata.wavefront_size != 32 {
-            return Err("it is wave64 code, and only wave32 runs; compile without -mwavefrontsize64".into());
+        let (lanes, stated) = (64 >> self.descriptor.get(Field::Wave32), self.metadata.wavefront_size);
+        if lanes != stated {
+            return Err(format!("its descriptor asks for waves of {lanes}, and its metadata for {stated}"));
         }
         if let Some((field, what)) = UNSUPPORTED_FIELDS.iter().find(|row| self.descriptor.get(row.0) != 0) {
             return Err(format!(
@@ -133,7 +134,7 @@ impl<'a> Lifter<'a> {
                 Piece::If { condition, holds, follower } => {
                     let value = match condition {
                         Condition::Scc => wave.scc(),
-                        Condition::AnyVcc => wave.dword(VCC).ne(0),
+                        Condition::AnyVcc => wave.get(VCC, wave.mask_type()).ne(0),
                         Condition::AnyExec => wave.exec().across(WaveOp::Any, None),
                     };
                     let value = if holds { value } else { !value }.value();

@@ -143,7 +143,9 @@ impl<'a> Step<'a> {
             Ty::No | Ty::Pair => return self.wave.ir.u32(0),
             Ty::Raw => return self.fetch(index, Ty::Raw),
             Ty::Mask if src[index] < 128 => return self.wave.mask(src[index]),
-            Ty::Mask => return lanes_of(self.fetch(index, Ty::U32)),
+            Ty::Mask => {
+                return lanes_of(self.fetch(index, if self.wave.lanes == 64 { Ty::U64 } else { Ty::U32 }));
+            }
             Ty::Mix if bit(opsel_hi, index) => Ty::F16,
             Ty::Mix => Ty::F32,
             ty => ty,
@@ -170,7 +172,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn exec_bits(&self) -> Expr<'a> {
-        self.wave.dword(EXEC)
+        self.wave.get(EXEC, self.wave.mask_type())
     }
 
     pub fn next_address(&self) -> Expr<'a> {

@@ -10,6 +10,8 @@ use std::cell::{Cell, OnceCell};
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
 use wavejit_ir::{self as ir, Array, ArrayId, Builder, Extent, Query, Sharing, Type, Var, WaveOp};
 
+const EXEC_HIGH: Code = EXEC + 1;
+
 /// The scratch that a kernel with a dynamic stack gets beyond its fixed size.
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 
@@ -23,6 +25,8 @@ enum Mode {
 pub struct Wave {
     pub ir: Emitter,
     pub group: ArrayId,
+    /// 32 or 64.
+    pub lanes: i64,
     /// The VGPRs that the kernel has.
     pub vgprs: Code,
     /// Why the instruction being lifted is refused.
@@ -52,9 +56,11 @@ impl Wave {
         });
         let stack = if job.metadata.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
         let first_mode = field(Field::Rsrc1) >> 12 & 0xff;
+        let lanes = job.metadata.wavefront_size;
         let wave = Self {
             group,
-            vgprs: (8 * (field(Field::VgprBlocks) as Code + 1)).min(V0),
+            lanes: lanes.into(),
+            vgprs: (V0 / lanes as Code * (field(Field::VgprBlocks) as Code + 1)).min(V0),
             refusal: OnceCell::new(),
             needs_variable_mode: Cell::new(false),
             private: OnceCell::new(),
@@ -134,7 +140,8 @@ impl Wave {
     pub fn dword(&self, code: Code) -> Expr<'_> {
         match code {
             NULL => self.ir.u32(0),
-            EXEC => self.exec().across(WaveOp::Ballot, None).to_u32(),
+            EXEC => self.ballot(self.exec()).low(),
+            EXEC_HIGH if self.lanes == 64 => self.ballot(self.exec()).high(),
             _ => self.ir.get(self.var(code), Type::U32),
         }
     }
@@ -143,6 +150,7 @@ impl Wave {
     pub fn get(&self, code: Code, ty: Type) -> Expr<'_> {
         match ty.bits() {
             64 if code == NULL => self.ir.constant(ty, 0),
+            64 if code == EXEC && self.lanes == 64 => self.ballot(self.exec()).cast(ty),
             64 => self.dword(code).pack(self.dword(code + 1)).cast(ty),
             _ => self.dword(code).cast(ty),
         }
@@ -152,11 +160,13 @@ impl Wave {
     pub fn set(&self, code: Code, value: Expr, lanes: Option<Expr>) {
         match code {
             NULL => {}
+            EXEC if value.bits() == self.lanes => lanes_of(value).assign_to(self.exec),
             _ if value.bits() == 64 => {
                 self.set(code, value.low(), lanes);
                 self.set(code + 1, value.unsigned().high(), lanes);
             }
-            EXEC => lanes_of(value).assign_to(self.exec),
+            EXEC => self.set(EXEC, value.unsigned().pack(self.dword(EXEC_HIGH)), None),
+            EXEC_HIGH if self.lanes == 64 => self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None),
             _ => lanes
                 .map_or(value, |lanes| lanes.pick(value.unsigned(), self.dword(code)))
                 .assign_to(self.var(code)),
@@ -167,15 +177,25 @@ impl Wave {
         self.ir.get(self.exec, Type::Bool)
     }
 
+    /// The integer with a bit for each lane.
+    pub fn mask_type(&self) -> Type {
+        if self.lanes == 64 { Type::U64 } else { Type::U32 }
+    }
+
+    pub fn ballot<'a>(&self, lanes: Expr<'a>) -> Expr<'a> {
+        let bits = lanes.across(WaveOp::Ballot, None);
+        if self.lanes == 64 { bits } else { bits.to_u32() }
+    }
+
     /// Each lane's bit of the mask at `code`.
     pub fn mask(&self, code: Code) -> Expr<'_> {
-        if code == EXEC { self.exec() } else { lanes_of(self.dword(code)) }
+        if code == EXEC { self.exec() } else { lanes_of(self.get(code, self.mask_type())) }
     }
 
     pub fn set_mask(&self, code: Code, lanes: Expr) {
         match code {
             EXEC => lanes.assign_to(self.exec),
-            _ => self.set(code, lanes.across(WaveOp::Ballot, None).to_u32(), None),
+            _ => self.set(code, self.ballot(lanes), None),
         }
     }
 
@@ -203,10 +223,11 @@ impl Wave {
     }
 }
 
-/// Each lane's bit of a scalar.
+/// Each lane's bit of a scalar that is as wide as the wave.
 pub fn lanes_of(bits: Expr) -> Expr {
     match bits.known() {
-        Some(all @ (0 | 0xffff_ffff)) => bits.ir.constant(Type::Bool, all),
+        Some(all) if all == 0 || all == bits.ty.mask() => bits.ir.constant(Type::Bool, all),
+        _ if bits.bits() == 64 => bits.unsigned().across(WaveOp::InverseBallot, None),
         _ => bits.unsigned().to_u64().across(WaveOp::InverseBallot, None),
     }
 }

@@ -77,8 +77,8 @@ const INTEGERS: &[Row] = computing! { Vector Value |s, a, b, c|
     442 v_ctz_i32_b32 [U32] U32 => a.lowest_one();
     443 v_cls_i32 [I32] U32 => a.leading_signs();
     798 v_bcnt_u32_b32 [U32 U32] U32 => a.popcount() + b;
-    799 v_mbcnt_lo_u32_b32 [U32 U32] U32 => lanes::count_below(s, a) + b;
-    800 v_mbcnt_hi_u32_b32 [U32 U32] U32 => b;
+    799 v_mbcnt_lo_u32_b32 [U32 U32] U32 => lanes::count_below(s, a, 0) + b;
+    800 v_mbcnt_hi_u32_b32 [U32 U32] U32 => lanes::count_below(s, a, 32) + b;
 
     533 v_lerp_u8 [U32 U32 U32] U32 => a.gather(4, |a, byte| {
         (a.element(8, byte) + b.element(8, byte) + c.element(1, 8 * byte)) >> 1 << (8 * byte)
@@ -193,12 +193,13 @@ const CONVERSIONS: &[Row] = computing! { Vector Value |s, a, b, c|
     451 v_movrels_b32 [U32] U32 => lanes::read_relative(s, a, s.m0());
     603 v_permlane16_b32 [Raw Raw Raw] U32 => lanes::permute_row(s, a, b.pack(c).nibble_of_lane(), 0);
     604 v_permlanex16_b32 [Raw Raw Raw] U32 => lanes::permute_row(s, a, b.pack(c).nibble_of_lane(), 16);
+    487 v_permlane64_b32 [Raw] U32 => lanes::swap_halves(s, a);
     783 v_permlane16_var_b32 [Raw Raw] U32 => lanes::permute_row(s, a, b & 15, 0);
     784 v_permlanex16_var_b32 [Raw Raw] U32 => lanes::permute_row(s, a, b & 15, 16);
 };
 
 const TO_SCALAR: &[Row] = computing! { Vector ToScalar |s, a, b, c|
-    386 v_readfirstlane_b32 [U32] U32 => a.read_lane(s.exec_bits().ctz());
+    386 v_readfirstlane_b32 [U32] U32 => a.read_lane(s.exec_bits().ctz().low());
     864 v_readlane_b32 [U32 U32] U32 => a.read_lane(b);
     640 v_s_exp_f32 [F32] F32 ~"1 ulp" => a.exp2().flush();
     641 v_s_exp_f16 [F16] F16 ~"1 ulp" => a.exp2();
@@ -213,8 +214,7 @@ const TO_SCALAR: &[Row] = computing! { Vector ToScalar |s, a, b, c|
 };
 
 const MOVES: &[Row] = rows!(Vector {
-    // A wave of 32 has no other half to swap with.
-    384 v_nop | 411 v_pipeflush | 487 v_permlane64_b32 => Hint;
+    384 v_nop | 411 v_pipeflush => Hint;
     450 v_movreld_b32 => Effect([U32, No, No], |s| lanes::write_relative(s, s.source(0), s.m0()));
     452 v_movrelsd_b32 => Effect([U32, No, No], |s| lanes::move_relative(s, s.m0(), s.m0()));
     456 v_movrelsd_2_b32 => Effect([U32, No, No], |s| lanes::move_relative(s, s.m0() & 0x3ff, s.m0() >> 16 & 0x3ff));

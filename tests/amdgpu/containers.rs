@@ -1,0 +1,119 @@
+//! Bundles and fat binaries, their targets, and the names of what is in them.
+
+use crate::{DEVICES, each, inspect, path};
+use serde_json::{Value, json};
+use wavejit::{ErrorKind, Grid};
+
+fn refusal(bytes: &[u8]) -> String {
+    let error = DEVICES[0].load_bytes("file", bytes).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Program, "{error}");
+    error.to_string()
+}
+
+fn read(object: &str) -> Vec<u8> {
+    std::fs::read(path(object)).unwrap()
+}
+
+#[test]
+fn every_container_and_target_runs() {
+    each(&["gfx1200.bundle", "generic.bundle", "host.o", "host.so"], "fill", |device, kernel| {
+        let out = device.zeros::<i32>(3).unwrap();
+        kernel.launch(Grid::new(3, 3), (&out, 40)).unwrap();
+        assert_eq!(out.read().unwrap(), [40, 41, 42]);
+    });
+}
+
+#[test]
+fn a_library_has_the_kernels_and_variables_of_all_its_source_files() {
+    let module = DEVICES[0].load(path("host.so")).unwrap();
+    module.kernel("weigh").unwrap().launch(Grid::new(4, 4), ()).unwrap();
+    assert_eq!(module.variable::<u64>("tally::weighed").unwrap().read().unwrap(), [10]);
+    assert_eq!(module.kernel_names().len(), 9);
+}
+
+#[test]
+fn inspect_lists_targets_and_takes_the_best() {
+    for (file, format, targets, chosen) in [
+        ("gfx1200.bundle", "offload bundle", json!(["gfx1100", "gfx1200"]), "gfx1200"),
+        ("generic.bundle", "offload bundle", json!(["gfx12-generic"]), "gfx12-generic"),
+        ("host.o", "HIP fat binary", json!(["gfx1200", "gfx1201"]), "gfx1201"),
+    ] {
+        let found: Value = serde_json::from_str(&inspect(file, &["--json", "--entry", "fill"])).unwrap();
+        assert_eq!((&found["format"], &found["targets"]), (&json!(format), &targets));
+        assert_eq!(found["code_object"]["target"], chosen);
+        assert_eq!(found["kernels"][0]["demangled"], "fill(int*, int)");
+    }
+    assert!(inspect("host.o", &[]).contains("targets: gfx1200, gfx1201"));
+}
+
+#[test]
+fn kernels_answer_to_mangled_and_demangled_names() {
+    let module = DEVICES[0].load(path("hip-O3-32.hsaco")).unwrap();
+    let symbol = "_ZN5tiles7reverseIsEEvPT_";
+    for name in [symbol, "tiles::reverse<short>", "void tiles::reverse<short>(short *)"] {
+        assert_eq!(module.kernel(name).unwrap().name(), symbol);
+    }
+    let ambiguous = module.kernel("tiles::reverse").unwrap_err().render();
+    assert!(
+        ambiguous.contains("`tiles::reverse<short>(short*)`, `tiles::reverse<double>(double*)`"),
+        "{ambiguous}"
+    );
+    assert!(
+        module.kernel("reduc").unwrap_err().render().contains("`reduce(float const*, float*, unsigned int)`")
+    );
+}
+
+#[test]
+fn source_files_share_a_kernel_unless_it_is_static() {
+    let twice = read("gfx1200.bundle").repeat(2);
+    let module = DEVICES[0].load_bytes("twice", twice).unwrap();
+    assert_eq!(module.kernel("fill").unwrap().name(), "_Z4fillPii");
+    let mut local = read("gfx1200.bundle");
+    while let Some(at) = local.windows(10).position(|window| window == b"_Z4fillPii") {
+        local[at..][..10].copy_from_slice(b"_ZL3filPii");
+    }
+    let module = DEVICES[0].load_bytes("twice", local.repeat(2)).unwrap();
+    assert!(module.kernel("fil").unwrap_err().to_string().contains("2 kernels called `fil`"));
+}
+
+#[test]
+fn a_bundle_without_a_usable_target_lists_those_that_it_has() {
+    let message = refusal(&read("others.bundle"));
+    assert!(
+        message.contains("`gfx1030`, `gfx1100`") && message.contains("--offload-arch=gfx1201"),
+        "{message}"
+    );
+    let module =
+        DEVICES[0].load_bytes("mixed", [read("others.bundle"), read("generic.bundle")].concat()).unwrap();
+    assert!(module.kernel("absent").unwrap_err().render().contains("1 of its bundles"));
+}
+
+#[test]
+fn damaged_and_huge_bundles_are_refused() {
+    let edits: [(&str, usize, &[u8], &str); 7] = [
+        ("generic.bundle", 4, &[9], "version 9"),
+        ("generic.bundle", 6, &[7], "method 7"),
+        ("generic.bundle", 12, &[1], "claims"),
+        ("generic.bundle", 20, &[1], "unpack to more than 268435456 bytes"),
+        ("generic.bundle", 24, &[0; 8], "checksum"),
+        ("gfx1200.bundle", 24, &[0xff; 8], "entries"),
+        ("gfx1200.bundle", 40, &[0xff; 8], "past its end"),
+    ];
+    for (file, at, new, words) in edits {
+        let mut bytes = read(file);
+        bytes[at..][..new.len()].copy_from_slice(new);
+        assert!(refusal(&bytes).contains(words), "{}", refusal(&bytes));
+    }
+    let mut random = fastrand::Rng::with_seed(6);
+    for file in ["generic.bundle", "gfx1200.bundle", "host.o", "host.so"] {
+        let original = read(file);
+        for _ in 0..300 {
+            refusal(&original[..random.usize(24..original.len() - 1)]);
+            let mut bytes = original.clone();
+            let reach = if random.bool() { 200 } else { bytes.len() };
+            bytes[random.usize(..reach)] ^= random.u8(1..);
+            let outcome = DEVICES[0].load_bytes("mutant", bytes);
+            assert!(outcome.err().is_none_or(|error| error.kind() == ErrorKind::Program));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+"""Triton programs. `python kernels.py DIRECTORY` compiles each, with and without buffer instructions."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+
+@triton.jit
+def add(x: tl.tensor, y: tl.tensor, out: tl.tensor, n: tl.tensor) -> None:
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    inside = at < n
+    tl.store(out + at, tl.load(x + at, mask=inside) + tl.load(y + at, mask=inside), mask=inside)
+
+
+@triton.jit
+def softmax(x: tl.tensor, out: tl.tensor, columns: tl.tensor) -> None:
+    inside = tl.arange(0, 512) < columns
+    at = tl.program_id(0) * columns + tl.arange(0, 512)
+    row = tl.load(x + at, mask=inside, other=-float("inf"))
+    powers = tl.exp(row - tl.max(row, axis=0))
+    tl.store(out + at, powers / tl.sum(powers, axis=0), mask=inside)
+
+
+@triton.jit
+def normalise(x: tl.tensor, out: tl.tensor, columns: tl.tensor) -> None:
+    inside = tl.arange(0, 512) < columns
+    at = tl.program_id(0) * columns + tl.arange(0, 512)
+    row = tl.load(x + at, mask=inside, other=0).to(tl.float32)
+    centred = tl.where(inside, row - tl.sum(row, axis=0) / columns, 0)
+    variance = tl.sum(centred * centred, axis=0) / columns
+    tl.store(out + at, (centred * tl.rsqrt(variance + 1e-5)).to(tl.bfloat16), mask=inside)
+
+
+@triton.jit
+def scan(x: tl.tensor, out: tl.tensor) -> None:
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    tl.store(out + at, tl.cumsum(tl.load(x + at), axis=0))
+
+
+@triton.jit
+def dot(a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.tensor) -> None:
+    rows = tl.program_id(1) * 32 + tl.arange(0, 32)
+    columns = tl.program_id(0) * 32 + tl.arange(0, 32)
+    total = tl.zeros((32, 32), tl.float32)
+    for start in range(0, size, 32):
+        inner = start + tl.arange(0, 32)
+        left = tl.load(a + rows[:, None] * size + inner[None, :])
+        right = tl.load(b + inner[:, None] * size + columns[None, :])
+        total += tl.dot(left, right).to(tl.float32)
+    tl.store(c + rows[:, None] * size + columns[None, :], total)
+
+
+PROGRAMS: list[tuple[str, Any, list[str]]] = [
+    ("add", add, ["*fp32", "*fp32", "*fp32", "i32"]),
+    ("softmax", softmax, ["*fp32", "*fp32", "i32"]),
+    ("normalise", normalise, ["*bf16", "*bf16", "i32"]),
+    ("scan", scan, ["*i32", "*i32"]),
+    ("dot", dot, ["*fp16", "*fp16", "*fp32", "i32"]),
+    ("dot-i8", dot, ["*i8", "*i8", "*fp32", "i32"]),
+    ("dot-fp8", dot, ["*fp8e4nv", "*fp8e5", "*fp32", "i32"]),
+]
+# What the tests give each launch.
+GROUP_BYTES = 4096
+
+
+def build(function: Any, types: list[str], buffers: bool) -> bytes:
+    """Triton uses buffer instructions for the pointers that it knows to span less than 2 GiB."""
+    facts = [["tt.divisibility", 16]] + [["tt.pointer_range", 32]] * buffers
+    attributes = {(index,): facts for index, name in enumerate(types) if name.startswith("*")}
+    source = ASTSource(function, dict(zip(function.arg_names, types, strict=True)), attrs=attributes)
+    kernel = triton.compile(source, target=GPUTarget("hip", "gfx1201", 32), options={"num_warps": 4})
+    assert kernel.metadata.shared <= GROUP_BYTES
+    assert ("buffer_load" in kernel.asm["amdgcn"]) == buffers
+    return bytes(kernel.asm["hsaco"])
+
+
+def main() -> None:
+    # Line tables would hold this file's absolute path.
+    os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
+    for name, function, types in PROGRAMS:
+        for suffix, buffers in [("", False), ("-buffer", True)]:
+            Path(sys.argv[1], f"triton-{name}{suffix}.hsaco").write_bytes(build(function, types, buffers))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+//! The programs of `sources/kernels.py` against plain references, with and without buffer instructions.
+
+use crate::hip::{running_sums, small};
+use half::{bf16, f16};
+use wavejit::{Arg, Dims, Element, Grid};
+
+/// Runs `program` on `inputs`, an output of `len` elements and `sizes`, and checks the output.
+fn run<T: Element, R: Element>(
+    program: &str,
+    groups: impl Into<Dims> + Copy,
+    (inputs, len, sizes): (&[&[T]], usize, &[usize]),
+    check: impl Fn(Vec<R>),
+) {
+    let objects = ["", "-buffer"].map(|suffix| format!("triton-{program}{suffix}.hsaco"));
+    crate::each(
+        &objects.each_ref().map(String::as_str),
+        program.split('-').next().unwrap(),
+        |device, kernel| {
+            let inputs: Vec<_> = inputs.iter().map(|values| device.upload(values).unwrap()).collect();
+            let out = device.zeros::<R>(len).unwrap();
+            let buffers = inputs.iter().map(Arg::from).chain([Arg::from(&out)]);
+            let sizes = sizes.iter().map(|&size| Arg::from(size as u32));
+            let args: Vec<_> = buffers.chain(sizes).chain([Arg::null(), Arg::null()]).collect();
+            kernel.configure(Grid::groups(groups, 128), args).group_bytes(4096).run().unwrap();
+            check(out.read().unwrap());
+        },
+    );
+}
+
+fn assert_near(found: impl IntoIterator<Item = f64>, expected: &[f64], tolerance: f64) {
+    for (index, (found, expected)) in found.into_iter().zip(expected).enumerate() {
+        assert!((found - expected).abs() <= tolerance * expected.abs(), "{index}: {found}, not {expected}");
+    }
+}
+
+#[test]
+fn masked_add() {
+    let (x, y) = (small(1234, f32::from), (0..1234u16).map(f32::from).collect::<Vec<_>>());
+    let sums: Vec<_> = x.iter().zip(&y).map(|(x, y)| x + y).collect();
+    run("add", 3, (&[&x, &y], 1234, &[1234]), |out: Vec<f32>| assert_eq!(out, sums));
+}
+
+#[test]
+fn softmax() {
+    let x = small(3 * 333, |value| f32::from(value) * 1.5 + 90.0);
+    let rows = x.chunks(333).flat_map(|row| {
+        let powers = row.iter().map(|&x| f64::from(x).exp());
+        let sum: f64 = powers.clone().sum();
+        powers.map(move |power| power / sum)
+    });
+    let expected: Vec<_> = rows.collect();
+    run("softmax", 3, (&[&x], x.len(), &[333]), |out: Vec<f32>| {
+        assert_near(out.into_iter().map(f64::from), &expected, 2e-6);
+    });
+}
+
+#[test]
+fn normalisation() {
+    let x = small(3 * 401, |value| bf16::from_f32(f32::from(value) + 2.5));
+    let rows = x.chunks(401).flat_map(|row| {
+        let row = row.iter().map(|x| x.to_f64());
+        let mean = row.clone().sum::<f64>() / 401.0;
+        let variance = row.clone().map(|x| (x - mean).powi(2)).sum::<f64>() / 401.0;
+        row.map(move |x| (x - mean) / (variance + 1e-5).sqrt())
+    });
+    let expected: Vec<_> = rows.collect();
+    run("normalise", 3, (&[&x], x.len(), &[401]), |out: Vec<bf16>| {
+        assert_near(out.into_iter().map(f64::from), &expected, 0.004);
+    });
+}
+
+#[test]
+fn scan() {
+    let x = small(1024, i32::from);
+    let expected: Vec<_> = x.chunks(512).flat_map(running_sums).collect();
+    run("scan", 2, (&[&x], 1024, &[]), |out: Vec<i32>| assert_eq!(out, expected));
+}
+
+fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
+    const SIZE: usize = 96;
+    let values = small(2 * SIZE * SIZE, |value| value);
+    let (a, b) = values.split_at(SIZE * SIZE);
+    let element =
+        |at: usize| (0..SIZE).map(|k| f32::from(a[at / SIZE * SIZE + k] * b[k * SIZE + at % SIZE])).sum();
+    let expected: Vec<f32> = (0..SIZE * SIZE).map(element).collect();
+    let [a, b] = [0, 1].map(|side| [a, b][side].iter().copied().map(encodings[side]).collect::<Vec<_>>());
+    run(program, [3, 3], (&[&a, &b], SIZE * SIZE, &[SIZE]), |out: Vec<f32>| assert_eq!(out, expected));
+}
+
+#[test]
+fn matrix_products() {
+    dot("dot", [f16::from; 2]);
+}
