@@ -55,4 +55,5 @@ pub use variable::Variable;
 /// The manual's Rust examples run as tests.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/checking.md"))]
+#[doc = include_str!("../docs/hip.md")]
 struct Manual;

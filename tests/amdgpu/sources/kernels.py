@@ -3,7 +3,6 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 import triton
 import triton.language as tl
@@ -56,7 +55,7 @@ def dot(a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.tensor) -> None:
     tl.store(c + rows[:, None] * size + columns[None, :], total)
 
 
-PROGRAMS: list[tuple[str, Any, list[str]]] = [
+PROGRAMS: list[tuple[str, triton.JITFunction, list[str]]] = [
     ("add", add, ["*fp32", "*fp32", "*fp32", "i32"]),
     ("softmax", softmax, ["*fp32", "*fp32", "i32"]),
     ("normalise", normalise, ["*bf16", "*bf16", "i32"]),
@@ -69,7 +68,7 @@ PROGRAMS: list[tuple[str, Any, list[str]]] = [
 GROUP_BYTES = 4096
 
 
-def build(function: Any, types: list[str], buffers: bool) -> bytes:
+def build(function: triton.JITFunction, types: list[str], buffers: bool) -> bytes:
     """Triton uses buffer instructions for the pointers that it knows to span less than 2 GiB."""
     facts = [["tt.divisibility", 16]] + [["tt.pointer_range", 32]] * buffers
     attributes = {(index,): facts for index, name in enumerate(types) if name.startswith("*")}
