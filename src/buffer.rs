@@ -99,7 +99,7 @@ impl<T: Element> Buffer<T> {
         Ok(())
     }
 
-    fn offset(&self, start: usize, count: usize) -> Result<u64> {
+    pub(crate) fn offset(&self, start: usize, count: usize) -> Result<u64> {
         if start.checked_add(count).is_none_or(|end| end > self.len()) {
             let message =
                 format!("{count} elements from index {start} pass the end of a buffer of {}", self.len());

@@ -87,6 +87,7 @@ impl LoadedObject {
         let kernel = self.object.lift(position, self.image.address()).map_err(Error::in_program)?;
         let mut executable = Executable::new(kernel.into(), &self.device.0.engine);
         executable.kernel_object = self.image.address() + u64::from(self.object.descriptors[position].0);
+        executable.object = Some((self.object.image.file().clone(), self.image.address()));
         Ok(executable)
     }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use wavejit_jit::{Optimisation, Options, Target};
 use wavejit_memory::{Allocation, Memory};
 use wavejit_runtime::Workers;
+use wavejit_runtime::queue::Agent;
 
 /// The bytes of a file of kernels.
 pub(crate) const MAX_MODULE_BYTES: u64 = 1 << 28;
@@ -73,7 +74,9 @@ impl DeviceBuilder {
             Engine::Interpreter => wavejit_runtime::Engine::Interpreter,
         };
         let workers = Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
-        Ok(Device(Arc::new(Shared { engine, workers, memory: Memory::default() })))
+        let (workers, memory) = (Arc::new(workers), Memory::default());
+        let agent = Arc::new(Agent::new(engine.clone(), workers.clone(), memory.clone()));
+        Ok(Device(Arc::new(Shared { engine, workers, agent, memory })))
     }
 }
 
@@ -87,7 +90,8 @@ fn optimisation(name: &str) -> Result<Optimisation> {
 
 pub(crate) struct Shared {
     pub engine: wavejit_runtime::Engine,
-    pub workers: Workers,
+    pub workers: Arc<Workers>,
+    pub agent: Arc<Agent>,
     pub memory: Memory,
 }
 
@@ -158,6 +162,10 @@ impl Device {
     pub(crate) fn allocate_unwritten(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
         let buffer = Allocation::unwritten(bytes).and_then(|bytes| self.0.memory.map(Arc::new(bytes), 0));
         buffer.map_err(|error| Error::new(ErrorKind::Memory, error))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub(crate) fn allocate(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {

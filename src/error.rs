@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use std::fmt;
 use std::path::Path;
 use wavejit_ir::Place;
+use wavejit_runtime::Failure;
 
 /// Characters in one part of a message, which may quote a file.
 const MESSAGE_SHOWN: usize = 1000;
@@ -27,8 +28,12 @@ pub enum ErrorKind {
     Memory,
     /// The kernel faulted or ran out of time; see [`Error::fault`].
     Fault,
-    /// The launch was cancelled.
+    /// The launch was cancelled, or a queue ended before the work that was waited for.
     Cancelled,
+    /// A wait ran out of time: the host's, or a queued packet's.
+    Timeout,
+    /// A queue had no room for a batch in the time allowed.
+    QueueFull,
 }
 
 impl fmt::Display for ErrorKind {
@@ -40,6 +45,8 @@ impl fmt::Display for ErrorKind {
             Self::Memory => "memory",
             Self::Fault => "fault",
             Self::Cancelled => "cancelled",
+            Self::Timeout => "timeout",
+            Self::QueueFull => "queue_full",
         })
     }
 }
@@ -53,6 +60,7 @@ struct Inner {
     location: Option<Location>,
     notes: Vec<String>,
     fault: Option<Fault>,
+    packet: Option<u64>,
 }
 
 /// Why something failed.
@@ -65,7 +73,15 @@ pub struct Error(Box<Inner>);
 impl Error {
     pub(crate) fn new(kind: ErrorKind, title: impl fmt::Display) -> Self {
         let (title, detail) = (printable(&title.to_string()), String::new());
-        Self(Box::new(Inner { kind, title, detail, location: None, notes: Vec::new(), fault: None }))
+        Self(Box::new(Inner {
+            kind,
+            title,
+            detail,
+            location: None,
+            notes: Vec::new(),
+            fault: None,
+            packet: None,
+        }))
     }
 
     pub(crate) fn io(verb: &str, path: &Path, cause: impl fmt::Display) -> Self {
@@ -93,6 +109,22 @@ impl Error {
         self.note(fault.culprit())
     }
 
+    pub(crate) fn of_failure(kernel: &wavejit_ir::Kernel, failure: &Failure) -> Self {
+        let (name, file) = (&kernel.name, &kernel.source.name);
+        match failure {
+            Failure::Fault(report) => Self::of_fault(Fault::new(kernel, (**report).clone())),
+            Failure::Compile(error) => {
+                Self::new(ErrorKind::Program, format!("cannot compile kernel `{name}` of {file}: {error}"))
+            }
+            Failure::Cancelled => Self::new(ErrorKind::Cancelled, format!("kernel `{name}` was cancelled")),
+        }
+    }
+
+    pub(crate) fn in_packet(mut self, index: u64) -> Self {
+        self.0.packet = Some(index);
+        self
+    }
+
     /// Says what was being done.
     pub(crate) fn context(mut self, context: &str) -> Self {
         self.0.title = format!("{}: {}", printable(context), self.0.title);
@@ -117,6 +149,11 @@ impl Error {
     /// The fault, if the kind is [`ErrorKind::Fault`].
     pub fn fault(&self) -> Option<&Fault> {
         self.0.fault.as_ref()
+    }
+
+    /// The index of the packet at which a [queue](crate::queue) halted, if that is the error.
+    pub fn packet(&self) -> Option<u64> {
+        self.0.packet
     }
 
     /// The place in a kernel's file, if it has one.

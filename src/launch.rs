@@ -2,13 +2,13 @@
 
 use crate::args::Form;
 use crate::contents::Contents;
-use crate::{Args, Error, ErrorKind, Fault, Grid, Kernel, Result};
+use crate::{Args, Error, ErrorKind, Grid, Kernel, Result};
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+use wavejit_runtime::queue::Variant;
 use wavejit_runtime::{ArgumentError, Control, Failure, LaunchError, Request, describe_param, param_title};
 
-const USUAL_WAVE_SIZE: u32 = 32;
 /// How many parameters a message lists.
 const PARAMS_SHOWN: usize = 32;
 
@@ -28,7 +28,7 @@ const PARAMS_SHOWN: usize = 32;
 pub struct Launch<'a> {
     pub(crate) kernel: &'a Kernel,
     grid: Grid,
-    args: Args<'a>,
+    pub(crate) args: Args<'a>,
     wave_size: Option<u32>,
     group_bytes: u32,
     pub(crate) control: Control<'a>,
@@ -96,7 +96,7 @@ impl<'a> Launch<'a> {
 
     pub(crate) fn validate(&self) -> Result<wavejit_runtime::Launch> {
         let (ir, memory) = (self.kernel.ir(), &self.kernel.device().0.memory);
-        let wave_size = self.wave_size.or(ir.signature.wave_size).unwrap_or(USUAL_WAVE_SIZE);
+        let wave_size = self.wave_size.unwrap_or(Variant::usual(ir).wave_size);
         let geometry =
             self.grid.geometry(&ir.signature, wave_size).map_err(|why| self.kernel.refusal(why))?;
         let request = Request { geometry, group_bytes: self.group_bytes };
@@ -118,16 +118,7 @@ impl<'a> Launch<'a> {
     }
 
     pub(crate) fn failed(&self, failure: Failure) -> Error {
-        match failure {
-            Failure::Fault(report) => Error::of_fault(Fault::new(self.kernel.ir(), *report)),
-            Failure::Compile(error) => {
-                let (kernel, file) = (self.kernel.name(), self.kernel.module.name());
-                Error::new(ErrorKind::Program, format!("cannot compile kernel `{kernel}` of {file}: {error}"))
-            }
-            Failure::Cancelled => {
-                Error::new(ErrorKind::Cancelled, format!("kernel `{}` was cancelled", self.kernel.name()))
-            }
-        }
+        Error::of_failure(self.kernel.ir(), &failure)
     }
 }
 

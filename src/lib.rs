@@ -17,6 +17,7 @@
 //! A launch returns when the kernel has finished. [`Kernel::configure`] adds a timeout, cancellation and
 //! progress. Whatever a kernel does, it cannot hurt the host: an access outside its buffer is a [`Fault`], after
 //! which the device is still usable. Devices, modules, kernels and buffers can be shared between threads.
+//! The [`queue`] module runs work asynchronously.
 
 #![forbid(unsafe_code)]
 
@@ -37,6 +38,7 @@ mod location;
 mod module;
 mod names;
 mod printed_image;
+pub mod queue;
 mod variable;
 
 pub use args::{Arg, Args};

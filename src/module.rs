@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use wavejit_runtime::Executable;
 
-struct Loaded {
+pub(crate) struct Loaded {
     device: Device,
     name: String,
     contents: Contents,
@@ -16,7 +16,7 @@ struct Loaded {
 
 /// A file of kernels on a device; see [`Device::load`]. Clones are the same module.
 #[derive(Clone)]
-pub struct Module(Arc<Loaded>);
+pub struct Module(pub(crate) Arc<Loaded>);
 
 impl Module {
     pub(crate) fn new(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {

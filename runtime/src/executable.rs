@@ -3,7 +3,7 @@
 use crate::schedule::{Job, Pace, Run, Work};
 use crate::supervised::{Probing, Runner, Shuffle, run_in_turn};
 use crate::{Control, Launch, Report, Workers};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use wavejit_ir::Kernel;
 use wavejit_jit::{CompileError, Explanation, Options, Program};
 use wavejit_memory::{Dispatch, Stop};
@@ -32,6 +32,10 @@ pub enum Failure {
 pub struct Executable {
     /// What a dispatch packet calls the kernel: the address of its descriptor, if it has one.
     pub kernel_object: u64,
+    /// For machine code, what a capture needs to lift it again: its code object, and the address of the image.
+    pub object: Option<(Arc<[u8]>, u64)>,
+    /// Keeps it known to queues, once one has needed it.
+    pub(crate) handle: OnceLock<crate::queue::Handle>,
     kernel: Arc<Kernel>,
     /// None on the interpreter.
     program: Option<Program>,
@@ -92,6 +96,8 @@ impl Executable {
         };
         Self {
             kernel_object: 0,
+            object: None,
+            handle: OnceLock::new(),
             kernel,
             program,
             pace: Pace::default(),

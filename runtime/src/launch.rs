@@ -1,7 +1,7 @@
 //! One launch: checked against its kernel, and owning all that the engines read.
 
 use crate::arguments::{pack_explicit, pack_hidden};
-use crate::packet::{DIRECT_QUEUE, DispatchPacket};
+use crate::queue::packet::{Body, KernelDispatch, Packet, QUEUE_BYTES, to_bytes};
 use crate::{Argument, ArgumentError, Executable};
 use std::sync::Arc;
 use wavejit_ir::address::KERNARG;
@@ -101,14 +101,14 @@ impl Launch {
         let group_bytes = check_memory(kernel, &geometry, group_bytes)?;
         pack_hidden(kernel, &geometry, group_bytes, &mut kernarg);
         let packet = kernel.whole_waves.then(|| {
-            let packet = DispatchPacket {
-                geometry,
+            let dispatch = KernelDispatch {
                 private_bytes: array_bytes(kernel, Sharing::Private, 0) as u32,
                 group_bytes: array_bytes(kernel, Sharing::Group, group_bytes) as u32,
                 kernel_object: executable.kernel_object,
                 kernarg: KERNARG,
+                ..KernelDispatch::of(&geometry)
             };
-            packet.encode()
+            to_bytes(&Packet::from(Body::Dispatch(dispatch)).encode())
         });
         Ok(Self { geometry, group_bytes, kernarg, packet, memory: memory.snapshot() })
     }
@@ -136,7 +136,7 @@ impl Launch {
     /// The launch as the engines see it.
     pub fn dispatch(&self) -> Dispatch<'_> {
         let (packet, queue): (&[u8], &[u8]) = match &self.packet {
-            Some(packet) => (packet, &DIRECT_QUEUE),
+            Some(packet) => (packet, &QUEUE_BYTES),
             None => (&[], &[]),
         };
         let Self { geometry, group_bytes, ref kernarg, ref memory, .. } = *self;

@@ -1,4 +1,4 @@
-//! Internal to `wavejit`, with no stable API: argument packing and launches.
+//! Internal to `wavejit`, with no stable API: argument packing, launches and queues.
 //!
 //! A [`Launch`] is a checked geometry with packed arguments. An [`Executable`] runs it on one engine, with the
 //! caller's thread and some [`Workers`], and turns a fault into a [`Report`].
@@ -9,7 +9,7 @@ mod arguments;
 mod check;
 mod executable;
 mod launch;
-mod packet;
+pub mod queue;
 mod report;
 mod schedule;
 mod supervised;

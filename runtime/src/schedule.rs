@@ -37,6 +37,14 @@ pub struct Control<'a> {
 }
 
 impl Control<'_> {
+    /// Whether it asks for anything.
+    pub fn is_used(&self) -> bool {
+        self.timeout.is_some()
+            || self.cancel.is_some()
+            || self.progress.is_some()
+            || self.schedule_seed.is_some()
+    }
+
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancel.is_some_and(|flag| flag.load(Relaxed))
     }

@@ -133,7 +133,11 @@ pub struct EngineFlags {
 
 impl EngineFlags {
     pub fn device(&self, launch: &LaunchFlags) -> Result<Device> {
-        let builder = launch.device().engine(match self.engine {
+        self.build(launch.device())
+    }
+
+    pub fn build(&self, builder: DeviceBuilder) -> Result<Device> {
+        let builder = builder.engine(match self.engine {
             EngineName::Jit => Engine::Jit,
             EngineName::Interp => Engine::Interpreter,
         });
@@ -166,7 +170,7 @@ fn dims(text: &str) -> Result<Dims, String> {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("give a number of seconds, or 0 for no timeout")
 }

@@ -13,6 +13,7 @@ mod metadata;
 mod npy;
 mod number;
 mod outcome;
+mod replay;
 mod run;
 mod setup;
 mod staging;
@@ -50,6 +51,8 @@ enum Command {
     Inspect(inspect::Flags),
     /// Run random programs on both engines; shrink and save any on which they disagree
     Fuzz(fuzz::Flags),
+    /// List a captured queue, run it again, and compare the results with the recorded ones
+    Replay(replay::Flags),
 }
 
 /// Does what the process's arguments say.
@@ -66,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::Bench(flags) => bench::execute(&flags),
         Command::Inspect(flags) => inspect::execute(&flags),
         Command::Fuzz(flags) => fuzz::execute(&flags),
+        Command::Replay(flags) => replay::execute(&flags),
     };
     outcome::report(result, cli.json)
 }

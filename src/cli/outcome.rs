@@ -90,11 +90,12 @@ fn tell(report: &str) {
 /// `{"fault": ...}` or `{"error": ...}`.
 pub fn error_json(error: &Error) -> Value {
     let message = printable(&error.to_string());
+    let packet = without_nulls(json!({"packet": error.packet()}));
     match error.fault() {
-        Some(fault) => json!({"fault": fault_json(fault, message)}),
-        None => json!({"error": without_nulls(json!({
+        Some(fault) => json!({"fault": merged(fault_json(fault, message), packet)}),
+        None => json!({"error": merged(without_nulls(json!({
             "kind": error.kind().to_string(), "message": message, "location": error.location().map(location_json),
-        }))}),
+        })), packet)}),
     }
 }
 

@@ -6,6 +6,7 @@ mod contract;
 mod fuzz;
 mod library;
 mod process;
+mod queue;
 mod sandbox;
 
 use wavejit::{Device, Engine, Kernel};

@@ -115,7 +115,8 @@ impl Image {
         }
     }
 
-    pub(super) fn file(&self) -> &[u8] {
+    /// The whole code object.
+    pub fn file(&self) -> &Arc<[u8]> {
         &self.file
     }
 

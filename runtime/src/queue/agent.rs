@@ -1,0 +1,161 @@
+//! What a device's queues share: its engine, threads and memory, and the objects that packets name by handle.
+
+use super::Cause;
+use super::bell::Bell;
+use super::group::Group;
+use super::signal::Signal;
+use super::tensor::Kernels;
+use crate::{Engine, Executable, Workers};
+use rustc_hash::FxHashMap;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
+use wavejit_ir::Kernel;
+use wavejit_memory::Memory;
+
+/// Handles count up from here, past every address, and are never reused, on any device.
+static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1 << 60);
+
+/// What a launch may choose and a dispatch packet has no field for. A handle stands for a kernel with one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Variant {
+    /// Lanes in a wave.
+    pub wave_size: u32,
+    /// The global id of the first work-item.
+    pub offset: [u32; 3],
+    /// For SFIR v1's raw form: the arena's address, and the bytes of the argument block.
+    pub arena: Option<(u64, u32)>,
+}
+
+impl Variant {
+    /// That of a launch which chooses nothing.
+    pub fn usual(kernel: &Kernel) -> Self {
+        Self { wave_size: kernel.signature.wave_size.unwrap_or(32), offset: [0; 3], arena: None }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Object {
+    /// Weak, since an executable owns its usual handle.
+    Kernel(Weak<Executable>, Variant),
+    Signal(Arc<Signal>),
+    Group(Arc<Group>),
+}
+
+type Objects = RwLock<FxHashMap<u64, Object>>;
+
+/// A handle, which names its object until this is dropped.
+pub struct Handle {
+    value: u64,
+    objects: Arc<Objects>,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.objects.write().unwrap_or_else(PoisonError::into_inner).remove(&self.value);
+    }
+}
+
+/// An object with its handle.
+pub struct Named<T> {
+    object: Arc<T>,
+    handle: Handle,
+}
+
+impl<T> Named<T> {
+    /// What packets call it.
+    pub fn handle(&self) -> u64 {
+        self.handle.value
+    }
+}
+
+impl<T> Deref for Named<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
+    }
+}
+
+/// A device, as its queues see it.
+pub struct Agent {
+    pub(super) engine: Engine,
+    pub(super) workers: Arc<Workers>,
+    pub(super) memory: Memory,
+    pub(super) tensor_kernels: Kernels,
+    /// Rung when a signal or a group changes.
+    pub(super) bell: Arc<Bell>,
+    objects: Arc<Objects>,
+}
+
+impl Agent {
+    /// Starts no thread and compiles nothing.
+    pub fn new(engine: Engine, workers: Arc<Workers>, memory: Memory) -> Self {
+        let (tensor_kernels, bell, objects) = Default::default();
+        Self { engine, workers, memory, tensor_kernels, bell, objects }
+    }
+
+    /// Gives `object` the handle `wanted`, or a new one if that is 0.
+    pub(super) fn register(&self, wanted: u64, object: Object) -> Handle {
+        let value = if wanted == 0 { NEXT_HANDLE.fetch_add(1, Relaxed) } else { wanted };
+        self.objects.write().unwrap_or_else(PoisonError::into_inner).insert(value, object);
+        Handle { value, objects: self.objects.clone() }
+    }
+
+    /// A new signal.
+    pub fn new_signal(&self, value: i64) -> Named<Signal> {
+        let object = Arc::new(Signal::new(value, self.bell.clone()));
+        Named { handle: self.register(0, Object::Signal(object.clone())), object }
+    }
+
+    /// A new group.
+    pub fn new_group(&self, members: usize) -> Named<Group> {
+        let object = Arc::new(Group::new(members, self.bell.clone()));
+        Named { handle: self.register(0, Object::Group(object.clone())), object }
+    }
+
+    /// Whether `named` was made here.
+    pub fn owns<T>(&self, named: &Named<T>) -> bool {
+        Arc::ptr_eq(&self.objects, &named.handle.objects)
+    }
+
+    /// The handle of a kernel of this device in its usual variant. For machine code it is the descriptor's address.
+    pub fn kernel_handle(&self, executable: &Arc<Executable>) -> u64 {
+        let object = || Object::Kernel(Arc::downgrade(executable), Variant::usual(executable.kernel()));
+        executable.handle.get_or_init(|| self.register(executable.kernel_object, object())).value
+    }
+
+    /// A new handle for a kernel of this device.
+    pub(super) fn variant_handle(&self, executable: &Arc<Executable>, variant: Variant) -> (u64, Handle) {
+        let handle = self.register(0, Object::Kernel(Arc::downgrade(executable), variant));
+        (handle.value, handle)
+    }
+
+    fn find<T>(&self, what: &str, handle: u64, pick: impl FnOnce(&Object) -> Option<T>) -> Result<T, Cause> {
+        let found = self.objects.read().unwrap_or_else(PoisonError::into_inner).get(&handle).and_then(pick);
+        found.ok_or_else(|| format!("{handle:#x} is not the handle of a live {what} of this device").into())
+    }
+
+    pub(super) fn kernel(&self, handle: u64) -> Result<(Arc<Executable>, Variant), Cause> {
+        self.find("kernel", handle, |object| match object {
+            Object::Kernel(executable, variant) => Some((executable.upgrade()?, *variant)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn signal(&self, handle: u64) -> Result<Arc<Signal>, Cause> {
+        self.find(
+            "signal",
+            handle,
+            |object| if let Object::Signal(it) = object { Some(it.clone()) } else { None },
+        )
+    }
+
+    pub(super) fn group(&self, handle: u64) -> Result<Arc<Group>, Cause> {
+        self.find(
+            "group",
+            handle,
+            |object| if let Object::Group(it) = object { Some(it.clone()) } else { None },
+        )
+    }
+}

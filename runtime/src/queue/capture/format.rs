@@ -1,0 +1,102 @@
+//! The capture file: a header, then checksummed MessagePack records. `docs/queues.md` defines it.
+
+use crate::queue::agent::Variant;
+use crate::queue::packet::Words;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::io::{self, Read, Write};
+
+const MAGIC: [u8; 8] = *b"WAVEJITQ";
+const VERSION: u32 = 1;
+/// The bytes of all buffers that are alive at once.
+pub const MAX_MEMORY: u64 = 8 << 30;
+
+/// The names and the order of the fields are the format.
+#[derive(Serialize, Deserialize)]
+pub enum Record {
+    Buffer { address: u64, bytes: u64, read_only: u64 },
+    Free { address: u64 },
+    Input { address: u64, bytes: ByteBuf },
+    Result { address: u64, bytes: ByteBuf },
+    Compare,
+    File { name: String, format: Format, bytes: ByteBuf },
+    Kernel { handle: u64, file: usize, name: String, variant: Variant },
+    Packet(Words),
+    End { halt: Option<(u64, String)> },
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Format {
+    SfirV1,
+    SfirText,
+    /// With the address of its image.
+    CodeObject(u64),
+}
+
+pub fn write_header(file: &mut impl Write) -> io::Result<()> {
+    file.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())
+}
+
+pub fn write(file: &mut impl Write, record: &Record) -> io::Result<()> {
+    let bytes = rmp_serde::to_vec(record).map_err(io::Error::other)?;
+    file.write_all([bytes.len() as u32, crc32fast::hash(&bytes)].map(u32::to_le_bytes).as_flattened())?;
+    file.write_all(&bytes)
+}
+
+/// Reads records, holding only one at a time.
+pub struct Reader<R> {
+    file: R,
+    offset: u64,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(file: R) -> Result<Self, String> {
+        let mut reader = Self { file, offset: 0 };
+        if reader.up_to(8)? != MAGIC {
+            return Err("it is not a capture of a queue".into());
+        }
+        match reader.number()? {
+            VERSION => Ok(reader),
+            other => {
+                Err(format!("it is a version {other} capture, and this wavejit reads version {VERSION}"))
+            }
+        }
+    }
+
+    /// Allocates only for bytes that are there.
+    fn up_to(&mut self, count: u32) -> Result<Vec<u8>, String> {
+        let mut bytes = Vec::new();
+        (&mut self.file).take(count.into()).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+        self.offset += bytes.len() as u64;
+        Ok(bytes)
+    }
+
+    fn exactly(&mut self, count: u32) -> Result<Vec<u8>, String> {
+        Some(self.up_to(count)?).filter(|bytes| bytes.len() == count as usize).ok_or_else(|| {
+            format!(
+                "it is cut short at byte {}; a capture is whole once its queue is finished or dropped",
+                self.offset
+            )
+        })
+    }
+
+    fn number(&mut self) -> Result<u32, String> {
+        Ok(u32::from_le_bytes(self.exactly(4)?.as_chunks().0[0]))
+    }
+
+    /// The next record; there is one until [`Record::End`].
+    pub fn next(&mut self) -> Result<Record, String> {
+        let start = self.offset;
+        let damaged = |why: &str| format!("the record at byte {start} is damaged: {why}");
+        let (len, checksum) = (self.number()?, self.number()?);
+        let bytes = self.exactly(len)?;
+        if crc32fast::hash(&bytes) != checksum {
+            return Err(damaged("its checksum is wrong"));
+        }
+        let record = rmp_serde::from_slice(&bytes).map_err(|error| damaged(&error.to_string()))?;
+        if matches!(record, Record::End { .. }) && !self.up_to(1)?.is_empty() {
+            return Err(damaged("it is the end, but more follows"));
+        }
+        Ok(record)
+    }
+}

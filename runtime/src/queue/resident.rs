@@ -1,0 +1,193 @@
+//! A queue as its producers see it: a ring, and the thread that stays resident on it.
+
+use super::capture::Recorder;
+use super::consumer::{Logs, consume};
+use super::ring::{NoRoom, POISON, Ring};
+use super::stage::{Held, ROTATING_BYTES, Stage, constant_memory};
+use super::status::{Halt, Incomplete, State, Status, Ticket};
+use super::timeline::Timeline;
+use super::{Agent, FileError};
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use wavejit_memory::{AllocError, Buffer};
+
+const MAX_CAPACITY: usize = 1 << 16;
+/// The consumer compiles kernels, and the passes recurse.
+const STACK: usize = 8 << 20;
+
+/// How a queue is made.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Slots in the ring.
+    pub capacity: usize,
+    /// The longest that a kernel runs.
+    pub kernel_timeout: Duration,
+    /// The longest that a packet waits.
+    pub wait_timeout: Duration,
+    /// Where to record it.
+    pub capture: Option<PathBuf>,
+    /// Where to write its timeline.
+    pub timeline: Option<PathBuf>,
+}
+
+/// Why there is no queue.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it all")]
+pub enum StartError {
+    #[error("a queue's capacity must be a power of two from 2 to {MAX_CAPACITY}, not {0}")]
+    Capacity(usize),
+    #[error("a queue's capture and its timeline need different files")]
+    SameFile,
+    #[error(transparent)]
+    Memory(#[from] AllocError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("the host cannot start the queue's thread: {0}")]
+    Thread(std::io::Error),
+}
+
+/// Why a batch was not published. None of it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unpublished {
+    /// It has no packets, or more than the ring has slots.
+    Size,
+    /// No room came in time.
+    Full,
+    /// The queue has exited.
+    Closed,
+}
+
+/// What the consumer writes at every packet, away from what producers read.
+#[repr(align(128))]
+pub(super) struct Vitals {
+    pub state: AtomicU64,
+    pub last_opcode: AtomicU64,
+    heartbeat: AtomicU64,
+}
+
+pub(super) struct Shared {
+    pub agent: Arc<Agent>,
+    pub settings: Settings,
+    pub ring: Ring<Arc<Held>>,
+    pub stop: AtomicBool,
+    pub vitals: Vitals,
+    pub waiting: Mutex<String>,
+    pub halt: OnceLock<Arc<Halt>>,
+    /// A parameter block for each slot.
+    rotating: Buffer,
+}
+
+impl Shared {
+    /// Only the consumer beats, so this needs no atomic update.
+    pub fn beat(&self) {
+        self.vitals.heartbeat.store(self.vitals.heartbeat.load(Relaxed) + 1, Relaxed);
+    }
+}
+
+/// A ring and its consumer. Dropping it stops the consumer and joins it.
+pub struct Queue {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<Result<(), FileError>>>,
+}
+
+impl Queue {
+    /// Creates its files and starts its thread.
+    pub fn new(agent: Arc<Agent>, settings: Settings) -> Result<Self, StartError> {
+        let capacity = settings.capacity;
+        if !capacity.is_power_of_two() || !(2..=MAX_CAPACITY).contains(&capacity) {
+            return Err(StartError::Capacity(capacity));
+        } else if settings.capture.is_some() && settings.capture == settings.timeline {
+            return Err(StartError::SameFile);
+        }
+        let rotating = constant_memory(&agent.memory, capacity as u64 * ROTATING_BYTES)?;
+        let logs = Logs {
+            capture: settings.capture.as_deref().map(Recorder::create).transpose()?,
+            timeline: settings.timeline.as_deref().map(Timeline::create).transpose()?,
+        };
+        let shared = Arc::new(Shared {
+            agent,
+            settings,
+            ring: Ring::new(capacity, RandomState::new().hash_one(())),
+            stop: false.into(),
+            vitals: Vitals { state: POISON.into(), last_opcode: POISON.into(), heartbeat: 0.into() },
+            waiting: Mutex::default(),
+            halt: OnceLock::new(),
+            rotating,
+        });
+        let (queue, builder) = (shared.clone(), thread::Builder::new().name("wavejit-queue".into()));
+        let thread =
+            builder.stack_size(STACK).spawn(move || consume(&queue, logs)).map_err(StartError::Thread)?;
+        Ok(Self { shared, thread: Some(thread) })
+    }
+
+    /// How it was made.
+    pub fn settings(&self) -> &Settings {
+        &self.shared.settings
+    }
+
+    /// Copies a batch into the ring, whole, waiting up to `timeout` for room.
+    pub fn publish(&self, stage: &Stage, timeout: Duration) -> Result<Ticket, Unpublished> {
+        let (Shared { ring, rotating, .. }, count) = (&*self.shared, stage.packets().len() as u64);
+        if !(1..=ring.capacity()).contains(&count) {
+            return Err(Unpublished::Size);
+        }
+        let first = ring.reserve(count, timeout).map_err(|why| match why {
+            NoRoom::Full => Unpublished::Full,
+            NoRoom::Closed => Unpublished::Closed,
+        })?;
+        let place = |n| stage.place(n as usize, rotating, ring.position(first + n) * ROTATING_BYTES);
+        ring.publish(first, (0..count).map(place), stage.held.clone());
+        Ok(Ticket { count: first + count, token: ring.token(first + count - 1) })
+    }
+
+    /// Waits up to `timeout` for a batch, and then judges it.
+    pub fn wait(&self, ticket: Ticket, timeout: Duration) -> Result<(), Incomplete> {
+        let Shared { ring, halt, .. } = &*self.shared;
+        if ticket.token != ring.token(ticket.count - 1) {
+            return Err(Incomplete::Token);
+        }
+        ring.wait_for(ticket.count, timeout);
+        ticket.check(ring.completion(), halt.get(), ring.token(0))
+    }
+
+    /// A look at it. The figures are read one after another, while it runs.
+    pub fn status(&self) -> Status {
+        let Shared { ring, vitals, waiting, halt, .. } = &*self.shared;
+        let state = State::of(vitals.state.load(Acquire));
+        let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Status {
+            state,
+            heartbeat: vitals.heartbeat.load(Relaxed),
+            completed: ring.completion().0,
+            published: ring.reserved(),
+            last_opcode: vitals.last_opcode.load(Relaxed).try_into().ok(),
+            waiting: (state == State::Waiting).then(waiting),
+            halt: halt.get().cloned(),
+        }
+    }
+
+    /// Asks the consumer to stop at once, even inside a kernel or a wait.
+    pub fn stop(&self) {
+        self.shared.stop.store(true, Release);
+        self.shared.ring.nudge();
+        self.shared.agent.bell.ring_all();
+    }
+
+    /// Stops the consumer, waits for its thread to end, and says whether its files were written.
+    pub fn join(&mut self) -> Result<(), FileError> {
+        self.stop();
+        self.thread.take().and_then(|thread| thread.join().ok()).unwrap_or(Ok(()))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // Nobody is left to tell.
+        let _ = self.join();
+    }
+}

@@ -1,0 +1,220 @@
+//! Asynchronous work: HSA queues, signals, and built-in control and tensor commands.
+//!
+//! Stage packets in a [`Batch`] and publish it to a [`Queue`], whose thread runs them in order:
+//!
+//! ```
+//! use std::time::Duration;
+//! use wavejit::queue::{Batch, Eltwise, Queue};
+//! use wavejit::{Device, Grid};
+//!
+//! let device = Device::new()?;
+//! let saxpy = device.load("examples/saxpy.sfir")?.only_kernel()?;
+//! let (x, out) = (device.upload(&[1f32, 2., 3.])?, device.zeros::<f32>(3)?);
+//!
+//! let mut batch = Batch::new(&device);
+//! batch.dispatch(&saxpy, Grid::items(3), (&x, &x, &out, 2f32, 3u32))?;
+//! batch.eltwise(&out, &out, Eltwise::Scale(10.))?;
+//!
+//! let queue = Queue::new(&device)?;
+//! let ticket = queue.publish(&batch)?;
+//! queue.wait(ticket, Duration::from_secs(60))?;
+//! assert_eq!(out.read()?, [30., 60., 90.]);
+//! # Ok::<(), wavejit::Error>(())
+//! ```
+//!
+//! A pending packet keeps its kernel, buffers and signals alive. A packet that fails halts its queue and no other.
+//! `docs/queues.md` is the manual.
+
+mod batch;
+mod packet;
+mod signal;
+mod status;
+mod tensor;
+
+pub use batch::Batch;
+pub use packet::{Kernarg, Packet, PacketKind};
+pub use signal::{Condition, Group, Signal};
+pub(crate) use status::halt_error;
+pub use status::{State, Status};
+pub use tensor::{Eltwise, GdnInputs, KvCache, Matrix, Reduce};
+
+use crate::{Device, Error, ErrorKind, Result};
+use std::fmt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use wavejit_runtime::queue::{self as inner, Incomplete, Settings, StartError, Unpublished};
+
+/// The settings of a [`Queue`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct QueueBuilder(Settings);
+
+impl Default for QueueBuilder {
+    fn default() -> Self {
+        let (kernel_timeout, wait_timeout) = (Duration::from_secs(600), Duration::from_secs(60));
+        Self(Settings { capacity: 1024, kernel_timeout, wait_timeout, capture: None, timeline: None })
+    }
+}
+
+impl QueueBuilder {
+    /// Sets the slots in the ring, and so the longest batch: a power of two from 2 to 65,536, by default 1,024.
+    pub fn capacity(self, capacity: usize) -> Self {
+        Self(Settings { capacity, ..self.0 })
+    }
+
+    /// Halts the queue when a kernel or a tensor command has run this long; by default 600 seconds.
+    pub fn kernel_timeout(self, kernel_timeout: Duration) -> Self {
+        Self(Settings { kernel_timeout, ..self.0 })
+    }
+
+    /// Halts the queue when a packet has waited this long; by default 60 seconds. It also bounds a delay, and how
+    /// long [`Queue::publish`] waits for room.
+    pub fn wait_timeout(self, wait_timeout: Duration) -> Self {
+        Self(Settings { wait_timeout, ..self.0 })
+    }
+
+    /// Records the queue's packets and kernels, and all of the device's memory, for `wavejit replay`. Each batch
+    /// then costs two passes over that memory.
+    pub fn capture(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { capture: Some(path.into()), ..self.0 })
+    }
+
+    /// Writes when each packet ran, in Chrome's trace format.
+    pub fn timeline(self, path: impl Into<PathBuf>) -> Self {
+        Self(Settings { timeline: Some(path.into()), ..self.0 })
+    }
+
+    /// Creates the queue's files, replacing any that exist, and starts its thread.
+    pub fn build(self, device: &Device) -> Result<Queue> {
+        let inner = inner::Queue::new(device.0.agent.clone(), self.0).map_err(|error| {
+            let kind = match error {
+                StartError::Capacity(_) | StartError::SameFile => ErrorKind::Usage,
+                StartError::Memory(_) | StartError::Thread(_) => ErrorKind::Memory,
+                StartError::File(_) => ErrorKind::Io,
+            };
+            Error::new(kind, error)
+        })?;
+        Ok(Queue { inner, device: device.clone() })
+    }
+}
+
+/// Stands for one publication of a batch; see [`Queue::wait`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket(inner::Ticket);
+
+impl Ticket {
+    /// The index of the batch's last packet. A queue numbers its packets from 0.
+    pub fn last_packet(&self) -> u64 {
+        self.0.count - 1
+    }
+}
+
+/// A ring of packets, and a thread that runs them in order. Any number of threads may publish to it.
+///
+/// Dropping it stops it at once, even inside a kernel, and joins its thread; [`Queue::finish`] lets it drain first.
+pub struct Queue {
+    inner: inner::Queue,
+    device: Device,
+}
+
+impl Queue {
+    /// A queue with the default settings.
+    pub fn new(device: &Device) -> Result<Self> {
+        Self::builder().build(device)
+    }
+
+    /// Starts from the settings of [`Queue::new`].
+    pub fn builder() -> QueueBuilder {
+        QueueBuilder::default()
+    }
+
+    /// Copies a batch into the ring, whole and unmixed with others. If the ring is full, it waits for up to the
+    /// queue's [wait timeout](QueueBuilder::wait_timeout).
+    pub fn publish(&self, batch: &Batch) -> Result<Ticket> {
+        self.publish_within(batch, self.inner.settings().wait_timeout)
+    }
+
+    /// Like [`Queue::publish`], but gives up with [`ErrorKind::QueueFull`] after `timeout`, which may be zero.
+    /// After any error, nothing of the batch has been published.
+    pub fn publish_within(&self, batch: &Batch, timeout: Duration) -> Result<Ticket> {
+        if !batch.device.is(&self.device) {
+            return Err(Error::new(ErrorKind::Usage, "the batch is for another device than the queue's"));
+        }
+        self.inner.publish(&batch.stage, timeout).map(Ticket).map_err(|why| {
+            let (len, capacity, status) = (batch.len(), self.inner.settings().capacity, self.inner.status());
+            match (why, &status.halt) {
+                (Unpublished::Size, _) => Error::new(
+                    ErrorKind::Usage,
+                    format!(
+                        "the batch has {len} packets, but it must have 1 to the queue's capacity, {capacity}"
+                    ),
+                ),
+                (Unpublished::Full, _) => Error::new(
+                    ErrorKind::QueueFull,
+                    format!("the ring of {capacity} had no room for {len} more within {timeout:?}: {status}"),
+                ),
+                (Unpublished::Closed, Some(halt)) => halt_error(halt),
+                (Unpublished::Closed, None) => ended_early(&status),
+            }
+        })
+    }
+
+    /// Waits until a batch, and so every earlier one, is complete. A `timeout` of zero only looks.
+    ///
+    /// The error is that of the packet that halted the queue, with its index in [`Error::packet`]; or else
+    /// [`ErrorKind::Timeout`], which says how far the queue has got and leaves it running.
+    pub fn wait(&self, ticket: Ticket, timeout: Duration) -> Result<()> {
+        self.inner.wait(ticket.0, timeout).map_err(|why| {
+            let (status, last) = (self.inner.status(), ticket.last_packet());
+            let late =
+                |what: String| Error::new(ErrorKind::Timeout, format!("{what} after {timeout:?}: {status}"));
+            match (why, status.halt.as_ref().filter(|halt| halt.index <= last)) {
+                (Incomplete::Token, _) => {
+                    Error::new(ErrorKind::Usage, "the ticket's token is not this queue's")
+                }
+                (Incomplete::Poison, Some(halt)) => halt_error(halt).context("the queue never ran a packet"),
+                (Incomplete::Halted(halt), _) => halt_error(&halt),
+                (_, Some(halt)) => halt_error(halt),
+                _ if status.state == inner::State::Exited && status.completed <= last => ended_early(&status),
+                (Incomplete::Poison, _) => late("no packet has run to its end".into()),
+                (Incomplete::Count(_), _) => late(format!("packet {last} is not complete")),
+            }
+        })
+    }
+
+    /// What it is doing, and how far it has got.
+    pub fn status(&self) -> Status {
+        Status(self.inner.status())
+    }
+
+    /// Halts it at once, even inside a kernel or a wait, without waiting for that. Batches that are not complete
+    /// fail with [`ErrorKind::Cancelled`].
+    pub fn stop(&self) {
+        self.inner.stop();
+    }
+
+    /// Lets it run all that has been published, for up to `timeout`, and then ends it. Unlike a drop, this reports
+    /// a packet that failed or did not run, and a capture or timeline that could not be written.
+    pub fn finish(mut self, timeout: Duration) -> Result<()> {
+        let (start, mut stop) = (Instant::now(), Batch::new(&self.device));
+        let published = self.inner.status().published;
+        let ticket = self.publish_within(stop.stop(), timeout);
+        let ran = ticket.and_then(|ticket| self.wait(ticket, timeout.saturating_sub(start.elapsed())));
+        // The caller's own STOP may have come first, and then ours does not count.
+        let ran = if self.inner.status().completed >= published { Ok(()) } else { ran };
+        ran.and(self.inner.join().map_err(|error| Error::new(ErrorKind::Io, error)))
+    }
+}
+
+fn ended_early(status: &inner::Status) -> Error {
+    Error::new(
+        ErrorKind::Cancelled,
+        format!("the queue ended at the STOP in packet {}", status.completed - 1),
+    )
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Queue").field(&self.status()).finish()
+    }
+}
