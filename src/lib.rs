@@ -58,4 +58,5 @@ pub use variable::Variable;
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/checking.md"))]
 #[doc = include_str!("../docs/hip.md")]
+#[doc = include_str!("../docs/queues.md")]
 struct Manual;

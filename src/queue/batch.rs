@@ -80,7 +80,7 @@ impl Batch {
                 kernel.refusal("a queued launch takes no timeout, cancellation, progress or schedule seed")
             );
         }
-        let checked = launch.check()?;
+        let checked = launch.validate()?;
         let arena = if let Form::Arena(arena, _) = launch.args.0 { Some(arena) } else { None };
         let agent = &self.device.0.agent;
         let staged = self.stage.push_launch(agent, &kernel.executable, &checked, arena);
