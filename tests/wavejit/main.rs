@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod commands;
+mod compiler;
 mod contract;
 mod fuzz;
 mod library;

@@ -39,6 +39,16 @@ impl Graph<'_> {
         let mut operands = access.base.into_iter().chain(access.index.map(|index| index.0));
         operands.all(|operand| self.bits(operand).is_some()).then_some(())?;
         let at = access.address(|operand| self.bits(operand).unwrap_or(0));
+        // The dispatch packet has the workgroup's size at byte 4, and older code objects read it there.
+        if access.space == Space::Global
+            && let Some(first) = at.checked_sub(address::PACKET + 4).filter(|&first| first < 6)
+        {
+            let sizes =
+                self.variant.workgroup.iter().rev().fold(0, |sizes, &size| sizes << 16 | u64::from(size));
+            let raw = sizes >> (8 * first) & u64::MAX >> (64 - 8 * access.cell.size());
+            let is_known = kernel.whole_waves && first + u64::from(access.cell.size()) <= 6;
+            return is_known.then(|| self.constant(access.cell.value_type(), access.cell.widen(raw)));
+        }
         let offset = match access.space {
             Space::Kernarg => at,
             Space::Global => at.checked_sub(address::KERNARG)?,
