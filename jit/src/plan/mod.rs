@@ -7,6 +7,7 @@
 pub mod builder;
 mod homes;
 mod lane_loop;
+mod lane_ops;
 mod schedule;
 mod step;
 
