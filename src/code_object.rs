@@ -6,7 +6,7 @@ use std::time::Duration;
 use wavejit_frontends::amdgpu::{CodeObject, Container, KernelKind};
 use wavejit_ir::{Geometry, Source};
 use wavejit_memory::{Allocation, Buffer};
-use wavejit_runtime::{Control, Executable, Failure, Launch, Request};
+use wavejit_runtime::{Control, Executable, Failure, Launch, Printer, Request};
 
 /// Loading and unloading take no options, and must end whatever the file holds.
 const INIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,6 +55,7 @@ pub(crate) struct LoadedObject {
     pub object: CodeObject,
     device: Device,
     pub image: Buffer,
+    printer: Arc<Printer>,
     finishers: Vec<Executable>,
 }
 
@@ -70,7 +71,8 @@ impl LoadedObject {
             let message = format!("{name} has several init or fini kernels, and a linker makes one of each");
             return Err(Error::new(ErrorKind::Program, message));
         }
-        let mut loaded = Self { object, device: device.clone(), image, finishers: Vec::new() };
+        let printer = Printer::new(&object.metadata.printf, device.0.printf.0.clone()).into();
+        let mut loaded = Self { printer, object, device: device.clone(), image, finishers: Vec::new() };
         // A drop cannot report, so a fini kernel that cannot run is refused now.
         let finishers =
             finishers.into_iter().map(|position| loaded.executable(position)).collect::<Result<_>>()?;
@@ -88,6 +90,7 @@ impl LoadedObject {
         let mut executable = Executable::new(kernel.into(), &self.device.0.engine);
         executable.kernel_object = self.image.address() + u64::from(self.object.descriptors[position].0);
         executable.object = Some((self.object.image.file().clone(), self.image.address()));
+        executable.printer = Some(self.printer.clone());
         Ok(executable)
     }
 

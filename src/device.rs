@@ -1,5 +1,6 @@
 //! The device: an engine, its threads and its memory.
 
+use crate::printf::Sink;
 use crate::{Buffer, Element, Error, ErrorKind, Module, Result};
 use std::fmt;
 use std::fs::File;
@@ -41,6 +42,7 @@ pub struct DeviceBuilder {
     threads: Option<usize>,
     disabled: Vec<String>,
     target: Target,
+    printf: Sink,
 }
 
 impl DeviceBuilder {
@@ -61,6 +63,12 @@ impl DeviceBuilder {
         self
     }
 
+    /// Gives `sink` the text of each call of `printf` in a kernel, when its launch ends, on the thread that ran the
+    /// launch. By default it goes to standard output, with control characters escaped.
+    pub fn on_printf(self, sink: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { printf: Sink(Arc::new(sink)), ..self }
+    }
+
     pub(crate) fn target(self, target: Target) -> Self {
         Self { target, ..self }
     }
@@ -76,7 +84,7 @@ impl DeviceBuilder {
         let workers = Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
         let (workers, memory) = (Arc::new(workers), Memory::default());
         let agent = Arc::new(Agent::new(engine.clone(), workers.clone(), memory.clone()));
-        Ok(Device(Arc::new(Shared { engine, workers, agent, memory })))
+        Ok(Device(Arc::new(Shared { engine, workers, agent, memory, printf: self.printf })))
     }
 }
 
@@ -93,6 +101,7 @@ pub(crate) struct Shared {
     pub workers: Arc<Workers>,
     pub agent: Arc<Agent>,
     pub memory: Memory,
+    pub printf: Sink,
 }
 
 /// A GPU made of the host's cores. Clones are the same device.

@@ -38,6 +38,7 @@ mod location;
 mod module;
 mod names;
 mod printed_image;
+mod printf;
 pub mod queue;
 mod variable;
 

@@ -19,6 +19,8 @@ pub mod address {
     pub const PACKET: u64 = 4 << WINDOW_BITS;
     /// The 256 bytes that describe the launch's queue, read-only.
     pub const QUEUE: u64 = 5 << WINDOW_BITS;
+    /// Where machine code finds the buffer for host calls. Nothing lies here, so that using it is a fault of its own.
+    pub const HOST_CALLS: u64 = 6 << WINDOW_BITS;
     /// The first window that holds allocations. (Window 0 holds an SFIR v1 arena, or nothing.)
     pub const FIRST_WINDOW: usize = 8;
 }

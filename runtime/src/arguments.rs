@@ -120,7 +120,13 @@ pub(crate) fn pack_explicit(
 }
 
 /// Fills in the hidden arguments.
-pub(crate) fn pack_hidden(kernel: &Kernel, geometry: &Geometry, group_bytes: u32, block: &mut [u8]) {
+pub(crate) fn pack_hidden(
+    kernel: &Kernel,
+    geometry: &Geometry,
+    group_bytes: u32,
+    printf_buffer: u64,
+    block: &mut [u8],
+) {
     let Geometry { grid, workgroup, offset, dimensions, .. } = *geometry;
     for hidden in &kernel.signature.hidden {
         let bits = match hidden.kind {
@@ -131,7 +137,8 @@ pub(crate) fn pack_hidden(kernel: &Kernel, geometry: &Geometry, group_bytes: u32
             HiddenKind::Dimensions => dimensions.into(),
             HiddenKind::GroupBytes => group_bytes.into(),
             HiddenKind::Constant(bits) => bits,
-            HiddenKind::PrintfBuffer | HiddenKind::Missing(_) => 0,
+            HiddenKind::PrintfBuffer => printf_buffer,
+            HiddenKind::Missing(_) => 0,
         };
         put(block, hidden.offset as usize, hidden.size.min(8) as usize, bits);
     }

@@ -36,6 +36,8 @@ pub struct Executable {
     pub object: Option<(Arc<[u8]>, u64)>,
     /// Keeps it known to queues, once one has needed it.
     pub(crate) handle: OnceLock<crate::queue::Handle>,
+    /// What reads its `printf` buffer. Without one, that is null.
+    pub printer: Option<Arc<crate::Printer>>,
     kernel: Arc<Kernel>,
     /// None on the interpreter.
     program: Option<Program>,
@@ -98,6 +100,7 @@ impl Executable {
             kernel_object: 0,
             object: None,
             handle: OnceLock::new(),
+            printer: None,
             kernel,
             program,
             pace: Pace::default(),
@@ -148,6 +151,7 @@ impl Executable {
         } else {
             workers.run(&job, &self.pace, control)
         };
+        job.work.launch.print();
         result.map_err(|stop| self.failure(stop, &dispatch, control))
     }
 

@@ -1,12 +1,13 @@
 //! One launch: checked against its kernel, and owning all that the engines read.
 
 use crate::arguments::{pack_explicit, pack_hidden};
+use crate::printf::Printout;
 use crate::queue::packet::{Body, KernelDispatch, Packet, QUEUE_BYTES, to_bytes};
 use crate::{Argument, ArgumentError, Executable};
 use std::sync::Arc;
 use wavejit_ir::address::KERNARG;
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
-use wavejit_ir::{Geometry, GeometryError, Kernel, Sharing};
+use wavejit_ir::{Geometry, GeometryError, HiddenKind, Kernel, Sharing};
 use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
 
 /// Bytes of private memory per workgroup. Each thread of a launch holds one workgroup's.
@@ -39,6 +40,8 @@ pub enum LaunchError {
     KernargSize(usize),
     #[error("it is machine code, and an arena is for SFIR only")]
     ArenaForMachineCode,
+    #[error("its printf buffer cannot be made: {0}")]
+    Printf(#[from] wavejit_memory::AllocError),
 }
 
 /// What a launch asks for, arguments aside.
@@ -57,6 +60,7 @@ pub struct Launch {
     kernarg: Vec<u8>,
     packet: Option<[u8; 64]>,
     memory: Arc<Snapshot>,
+    printout: Option<Printout>,
 }
 
 impl Launch {
@@ -99,7 +103,11 @@ impl Launch {
     ) -> Result<Self, LaunchError> {
         let kernel = executable.kernel();
         let group_bytes = check_memory(kernel, &geometry, group_bytes)?;
-        pack_hidden(kernel, &geometry, group_bytes, &mut kernarg);
+        let prints = kernel.signature.hidden.iter().any(|hidden| hidden.kind == HiddenKind::PrintfBuffer);
+        let printer = executable.printer.as_ref().filter(|_| prints);
+        let printout = printer.map(|printer| Printout::new(printer, memory)).transpose()?;
+        let printf_buffer = printout.as_ref().map_or(0, |printout| printout.buffer.address());
+        pack_hidden(kernel, &geometry, group_bytes, printf_buffer, &mut kernarg);
         let packet = kernel.whole_waves.then(|| {
             let dispatch = KernelDispatch {
                 private_bytes: array_bytes(kernel, Sharing::Private, 0) as u32,
@@ -110,7 +118,7 @@ impl Launch {
             };
             to_bytes(&Packet::from(Body::Dispatch(dispatch)).encode())
         });
-        Ok(Self { geometry, group_bytes, kernarg, packet, memory: memory.snapshot() })
+        Ok(Self { geometry, group_bytes, kernarg, packet, memory: memory.snapshot(), printout })
     }
 
     /// A launch in SFIR v1's raw form: global memory is `arena`, from address 0, and nothing else.
@@ -130,7 +138,12 @@ impl Launch {
         check_shape(kernel, &geometry)?;
         let group_bytes = check_memory(kernel, &geometry, request.group_bytes.into())?;
         let memory = Arc::new(Snapshot::arena(arena));
-        Ok(Self { geometry, group_bytes, kernarg: kernarg.to_vec(), packet: None, memory })
+        Ok(Self { geometry, group_bytes, kernarg: kernarg.to_vec(), packet: None, memory, printout: None })
+    }
+
+    /// Passes on what the kernel has printed, once it has stopped.
+    pub(crate) fn print(&self) {
+        self.printout.iter().for_each(Printout::print);
     }
 
     /// The launch as the engines see it.

@@ -2,7 +2,7 @@
 
 use crate::arguments::missing_service;
 use std::time::Duration;
-use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
+use wavejit_ir::address::{HOST_CALLS, KERNARG, PACKET, QUEUE};
 use wavejit_ir::{
     AccessKind, Fault, FaultCause, Geometry, Kernel, Loc, ParamKind, Place, Sharing, Space, TrapKind,
 };
@@ -161,6 +161,7 @@ enum Found {
     Freed,
     /// Nothing, since the runtime gave null pointers for these services.
     Services(Vec<&'static str>),
+    HostCalls,
     Null,
     Nothing,
 }
@@ -224,6 +225,7 @@ impl Target {
             (KERNARG, _) => Found::constant("the argument block", dispatch.kernarg),
             (PACKET, _) if kernel.whole_waves => Found::constant("the dispatch packet", dispatch.packet),
             (QUEUE, _) if kernel.whole_waves => Found::constant("the queue", dispatch.queue),
+            (HOST_CALLS, _) if kernel.whole_waves => Found::HostCalls,
             _ if dispatch.memory.was_freed(start) => Found::Freed,
             (0, _) if argument.is_some() => Found::Null,
             (0, _) if offset.unsigned_abs() < NEAR_NULL => {
@@ -267,6 +269,11 @@ impl Target {
                     services.join(" or ")
                 );
                 (ReportKind::Unsupported, "unsupported service".into(), detail)
+            }
+            Found::HostCalls => {
+                let detail = "wavejit lacks host calls; for HIP's `printf` compile with -mprintf-kind=buffered, \
+                              and in Triton leave out `device_print`";
+                (ReportKind::Unsupported, "unsupported service".into(), detail.into())
             }
             Found::Null => {
                 let culprit = self.argument.map(|index| format!("; argument {index} is null"));

@@ -86,6 +86,7 @@ impl Executable {
             let runner = &mut runners[usize::from(turn.workgroup == item.workgroup)];
             turn.run(runner, Some(&mut tracer))
         });
+        launch.print();
         result.map_err(|stop| self.failure(stop, &dispatch, control))
     }
 }

@@ -26,6 +26,8 @@ Types: i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64";
 #[derive(Args)]
 #[command(next_help_heading = "Launch", allow_negative_numbers = true)]
 pub struct LaunchFlags {
+    #[arg(from_global)]
+    json: Option<bool>,
     /// SFIR v1 JSON, SFIR text or an AMDGPU code object
     #[arg(help_heading = "Arguments")]
     pub kernel: PathBuf,
@@ -85,6 +87,11 @@ impl LaunchFlags {
             TargetName::NoAvx2 => Target::NoAvx2,
             TargetName::Aarch64 => Target::Aarch64,
         });
+        let builder = if self.json == Some(true) {
+            builder.on_printf(|text| crate::printf::show(std::io::stderr(), text))
+        } else {
+            builder
+        };
         self.disable.iter().fold(builder, |builder, name| builder.disable(name))
     }
 }

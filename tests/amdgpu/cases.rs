@@ -1,14 +1,16 @@
-//! Runs `cases.txt`.
+//! Runs `cases.txt`, and `cases64.txt` in waves of 64. A line with no values is for `matrices.rs`.
 //!
 //! A register is `v0` to `v15`, `s0` to `s15`, `scc`, `exec` or `vcc`; `m0` to `m3` are each lane's cell in
 //! memory, and `g` and `p` its copies in group and private memory. A value is an integer, an f32 with a point or
 //! an exponent, `inf`, `nan` or `lane`. Several go to the first lanes: before a run the last one fills the rest,
-//! and afterwards the rest is not looked at. `fault:` and `refused:` give words of the message instead.
+//! and afterwards the rest is not looked at; `v0@40` starts at lane 40.
+//! `fault:` and `refused:` give words of the message instead.
 
 use crate::probe::{self, Wave};
 use crate::{DEVICES, listing};
 
 const CASES: &str = include_str!("cases.txt");
+pub const FILES: [(usize, &str); 2] = [(32, CASES), (64, include_str!("cases64.txt"))];
 
 pub fn covers(name: &str) -> bool {
     CASES.contains(&format!("{name} ")) || CASES.contains(&format!("{name};"))
@@ -23,12 +25,14 @@ fn value(text: &str, lane: usize) -> u32 {
     }
 }
 
-/// The record, the dword and the value of everything that `register=values` speaks of.
-fn places(setting: &str, fill: bool) -> Vec<(usize, usize, &str)> {
+/// The lane, the record and dword, and the value of everything that `register=values` speaks of.
+fn places(setting: &str, lanes: usize, fill: bool) -> Vec<(usize, (usize, usize), &str)> {
     let (name, values) = setting.split_once('=').unwrap();
+    let (name, start) =
+        name.split_once('@').map_or((name, 0), |(name, start)| (name, start.parse().unwrap()));
     let values: Vec<_> = values.split(',').collect();
     let number = || name[1..].parse::<usize>().unwrap();
-    let scalar = |dword| vec![(probe::SCALARS, dword, values[0])];
+    let scalar = |dword| vec![(0, (probe::SCALARS, dword), values[0])];
     let first = match (name, &name[..1]) {
         ("scc", _) => return scalar(probe::SCC),
         ("exec", _) => return scalar(probe::EXEC),
@@ -39,18 +43,20 @@ fn places(setting: &str, fill: bool) -> Vec<(usize, usize, &str)> {
         (_, "p") => probe::PRIVATE_CELL,
         _ => 0,
     };
-    let lanes = if fill || values.len() == 1 { 32 } else { values.len() };
-    (0..lanes).map(|lane| (lane, first + number(), values[lane.min(values.len() - 1)])).collect()
+    let end = if fill || values.len() == 1 { lanes } else { start + values.len() };
+    let place = |lane: usize| {
+        (lane, probe::register(lane, first + number()), values[(lane - start).min(values.len() - 1)])
+    };
+    (start..end).map(place).collect()
 }
 
-fn check(outcome: wavejit::Result<Vec<Wave>>, expected: &str) -> Result<(), String> {
+fn check(outcome: wavejit::Result<Vec<Wave>>, lanes: usize, expected: &str) -> Result<(), String> {
     match (outcome, expected.split_once(": ")) {
         (Ok(waves), None) => expected.split(' ').try_for_each(|setting| {
-            places(setting, false).into_iter().try_for_each(|(record, dword, text)| {
+            places(setting, lanes, false).into_iter().try_for_each(|(lane, (record, dword), text)| {
                 let found = waves[0][record][dword];
-                let is_right =
-                    found == value(text, record) || text == "nan" && f32::from_bits(found).is_nan();
-                is_right.then_some(()).ok_or(format!("{setting} is {found:#x} in lane {record}"))
+                let is_right = found == value(text, lane) || text == "nan" && f32::from_bits(found).is_nan();
+                is_right.then_some(()).ok_or(format!("{setting} is {found:#x} in lane {lane}"))
             })
         }),
         (Err(error), Some((kind, words)))
@@ -66,45 +72,21 @@ fn check(outcome: wavejit::Result<Vec<Wave>>, expected: &str) -> Result<(), Stri
 #[test]
 fn cases_give_their_values() {
     let mut failures = Vec::new();
-    for (text, code) in listing(CASES) {
+    let lines = FILES.into_iter().flat_map(|(lanes, file)| listing(file).map(move |line| (lanes, line)));
+    for (lanes, (text, code)) in lines.filter(|(_, (text, _))| !text.ends_with("/ /")) {
         let [_, before, after] = *text.split('/').map(str::trim).collect::<Vec<_>>() else {
             panic!("{text}")
         };
         let mut wave = probe::blank();
-        for (record, dword, text) in before.split_whitespace().flat_map(|setting| places(setting, true)) {
-            wave[record][dword] = value(text, record);
+        for (lane, (record, dword), text) in
+            before.split_whitespace().flat_map(|setting| places(setting, lanes, true))
+        {
+            wave[record][dword] = value(text, lane);
         }
         for device in &*DEVICES {
-            let outcome = check(probe::run(device, &code, &[wave]), after);
+            let outcome = check(probe::run_lanes(lanes, device, &code, &[wave]), lanes, after);
             failures.extend(outcome.err().map(|why| format!("{text}\n    {:?}: {why}", device.engine())));
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-#[test]
-fn matrix_products_follow_their_layout() {
-    let mut random = fastrand::Rng::with_seed(3);
-    // Small integers are exact in every format, and so are their sums.
-    let [a, b, c] = [(); 3].map(|()| [(); 16].map(|()| [(); 16].map(|()| random.i8(-9..10) as f32)));
-    let narrowings: [fn(f32) -> u16; 2] =
-        [|x| half::f16::from_f32(x).to_bits(), |x| half::bf16::from_f32(x).to_bits()];
-    let products = listing(CASES).filter(|(text, _)| text.starts_with("v_wmma"));
-    for ((_, code), narrow) in products.zip(narrowings) {
-        let mut wave = probe::blank();
-        let cells = || (0..16).flat_map(|i| (0..16).map(move |k| (i, k)));
-        for (i, k) in cells() {
-            let (lane, half) = (i + 16 * (k >> 2 & 1), (k & 3) + 4 * (k >> 3));
-            wave[lane][8 + half / 2] |= u32::from(narrow(a[i][k])) << (half % 2 * 16);
-            wave[lane][12 + half / 2] |= u32::from(narrow(b[k][i])) << (half % 2 * 16);
-            wave[k + 16 * (i >> 3)][i & 7] = c[i][k].to_bits();
-        }
-        for device in &*DEVICES {
-            let after = probe::run(device, &code, &[wave]).unwrap()[0];
-            for (m, n) in cells() {
-                let expected = c[m][n] + (0..16).map(|k| a[m][k] * b[k][n]).sum::<f32>();
-                assert_eq!(f32::from_bits(after[n + 16 * (m >> 3)][m & 7]), expected);
-            }
-        }
-    }
 }

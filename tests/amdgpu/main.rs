@@ -5,14 +5,16 @@ mod containers;
 mod definitions;
 mod hip;
 mod manual;
+mod matrices;
 mod memory;
 mod probe;
 mod programs;
 mod refusals;
+mod services;
 mod triton;
 
 use std::sync::LazyLock;
-use wavejit::{Device, Engine, Kernel};
+use wavejit::{Checks, Device, Engine, FaultKind, Kernel, Launch};
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     [Engine::Interpreter, Engine::Jit]
@@ -32,6 +34,26 @@ fn each(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel)) {
         println!("{object} on {:?}", device.engine());
         test(device, device.load(path(object)).unwrap().kernel(name).unwrap());
     }
+}
+
+/// As [`each`], with a way to run a launch; then once more, with a way that also shows it to be free of races.
+fn each_checked(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel, fn(Launch<'_>))) {
+    each(objects, name, |device, kernel| {
+        test(device, kernel.clone(), |mut launch| launch.run().unwrap());
+        if device.engine() == Engine::Interpreter {
+            test(device, kernel, |mut launch| {
+                let mut findings = launch.check(&Checks::new()).unwrap();
+                // Unoptimised code copies undefined values from one spill slot to another.
+                findings.retain(|finding| {
+                    let text = format!("{finding:?}");
+                    !(finding.kind() == FaultKind::UninitializedRead
+                        && text.contains("-O0")
+                        && text.contains("scratch_load"))
+                });
+                assert!(findings.is_empty(), "{findings:#?}");
+            });
+        }
+    });
 }
 
 fn command(verb: &str, object: &str, flags: &[&str]) -> std::process::Output {

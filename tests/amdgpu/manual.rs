@@ -1,6 +1,6 @@
 //! Keeps `docs/instructions.md` true. `UPDATE_DOCS=1 cargo test --test amdgpu manual` rewrites it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use wavejit_frontends::amdgpu::{Support, instructions};
 
 const PAGE: &str = "docs/instructions.md";
@@ -17,9 +17,9 @@ fn page() -> String {
     let (all, unsupported) = (instructions().count(), &groups[&Support::Unsupported]);
     let mut page = format!(
         "# gfx1201 instructions\n\n\
-         This page is made from the decoder's table. wavejit runs {} of the {all} compute instructions that the\n\
-         table knows, in each of their encodings: with modifiers, DPP, 16-bit register halves and dual issue.\n\
-         Image, export and interpolation instructions are not in the table, and are refused too.\n\
+         This page is made from the decoder's table. wavejit runs {} of the {all} compute instructions that\n\
+         `llvm-mc` 22 knows, in each of their encodings: with modifiers, DPP, 16-bit register halves and dual issue.\n\
+         Image, export and interpolation instructions are not counted, and are refused too.\n\
          [Code objects](code-objects.md#limits) lists the operands and modes that are refused.\n\n\
          ## Unsupported\n\nA kernel that can reach one of these is refused before it runs.\n\n{}\n\n\
          ## Approximate\n\nThe hardware approximates these in its own way, so the last bits may differ from a GPU's.\n\
@@ -34,11 +34,19 @@ fn page() -> String {
         }
     }
     page + &format!(
-        "\n## Without effect\n\nThese change no result when a wave of 32 runs in order.\n\n{}\n\n\
+        "\n## Without effect\n\nThese change no result when a wave runs in order.\n\n{}\n\n\
          ## Exact\n\nThese give the bits that their definitions state, except that a computed NaN may be any NaN.\n\n{}\n",
         paragraph(&groups[&Support::Hint]),
         paragraph(&groups[&Support::Exact]),
     )
+}
+
+#[test]
+fn the_table_has_what_llvm_knows_and_nine_tenths_of_it_runs() {
+    let (table, known): (BTreeSet<_>, BTreeSet<_>) =
+        (instructions().map(|row| row.0).collect(), include_str!("known-to-llvm.txt").lines().collect());
+    assert_eq!(Vec::from_iter(table.symmetric_difference(&known)), [&""; 0]);
+    assert!(instructions().filter(|row| row.1 != Support::Unsupported).count() * 10 >= known.len() * 9);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Rebuilds objects/ from sources/, and the bytes that end each line of encodings.txt and cases.txt.
-# Usage: rebuild.sh [objects] [hip] [triton] [encodings] [cases]
+# Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
+# Usage: rebuild.sh [objects] [hip] [triton] [known] [encodings] [cases] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS. `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 set -euo pipefail
@@ -18,8 +18,9 @@ compile() {
 }
 
 objects() {
-  compile probe.s probe.hsaco
-  compile probe.s probe-light.hsaco -Wa,-defsym,LIGHT=1
+  compile probe.S probe.hsaco -DLANES=32
+  compile probe.S probe-light.hsaco -DLANES=32 -Wa,-defsym,LIGHT=1
+  compile probe.S probe64.hsaco -DLANES=64 -mwavefrontsize64
   for version in 4 5 6; do
     compile launch.cl "launch-v$version.hsaco" -mcode-object-version=$version -DVERSION=$version
   done
@@ -29,7 +30,7 @@ objects() {
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
   compile lifetime.c lifetime.hsaco
   compile refused.cl refused.hsaco -Wl,--unresolved-symbols=ignore-all
-  compile division.cl wave64.hsaco -mwavefrontsize64
+  compile division.cl wave64.hsaco -cl-fp32-correctly-rounded-divide-sqrt -mwavefrontsize64
   compile division.cl gfx1100.hsaco -mcpu=gfx1100
   compile division.cl unlinked.o -c
 }
@@ -50,9 +51,10 @@ hip() {
   compile_hip programs.hip hip-O3-64.hsaco 64 "${bundle[@]}" --no-gpu-bundle-output
   compile_hip programs.hip hip-O0-32.bundle 32 "${bundle[@]}" --offload-compress -O0
   compile_hip programs.hip hip-O0-64.bundle 64 "${bundle[@]}" --offload-compress -O0
-  compile_hip services.hip hostcall.bundle 32 "${bundle[@]}" --offload-compress
+  compile_hip services.hip hostcall.bundle 32 "${bundle[@]}" --offload-compress -gline-tables-only
   compile_hip services.hip buffered.bundle 32 "${bundle[@]}" --offload-compress -mprintf-kind=buffered
-  compile_hip services.hip buffered-O0.bundle 32 "${bundle[@]}" --offload-compress -mprintf-kind=buffered -O0
+  compile_hip services.hip buffered-O0.bundle 32 "${bundle[@]}" --offload-compress -mprintf-kind=buffered -O0 \
+    -gline-tables-only
   compile_hip fill.hip gfx1200.bundle 32 --offload-device-only --offload-arch=gfx1100,gfx1200
   compile_hip fill.hip generic.bundle 32 --offload-device-only --offload-arch=gfx12-generic --offload-compress
   compile_hip fill.hip others.bundle 32 --offload-device-only --offload-arch=gfx1030,gfx1100 --offload-compress
@@ -70,23 +72,59 @@ triton() {
   TRITON_CACHE_DIR=$scratch "${PYTHON:-python3}" sources/kernels.py objects
 }
 
+# sweep FIRST SHIFT COUNT REST...: the bytes of each opcode of one encoding, with each REST as its other dwords.
+sweep() {
+  local opcode rest dword
+  for ((opcode = 0; opcode < $3; opcode++)); do
+    for rest in "${@:4}"; do
+      printf '['
+      for dword in $(($1 | opcode << $2)) $rest; do
+        printf ' %#x' $((dword & 255)) $((dword >> 8 & 255)) $((dword >> 16 & 255)) $((dword >> 24))
+      done
+      echo ']'
+    done
+  done
+}
+
+# Every mnemonic that llvm-mc finds in the compute encodings.
+known() {
+  {
+    sweep 0x80000000 23 128 "" 0xbf800000
+    sweep 0xbe800000 8 256 ""
+    sweep 0xbe800080 8 256 ""
+    sweep 0xbf000000 16 256 ""
+    sweep 0xf4000000 13 64 0 0xf8000000
+    sweep 0x00000100 25 64 "" 0xbf800000
+    sweep 0x7e000000 9 256 ""
+    sweep 0x7e000100 9 256 ""
+    sweep 0x7c000100 17 256 ""
+    sweep 0xd4000000 16 1024 0 0x100 0x20100 0x4020100
+    sweep 0xcc004000 16 128 0x1c020100 0x18020100
+    sweep 0xd8000000 18 256 0
+    for first in 0xec00007c 0xed00007c 0xee00007c 0xc400007c; do sweep $first 14 256 "0 0" "0x100000 0" "0x800000 0"; done
+  } | { llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=+real-true16 --disassemble 2>/dev/null || true; } |
+    awk '$1 ~ /^[a-z]/ { sub(/_e(32|64)$/, "", $1); print $1 }' | LC_ALL=C sort -u >known-to-llvm.txt
+}
+
 # assemble FILE: a line starts with instructions, and its bytes follow " = ". ONLY_NEW=1 keeps those there are.
 assemble() {
-  local line code halves
+  local line code halves lanes=32
+  [[ $1 == *64.txt ]] && lanes=64
   while IFS= read -r line; do
     [[ -z $line || $line == \#* ]] && echo "$line" && continue
     [[ -n ${ONLY_NEW:-} && $line == *" = "* ]] && echo "$line" && continue
     line=${line%% = *} code=${line%% / *} halves=-
     [[ $code =~ v[0-9]+\.[lh] ]] && halves=+
     tr ';' '\n' <<<"$code" |
-      llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=${halves}real-true16 -filetype=obj -o "$scratch/code.o"
+      llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=${halves}real-true16,+wavefrontsize$lanes \
+        -filetype=obj -o "$scratch/code.o"
     llvm-objcopy-22 -O binary -j .text "$scratch/code.o" "$scratch/code"
     echo "$line =$(od -An -v -tx4 -w4096 "$scratch/code")"
   done <"$1" >"$scratch/lines"
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects hip triton encodings cases}"; do
+for part in "${@:-objects hip triton known encodings cases cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -1,6 +1,7 @@
 //! The programs of `sources/kernels.py` against plain references, with and without buffer instructions.
 
 use crate::hip::{running_sums, small};
+use crate::matrices::encode;
 use half::{bf16, f16};
 use wavejit::{Arg, Dims, Element, Grid};
 
@@ -12,16 +13,16 @@ fn run<T: Element, R: Element>(
     check: impl Fn(Vec<R>),
 ) {
     let objects = ["", "-buffer"].map(|suffix| format!("triton-{program}{suffix}.hsaco"));
-    crate::each(
+    crate::each_checked(
         &objects.each_ref().map(String::as_str),
         program.split('-').next().unwrap(),
-        |device, kernel| {
+        |device, kernel, run| {
             let inputs: Vec<_> = inputs.iter().map(|values| device.upload(values).unwrap()).collect();
             let out = device.zeros::<R>(len).unwrap();
             let buffers = inputs.iter().map(Arg::from).chain([Arg::from(&out)]);
             let sizes = sizes.iter().map(|&size| Arg::from(size as u32));
             let args: Vec<_> = buffers.chain(sizes).chain([Arg::null(), Arg::null()]).collect();
-            kernel.configure(Grid::groups(groups, 128), args).group_bytes(4096).run().unwrap();
+            run(kernel.configure(Grid::groups(groups, 128), args).group_bytes(4096));
             check(out.read().unwrap());
         },
     );
@@ -76,6 +77,15 @@ fn scan() {
     run("scan", 2, (&[&x], 1024, &[]), |out: Vec<i32>| assert_eq!(out, expected));
 }
 
+#[test]
+fn casts_to_fp8_saturate() {
+    let x = small(512, |value| f32::from(value).powi(5));
+    // 243 rounds to 240, and 1024 is past the greatest, 448.
+    let nearest = |&x: &f32| if x.abs() == 243.0 { x / 243.0 * 240.0 } else { x.clamp(-448.0, 448.0) };
+    let expected: Vec<_> = x.iter().map(|x| encode("fp8", nearest(x) as i32).1 as u8).collect();
+    run("cast", 1, (&[&x], 512, &[]), |out: Vec<u8>| assert_eq!(out, expected));
+}
+
 fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
     const SIZE: usize = 96;
     let values = small(2 * SIZE * SIZE, |value| value);
@@ -90,4 +100,9 @@ fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
 #[test]
 fn matrix_products() {
     dot("dot", [f16::from; 2]);
+    dot("dot-i8", [|value| value; 2]);
+    dot(
+        "dot-fp8",
+        [|value| encode("fp8", value.into()).1 as u8, |value| encode("bf8", value.into()).1 as u8],
+    );
 }

@@ -57,8 +57,8 @@ pub struct Instruction {
     pub scope: u8,
     /// Whether a flat, global or buffer atomic gives the old value.
     pub returns: bool,
-    /// Whether a buffer access has a record index.
-    pub indexed: bool,
+    /// The VGPR with a buffer access's record index.
+    pub record: Code,
 }
 
 /// What lies at one offset.
@@ -133,7 +133,7 @@ impl Reader<'_> {
             offset: 0,
             scope: 0,
             returns: false,
-            indexed: false,
+            record: NULL,
         })
     }
 
@@ -308,9 +308,12 @@ impl Reader<'_> {
             Unit::Flat => instruction.base = NULL,
             Unit::Scratch if !self.bit(49) => instruction.src[0] = NULL,
             Unit::Buffer => {
-                instruction.src = [if self.bit(62) { self.vgpr(64) } else { NULL }, instruction.dst, NULL];
+                // The record's index, if there is one, comes before the offset.
+                let mut registers = self.vgpr(64)..;
+                let [record, offset] =
+                    [63, 62].map(|bit| self.bit(bit).then(|| registers.next()).flatten().unwrap_or(NULL));
+                (instruction.record, instruction.src) = (record, [offset, instruction.dst, NULL]);
                 (instruction.base, instruction.scalar_offset) = (self.code(49, 41), self.code(6, 0));
-                instruction.indexed = self.bit(63);
             }
             _ => {}
         }

@@ -13,6 +13,7 @@ mod lift;
 mod lines;
 mod metadata;
 mod object;
+mod services;
 mod signature;
 mod table;
 

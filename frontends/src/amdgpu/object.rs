@@ -17,6 +17,8 @@ const METADATA_NOTE: u32 = 32;
 const MAX_NOTE_SEGMENTS: usize = 8;
 /// The targets whose code runs, by the low byte of `e_flags`. They have the same instructions.
 pub(super) const TARGETS: [(u8, &str); 3] = [(0x4e, "gfx1201"), (0x48, "gfx1200"), (0x59, "gfx12-generic")];
+/// What HIP and Triton call when an assertion fails.
+const ASSERT_FAIL: [&str; 2] = ["__assert_fail", "__triton_assert_fail"];
 /// Symbols may share the bytes of their names, so reading names of any length could take quadratic memory.
 const MAX_VARIABLE_NAME_BYTES: usize = 1024;
 
@@ -45,6 +47,8 @@ pub struct CodeObject {
     pub descriptors: Vec<(u32, Descriptor)>,
     /// The variables that it exports, by name.
     pub variables: Vec<Variable>,
+    /// The offset of the function that reports a failed `assert`.
+    assert_fail: Option<u64>,
     source: Arc<Source>,
     lines: OnceLock<Lines>,
 }
@@ -80,9 +84,21 @@ impl CodeObject {
         };
         let metadata = Metadata::parse(note)?;
         let image = Image::parse(&elf, file.clone())?;
-        let descriptors = descriptors(&elf, &metadata, &image)?;
+        let symbols = symbols(&elf);
+        let descriptors = descriptors(&symbols, &metadata, &image)?;
+        let assert_fail = ASSERT_FAIL.iter().find_map(|name| symbols.get(name.as_bytes())).copied();
         let variables = variables(&elf, &image);
-        Ok(Self { target, version, metadata, image, descriptors, variables, source, lines: OnceLock::new() })
+        Ok(Self {
+            target,
+            version,
+            metadata,
+            image,
+            descriptors,
+            variables,
+            assert_fail,
+            source,
+            lines: OnceLock::new(),
+        })
     }
 
     /// Lifts the kernel at `position` in the metadata, for an image at the device address `base`.
@@ -92,7 +108,15 @@ impl CodeObject {
         let entry = i64::from(*offset).checked_add(descriptor.entry_offset());
         let entry = entry.and_then(|entry| entry.try_into().ok()).unwrap_or(u32::MAX);
         let lines = self.lines.get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
-        let job = lift::Job { image: &self.image, base, entry, metadata, descriptor, lines };
+        let job = lift::Job {
+            image: &self.image,
+            base,
+            entry,
+            metadata,
+            descriptor,
+            lines,
+            assert_fail: self.assert_fail,
+        };
         job.lift(&self.source).map_err(|why| {
             Error::new(&self.source, None, format!("kernel `{}` cannot run: {why}", metadata.name))
         })
@@ -133,13 +157,23 @@ fn metadata_note<'a>(elf: &Elf<'a>) -> Result<&'a [u8], Refusal> {
     found.ok_or_else(|| damaged("it has no AMDGPU metadata note"))
 }
 
-fn descriptors(elf: &Elf, metadata: &Metadata, image: &Image) -> Result<Vec<(u32, Descriptor)>, Refusal> {
+/// The offset of each symbol that the object defines.
+type Symbols<'a> = FxHashMap<&'a [u8], u64>;
+
+fn symbols<'a>(elf: &Elf<'a>) -> Symbols<'a> {
     let tables = [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()];
     let symbols = tables.into_iter().flat_map(|table| {
         let defined = table.iter().filter(|symbol| !symbol.is_undefined(LE));
         defined.filter_map(move |symbol| Some((table.symbol_name(LE, symbol).ok()?, symbol.st_value(LE))))
     });
-    let offsets: FxHashMap<_, _> = symbols.collect();
+    symbols.collect()
+}
+
+fn descriptors(
+    offsets: &Symbols,
+    metadata: &Metadata,
+    image: &Image,
+) -> Result<Vec<(u32, Descriptor)>, Refusal> {
     let find = |name: &str| {
         let offset = u32::try_from(*offsets.get(name.as_bytes())?).ok()?;
         Some((offset, Descriptor::decode(image.bytes(offset)?.first_chunk()?)))

@@ -1,7 +1,7 @@
 //! Turns a kernel's metadata into the signature that the runtime packs arguments by.
 
 use super::{Argument, KernelMetadata, Refusal, ValueKind};
-use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE, QUEUE};
+use wavejit_ir::address::{GROUP_APERTURE, HOST_CALLS, PRIVATE_APERTURE, QUEUE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Cell, Hidden, HiddenKind, Param, ParamKind, Signature};
 
@@ -65,7 +65,7 @@ fn role(argument: &Argument) -> Result<Role, Refusal> {
         HiddenGridDims => Dimensions,
         HiddenDynamicLdsSize => GroupBytes,
         HiddenPrintfBuffer => PrintfBuffer,
-        HiddenHostcallBuffer => Missing("host calls"),
+        HiddenHostcallBuffer => Constant(HOST_CALLS),
         HiddenMultigridSyncArg => Missing("multigrid synchronisation"),
         HiddenHeapV1 => Missing("the device heap"),
         HiddenDefaultQueue | HiddenCompletionAction => Missing("device-side enqueue"),

@@ -184,6 +184,7 @@ impl Executable {
                 Err(turn.interrupted())
             }
         });
+        launch.print();
         if let Some(error) = checker.error {
             return Err(error);
         }

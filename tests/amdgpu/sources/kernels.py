@@ -55,11 +55,24 @@ def dot(a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.tensor) -> None:
     tl.store(c + rows[:, None] * size + columns[None, :], total)
 
 
+@triton.jit
+def cast(x: tl.tensor, out: tl.tensor) -> None:
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    tl.store(out + at, tl.load(x + at).to(out.dtype.element_ty))
+
+
+@triton.jit(debug=True)
+def insist(x: tl.tensor) -> None:
+    tl.device_assert(tl.load(x + tl.program_id(0) * 128 + tl.arange(0, 128)) >= 0, "negative")
+
+
 PROGRAMS: list[tuple[str, triton.JITFunction, list[str]]] = [
     ("add", add, ["*fp32", "*fp32", "*fp32", "i32"]),
     ("softmax", softmax, ["*fp32", "*fp32", "i32"]),
     ("normalise", normalise, ["*bf16", "*bf16", "i32"]),
     ("scan", scan, ["*i32", "*i32"]),
+    ("cast", cast, ["*fp32", "*fp8e4nv"]),
+    ("insist", insist, ["*i32"]),
     ("dot", dot, ["*fp16", "*fp16", "*fp32", "i32"]),
     ("dot-i8", dot, ["*i8", "*i8", "*fp32", "i32"]),
     ("dot-fp8", dot, ["*fp8e4nv", "*fp8e5", "*fp32", "i32"]),
@@ -70,10 +83,12 @@ GROUP_BYTES = 4096
 
 def build(function: triton.JITFunction, types: list[str], buffers: bool) -> bytes:
     """Triton uses buffer instructions for the pointers that it knows to span less than 2 GiB."""
+    triton.knobs.amd.use_buffer_ops = buffers
     facts = [["tt.divisibility", 16]] + [["tt.pointer_range", 32]] * buffers
     attributes = {(index,): facts for index, name in enumerate(types) if name.startswith("*")}
     source = ASTSource(function, dict(zip(function.arg_names, types, strict=True)), attrs=attributes)
-    kernel = triton.compile(source, target=GPUTarget("hip", "gfx1201", 32), options={"num_warps": 4})
+    options = {"num_warps": 4, "debug": bool(function.debug), "sanitize_overflow": False}
+    kernel = triton.compile(source, target=GPUTarget("hip", "gfx1201", 32), options=options)
     assert kernel.metadata.shared <= GROUP_BYTES
     assert ("buffer_load" in kernel.asm["amdgcn"]) == buffers
     return bytes(kernel.asm["hsaco"])

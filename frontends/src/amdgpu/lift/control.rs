@@ -6,9 +6,9 @@ use wavejit_ir::{Barrier, Order, Scope, Sync, TrapKind};
 const WORKGROUP_BARRIER: u64 = 0xffff_ffff;
 const FREE_VGPRS: u64 = 3;
 const MODE_REGISTER: i32 = 1;
-/// The bits of MODE that ask for another rounding, or for f16 results that saturate.
-const UNSUPPORTED_MODES: i64 = 15 | 1 << 23;
-const MODE_REFUSAL: &str = "rounding other than to nearest even, and saturating f16, are not supported";
+/// The bits of MODE that ask for another rounding.
+const UNSUPPORTED_MODES: i64 = 15;
+const MODE_REFUSAL: &str = "rounding other than to nearest even is not supported";
 
 fn barrier(s: &Step, half: Barrier) {
     if s.source(0).known() != Some(WORKGROUP_BARRIER) {
@@ -58,7 +58,7 @@ pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
         Some(_) => s.wave.refuse(format!("sets a float mode: {MODE_REFUSAL}")),
         None => unsupported_if(unsupported, MODE_REFUSAL),
     }
-    s.wave.set_mode(s.wave.mode() & !field | bits);
+    s.wave.set_mode(field, bits);
 }
 
 /// The offset and the width of the field that `s_getreg` or `s_setreg` names.
@@ -72,7 +72,7 @@ fn mode_field(s: &Step) -> (i64, i64) {
 
 pub fn get_mode_field<'a>(s: &Step<'a>) -> Expr<'a> {
     let (offset, width) = mode_field(s);
-    s.wave.mode() >> offset & ((1 << width) - 1)
+    s.wave.mode(((1 << width) - 1) << offset) >> offset
 }
 
 pub fn set_mode_field(s: &Step) {

@@ -97,7 +97,7 @@ impl<'a> Expr<'a> {
         unary: abs Abs, clz Clz, ctz Ctz, popcount Popcount, bit_reverse BitReverse, sqrt Sqrt, floor Floor,
             ceil Ceil, trunc Trunc, round Round, rsqrt Rsqrt, exp2 Exp2, log2 Log2, sin Sin, cos Cos,
             to_i8 ToI8, to_i16 ToI16, to_u16 ToU16, to_i32 ToI32, to_u32 ToU32, to_i64 ToI64, to_u64 ToU64,
-            to_f16 ToF16, to_f32 ToF32, to_f64 ToF64, widen_f16 FromF16, widen_bf16 FromBf16,
+            to_f16 ToF16, to_bf16 ToBf16, to_f32 ToF32, to_f64 ToF64, widen_f16 FromF16, widen_bf16 FromBf16,
             high High;
         binary: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge, min Min, max Max, mul_high MulHigh,
             copysign CopySign, pack Pack;
@@ -198,6 +198,16 @@ impl<'a> Expr<'a> {
         self.ir.builder().begin_if(condition);
         then();
         self.ir.builder().end();
+    }
+
+    /// `usual`, or what `exact` makes in the lanes where this condition holds. A wave with no such lane skips it.
+    pub fn rarely<const N: usize>(self, usual: [Self; N], exact: impl FnOnce() -> [Self; N]) -> [Self; N] {
+        if self.known().is_some() {
+            return if self.known() == Some(0) { usual } else { exact() };
+        }
+        let vars = usual.map(Self::value).map(|value| self.ir.builder().local_var(value));
+        self.when(|| exact().into_iter().zip(vars).for_each(|(value, var)| value.assign_to(var)));
+        std::array::from_fn(|index| self.ir.get(vars[index], usual[index].ty))
     }
 
     /// As [`Expr::when`], with statements for the other lanes too.

@@ -27,7 +27,7 @@ const TWO_OVER_PI: [u64; 19] = [
     0x56033046fc7b0000,
 ];
 
-/// Exactly 2 to the power `exponent`, which is in the normal range of an f64.
+/// Exactly 2 to the power `exponent`, which is in the normal range of an f64, or gives infinity at its end.
 pub fn two_to(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
@@ -86,41 +86,61 @@ impl Expr<'_> {
         rest.unless(rest.gt(greatest), greatest)
     }
 
+    /// The reciprocal, with denormals flushed before and after. A factor of 0 or infinity does either.
+    pub fn flushed_reciprocal(self) -> Self {
+        let factor = self.constant(1).unless(self.abs().gt(two_to(self.bias() - 1)), 0);
+        self.reciprocal() * factor.unless(self.is_tiny(), f64::INFINITY)
+    }
+
+    pub fn flushed_exp2(self) -> Self {
+        self.exp2().unless(self.lt(1 - self.bias()), 0)
+    }
+
+    /// Finite for every finite f16, so that it can saturate.
+    pub fn exp2_of_half(self) -> Self {
+        self.unless(self.gt(64) & !self.is_infinite(), 64).exp2()
+    }
+
+    pub fn flushed_log2(self) -> Self {
+        self.log2().unless(self.is_tiny(), f64::NEG_INFINITY)
+    }
+
+    /// This times 2 to the power `exponent`, which is that of a normal number.
+    fn scaled(self, exponent: Self) -> Self {
+        let field = exponent + self.bias();
+        self * (if self.ty == Type::F64 { field.to_i64() } else { field } << self.fraction_bits())
+    }
+
     /// This times 2 to the power `exponent`. Three factors span every exponent that matters, and the one that
     /// scales furthest comes last, so that an earlier product rounds only if the result is 0 anyway.
     pub fn ldexp(self, exponent: Self) -> Self {
-        let mut rest = exponent;
-        let steps = [(); 3].map(|()| {
-            let step = rest.clamp(1 - self.bias(), self.bias());
-            rest = rest - step;
-            step
+        let step = |rest: Self| rest.clamp(1 - self.bias(), self.bias());
+        let last = step(exponent);
+        let [value] = last.ne(exponent).rarely([self], || {
+            let second = step(exponent - last);
+            [self.scaled(step(exponent - last - second)).scaled(second)]
         });
-        steps.into_iter().rev().filter(|step| step.known() != Some(0)).fold(self, |product, step| {
-            let field = step + self.bias();
-            let field = if self.ty == Type::F64 { field.to_i64() } else { field };
-            product * (field << self.fraction_bits())
-        })
+        value.scaled(last)
     }
 
-    fn is_finite_nonzero(self) -> Self {
-        self.abs().lt(f64::INFINITY) & self.ne(0)
+    /// Whether this is anything but a number of at least 2^`least` and less than 2^`limit` in magnitude.
+    pub fn is_outside(self, least: i64, limit: i64) -> Self {
+        let magnitude = self.abs();
+        !(magnitude.ge(two_to(least)) & magnitude.lt(two_to(limit)))
     }
 
-    fn made_normal(self) -> Self {
-        self * self.is_tiny().pick(self.constant(two_to(64)), 1)
-    }
-
-    /// The first result of `frexp`.
-    pub fn mantissa(self) -> Self {
+    /// The two results of `frexp`.
+    pub fn frexp(self) -> [Self; 2] {
         let field = (2 * self.bias() + 1) << self.fraction_bits();
-        let scaled = self.made_normal().unsigned() & !field | (self.bias() - 1) << self.fraction_bits();
-        self.is_finite_nonzero().pick(scaled.float(), self)
-    }
-
-    /// The second result of `frexp`.
-    pub fn exponent(self) -> Self {
-        let exponent = self.made_normal().exponent_field() - (self.bias() - 1);
-        self.is_finite_nonzero().pick(exponent.unless(self.is_tiny(), exponent - 64), 0)
+        let of_normal = |normal: Self| {
+            let mantissa = normal.unsigned() & !field | (self.bias() - 1) << self.fraction_bits();
+            [mantissa.float(), normal.exponent_field() - (self.bias() - 1)]
+        };
+        self.is_outside(1 - self.bias(), self.bias() + 1).rarely(of_normal(self), || {
+            let ([mantissa, exponent], is_denormal) =
+                (of_normal(self * two_to(64)), self.is_tiny() & self.ne(0));
+            [is_denormal.pick(mantissa, self), is_denormal.pick(exponent - 64, 0)]
+        })
     }
 
     /// Folds the angle into a quarter turn first, which is exact, so that the zeros are exact too.

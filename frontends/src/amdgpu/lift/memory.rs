@@ -22,6 +22,31 @@ fn plus(value: Expr, offset: i32) -> Expr {
     if offset == 0 { value } else { value + i64::from(offset) }
 }
 
+/// Whether `size` bytes from `index` on end by `limit`.
+fn fits<'a>(index: Expr<'a>, size: i64, limit: Expr<'a>) -> Expr<'a> {
+    index.lt(limit - limit.min(size - 1))
+}
+
+/// Where a buffer instruction's record starts, the offset in it, and the bytes of it that are in range.
+fn resource<'a>(s: &Step<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
+    const SWIZZLED: i64 = 3 << 30;
+    const ADDS_LANE: i64 = 1 << 23;
+    let (wave, Instruction { src: [offset, ..], base, scalar_offset, record, .. }) = (s.wave, *s.instruction);
+    let [low, high, records, flags] = [0, 1, 2, 3].map(|dword| wave.dword(base + dword));
+    unsupported_if(
+        (high & SWIZZLED | flags & ADDS_LANE).ne(0),
+        "buffer resources with a swizzle or a lane offset are not supported",
+    );
+    let (stride, skipped, index) = (high >> 16 & 0x3fff, wave.dword(scalar_offset), wave.dword(record));
+    let start = low.pack(high & 0xffff) + skipped.to_u64();
+    let start = if record == NULL { start } else { start + index.to_u64() * stride.to_u64() };
+    // The resource chooses its rule: the record and the offset, the record alone, any records at all, or bytes.
+    let rule = flags >> 28 & 3;
+    let has_record = rule.eq(2).pick(records.ne(0), index.lt(records));
+    let by_record = has_record.pick(rule.eq(0).pick(stride, -1), 0);
+    (start, wave.dword(offset), rule.eq(3).pick(records - skipped.min(records), by_record))
+}
+
 pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
     let Instruction { row, src: [address, ..], base, scalar_offset, offset, .. } = *s.instruction;
     let wave = s.wave;
@@ -61,18 +86,18 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
         Unit::Ds => array(wave.group, wave.dword(address)),
         Unit::Scratch => array(wave.private(), sum(address, base)),
         Unit::Buffer => {
-            if s.instruction.indexed {
-                wave.refuse("is not supported with `idxen`");
-            }
-            let [low, high, records, flags] = [0, 1, 2, 3].map(|dword| wave.dword(base + dword));
-            let is_raw = (high >> 16).eq(0) & (flags & (3 << 28 | 1 << 23)).eq(3 << 28);
-            unsupported_if(
-                !is_raw,
-                "only raw buffer resources are supported: no stride, swizzle or lane offset",
-            );
-            let skipped = wave.dword(scalar_offset).to_u64();
-            let target = global(low.pack(high) + skipped, Some(wave.dword(address)));
-            Target { limit: Some((records.to_u64() - skipped).signed()), ..target }
+            let (base, index, limit) = resource(s);
+            let target = Target { limit: Some(limit), ..global(base, Some(index)) };
+            let (Transfer::Load(_, count @ 2..) | Transfer::Store(_, count @ 2..)) = transfer else {
+                return s.active().when(|| target.transfer(transfer));
+            };
+            // The range applies to each dword, but few accesses straddle its end, and a whole one is faster.
+            let index = plus(index, offset);
+            let whole = Target { offset: 0, ..global(base, Some(index)) };
+            let fits = fits(index, 4 * i64::from(count), limit);
+            return s
+                .active()
+                .when(|| fits.either(|| whole.transfer(transfer), || target.transfer(transfer)));
         }
         _ if base == NULL => global(wave.get(address, Type::U64), None),
         _ => global(wave.get(base, Type::U64), Some(wave.dword(address))),
@@ -135,8 +160,7 @@ impl<'a> Target<'a> {
         };
         match self.limit.zip(index) {
             None => inside(access),
-            Some((limit, index)) => (index.to_i64() + i64::from(cell.size()))
-                .le(limit)
+            Some((limit, index)) => fits(index, cell.size().into(), limit)
                 .either(|| inside(access), || outside(limit.ir.constant(cell.value_type(), 0))),
         }
     }

@@ -8,6 +8,7 @@ mod integer;
 pub mod lanes;
 pub mod matrix;
 mod memory;
+pub mod narrow;
 mod step;
 mod wave;
 
@@ -41,13 +42,13 @@ pub struct Job<'a> {
     pub metadata: &'a KernelMetadata,
     pub descriptor: &'a Descriptor,
     pub lines: &'a Lines,
+    pub assert_fail: Option<u64>,
 }
 
 /// Descriptor fields that must be 0, and what a kernel asks for with each.
-const UNSUPPORTED_FIELDS: [(Field, &str); 8] = [
+const UNSUPPORTED_FIELDS: [(Field, &str); 7] = [
     (Field::Round32, "rounding other than to nearest even"),
     (Field::Round64, "rounding other than to nearest even"),
-    (Field::HalfOverflow, "saturating f16 results"),
     (Field::DynamicVgprs, "dynamic VGPRs"),
     (Field::Exceptions, "traps on arithmetic exceptions"),
     (Field::SegmentBuffer, "a scratch resource in SGPRs"),
@@ -69,16 +70,18 @@ impl Job<'_> {
         }
         let signature = signature(self.metadata)?;
         // Few kernels change the float mode, so the first try takes it to be fixed.
-        let mut wave = self.lift_code(false)?;
-        if wave.needs_variable_mode.get() {
-            wave = self.lift_code(true)?;
+        let mut wave = self.lift_code(0)?;
+        if wave.changed_mode.get() != 0 {
+            wave = self.lift_code(wave.changed_mode.get())?;
         }
         let mut builder = wave.ir.into_builder();
         builder.signature = signature;
-        builder.finish(source.clone()).map_err(|error| error.to_string())
+        let mut kernel = builder.finish(source.clone()).map_err(|error| error.to_string())?;
+        super::services::forget_unused(&mut kernel);
+        Ok(kernel)
     }
 
-    fn lift_code(&self, variable_mode: bool) -> Result<Wave, Refusal> {
+    fn lift_code(&self, variable_mode: i64) -> Result<Wave, Refusal> {
         let wave = Wave::start(self, variable_mode);
         let (functions, calls) = Default::default();
         Lifter { job: self, wave: &wave, functions, calls, budget: MAX_INSTRUCTIONS }
@@ -220,7 +223,7 @@ impl<'a> Lifter<'a> {
             (Flow::Jump | Flow::Branch(..), ..) => {}
             (Flow::Stop, ..) => ir.builder().ret(),
             (Flow::Trap, ..) if !site.ends_block() => {}
-            (Flow::Trap, ..) => ir.builder().trap(TrapKind::Trap, ""),
+            (Flow::Trap, ..) => self.trap(""),
             (Flow::Padding, ..) => ir.builder().trap(TrapKind::Trap, "control ran past the end of the code"),
             (Flow::JumpRegister, Some(&offset), _) => expect(offset),
             (Flow::JumpRegister, None, Some((label, offset))) => {
@@ -229,12 +232,27 @@ impl<'a> Lifter<'a> {
             }
             (Flow::JumpRegister, None, None) => ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET),
             (Flow::Call | Flow::CallRegister, ..) => {
+                if let (Flow::CallRegister, &[callee]) = (flow, &site.targets[..])
+                    && self.job.assert_fail == Some(callee.into())
+                {
+                    // It would print through host calls and then trap, far from the assertion.
+                    expect(callee);
+                    self.trap("a device assertion failed");
+                    return Ok(());
+                }
                 let target = (flow == Flow::CallRegister).then(target);
                 wave.set(instruction.dst, ir.constant(Type::U64, self.address(site.next())), None);
                 self.call(site, |callee| target.map(|target| is_at(target, callee)))?;
             }
         }
         Ok(())
+    }
+
+    /// Stops the wave, and blames its first active lane if it has one.
+    fn trap(&self, message: &str) {
+        let trap = || self.wave.ir.builder().trap(TrapKind::Trap, message);
+        self.wave.exec().when(trap);
+        trap();
     }
 
     /// Inlines each function that `site` may call. `goes_to` tells at run time whether it is the one.

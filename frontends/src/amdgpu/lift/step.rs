@@ -4,7 +4,7 @@
 //! result is given `omod` and `clamp`, flushed, and merged into its register.
 
 use super::float::two_to;
-use super::wave::{Wave, lanes_of};
+use super::wave::{SATURATES, Wave, lanes_of};
 use super::{Expr, lanes};
 use crate::amdgpu::decode::{Code, EXEC, Instruction, LITERAL, M0, NULL, V0, VCC};
 use crate::amdgpu::table::{Alu, Meaning, Ty, Unit};
@@ -37,7 +37,7 @@ fn bit(bits: u8, index: usize) -> bool {
 fn ir_type(ty: Ty) -> Type {
     match ty {
         Ty::I16 | Ty::I32 => Type::I32,
-        Ty::F16 | Ty::High16 | Ty::K16 | Ty::F32 | Ty::K32 => Type::F32,
+        Ty::F16 | Ty::Bf16 | Ty::High16 | Ty::K16 | Ty::F32 | Ty::K32 => Type::F32,
         Ty::U64 | Ty::Bits64 => Type::U64,
         Ty::I64 => Type::I64,
         Ty::F64 => Type::F64,
@@ -76,6 +76,7 @@ impl<'a> Step<'a> {
             (240..=248, Ty::F16 | Ty::Bits16 | Ty::Pair) => {
                 half::f16::from_f64(INLINE_FLOATS[usize::from(code - 240)]).to_bits().into()
             }
+            (240..=248, Ty::Bf16) => Type::F32.float_bits(INLINE_FLOATS[usize::from(code - 240)]) >> 16,
             (240..=248, _) => width.float().float_bits(INLINE_FLOATS[usize::from(code - 240)]),
             (253, _) => return if wide { wave.scc().to_u64() } else { wave.scc().to_u32() },
             (LITERAL, Ty::F64 | Ty::Bits64) => u64::from(literal) << 32,
@@ -99,7 +100,7 @@ impl<'a> Step<'a> {
 
     /// `value`, or its flushed form if MODE lacks the bit `keeps`.
     fn flush_unless(&self, keeps: i64, value: Expr<'a>, flushed: impl FnOnce() -> Expr<'a>) -> Expr<'a> {
-        (self.wave.mode() & keeps).ne(0).choose(|| value, flushed)
+        self.wave.mode(keeps).ne(0).choose(|| value, flushed)
     }
 
     fn flush_half(&self, keeps: i64, bits: Expr<'a>) -> Expr<'a> {
@@ -107,7 +108,7 @@ impl<'a> Step<'a> {
     }
 
     /// The number that a register's `bits` stand for.
-    fn interpret(&self, bits: Expr<'a>, ty: Ty, high: bool) -> Expr<'a> {
+    pub fn interpret(&self, bits: Expr<'a>, ty: Ty, high: bool) -> Expr<'a> {
         let value = bits.cast(ir_type(ty));
         match ty {
             Ty::U16 | Ty::I16 | Ty::Bits16 if high => value >> 16,
@@ -116,6 +117,7 @@ impl<'a> Step<'a> {
             Ty::F16 | Ty::K16 => {
                 self.flush_half(KEEPS_F16_F64, if high { bits >> 16 } else { bits }).widen_f16()
             }
+            Ty::Bf16 => if high { bits >> 16 } else { bits }.widen_bf16(),
             Ty::F32 | Ty::K32 => self.flush_unless(KEEPS_F32, value, || value.flush()),
             Ty::F64 => self.flush_unless(KEEPS_F16_F64, value, || value.flush()),
             _ => value,
@@ -240,6 +242,17 @@ impl<'a> Step<'a> {
         typed(a, 0).sum_pairs(typed(b, 1), bits, |a, b| a * b).signed()
     }
 
+    /// `value`, kept within ±`greatest` if it is finite and MODE asks for that.
+    pub fn saturated(&self, value: Expr<'a>, greatest: i64) -> Expr<'a> {
+        let clamped = || {
+            value.unless(
+                value.abs().gt(greatest) & !value.is_infinite(),
+                value.constant(greatest).copysign(value),
+            )
+        };
+        self.wave.mode(SATURATES).ne(0).choose(clamped, || value)
+    }
+
     pub fn half_towards_zero(&self, value: Expr<'a>) -> Expr<'a> {
         let value = self.scale_and_clamp(value, Ty::F16);
         let nearest = value.to_f16();
@@ -260,9 +273,9 @@ impl<'a> Step<'a> {
     }
 
     /// The bits that a meaning's `value` leaves in a destination of type `ty`.
-    fn finish(&self, value: Expr<'a>, ty: Ty) -> Expr<'a> {
+    pub fn finish(&self, value: Expr<'a>, ty: Ty) -> Expr<'a> {
         let integer_range = match ty {
-            Ty::F16 | Ty::High16 | Ty::F32 | Ty::F64 => None,
+            Ty::F16 | Ty::Bf16 | Ty::High16 | Ty::F32 | Ty::F64 => None,
             Ty::U16 => Some((0, 0xffff)),
             Ty::I16 => Some((-0x8000, 0x7fff)),
             Ty::I32 => Some((i32::MIN.into(), i32::MAX.into())),
@@ -282,7 +295,8 @@ impl<'a> Step<'a> {
         match ty {
             Ty::F32 => self.flush_unless(KEEPS_F32 << 1, value, || value.flush()),
             Ty::F64 => self.flush_unless(KEEPS_F16_F64 << 1, value, || value.flush()),
-            _ => self.flush_half(KEEPS_F16_F64 << 1, value.to_f16()),
+            Ty::Bf16 => value.to_bf16(),
+            _ => self.flush_half(KEEPS_F16_F64 << 1, self.saturated(value, 0xffe0).to_f16()),
         }
     }
 

@@ -15,12 +15,8 @@ const EXEC_HIGH: Code = EXEC + 1;
 /// The scratch that a kernel with a dynamic stack gets beyond its fixed size.
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 
-/// The MODE register: rounding in bits 0 to 3, denormals in bits 4 to 7.
-#[derive(Clone, Copy)]
-enum Mode {
-    Fixed(u32),
-    Variable(Var),
-}
+/// The bit of MODE that makes f16 and 8-bit results saturate. Rounding is in bits 0 to 3, denormals in 4 to 7.
+pub const SATURATES: i64 = 1 << 23;
 
 pub struct Wave {
     pub ir: Emitter,
@@ -31,19 +27,22 @@ pub struct Wave {
     pub vgprs: Code,
     /// Why the instruction being lifted is refused.
     pub refusal: OnceCell<Refusal>,
-    /// Set when the kernel writes a mode that was taken to be fixed.
-    pub needs_variable_mode: Cell<bool>,
+    /// The bits of MODE that the instructions so far can change.
+    pub changed_mode: Cell<i64>,
     private: OnceCell<ArrayId>,
     private_bytes: u32,
     registers: [OnceCell<Var>; 2 * V0 as usize],
     exec: Var,
     scc: Var,
-    mode: Mode,
+    mode: Var,
+    first_mode: i64,
+    /// The bits of MODE that are not taken to keep their first value.
+    variable_mode: i64,
 }
 
 impl Wave {
     /// The state in which `job`'s kernel starts.
-    pub fn start(job: &Job, variable_mode: bool) -> Self {
+    pub fn start(job: &Job, variable_mode: i64) -> Self {
         let field = |field| job.descriptor.get(field);
         let mut builder = Builder::new(&job.metadata.name);
         builder.whole_waves = true;
@@ -55,29 +54,25 @@ impl Wave {
             extent: Extent::Plus,
         });
         let stack = if job.metadata.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
-        let first_mode = field(Field::Rsrc1) >> 12 & 0xff;
+        let first_mode = field(Field::Rsrc1) >> 12 & 0xff | field(Field::HalfOverflow) << SATURATES.ilog2();
         let lanes = job.metadata.wavefront_size;
         let wave = Self {
             group,
             lanes: lanes.into(),
             vgprs: (V0 / lanes as Code * (field(Field::VgprBlocks) as Code + 1)).min(V0),
             refusal: OnceCell::new(),
-            needs_variable_mode: Cell::new(false),
+            changed_mode: Cell::new(0),
             private: OnceCell::new(),
             private_bytes: field(Field::PrivateBytes).saturating_add(stack),
             registers: [const { OnceCell::new() }; _],
             exec: builder.var(Type::Bool),
             scc: builder.var(Type::Bool),
-            mode: if variable_mode {
-                Mode::Variable(builder.var(Type::U32))
-            } else {
-                Mode::Fixed(first_mode)
-            },
+            mode: builder.var(Type::U32),
+            first_mode: first_mode.into(),
+            variable_mode,
             ir: Emitter::new(builder),
         };
-        if variable_mode {
-            wave.set_mode(wave.ir.u32(first_mode));
-        }
+        wave.ir.u32(first_mode).assign_to(wave.mode);
         wave.set_first_values(field);
         wave
     }
@@ -207,19 +202,18 @@ impl Wave {
         value.assign_to(self.scc);
     }
 
-    pub fn mode(&self) -> Expr<'_> {
-        match self.mode {
-            Mode::Fixed(mode) => self.ir.u32(mode),
-            Mode::Variable(var) => self.ir.get(var, Type::U32),
-        }
+    /// The bits of MODE that are in `field`.
+    pub fn mode(&self, field: i64) -> Expr<'_> {
+        let is_fixed = field & self.variable_mode == 0;
+        (if is_fixed { self.ir.u32(self.first_mode as u32) } else { self.ir.get(self.mode, Type::U32) })
+            & field
     }
 
-    pub fn set_mode(&self, mode: Expr) {
-        match self.mode {
-            Mode::Fixed(fixed) if mode.known() == Some(fixed.into()) => {}
-            Mode::Fixed(_) => self.needs_variable_mode.set(true),
-            Mode::Variable(var) => mode.assign_to(var),
-        }
+    /// Replaces `field` of MODE with `bits`, which has no others.
+    pub fn set_mode(&self, field: i64, bits: Expr) {
+        let changed = bits.known().map_or(field, |bits| bits as i64 ^ self.first_mode & field);
+        self.changed_mode.set(self.changed_mode.get() | changed);
+        (self.ir.get(self.mode, Type::U32) & !field | bits).assign_to(self.mode);
     }
 }
 

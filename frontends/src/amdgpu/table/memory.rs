@@ -28,6 +28,11 @@ const ADD_F16_PAIR: Update = Computed(|[old, value, _]| {
         ((old >> (16 * half)).widen_f16() + (value >> (16 * half)).widen_f16()).to_f16() << (16 * half)
     })
 });
+const ADD_BF16_PAIR: Update = Computed(|[old, value, _]| {
+    old.gather(2, |old, half| {
+        ((old >> (16 * half)).widen_bf16() + (value >> (16 * half)).widen_bf16()).to_bf16() << (16 * half)
+    })
+});
 
 const fn atomic(cell: Cell, update: Update) -> Meaning {
     Memory(Atomic { cell, update, returns: false })
@@ -101,6 +106,7 @@ macro_rules! atomics {
             82 max_num_f32 => atomic(F32, MAX);
             86 add_f32 => atomic(F32, ADD);
             89 pk_add_f16 => atomic(U32, ADD_F16_PAIR);
+            90 pk_add_bf16 => atomic(U32, ADD_BF16_PAIR);
         })
     };
 }
@@ -218,5 +224,6 @@ pub const ROWS: &[&[Row]] = &[
         152 ds_cond_sub_u32 168 ds_cond_sub_rtn_u32 U32 SUB_IF_ENOUGH;
         153 ds_sub_clamp_u32 169 ds_sub_clamp_rtn_u32 U32 SUB_CLAMP;
         154 ds_pk_add_f16 170 ds_pk_add_rtn_f16 U32 ADD_F16_PAIR;
+        155 ds_pk_add_bf16 171 ds_pk_add_rtn_bf16 U32 ADD_BF16_PAIR;
     },
 ];

@@ -64,13 +64,15 @@ pub enum Unit {
     Buffer,
 }
 
-/// An operand's type. A meaning sees 16-bit integers extended to 32 bits, and f16 as f32.
+/// An operand's type. A meaning sees 16-bit integers extended to 32 bits, and f16 and bf16 as f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ty {
     No,
     U16,
     I16,
     F16,
+    /// Never flushed.
+    Bf16,
     U32,
     I32,
     F32,
@@ -87,7 +89,7 @@ pub enum Ty {
     Mix,
     /// A dword whose modifier bits the meaning reads by itself.
     Raw,
-    /// Two f16, which the meaning reads by itself.
+    /// Two 16-bit floats, which the meaning reads by itself.
     Pair,
     /// An f16 that is always the literal.
     K16,
@@ -106,7 +108,7 @@ impl Ty {
         use Ty::*;
         match self {
             No | Scc => 0,
-            U16 | I16 | F16 | Bits16 | High16 | K16 => 16,
+            U16 | I16 | F16 | Bf16 | Bits16 | High16 | K16 => 16,
             U32 | I32 | F32 | Mix | Raw | Pair | K32 | Mask | Exec => 32,
             U64 | I64 | F64 | Bits64 => 64,
         }

@@ -16,20 +16,12 @@ pub const ROWS: &[&[Row]] = &[
             | 26 s_buffer_load_i16 | 27 s_buffer_load_u16 => Unsupported;
     }),
     rows!(Vector {
-        316 v_pk_fmac_f16 | 486 v_swap_b16 | 488 v_swaprel_b32 | 492 v_cvt_f32_fp8 | 493 v_cvt_f32_bf8
-            | 494 v_cvt_pk_f32_fp8 | 495 v_cvt_pk_f32_bf8 | 524 v_cubeid_f32 | 525 v_cubesc_f32
-            | 526 v_cubetc_f32 | 527 v_cubema_f32 | 536 v_mullit_f32 | 550 v_cvt_pk_u8_f32
-            | 570 v_qsad_pk_u16_u8 | 571 v_mqsad_pk_u16_u8 | 573 v_mqsad_u32_u8 | 614 v_dot2_f16_f16
-            | 615 v_dot2_bf16_bf16 | 873 v_cvt_pk_fp8_f32 | 874 v_cvt_pk_bf8_f32 | 875 v_cvt_sr_fp8_f32
-            | 876 v_cvt_sr_bf8_f32 => Unsupported;
+        488 v_swaprel_b32 | 524 v_cubeid_f32 | 525 v_cubesc_f32 | 526 v_cubetc_f32 | 527 v_cubema_f32
+            | 536 v_mullit_f32 | 550 v_cvt_pk_u8_f32 | 570 v_qsad_pk_u16_u8 | 571 v_mqsad_pk_u16_u8
+            | 573 v_mqsad_u32_u8 => Unsupported;
     }),
     rows!(Packed {
-        26 v_dot2_f32_bf16 | 36 v_dot4_f32_fp8_bf8 | 37 v_dot4_f32_bf8_fp8 | 38 v_dot4_f32_fp8_fp8
-            | 39 v_dot4_f32_bf8_bf8
-            | 66 v_wmma_f16_16x16x16_f16 | 67 v_wmma_bf16_16x16x16_bf16 | 68 v_wmma_i32_16x16x16_iu8
-            | 69 v_wmma_i32_16x16x16_iu4 | 70 v_wmma_f32_16x16x16_fp8_fp8 | 71 v_wmma_f32_16x16x16_fp8_bf8
-            | 72 v_wmma_f32_16x16x16_bf8_fp8 | 73 v_wmma_f32_16x16x16_bf8_bf8 | 74 v_wmma_i32_16x16x32_iu4
-            | 80 v_swmmac_f32_16x16x32_f16 | 81 v_swmmac_f32_16x16x32_bf16 | 82 v_swmmac_f16_16x16x32_f16
+        80 v_swmmac_f32_16x16x32_f16 | 81 v_swmmac_f32_16x16x32_bf16 | 82 v_swmmac_f16_16x16x32_f16
             | 83 v_swmmac_bf16_16x16x32_bf16 | 84 v_swmmac_i32_16x16x32_iu8 | 85 v_swmmac_i32_16x16x32_iu4
             | 86 v_swmmac_i32_16x16x64_iu4 | 87 v_swmmac_f32_16x16x32_fp8_fp8
             | 88 v_swmmac_f32_16x16x32_fp8_bf8 | 89 v_swmmac_f32_16x16x32_bf8_fp8
@@ -38,13 +30,13 @@ pub const ROWS: &[&[Row]] = &[
     rows!(Ds {
         46 ds_storexchg_2addr_rtn_b32 | 47 ds_storexchg_2addr_stride64_rtn_b32 | 61 ds_consume | 62 ds_append
             | 110 ds_storexchg_2addr_rtn_b64 | 111 ds_storexchg_2addr_stride64_rtn_b64
-            | 126 ds_condxchg32_rtn_b64 | 155 ds_pk_add_bf16 | 171 ds_pk_add_rtn_bf16
+            | 126 ds_condxchg32_rtn_b64
             | 176 ds_store_addtid_b32 | 177 ds_load_addtid_b32 | 224 ds_bvh_stack_push4_pop1_rtn_b32
             | 225 ds_bvh_stack_push8_pop1_rtn_b32 | 226 ds_bvh_stack_push8_pop2_rtn_b64 => Unsupported;
     }),
     rows!(Global {
         40 global_load_addtid_b32 | 41 global_store_addtid_b32 | 83 global_load_block | 84 global_store_block
-            | 87 global_load_tr_b128 | 88 global_load_tr_b64 | 90 global_atomic_pk_add_bf16
+            | 87 global_load_tr_b128 | 88 global_load_tr_b64
             | 115 global_atomic_ordered_add_b64 => Unsupported;
     }),
     rows!(Buffer {
@@ -54,16 +46,13 @@ pub const ROWS: &[&[Row]] = &[
             | 9 buffer_load_d16_format_xy | 10 buffer_load_d16_format_xyz | 11 buffer_load_d16_format_xyzw
             | 12 buffer_store_d16_format_x | 13 buffer_store_d16_format_xy | 14 buffer_store_d16_format_xyz
             | 15 buffer_store_d16_format_xyzw | 38 buffer_load_d16_hi_format_x
-            | 39 buffer_store_d16_hi_format_x | 90 buffer_atomic_pk_add_bf16 | 128 tbuffer_load_format_x
+            | 39 buffer_store_d16_hi_format_x | 128 tbuffer_load_format_x
             | 129 tbuffer_load_format_xy | 130 tbuffer_load_format_xyz | 131 tbuffer_load_format_xyzw
             | 132 tbuffer_store_format_x | 133 tbuffer_store_format_xy | 134 tbuffer_store_format_xyz
             | 135 tbuffer_store_format_xyzw | 136 tbuffer_load_d16_format_x | 137 tbuffer_load_d16_format_xy
             | 138 tbuffer_load_d16_format_xyz | 139 tbuffer_load_d16_format_xyzw
             | 140 tbuffer_store_d16_format_x | 141 tbuffer_store_d16_format_xy
             | 142 tbuffer_store_d16_format_xyz | 143 tbuffer_store_d16_format_xyzw => Unsupported;
-    }),
-    rows!(Flat {
-        90 flat_atomic_pk_add_bf16 => Unsupported;
     }),
     rows!(Scratch {
         83 scratch_load_block | 84 scratch_store_block => Unsupported;

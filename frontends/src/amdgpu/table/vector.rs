@@ -1,10 +1,13 @@
 //! Vector arithmetic, packed arithmetic and moves across lanes.
 
-use super::Ty::{F16, F32, No, Raw, U32};
+use super::Ty::{Bf16, F16, F32, I32, No, Raw, U32};
 use super::{Alu, Meaning, Meaning::*, Row, Ty, Unit};
-use crate::amdgpu::lift::{Expr, division, lanes, matrix};
+use crate::amdgpu::lift::matrix::{self, Factor};
+use crate::amdgpu::lift::narrow::{self, BF8, FP8, to_byte};
+use crate::amdgpu::lift::{division, lanes};
 
-pub const ROWS: &[&[Row]] = &[INTEGERS, FLOATS, CONVERSIONS, TO_SCALAR, MOVES, PACKED, MIXED, MATRICES];
+pub const ROWS: &[&[Row]] =
+    &[INTEGERS, FLOATS, CONVERSIONS, NARROW, TO_SCALAR, MOVES, PACKED, MIXED, MATRICES];
 
 const INTEGERS: &[Row] = computing! { Vector Value |s, a, b, c|
     385 v_mov_b32 [U32] U32 | 412 v_mov_b16 [U16] U16 => a;
@@ -132,21 +135,23 @@ const FLOATS: &[Row] = computing! { Vector Value |s, a, b, c|
     416 v_fract_f32 [F32] F32 => a.fraction(24);
     446 v_fract_f64 [F64] F64 => a.fraction(53);
     479 v_fract_f16 [F16] F16 => a.fraction(11);
-    796 v_ldexp_f32 [F32 I32] F32 | 811 v_ldexp_f64 [F64 I32] F64 | 315 v_ldexp_f16 [F16 I16] F16 => a.ldexp(b);
-    448 v_frexp_mant_f32 [F32] F32 | 445 v_frexp_mant_f64 [F64] F64 | 473 v_frexp_mant_f16 [F16] F16 => a.mantissa();
+    796 v_ldexp_f32 [F32 I32] F32 | 811 v_ldexp_f64 [F64 I32] F64 => a.ldexp(b);
+    // An f16 that overflows must stay a finite f32, so that it can saturate.
+    315 v_ldexp_f16 [F16 I16] F16 => a.ldexp(b.min(64));
+    448 v_frexp_mant_f32 [F32] F32 | 445 v_frexp_mant_f64 [F64] F64 | 473 v_frexp_mant_f16 [F16] F16 => a.frexp()[0];
     447 v_frexp_exp_i32_f32 [F32] I32 | 444 v_frexp_exp_i32_f64 [F64] I32
-        | 474 v_frexp_exp_i16_f16 [F16] I16 => a.exponent();
+        | 474 v_frexp_exp_i16_f16 [F16] I16 => a.frexp()[1];
 
     // The f32 approximations flush denormals in every mode; only those that can matter are flushed here.
-    426 v_rcp_f32 [F32] F32 ~"0.5 ulp" | 427 v_rcp_iflag_f32 [F32] F32 ~"0.5 ulp" => a.flush().reciprocal().flush();
+    426 v_rcp_f32 [F32] F32 ~"0.5 ulp" | 427 v_rcp_iflag_f32 [F32] F32 ~"0.5 ulp" => a.flushed_reciprocal();
     431 v_rcp_f64 [F64] F64 ~"0.5 ulp" | 468 v_rcp_f16 [F16] F16 ~"0.5 ulp" => a.reciprocal();
     435 v_sqrt_f32 [F32] F32 ~"0.5 ulp" => a.flush().sqrt();
     436 v_sqrt_f64 [F64] F64 ~"0.5 ulp" | 469 v_sqrt_f16 [F16] F16 ~"0.5 ulp" => a.sqrt();
     430 v_rsq_f32 [F32] F32 ~"1.5 ulp" => a.flush().rsqrt();
     433 v_rsq_f64 [F64] F64 ~"1.5 ulp" | 470 v_rsq_f16 [F16] F16 ~"1 ulp" => a.rsqrt();
-    421 v_exp_f32 [F32] F32 ~"1 ulp" => a.exp2().flush();
-    472 v_exp_f16 [F16] F16 ~"1 ulp" => a.exp2();
-    423 v_log_f32 [F32] F32 ~"1 ulp" => a.flush().log2();
+    421 v_exp_f32 [F32] F32 ~"1 ulp" => a.flushed_exp2();
+    472 v_exp_f16 [F16] F16 ~"1 ulp" => a.exp2_of_half();
+    423 v_log_f32 [F32] F32 ~"1 ulp" => a.flushed_log2();
     471 v_log_f16 [F16] F16 ~"1 ulp" => a.log2();
     437 v_sin_f32 [F32] F32 ~"2⁻²¹, absolute" | 480 v_sin_f16 [F16] F16 ~"1 ulp" => a.sine_of_turns();
     438 v_cos_f32 [F32] F32 ~"2⁻²¹, absolute" | 481 v_cos_f16 [F16] F16 ~"1 ulp" => a.cosine_of_turns();
@@ -198,14 +203,31 @@ const CONVERSIONS: &[Row] = computing! { Vector Value |s, a, b, c|
     784 v_permlanex16_var_b32 [Raw Raw] U32 => lanes::permute_row(s, a, b & 15, 16);
 };
 
+const NARROW: &[Row] = computing! { Vector Value |s, a, b, c|
+    486 v_swap_b16 [U16] U16 => narrow::swap_half(s, a);
+    316 v_pk_fmac_f16 [Pair Pair] U32 => narrow::packed_fmac(s);
+    614 v_dot2_f16_f16 [Pair Pair F16] F16 ~"the sum is made in f64, then rounded" => narrow::dot(s, F16, c);
+    615 v_dot2_bf16_bf16 [Pair Pair Bf16] Bf16 ~"the sum is made in f64, then rounded" => narrow::dot(s, Bf16, c);
+    492 v_cvt_f32_fp8 [Raw] F32 => narrow::source_byte(s, a).widen_fp8();
+    493 v_cvt_f32_bf8 [Raw] F32 => narrow::source_byte(s, a).widen_bf8();
+    494 v_cvt_pk_f32_fp8 [U16] U64 => a.widen_fp8().unsigned().pack((a >> 8).widen_fp8());
+    495 v_cvt_pk_f32_bf8 [U16] U64 => a.widen_bf8().unsigned().pack((a >> 8).widen_bf8());
+    873 v_cvt_pk_fp8_f32 [F32 F32] U16 => to_byte(s, a, FP8, None) | to_byte(s, b, FP8, None) << 8;
+    874 v_cvt_pk_bf8_f32 [F32 F32] U16 => to_byte(s, a, BF8, None) | to_byte(s, b, BF8, None) << 8;
+    875 v_cvt_sr_fp8_f32 [F32 Raw] U32 ~"1 ulp; the random bits are added, and the rest is cut off"
+        => narrow::with_byte(s, to_byte(s, a, FP8, Some(b)));
+    876 v_cvt_sr_bf8_f32 [F32 Raw] U32 ~"1 ulp; the random bits are added, and the rest is cut off"
+        => narrow::with_byte(s, to_byte(s, a, BF8, Some(b)));
+};
+
 const TO_SCALAR: &[Row] = computing! { Vector ToScalar |s, a, b, c|
     386 v_readfirstlane_b32 [U32] U32 => a.read_lane(s.exec_bits().ctz().low());
     864 v_readlane_b32 [U32 U32] U32 => a.read_lane(b);
-    640 v_s_exp_f32 [F32] F32 ~"1 ulp" => a.exp2().flush();
-    641 v_s_exp_f16 [F16] F16 ~"1 ulp" => a.exp2();
-    642 v_s_log_f32 [F32] F32 ~"1 ulp" => a.flush().log2();
+    640 v_s_exp_f32 [F32] F32 ~"1 ulp" => a.flushed_exp2();
+    641 v_s_exp_f16 [F16] F16 ~"1 ulp" => a.exp2_of_half();
+    642 v_s_log_f32 [F32] F32 ~"1 ulp" => a.flushed_log2();
     643 v_s_log_f16 [F16] F16 ~"1 ulp" => a.log2();
-    644 v_s_rcp_f32 [F32] F32 ~"0.5 ulp" => a.flush().reciprocal().flush();
+    644 v_s_rcp_f32 [F32] F32 ~"0.5 ulp" => a.flushed_reciprocal();
     645 v_s_rcp_f16 [F16] F16 ~"0.5 ulp" => a.reciprocal();
     646 v_s_rsq_f32 [F32] F32 ~"1.5 ulp" => a.flush().rsqrt();
     647 v_s_rsq_f16 [F16] F16 ~"1 ulp" => a.rsqrt();
@@ -240,10 +262,16 @@ const PACKED: &[Row] = computing! { Packed Packed |s, a, b, c|
 const MIXED: &[Row] = computing! { Packed Value |s, a, b, c|
     32 v_fma_mix_f32 [Mix Mix Mix] F32 | 33 v_fma_mixlo_f16 [Mix Mix Mix] F16
         | 34 v_fma_mixhi_f16 [Mix Mix Mix] High16 => a.fma(b, c);
-    19 v_dot2_f32_f16 [Pair Pair F32] F32 ~"the sum is made in f64, then rounded" => {
-        let product = |high| s.packed(0, F16, high).to_f64() * s.packed(1, F16, high).to_f64();
-        (product(false) + product(true) + c.to_f64()).to_f32()
-    };
+    19 v_dot2_f32_f16 [Pair Pair F32] F32 ~"the sum is made in f64, then rounded" => narrow::dot(s, F16, c);
+    26 v_dot2_f32_bf16 [Pair Pair F32] F32 ~"the sum is made in f64, then rounded" => narrow::dot(s, Bf16, c);
+    38 v_dot4_f32_fp8_fp8 [Raw Raw F32] F32 ~"the sum is rounded to f32 after each product"
+        => matrix::dot(s, [Factor::Fp8, Factor::Fp8], [a, b], c);
+    36 v_dot4_f32_fp8_bf8 [Raw Raw F32] F32 ~"the sum is rounded to f32 after each product"
+        => matrix::dot(s, [Factor::Fp8, Factor::Bf8], [a, b], c);
+    37 v_dot4_f32_bf8_fp8 [Raw Raw F32] F32 ~"the sum is rounded to f32 after each product"
+        => matrix::dot(s, [Factor::Bf8, Factor::Fp8], [a, b], c);
+    39 v_dot4_f32_bf8_bf8 [Raw Raw F32] F32 ~"the sum is rounded to f32 after each product"
+        => matrix::dot(s, [Factor::Bf8, Factor::Bf8], [a, b], c);
     22 v_dot4_i32_iu8 [Raw Raw Raw] I32 => s.exact(s.signed_dot(a, b, 8)) + s.exact(c.signed());
     24 v_dot8_i32_iu4 [Raw Raw Raw] I32 => s.exact(s.signed_dot(a, b, 4)) + s.exact(c.signed());
     23 v_dot4_u32_u8 [Raw Raw Raw] U32 => s.exact(a.sum_pairs(b, 8, |a, b| a * b)) + s.exact(c);
@@ -251,8 +279,23 @@ const MIXED: &[Row] = computing! { Packed Value |s, a, b, c|
 };
 
 const MATRICES: &[Row] = rows!(Packed {
-    64 v_wmma_f32_16x16x16_f16 ~"the sum is rounded after each product"
-        => Effect([Raw, Raw, F32], |s| matrix::product(s, Expr::widen_f16));
-    65 v_wmma_f32_16x16x16_bf16 ~"the sum is rounded after each product"
-        => Effect([Raw, Raw, F32], |s| matrix::product(s, Expr::widen_bf16));
+    64 v_wmma_f32_16x16x16_f16 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::F16; 2], 16, F32));
+    65 v_wmma_f32_16x16x16_bf16 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf16; 2], 16, F32));
+    66 v_wmma_f16_16x16x16_f16 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::F16; 2], 16, F16));
+    67 v_wmma_bf16_16x16x16_bf16 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf16; 2], 16, Bf16));
+    68 v_wmma_i32_16x16x16_iu8 => Effect([Raw; 3], |s| matrix::product(s, [Factor::Int(8); 2], 16, I32));
+    69 v_wmma_i32_16x16x16_iu4 => Effect([Raw; 3], |s| matrix::product(s, [Factor::Int(4); 2], 16, I32));
+    70 v_wmma_f32_16x16x16_fp8_fp8 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Fp8; 2], 16, F32));
+    71 v_wmma_f32_16x16x16_fp8_bf8 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Fp8, Factor::Bf8], 16, F32));
+    72 v_wmma_f32_16x16x16_bf8_fp8 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf8, Factor::Fp8], 16, F32));
+    73 v_wmma_f32_16x16x16_bf8_bf8 ~"the sum is rounded to f32 after each product"
+        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf8; 2], 16, F32));
+    74 v_wmma_i32_16x16x32_iu4 => Effect([Raw; 3], |s| matrix::product(s, [Factor::Int(4); 2], 32, I32));
 });

@@ -211,6 +211,7 @@ impl Player<'_> {
         let missing = || format!("it lacks the file of kernel `{name}`");
         let key = (file, name.clone());
         if !self.executables.contains_key(&key) {
+            let mut printer = None;
             let kernel = match self.files.get(file).ok_or_else(missing)? {
                 Loaded::Sfir(kernels) => {
                     kernels.iter().find(|it| it.name == name).ok_or_else(missing)?.clone()
@@ -220,10 +221,14 @@ impl Player<'_> {
                         object.metadata.kernels.iter().position(|it| it.name == name).ok_or_else(missing)?;
                     // The image is a buffer of the capture, which keeps its address in range.
                     self.buffers.get(image).ok_or_else(|| nowhere(*image))?;
+                    // What it prints was seen when it was captured.
+                    printer = Some(crate::Printer::new(&[], Arc::new(|_| {})).into());
                     object.lift(position, *image).map_err(ReplayError::Program)?.into()
                 }
             };
-            self.executables.insert(key.clone(), Executable::new(kernel, &self.agent.engine).into());
+            let mut executable = Executable::new(kernel, &self.agent.engine);
+            executable.printer = printer;
+            self.executables.insert(key.clone(), executable.into());
         }
         // The old one first, since dropping it takes its value out of use.
         self.handles.remove(&handle);
