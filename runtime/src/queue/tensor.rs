@@ -157,7 +157,7 @@ impl Tensor {
                 ];
                 match transposed {
                     0 => (File::Matmul, [n, m, 1], operands),
-                    _ => (File::MatmulTransposed, [LANES, n.div_ceil(16), m], operands),
+                    _ => (File::MatmulTransposed, [LANES, n.div_ceil(32), m], operands),
                 }
             }
             (Self::Eltwise, [rows, cols, b_rows, b_cols, operation, _]) => {
