@@ -16,6 +16,9 @@ impl Graph<'_> {
             Op::Select => self.simplify_select(ty, args),
             Op::Min | Op::Max if args[0] == args[1] => Some(args[0]),
             _ if let Some(choice) = self.on_two_constants(op, ty, args) => Some(choice),
+            Op::Eq | Op::Ne | Op::Lt | Op::Le if let Some(test) = self.compare_choice(op, ty, args) => {
+                Some(test)
+            }
             // Which NaN comes out is not defined.
             Op::Mul if ty.is_float() && self.bits(args[1]) == Some(ty.float_bits(1.0)) => Some(args[0]),
             _ if !ty.is_int() => None,
@@ -41,6 +44,18 @@ impl Graph<'_> {
         }
         let [yes, no] = cases.map(|bits| self.constant(op.result_type(ty), op.eval(ty, bits)));
         Some(self.expanded(Op::Select, op.result_type(ty), &[cond?, yes, no]))
+    }
+
+    /// Takes the condition out of a test that one arm of a select decides, as when a masked lane is given an offset
+    /// that is out of range. What the test guards then implies the condition.
+    fn compare_choice(&mut self, op: Op, ty: Type, args: [Value; 3]) -> Option<Value> {
+        let position = usize::from(self.bits(args[0]).is_some());
+        self.bits(args[1 - position])?;
+        let Def::Pure(Op::Select, _, [cond, yes, no]) = self.def(args[position]) else { return None };
+        self.bits(no).or(self.bits(yes))?;
+        let [yes, no] = [yes, no]
+            .map(|arm| self.op(op, ty, &if position == 0 { [arm, args[1]] } else { [args[0], arm] }));
+        Some(self.expanded(Op::Select, Type::Bool, &[cond, yes, no]))
     }
 
     fn simplify_select(&mut self, ty: Type, [cond, yes, no]: [Value; 3]) -> Option<Value> {
