@@ -2,6 +2,7 @@
 
 mod cases;
 mod containers;
+mod check;
 mod definitions;
 mod hip;
 mod manual;

@@ -26,6 +26,7 @@ objects() {
   done
   compile programs.cl programs.hsaco -gline-tables-only
   compile programs.cl programs-O0.hsaco -O0
+  compile bugs.cl bugs.hsaco -gline-tables-only
   compile division.cl division.hsaco -cl-fp32-correctly-rounded-divide-sqrt
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
   compile lifetime.c lifetime.hsaco

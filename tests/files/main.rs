@@ -126,6 +126,16 @@ fn on_the_jit() {
 }
 
 #[test]
+fn the_benchmark_kernels_are_clean() {
+    for file in entries(Path::new("benches/kernels")) {
+        for mut case in case::read(&file) {
+            case.expectations.push(Expectation::Findings(Vec::new()));
+            assert_eq!(check(&file, &case, "jit", as_written), Ok(()), "{}", file.display());
+        }
+    }
+}
+
+#[test]
 fn as_windows_saves_them() {
     check_all("interp", |file, flags| {
         format!("\u{feff}{}", as_written(file, flags).replace('\n', "\r\n").replace("  ", "\t"))

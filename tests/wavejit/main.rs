@@ -1,6 +1,7 @@
 //! Tests of the public library and of the command line.
 
 mod bad_input;
+mod check;
 mod commands;
 mod compiler;
 mod contract;
@@ -8,6 +9,7 @@ mod fuzz;
 mod library;
 mod process;
 mod queue;
+mod races;
 mod sandbox;
 
 use wavejit::{Device, Engine, Kernel};
