@@ -58,6 +58,8 @@ pub(crate) struct Compiled {
     pub tables: Vec<(u32, Box<[u32]>)>,
     context_bytes: u32,
     frame_bytes: u32,
+    /// Kept, since working it out divides and every service call asks.
+    waves: u32,
     pub has_barriers: bool,
     /// The fuel that a workgroup burns outside its loops, roughly.
     pub workgroup_cost: i64,
@@ -71,7 +73,7 @@ impl Compiled {
 
     /// The size of a context with its frames.
     pub fn total_bytes(&self) -> usize {
-        self.frame_at(self.variant.waves()) as usize
+        self.frame_at(self.waves) as usize
     }
 }
 
@@ -167,6 +169,7 @@ impl Program {
             arrays,
             context_bytes: plan.context_bytes,
             frame_bytes: plan.frame_bytes,
+            waves: variant.waves(),
             regs: plan.regs,
             slots: plan.slots,
             tables: plan.tables,

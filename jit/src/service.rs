@@ -57,6 +57,11 @@ fn lanes_of(mask: u128) -> impl Iterator<Item = u32> {
     std::iter::successors((mask != 0).then_some(mask), rest).map(u128::trailing_zeros)
 }
 
+#[cold]
+fn from_bytes(bytes: &[u8]) -> u128 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
+}
+
 struct Server<'a> {
     compiled: &'a Compiled,
     bytes: &'a mut [u8],
@@ -65,12 +70,13 @@ struct Server<'a> {
 }
 
 impl Server<'_> {
+    #[inline(always)]
     fn get(&self, at: usize, size: usize) -> u128 {
         // A copy of a known size is one load, where any other is a call.
         match self.bytes[at..at + size] {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
             [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]).into(),
-            ref bytes => bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)),
+            ref bytes => from_bytes(bytes),
         }
     }
 
@@ -87,12 +93,16 @@ impl Server<'_> {
     }
 
     /// A register, which the caller has put at `passed_at` if it has no home in memory.
+    #[inline(always)]
     fn scalar(&self, reg: Reg, passed_at: u32) -> u128 {
-        let info = self.compiled.regs[reg.0 as usize];
-        let size = if info.wide { 16 } else { info.ty.bits().div_ceil(8) as usize };
-        match info.home {
-            Home::Const(bits) => bits,
-            home => self.get(self.offset_of(home).unwrap_or(passed_at as usize), size),
+        let info = &self.compiled.regs[reg.0 as usize];
+        let at = self.offset_of(info.home).unwrap_or(passed_at as usize);
+        match (info.home, info.ty.bits()) {
+            (Home::Const(bits), _) => bits,
+            _ if info.wide => self.get(at, 16),
+            (_, 64) => self.get(at, 8),
+            (_, 32) => self.get(at, 4),
+            _ => self.get(at, 1),
         }
     }
 

@@ -64,13 +64,23 @@ fn what_ends_a_launch_is_a_finding_and_cannot_be_suppressed() {
 #[test]
 fn shadow_memory_follows_what_is_touched_up_to_the_limit() {
     for device in devices(1) {
-        let (read, x) = (kernel(&device, "x: *u32", READ), device.zeros::<u32>(1 << 28).unwrap());
+        let (write, x) = (
+            kernel(&device, "x: *u32", "i = global_id x; store x[i], i"),
+            device.zeros::<u32>(1 << 28).unwrap(),
+        );
         let check =
-            |limit| read.configure(Grid::items(1 << 16), (&x,)).check(&Checks::new().shadow_limit(limit));
+            |limit| write.configure(Grid::items(1 << 16), (&x,)).check(&Checks::new().shadow_limit(limit));
         assert_eq!(counts(check(530_000)), []);
         for limit in [0, 500_000] {
             assert_eq!(check(limit).unwrap_err().kind(), ErrorKind::Memory);
         }
+        // Many reads of little memory fit too, and the first is still there to race with the one write.
+        let body =
+            "i = global_id x; at = and i, 63; v = load x[at]; last = eq i, 199999; if last { store x[5], i }";
+        let late = kernel(&device, "x: *u32", body);
+        let findings =
+            late.configure(Grid::items(200_000), (&x,)).check(&Checks::new().shadow_limit(60_000)).unwrap();
+        assert_eq!(findings[0].earlier().unwrap().work_item(), Some([5, 0, 0]));
     }
 }
 

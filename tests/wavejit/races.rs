@@ -118,7 +118,7 @@ fn softgpus_sanitizer_agrees_on_its_samples() {
         (kernels::atomic_inc_reduce(), 32, 32, [None; 2]),
         (kernels::sanitize_clean_index(), 64, 16, [None; 2]),
         (kernels::race_all_store_global_zero(), 8, 8, [None, Some(DataRace)]),
-        (kernels::cross_workgroup_store_zero(), 2, 1, [None, Some(DataRace)]),
+        (kernels::cross_workgroup_store_zero(), 2, 1, [Some(DataRace); 2]),
         (kernels::group_exchange_missing_barrier(8), 8, 8, [Some(DataRace); 2]),
         (kernels::uninit_group_read(), 1, 1, [Some(UninitializedRead); 2]),
         (kernels::oob_store_past_end(128), 1, 1, [Some(OutOfBounds); 2]),

@@ -4,7 +4,6 @@ use super::Server;
 use crate::context::CALL_SCALARS;
 use crate::plan::{Call, Lanes};
 use crate::variant::MAX_RUNS;
-use smallvec::SmallVec;
 use wavejit_ir::limits::MAX_WAVE_SIZE;
 use wavejit_ir::{Space, Type};
 use wavejit_memory::{Addresses, Probed, Supervision};
@@ -13,7 +12,11 @@ type Firsts = [u64; MAX_RUNS as usize];
 
 /// An integer's bits, extended to 64.
 fn extended(ty: Type, bits: u64) -> u64 {
-    ty.int_value(bits & ty.mask()) as u64
+    match ty {
+        Type::U32 => (bits as u32).into(),
+        Type::I32 => bits as i32 as u64,
+        _ => bits,
+    }
 }
 
 impl Server<'_> {
@@ -39,7 +42,10 @@ impl Server<'_> {
         let all = self.compiled.variant.lanes();
         if let (Lanes::Runs(bases, base_step), Lanes::Runs(indices, index_step)) = (base, index) {
             let runs = bases.len().max(indices.len());
-            let (lanes, step) = (all / runs as u32, extended(ty.signed(), *index_step));
+            let (lanes, step) = (
+                if runs == 1 { all } else { self.compiled.variant.run_lanes() },
+                extended(ty.signed(), *index_step),
+            );
             let (mut firsts, mut wraps) = (Firsts::default(), false);
             for (run, first) in firsts[..runs].iter_mut().enumerate() {
                 let index = extended(ty, self.in_run(index, index_at, run, runs));
@@ -52,13 +58,40 @@ impl Server<'_> {
                 return tell(Addresses::Runs { firsts: &firsts[..runs], lanes, stride });
             }
         }
-        let mut each = SmallVec::<[u64; MAX_WAVE_SIZE as usize]>::from_elem(0, all as usize);
-        self.add_lanes(&mut each, base, CALL_SCALARS, |bits| bits);
-        match ty {
-            Type::U32 => self.add_lanes(&mut each, index, index_at, |bits| u64::from(bits as u32) * scale),
-            _ => self.add_lanes(&mut each, index, index_at, |bits| extended(ty, bits).wrapping_mul(scale)),
+        self.lane_by_lane([base, index], ty, scale, &mut tell)
+    }
+
+    #[inline(never)]
+    fn lane_by_lane(
+        &self,
+        [base, index]: [&Lanes; 2],
+        ty: Type,
+        scale: u64,
+        tell: &mut impl FnMut(Addresses) -> bool,
+    ) -> bool {
+        let (lanes, index_at) =
+            (self.compiled.variant.lanes() as usize, CALL_SCALARS + 8 * base.regs().len() as u32);
+        let shared = matches!(base, Lanes::Runs(regs, 0) if regs.len() == 1)
+            .then(|| self.in_run(base, CALL_SCALARS, 0, 1));
+        let (mut narrow, mut wide);
+        let each = if lanes <= 32 {
+            narrow = [shared.unwrap_or(0); 32];
+            &mut narrow[..lanes]
+        } else {
+            wide = [shared.unwrap_or(0); MAX_WAVE_SIZE as usize];
+            &mut wide[..lanes]
+        };
+        if shared.is_none() {
+            self.add_lanes(each, base, CALL_SCALARS, |bits| bits);
         }
-        tell(Addresses::Each(&each))
+        match ty {
+            _ if scale == 0 => {}
+            Type::U32 => {
+                self.add_lanes(each, index, index_at, |bits| u64::from(bits as u32) * u64::from(scale as u32))
+            }
+            _ => self.add_lanes(each, index, index_at, |bits| extended(ty, bits).wrapping_mul(scale)),
+        }
+        tell(Addresses::Each(each))
     }
 
     /// An operand that is held in scalars, in the first lane of the `run`th of `runs`.

@@ -40,6 +40,7 @@ struct Wave<'p> {
 }
 
 impl<'a> Checker<'a> {
+    #[inline(never)]
     pub(super) fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
         let (first, acquires) = (probed.wave * self.dispatch.geometry.wave_size, self.program.acquires);
         let lockstep =
@@ -64,6 +65,18 @@ impl<'a> Checker<'a> {
             let mut rest = (0..if is_done { 0 } else { span.count }).map(|n| span.nth(n));
             rest.try_for_each(|one| self.lane(&wave, one.lane, one.address))
         })
+    }
+
+    /// Whether every byte that an access touches has been written.
+    #[inline(never)]
+    pub(super) fn are_written(&self, probed: &Probed<'_>, touch: &Touch) -> bool {
+        let size = touch.cell.size().into();
+        let check = each_span(probed.addresses, probed.mask, size, |span| {
+            let (target, bytes) =
+                (self.target(touch.space, 0, span.address), size + span.stride * u64::from(span.count - 1));
+            target.filter(|&target| self.is_written(target, bytes, true)).map(drop).ok_or(())
+        });
+        check.is_ok()
     }
 
     /// None if there is nothing to check: the access faults, or reads the launch's own constant bytes.

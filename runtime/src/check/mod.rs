@@ -1,12 +1,14 @@
 //! The checker: finds data races, reads of unwritten memory, and waves that meet at different barriers.
 //!
 //! It observes an instrumented kernel on one thread. `order` knows which accesses are ordered, `shadow` remembers
-//! accesses, and `access` holds each new one against both. Every race that it reports is a pair of accesses that
+//! accesses, and `access` holds each new one against both, unless `log` can put it off.
+//! Every race that it reports is a pair of accesses that
 //! the run really made and that nothing orders.
 
 mod access;
 mod clock;
 mod finding;
+mod log;
 mod order;
 mod shadow;
 mod span;
@@ -18,7 +20,7 @@ use crate::{Control, Executable, Failure, Launch};
 use finding::{Findings, Problem, Witness};
 use order::{MAX_SITES, MAX_TIME, Order, Stamp};
 use shadow::Shadow;
-use wavejit_ir::instrument::{Event, Instrumented};
+use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_memory::{ArrayLayout, Dispatch, Observer, Probed, Written};
 
 /// How to check a launch.
@@ -59,6 +61,14 @@ struct Checker<'a> {
     layout: Vec<ArrayLayout>,
     order: Order,
     shadow: Shadow,
+    /// Whether only whole barriers order the kernel's accesses, so that logs can be used.
+    is_simple: bool,
+    /// The arrays, and then a buffer for each window.
+    regions: Vec<log::Region>,
+    /// The bytes in their logs.
+    logged: u64,
+    /// Room for the addresses of an access that is replayed.
+    replayed: Vec<u64>,
     /// The bytes of the running workgroup's arrays that it has written.
     written: Written,
     /// The barriers that each wave has passed, and the most that any has.
@@ -88,6 +98,11 @@ impl<'a> Checker<'a> {
             written: Written::new(bytes as u64).map_err(|error| no_room(&error))?,
             passed: vec![0; (lanes / wave_size) as usize],
             opened: 0,
+            is_simple: !program.acquires
+                && !program.sites.iter().any(|site| matches!(site.event, Event::Arrive)),
+            regions: layout.iter().map(|_| log::Region::default()).collect(),
+            logged: 0,
+            replayed: Vec::new(),
             opener: Stamp(0),
             findings: Findings::new(program),
             error: None,
@@ -108,12 +123,17 @@ impl<'a> Checker<'a> {
     fn is_within_limits(&mut self) -> bool {
         if self.order.now() > MAX_TIME {
             self.error = Some(CheckError::Time);
-        } else if self.shadow.bytes() + self.order.bytes() + self.findings.bytes()
+        } else if self.shadow.bytes() + self.logged + self.order.bytes() + self.findings.bytes()
             > self.settings.memory_limit
         {
             self.error = Some(CheckError::Memory(self.settings.memory_limit));
         }
         self.error.is_none()
+    }
+
+    #[inline(always)]
+    fn touch(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), shadow::Full> {
+        if self.is_simple && self.put_off(probed, touch)? { Ok(()) } else { self.access(probed, touch) }
     }
 
     /// No wave passes a barrier before all have reached it, so the first to pass opens it.
@@ -139,8 +159,8 @@ impl Observer for Checker<'_> {
     fn observe(&mut self, probed: &Probed<'_>) -> bool {
         let first = probed.wave * self.dispatch.geometry.wave_size;
         match &self.program.sites[probed.site as usize].event {
-            Event::Access(touch) => match self.access(probed, touch) {
-                Ok(()) if touch.sync.is_none() => return true,
+            Event::Access(touch) => match self.touch(probed, touch) {
+                Ok(()) if self.is_simple || touch.sync.is_none() => return true,
                 Ok(()) => {}
                 Err(shadow::Full) => self.error = Some(CheckError::Memory(self.settings.memory_limit)),
             },

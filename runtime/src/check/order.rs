@@ -105,6 +105,17 @@ impl Order {
         self.now
     }
 
+    pub fn start(&self) -> u32 {
+        self.start
+    }
+
+    /// Goes back or forth to a time in a launch that only barriers order.
+    pub fn go_to(&mut self, time: u32) {
+        let last = self.starts.len() - 1;
+        let turn = if time >= self.starts[last] { last } else { self.turn_of(Stamp(u64::from(time) << 32)) };
+        (self.start, self.floor, self.now) = (self.starts[turn], time, time);
+    }
+
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> u64 {
         let entries: usize = self.released.iter().map(FxHashMap::capacity).sum();

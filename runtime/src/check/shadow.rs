@@ -34,7 +34,7 @@ impl Class {
     }
 
     /// A bit for each plane of the classes that conflict with this one.
-    fn rivals(self) -> u8 {
+    pub fn rivals(self) -> u8 {
         [0b1111_1111, 0b0011_0011, 0b0000_1111, 0b0000_0011][self as usize]
     }
 }
