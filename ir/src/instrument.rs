@@ -76,7 +76,7 @@ impl Instrumented {
         Self::new(kernel, acquires, |this, inst, rest, out| {
             let mut probe = |event, access, value| this.probe(inst.loc, event, access, value);
             match (&inst.kind, inst.kind.access()) {
-                (_, Some((access, kind))) if access.space != Space::Kernarg => {
+                (_, Some((access, kind))) if !survey.is_launch_constant(access) => {
                     let value = if let InstKind::Store(_, value) = inst.kind { Some(value) } else { None };
                     out.push(probe(Event::Access(survey.touch(inst, access, kind)), Some(*access), value));
                 }
@@ -179,6 +179,7 @@ fn waits_at_once(insts: &[Inst]) -> bool {
 struct Survey {
     is_machine_code: bool,
     is_used: Vec<bool>,
+    constants: Vec<Option<u64>>,
     /// The sum of the constants that were added to make each value.
     added: Vec<i64>,
     /// The result and the constant offset of each load that a machine instruction was lifted to.
@@ -189,13 +190,20 @@ impl Survey {
     fn of(kernel: &Kernel) -> Self {
         let values = kernel.types.len();
         let (is_used, added) = (vec![false; values], vec![0; values]);
-        let mut this = Self { is_machine_code: kernel.whole_waves, is_used, added, loads: HashMap::new() };
+        let mut this = Self {
+            is_machine_code: kernel.whole_waves,
+            is_used,
+            constants: vec![None; values],
+            added,
+            loads: HashMap::new(),
+        };
         kernel
             .body
             .each_exit(&mut |exit| exit.args().iter().for_each(|arg| this.is_used[arg.index()] = true));
         kernel.body.each_inst(&mut |inst| {
             inst.kind.each_operand(|operand| this.is_used[operand.index()] = true);
             let Some(&result) = inst.results.first() else { return };
+            this.constants[result.index()] = this.fold(&inst.kind);
             match &inst.kind {
                 InstKind::Const(bits) => this.added[result.index()] = *bits as i64,
                 InstKind::Pure { op: Op::Add, args, .. } => {
@@ -210,6 +218,32 @@ impl Survey {
             }
         });
         this
+    }
+
+    fn fold(&self, kind: &InstKind) -> Option<u64> {
+        match kind {
+            InstKind::Const(bits) => Some(*bits),
+            InstKind::Pure { op, ty, args } => {
+                let [a, b, c] =
+                    [0, 1, 2].map(|n| args.get(n).map_or(Some(0), |arg| self.constants[arg.index()]));
+                Some(op.eval(*ty, [a?, b?, c?]))
+            }
+            _ => None,
+        }
+    }
+
+    fn fixed_address(&self, access: &Access) -> Option<u64> {
+        let mut parts = access.base.into_iter().chain(access.index.map(|index| index.0));
+        let constant = |value: Value| self.constants[value.index()];
+        parts.all(|part| constant(part).is_some()).then(|| access.address(|part| constant(part).unwrap_or(0)))
+    }
+
+    /// Whether an access aims at the launch's own bytes, which are written and cannot change.
+    fn is_launch_constant(&self, access: &Access) -> bool {
+        let is_constant =
+            |at: u64| (address::KERNARG..address::QUEUE + (1 << address::WINDOW_BITS)).contains(&at);
+        access.space == Space::Kernarg
+            || access.space == Space::Global && self.fixed_address(access).is_some_and(is_constant)
     }
 
     fn offset(&self, access: &Access) -> i64 {

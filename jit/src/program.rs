@@ -7,6 +7,7 @@ use crate::options::{Optimisation, Options, Switches};
 use crate::passes::{Optimised, optimise};
 use crate::plan::{RegInfo, SlotInfo};
 use crate::runner::Context;
+use crate::service::Shortcut;
 use crate::variant::Variant;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
@@ -52,6 +53,8 @@ pub struct Explanation {
 pub(crate) struct Compiled {
     pub variant: Variant,
     pub machine: Machine,
+    /// For each of the machine's calls.
+    pub shortcuts: Vec<Option<Box<Shortcut>>>,
     pub arrays: Arrays,
     pub regs: Vec<RegInfo>,
     pub slots: Vec<SlotInfo>,
@@ -160,9 +163,15 @@ impl Program {
 
     fn compile(&self, variant: Variant, switches: &Switches) -> Result<Compiled, CompileError> {
         let (_, arrays, Lowered { plan, .. }) = self.plan(&variant, switches)?;
+        let machine = Machine::compile(&self.kernel.name, &plan, &self.options, switches)?;
         Ok(Compiled {
             variant: plan.variant,
-            machine: Machine::compile(&self.kernel.name, &plan, &self.options, switches)?,
+            shortcuts: machine
+                .calls
+                .iter()
+                .map(|call| Shortcut::of(call, &plan.regs, &plan.variant))
+                .collect(),
+            machine,
             has_barriers: plan.blocks.iter().any(|block| block.resumes),
             workgroup_cost: i64::from(variant.waves()) * (4 + plan.slots.len() as i64)
                 + i64::from(arrays.bytes / 256),

@@ -2,6 +2,8 @@
 
 mod probe;
 
+pub use probe::Shortcut;
+
 use crate::context;
 use crate::plan::{Call, Home, Landing, Lanes, Reg, Service, Slot, Transfer};
 use crate::program::Compiled;
@@ -37,11 +39,18 @@ pub unsafe extern "C" fn serve(context: *mut u8, call: u32) {
     // SAFETY: the context has this size, and the generated code that shares it is waiting for this call.
     let bytes = unsafe { std::slice::from_raw_parts_mut(context, compiled.total_bytes()) };
     let mut server = Server { compiled, bytes, frame: 0 };
-    server.frame = server.scalar(Reg::FRAME, context::CALL_FRAME) as usize - context.addr();
-    let serve =
-        std::panic::AssertUnwindSafe(|| server.serve(environment, &compiled.machine.calls[call as usize]));
-    environment.stopped = std::panic::catch_unwind(serve).map(Result::err).transpose();
-    server.put(context::STOPPED as usize, 4, environment.stopped.is_some().into());
+    let serve = std::panic::AssertUnwindSafe(|| {
+        let shortcut = compiled.shortcuts[call as usize].as_ref();
+        match shortcut.and_then(|shortcut| shortcut.take(&mut server, environment, call as usize)) {
+            Some(true) => Ok(()),
+            Some(false) => Err(Stop::Interrupted(environment.workgroup)),
+            None => server.serve(environment, &compiled.machine.calls[call as usize]),
+        }
+    });
+    if let Some(stopped) = std::panic::catch_unwind(serve).map(Result::err).transpose() {
+        environment.stopped = Some(stopped);
+        server.put(context::STOPPED as usize, 4, 1);
+    }
 }
 
 /// The lanes that make an access.
@@ -139,7 +148,9 @@ impl Server<'_> {
         values
     }
 
+    #[inline(never)]
     fn serve(&mut self, environment: &mut Environment, call: &Call) -> Result<(), Stop> {
+        self.frame = self.scalar(Reg::FRAME, context::CALL_FRAME) as usize - self.bytes.as_ptr().addr();
         let mask = self.scalar(call.mask, context::CALL_MASK);
         let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
         let workgroup = environment.workgroup;
@@ -155,7 +166,8 @@ impl Server<'_> {
                 };
             }
             Service::Probe { site, address } => {
-                let goes_on = self.probe(environment.supervision, call, site, address, wave, mask);
+                let goes_on =
+                    self.probe(environment, call, site, address.map(|(_, ty, scale)| (ty, scale)), mask);
                 return if goes_on { Ok(()) } else { Err(Stop::Interrupted(workgroup)) };
             }
             Service::Trap(trap) => return Err(fault(FaultCause::Trap(trap), mask.trailing_zeros())),

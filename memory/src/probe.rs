@@ -18,6 +18,7 @@ pub enum Addresses<'a> {
 
 impl Addresses<'_> {
     /// The address in one lane.
+    #[inline]
     pub fn at(&self, lane: u32) -> u64 {
         match *self {
             Self::Runs { firsts, lanes, stride } => {
@@ -66,6 +67,7 @@ impl Supervision<'_> {
     }
 
     /// Tells the observer, and says whether to go on.
+    #[inline]
     pub fn observe(&mut self, probed: &Probed<'_>) -> bool {
         self.observer.as_mut().is_none_or(|observer| observer.observe(probed))
     }

@@ -13,39 +13,49 @@ impl Written {
         Allocation::zeroed(len.div_ceil(8)).map(Self)
     }
 
-    /// The words that hold the bits of `range`, each with those bits.
-    #[inline]
-    fn words(&self, range: Range<u64>) -> impl Iterator<Item = (&AtomicU64, u64)> {
-        let words = self.0.words();
-        (range.start / 64..range.end.div_ceil(64)).map_while(move |word| {
-            let (skipped, kept) = (range.start.saturating_sub(word * 64), (range.end - word * 64).min(64));
-            Some((words.get(word as usize)?, u64::MAX << skipped & u64::MAX >> (64 - kept)))
-        })
+    /// Whether `test` holds of each word that has bits of `range`, with those bits.
+    #[inline(always)]
+    fn each(&self, range: Range<u64>, mut test: impl FnMut(&AtomicU64, u64) -> bool) -> bool {
+        let (words, mut at) = (self.0.words(), range.start);
+        while let Some(word) = words.get((at / 64) as usize).filter(|_| at < range.end) {
+            let count = (range.end - at).min(64 - at % 64);
+            if !test(word, u64::MAX >> (64 - count) << (at % 64)) {
+                return false;
+            }
+            at += count;
+        }
+        true
     }
 
     /// Whether every byte of `range` has been written.
-    #[inline]
+    #[inline(always)]
     pub fn all(&self, range: Range<u64>) -> bool {
-        self.words(range).all(|(word, bits)| word.load(Relaxed) & bits == bits)
+        self.each(range, |word, bits| word.load(Relaxed) & bits == bits)
     }
 
     /// Whether some byte of `range` has been written.
     pub fn any(&self, range: Range<u64>) -> bool {
-        self.words(range).any(|(word, bits)| word.load(Relaxed) & bits != 0)
+        !self.each(range, |word, bits| word.load(Relaxed) & bits == 0)
     }
 
     /// Notes a write.
     #[inline]
     pub fn add(&self, range: Range<u64>) {
-        for (word, bits) in self.words(range).filter(|(word, bits)| word.load(Relaxed) & bits != *bits) {
-            word.fetch_or(bits, Relaxed);
-        }
+        self.each(range, |word, bits| {
+            if word.load(Relaxed) & bits != bits {
+                word.fetch_or(bits, Relaxed);
+            }
+            true
+        });
     }
 
     /// As [`Written::add`], and quicker, since no other thread can be adding.
-    #[inline]
+    #[inline(always)]
     pub fn add_alone(&mut self, range: Range<u64>) {
-        self.words(range).for_each(|(word, bits)| word.store(word.load(Relaxed) | bits, Relaxed));
+        self.each(range, |word, bits| {
+            word.store(word.load(Relaxed) | bits, Relaxed);
+            true
+        });
     }
 
     /// Empties the set.

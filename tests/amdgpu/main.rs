@@ -1,8 +1,8 @@
 //! Code objects, on both engines. `rebuild.sh` makes the objects and the instructions' bytes.
 
 mod cases;
-mod containers;
 mod check;
+mod containers;
 mod definitions;
 mod hip;
 mod manual;

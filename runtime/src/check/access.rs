@@ -13,7 +13,7 @@ use std::ops::Range;
 use wavejit_ir::address::WINDOW_BITS;
 use wavejit_ir::instrument::{Event, Touch};
 use wavejit_ir::{AccessKind, Space};
-use wavejit_memory::{Allocation, Probed};
+use wavejit_memory::{Allocation, Probed, Written};
 
 /// The memory that a lane aims at.
 #[derive(Clone, Copy)]
@@ -67,15 +67,24 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Whether every byte that an access touches has been written.
+    /// Whether every byte has been written that an access touches in the buffer or group array at `origin`.
     #[inline(never)]
-    pub(super) fn are_written(&self, probed: &Probed<'_>, touch: &Touch) -> bool {
-        let size = touch.cell.size().into();
-        let check = each_span(probed.addresses, probed.mask, size, |span| {
-            let (target, bytes) =
-                (self.target(touch.space, 0, span.address), size + span.stride * u64::from(span.count - 1));
-            target.filter(|&target| self.is_written(target, bytes, true)).map(drop).ok_or(())
-        });
+    pub(super) fn are_written(&self, probed: &Probed<'_>, touch: &Touch, origin: u64) -> bool {
+        let Some(region) = self.target(touch.space, 0, origin) else { return false };
+        let (Some(written), size) = (self.written_of(region), touch.cell.size().into()) else { return true };
+        let check = each_span(
+            probed.addresses,
+            probed.mask,
+            size,
+            #[inline(always)]
+            |span| {
+                let (offset, bytes) =
+                    (span.address.wrapping_sub(origin), size + span.stride * u64::from(span.count - 1));
+                (offset < region.len && written.all(Target { offset, ..region }.range(bytes)))
+                    .then_some(())
+                    .ok_or(())
+            },
+        );
         check.is_ok()
     }
 
@@ -97,11 +106,17 @@ impl<'a> Checker<'a> {
     }
 
     #[inline(always)]
-    fn is_written(&self, target: Target<'_>, bytes: u64, wholly: bool) -> bool {
-        let written = target.allocation.map_or(Some(&self.written), Allocation::written);
-        written.is_none_or(|written| {
-            if wholly { written.all(target.range(bytes)) } else { written.any(target.range(bytes)) }
-        })
+    fn is_written(&self, target: Target<'a>, bytes: u64, wholly: bool) -> bool {
+        match self.written_of(target) {
+            None => true,
+            Some(written) if wholly => written.all(target.range(bytes)),
+            Some(written) => written.any(target.range(bytes)),
+        }
+    }
+
+    #[inline(always)]
+    fn written_of(&self, target: Target<'a>) -> Option<&Written> {
+        target.allocation.map_or(Some(&self.written), Allocation::written)
     }
 
     #[inline(always)]
@@ -167,7 +182,10 @@ impl<'a> Checker<'a> {
         let stamp = self.order.stamp(wave.probed.site, in_workgroup);
         let witness = Witness { stamp, address };
         self.findings.next_access();
-        if touch.needs_old && self.is_unwritten(touch, in_workgroup, address, target, size) {
+        if touch.needs_old
+            && self.is_unwritten(touch, in_workgroup, address, target, size)
+            && !self.may_be_spill(wave, address, target, size)
+        {
             self.findings.add(Problem::Unwritten, witness, None);
         }
         let mut done = 0;
@@ -203,13 +221,23 @@ impl<'a> Checker<'a> {
     }
 
     /// Compilers widen loads, so one in machine code counts only if none of its bytes was written, and only once.
-    fn is_unwritten(&self, touch: &Touch, lane: u32, address: u64, target: Target<'_>, size: u64) -> bool {
+    fn is_unwritten(&self, touch: &Touch, lane: u32, address: u64, target: Target<'a>, size: u64) -> bool {
         let [earlier, later] = &touch.parts;
         let mut others =
             later.iter().filter_map(|&by| self.target(touch.space, lane, address.wrapping_add_signed(by)));
         !self.is_written(target, size, !self.program.kernel.whole_waves)
             && earlier.is_empty()
             && others.all(|other| !self.is_written(other, size, false))
+    }
+
+    /// Compilers spill and reload whole registers, undefined lanes included. That shows as a private load in machine
+    /// code with one address for the wave, at which some lane has written.
+    fn may_be_spill(&self, wave: &Wave<'_>, address: u64, target: Target<'a>, size: u64) -> bool {
+        let mut copies = (0..wave.visit.lockstep.1)
+            .filter_map(|lane| self.target(wave.touch.space, wave.first + lane, address));
+        target.region.is_none()
+            && lanes(wave.probed.mask).all(|lane| wave.probed.addresses.at(lane) == address)
+            && copies.any(|copy| self.is_written(copy, size, false))
     }
 
     /// Whether both accesses are stores, and `part` of the lane's element is what memory holds when its turn comes.

@@ -103,7 +103,7 @@ impl Checker<'_> {
     #[inline(always)]
     pub(super) fn put_off(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<bool, Full> {
         let (class, now) = (Class::of(touch), self.order.now());
-        let (number, is_written) = match touch.space {
+        let (number, origin, is_written) = match touch.space {
             Space::Array(array) => {
                 let (number, layout) = (array.0 as usize, self.layout[array.0 as usize]);
                 if layout.lane_stride != 0 {
@@ -119,25 +119,26 @@ impl Checker<'_> {
                     let stays = region.seen.1 && region.seen.0 >= self.order.start();
                     region.seen = (now, stays || self.written.all(bytes));
                 }
-                (number, region.seen.1)
+                (number, 0, region.seen.1)
             }
             _ => {
                 let Some(window) = only_window(probed) else {
                     return self.enter_each(probed, class).map(|()| false);
                 };
                 let Some((allocation, _)) = self.dispatch.memory.find(window) else { return Ok(true) };
-                (self.region_at(window), allocation.written().is_none())
+                (self.region_at(window), window, allocation.written().is_none())
             }
         };
         let (region, settled) = (&self.regions[number], self.order.settled(touch.space));
-        let is_rival =
-            |other: usize| class.rivals() >> (2 * other) & 1 != 0 && !settled.reaches(region.latest[other]);
+        let latest = |class: Class| region.latest[class as usize];
+        let rival = match class {
+            Class::Write => now,
+            Class::AtomicWrite => latest(Class::Write).max(latest(Class::Read)),
+            Class::Read => latest(Class::Write).max(latest(Class::AtomicWrite)),
+            Class::AtomicRead => latest(Class::Write),
+        };
         let has_room = touch.space == Space::Global || region.entries.len() < MAX_ARRAY_ENTRIES;
-        if class == Class::Write
-            || (0..4).any(is_rival)
-            || !has_room
-            || !is_written && !self.are_written(probed, touch)
-        {
+        if !settled.reaches(rival) || !has_room || !is_written && !self.are_written(probed, touch, origin) {
             return self.enter(number, class).map(|()| false);
         }
         let region = &mut self.regions[number];

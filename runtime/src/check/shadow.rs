@@ -34,7 +34,7 @@ impl Class {
     }
 
     /// A bit for each plane of the classes that conflict with this one.
-    pub fn rivals(self) -> u8 {
+    fn rivals(self) -> u8 {
         [0b1111_1111, 0b0011_0011, 0b0000_1111, 0b0000_0011][self as usize]
     }
 }
@@ -187,8 +187,9 @@ impl Shadow {
     #[inline(always)]
     pub fn rivals(&self, cells: Cells, visit: Visit) -> impl Iterator<Item = &[u64]> {
         let page = &self.pages[cells.page];
-        let planes = bits(page.present & visit.class.rivals());
-        planes.filter(move |plane| !visit.settled.reaches(page.latest[plane / 2 % 4])).map(move |plane| {
+        let is_open = |class: usize| !visit.settled.reaches(page.latest[class]);
+        let open = (0..4).fold(0, |open, class| open | (3 * u8::from(is_open(class))) << (2 * class));
+        bits(page.present & visit.class.rivals() & open).map(move |plane| {
             let stamps: &[u64] = bytemuck::cast_slice(&self.arena.map);
             &stamps[page.planes[plane % 8] as usize * BLOCK + cells.first..][..cells.count]
         })
@@ -200,10 +201,16 @@ impl Shadow {
         let is_harmless = |(n, &stamp): (usize, &u64)| {
             let stamp = Stamp(stamp);
             visit.settled.has(stamp)
-                || !order.is_foreign(stamp) && visit.is_own(stamp, lane + (n >> per_lane) as u32)
+                | !order.is_foreign(stamp) & visit.is_own(stamp, lane + (n as u32 >> per_lane))
         };
-        self.rivals(cells, visit)
-            .all(|stamps| all_settled(stamps, visit.settled) || stamps.iter().enumerate().all(is_harmless))
+        for stamps in self.rivals(cells, visit) {
+            if !all_settled(stamps, visit.settled)
+                && !stamps.iter().enumerate().fold(true, |all, cell| all & is_harmless(cell))
+            {
+                return false;
+            }
+        }
+        true
     }
 
     /// The position of the first of `cells` in a plane, which is made if need be.
