@@ -78,7 +78,11 @@ impl Instrumented {
             match (&inst.kind, inst.kind.access()) {
                 (_, Some((access, kind))) if !survey.is_launch_constant(access) => {
                     let value = if let InstKind::Store(_, value) = inst.kind { Some(value) } else { None };
-                    out.push(probe(Event::Access(survey.touch(inst, access, kind)), Some(*access), value));
+                    out.push(probe(
+                        Event::Access(survey.touch(kernel, inst, access, kind)),
+                        Some(*access),
+                        value,
+                    ));
                 }
                 (&InstKind::Fence(sync), _) if acquires => out.push(probe(Event::Fence(sync), None, None)),
                 (InstKind::Barrier(Barrier::Arrive), _) if kernel.whole_waves && !waits_at_once(rest) => {
@@ -175,11 +179,40 @@ fn waits_at_once(insts: &[Inst]) -> bool {
         .is_some_and(|inst| inst.kind == InstKind::Barrier(Barrier::Wait))
 }
 
+fn is_private(kernel: &Kernel, access: &Access) -> bool {
+    matches!(access.space, Space::Array(array) if kernel.array(array).sharing == Sharing::Private)
+}
+
+/// See [`Survey::is_spilled`]. Lifted code writes a register in the first arm of a select or of an `if`.
+fn spilled(kernel: &Kernel) -> Vec<bool> {
+    let (mut copy_of, mut spilled) = (vec![None; kernel.types.len()], vec![false; kernel.types.len()]);
+    kernel.body.each_inst(&mut |inst| match &inst.kind {
+        InstKind::Pure { op: Op::Select, args, .. } => copy_of[inst.results[0].index()] = Some(args[1]),
+        InstKind::If { label, then, .. } if matches!(then.exit, Exit::Break(to, _) if to == *label) => {
+            inst.results
+                .iter()
+                .zip(then.exit.args())
+                .for_each(|(result, &arg)| copy_of[result.index()] = Some(arg));
+        }
+        InstKind::Store(access, value) if kernel.whole_waves && is_private(kernel, access) => {
+            let mut next = Some(*value);
+            while let Some(value) = next.filter(|value| !std::mem::replace(&mut spilled[value.index()], true))
+            {
+                next = copy_of[value.index()];
+            }
+        }
+        _ => {}
+    });
+    spilled
+}
+
 /// What the probe of an access needs to know of the rest of the kernel.
 struct Survey {
     is_machine_code: bool,
     is_used: Vec<bool>,
     constants: Vec<Option<u64>>,
+    /// The values that machine code stores in private memory, and those that they are plain copies of.
+    is_spilled: Vec<bool>,
     /// The sum of the constants that were added to make each value.
     added: Vec<i64>,
     /// The result and the constant offset of each load that a machine instruction was lifted to.
@@ -194,6 +227,7 @@ impl Survey {
             is_machine_code: kernel.whole_waves,
             is_used,
             constants: vec![None; values],
+            is_spilled: spilled(kernel),
             added,
             loads: HashMap::new(),
         };
@@ -272,7 +306,7 @@ impl Survey {
         listens && acquires
     }
 
-    fn touch(&self, inst: &Inst, access: &Access, kind: AccessKind) -> Touch {
+    fn touch(&self, kernel: &Kernel, inst: &Inst, access: &Access, kind: AccessKind) -> Touch {
         let all = self.loads.get(&(inst.loc, access.space)).map_or(&[][..], Vec::as_slice);
         let parts = all.iter().position(|part| inst.results.first() == Some(&part.0)).map(|own| {
             // The parts are near one another, and a 32-bit index wraps.
@@ -281,6 +315,8 @@ impl Survey {
         });
         let needs_old = match inst.kind {
             InstKind::Atomic { op: AtomicOp::Swap, .. } => self.is_used[inst.results[0].index()],
+            // Unoptimised code copies undefined values from one spill slot to another.
+            InstKind::Load(_) if is_private(kernel, access) => !self.is_spilled[inst.results[0].index()],
             _ => kind != AccessKind::Write,
         };
         let Access { space, cell, sync, .. } = *access;

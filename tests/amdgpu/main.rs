@@ -15,7 +15,7 @@ mod services;
 mod triton;
 
 use std::sync::LazyLock;
-use wavejit::{Checks, Device, Engine, FaultKind, Kernel, Launch};
+use wavejit::{Checks, Device, Engine, Kernel, Launch};
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     [Engine::Interpreter, Engine::Jit]
@@ -43,14 +43,7 @@ fn each_checked(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel, fn(
         test(device, kernel.clone(), |mut launch| launch.run().unwrap());
         if device.engine() == Engine::Interpreter {
             test(device, kernel, |mut launch| {
-                let mut findings = launch.check(&Checks::new()).unwrap();
-                // Unoptimised code copies undefined values from one spill slot to another.
-                findings.retain(|finding| {
-                    let text = format!("{finding:?}");
-                    !(finding.kind() == FaultKind::UninitializedRead
-                        && text.contains("-O0")
-                        && text.contains("scratch_load"))
-                });
+                let findings = launch.check(&Checks::new()).unwrap();
                 assert!(findings.is_empty(), "{findings:#?}");
             });
         }
