@@ -3,7 +3,7 @@
 use crate::queue::packet::put;
 use crate::report::byte_count;
 use std::fmt;
-use wavejit_ir::{Cell, Extent, Geometry, HiddenKind, Kernel, Param, ParamKind};
+use wavejit_ir::{Cell, Extent, Geometry, Hidden, HiddenKind, Kernel, Param, ParamKind};
 use wavejit_memory::{Buffer, Memory};
 
 /// What a launch gives for one explicit argument.
@@ -144,10 +144,11 @@ pub(crate) fn pack_hidden(
     }
 }
 
-/// The service that a hidden argument would give if it were not null.
-pub(crate) fn missing_service(kind: HiddenKind) -> Option<&'static str> {
-    match kind {
-        HiddenKind::PrintfBuffer => Some("printf"),
+/// The service that a hidden argument would give if it were not null in `block`.
+pub(crate) fn missing_service(hidden: &Hidden, block: &[u8]) -> Option<&'static str> {
+    let mut bytes = block.iter().skip(hidden.offset as usize).take(hidden.size as usize);
+    match hidden.kind {
+        HiddenKind::PrintfBuffer => bytes.all(|&byte| byte == 0).then_some("printf"),
         HiddenKind::Missing(service) => Some(service),
         _ => None,
     }

@@ -230,8 +230,11 @@ impl Target {
             (0, _) if argument.is_some() => Found::Null,
             (0, _) if offset.unsigned_abs() < NEAR_NULL => {
                 let mut services = Vec::new();
-                for service in
-                    kernel.signature.hidden.iter().filter_map(|hidden| missing_service(hidden.kind))
+                for service in kernel
+                    .signature
+                    .hidden
+                    .iter()
+                    .filter_map(|hidden| missing_service(hidden, dispatch.kernarg))
                 {
                     if !services.contains(&service) {
                         services.push(service);

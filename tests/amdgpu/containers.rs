@@ -24,6 +24,18 @@ fn every_container_and_target_runs() {
 }
 
 #[test]
+fn version_2_and_zlib_unpack() {
+    let plain = read("gfx1200.bundle");
+    let packed = miniz_oxide::deflate::compress_to_vec_zlib(&plain, 6);
+    let bundle = |size: usize| {
+        let sizes = [24 + packed.len(), size].map(|size| (size as u32).to_le_bytes());
+        [b"CCOB\x02\0\0\0", sizes.as_flattened(), &md5::compute(&plain)[..8], &packed].concat()
+    };
+    assert_eq!(DEVICES[0].load_bytes("zlib", bundle(plain.len())).unwrap().kernel_names().len(), 1);
+    assert!(refusal(&bundle(plain.len() - 1)).contains("damaged"));
+}
+
+#[test]
 fn a_library_has_the_kernels_and_variables_of_all_its_source_files() {
     let module = DEVICES[0].load(path("host.so")).unwrap();
     module.kernel("weigh").unwrap().launch(Grid::new(4, 4), ()).unwrap();

@@ -65,6 +65,14 @@ fn the_command_prints_text_and_keeps_json_clean() {
 }
 
 #[test]
+fn text_survives_a_fault() {
+    let launch = |_: &Device, kernel: Kernel| {
+        assert_eq!(kernel.launch(Grid::new(1, 1), ()).unwrap_err().fault().unwrap().kind(), FaultKind::Trap);
+    };
+    prints(&BUFFERED, "last_words", launch, &["leaving 0\n".into()]);
+}
+
+#[test]
 fn assertions_and_traps_are_located_faults() {
     for (name, words, line) in [("insist", "assertion failed", 14), ("give_up", "s_trap", 17)] {
         each(&["hostcall.bundle", BUFFERED[1]], name, |device, kernel| {
@@ -109,6 +117,10 @@ fn printf_by_host_calls_names_the_flag_that_avoids_them() {
 fn a_missing_service_is_named_alone() {
     each(&["programs.hsaco"], "heap", |device, kernel| {
         let error = kernel.launch(Grid::new(1, 1), (&device.zeros::<i32>(2).unwrap(),)).unwrap_err();
+        assert!(error.to_string().ends_with("lacks: the device heap"), "{error}");
+    });
+    each(&BUFFERED[..1], "allocate", |_, kernel| {
+        let error = kernel.launch(Grid::new(1, 1), ()).unwrap_err();
         assert!(error.to_string().ends_with("lacks: the device heap"), "{error}");
     });
 }

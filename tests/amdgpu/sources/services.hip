@@ -16,3 +16,10 @@ __global__ void insist(const int *values) { assert(values[threadIdx.x] >= 0); }
 __global__ void give_up(const int *values) {
     if (values[threadIdx.x] < 0) __builtin_trap();
 }
+
+__global__ void last_words() {
+    printf("leaving %d\n", (int)threadIdx.x);
+    __builtin_trap();
+}
+
+__global__ void allocate() { printf("%p\n", malloc(16)); }

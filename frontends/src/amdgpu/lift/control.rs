@@ -1,11 +1,15 @@
-//! Barriers, fences, messages and the MODE register.
+//! Barriers, fences, messages, clocks and the MODE register.
 
 use super::{Expr, Step};
 use wavejit_ir::{Barrier, Order, Scope, Sync, TrapKind};
 
 const WORKGROUP_BARRIER: u64 = 0xffff_ffff;
 const FREE_VGPRS: u64 = 3;
+const GET_REAL_TIME: u16 = 131;
 const MODE_REGISTER: i32 = 1;
+const CYCLES_LOW_REGISTER: i32 = 29;
+const CYCLES_HIGH_REGISTER: i32 = 30;
+const TICKS_PER_READ: i64 = 1000;
 /// The bits of MODE that ask for another rounding.
 const UNSUPPORTED_MODES: i64 = 15;
 const MODE_REFUSAL: &str = "rounding other than to nearest even is not supported";
@@ -49,6 +53,14 @@ pub fn send_message(s: &Step) {
     }
 }
 
+/// `s_sendmsg_rtn`, whose source field is the message.
+pub fn ask<'a>(s: &Step<'a>) -> Expr<'a> {
+    if s.instruction.src[0] != GET_REAL_TIME {
+        s.wave.refuse("is supported only for MSG_RTN_GET_REALTIME");
+    }
+    s.wave.clock(TICKS_PER_READ)
+}
+
 pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
     let field = ((1 << width) - 1) << offset;
     let bits = value.unsigned() << offset & field;
@@ -61,21 +73,33 @@ pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
     s.wave.set_mode(field, bits);
 }
 
-/// The offset and the width of the field that `s_getreg` or `s_setreg` names.
-fn mode_field(s: &Step) -> (i64, i64) {
+/// The register that `s_getreg` or `s_setreg` names, and the offset and the width of the field.
+fn register_field(s: &Step) -> (i32, i64, i64) {
     let immediate = s.instruction.offset;
-    if immediate & 63 != MODE_REGISTER {
-        s.wave.refuse(format!("names hardware register {}, and only MODE is supported", immediate & 63));
-    }
-    ((immediate >> 6 & 31).into(), ((immediate >> 11 & 31) + 1).into())
+    (immediate & 63, (immediate >> 6 & 31).into(), ((immediate >> 11 & 31) + 1).into())
 }
 
-pub fn get_mode_field<'a>(s: &Step<'a>) -> Expr<'a> {
-    let (offset, width) = mode_field(s);
-    s.wave.mode(((1 << width) - 1) << offset) >> offset
+pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
+    let (register, offset, width) = register_field(s);
+    let field = ((1 << width) - 1) << offset;
+    let bits = match register {
+        MODE_REGISTER => s.wave.mode(field),
+        CYCLES_LOW_REGISTER => s.wave.clock(TICKS_PER_READ).low() & field,
+        CYCLES_HIGH_REGISTER => s.wave.clock(0).high() & field,
+        _ => {
+            s.wave.refuse(format!(
+                "reads hardware register {register}, and only MODE and the clock are supported"
+            ));
+            s.wave.ir.u32(0)
+        }
+    };
+    bits >> offset
 }
 
 pub fn set_mode_field(s: &Step) {
-    let (offset, width) = mode_field(s);
+    let (register, offset, width) = register_field(s);
+    if register != MODE_REGISTER {
+        s.wave.refuse(format!("writes hardware register {register}, and only MODE is supported"));
+    }
     set_mode(s, offset, width, s.half(1, crate::amdgpu::table::Ty::U32, false));
 }

@@ -27,7 +27,7 @@ const TWO_OVER_PI: [u64; 19] = [
     0x56033046fc7b0000,
 ];
 
-/// Exactly 2 to the power `exponent`, which is in the normal range of an f64, or gives infinity at its end.
+/// Exactly 2 to the power `exponent`, which is in the normal range of an f64.
 pub fn two_to(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
@@ -115,10 +115,11 @@ impl Expr<'_> {
     /// scales furthest comes last, so that an earlier product rounds only if the result is 0 anyway.
     pub fn ldexp(self, exponent: Self) -> Self {
         let step = |rest: Self| rest.clamp(1 - self.bias(), self.bias());
-        let last = step(exponent);
-        let [value] = last.ne(exponent).rarely([self], || {
+        let is_far = (exponent + (self.bias() - 1)).unsigned().ge(2 * self.bias());
+        let [value, last] = is_far.rarely([self, exponent], || {
+            let last = step(exponent);
             let second = step(exponent - last);
-            [self.scaled(step(exponent - last - second)).scaled(second)]
+            [self.scaled(step(exponent - last - second)).scaled(second), last]
         });
         value.scaled(last)
     }
@@ -131,16 +132,14 @@ impl Expr<'_> {
 
     /// The two results of `frexp`.
     pub fn frexp(self) -> [Self; 2] {
+        let (magnitude, is_tiny) = (self.abs(), self.is_tiny());
+        let is_finite_nonzero = magnitude.lt(magnitude + magnitude);
+        let normal = self.unless(is_tiny, self * two_to(64));
         let field = (2 * self.bias() + 1) << self.fraction_bits();
-        let of_normal = |normal: Self| {
-            let mantissa = normal.unsigned() & !field | (self.bias() - 1) << self.fraction_bits();
-            [mantissa.float(), normal.exponent_field() - (self.bias() - 1)]
-        };
-        self.is_outside(1 - self.bias(), self.bias() + 1).rarely(of_normal(self), || {
-            let ([mantissa, exponent], is_denormal) =
-                (of_normal(self * two_to(64)), self.is_tiny() & self.ne(0));
-            [is_denormal.pick(mantissa, self), is_denormal.pick(exponent - 64, 0)]
-        })
+        let mantissa = normal.unsigned() & !field | (self.bias() - 1) << self.fraction_bits();
+        let exponent = normal.exponent_field();
+        let exponent = exponent - exponent.constant(self.bias() - 1).unless(is_tiny, self.bias() + 63);
+        [is_finite_nonzero.pick(mantissa.float(), self), is_finite_nonzero.pick(exponent, 0)]
     }
 
     /// Folds the angle into a quarter turn first, which is exact, so that the zeros are exact too.

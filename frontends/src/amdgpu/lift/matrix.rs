@@ -80,16 +80,14 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
     // Only the whole of an integer sum is clamped.
     let mut sums =
         if ty == Ty::I32 { vec![wave.ir.constant(Type::I32, 0); addends.len()] } else { addends.clone() };
-    for index in 0..share {
-        // Each element is unpacked once, before it travels.
-        let [a, b] = [0, 1].map(|side| {
-            factors[side].element(
-                s,
-                side,
-                wave.dword(src[side] + (index / per_register) as Code),
-                index % per_register,
-            )
-        });
+    // All elements are unpacked before any travels, so that nothing interrupts the sums.
+    let unpack = |index| {
+        [0, 1].map(|side| {
+            let dword = wave.dword(src[side] + (index / per_register) as Code);
+            factors[side].element(s, side, dword, index % per_register)
+        })
+    };
+    for [a, b] in Vec::from_iter((0..share).map(unpack)) {
         for first_lane in (0..depth / share).map(|holder| 16 * holder) {
             let b = b.shuffle(column | first_lane);
             for (sum, row) in sums.iter_mut().zip(first_lane..) {

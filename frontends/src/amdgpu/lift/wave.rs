@@ -34,6 +34,7 @@ pub struct Wave {
     registers: [OnceCell<Var>; 2 * V0 as usize],
     exec: Var,
     scc: Var,
+    clock: OnceCell<Var>,
     mode: Var,
     first_mode: i64,
     /// The bits of MODE that are not taken to keep their first value.
@@ -67,6 +68,7 @@ impl Wave {
             registers: [const { OnceCell::new() }; _],
             exec: builder.var(Type::Bool),
             scc: builder.var(Type::Bool),
+            clock: OnceCell::new(),
             mode: builder.var(Type::U32),
             first_mode: first_mode.into(),
             variable_mode,
@@ -200,6 +202,14 @@ impl Wave {
 
     pub fn set_scc(&self, value: Expr) {
         value.assign_to(self.scc);
+    }
+
+    /// The wave's clock, after `ticks` more. Only reading it moves it, so runs repeat and waits on it end.
+    pub fn clock(&self, ticks: i64) -> Expr<'_> {
+        let var = *self.clock.get_or_init(|| self.ir.builder().var(Type::U64));
+        let now = self.ir.get(var, Type::U64) + ticks;
+        now.assign_to(var);
+        now
     }
 
     /// The bits of MODE that are in `field`.

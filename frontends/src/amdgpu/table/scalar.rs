@@ -42,6 +42,8 @@ pub const ROWS: &[&[Row]] = &[
         54 s_and_not1_wrexec_b32 [U32] U32 | 55 s_and_not1_wrexec_b64 [U64] U64 => s.change_exec(|exec| a & !exec).1;
         64 s_movrels_b32 [U32] U32 | 65 s_movrels_b64 [U64] U64 => lanes::read_relative(s, a, s.m0());
         71 s_getpc_b64 [] U64 => s.next_address();
+        76 s_sendmsg_rtn_b32 [] U32 ~"time passes only when it is read" => control::ask(s).low();
+        77 s_sendmsg_rtn_b64 [] U64 ~"time passes only when it is read" => control::ask(s);
         96 s_ceil_f32 [F32] F32 | 107 s_ceil_f16 [F16] F16 => a.ceil();
         97 s_floor_f32 [F32] F32 | 108 s_floor_f16 [F16] F16 => a.floor();
         98 s_trunc_f32 [F32] F32 | 109 s_trunc_f16 [F16] F16 => a.trunc();
@@ -119,7 +121,7 @@ pub const ROWS: &[&[Row]] = &[
         2 s_cmovk_i32 [I32 I32] I32 => s.scc().pick(a, b);
         15 s_addk_co_i32 [I32 I32] I32 => s.flag(b + a, |sum| ((a ^ sum) & (b ^ sum)).lt(0));
         16 s_mulk_i32 [I32 I32] I32 => b * a;
-        17 s_getreg_b32 [] U32 => control::get_mode_field(s);
+        17 s_getreg_b32 [] U32 => control::get_field(s);
     },
     rows!(Sopk {
         1 s_version => Hint;

@@ -4,7 +4,7 @@ use super::{Meaning::Unsupported, Row, Unit};
 
 pub const ROWS: &[&[Row]] = &[
     rows!(Sop1 {
-        74 s_rfe_b64 | 76 s_sendmsg_rtn_b32 | 77 s_sendmsg_rtn_b64 | 79 s_barrier_signal_isfirst
+        74 s_rfe_b64 | 79 s_barrier_signal_isfirst
             | 80 s_get_barrier_state | 81 s_barrier_init | 82 s_barrier_join | 83 s_alloc_vgpr => Unsupported;
     }),
     rows!(Sopp {
