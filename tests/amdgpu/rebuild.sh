@@ -40,7 +40,7 @@ objects() {
 compile_hip() {
   local wave=-mno-wavefrontsize64
   [[ $3 == 64 ]] && wave=-mwavefrontsize64
-  clang++-22 -x hip -O3 -fno-ident -w -cuid="$1" -ffile-compilation-dir=. --rocm-path=/usr \
+  clang++-22 -x hip -O3 -fno-ident -w -cuid="$1" -ffile-compilation-dir=. -ffile-prefix-map=/usr=system --rocm-path=/usr \
     --rocm-device-lib-path="$DEVICE_LIBS" -include sources/old-headers.h -D__AMDGCN_WAVEFRONT_SIZE="$3" $wave \
     "sources/$1" -o "objects/$2" "${@:4}"
   chmod -x "objects/$2"
