@@ -60,11 +60,14 @@ impl Geometry {
     }
 
     /// Workgroups per dimension, partial ones included.
+    #[inline]
     pub fn workgroup_counts(&self) -> [u32; 3] {
-        [0, 1, 2].map(|d| self.grid[d].div_ceil(self.workgroup[d]))
+        let count = |d: usize| self.grid[d].div_ceil(self.workgroup[d]);
+        [count(0), count(1), count(2)]
     }
 
     /// Workgroups in all.
+    #[inline]
     pub fn workgroup_total(&self) -> u64 {
         product(self.workgroup_counts()) as u64
     }
@@ -75,6 +78,7 @@ impl Geometry {
     }
 
     /// Work-items in a workgroup that is not partial.
+    #[inline]
     pub fn workgroup_items(&self) -> u32 {
         self.workgroup.iter().product()
     }
@@ -86,9 +90,10 @@ impl Geometry {
     }
 
     /// The workgroup with this id.
+    #[inline]
     pub fn workgroup_with_id(&self, id: [u32; 3]) -> Workgroup {
-        let size = [0, 1, 2].map(|d| self.workgroup[d].min(self.grid[d] - id[d] * self.workgroup[d]));
-        Workgroup { id, size }
+        let size = |d: usize| self.workgroup[d].min(self.grid[d] - id[d] * self.workgroup[d]);
+        Workgroup { id, size: [size(0), size(1), size(2)] }
     }
 
     /// The global id of a work-item of `workgroup`.
@@ -97,6 +102,7 @@ impl Geometry {
     }
 }
 
+#[inline]
 fn product(sizes: [u32; 3]) -> u128 {
     sizes.into_iter().map(u128::from).product()
 }

@@ -210,7 +210,7 @@ impl Workers {
             workers: self,
             job,
             control,
-            start: Instant::now(),
+            start: None,
             shared: false,
             reached: 0,
             next_progress: PROGRESS_INTERVAL,
@@ -221,7 +221,7 @@ impl Workers {
         let done = job.drain(self.threads, |workgroup| caller.watch(workgroup));
         if caller.shared {
             if done > 0 {
-                pace.record(items(done), caller.start.elapsed());
+                pace.record(items(done), caller.elapsed());
             }
             caller.wait_for_helpers();
         }
@@ -238,7 +238,8 @@ struct Caller<'a, 'c, W> {
     workers: &'a Workers,
     job: &'a Arc<Job<W>>,
     control: &'a mut Control<'c>,
-    start: Instant,
+    /// The clock starts at the first poll or when helpers are called, so a tiny launch never reads it.
+    start: Option<Instant>,
     shared: bool,
     /// The workgroup that this thread was last seen in.
     reached: u64,
@@ -246,7 +247,12 @@ struct Caller<'a, 'c, W> {
 }
 
 impl<W: Work> Caller<'_, '_, W> {
+    fn elapsed(&mut self) -> Duration {
+        self.start.get_or_insert_with(Instant::now).elapsed()
+    }
+
     fn share(&mut self) {
+        self.start.get_or_insert_with(Instant::now);
         self.shared = true;
         let threads = self.workers.threads;
         let crew = (self.job.total - 1).min(self.job.unclaimed()).min(threads as u64 - 1) as usize;
@@ -259,7 +265,7 @@ impl<W: Work> Caller<'_, '_, W> {
 
     fn watch(&mut self, workgroup: u64) {
         self.reached = workgroup;
-        let elapsed = self.start.elapsed();
+        let elapsed = self.elapsed();
         if self.control.is_cancelled() || self.control.timeout.is_some_and(|timeout| elapsed >= timeout) {
             self.job.end.store(0, SeqCst);
         } else if !self.shared && elapsed >= WORTH_SHARING {
