@@ -112,16 +112,14 @@ impl Expr<'_> {
     }
 
     /// This times 2 to the power `exponent`. Three factors span every exponent that matters, and the one that
-    /// scales furthest comes last, so that an earlier product rounds only if the result is 0 anyway.
+    /// scales furthest comes last, so that an earlier product rounds only if the result is 0 anyway. A branch
+    /// around the first two would cost more than they do.
     pub fn ldexp(self, exponent: Self) -> Self {
         let step = |rest: Self| rest.clamp(1 - self.bias(), self.bias());
-        let is_far = (exponent + (self.bias() - 1)).unsigned().ge(2 * self.bias());
-        let [value, last] = is_far.rarely([self, exponent], || {
-            let last = step(exponent);
-            let second = step(exponent - last);
-            [self.scaled(step(exponent - last - second)).scaled(second), last]
-        });
-        value.scaled(last)
+        let last = step(exponent);
+        let second = step(exponent - last);
+        let steps = [step(exponent - last - second), second, last];
+        steps.into_iter().filter(|step| step.known() != Some(0)).fold(self, Self::scaled)
     }
 
     /// Whether this is anything but a number of at least 2^`least` and less than 2^`limit` in magnitude.
