@@ -1,12 +1,13 @@
 //! A code object on a device: its image in memory, its kernels, and its init and fini kernels.
 
-use crate::{Device, Error, ErrorKind, Fault, Result};
+use crate::{Device, Error, ErrorKind, Result};
 use std::sync::Arc;
 use std::time::Duration;
 use wavejit_frontends::amdgpu::{CodeObject, Container, KernelKind};
 use wavejit_ir::{Geometry, Source};
 use wavejit_memory::{Allocation, Buffer};
-use wavejit_runtime::{Control, Executable, Failure, Launch, Printer, Request};
+use wavejit_runtime::queue::Variant;
+use wavejit_runtime::{Control, Executable, Launch, Printer, Request};
 
 /// Loading and unloading take no options, and must end whatever the file holds.
 const INIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,7 +23,7 @@ pub(crate) struct MachineCode {
 impl MachineCode {
     pub fn load(device: &Device, name: &str, file: &[u8]) -> Result<Self> {
         let refuse = |why| {
-            let source = Arc::new(Source { name: name.into(), text: String::new() });
+            let source = Arc::new(Source::new(name, ""));
             Error::in_program(wavejit_frontends::Error::new(&source, None, why))
         };
         let container = Container::open(file).map_err(refuse)?;
@@ -97,19 +98,14 @@ impl LoadedObject {
     /// Runs one work-item, with no arguments.
     fn run_once(&self, executable: &Executable) -> Result<()> {
         let (device, kernel) = (&self.device.0, executable.kernel());
-        let refuse = |why: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::Program, format!("kernel `{}` cannot run: {why}", kernel.name))
-        };
-        let wave_size = kernel.signature.wave_size.unwrap_or(32);
+        let refuse =
+            |why| Error::new(ErrorKind::Program, format!("kernel `{}` cannot run: {why}", kernel.name));
+        let wave_size = Variant::usual(kernel).wave_size;
         let geometry = Geometry { grid: [1; 3], workgroup: [1; 3], offset: [0; 3], dimensions: 1, wave_size };
         let launch = Launch::new(executable, Request { geometry, group_bytes: 0 }, &[], &device.memory);
         let mut control = Control { timeout: Some(INIT_TIMEOUT), ..Control::default() };
-        match executable.run(launch.map_err(|error| refuse(&error))?, &device.workers, &mut control) {
-            Ok(()) => Ok(()),
-            Err(Failure::Fault(report)) => Err(Error::of_fault(Fault::new(kernel, *report))),
-            Err(Failure::Compile(error)) => Err(refuse(&error)),
-            Err(Failure::Cancelled) => Err(refuse(&"it was cancelled")),
-        }
+        let ended = executable.run(launch.map_err(refuse)?, &device.workers, &mut control);
+        ended.map_err(|failure| Error::of_failure(kernel, &failure))
     }
 }
 

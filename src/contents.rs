@@ -26,7 +26,7 @@ impl Contents {
             Error::new(ErrorKind::Program, message).note("if it is SFIR, save it as UTF-8")
         })?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let source = Arc::new(Source { name: name.into(), text: text.into() });
+        let source = Arc::new(Source::new(name, text));
         if text.trim_start().starts_with(['{', '[']) || name.ends_with(".json") {
             Ok(Self::SfirV1(v1::parse(source).map_err(Error::in_program)?.into()))
         } else {

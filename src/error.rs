@@ -1,6 +1,7 @@
 //! The one error type, and how it is shown.
 
 use crate::location::{Excerpt, clip};
+use crate::queue::Flaw;
 use crate::{Fault, Location};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use std::fmt;
@@ -31,7 +32,7 @@ pub enum ErrorKind {
     /// The launch was cancelled, or a queue ended before the work that was waited for.
     Cancelled,
     /// A wait ran out of time: the host's, or a queued packet's.
-    Timeout,
+    WaitTimeout,
     /// A queue had no room for a batch in the time allowed.
     QueueFull,
 }
@@ -45,7 +46,7 @@ impl fmt::Display for ErrorKind {
             Self::Memory => "memory",
             Self::Fault => "fault",
             Self::Cancelled => "cancelled",
-            Self::Timeout => "timeout",
+            Self::WaitTimeout => "wait_timeout",
             Self::QueueFull => "queue_full",
         })
     }
@@ -61,6 +62,7 @@ struct Inner {
     notes: Vec<String>,
     fault: Option<Fault>,
     packet: Option<u64>,
+    flaw: Option<Flaw>,
 }
 
 /// Why something failed.
@@ -81,6 +83,7 @@ impl Error {
             notes: Vec::new(),
             fault: None,
             packet: None,
+            flaw: None,
         }))
     }
 
@@ -125,6 +128,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_flaw(mut self, flaw: Flaw) -> Self {
+        self.0.flaw = Some(flaw);
+        self
+    }
+
     /// Says what was being done.
     pub(crate) fn context(mut self, context: &str) -> Self {
         self.0.title = format!("{}: {}", printable(context), self.0.title);
@@ -154,6 +162,11 @@ impl Error {
     /// The index of the packet at which a [queue](crate::queue) halted, if that is the error.
     pub fn packet(&self) -> Option<u64> {
         self.0.packet
+    }
+
+    /// What is wrong with the bytes, if [`Packet::decode`](crate::queue::Packet::decode) refused them.
+    pub fn flaw(&self) -> Option<Flaw> {
+        self.0.flaw
     }
 
     /// The place in a kernel's file, if it has one.

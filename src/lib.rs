@@ -50,6 +50,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use fault::{Fault, FaultKind};
 pub use finding::Finding;
 pub use grid::{Dims, Grid};
+/// The crate whose `f16` and `bf16` are [`Element`]s.
+pub use half;
 pub use launch::Launch;
 pub use location::Location;
 pub use module::{Kernel, Module};

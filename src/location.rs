@@ -20,40 +20,11 @@ pub(crate) struct Excerpt {
     pub span: Range<usize>,
 }
 
-/// Finds the lines and columns of places in one file, in one pass if they come in order.
-pub(crate) struct Locator<'a> {
-    source: &'a Source,
-    offset: usize,
-    line: usize,
-    column: usize,
-}
-
-impl<'a> Locator<'a> {
-    pub fn new(source: &'a Source) -> Self {
-        Self { source, offset: 0, line: 1, column: 1 }
-    }
-
-    pub fn locate(&mut self, place: Place) -> Location {
-        let excerpt = place.span.as_ref().and_then(|span| self.excerpt(span));
-        Location { file: self.source.name.clone(), place, excerpt }
-    }
-
-    fn advance(&mut self, to: usize) {
-        if to < self.offset {
-            *self = Self::new(self.source);
-        }
-        for c in self.source.text[self.offset..to].chars() {
-            (self.line, self.column) =
-                if c == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
-        }
-        self.offset = to;
-    }
-
-    fn excerpt(&mut self, span: &Range<u32>) -> Option<Excerpt> {
-        let (before, rest) = self.source.text.split_at_checked(span.start as usize)?;
+impl Excerpt {
+    fn of(source: &Source, span: &Range<u32>) -> Option<Self> {
+        let (before, rest) = source.text.split_at_checked(span.start as usize)?;
         let (spanned, after) = rest.split_at_checked(span.len())?;
-        self.advance(before.len());
-        let Self { line, column, .. } = *self;
+        let (line, column) = source.line_and_column(before.len());
         let after = clip(after, 2 * LINE_SHOWN);
         let after_in_line = after.lines().next().unwrap_or_default();
         let is_long = column + after_in_line.chars().count() > LINE_SHOWN;
@@ -71,7 +42,7 @@ impl<'a> Locator<'a> {
             None if spanned.ends_with('\n') => String::new(),
             None => clip(after_in_line, context),
         };
-        Some(Excerpt { line, column, text: shown, span })
+        Some(Self { line, column, text: shown, span })
     }
 }
 
@@ -90,7 +61,8 @@ pub struct Location {
 
 impl Location {
     pub(crate) fn new(source: &Source, place: Place) -> Self {
-        Locator::new(source).locate(place)
+        let excerpt = place.span.as_ref().and_then(|span| Excerpt::of(source, span));
+        Self { file: source.name.clone(), place, excerpt }
     }
 
     /// The path or name that the module was loaded by.
@@ -119,8 +91,8 @@ impl Location {
     }
 
     /// The source file and line that a compiler made the instruction from, if the code object says.
-    pub fn origin(&self) -> Option<(&str, u32)> {
-        self.place.origin.as_ref().map(|(file, line)| (&**file, *line))
+    pub fn origin(&self) -> Option<(&str, usize)> {
+        self.place.origin.as_ref().map(|(file, line)| (&**file, *line as usize))
     }
 }
 

@@ -111,7 +111,7 @@ impl Check {
 }
 
 fn reparsed(case: &Case) -> Result<Case, String> {
-    let source = Arc::new(Source { name: "printed".into(), text: text::print(&case.kernel) });
+    let source = Arc::new(Source::new("printed", text::print(&case.kernel)));
     let kernel = text::parse(source).map_err(|error| error.to_string())?.pop().ok_or("it has no kernel")?;
     Ok(Case { kernel: Arc::new(kernel), ..case.clone() })
 }

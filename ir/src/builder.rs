@@ -67,11 +67,6 @@ impl Builder {
         self.loc
     }
 
-    /// Goes back to a place that [`Builder::at`] gave.
-    pub fn back_at(&mut self, loc: Loc) {
-        self.loc = loc;
-    }
-
     /// Declares a group or private array.
     pub fn array(&mut self, array: Array) -> ArrayId {
         self.arrays.push(array);

@@ -1,6 +1,6 @@
 //! A whole kernel, and where its instructions came from.
 
-use crate::{Array, ArrayId, Label, Region, Signature, Trap, Type, Value};
+use crate::{Array, ArrayId, Label, Region, Signature, Source, Trap, Type, Value};
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,15 +20,6 @@ pub struct Place {
     pub offset: Option<u64>,
     /// The file and line that a compiler made it from.
     pub origin: Option<(Arc<str>, u32)>,
-}
-
-/// The file that a kernel was read from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Source {
-    /// Its name in messages.
-    pub name: String,
-    /// Its text; empty for a binary file.
-    pub text: String,
 }
 
 /// A kernel that [`crate::verify()`] has accepted.

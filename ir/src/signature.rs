@@ -23,6 +23,14 @@ pub mod address {
     pub const HOST_CALLS: u64 = 6 << WINDOW_BITS;
     /// The first window that holds allocations. (Window 0 holds an SFIR v1 arena, or nothing.)
     pub const FIRST_WINDOW: usize = 8;
+    /// The windows whose addresses fit in 47 bits; see [`Signature::short_addresses`](crate::Signature).
+    pub const LOW_WINDOWS: usize = 1 << (47 - WINDOW_BITS);
+
+    /// How far `address` is into its window.
+    #[inline]
+    pub const fn offset_in_window(address: u64) -> u64 {
+        address & ((1 << WINDOW_BITS) - 1)
+    }
 }
 
 /// What an explicit argument is.
@@ -116,6 +124,8 @@ pub struct Signature {
     pub max_workgroup_items: Option<u32>,
     /// Whether the workgroup size must divide the grid.
     pub whole_workgroups: bool,
+    /// Whether it drops the high bits of some addresses, and so would mistake a buffer past the low windows for another.
+    pub short_addresses: bool,
     /// The only wave size allowed.
     pub wave_size: Option<u32>,
     /// Memory that must be loaded along with the kernel. Only text has this; a code object loads its own.

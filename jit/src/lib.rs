@@ -17,7 +17,6 @@ mod cranelift;
 mod lower;
 mod options;
 mod passes;
-
 mod plan;
 mod program;
 mod runner;

@@ -100,7 +100,8 @@ impl Allocation {
         let all = match &self.storage {
             Storage::Heap(words) => words,
             // SAFETY: the mapping is page-aligned, initialised, writable and lives as long as `self`, and Rust
-            // code reaches it only through this slice of atomics.
+            // code reaches it only through this slice of atomics. Generated code's plain accesses are outside Rust's
+            // model, and at worst give it a mix of bytes, any of which is a valid word.
             Storage::Mapped(map) => unsafe {
                 std::slice::from_raw_parts(map.as_mut_ptr().cast(), map.len() / 8)
             },

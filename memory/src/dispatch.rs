@@ -2,7 +2,7 @@
 
 use crate::allocation::from_bytes;
 use crate::{LocalMemory, Snapshot};
-use wavejit_ir::address::{KERNARG, PACKET, QUEUE, WINDOW_BITS};
+use wavejit_ir::address::{KERNARG, PACKET, QUEUE, offset_in_window};
 use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Space};
 
 /// One launch, as the engines see it.
@@ -113,7 +113,7 @@ impl Dispatch<'_> {
 
     /// Fills `out` from `address` on, as plain loads by `lane` would, if all of it lies in one buffer or array.
     pub fn read(&self, local: &LocalMemory, lane: u32, space: Space, address: u64, out: &mut [u8]) -> bool {
-        let offset = address & ((1 << WINDOW_BITS) - 1);
+        let offset = offset_in_window(address);
         let copied = match space {
             Space::Array(array) => local
                 .range(array, lane, address, out.len() as u32)
@@ -130,7 +130,7 @@ impl Dispatch<'_> {
 
     fn global(&self, location: Location, address: u64, action: Action) -> Option<u64> {
         let size = location.cell.size();
-        let offset = address & ((1 << WINDOW_BITS) - 1);
+        let offset = offset_in_window(address);
         let (allocation, read_only) = match address - offset {
             KERNARG => return constant(self.kernarg, offset, size, action),
             PACKET => return constant(self.packet, offset, size, action),

@@ -1,12 +1,10 @@
 //! The table of live allocations, one per address window.
 
 use crate::{AllocError, Allocation};
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use wavejit_ir::address::{FIRST_WINDOW, MAX_ALLOCATION, WINDOW_BITS};
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use wavejit_ir::address::{FIRST_WINDOW, LOW_WINDOWS, MAX_ALLOCATION, WINDOW_BITS};
 
-/// Machine code keeps only 47 bits of some addresses, so windows past this are a last resort.
-const LOW_WINDOWS: usize = 1 << (47 - WINDOW_BITS);
 const MAX_WINDOWS: usize = 1 << 20;
 
 /// One window as generated code reads it. An empty window is all zeros.
@@ -39,12 +37,17 @@ pub struct Snapshot {
     windows: Vec<Window>,
     entries: Vec<Entry>,
     /// The windows whose allocations had unwritten bytes when they were mapped.
-    watched: Vec<usize>,
+    watched: BTreeSet<usize>,
+    /// Set once all of those count as written.
+    assumed: OnceLock<()>,
+    /// The allocations past the low windows.
+    high: usize,
 }
 
 impl Snapshot {
     fn empty() -> Self {
-        Self { windows: vec![Window::default()], entries: vec![Entry::Unused], watched: Vec::new() }
+        let (watched, assumed, high) = Default::default();
+        Self { windows: vec![Window::default()], entries: vec![Entry::Unused], watched, assumed, high }
     }
 
     /// A table that holds only an SFIR v1 arena, at address 0.
@@ -66,9 +69,16 @@ impl Snapshot {
             },
             _ => Window::default(),
         };
-        match &entry {
-            Entry::Live { allocation, .. } => self.watched.extend(allocation.written().map(|_| window)),
-            _ => self.watched.retain(|&other| other != window),
+        if self.assumed.take().is_some() {
+            self.watched.clear();
+        }
+        let is_high = usize::from(window >= LOW_WINDOWS);
+        if let Entry::Live { allocation, .. } = &entry {
+            self.watched.extend(allocation.written().map(|_| window));
+            self.high += is_high;
+        } else {
+            self.watched.remove(&window);
+            self.high -= is_high;
         }
         self.entries[window] = entry;
     }
@@ -76,7 +86,12 @@ impl Snapshot {
     /// For a launch whose writes nobody follows: it may write any byte that it can reach.
     pub fn assume_written(&self) {
         let watched = self.watched.iter().filter_map(|&window| self.find((window as u64) << WINDOW_BITS));
-        watched.for_each(|(allocation, _)| allocation.assume_written());
+        self.assumed.get_or_init(|| watched.for_each(|(allocation, _)| allocation.assume_written()));
+    }
+
+    /// Whether every allocation lies in one of the low windows.
+    pub fn is_low(&self) -> bool {
+        self.high == 0
     }
 
     /// The windows, for generated code. The last is empty, and stands for all later ones.
@@ -150,6 +165,7 @@ impl Memory {
     /// Gives `allocation` an address. Kernels cannot write its first `read_only` bytes.
     pub fn map(&self, allocation: Arc<Allocation>, read_only: u64) -> Result<Buffer, AllocError> {
         let mut state = self.lock();
+        // Some machine code cannot tell a window past the low ones from another, so those are a last resort.
         let reuse = state.next_unused >= LOW_WINDOWS;
         let freed = state.freed.iter_mut().filter(|_| reuse).find_map(VecDeque::pop_front);
         let window = freed.unwrap_or(state.next_unused);

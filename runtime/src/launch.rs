@@ -2,16 +2,26 @@
 
 use crate::arguments::{pack_explicit, pack_hidden};
 use crate::printf::Printout;
-use crate::queue::packet::{Body, KernelDispatch, Packet, QUEUE_BYTES, to_bytes};
+use crate::queue::packet::{Body, KernelDispatch, Packet, put, to_bytes};
 use crate::{Argument, ArgumentError, Executable};
 use std::sync::Arc;
-use wavejit_ir::address::KERNARG;
+use wavejit_ir::address::{FIRST_WINDOW, GROUP_APERTURE, KERNARG, LOW_WINDOWS, PRIVATE_APERTURE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Geometry, GeometryError, HiddenKind, Kernel, Sharing};
 use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
 
 /// Bytes of private memory per workgroup. Each thread of a launch holds one workgroup's.
-pub const MAX_WORKGROUP_PRIVATE_BYTES: u64 = 1 << 26;
+const MAX_WORKGROUP_PRIVATE_BYTES: u64 = 1 << 26;
+
+/// The `amd_queue_t` that machine code sees: it shows no ring, and tells where the apertures are.
+static QUEUE_BYTES: [u8; 256] = {
+    const DISPATCHES_KERNELS: u64 = 1;
+    let mut bytes = [0; 256];
+    put(&mut bytes, 4, 4, DISPATCHES_KERNELS);
+    put(&mut bytes, 64, 4, GROUP_APERTURE >> 32);
+    put(&mut bytes, 68, 4, PRIVATE_APERTURE >> 32);
+    bytes
+};
 
 /// Why a kernel cannot be launched as asked. The messages call the kernel "it".
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +48,12 @@ pub enum LaunchError {
     PrivateMemory(u64),
     #[error("the argument block has {0} bytes; the limit is {MAX_KERNARG_BYTES}")]
     KernargSize(usize),
+    #[error(
+        "it keeps only 47 bits of some addresses, as buffer instructions do, so it cannot run beside a buffer that \
+         was made while the device had {} others",
+        LOW_WINDOWS - FIRST_WINDOW
+    )]
+    ShortAddresses,
     #[error("it is machine code, and an arena is for SFIR only")]
     ArenaForMachineCode,
     #[error("its printf buffer cannot be made: {0}")]
@@ -118,7 +134,11 @@ impl Launch {
             };
             to_bytes(&Packet::from(Body::Dispatch(dispatch)).encode())
         });
-        Ok(Self { geometry, group_bytes, kernarg, packet, memory: memory.snapshot(), printout })
+        let memory = memory.snapshot();
+        if kernel.signature.short_addresses && !memory.is_low() {
+            return Err(LaunchError::ShortAddresses);
+        }
+        Ok(Self { geometry, group_bytes, kernarg, packet, memory, printout })
     }
 
     /// A launch in SFIR v1's raw form: global memory is `arena`, from address 0, and nothing else.

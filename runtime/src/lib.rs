@@ -19,7 +19,7 @@ mod trace;
 pub use arguments::{Argument, ArgumentError, describe_param, param_title};
 pub use check::{CheckError, CheckSettings, Finding};
 pub use executable::{Engine, Executable, Failure};
-pub use launch::{Launch, LaunchError, MAX_WORKGROUP_PRIVATE_BYTES, Request, array_bytes};
+pub use launch::{Launch, LaunchError, Request, array_bytes};
 pub use printf::{Printer, PrintfSink};
 pub use report::{BadAccess, Report, ReportKind, Site};
 pub use schedule::{Control, Workers, WorkersError};

@@ -296,10 +296,13 @@ impl<W: Work> Caller<'_, '_, W> {
 }
 
 impl<W> Drop for Caller<'_, '_, W> {
-    /// If the progress callback panics, nobody is left to time the helpers out.
+    /// If the progress callback panics, the helpers must still not outlast the launch.
     fn drop(&mut self) {
         if thread::panicking() {
             self.job.end.store(0, SeqCst);
+            while self.job.helping.load(SeqCst) > 0 {
+                thread::park_timeout(NAP);
+            }
         }
     }
 }

@@ -170,15 +170,26 @@ pub struct ResultFlags {
     pub out: Option<PathBuf>,
 }
 
+fn per_dimension(text: &str) -> Option<Vec<u32>> {
+    let numbers: Vec<_> = text.split(',').map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
+    (numbers.len() <= 3).then_some(numbers)
+}
+
 fn dims(text: &str) -> Result<Dims, String> {
-    match text.split(',').map(|size| size.trim().parse()).collect::<Result<Vec<u32>, _>>() {
-        Ok(sizes) if sizes.len() <= 3 => Ok(Dims::of(&sizes)),
-        _ => Err(format!("give one to three whole numbers up to {}, such as 1024 or 64,64", u32::MAX)),
-    }
+    let dims = per_dimension(text).map(|sizes| Dims::of(&sizes));
+    dims.ok_or_else(|| format!("give one to three whole numbers up to {}, such as 1024 or 64,64", u32::MAX))
+}
+
+pub fn work_item(text: &str) -> Result<[u32; 3], &'static str> {
+    let ids =
+        per_dimension(text).ok_or("give a global id as one to three whole numbers, such as 17 or 3,5")?;
+    Ok([0, 1, 2].map(|d| ids.get(d).copied().unwrap_or(0)))
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    // Only 0 itself means none.
+    let raised = |seconds: f64| if seconds > 0.0 { seconds.max(1e-9) } else { seconds };
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(raised(seconds)).ok());
     seconds.ok_or("give a number of seconds, or 0 for no timeout")
 }
 

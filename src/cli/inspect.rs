@@ -7,8 +7,7 @@ use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
 use crate::contents::Contents;
 use crate::error::printable;
-use crate::location::Locator;
-use crate::{ErrorKind, Result, names, printed_image};
+use crate::{ErrorKind, Location, Result, names, printed_image};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Sharing};
@@ -136,11 +135,10 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
     });
     named.dedup();
 
-    let mut locator = Locator::new(&kernel.source);
     let (rows, json): (Vec<_>, Vec<_>) = named
         .into_iter()
         .map(|(place, kind, shape)| {
-            let location = locator.locate(place.clone());
+            let location = Location::new(&kernel.source, place.clone());
             let spelled = location.excerpt.as_ref().map(|excerpt| &excerpt.text[excerpt.span.clone()]);
             let what = spelled.filter(|text| !text.starts_with('{')).unwrap_or(&place.operation);
             let row = [format!("  {location}"), shape.into(), what.into()];
@@ -165,7 +163,8 @@ fn param_json(param: &Param) -> Value {
         ParamKind::GroupOffset { .. } => ("group", None),
     };
     let ty = cell.map(|cell| cell.name());
-    json!({"name": param.name, "kind": kind, "type": ty, "offset": param.offset, "size": param.size})
+    let name = Some(&param.name).filter(|name| !name.is_empty());
+    json!({"name": name, "kind": kind, "type": ty, "offset": param.offset, "size": param.size})
 }
 
 /// What the kernel uses and demands, as a table and as JSON.

@@ -22,7 +22,7 @@ fn section(title: &str, object: &Value) -> String {
     format!("  {title}\n{}", table(stated(object).map(|(key, value)| [format!("  {key}"), value])))
 }
 
-/// The file as a whole. Most have one code object, so the first has a key of its own.
+/// The file as a whole.
 pub fn of_file(code: &MachineCode) -> Output {
     let Container { targets, unusable, .. } = &code.container;
     let (mut text, mut json) = (String::new(), json!({}));
@@ -35,7 +35,6 @@ pub fn of_file(code: &MachineCode) -> Output {
     }
     let objects = code.objects.iter().map(|loaded| of_object(&loaded.object));
     let (texts, objects): (String, Vec<_>) = objects.map(|about| (about.text, about.json)).unzip();
-    json["code_object"] = objects[0].clone();
     json["code_objects"] = objects.into();
     Output { text: text + &texts, json }
 }

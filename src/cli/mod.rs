@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
         Command::Bench(flags) => bench::execute(&flags),
         Command::Inspect(flags) => inspect::execute(&flags),
         Command::Fuzz(flags) => fuzz::execute(&flags),
-        Command::Replay(flags) => replay::execute(&flags),
+        Command::Replay(flags) => replay::execute(&flags, cli.json),
     };
     outcome::report(result, cli.json)
 }

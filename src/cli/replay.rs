@@ -6,13 +6,13 @@ use super::terminal::{counted, table};
 use crate::error::printable;
 use crate::queue::halt_error;
 use crate::{Device, Error, ErrorKind};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::PathBuf;
 use std::time::Duration;
 use wavejit_runtime::Control;
-use wavejit_runtime::queue::{self, Difference, Listed, ReplayError, Replayed};
+use wavejit_runtime::queue::{self, Difference, Halted, Listed, ReplayError, Replayed};
 
 #[derive(clap::Args)]
 #[group(id = "replay")]
@@ -29,14 +29,14 @@ pub struct Flags {
     engine: EngineFlags,
 }
 
-pub fn execute(flags: &Flags) -> Result<Output, Failure> {
+pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     let unreadable = |error| Error::io("read", &flags.file, error);
     let damaged =
         |why| Error::new(ErrorKind::Program, format!("cannot replay {}: {why}", flags.file.display()));
     let mut file = BufReader::new(File::open(&flags.file).map_err(unreadable)?);
     // All of it first, so that a damaged file is refused before anything runs.
     let listed = queue::list(&mut file).map_err(damaged)?;
-    let mut output = listing(&listed);
+    let mut output = listing(&listed, as_json);
     if flags.list {
         return Ok(output);
     }
@@ -50,6 +50,11 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         ReplayError::Program(error) => Error::in_program(error).into(),
         ReplayError::Halted(halt) => halt_error(&halt).into(),
         ReplayError::Differs(difference) => mismatch(&difference),
+        ReplayError::NoFault(Halted { packet, message, .. }) => Failure::Check {
+            title: format!("packet {packet} faulted when it was captured, but not in the replay"),
+            notes: vec![printable(&message)],
+            json: json!({"mismatch": {"packet": packet, "recorded_fault": message}}),
+        },
     })?;
     let engine = engine_name(device.engine());
     output.text += &format!(
@@ -62,29 +67,31 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     Ok(Output { json: merged(output.json, more), ..output })
 }
 
-fn listing(Listed { packets, halt }: &Listed) -> Output {
-    let numbered = || packets.iter().enumerate();
+/// A capture may have millions of packets, so only the form that is asked for lists them.
+fn listing(Listed { packets, halt }: &Listed, as_json: bool) -> Output {
+    let numbered = |wanted: bool| packets.iter().enumerate().filter(move |_| wanted);
     let mut text = table(
-        numbered().map(|(index, (name, operands))| [index.to_string(), name.clone(), operands.clone()]),
+        numbered(!as_json)
+            .map(|(index, (name, operands))| [index.to_string(), name.clone(), operands.clone()]),
     );
-    let rows = numbered()
+    let rows = numbered(as_json)
         .map(|(index, (name, operands))| json!({"index": index, "name": name, "operands": operands}));
-    let mut json = json!({"packets": rows.collect::<Vec<_>>()});
-    if let Some((index, why)) = halt {
-        text += &format!("The recorded queue halted at packet {index}: {}\n", printable(why));
-        json["halted"] = json!({"packet": index, "message": why});
+    let mut json = Value::from_iter([("packets", Value::from_iter(rows))]);
+    if let Some(Halted { packet, message, .. }) = halt {
+        text += &format!("The recorded queue halted at packet {packet}: {}\n", printable(message));
+        json["halted"] = json!({"packet": packet, "message": message});
     }
     Output { text, json }
 }
 
-fn mismatch(&Difference { packet, buffer, offset, recorded, replayed }: &Difference) -> Failure {
+fn mismatch(&Difference { packet, address, offset, recorded, replayed }: &Difference) -> Failure {
     Failure::Check {
         title: format!("the replay differs from the capture after packet {packet}"),
         notes: vec![format!(
-            "byte {offset} of the buffer at {buffer:#x} is {replayed:#04x}, and was {recorded:#04x}"
+            "byte {offset} of the buffer at {address:#x} is {replayed:#04x}, and was {recorded:#04x}"
         )],
         json: json!({"mismatch": {
-            "packet": packet, "buffer": buffer, "offset": offset, "recorded": recorded, "replayed": replayed,
+            "packet": packet, "address": address, "offset": offset, "recorded": recorded, "replayed": replayed,
         }}),
     }
 }

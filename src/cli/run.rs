@@ -24,7 +24,7 @@ pub struct Flags {
 #[derive(clap::Args)]
 pub struct Command {
     /// Print each operation of the work-item with this global id, and its value
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = super::trace::work_item)]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = super::flags::work_item)]
     trace: Option<[u32; 3]>,
     #[command(flatten)]
     flags: Flags,

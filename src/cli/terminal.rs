@@ -1,4 +1,4 @@
-//! What people see: progress bars, tables and times.
+//! What people see: progress bars, tables and counts.
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::time::{Duration, Instant};

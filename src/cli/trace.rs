@@ -14,13 +14,6 @@ use wavejit_runtime::{TraceStep, WorkItem};
 /// Later steps are only counted.
 const MAX_STEPS: usize = 100_000;
 
-pub fn work_item(text: &str) -> Result<[u32; 3], &'static str> {
-    match text.split(',').map(|id| id.trim().parse()).collect::<Result<Vec<u32>, _>>() {
-        Ok(ids) if ids.len() <= 3 => Ok([0, 1, 2].map(|d| ids.get(d).copied().unwrap_or(0))),
-        _ => Err("give a global id as one to three whole numbers, such as 17 or 3,5"),
-    }
-}
-
 /// Runs the launch. If it faults, the steps up to there are shown all the same.
 pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
     let (kernel, mut launch) = (setup.kernel.ir(), setup.watched());

@@ -199,7 +199,7 @@ impl Batch {
     }
 
     /// GROUP_POST: says that `member` of a group has reached `sequence`.
-    pub fn post(&mut self, group: &Group, member: usize, sequence: u64) -> Result<&mut Self> {
+    pub fn group_post(&mut self, group: &Group, member: usize, sequence: u64) -> Result<&mut Self> {
         group.0.check_member(member as u64).map_err(usage)?;
         let group = self.handle("group", &group.0)?;
         Ok(self.push(Command::GroupPost { group, member: member as u64, sequence }))

@@ -32,7 +32,7 @@ mod status;
 mod tensor;
 
 pub use batch::Batch;
-pub use packet::{Kernarg, Packet, PacketKind};
+pub use packet::{Flaw, Kernarg, Packet, PacketKind};
 pub use signal::{Condition, Group, Signal};
 pub(crate) use status::halt_error;
 pub use status::{State, Status};
@@ -162,12 +162,13 @@ impl Queue {
     /// Waits until a batch, and so every earlier one, is complete. A `timeout` of zero only looks.
     ///
     /// The error is that of the packet that halted the queue, with its index in [`Error::packet`]; or else
-    /// [`ErrorKind::Timeout`], which says how far the queue has got and leaves it running.
+    /// [`ErrorKind::WaitTimeout`], which says how far the queue has got and leaves it running.
     pub fn wait(&self, ticket: Ticket, timeout: Duration) -> Result<()> {
         self.inner.wait(ticket.0, timeout).map_err(|why| {
             let (status, last) = (self.inner.status(), ticket.last_packet());
-            let late =
-                |what: String| Error::new(ErrorKind::Timeout, format!("{what} after {timeout:?}: {status}"));
+            let late = |what: String| {
+                Error::new(ErrorKind::WaitTimeout, format!("{what} after {timeout:?}: {status}"))
+            };
             match (why, status.halt.as_ref().filter(|halt| halt.index <= last)) {
                 (Incomplete::Token, _) => {
                     Error::new(ErrorKind::Usage, "the ticket's token is not this queue's")
@@ -177,7 +178,7 @@ impl Queue {
                 (_, Some(halt)) => halt_error(halt),
                 _ if status.state == inner::State::Exited && status.completed <= last => ended_early(&status),
                 (Incomplete::Poison, _) => late("no packet has run to its end".into()),
-                (Incomplete::Count(_), _) => late(format!("packet {last} is not complete")),
+                (Incomplete::Count, _) => late(format!("packet {last} is not complete")),
             }
         })
     }

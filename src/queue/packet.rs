@@ -2,7 +2,7 @@
 
 use crate::{Device, Error, ErrorKind, Kernel, Result};
 use std::fmt;
-use wavejit_runtime::queue::{self as inner, Body, Words};
+use wavejit_runtime::queue::{self as inner, Body, PacketError, Words};
 
 /// The type of a [`Packet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,41 @@ pub enum Kernarg {
     Foreign,
 }
 
+/// Why bytes are not a [`Packet`]; see [`Error::flaw`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Flaw {
+    /// There are not 64 of them.
+    Length,
+    /// The type is still "invalid", as in a slot that has not been written.
+    Invalid,
+    /// The type is not that of a dispatch or a barrier.
+    Type,
+    /// A fence has no defined scope.
+    Scope,
+    /// The dispatch has no dimensions.
+    Dimensions,
+    /// A workgroup size is 0.
+    ZeroWorkgroup,
+    /// The grid is smaller than the workgroup.
+    SmallGrid,
+    /// A dimension that the dispatch does not use has a size other than 1.
+    UnusedDimension,
+}
+
+fn refusal(error: PacketError) -> Error {
+    Error::new(ErrorKind::Usage, error).with_flaw(match error {
+        PacketError::Length(_) => Flaw::Length,
+        PacketError::Invalid => Flaw::Invalid,
+        PacketError::Type(_) => Flaw::Type,
+        PacketError::Scope => Flaw::Scope,
+        PacketError::Dimensions => Flaw::Dimensions,
+        PacketError::ZeroWorkgroup(_) => Flaw::ZeroWorkgroup,
+        PacketError::SmallGrid { .. } => Flaw::SmallGrid,
+        PacketError::UnusedDimension(_) => Flaw::UnusedDimension,
+    })
+}
+
 /// A valid AQL packet, laid out as in `hsa.h`. It displays as a summary.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Packet {
@@ -40,10 +75,10 @@ pub struct Packet {
 impl Packet {
     /// Validates 64 bytes. Handles, addresses and opcodes are checked when the packet runs.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        inner::to_words(bytes).and_then(Self::of).map_err(|error| Error::new(ErrorKind::Usage, error))
+        inner::to_words(bytes).and_then(Self::of).map_err(refusal)
     }
 
-    pub(super) fn of(words: Words) -> Result<Self, inner::PacketError> {
+    pub(super) fn of(words: Words) -> Result<Self, PacketError> {
         Ok(Self { words, body: inner::Packet::decode(&words)?.body })
     }
 

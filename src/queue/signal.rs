@@ -56,7 +56,7 @@ impl Signal {
 
     /// Waits for a value that meets `condition`, and gives it.
     ///
-    /// Fails with [`ErrorKind::Timeout`], or at once with [`ErrorKind::Cancelled`] if a queue has ended before a
+    /// Fails with [`ErrorKind::WaitTimeout`], or at once with [`ErrorKind::Cancelled`] if a queue has ended before a
     /// packet that would have changed the signal.
     pub fn wait(&self, condition: Condition, timeout: Duration) -> Result<i64> {
         let wanted = |seen: i64| match condition {
@@ -67,7 +67,7 @@ impl Signal {
         };
         self.0.wait(wanted, timeout).map_err(|why| {
             let (kind, seen, reason) = match why {
-                Unmet::Timeout(seen) => (ErrorKind::Timeout, seen, format!("after {timeout:?}")),
+                Unmet::Timeout(seen) => (ErrorKind::WaitTimeout, seen, format!("after {timeout:?}")),
                 Unmet::Abandoned(seen) => {
                     (ErrorKind::Cancelled, seen, "and a queue that was to change it has ended".into())
                 }
@@ -84,7 +84,7 @@ impl fmt::Debug for Signal {
 }
 
 /// A block into which several queues post how far they are, so that the host awaits them all at once; see
-/// [`Batch::post`](super::Batch::post). Clones are the same group.
+/// [`Batch::group_post`](super::Batch::group_post). Clones are the same group.
 #[derive(Clone)]
 pub struct Group(pub(super) Arc<Named<inner::Group>>);
 
@@ -112,14 +112,14 @@ impl Group {
 
     /// Waits until no member is [pending](Group::pending).
     ///
-    /// Fails with [`ErrorKind::Timeout`], or at once with [`ErrorKind::Cancelled`] if a pending member's queue has
+    /// Fails with [`ErrorKind::WaitTimeout`], or at once with [`ErrorKind::Cancelled`] if a pending member's queue has
     /// ended before its post.
     pub fn wait(&self, sequence: u64, timeout: Duration) -> Result<()> {
         let inner::Pending { members, abandoned } = self.0.wait(sequence, timeout);
         let (kind, reason) = match abandoned {
             _ if members.is_empty() => return Ok(()),
             Some(member) => (ErrorKind::Cancelled, format!("the queue of member {member} has ended")),
-            None => (ErrorKind::Timeout, format!("{timeout:?} have passed")),
+            None => (ErrorKind::WaitTimeout, format!("{timeout:?} have passed")),
         };
         Err(Error::new(kind, format!("{reason}, and members {members:?} have not posted {sequence}")))
     }

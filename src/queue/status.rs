@@ -80,7 +80,7 @@ impl fmt::Debug for Status {
 pub(crate) fn halt_error(Halt { index, title, cause }: &Halt) -> Error {
     let error = match cause {
         Cause::Refused(why) => Error::new(ErrorKind::Usage, why),
-        Cause::Timeout(why) => Error::new(ErrorKind::Timeout, why),
+        Cause::Timeout(why) => Error::new(ErrorKind::WaitTimeout, why),
         Cause::Kernel(kernel, failure) => Error::of_failure(kernel, failure),
         Cause::Stopped => Error::new(ErrorKind::Cancelled, "the queue was stopped"),
     };

@@ -52,7 +52,7 @@ fn inspect_lists_targets_and_takes_the_best() {
     ] {
         let found: Value = serde_json::from_str(&inspect(file, &["--json", "--entry", "fill"])).unwrap();
         assert_eq!((&found["format"], &found["targets"]), (&json!(format), &targets));
-        assert_eq!(found["code_object"]["target"], chosen);
+        assert_eq!(found["code_objects"][0]["target"], chosen);
         assert_eq!(found["kernels"][0]["demangled"], "fill(int*, int)");
     }
     assert!(inspect("host.o", &[]).contains("targets: gfx1200, gfx1201"));

@@ -220,7 +220,7 @@ fn inspect_shows_the_metadata_and_the_descriptor() {
     let inspect = |flags: &[&str]| inspect(VERSIONS[1], &[&["--entry", "fixed"], flags].concat());
     let found: Value = serde_json::from_str(&inspect(&["--json"])).unwrap();
     let kernel = &found["kernels"][0];
-    assert_eq!(found["code_object"]["version"], 5);
+    assert_eq!(found["code_objects"][0]["version"], 5);
     assert_eq!(kernel["metadata"]["reqd_workgroup_size"], json!([8, 2, 1]));
     assert_eq!(kernel["metadata"]["args"][0]["address_space"], "global");
     assert_eq!(kernel["descriptor"]["float_denorm_mode_32"], 3);

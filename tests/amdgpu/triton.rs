@@ -106,3 +106,19 @@ fn matrix_products() {
         [|value| encode("fp8", value.into()).1 as u8, |value| encode("bf8", value.into()).1 as u8],
     );
 }
+
+#[test]
+fn buffer_instructions_never_mistake_one_of_many_buffers_for_another() -> wavejit::Result<()> {
+    let device = wavejit::Device::new()?;
+    let [plain, short] = ["", "-buffer"].map(|suffix| crate::path(&format!("triton-add{suffix}.hsaco")));
+    let (plain, short) = (device.load(plain)?.kernel("add")?, device.load(short)?.kernel("add")?);
+    let mut buffers = (0..5000).map(|_| device.upload(&[1f32])).collect::<Result<Vec<_>, _>>()?;
+    let double = |kernel: &wavejit::Kernel, x: &wavejit::Buffer<f32>| {
+        kernel.launch(Grid::groups(1, 128), (x, x, x, 1u32, Arg::null(), Arg::null())).and_then(|()| x.read())
+    };
+    assert_eq!(double(&plain, &buffers[4999])?, [2.0]);
+    assert!(double(&short, &buffers[4999]).unwrap_err().to_string().contains("2040 others"));
+    buffers.truncate(2000);
+    assert_eq!(double(&short, &buffers[1999])?, [2.0]);
+    Ok(())
+}

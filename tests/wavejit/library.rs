@@ -15,6 +15,9 @@ fn the_types_can_be_shared_between_threads() {
     let buffer: Buffer<f32> = device.zeros(1).unwrap();
     assert_eq!(module.kernel_names().collect::<Vec<_>>(), [kernel.name()]);
     shared(&(device, module, kernel, buffer, error));
+    use wavejit::queue::{Batch, Group, Packet, Queue, Signal, Status, Ticket};
+    shared(&None::<(Batch, Group, Packet, Queue, Signal, Status, Ticket)>);
+    shared(&None::<(wavejit::Variable<u8>, wavejit::Finding, wavejit::Checks, Args<'static>, Arg<'static>)>);
 }
 
 #[test]

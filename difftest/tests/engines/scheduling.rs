@@ -11,8 +11,7 @@ fn run(body: &str, items: u32, whole_waves: bool) -> Result<Vec<u32>, (Ending, A
         "sfir 2\nkernel test(out: *u32) {{\ni = local_id x\nw = wave_id\n{}\n}}\n",
         body.replace("; ", "\n")
     );
-    let kernel =
-        wavejit_frontends::text::parse(Source { name: "test".into(), text }.into()).unwrap().remove(0);
+    let kernel = wavejit_frontends::text::parse(Source::new("test", text).into()).unwrap().remove(0);
     let (grid, kernel) = ([items, 1, 1], Arc::new(Kernel { whole_waves, ..kernel }));
     let case = Case {
         kernel: kernel.clone(),
@@ -107,7 +106,7 @@ fn an_endless_loop_with_a_barrier_can_be_stopped() {
 fn the_last_workgroups_of_a_grid_past_2_to_the_32_know_their_ids() {
     let text = "sfir 2\nkernel test(out: *u32) {\nx = global_id x\ny = global_id y\nl = local_id x\n\
                 sum = add x, y\nold = atomic_add out[l], sum\n}\n";
-    let kernel = wavejit_frontends::text::parse(Source { name: "test".into(), text: text.into() }.into());
+    let kernel = wavejit_frontends::text::parse(Source::new("test", text).into());
     let (grid, workgroup) = ([u32::MAX, 1000, 1], [4, 1, 1]);
     let case = Case {
         kernel: Arc::new(kernel.unwrap().remove(0)),

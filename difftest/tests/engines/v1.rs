@@ -52,7 +52,7 @@ impl Launch<'_> {
     fn check(&self, target: Target) -> Verdict {
         let expected = self.on_reference();
         let what = format!("{target:?}, {:?}: {}", self.geometry, self.json);
-        let source = Source { name: "test.json".into(), text: self.json.clone() };
+        let source = Source::new("test.json", self.json.clone());
         let kernel = Arc::new(wavejit_frontends::v1::parse(source.into()).unwrap());
         let options = Options { target, verify: true, ..Options::default() };
         for engine in Engine::ALL {

@@ -67,7 +67,7 @@ pub(super) fn only_these_run(found: &str) -> Refusal {
 impl CodeObject {
     /// Reads the file called `name`. Its kernels' code is not looked at until [`CodeObject::lift`].
     pub fn parse(name: &str, file: Arc<[u8]>) -> Result<Self, Error> {
-        let source = Arc::new(Source { name: name.into(), text: String::new() });
+        let source = Arc::new(Source::new(name, ""));
         Self::read(file, source.clone()).map_err(|message| Error::new(&source, None, message))
     }
 

@@ -33,15 +33,17 @@ enum Requirement {
     WaveSize,
     KernargBytes,
     WholeWaves,
+    ShortAddresses,
 }
 
-const REQUIREMENTS: [(&str, Requirement); 6] = [
+const REQUIREMENTS: [(&str, Requirement); 7] = [
     ("workgroup_size", Requirement::Workgroup),
     ("max_workgroup_items", Requirement::MaxItems),
     ("whole_workgroups", Requirement::WholeWorkgroups),
     ("wave_size", Requirement::WaveSize),
     ("kernarg_bytes", Requirement::KernargBytes),
     ("unstable_whole_waves", Requirement::WholeWaves),
+    ("unstable_short_addresses", Requirement::ShortAddresses),
 ];
 
 impl<'a> Parser<'a, '_> {
@@ -176,6 +178,7 @@ impl<'a> Parser<'a, '_> {
                     tokens.count(signature.kernarg_bytes..=MAX_KERNARG_BYTES, "a size")?;
             }
             Requirement::WholeWorkgroups => signature.whole_workgroups = true,
+            Requirement::ShortAddresses => signature.short_addresses = true,
             Requirement::WholeWaves => self.b.whole_waves = true,
         }
         Ok(())

@@ -8,7 +8,7 @@ use wavejit_ir::limits::MAX_DEPTH;
 use wavejit_ir::*;
 
 fn read(text: &str) -> Result<Vec<Kernel>, Error> {
-    parse(Arc::new(Source { name: "test.sfir".into(), text: text.into() }))
+    parse(Arc::new(Source::new("test.sfir", text)))
 }
 
 fn in_project(path: &str) -> PathBuf {

@@ -12,7 +12,7 @@ fn document(extra: &str, operations: &str) -> String {
 }
 
 fn read(text: &str) -> Result<Kernel, Error> {
-    parse(Arc::new(Source { name: "k.json".into(), text: text.into() }))
+    parse(Arc::new(Source::new("k.json", text)))
 }
 
 fn nested(depth: usize) -> String {

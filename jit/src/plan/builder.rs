@@ -7,7 +7,6 @@ use crate::analysis::index::padded;
 use crate::context::{self, frame};
 use crate::options::Optimisation;
 use rustc_hash::FxHashMap;
-
 use wavejit_ir::{Cell, Op, Type::*};
 
 /// Longer blocks are cut, so that functions can be.

@@ -1,9 +1,8 @@
 //! The checker: finds data races, reads of unwritten memory, and waves that meet at different barriers.
 //!
 //! It observes an instrumented kernel on one thread. `order` knows which accesses are ordered, `shadow` remembers
-//! accesses, and `access` holds each new one against both, unless `log` can put it off.
-//! Every race that it reports is a pair of accesses that
-//! the run really made and that nothing orders.
+//! accesses, and `access` holds each new one against both, unless `log` can put it off. Every race that it reports is
+//! a pair of accesses that the run really made and that nothing orders.
 
 mod access;
 mod clock;

@@ -220,9 +220,7 @@ impl Consumer<'_> {
             halt
         });
         self.set_state(State::Exited);
-        ring.close();
-        for index in self.index..self.index + ring.capacity() {
-            let Some(words) = ring.peek(index) else { break };
+        for (index, words) in ring.close(self.index, self.queue.settings.wait_timeout.max(BEAT)) {
             // A handle that names nothing has no waiters.
             let _ = Packet::decode(&words).map(|packet| self.abandon(&packet));
             drop(ring.unload(index));

@@ -24,7 +24,7 @@ mod work;
 
 pub(crate) use agent::Handle;
 pub use agent::{Agent, Named, Variant};
-pub use capture::{Difference, Listed, ReplayError, Replayed, list, replay};
+pub use capture::{Difference, Halted, Listed, ReplayError, Replayed, list, replay};
 pub use command::{Command, operands, title};
 pub use group::{Group, Pending};
 pub use output::FileError;

@@ -2,7 +2,6 @@
 
 use super::ring::INVALID;
 use wavejit_ir::Geometry;
-use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE};
 
 /// A packet in a slot.
 pub type Words = [u64; 8];
@@ -210,16 +209,6 @@ pub fn to_bytes(words: &Words) -> [u8; 64] {
     bytes.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
     bytes
 }
-
-/// The `amd_queue_t` that machine code sees: it shows no ring, and tells where the apertures are.
-pub(crate) static QUEUE_BYTES: [u8; 256] = {
-    const DISPATCHES_KERNELS: u64 = 1;
-    let mut bytes = [0; 256];
-    put(&mut bytes, 4, 4, DISPATCHES_KERNELS);
-    put(&mut bytes, 64, 4, GROUP_APERTURE >> 32);
-    put(&mut bytes, 68, 4, PRIVATE_APERTURE >> 32);
-    bytes
-};
 
 /// Writes the low `size` bytes of `value`, little-endian.
 pub(crate) const fn put(bytes: &mut [u8], offset: usize, size: usize, value: u64) {

@@ -16,6 +16,9 @@ pub const INVALID: u8 = 1;
 /// The last token, and the state, of a queue that has run nothing.
 pub const POISON: u64 = 0xdead_dead_dead_dead;
 
+/// Set in the write index when the ring closes, which puts it past every limit.
+const CLOSED: u64 = 1 << 63;
+
 #[repr(C, align(64))]
 struct Slot<T> {
     words: [AtomicU64; 8],
@@ -93,7 +96,7 @@ impl<T> Ring<T> {
 
     /// The packets that have been given a slot.
     pub fn reserved(&self) -> u64 {
-        self.write.0.load(Acquire)
+        self.write.0.load(Acquire) & !CLOSED
     }
 
     /// The count of completed packets, and the token of the last of them or of a later one.
@@ -108,7 +111,7 @@ impl<T> Ring<T> {
     /// Takes `count` slots, at most the capacity, and gives the first index. [`Ring::publish`] must follow.
     pub fn reserve(&self, count: u64, timeout: Duration) -> Result<u64, NoRoom> {
         // The write index only grows, so there is no room before this many packets are complete.
-        let mark = (self.write.0.load(Relaxed) + count).saturating_sub(self.capacity());
+        let mark = (self.reserved() + count).saturating_sub(self.capacity());
         let attempt = || {
             if self.is_closed() {
                 return Some(Err(NoRoom::Closed));
@@ -183,9 +186,13 @@ impl<T> Ring<T> {
         self.progress.0.ring(index + 1);
     }
 
-    /// For the consumer: refuses further packets, and wakes every waiter.
-    pub fn close(&self) {
+    /// For the consumer: refuses further packets, and wakes every waiter. Gives the packets from `index` on, each once
+    /// its producer has written it or `patience` has passed.
+    pub fn close(&self, index: u64, patience: Duration) -> impl Iterator<Item = (u64, [u64; 8])> {
+        let end = self.write.0.fetch_or(CLOSED, Relaxed);
         self.closed.store(true, Release);
         self.progress.0.ring_all();
+        (index..end)
+            .map_while(move |index| Some((index, self.doorbell.0.wait(0, patience, || self.peek(index))?)))
     }
 }

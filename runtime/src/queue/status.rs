@@ -85,8 +85,8 @@ pub enum Incomplete {
     Poison,
     /// It halted at or before the batch's last packet.
     Halted(Arc<Halt>),
-    /// It has completed only this many packets.
-    Count(u64),
+    /// It has completed too few packets.
+    Count,
     /// The batch was published to another queue.
     Token,
 }
@@ -104,7 +104,7 @@ impl Ticket {
         } else if let Some(halt) = halt.filter(|halt| halt.index < self.count) {
             Err(Incomplete::Halted(halt.clone()))
         } else if count < self.count {
-            Err(Incomplete::Count(count))
+            Err(Incomplete::Count)
         } else if self.token != first_token + self.count - 1 || token < self.token {
             Err(Incomplete::Token)
         } else {
@@ -123,7 +123,7 @@ mod tests {
         let (ours, foreign) = (Ticket { count: 3, token: 102 }, Ticket { count: 3, token: 902 });
         assert!(matches!(foreign.check((0, POISON), Some(&halt), 100), Err(Incomplete::Poison)));
         assert!(matches!(foreign.check((2, 102), Some(&halt), 100), Err(Incomplete::Halted(_))));
-        assert!(matches!(foreign.check((2, 101), None, 100), Err(Incomplete::Count(2))));
+        assert!(matches!(foreign.check((2, 101), None, 100), Err(Incomplete::Count)));
         assert!(matches!(foreign.check((3, 102), None, 100), Err(Incomplete::Token)));
         assert!(matches!(ours.check((3, 101), None, 100), Err(Incomplete::Token)));
         assert!(ours.check((3, 102), None, 100).is_ok() && ours.check((7, 106), None, 100).is_ok());

@@ -77,7 +77,7 @@ impl Kernels {
         self.0[file as usize][usize::from(bf16)].get_or_init(|| {
             let (name, text) = SOURCES[file as usize];
             let text = if bf16 { text.into() } else { text.replace("*bf16", "*f32") };
-            let source = Source { name: format!("<built in>/{name}"), text };
+            let source = Source::new(format!("<built in>/{name}"), text);
             let mut kernels = wavejit_frontends::text::parse(Arc::new(source)).expect("the tests run each");
             Executable::new(kernels.remove(0).into(), engine)
         })

@@ -7,7 +7,7 @@ use super::tensor::Tensor;
 use crate::report::byte_count;
 use crate::{Control, Executable, Failure, Launch, LaunchError, Request, array_bytes};
 use std::sync::Arc;
-use wavejit_ir::address::WINDOW_BITS;
+use wavejit_ir::address::offset_in_window;
 use wavejit_ir::limits::MAX_KERNARG_BYTES;
 use wavejit_ir::{Geometry, Kernel, Sharing};
 use wavejit_memory::{Allocation, Snapshot};
@@ -48,7 +48,7 @@ pub(super) fn locate<'a>(
     bytes: u64,
     written: bool,
 ) -> Result<Span<'a>, String> {
-    let offset = address & ((1 << WINDOW_BITS) - 1);
+    let offset = offset_in_window(address);
     let problem = match memory.find(address) {
         Some((allocation, _)) if offset.saturating_add(bytes) > allocation.len() => {
             format!(
@@ -105,6 +105,8 @@ impl Agent {
             let explicit = kernel.signature.params.iter().map(|param| param.offset + param.size).max();
             let kernarg =
                 read_kernarg(&memory, packet.kernarg, explicit.unwrap_or(0), kernel.signature.kernarg_bytes)?;
+            // A kernel that prints gets a buffer, which would copy the table while this holds it.
+            drop(memory);
             Launch::packed(&executable, request, kernarg, to_bytes(words), &self.memory)
         };
         self.launch(&executable, launch, control)

@@ -1,8 +1,6 @@
 //! Explores the interleavings of the ring, the bell and the signals with `loom`. Their source files are compiled
 //! here against loom's types. Its timed waits never time out, so a lost wake-up shows as a deadlock.
 
-#![expect(dead_code, reason = "the included files serve the whole runtime")]
-
 #[path = "../../src/queue/bell.rs"]
 mod bell;
 #[path = "../../src/queue/ring.rs"]
@@ -107,7 +105,7 @@ fn a_stop_wakes_the_consumer_and_closing_wakes_every_waiter() {
             let (ring, stop) = (ring.clone(), stop.clone());
             move || {
                 assert_eq!(ring.next(0, &stop, FOR_EVER), None);
-                ring.close();
+                drop(ring.close(0, FOR_EVER));
             }
         });
         let producer = thread::spawn({
@@ -118,6 +116,24 @@ fn a_stop_wakes_the_consumer_and_closing_wakes_every_waiter() {
         ring.nudge();
         ring.wait_for(2, FOR_EVER);
         [consumer, producer].into_iter().for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn a_batch_that_races_with_closing_is_refused_or_handed_over() {
+    explore(3, || {
+        let ring = Arc::new(Ring::new(2, 7));
+        let producer = thread::spawn({
+            let ring = ring.clone();
+            move || {
+                ring.reserve(2, FOR_EVER).map(|first| ring.publish(first, [1, 2].map(packet).into_iter(), 0))
+            }
+        });
+        let left: Vec<_> = ring.close(0, FOR_EVER).collect();
+        match producer.join().unwrap() {
+            Ok(()) => assert_eq!(left, [(0, packet(1)), (1, packet(2))]),
+            Err(why) => assert_eq!((why, left), (NoRoom::Closed, Vec::new())),
+        }
     });
 }
 

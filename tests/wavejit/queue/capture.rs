@@ -99,6 +99,21 @@ fn a_replay_meets_the_same_fault_and_times_out_an_endless_kernel() -> Result<()>
 }
 
 #[test]
+fn a_recorded_fault_must_recur() -> Result<()> {
+    let (sandbox, device) = (Sandbox::new(), Device::new()?);
+    let queue = Queue::builder().capture(sandbox.path("q")).build(&device)?;
+    let (kernel, x) = (kernel(&device, "x: *u32", "store x[1], 1"), device.zeros::<u32>(1)?);
+    queue.publish(Batch::new(&device).dispatch(&kernel, Grid::items(1), (&x,))?)?;
+    assert_eq!(queue.finish(LONG).unwrap_err().kind(), ErrorKind::Fault);
+    let file = std::fs::read(sandbox.path("q")).unwrap();
+    let index = file.windows(4).position(|text| text == b"x[1]").unwrap() + 2;
+    let record = records(&file).into_iter().find(|record| record.contains(&index)).unwrap();
+    let mismatch = &sandbox.write("q", forged(&file, &record, index, 1)).json("replay q", 1)["mismatch"];
+    assert!(mismatch["packet"] == 0 && mismatch["recorded_fault"].to_string().contains("out-of-bounds"));
+    Ok(())
+}
+
+#[test]
 fn a_damaged_capture_is_refused() {
     let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(2));
     let complaint =
@@ -113,6 +128,10 @@ fn a_damaged_capture_is_refused() {
         [VERSION_1, b"x"].concat(),
     ];
     insta::assert_snapshot!(files.map(|file| complaint(&file)).join("\n"));
+    let compare =
+        records(VERSION_1).into_iter().find(|record| VERSION_1[record.clone()].ends_with(b"Compare"));
+    let (start, end) = compare.map(|record| (record.start, record.end)).unwrap();
+    assert!(complaint(&[&VERSION_1[..end], &VERSION_1[start..]].concat()).contains("follows no packet"));
 
     for record in records(VERSION_1) {
         assert!(complaint(&VERSION_1[..record.start]).contains("cut short"));

@@ -15,7 +15,7 @@ fn a_fault_halts_one_queue_and_wakes_its_waiters() -> Result<()> {
         let (queue, mut batch) = (Queue::builder().capacity(8).build(&device)?, Batch::new(&device));
         let good = queue.publish(batch.nop())?;
         batch.clear().barrier_and(&[&gate])?.dispatch(&overrun, Grid::items(1), (&out,))?;
-        batch.write_word(&out, 0, 9)?.signal(&done)?.sem_post(&posted, 1)?.post(&group, 0, 1)?;
+        batch.write_word(&out, 0, 9)?.signal(&done)?.sem_post(&posted, 1)?.group_post(&group, 0, 1)?;
         let bad = queue.publish(&batch)?;
         std::thread::scope(|scope| {
             let kinds = [
@@ -97,7 +97,7 @@ fn bad_requests_are_refused_at_once() -> Result<()> {
         batch.write_word(&buffer, 4, 0).unwrap_err(),
         batch.copy(&buffer, 1, &buffer, 0..4).unwrap_err(),
         batch.copy(&buffer, 0, &other.zeros(4)?, 0..4).unwrap_err(),
-        batch.post(&Group::new(&device, 2)?, 2, 0).unwrap_err(),
+        batch.group_post(&Group::new(&device, 2)?, 2, 0).unwrap_err(),
     ];
     assert!(batch.is_empty() && errors.iter().all(|error| error.kind() == ErrorKind::Usage));
     insta::assert_snapshot!(errors.map(|error| error.to_string()).join("\n"));
@@ -142,7 +142,7 @@ fn queues_that_wait_on_each_other_time_out() -> Result<()> {
             "packet 0 (SEM_WAIT): it waited 20ms for signal {:#x} to reach 1 from 0",
             signal.handle()
         );
-        assert_eq!((error.kind(), error.to_string()), (ErrorKind::Timeout, message));
+        assert_eq!((error.kind(), error.to_string()), (ErrorKind::WaitTimeout, message));
     }
     Ok(())
 }

@@ -52,8 +52,9 @@ fn staged_packets_have_the_layouts_of_hsa_h() -> wavejit::Result<()> {
 
 #[test]
 fn each_flaw_has_its_own_error() {
-    let flawed =
-        |field| Packet::decode(&bytes(&[dispatch(9, 4, 0), vec![field]].concat())).unwrap_err().to_string();
+    let refusal =
+        |bytes: &[u8]| Packet::decode(bytes).map_err(|error| format!("{:?}: {error}", error.flaw().unwrap()));
+    let flawed = |field| refusal(&bytes(&[dispatch(9, 4, 0), vec![field]].concat())).unwrap_err();
     let flaws = [
         (0, 1, 1),
         (0, 1, 0),
@@ -65,7 +66,7 @@ fn each_flaw_has_its_own_error() {
         (16, 4, 2),
         (8, 2, 0),
     ];
-    let lengths = [0, 63, 65].map(|len| Packet::decode(&vec![2; len]).unwrap_err().to_string());
+    let lengths = [0, 63, 65].map(|len| refusal(&vec![2; len]).unwrap_err());
     insta::assert_snapshot!([&lengths[..], &flaws.map(flawed)].concat().join("\n"));
 }
 

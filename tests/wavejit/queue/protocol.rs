@@ -117,7 +117,7 @@ fn signals_wait_on_the_four_conditions() -> Result<()> {
         (Condition::AtLeast(9), 8, 9),
     ] {
         signal.store(unmet);
-        assert_eq!(signal.wait(condition, SHORT).unwrap_err().kind(), ErrorKind::Timeout);
+        assert_eq!(signal.wait(condition, SHORT).unwrap_err().kind(), ErrorKind::WaitTimeout);
         std::thread::scope(|scope| {
             let waiter = scope.spawn(|| signal.wait(condition, Duration::MAX));
             signal.add(met - unmet);
@@ -137,7 +137,10 @@ fn barriers_hold_back_later_packets() -> Result<()> {
     let ticket = queue.publish(&batch)?;
     let waits = |packet: &str| eventually(|| queue.status().to_string().contains(packet));
     waits("packet 1 (barrier-OR) waits for signal");
-    assert_eq!((queue.wait(ticket, SHORT).unwrap_err().kind(), step.read()?), (ErrorKind::Timeout, vec![0]));
+    assert_eq!(
+        (queue.wait(ticket, SHORT).unwrap_err().kind(), step.read()?),
+        (ErrorKind::WaitTimeout, vec![0])
+    );
     b.store(0);
     waits(&format!("packet 3 (barrier-AND) waits for signal {:#x} to reach 0 from 1", a.handle()));
     assert_eq!((step.read()?, done.load()), (vec![1], 1));
@@ -192,7 +195,10 @@ fn a_group_names_its_pending_members() -> Result<()> {
     let queues = [0, 1, 2].map(|_| Queue::new(&device).unwrap());
     for (member, queue) in queues.iter().enumerate() {
         let mut batch = Batch::new(&device);
-        batch.post(&group, member, 1)?.sem_wait(&gate, member as i64 % 2)?.post(&group, member, 2)?;
+        batch
+            .group_post(&group, member, 1)?
+            .sem_wait(&gate, member as i64 % 2)?
+            .group_post(&group, member, 2)?;
         queue.publish(&batch)?;
     }
     group.wait(1, LONG)?;
@@ -222,5 +228,19 @@ fn the_status_follows_a_queue_to_its_stop() -> Result<()> {
     let status = queue.status();
     assert_eq!((status.state(), status.completed(), status.published()), (State::Exited, 4, 5));
     assert!(status.error().is_none() && word.read()? == [0., 2.5] && queue.finish(LONG).is_err());
+    Ok(())
+}
+
+#[test]
+fn a_held_buffer_outlives_its_owner() -> wavejit::Result<()> {
+    let device = Device::new()?;
+    let (queue, mut batch) = (Queue::new(&device)?, Batch::new(&device));
+    let copy = kernel(&device, "from: *u32, to: *u32", "v = load from[0]; store to[0], v");
+    let (from, to) = (device.upload(&[7u32])?, device.zeros::<u32>(1)?);
+    batch.nop().hold(&from)?.dispatch(&copy, Grid::items(1), (wavejit::Arg::address(from.address()), &to))?;
+    drop(from);
+    let ticket = queue.publish(&batch)?;
+    queue.wait(ticket, LONG)?;
+    assert_eq!((to.read()?, ticket.last_packet()), (vec![7], 1));
     Ok(())
 }

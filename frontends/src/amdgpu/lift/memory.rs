@@ -38,6 +38,7 @@ fn resource<'a>(s: &Step<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
         "buffer resources with a swizzle or a lane offset are not supported",
     );
     let (stride, skipped, index) = (high >> 16 & 0x3fff, wave.dword(scalar_offset), wave.dword(record));
+    wave.cuts_addresses.set(true);
     let start = low.pack(high & 0xffff) + skipped.to_u64();
     let start = if record == NULL { start } else { start + index.to_u64() * stride.to_u64() };
     // The resource chooses its rule: the record and the offset, the record alone, any records at all, or bytes.

@@ -68,12 +68,13 @@ impl Job<'_> {
                 field.name()
             ));
         }
-        let signature = signature(self.metadata)?;
+        let mut signature = signature(self.metadata)?;
         // Few kernels change the float mode, so the first try takes it to be fixed.
         let mut wave = self.lift_code(0)?;
         if wave.changed_mode.get() != 0 {
             wave = self.lift_code(wave.changed_mode.get())?;
         }
+        signature.short_addresses = wave.cuts_addresses.get();
         let mut builder = wave.ir.into_builder();
         builder.signature = signature;
         let mut kernel = builder.finish(source.clone()).map_err(|error| error.to_string())?;

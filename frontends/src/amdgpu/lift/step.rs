@@ -11,6 +11,7 @@ use crate::amdgpu::table::{Alu, Meaning, Ty, Unit};
 use std::cell::Cell;
 use wavejit_ir::Type;
 use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE};
+use wavejit_ir::address::{LOW_WINDOWS, WINDOW_BITS};
 
 /// The inline float constants, from code 240 on. The last is 1/2π, which the hardware rounds down in an f64.
 const INLINE_FLOATS: [f64; 9] =
@@ -178,6 +179,10 @@ impl<'a> Step<'a> {
     }
 
     pub fn next_address(&self) -> Expr<'a> {
+        // Compilers extend it from 48 bits.
+        self.wave
+            .cuts_addresses
+            .update(|cuts| cuts || self.next_address >= (LOW_WINDOWS as u64) << WINDOW_BITS);
         self.wave.ir.constant(Type::U64, self.next_address)
     }
 

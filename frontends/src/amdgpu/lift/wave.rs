@@ -29,6 +29,8 @@ pub struct Wave {
     pub refusal: OnceCell<Refusal>,
     /// The bits of MODE that the instructions so far can change.
     pub changed_mode: Cell<i64>,
+    /// Whether the instructions so far may drop the high bits of an address.
+    pub cuts_addresses: Cell<bool>,
     private: OnceCell<ArrayId>,
     private_bytes: u32,
     registers: [OnceCell<Var>; 2 * V0 as usize],
@@ -63,6 +65,7 @@ impl Wave {
             vgprs: (V0 / lanes as Code * (field(Field::VgprBlocks) as Code + 1)).min(V0),
             refusal: OnceCell::new(),
             changed_mode: Cell::new(0),
+            cuts_addresses: Cell::new(false),
             private: OnceCell::new(),
             private_bytes: field(Field::PrivateBytes).saturating_add(stack),
             registers: [const { OnceCell::new() }; _],

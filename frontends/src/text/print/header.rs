@@ -61,6 +61,7 @@ pub fn header(kernel: &Kernel, names: &Names) -> String {
         signature.wave_size.map(|size| format!("wave_size {size}")),
         (signature.kernarg_bytes != end).then(|| format!("kernarg_bytes {}", signature.kernarg_bytes)),
         kernel.whole_waves.then(|| "unstable_whole_waves".into()),
+        signature.short_addresses.then(|| "unstable_short_addresses".into()),
     ];
     let lines = (requirements.into_iter().flatten().map(|requirement| format!("require {requirement}")))
         .chain(signature.hidden.iter().map(hidden))

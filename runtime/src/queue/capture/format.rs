@@ -22,7 +22,18 @@ pub enum Record {
     File { name: String, format: Format, bytes: ByteBuf },
     Kernel { handle: u64, file: usize, name: String, variant: Variant },
     Packet(Words),
-    End { halt: Option<(u64, String)> },
+    End { halt: Option<Halted> },
+}
+
+/// The packet at which a recorded queue ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Halted {
+    /// Its index.
+    pub packet: u64,
+    /// Why.
+    pub message: String,
+    /// It was a fault that a replay must make too, which a timeout is not.
+    pub recurs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

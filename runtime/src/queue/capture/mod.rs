@@ -10,5 +10,6 @@ mod record;
 mod replay;
 mod shadow;
 
+pub use format::Halted;
 pub(super) use record::Recorder;
 pub use replay::{Difference, Listed, ReplayError, Replayed, list, replay};

@@ -1,11 +1,11 @@
 //! Writes a capture, on the consumer's thread.
 
-use super::format::{self, Format, MAX_MEMORY, Record};
+use super::format::{self, Format, Halted, MAX_MEMORY, Record};
 use super::shadow::{PAGE, Shadow};
 use crate::queue::output::{FileError, Output};
 use crate::queue::packet::{Body, Packet, Words};
 use crate::queue::{Agent, Cause, Halt};
-use crate::{Executable, Failure};
+use crate::{Executable, Failure, ReportKind};
 use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
 use std::io;
@@ -113,13 +113,15 @@ impl Recorder {
     /// Ends the file. What a packet that failed left in memory is unspecified, so that is not recorded.
     pub fn finish(mut self, halt: Option<&Halt>) -> Result<(), FileError> {
         let halt = halt.map(|halt| {
-            let why = match &halt.cause {
+            let message = match &halt.cause {
                 Cause::Refused(why) | Cause::Timeout(why) => why.clone(),
                 Cause::Kernel(_, Failure::Fault(report)) => report.title.clone(),
                 Cause::Kernel(_, Failure::Compile(error)) => error.to_string(),
                 Cause::Kernel(..) | Cause::Stopped => "the queue was stopped".into(),
             };
-            (halt.index, why)
+            let recurs =
+                matches!(&halt.cause, Cause::Kernel(_, Failure::Fault(report)) if report.kind != ReportKind::Timeout);
+            Halted { packet: halt.index, message, recurs }
         });
         self.write(&Record::End { halt });
         self.output.finish()

@@ -1,6 +1,6 @@
 //! Lists a capture, and runs it again on the caller's thread.
 
-use super::format::{Format, MAX_MEMORY, Reader, Record};
+use super::format::{Format, Halted, MAX_MEMORY, Reader, Record};
 use super::shadow::{PAGE, Shadow, read_page};
 use crate::queue::agent::{Handle, Object};
 use crate::queue::command::{Command, operands, title};
@@ -12,7 +12,7 @@ use std::io::Read;
 use std::sync::Arc;
 use wavejit_frontends::amdgpu::CodeObject;
 use wavejit_frontends::{text, v1};
-use wavejit_ir::address::WINDOW_BITS;
+use wavejit_ir::address::offset_in_window;
 use wavejit_ir::{Kernel, Source};
 use wavejit_memory::{Allocation, Buffer};
 
@@ -21,15 +21,20 @@ use wavejit_memory::{Allocation, Buffer};
 pub struct Listed {
     /// The title and the operands of each packet that the queue started.
     pub packets: Vec<(String, String)>,
-    /// The index of the one that did not complete, and why.
-    pub halt: Option<(u64, String)>,
+    /// The one that did not complete.
+    pub halt: Option<Halted>,
 }
 
 /// Reads a whole capture, and runs nothing.
 pub fn list(file: impl Read) -> Result<Listed, String> {
     let (mut reader, mut kernels, mut packets) = (Reader::new(file)?, BTreeMap::new(), Vec::new());
+    let mut compared = 0;
     loop {
         match reader.next()? {
+            // Each takes a pass over all memory, so a small file could otherwise run for hours.
+            Record::Compare if std::mem::replace(&mut compared, packets.len()) == packets.len() => {
+                return Err("it has a comparison that follows no packet".into());
+            }
             Record::Kernel { handle, name, .. } => _ = kernels.insert(handle, format!("kernel `{name}`")),
             Record::Packet(words) => {
                 let Packet { body, completion, .. } =
@@ -43,7 +48,7 @@ pub fn list(file: impl Read) -> Result<Listed, String> {
             }
             Record::End { halt } => {
                 // A queue that is stopped between packets has nothing to answer for.
-                return Ok(Listed { halt: halt.filter(|(index, _)| *index < packets.len() as u64), packets });
+                return Ok(Listed { halt: halt.filter(|halt| halt.packet < packets.len() as u64), packets });
             }
             _ => {}
         }
@@ -56,7 +61,7 @@ pub struct Difference {
     /// The last packet before the comparison.
     pub packet: u64,
     /// The buffer's address.
-    pub buffer: u64,
+    pub address: u64,
     /// The byte's place in it.
     pub offset: u64,
     /// The byte in the capture.
@@ -76,6 +81,8 @@ pub enum ReplayError {
     Halted(Halt),
     /// The results differ.
     Differs(Difference),
+    /// The queue faulted, and the replay does not.
+    NoFault(Halted),
 }
 
 impl From<String> for ReplayError {
@@ -129,6 +136,7 @@ pub fn replay(file: impl Read, agent: &Agent, control: &mut Control) -> Result<R
             Record::File { name, format, bytes } => player.files.push(load(name, format, bytes.into_vec())?),
             Record::Kernel { handle, file, name, variant } => player.kernel(handle, file, name, variant)?,
             Record::Packet(words) => player.packet(&words, control)?,
+            Record::End { halt: Some(halt) } if halt.recurs => return Err(ReplayError::NoFault(halt)),
             Record::End { .. } => return Ok(player.counts),
         }
     }
@@ -144,7 +152,7 @@ fn load(name: String, format: Format, bytes: Vec<u8>) -> Result<Loaded, ReplayEr
     } else {
         let text =
             String::from_utf8(bytes).map_err(|error| format!("its copy of {name} is not text: {error}"))?;
-        let source = Arc::new(Source { name, text });
+        let source = Arc::new(Source::new(name, text));
         let kernels =
             if format == Format::SfirV1 { v1::parse(source).map(|it| vec![it]) } else { text::parse(source) };
         kernels.map(|kernels| Loaded::Sfir(kernels.into_iter().map(Arc::new).collect()))
@@ -169,7 +177,7 @@ impl Player<'_> {
     }
 
     fn page(&mut self, address: u64, bytes: Vec<u8>, is_result: bool) -> Result<(), String> {
-        let offset = address & ((1 << WINDOW_BITS) - 1);
+        let offset = offset_in_window(address);
         let (buffer, shadow) = self.buffers.get_mut(&(address - offset)).ok_or_else(|| nowhere(address))?;
         let (allocation, mut room) = (buffer.allocation(), [0; PAGE as usize]);
         let is_page = offset.is_multiple_of(PAGE) && offset < allocation.len();
@@ -191,13 +199,7 @@ impl Player<'_> {
             let (offset, now) = shadow.next_change(buffer.allocation(), 0)?;
             let pairs = shadow.page(offset, now.len()).iter().zip(&now);
             let (offset, (&recorded, &replayed)) = (offset..).zip(pairs).find(|(_, (a, b))| a != b)?;
-            Some(Difference {
-                packet: self.packets.saturating_sub(1),
-                buffer: address,
-                offset,
-                recorded,
-                replayed,
-            })
+            Some(Difference { packet: self.packets.saturating_sub(1), address, offset, recorded, replayed })
         })
     }
 
