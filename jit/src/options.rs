@@ -33,23 +33,25 @@ optimisations! {
     Flatten "flatten" "Removes constructs that change nothing, and turns small branches into selects",
     Unroll "unroll" "Unrolls short counted loops",
     Invariants "invariants" "Moves loads that do not change out of a loop that writes nothing",
-Jam "jam" "Runs several rounds of a counted loop with no test between them",
-Masks "masks" "Turns arithmetic on ballots back into per-lane booleans",
+    Jam "jam" "Runs several rounds of a counted loop with no test between them",
+    Masks "masks" "Turns arithmetic on ballots back into per-lane booleans",
     Pairs "pairs" "Rejoins 64-bit values that were split into halves",
     Tables "tables" "Works out at compile time what depends only on the lane, such as the pattern of a shuffle",
-Demand "demand" "Looks through selects whose other value no lane can see",
+    Demand "demand" "Looks through selects whose other value no lane can see",
+    Unmask "unmask" "Turns a loop that runs until a mask is empty into one that each lane leaves",
     Uniform "uniform" "Keeps values that all lanes share in scalar registers",
     Affine "affine" "Keeps values that step evenly across lanes as scalars",
     ScalarCompare "scalar-compare" "Makes the mask of a comparison with an id without vector work",
     Contiguous "contiguous" "Uses vector loads and stores, with one check, for adjacent lanes",
     Strided "strided" "Checks only the ends of an access whose lanes are evenly spaced",
-ShortRuns "short-runs" "Cuts a wave into shorter runs when ids are split into rows and columns",
-Gather "gather" "Checks a scattered access once per wave",
+    ShortRuns "short-runs" "Cuts a wave into shorter runs when ids are split into rows and columns",
+    Gather "gather" "Checks a scattered access once per wave",
     ProveBounds "prove-bounds" "Drops checks on group arrays that ranges prove",
     Hoist "hoist" "Computes once what a launch or a workgroup shares, buffer look-ups included",
     Predicate "predicate" "Runs a branch that only loads under its mask, without a jump",
+    LateTest "late-test" "Works out a loop's next values before its test, so that a round is one stretch",
     Walk "walk" "Runs a divergent loop of scattered loads one lane at a time",
-Fuse "fuse" "Keeps values in registers from one lane operation to the next",
+    Fuse "fuse" "Keeps values in registers from one lane operation to the next",
     WideStrips "wide-strips" "Works on several vectors in each round of a lane loop",
     Split "split" "Cuts a large kernel into functions of bounded size",
 }
@@ -99,9 +101,10 @@ impl Switches {
 
     /// Asked when an optimisation applies: says whether it may, and records that it did.
     pub fn take(&self, optimisation: Optimisation) -> bool {
-        let allowed = self.allows(optimisation);
-        self.used.set(self.used.get() | u32::from(allowed) << optimisation as u32);
-        allowed
+        // Not with the answer cast to a number: Rust 1.95 miscompiles a comparison that is both cast and branched
+        // on (rust-lang/rust#158206).
+        self.used.set(self.used.get() | 1 << optimisation as u32 & !self.disabled);
+        self.allows(optimisation)
     }
 
     /// Runs `attempt` if the optimisation is on, and records it if that gives something.

@@ -178,11 +178,18 @@ impl Generator {
         let (value, outside) = (self.b.op(Op::Pack, Type::U32, &old), self.pointers.len());
         self.pointers.extend([Pointer { value, max: start.max + 4 * (rounds.max - 1), ..start }; 2]);
         self.rounds_left /= rounds.max;
-        self.inside(None, false, Spread::Lane);
-        self.rounds_left = budget;
+        if self.one_in(3) {
+            self.assignments();
+        } else {
+            self.inside(None, false, Spread::Lane);
+        }
         self.pointers.truncate(outside);
-        let count = self.b.get(counter);
-        let count = self.with_constant(Op::Add, Type::U32, count, 1);
+        let before = self.b.get(counter);
+        let mut count = self.with_constant(Op::Add, Type::U32, before, 1);
+        if self.rng.bool() {
+            let exec = self.exec();
+            count = self.b.op(Op::Select, Type::U32, &[exec, count, before]);
+        }
         self.b.set(counter, count);
         let is_last = self.b.op(Op::Ge, Type::U32, &[count, rounds.value]);
         let (exec, last, earlier) = (self.exec_mask(), self.ballot(is_last), self.b.get(done));
@@ -192,14 +199,35 @@ impl Generator {
         let not_left = self.b.op(Op::Not, ty, &[left]);
         let staying = self.combine(Op::And, exec, not_left);
         self.set_exec(staying);
-        let is_empty = self.with_constant(Op::Eq, ty, staying, 0);
+        let is_empty = if self.one_in(6) {
+            self.with_constant(Op::Eq, ty, staying, 0)
+        } else {
+            let exec = self.exec();
+            let any = self.b.wave(WaveOp::Any, Type::Bool, &[exec]);
+            self.b.op(Op::Not, Type::Bool, &[any])
+        };
         self.b.begin_if(is_empty);
         self.b.break_to(label);
         self.b.end();
+        match self.rng.u32(..4) {
+            0 => self.assignments(),
+            1 => self.inside(None, false, Spread::Lane),
+            _ => {}
+        }
+        self.rounds_left = budget;
         self.b.end();
         let (exec, left) = (self.exec_mask(), self.b.get(done));
         let restored = self.combine(Op::Or, exec, left);
         self.set_exec(restored);
+        let count = self.b.get(counter);
+        self.values.push(Known { used: self.rng.bool(), ..Known::exact(count, Type::U32, Spread::Lane) });
+    }
+
+    /// Plain arithmetic on variables, which is all that many loops do.
+    fn assignments(&mut self) {
+        let outside = self.values.len();
+        (0..self.rng.u32(1..4)).for_each(|_| self.assign());
+        self.values.truncate(outside);
     }
 
     /// Masks mixed with one another and with plain numbers, then seen both as a number and as lanes.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use wavejit_difftest::*;
 use wavejit_ir::*;
+use wavejit_jit::Optimisation;
 
 #[test]
 fn a_short_run_reaches_everything_and_finds_nothing() {
@@ -17,6 +18,9 @@ fn a_short_run_reaches_everything_and_finds_nothing() {
         .chain(Cell::ALL.into_iter().flat_map(|cell| [format!("load {cell}"), format!("store {cell}")]));
     let missed: Vec<_> = names.filter(|name| !summary.operations.contains_key(name)).collect();
     assert!(missed.is_empty(), "no program has {missed:?}");
+    let names = Optimisation::ALL.iter().map(|optimisation| optimisation.name());
+    let missed: Vec<_> = names.filter(|&name| !summary.fast_paths.contains_key(name)).collect();
+    assert!(missed.is_empty(), "no program is changed by {missed:?}");
 }
 
 #[test]

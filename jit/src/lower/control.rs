@@ -29,19 +29,22 @@ pub struct Target {
 pub type Targets = [Target; 2];
 
 impl Lowering<'_> {
-    pub fn region(&mut self, region: &Region) {
-        for inst in &region.insts {
+    /// Says whether lanes get past the instructions.
+    pub fn insts(&mut self, insts: &[Inst]) -> bool {
+        insts.iter().all(|inst| {
             self.loc = inst.loc;
             self.b.limit_block_size();
             match inst.kind.label() {
                 None => self.simple(inst),
-                Some(label) => {
-                    self.construct(inst, label);
-                    if !self.shapes.flow(label).ends {
-                        return;
-                    }
-                }
+                Some(label) => self.construct(inst, label),
             }
+            inst.kind.label().is_none_or(|label| self.shapes.flow(label).ends)
+        })
+    }
+
+    pub fn region(&mut self, region: &Region) {
+        if !self.insts(&region.insts) {
+            return;
         }
         match (&region.exit, target(&region.exit)) {
             (exit, Some((label, side))) => self.jump(label, side, exit.args()),
@@ -80,7 +83,7 @@ impl Lowering<'_> {
     }
 
     /// Gives the phis their values all at once: in the lanes of `only`, if that is given.
-    fn pass(&mut self, phis: &[Value], args: &[Value], only: Option<Reg>) {
+    pub fn pass(&mut self, phis: &[Value], args: &[Value], only: Option<Reg>) {
         let (mut scalars, mut slots) = (Vec::new(), Vec::new());
         for (&phi, &arg) in phis.iter().zip(args).filter(|(phi, arg)| phi != arg) {
             let ty = self.kernel.type_of(phi);
@@ -131,7 +134,7 @@ impl Lowering<'_> {
         target
     }
 
-    fn jump(&mut self, label: Label, side: Side, args: &[Value]) {
+    pub fn jump(&mut self, label: Label, side: Side, args: &[Value]) {
         let target = self.arrive(label, side, args);
         self.b.end(plan::Exit::Jump(if target.is_divergent { self.idle } else { target.block }));
     }
@@ -260,7 +263,9 @@ impl Lowering<'_> {
             self.mask = running;
         }
         let first_slot = self.b.plan.slots.len();
-        self.region(body);
+        if !self.test_late(label, params, body) {
+            self.region(body);
+        }
         self.b.start(head.block);
         if head.is_divergent {
             self.b.continue_if(head.arrived, after);

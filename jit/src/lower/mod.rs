@@ -7,6 +7,7 @@ mod address;
 mod check;
 mod control;
 mod driver;
+mod late_test;
 mod memory;
 mod probe;
 mod values;

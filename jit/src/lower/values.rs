@@ -1,6 +1,7 @@
 //! How values are held, and pure operations on them.
 
 use super::Lowering;
+use crate::analysis::index::Def;
 use crate::analysis::shape::Shape;
 use crate::context::{self, frame};
 use crate::plan::*;
@@ -142,10 +143,12 @@ impl Lowering<'_> {
             return Lanes::Slot(slot).into();
         }
         let is_logic = ty == Bool && op.result_type(ty) == Bool;
-        let is_varying = |arg: &Value| self.shapes.shape(*arg) == Shape::Varying;
-        // Two ballots cost more than one, but a mask that is already there costs nothing.
-        let mask =
-            (is_logic && (op == Op::Not || !args.iter().all(is_varying))).then(|| self.logic(op, args));
+        let is_test = |&arg: &Value| {
+            self.shapes.shape(arg) == Shape::Varying && !matches!(self.index.def(arg), Def::Pure(_, Bool, _))
+        };
+        // Two comparisons take one ballot if they are joined first. Anything else likely has its mask already.
+        let joins_tests = op != Op::Not && args.iter().all(is_test);
+        let mask = (is_logic && !joins_tests).then(|| self.logic(op, args));
         let strides: SmallVec<[_; 3]> = args.iter().map(|&arg| self.shapes.shape(arg).stride()).collect();
         match (shape, mask, &strides[..]) {
             (Shape::Bits, Some(mask), _) => return Lanes::Bits(mask).into(),

@@ -3,7 +3,7 @@
 //! Each round copies the kernel (`rewrite`, with `branches` and `loops`) through a simplifying builder (`graph`, with `rules`, `logic` and
 //! `halves`), changing what its jumps carry on the way (`carry`). The first round also folds in the launch shape
 //! (`specialise`) and replaces operations that have no instruction (`expand`). Programs for a whole wave then lose
-//! the selects that no lane can see (`demand`).
+//! the selects that no lane can see (`demand`), and get real divergent loops (`unmask`).
 
 mod branches;
 mod carry;
@@ -19,6 +19,7 @@ mod rewrite;
 mod rules;
 mod specialise;
 mod tables;
+mod unmask;
 mod unroll;
 
 pub use tables::Table;
@@ -58,6 +59,10 @@ pub fn optimise(
             let changed;
             (optimised.loose, changed) = demand::look_through_selects(kernel, variant, switches);
             settled &= !changed;
+            prune(kernel, Prune::Everything);
+        }
+        if kernel.whole_waves && (2..MAX_ROUNDS).contains(&round) && switches.allows(Optimisation::Unmask) {
+            settled &= !unmask::unmask_loops(kernel, switches);
             prune(kernel, Prune::Everything);
         }
         if verify {
