@@ -6,7 +6,7 @@
 use crate::analysis::index::{Def, Index, Side, target};
 use crate::analysis::shape::{Shape, Shapes};
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavejit_ir::{Inst, InstKind, Kernel, Label, Region, Value};
+use wavejit_ir::{Inst, InstKind, Kernel, Label, Op, Region, Value};
 
 /// Rounds are joined up to about this many instructions.
 const MAX_JOINED_INSTS: usize = 96;
@@ -59,9 +59,15 @@ fn judge(label: Label, params: &[Value], body: &Region, index: &Index, shapes: &
     let InstKind::If { label: own, cond, then, otherwise } = &body.insts[test].kind else { return None };
     let falls_through = |arm: &Region| arm.insts.is_empty() && target(&arm.exit) == Some((*own, Side::End));
     let stays_if = falls_through(then);
+    // A loop that waits for the divider gains nothing from saved loads, and loses by the registers that it spills.
+    let divides = |inst: &Inst| {
+        matches!(inst.kind, InstKind::Pure { op: Op::Div | Op::Sqrt, .. })
+            && shapes.shape(inst.results[0]) == Shape::Varying
+    };
     let is_counted = (stays_if || falls_through(otherwise))
         && body.insts[test].results.is_empty()
         && body.insts[test + 1..].iter().all(is_straight)
+        && !body.insts.iter().any(divides)
         && target(&body.exit) == Some((label, Side::Head))
         && shapes.shape(*cond) != Shape::Varying
         && params.iter().any(|&param| shapes.shape(param) == Shape::Varying);
