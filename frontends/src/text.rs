@@ -39,6 +39,10 @@ pub fn parse(source: Arc<Source>) -> Result<Vec<Kernel>, Error> {
 fn file(source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
     let mut tokens = Tokens::new(&source.text);
     version(&mut tokens)?;
+    kernels(tokens, source).map_err(|problem| problem.or_stray_character(&source.text))
+}
+
+fn kernels(mut tokens: Tokens, source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
     let (mut kernels, mut names) = (Vec::new(), FxHashSet::default());
     loop {
         tokens.skip_lines();

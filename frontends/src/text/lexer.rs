@@ -1,12 +1,28 @@
 //! Splits text into tokens, one at a time, so that the version line is judged before anything after it.
 
 use std::fmt;
+use std::iter::successors;
 use std::ops::{Range, RangeInclusive};
 
 /// Why a file was refused, and where.
 pub struct Problem {
     pub message: String,
     pub span: Range<u32>,
+}
+
+impl Problem {
+    /// Blames instead a character on the same line that no token can hold, such as a no-break space. It is hard
+    /// to see, and it derails the parser into complaining of the words around it.
+    pub fn or_stray_character(self, text: &str) -> Self {
+        let line = text[..self.span.start as usize].rfind(['\n', '\r']).map_or(0, |end| end + 1);
+        let stray = successors(Some(scan(text, line)), |token| Some(scan(text, token.span().end as usize)))
+            .take_while(|token| !matches!(token.kind, Kind::Newline | Kind::End))
+            .find(|token| token.is_stray());
+        stray.map_or(self, |token| Self {
+            message: format!("{token} can only be in a comment or a string"),
+            span: token.span(),
+        })
+    }
 }
 
 pub type Parsed<T> = Result<T, Problem>;
@@ -36,6 +52,10 @@ impl Token<'_> {
         self.start..self.start + self.text.len() as u32
     }
 
+    fn is_stray(self) -> bool {
+        self.kind == Kind::Mark && !self.text.as_bytes()[0].is_ascii_graphic()
+    }
+
     pub fn ends_statement(self) -> bool {
         matches!(self.kind, Kind::Newline | Kind::End) || self.text == "}"
     }
@@ -63,9 +83,7 @@ impl fmt::Display for Token<'_> {
         match (self.kind, self.text.chars().next()) {
             (Kind::Newline, _) => f.write_str("the end of the line"),
             (_, None) => f.write_str("the end of the file"),
-            (Kind::Mark, Some(mark)) if !mark.is_ascii_graphic() => {
-                write!(f, "the character U+{:04X}", u32::from(mark))
-            }
+            (_, Some(mark)) if self.is_stray() => write!(f, "the character U+{:04X}", u32::from(mark)),
             _ => {
                 let visible = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
                 let shown: String = self.text.chars().take(SHOWN).map(visible).collect();
