@@ -60,11 +60,15 @@ def time_wavejit(kernel: Path, case: Case, folder: Path, runs: int) -> Timing:
     return timing
 
 
-def measure(name: str, folder: Path, rounds: int, runs: int) -> dict[str, Timing]:
-    source, code_object, case = HERE / f"kernels/{name}.cl", folder / f"{name}.hsaco", make_case(name)
+def compile_for_gfx1201(source: Path, code_object: Path, *flags: str) -> None:
     target = ["-cl-std=CL1.2", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx1201", "-O2", "-w"]
     libraries = f"--rocm-device-lib-path={INSTALLED / 'device-libs/lib/amdgcn/bitcode'}"
-    output_of("clang-22", *target, libraries, source, "-o", code_object)
+    output_of("clang-22", *target, *flags, libraries, source, "-o", code_object)
+
+
+def measure(name: str, folder: Path, rounds: int, runs: int) -> dict[str, Timing]:
+    code_object, case = folder / f"{name}.hsaco", make_case(name)
+    compile_for_gfx1201(HERE / f"kernels/{name}.cl", code_object)
     kernels = dict(zip(OURS, [HERE.parent / f"kernels/{name}.sfir", code_object], strict=True))
     turns = [
         {peer: time_peer(peer, name, runs) for peer in PEERS}
