@@ -1,5 +1,6 @@
 //! What generated code is specialised on.
 
+use std::array::from_fn;
 use wavejit_memory::Dispatch;
 
 /// Lanes in one vector.
@@ -32,8 +33,8 @@ impl Variant {
     pub fn of(dispatch: &Dispatch) -> (Self, Option<Self>) {
         let geometry = &dispatch.geometry;
         let (workgroup, wave_size) = (geometry.workgroup, geometry.wave_size);
-        let rest = [0, 1, 2].map(|d| geometry.grid[d] % workgroup[d]);
-        let divides = rest.map(|rest| rest == 0);
+        let rest: [u32; 3] = from_fn(|d| geometry.grid[d] % workgroup[d]);
+        let divides = from_fn(|d| rest[d] == 0);
         let is_row = workgroup[1] * workgroup[2] == 1;
         let run = if is_row {
             Some(wave_size.next_multiple_of(VECTOR))

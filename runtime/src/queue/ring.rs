@@ -51,6 +51,9 @@ pub struct Ring<T> {
     closed: AtomicBool,
     write: Apart<AtomicU64>,
     done: Apart<Completion>,
+    /// The count of completed packets at the last end of a batch. Waiters poll this, since polling `done` would take
+    /// its cache line from the consumer at every packet.
+    done_batches: Apart<AtomicU64>,
     doorbell: Apart<Bell>,
     progress: Apart<Bell>,
 }
@@ -71,6 +74,7 @@ impl<T> Ring<T> {
             closed: AtomicBool::new(false),
             write: Apart(AtomicU64::new(0)),
             done: Apart(Completion { token: AtomicU64::new(POISON), count: AtomicU64::new(0) }),
+            done_batches: Apart(AtomicU64::new(0)),
             doorbell: Apart(Bell::default()),
             progress: Apart(Bell::default()),
         }
@@ -143,9 +147,9 @@ impl<T> Ring<T> {
         self.doorbell.0.ring_all();
     }
 
-    /// Waits until `count` packets are complete or the ring is closed.
+    /// Waits until `count` packets, of which the last ends a batch, are complete, or the ring is closed.
     pub fn wait_for(&self, count: u64, timeout: Duration) {
-        let ended = || (self.done.0.count.load(Acquire) >= count || self.is_closed()).then_some(());
+        let ended = || (self.done_batches.0.load(Acquire) >= count || self.is_closed()).then_some(());
         self.progress.0.wait(count, timeout, ended);
     }
 
@@ -180,9 +184,14 @@ impl<T> Ring<T> {
 
     /// For the consumer: counts packet `index` as complete, and frees its slot.
     pub fn retire(&self, index: u64) {
+        let slot = self.slot(index);
+        let ends_batch = slot.ends_batch.load(Relaxed);
         self.post_token(index);
-        self.slot(index).words[0].store(INVALID.into(), Relaxed);
+        slot.words[0].store(INVALID.into(), Relaxed);
         self.done.0.count.store(index + 1, Release);
+        if ends_batch {
+            self.done_batches.0.store(index + 1, Release);
+        }
         self.progress.0.ring(index + 1);
     }
 
