@@ -54,6 +54,7 @@ fn calls_spills_and_flat_accesses_are_clean() {
             );
         };
         check("collatz", Grid::new(50, 50), &[(&out).into()]);
+        check("branches", Grid::new(50, 50), &[(&out).into()]);
         check("apertures", Grid::new(32, 32), &[(&out).into()]);
         check(
             "exchange",

@@ -61,3 +61,11 @@ kernel void heap(global int *out) {
 kernel void stop(global int *out) {
     if (out[ITEM]) __builtin_trap();
 }
+
+// Unoptimised, it keeps more masks than one register has lanes for.
+kernel void branches(global long *out) {
+    int steps = 0;
+#define STEP for (int i = 0; i < ITEM % 3; i++) if (i) steps++;
+    STEP STEP STEP STEP STEP STEP STEP STEP
+    out[ITEM] = steps;
+}
