@@ -52,7 +52,7 @@ impl Variant {
             small_ids: geometry.offset == [0; 3] && geometry.grid.iter().all(|&size| size <= SMALL_GRID),
             run,
         };
-        let breaks_runs = !is_row && run.is_some_and(|run| rest[0] % run != 0);
+        let breaks_runs = !is_row && run.is_some_and(|run| !rest[0].is_multiple_of(run));
         (main, breaks_runs.then_some(Self { run: None, ..main }))
     }
 
