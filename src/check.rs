@@ -30,7 +30,7 @@ impl Place {
             Self::Anywhere => true,
             Self::Instruction(offset) => location.instruction_offset() == Some(*offset),
             Self::Line(file, line) => {
-                let origin = location.origin().map(|(path, line)| (path, line as usize));
+                let origin = location.origin();
                 let mut lines = location.line().map(|line| (location.file(), line)).into_iter().chain(origin);
                 lines.any(|(path, at)| at == *line && Path::new(path).ends_with(file))
             }

@@ -29,7 +29,7 @@ fn planted_bugs_are_found_at_their_lines_and_mended_twins_are_clean() {
             finding.earlier().into_iter().chain([finding.fault()]).map(|side| side.location().unwrap())
         {
             let line = location.origin().unwrap().1;
-            assert!(source[line as usize - 1].ends_with(&format!("// {name}")), "{finding:?}");
+            assert!(source[line - 1].ends_with(&format!("// {name}")), "{finding:?}");
             for place in [format!("bugs.cl:{line}"), format!("{:#x}", location.instruction_offset().unwrap())]
             {
                 assert_eq!(check(0, Checks::new().suppress(&format!("{kind}@{place}")).unwrap()), []);
