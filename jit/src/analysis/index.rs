@@ -20,6 +20,16 @@ pub fn target(exit: &Exit) -> Option<(Label, Side)> {
     }
 }
 
+/// Whether a region's last jump is to the end of the construct `label`.
+pub fn goes_to_end(region: &Region, label: Label) -> bool {
+    target(&region.exit) == Some((label, Side::End))
+}
+
+/// Whether that jump is all that the region does.
+pub fn only_goes_to_end(region: &Region, label: Label) -> bool {
+    region.insts.is_empty() && goes_to_end(region, label)
+}
+
 /// How a value is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Def {

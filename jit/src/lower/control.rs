@@ -5,7 +5,7 @@
 //! when nothing before it has lanes left.
 
 use super::Lowering;
-use crate::analysis::index::{Side, target};
+use crate::analysis::index::{Side, goes_to_end, only_goes_to_end, target};
 use crate::analysis::shape::Shape;
 use crate::context;
 use crate::options::Optimisation;
@@ -190,7 +190,7 @@ impl Lowering<'_> {
         let holds = self.mask_of(cond);
         let taken = self.b.both(entry_mask, holds);
         let rest = self.b.op(Op::Xor, U64, &[entry_mask, taken]);
-        let only_ends = |arm: &Region| arm.insts.is_empty() && target(&arm.exit) == Some((label, Side::End));
+        let only_ends = |arm: &Region| only_goes_to_end(arm, label);
         let mut arms = vec![(then, taken), (otherwise, rest)];
         if let Some(trivial) = arms.iter().rposition(|arm| only_ends(arm.0)) {
             let (arm, mask) = arms.remove(trivial);
@@ -217,7 +217,7 @@ impl Lowering<'_> {
             kind => matches!(kind, InstKind::Pure { op, .. } if !math::is_approximate(*op)),
         };
         let applies = self.shapes.shape(*cond) != Shape::Uniform
-            && [then, otherwise].iter().all(|arm| target(&arm.exit) == Some((*label, Side::End)))
+            && [then, otherwise].iter().all(|arm| goes_to_end(arm, *label))
             && otherwise.insts.is_empty()
             && then.insts.len() <= MAX_PREDICATED
             && then.insts.iter().all(is_harmless)

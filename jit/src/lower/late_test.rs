@@ -5,7 +5,7 @@
 //! of arithmetic for nothing, which nothing can tell.
 
 use super::Lowering;
-use crate::analysis::index::{Side, target};
+use crate::analysis::index::{Side, goes_to_end, target};
 use crate::analysis::shape::Shape;
 use crate::options::Optimisation;
 use crate::plan::Lanes;
@@ -23,7 +23,7 @@ impl Lowering<'_> {
         };
         let at = body.insts.iter().rposition(|inst| !is_cheap(inst))?;
         let InstKind::If { label: own, then, otherwise, .. } = &body.insts[at].kind else { return None };
-        let stays = |arm: &Region| target(&arm.exit) == Some((*own, Side::End));
+        let stays = |arm: &Region| goes_to_end(arm, *own);
         let leaves = if stays(then) { otherwise } else { then };
         let varies =
             |inst: &Inst| inst.results.iter().any(|&result| self.shapes.shape(result) == Shape::Varying);

@@ -1,7 +1,7 @@
 //! Rewrites an `if`: folds it, turns it into selects, or lifts out the arm that stays.
 
 use super::rewrite::{Left, Rewriter, empty_region};
-use crate::analysis::index::{Def, Side, target};
+use crate::analysis::index::{Def, goes_to_end, target};
 use crate::options::Optimisation;
 use wavejit_ir::*;
 
@@ -13,7 +13,7 @@ const MAX_UNSKIPPED: usize = 32;
 impl Rewriter<'_> {
     pub fn branch(&mut self, inst: &Inst, old: Label, cond: Value, arms: [&Region; 2]) -> Left {
         let cond = self.value(cond);
-        let ends = arms.map(|arm| target(&arm.exit) == Some((old, Side::End)));
+        let ends = arms.map(|arm| goes_to_end(arm, old));
         if self.is_left_only_at_ends(inst, old) {
             if let Some(bits) = self.graph.bits(cond).filter(|_| self.may_reshape(Optimisation::Simplify)) {
                 let exit = self.inline(arms[usize::from(bits == 0)]);

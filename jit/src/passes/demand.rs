@@ -5,7 +5,7 @@
 //! demanded lanes, every value is what it was before the pass. All reasoning is about those old values.
 
 use super::implication::Prover;
-use crate::analysis::index::{Def, Index, Side, target};
+use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
 use crate::analysis::shape::{Shape, Shapes};
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
@@ -216,7 +216,7 @@ impl Pass<'_> {
         let mut loose = Vec::new();
         // The lowering writes a loose result without a mask, so only the first arm's end may write it later.
         if let InstKind::If { label, cond, then, otherwise } = &mut inst.kind
-            && [&then, &otherwise].iter().all(|arm| target(&arm.exit) == Some((*label, Side::End)))
+            && [&then, &otherwise].iter().all(|arm| goes_to_end(arm, *label))
             && self.index.join(*label, Side::End).jumps.len() == 2
             && otherwise.insts.is_empty()
             && self.shapes.shape(*cond) != Shape::Uniform

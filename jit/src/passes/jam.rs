@@ -3,7 +3,7 @@
 //! A value that a loop carries goes through memory between rounds. If the test that ends the loop can be worked
 //! out in advance, a few rounds can run with no test between them, as one stretch that keeps it in registers.
 
-use crate::analysis::index::{Def, Index, Side, target};
+use crate::analysis::index::{Def, Index, Side, goes_to_end, only_goes_to_end, target};
 use crate::analysis::shape::{Shape, Shapes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavejit_ir::{Inst, InstKind, Kernel, Label, Op, Region, Value};
@@ -45,9 +45,7 @@ fn is_straight(inst: &Inst) -> bool {
         InstKind::Load(access) => access.sync.is_none(),
         InstKind::If { label, then, otherwise, .. } => {
             let is_plain = |inst: &Inst| inst.kind.label().is_none() && is_straight(inst);
-            [then, otherwise]
-                .iter()
-                .all(|arm| target(&arm.exit) == Some((*label, Side::End)) && arm.insts.iter().all(is_plain))
+            [then, otherwise].iter().all(|arm| goes_to_end(arm, *label) && arm.insts.iter().all(is_plain))
         }
         _ => false,
     }
@@ -57,7 +55,7 @@ fn judge(label: Label, params: &[Value], body: &Region, index: &Index, shapes: &
     let rounds = [4, 2].into_iter().find(|rounds| rounds * body.insts.len() <= MAX_JOINED_INSTS)?;
     let test = body.insts.iter().position(|inst| !is_straight(inst))?;
     let InstKind::If { label: own, cond, then, otherwise } = &body.insts[test].kind else { return None };
-    let falls_through = |arm: &Region| arm.insts.is_empty() && target(&arm.exit) == Some((*own, Side::End));
+    let falls_through = |arm: &Region| only_goes_to_end(arm, *own);
     let stays_if = falls_through(then);
     // A loop that waits for the divider gains nothing from saved loads, and loses by the registers that it spills.
     let divides = |inst: &Inst| {

@@ -5,7 +5,7 @@ use super::carry::{Carries, Carry};
 use super::graph::{Graph, Key};
 use super::jam::Jam;
 use crate::analysis::facts::Facts;
-use crate::analysis::index::{Def, Index, Side, target};
+use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
 use rustc_hash::FxHashMap;
@@ -238,8 +238,7 @@ impl Rewriter<'_> {
 
     /// Whether only the ends of a construct's own regions jump to its end.
     pub fn is_left_only_at_ends(&self, inst: &Inst, label: Label) -> bool {
-        let at_ends =
-            inst.kind.regions().filter(|region| target(&region.exit) == Some((label, Side::End))).count();
+        let at_ends = inst.kind.regions().filter(|region| goes_to_end(region, label)).count();
         self.index.join(label, Side::End).jumps.len() == at_ends
     }
 
