@@ -10,11 +10,16 @@ use wavejit::{Device, Engine};
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     let jit = Device::new().unwrap();
-    let interpreter = Device::builder().engine(Engine::Interpreter).build().unwrap();
+    let interpreter = Device::builder()
+        .engine(Engine::Interpreter)
+        .build()
+        .unwrap();
 
     for workload in &v1::WORKLOADS {
         let mut group = criterion.benchmark_group(workload.name);
-        group.throughput(Throughput::Elements(ITEMS as u64)).sampling_mode(SamplingMode::Flat);
+        group
+            .throughput(Throughput::Elements(ITEMS as u64))
+            .sampling_mode(SamplingMode::Flat);
         for (name, device, samples) in [("jit", &jit, 100), ("interp", &interpreter, 10)] {
             // Lazy, so that a filter skips the set-up too.
             let ready = LazyCell::new(|| OnWavejit::new(workload, device, ITEMS));

@@ -9,14 +9,22 @@ const HEIGHT: u32 = 900;
 const LIMIT: u32 = 500;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let path = std::env::args_os().nth(1).unwrap_or("mandelbrot.png".into());
+    let path = std::env::args_os()
+        .nth(1)
+        .unwrap_or("mandelbrot.png".into());
 
     let device = Device::new()?;
-    let module = device.load_bytes("mandelbrot.sfir", include_str!("../benches/kernels/mandelbrot.sfir"))?;
+    let module = device.load_bytes(
+        "mandelbrot.sfir",
+        include_str!("../benches/kernels/mandelbrot.sfir"),
+    )?;
     let counts = device.zeros::<u32>((WIDTH * HEIGHT) as usize)?;
     let step = 3.2 / WIDTH as f32;
     let (left, top) = (-2.25f32, -step * HEIGHT as f32 / 2.0);
-    module.only_kernel()?.launch(Grid::new([WIDTH, HEIGHT], [32, 8]), (&counts, left, top, step, LIMIT))?;
+    module.only_kernel()?.launch(
+        Grid::new([WIDTH, HEIGHT], [32, 8]),
+        (&counts, left, top, step, LIMIT),
+    )?;
 
     let pixels: Vec<u8> = counts.read()?.into_iter().flat_map(colour).collect();
     let mut encoder = png::Encoder::new(File::create(&path)?, WIDTH, HEIGHT);

@@ -118,7 +118,10 @@ tuples!(A a, B b, C c, D d, E e, F f, G g, H h, I i, J j, K k, L l, M m, N n, O 
 impl fmt::Debug for Args<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Form::List(list) => f.debug_list().entries(list.iter().copied().map(Arg)).finish(),
+            Form::List(list) => f
+                .debug_list()
+                .entries(list.iter().copied().map(Arg))
+                .finish(),
             Form::Arena(arena, _) => write!(f, "Arena({} bytes)", arena.allocation().len()),
         }
     }

@@ -35,7 +35,9 @@ pub(crate) fn cell_of<T: Element>() -> Cell {
 /// `len` zeros on the host, if it has room.
 pub(crate) fn zeroed<T: Element>(len: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    values.try_reserve_exact(len).map_err(|error| Error::new(ErrorKind::Memory, error))?;
+    values
+        .try_reserve_exact(len)
+        .map_err(|error| Error::new(ErrorKind::Memory, error))?;
     values.resize(len, T::zeroed());
     Ok(values)
 }
@@ -52,7 +54,10 @@ pub struct Buffer<T> {
 
 impl<T: Element> Buffer<T> {
     pub(crate) fn new(raw: wavejit_memory::Buffer) -> Self {
-        Self { raw, element: PhantomData }
+        Self {
+            raw,
+            element: PhantomData,
+        }
     }
 
     /// The number of elements.
@@ -80,14 +85,21 @@ impl<T: Element> Buffer<T> {
 
     /// Fills `values` with the elements from `start` on, which must all exist.
     pub fn read_at(&self, start: usize, values: &mut [T]) -> Result<()> {
-        self.raw.allocation().read(self.offset(start, values.len())?, bytemuck::cast_slice_mut(values));
+        self.raw.allocation().read(
+            self.offset(start, values.len())?,
+            bytemuck::cast_slice_mut(values),
+        );
         Ok(())
     }
 
     /// Replaces all elements. `values` must be as long as the buffer.
     pub fn write(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len() {
-            let message = format!("cannot write {} elements over a buffer of {}", values.len(), self.len());
+            let message = format!(
+                "cannot write {} elements over a buffer of {}",
+                values.len(),
+                self.len()
+            );
             return Err(Error::new(ErrorKind::Usage, message));
         }
         self.write_at(0, values)
@@ -95,14 +107,19 @@ impl<T: Element> Buffer<T> {
 
     /// Replaces the elements from `start` on, which must all exist.
     pub fn write_at(&self, start: usize, values: &[T]) -> Result<()> {
-        self.raw.allocation().write(self.offset(start, values.len())?, bytemuck::cast_slice(values));
+        self.raw.allocation().write(
+            self.offset(start, values.len())?,
+            bytemuck::cast_slice(values),
+        );
         Ok(())
     }
 
     pub(crate) fn offset(&self, start: usize, count: usize) -> Result<u64> {
         if start.checked_add(count).is_none_or(|end| end > self.len()) {
-            let message =
-                format!("{count} elements from index {start} pass the end of a buffer of {}", self.len());
+            let message = format!(
+                "{count} elements from index {start} pass the end of a buffer of {}",
+                self.len()
+            );
             return Err(Error::new(ErrorKind::Usage, message));
         }
         Ok((start * size_of::<T>()) as u64)
@@ -111,6 +128,12 @@ impl<T: Element> Buffer<T> {
 
 impl<T: Element> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Buffer([{}; {}] at {:#x})", cell_of::<T>(), self.len(), self.address())
+        write!(
+            f,
+            "Buffer([{}; {}] at {:#x})",
+            cell_of::<T>(),
+            self.len(),
+            self.address()
+        )
     }
 }

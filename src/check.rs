@@ -5,8 +5,11 @@ use std::path::Path;
 use wavejit_runtime::{CheckError, CheckSettings};
 
 /// The kinds that need not end a launch.
-const SUPPRESSIBLE: [FaultKind; 3] =
-    [FaultKind::DataRace, FaultKind::UninitializedRead, FaultKind::BarrierDivergence];
+const SUPPRESSIBLE: [FaultKind; 3] = [
+    FaultKind::DataRace,
+    FaultKind::UninitializedRead,
+    FaultKind::BarrierDivergence,
+];
 
 #[derive(Clone, Debug)]
 enum Place {
@@ -31,7 +34,11 @@ impl Place {
             Self::Instruction(offset) => location.instruction_offset() == Some(*offset),
             Self::Line(file, line) => {
                 let origin = location.origin();
-                let mut lines = location.line().map(|line| (location.file(), line)).into_iter().chain(origin);
+                let mut lines = location
+                    .line()
+                    .map(|line| (location.file(), line))
+                    .into_iter()
+                    .chain(origin);
                 lines.any(|(path, at)| at == *line && Path::new(path).ends_with(file))
             }
         }
@@ -58,12 +65,19 @@ impl Checks {
     pub fn suppress(mut self, rule: &str) -> Result<Self> {
         let (kind, place) = rule
             .split_once('@')
-            .map_or((rule, Some(Place::Anywhere)), |(kind, place)| (kind, Place::parse(place)));
-        let kind = SUPPRESSIBLE.into_iter().find(|known| known.to_string() == kind);
+            .map_or((rule, Some(Place::Anywhere)), |(kind, place)| {
+                (kind, Place::parse(place))
+            });
+        let kind = SUPPRESSIBLE
+            .into_iter()
+            .find(|known| known.to_string() == kind);
         self.suppressed.push(kind.zip(place).ok_or_else(|| {
             Error::new(ErrorKind::Usage, format!("cannot suppress `{rule}`"))
                 .note("write KIND, KIND@LINE, KIND@FILE:LINE or KIND@0xINSTRUCTION")
-                .note(format!("the kinds are {}", SUPPRESSIBLE.map(|kind| kind.to_string()).join(", ")))
+                .note(format!(
+                    "the kinds are {}",
+                    SUPPRESSIBLE.map(|kind| kind.to_string()).join(", ")
+                ))
         })?);
         Ok(self)
     }
@@ -81,9 +95,16 @@ impl Checks {
     }
 
     fn hides(&self, finding: &Finding) -> bool {
-        let sides = || finding.earlier().into_iter().chain([finding.fault()]).filter_map(Fault::location);
+        let sides = || {
+            finding
+                .earlier()
+                .into_iter()
+                .chain([finding.fault()])
+                .filter_map(Fault::location)
+        };
         // Barrier divergence that has one side is the fault that ended the launch.
-        let is_fault = finding.kind() == FaultKind::BarrierDivergence && finding.earlier().is_none();
+        let is_fault =
+            finding.kind() == FaultKind::BarrierDivergence && finding.earlier().is_none();
         !is_fault
             && self
                 .suppressed
@@ -108,24 +129,36 @@ impl Launch<'_> {
     /// ```
     pub fn check(&mut self, checks: &Checks) -> Result<Vec<Finding>> {
         let (kernel, launch) = (self.kernel, self.validate()?);
-        let found = kernel.executable.check(&launch, checks.settings, &mut self.control).map_err(
-            |error| match error {
+        let found = kernel
+            .executable
+            .check(&launch, checks.settings, &mut self.control)
+            .map_err(|error| match error {
                 CheckError::Stopped(failure) => self.failed(failure),
                 error => {
-                    let kind =
-                        if let CheckError::Sites = error { ErrorKind::Program } else { ErrorKind::Memory };
+                    let kind = if let CheckError::Sites = error {
+                        ErrorKind::Program
+                    } else {
+                        ErrorKind::Memory
+                    };
                     Error::new(
                         kind,
-                        format!("cannot check this launch of kernel `{}`: {error}", kernel.name()),
+                        format!(
+                            "cannot check this launch of kernel `{}`: {error}",
+                            kernel.name()
+                        ),
                     )
                 }
-            },
-        )?;
-        let findings = found.into_iter().map(|found| Finding::new(kernel.ir(), found));
+            })?;
+        let findings = found
+            .into_iter()
+            .map(|found| Finding::new(kernel.ir(), found));
         Ok(findings.filter(|finding| !checks.hides(finding)).collect())
     }
 
     pub(crate) fn compile_checked(&self) -> Result<()> {
-        self.kernel.executable.compile_checked(&self.validate()?).map_err(|failure| self.failed(failure))
+        self.kernel
+            .executable
+            .compile_checked(&self.validate()?)
+            .map_err(|failure| self.failed(failure))
     }
 }

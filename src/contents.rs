@@ -12,7 +12,10 @@ use wavejit_runtime::Executable;
 /// A file of kernels, read. It lives as long as any kernel taken from it.
 pub(crate) enum Contents {
     SfirV1(Arc<Kernel>),
-    SfirText { kernels: Vec<Arc<Kernel>>, _images: Vec<Buffer> },
+    SfirText {
+        kernels: Vec<Arc<Kernel>>,
+        _images: Vec<Buffer>,
+    },
     MachineCode(MachineCode),
 }
 
@@ -28,12 +31,19 @@ impl Contents {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let source = Arc::new(Source::new(name, text));
         if text.trim_start().starts_with(['{', '[']) || name.ends_with(".json") {
-            Ok(Self::SfirV1(v1::parse(source).map_err(Error::in_program)?.into()))
+            Ok(Self::SfirV1(
+                v1::parse(source).map_err(Error::in_program)?.into(),
+            ))
         } else {
             let kernels = text::parse(source).map_err(Error::in_program)?;
             let images = kernels.iter().flat_map(|kernel| &kernel.signature.image);
-            let images = images.map(|image| printed_image::load(device, image)).collect::<Result<_>>()?;
-            Ok(Self::SfirText { kernels: kernels.into_iter().map(Arc::new).collect(), _images: images })
+            let images = images
+                .map(|image| printed_image::load(device, image))
+                .collect::<Result<_>>()?;
+            Ok(Self::SfirText {
+                kernels: kernels.into_iter().map(Arc::new).collect(),
+                _images: images,
+            })
         }
     }
 
@@ -47,14 +57,20 @@ impl Contents {
     }
 
     pub fn code_objects(&self) -> &[LoadedObject] {
-        if let Self::MachineCode(code) = self { &code.objects } else { &[] }
+        if let Self::MachineCode(code) = self {
+            &code.objects
+        } else {
+            &[]
+        }
     }
 
     /// The names of the kernels that users can launch.
     pub fn kernel_names(&self) -> Vec<String> {
         match self {
             Self::SfirV1(kernel) => vec![kernel.name.clone()],
-            Self::SfirText { kernels, .. } => kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+            Self::SfirText { kernels, .. } => {
+                kernels.iter().map(|kernel| kernel.name.clone()).collect()
+            }
             Self::MachineCode(code) => code.kernel_names(),
         }
     }

@@ -54,7 +54,10 @@ impl DeviceBuilder {
     /// Sets the most threads that a launch uses, its caller's included: 1 to 1,024, by default one per core.
     /// With one thread every launch is deterministic, racy or not.
     pub fn threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
+        Self {
+            threads: Some(threads),
+            ..self
+        }
     }
 
     /// Switches off one of [`Device::optimisations`], in order to bisect a wrong result.
@@ -66,7 +69,10 @@ impl DeviceBuilder {
     /// Gives `sink` the text of each call of `printf` in a kernel, when its launch ends, on the thread that ran the
     /// launch. By default it goes to standard output, with control characters escaped.
     pub fn on_printf(self, sink: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { printf: Sink(Arc::new(sink)), ..self }
+        Self {
+            printf: Sink(Arc::new(sink)),
+            ..self
+        }
     }
 
     pub(crate) fn target(self, target: Target) -> Self {
@@ -75,25 +81,47 @@ impl DeviceBuilder {
 
     /// Makes the device and starts its threads, which sleep between launches.
     pub fn build(self) -> Result<Device> {
-        let disabled = self.disabled.iter().map(|name| optimisation(name)).collect::<Result<_>>()?;
-        let options = Options { disabled, target: self.target, verify: cfg!(debug_assertions) };
+        let disabled = self
+            .disabled
+            .iter()
+            .map(|name| optimisation(name))
+            .collect::<Result<_>>()?;
+        let options = Options {
+            disabled,
+            target: self.target,
+            verify: cfg!(debug_assertions),
+        };
         let engine = match self.engine {
             Engine::Jit => wavejit_runtime::Engine::Jit(options),
             Engine::Interpreter => wavejit_runtime::Engine::Interpreter,
         };
-        let workers = Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
+        let workers =
+            Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
         let (workers, memory) = (Arc::new(workers), Memory::default());
         let agent = Arc::new(Agent::new(engine.clone(), workers.clone(), memory.clone()));
-        Ok(Device(Arc::new(Shared { engine, workers, agent, memory, printf: self.printf })))
+        Ok(Device(Arc::new(Shared {
+            engine,
+            workers,
+            agent,
+            memory,
+            printf: self.printf,
+        })))
     }
 }
 
 fn optimisation(name: &str) -> Result<Optimisation> {
-    Optimisation::ALL.iter().copied().find(|known| known.name() == name).ok_or_else(|| {
-        let names: Vec<_> = Device::optimisations().map(|(name, _)| name).collect();
-        Error::new(ErrorKind::Usage, format!("there is no optimisation `{name}`"))
+    Optimisation::ALL
+        .iter()
+        .copied()
+        .find(|known| known.name() == name)
+        .ok_or_else(|| {
+            let names: Vec<_> = Device::optimisations().map(|(name, _)| name).collect();
+            Error::new(
+                ErrorKind::Usage,
+                format!("there is no optimisation `{name}`"),
+            )
             .note(format!("there are {}", names.join(", ")))
-    })
+        })
 }
 
 pub(crate) struct Shared {
@@ -121,7 +149,9 @@ impl Device {
 
     /// The name of each of the JIT's optimisations, and what it does. The list may change between releases.
     pub fn optimisations() -> impl Iterator<Item = (&'static str, &'static str)> {
-        Optimisation::ALL.iter().map(|optimisation| (optimisation.name(), optimisation.doc()))
+        Optimisation::ALL
+            .iter()
+            .map(|optimisation| (optimisation.name(), optimisation.doc()))
     }
 
     /// The engine that runs its kernels.
@@ -140,7 +170,10 @@ impl Device {
     /// Reads a file of kernels, in any format that wavejit knows.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Module> {
         let path = path.as_ref();
-        self.load_bytes(&path.display().to_string(), read_file(path, MAX_MODULE_BYTES)?)
+        self.load_bytes(
+            &path.display().to_string(),
+            read_file(path, MAX_MODULE_BYTES)?,
+        )
     }
 
     /// Reads kernels from memory. Messages call them `name`.
@@ -169,7 +202,8 @@ impl Device {
     }
 
     pub(crate) fn allocate_unwritten(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
-        let buffer = Allocation::unwritten(bytes).and_then(|bytes| self.0.memory.map(Arc::new(bytes), 0));
+        let buffer =
+            Allocation::unwritten(bytes).and_then(|bytes| self.0.memory.map(Arc::new(bytes), 0));
         buffer.map_err(|error| Error::new(ErrorKind::Memory, error))
     }
 
@@ -178,13 +212,19 @@ impl Device {
     }
 
     pub(crate) fn allocate(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
-        self.0.memory.allocate(bytes).map_err(|error| Error::new(ErrorKind::Memory, error))
+        self.0
+            .memory
+            .allocate(bytes)
+            .map_err(|error| Error::new(ErrorKind::Memory, error))
     }
 }
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Device").field("engine", &self.engine()).field("threads", &self.threads()).finish()
+        f.debug_struct("Device")
+            .field("engine", &self.engine())
+            .field("threads", &self.threads())
+            .finish()
     }
 }
 
@@ -194,9 +234,15 @@ pub(crate) fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let file = File::open(path).map_err(failed)?;
     let mut bytes = Vec::new();
     if file.metadata().map_err(failed)?.len() > limit
-        || file.take(limit + 1).read_to_end(&mut bytes).map_err(failed)? as u64 > limit
+        || file
+            .take(limit + 1)
+            .read_to_end(&mut bytes)
+            .map_err(failed)? as u64
+            > limit
     {
-        return Err(failed(std::io::Error::other(format!("it is past the limit of {limit} bytes"))));
+        return Err(failed(std::io::Error::other(format!(
+            "it is past the limit of {limit} bytes"
+        ))));
     }
     Ok(bytes)
 }

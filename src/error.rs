@@ -88,11 +88,17 @@ impl Error {
     }
 
     pub(crate) fn io(verb: &str, path: &Path, cause: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Io, format!("cannot {verb} {}: {cause}", path.display()))
+        Self::new(
+            ErrorKind::Io,
+            format!("cannot {verb} {}: {cause}", path.display()),
+        )
     }
 
     pub(crate) fn in_program(error: wavejit_frontends::Error) -> Self {
-        let place = Place { span: error.span, ..Place::default() };
+        let place = Place {
+            span: error.span,
+            ..Place::default()
+        };
         Self::new(ErrorKind::Program, error.message).at(Location::new(&error.source, place))
     }
 
@@ -116,10 +122,14 @@ impl Error {
         let (name, file) = (&kernel.name, &kernel.source.name);
         match failure {
             Failure::Fault(report) => Self::of_fault(Fault::new(kernel, (**report).clone())),
-            Failure::Compile(error) => {
-                Self::new(ErrorKind::Program, format!("cannot compile kernel `{name}` of {file}: {error}"))
-            }
-            Failure::Cancelled => Self::new(ErrorKind::Cancelled, format!("kernel `{name}` was cancelled")),
+            Failure::Compile(error) => Self::new(
+                ErrorKind::Program,
+                format!("cannot compile kernel `{name}` of {file}: {error}"),
+            ),
+            Failure::Cancelled => Self::new(
+                ErrorKind::Cancelled,
+                format!("kernel `{name}` was cancelled"),
+            ),
         }
     }
 
@@ -184,28 +194,60 @@ impl Error {
     }
 
     pub(crate) fn render_as(&self, level: Level<'_>, renderer: &Renderer) -> String {
-        let Inner { title, detail, location, notes, .. } = &*self.0;
+        let Inner {
+            title,
+            detail,
+            location,
+            notes,
+            ..
+        } = &*self.0;
         let note = |text: String| Level::NOTE.no_name().message(text);
         let mut group = Group::with_title(level.primary_title(title));
         let mut detail = Some(detail).filter(|detail| !detail.is_empty());
         let file = location.as_ref().map(|location| printable(location.file()));
-        let excerpt = location.as_ref().and_then(|location| location.excerpt.as_ref());
+        let excerpt = location
+            .as_ref()
+            .and_then(|location| location.excerpt.as_ref());
         if let Some(excerpt) = excerpt {
-            let mark = AnnotationKind::Primary.span(excerpt.span.clone()).label(detail.take().cloned());
-            group = group
-                .element(Snippet::source(&excerpt.text).path(file).line_start(excerpt.line).annotation(mark));
+            let mark = AnnotationKind::Primary
+                .span(excerpt.span.clone())
+                .label(detail.take().cloned());
+            group = group.element(
+                Snippet::source(&excerpt.text)
+                    .path(file)
+                    .line_start(excerpt.line)
+                    .annotation(mark),
+            );
         } else if let Some(location) = location {
             group = group.element(Origin::path(printable(&location.to_string())));
-            group =
-                group.elements(location.operation().map(|name| note(format!("in `{}`", printable(name)))));
+            group = group.elements(
+                location
+                    .operation()
+                    .map(|name| note(format!("in `{}`", printable(name)))),
+            );
         }
         let group = group.elements(detail.into_iter().chain(notes).cloned().map(note));
         // Excerpts are short already, so the renderer need not cut them.
-        let text = renderer.clone().term_width(u16::MAX.into()).render(&[group]);
+        let text = renderer
+            .clone()
+            .term_width(u16::MAX.into())
+            .render(&[group]);
         // It counts the column in the excerpt, which may start in the middle of a line.
-        let Some(Excerpt { line, column, text: shown, span }) = excerpt else { return text };
+        let Some(Excerpt {
+            line,
+            column,
+            text: shown,
+            span,
+        }) = excerpt
+        else {
+            return text;
+        };
         let counted = shown[..span.start].chars().count() + 1;
-        text.replacen(&format!(":{line}:{counted}\n"), &format!(":{line}:{column}\n"), 1)
+        text.replacen(
+            &format!(":{line}:{counted}\n"),
+            &format!(":{line}:{column}\n"),
+            1,
+        )
     }
 }
 
@@ -215,7 +257,11 @@ impl fmt::Display for Error {
             write!(f, "{}: ", printable(&location.to_string()))?;
         }
         f.write_str(&self.0.title)?;
-        if self.0.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.0.detail) }
+        if self.0.detail.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ": {}", self.0.detail)
+        }
     }
 }
 
@@ -229,6 +275,12 @@ impl std::error::Error for Error {}
 
 /// Users' text as one line of bounded length that cannot command a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    let escape = |c: char| {
+        if c.is_control() {
+            c.escape_default().to_string()
+        } else {
+            c.into()
+        }
+    };
     clip(text, MESSAGE_SHOWN).chars().map(escape).collect()
 }

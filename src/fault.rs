@@ -139,8 +139,15 @@ impl Fault {
     pub(crate) fn culprit(&self) -> String {
         let id = |[x, y, z]: [u32; 3]| format!("({x}, {y}, {z})");
         let workgroup = format!("workgroup {}", id(self.workgroup()));
-        let Some(site) = &self.report.site else { return format!("{workgroup} had not finished") };
-        let item = site.work_item.map_or("no work-item".into(), |item| format!("work-item {}", id(item)));
-        format!("{item}: {workgroup}, wave {}, lane {}", site.wave, site.lane)
+        let Some(site) = &self.report.site else {
+            return format!("{workgroup} had not finished");
+        };
+        let item = site.work_item.map_or("no work-item".into(), |item| {
+            format!("work-item {}", id(item))
+        });
+        format!(
+            "{item}: {workgroup}, wave {}, lane {}",
+            site.wave, site.lane
+        )
     }
 }

@@ -17,7 +17,11 @@ pub struct Finding {
 impl Finding {
     pub(crate) fn new(kernel: &wavejit_ir::Kernel, found: wavejit_runtime::Finding) -> Self {
         let fault = |report| Fault::new(kernel, report);
-        Self { fault: fault(found.report), earlier: found.earlier.map(fault), count: found.count }
+        Self {
+            fault: fault(found.report),
+            earlier: found.earlier.map(fault),
+            count: found.count,
+        }
     }
 
     /// Its kind.
@@ -51,14 +55,20 @@ impl Finding {
         if self.count > 1 {
             error = error.note(format!("this happened {} times", self.count));
         }
-        let Some(earlier) = &self.earlier else { return error.render_with(renderer) };
+        let Some(earlier) = &self.earlier else {
+            return error.render_with(renderer);
+        };
         let title = if self.kind() == FaultKind::DataRace {
             "nothing orders it after this access"
         } else {
             "the earlier wave"
         };
         let note = Error::new(ErrorKind::Fault, title).about(earlier);
-        format!("{}\n{}", error.render_with(renderer), note.render_as(Level::NOTE, renderer))
+        format!(
+            "{}\n{}",
+            error.render_with(renderer),
+            note.render_as(Level::NOTE, renderer)
+        )
     }
 }
 
@@ -67,7 +77,11 @@ impl fmt::Display for Finding {
         write!(f, "{}", Error::of_fault(self.fault.clone()))?;
         let other = self.earlier.as_ref().and_then(Fault::location);
         other.map_or(Ok(()), |other| {
-            write!(f, "; the other is at {}", crate::error::printable(&other.to_string()))
+            write!(
+                f,
+                "; the other is at {}",
+                crate::error::printable(&other.to_string())
+            )
         })
     }
 }

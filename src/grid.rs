@@ -16,16 +16,24 @@ pub struct Dims {
 impl Dims {
     /// The first three of `values`.
     pub(crate) fn of<T: Copy + TryInto<i64>>(values: &[T]) -> Self {
-        let value = |d| values.get(d).map_or(0, |&value: &T| value.try_into().unwrap_or(i64::MAX));
-        Self { values: [0, 1, 2].map(value), len: values.len().min(3) as u8 }
+        let value = |d| {
+            values
+                .get(d)
+                .map_or(0, |&value: &T| value.try_into().unwrap_or(i64::MAX))
+        };
+        Self {
+            values: [0, 1, 2].map(value),
+            len: values.len().min(3) as u8,
+        }
     }
 
     /// All three sizes, with `unused` in the dimensions that are not named.
     fn resolve(self, what: &str, unused: u32) -> Result<[u32; 3], String> {
         let mut sizes = [unused; 3];
         for (size, &value) in sizes.iter_mut().zip(&self.values[..self.len.into()]) {
-            *size =
-                value.try_into().map_err(|_| format!("{what} of {value} is outside 0 to {}", u32::MAX))?;
+            *size = value
+                .try_into()
+                .map_err(|_| format!("{what} of {value} is outside 0 to {}", u32::MAX))?;
         }
         Ok(sizes)
     }
@@ -69,32 +77,54 @@ pub struct Grid {
 impl Grid {
     /// This many work-items, as OpenCL counts. The workgroup size need not divide it.
     pub fn new(items: impl Into<Dims>, workgroup: impl Into<Dims>) -> Self {
-        Self { workgroup: Some(workgroup.into()), ..Self::items(items) }
+        Self {
+            workgroup: Some(workgroup.into()),
+            ..Self::items(items)
+        }
     }
 
     /// This many workgroups, as HIP and Triton count.
     pub fn groups(groups: impl Into<Dims>, workgroup: impl Into<Dims>) -> Self {
-        Self { in_groups: true, ..Self::new(groups, workgroup) }
+        Self {
+            in_groups: true,
+            ..Self::new(groups, workgroup)
+        }
     }
 
     /// This many work-items, in workgroups of the kernel's required size, or else of one that suits the grid.
     pub fn items(items: impl Into<Dims>) -> Self {
-        Self { size: items.into(), in_groups: false, workgroup: None, offset: None }
+        Self {
+            size: items.into(),
+            in_groups: false,
+            workgroup: None,
+            offset: None,
+        }
     }
 
     /// Sets the global id of the first work-item.
     #[must_use]
     pub fn offset(self, offset: impl Into<Dims>) -> Self {
-        Self { offset: Some(offset.into()), ..self }
+        Self {
+            offset: Some(offset.into()),
+            ..self
+        }
     }
 
     /// The geometry, which the runtime has yet to validate.
-    pub(crate) fn geometry(&self, signature: &Signature, wave_size: u32) -> Result<Geometry, String> {
+    pub(crate) fn geometry(
+        &self,
+        signature: &Signature,
+        wave_size: u32,
+    ) -> Result<Geometry, String> {
         let mut grid = self.size.resolve("a grid size", 1)?;
-        let offset = self.offset.map_or(Ok([0; 3]), |offset| offset.resolve("an offset", 0))?;
+        let offset = self
+            .offset
+            .map_or(Ok([0; 3]), |offset| offset.resolve("an offset", 0))?;
         let workgroup = match self.workgroup {
             Some(workgroup) => workgroup.resolve("a workgroup size", 1)?,
-            None => signature.required_workgroup.unwrap_or_else(|| suitable_workgroup(grid, signature)),
+            None => signature
+                .required_workgroup
+                .unwrap_or_else(|| suitable_workgroup(grid, signature)),
         };
         let mut dimensions = self.size.len;
         if self.in_groups {
@@ -118,13 +148,22 @@ impl Grid {
                  more dimensions"
             ));
         }
-        Ok(Geometry { grid, workgroup, offset, dimensions, wave_size })
+        Ok(Geometry {
+            grid,
+            workgroup,
+            offset,
+            dimensions,
+            wave_size,
+        })
     }
 }
 
 /// Spends the work-items on x first, since neighbours in x are usually neighbours in memory.
 fn suitable_workgroup(grid: [u32; 3], signature: &Signature) -> [u32; 3] {
-    let mut room = signature.max_workgroup_items.unwrap_or(MAX_WORKGROUP_ITEMS).min(USUAL_WORKGROUP);
+    let mut room = signature
+        .max_workgroup_items
+        .unwrap_or(MAX_WORKGROUP_ITEMS)
+        .min(USUAL_WORKGROUP);
     grid.map(|items| {
         let fits = |&size: &u32| !signature.whole_workgroups || items % size == 0;
         let size = (1..=room.min(items)).rev().find(fits).unwrap_or(1);

@@ -7,7 +7,9 @@ use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use wavejit_runtime::queue::Variant;
-use wavejit_runtime::{ArgumentError, Control, Failure, LaunchError, Request, describe_param, param_title};
+use wavejit_runtime::{
+    ArgumentError, Control, Failure, LaunchError, Request, describe_param, param_title,
+};
 
 /// How many parameters a message lists.
 const PARAMS_SHOWN: usize = 32;
@@ -36,7 +38,14 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub(crate) fn new(kernel: &'a Kernel, grid: Grid, args: Args<'a>) -> Self {
-        Self { kernel, grid, args, wave_size: None, group_bytes: 0, control: Control::default() }
+        Self {
+            kernel,
+            grid,
+            args,
+            wave_size: None,
+            group_bytes: 0,
+            control: Control::default(),
+        }
     }
 
     /// Sets the lanes in a wave: for SFIR 1 to 128, by default 32. Machine code has its own.
@@ -80,26 +89,40 @@ impl<'a> Launch<'a> {
 
     /// Validates the launch and compiles the kernel for it, so that running it, or one like it, need not.
     pub fn compile(&self) -> Result<()> {
-        self.kernel.executable.compile(&self.validate()?).map_err(|failure| self.failed(failure))
+        self.kernel
+            .executable
+            .compile(&self.validate()?)
+            .map_err(|failure| self.failed(failure))
     }
 
     /// Runs the launch and waits for its end. After a fault, a timeout or cancellation, what the kernel's buffers
     /// hold is unspecified.
     pub fn run(&mut self) -> Result<()> {
         let (launch, workers) = (self.validate()?, &self.kernel.device().0.workers);
-        self.kernel.executable.run(launch, workers, &mut self.control).map_err(|failure| self.failed(failure))
+        self.kernel
+            .executable
+            .run(launch, workers, &mut self.control)
+            .map_err(|failure| self.failed(failure))
     }
 
     pub(crate) fn explain(&self) -> Result<wavejit_jit::Explanation> {
-        self.kernel.executable.explain(&self.validate()?).map_err(|failure| self.failed(failure))
+        self.kernel
+            .executable
+            .explain(&self.validate()?)
+            .map_err(|failure| self.failed(failure))
     }
 
     pub(crate) fn validate(&self) -> Result<wavejit_runtime::Launch> {
         let (ir, memory) = (self.kernel.ir(), &self.kernel.device().0.memory);
         let wave_size = self.wave_size.unwrap_or(Variant::usual(ir).wave_size);
-        let geometry =
-            self.grid.geometry(&ir.signature, wave_size).map_err(|why| self.kernel.refusal(why))?;
-        let request = Request { geometry, group_bytes: self.group_bytes };
+        let geometry = self
+            .grid
+            .geometry(&ir.signature, wave_size)
+            .map_err(|why| self.kernel.refusal(why))?;
+        let request = Request {
+            geometry,
+            group_bytes: self.group_bytes,
+        };
         let launch = match self.args.0 {
             Form::List(ref list) => {
                 wavejit_runtime::Launch::new(&self.kernel.executable, request, list, memory)
@@ -112,7 +135,9 @@ impl<'a> Launch<'a> {
             }
         };
         launch.map_err(|error| match error {
-            LaunchError::Argument(error @ ArgumentError::Count { .. }) => self.kernel.wrong_count(error),
+            LaunchError::Argument(error @ ArgumentError::Count { .. }) => {
+                self.kernel.wrong_count(error)
+            }
             error => self.kernel.refusal(error),
         })
     }
@@ -124,7 +149,11 @@ impl<'a> Launch<'a> {
 
 impl Kernel {
     pub(crate) fn refusal(&self, why: impl fmt::Display) -> Error {
-        let message = format!("cannot launch kernel `{}` of {}: {why}", self.name(), self.module.name());
+        let message = format!(
+            "cannot launch kernel `{}` of {}: {why}",
+            self.name(),
+            self.module.name()
+        );
         Error::new(ErrorKind::Usage, message)
     }
 
@@ -132,17 +161,29 @@ impl Kernel {
     pub(crate) fn wrong_count(&self, error: ArgumentError) -> Error {
         let (params, mut error) = (&self.ir().signature.params, self.refusal(error));
         if params.is_empty() && matches!(self.module.contents(), Contents::SfirV1(_)) {
-            error = error.note("without a `kernarg_layout`, SFIR v1 takes an arena and a raw argument block");
+            error = error.note(
+                "without a `kernarg_layout`, SFIR v1 takes an arena and a raw argument block",
+            );
         }
-        params.iter().enumerate().take(PARAMS_SHOWN).fold(error, |error, (index, param)| {
-            error.note(format!("{} is {}", param_title(index, param), describe_param(param)))
-        })
+        params
+            .iter()
+            .enumerate()
+            .take(PARAMS_SHOWN)
+            .fold(error, |error, (index, param)| {
+                error.note(format!(
+                    "{} is {}",
+                    param_title(index, param),
+                    describe_param(param)
+                ))
+            })
     }
 }
 
 impl fmt::Debug for Launch<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kernel, grid, args, .. } = self;
+        let Self {
+            kernel, grid, args, ..
+        } = self;
         f.debug_struct("Launch")
             .field("kernel", kernel)
             .field("grid", grid)

@@ -29,12 +29,20 @@ impl Excerpt {
         let after_in_line = after.lines().next().unwrap_or_default();
         let is_long = column + after_in_line.chars().count() > LINE_SHOWN;
         let context = if is_long { CONTEXT_SHOWN } else { LINE_SHOWN };
-        let kept = before.char_indices().rev().take(context.min(column - 1)).last();
+        let kept = before
+            .char_indices()
+            .rev()
+            .take(context.min(column - 1))
+            .last();
         let mut shown = String::from(if column - 1 > context { "..." } else { "" });
         shown += kept.map_or("", |(cut, _)| &before[cut..]);
         let start = shown.len();
         let mut lines = spanned.lines();
-        let head: Vec<_> = lines.by_ref().take(LINES_SHOWN).map(|line| clip(line, LINE_SHOWN)).collect();
+        let head: Vec<_> = lines
+            .by_ref()
+            .take(LINES_SHOWN)
+            .map(|line| clip(line, LINE_SHOWN))
+            .collect();
         shown += &head.join("\n");
         let span = start..shown.len();
         shown += &match lines.next() {
@@ -42,13 +50,20 @@ impl Excerpt {
             None if spanned.ends_with('\n') => String::new(),
             None => clip(after_in_line, context),
         };
-        Some(Self { line, column, text: shown, span })
+        Some(Self {
+            line,
+            column,
+            text: shown,
+            span,
+        })
     }
 }
 
 /// At most `limit` characters of `text`, with dots if there were more.
 pub(crate) fn clip(text: &str, limit: usize) -> String {
-    text.char_indices().nth(limit).map_or_else(|| text.into(), |(cut, _)| format!("{}...", &text[..cut]))
+    text.char_indices()
+        .nth(limit)
+        .map_or_else(|| text.into(), |(cut, _)| format!("{}...", &text[..cut]))
 }
 
 /// Where in a file an error or a fault lies: a line of text, or a machine instruction.
@@ -61,8 +76,15 @@ pub struct Location {
 
 impl Location {
     pub(crate) fn new(source: &Source, place: Place) -> Self {
-        let excerpt = place.span.as_ref().and_then(|span| Excerpt::of(source, span));
-        Self { file: source.name.clone(), place, excerpt }
+        let excerpt = place
+            .span
+            .as_ref()
+            .and_then(|span| Excerpt::of(source, span));
+        Self {
+            file: source.name.clone(),
+            place,
+            excerpt,
+        }
     }
 
     /// The path or name that the module was loaded by.
@@ -92,7 +114,10 @@ impl Location {
 
     /// The source file and line that a compiler made the instruction from, if the code object says.
     pub fn origin(&self) -> Option<(&str, usize)> {
-        self.place.origin.as_ref().map(|(file, line)| (&**file, *line as usize))
+        self.place
+            .origin
+            .as_ref()
+            .map(|(file, line)| (&**file, *line as usize))
     }
 }
 
@@ -105,6 +130,7 @@ impl fmt::Display for Location {
         if let Some(offset) = self.instruction_offset() {
             write!(f, "+{offset:#x}")?;
         }
-        self.origin().map_or(Ok(()), |(file, line)| write!(f, " ({file}:{line})"))
+        self.origin()
+            .map_or(Ok(()), |(file, line)| write!(f, " ({file}:{line})"))
     }
 }

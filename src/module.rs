@@ -25,8 +25,17 @@ impl Module {
             return Err(Error::new(ErrorKind::Program, message));
         }
         let contents = Contents::read(device, name, bytes)?;
-        let kernels = contents.kernel_names().into_iter().map(|name| (name, OnceLock::new())).collect();
-        Ok(Self(Arc::new(Loaded { device: device.clone(), name: name.into(), contents, kernels })))
+        let kernels = contents
+            .kernel_names()
+            .into_iter()
+            .map(|name| (name, OnceLock::new()))
+            .collect();
+        Ok(Self(Arc::new(Loaded {
+            device: device.clone(),
+            name: name.into(),
+            contents,
+            kernels,
+        })))
     }
 
     /// The names of its kernels, in the file's order. Those from C++ are mangled.
@@ -51,7 +60,10 @@ impl Module {
             1 => Ok(found[0]),
             count => {
                 let message = format!("{} has {count} kernels called `{name}`", self.name());
-                Err(names::listed(Error::new(ErrorKind::Usage, message), &distinct))
+                Err(names::listed(
+                    Error::new(ErrorKind::Usage, message),
+                    &distinct,
+                ))
             }
         }
     }
@@ -66,9 +78,19 @@ impl Module {
     }
 
     pub(crate) fn kernel_at(&self, index: usize) -> Result<Kernel> {
-        let Loaded { device, contents, kernels, .. } = &*self.0;
-        let executable = kernels[index].1.get_or_init(|| contents.executable(device, index).map(Arc::new));
-        Ok(Kernel { executable: executable.clone()?, module: self.clone() })
+        let Loaded {
+            device,
+            contents,
+            kernels,
+            ..
+        } = &*self.0;
+        let executable = kernels[index]
+            .1
+            .get_or_init(|| contents.executable(device, index).map(Arc::new));
+        Ok(Kernel {
+            executable: executable.clone()?,
+            module: self.clone(),
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -83,8 +105,10 @@ impl Module {
         let error = Error::new(ErrorKind::Usage, format!("{} {problem}", self.name()));
         let error = names::listed(error, &self.kernel_names().collect::<Vec<_>>());
         match self.contents() {
-            Contents::MachineCode(code) if code.container.unusable > 0 => error
-                .note(format!("{} of its bundles have code only for other GPUs", code.container.unusable)),
+            Contents::MachineCode(code) if code.container.unusable > 0 => error.note(format!(
+                "{} of its bundles have code only for other GPUs",
+                code.container.unusable
+            )),
             _ => error,
         }
     }
@@ -93,7 +117,10 @@ impl Module {
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernels: Vec<_> = self.kernel_names().collect();
-        f.debug_struct("Module").field("name", &self.name()).field("kernels", &kernels).finish()
+        f.debug_struct("Module")
+            .field("name", &self.name())
+            .field("kernels", &kernels)
+            .finish()
     }
 }
 
@@ -135,6 +162,9 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kernel").field("name", &self.name()).field("module", &self.module.name()).finish()
+        f.debug_struct("Kernel")
+            .field("name", &self.name())
+            .field("module", &self.module.name())
+            .finish()
     }
 }

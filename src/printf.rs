@@ -31,5 +31,7 @@ pub(crate) fn show(mut stream: impl Write, text: &str) {
         }
     }
     // As in C, a closed stream is no failure of the kernel.
-    let _ = stream.write_all(shown.as_bytes()).and_then(|()| stream.flush());
+    let _ = stream
+        .write_all(shown.as_bytes())
+        .and_then(|()| stream.flush());
 }

@@ -23,17 +23,38 @@ impl Module {
         let refuse = |why: String| Error::new(ErrorKind::Usage, format!("{} {why}", self.name()));
         let objects = self.contents().code_objects().iter();
         let all: Vec<_> = objects
-            .flat_map(|loaded| loaded.object.variables.iter().map(move |variable| (loaded, variable)))
+            .flat_map(|loaded| {
+                loaded
+                    .object
+                    .variables
+                    .iter()
+                    .map(move |variable| (loaded, variable))
+            })
             .collect();
-        let symbols: Vec<_> = all.iter().map(|(_, variable)| variable.name.as_str()).collect();
+        let symbols: Vec<_> = all
+            .iter()
+            .map(|(_, variable)| variable.name.as_str())
+            .collect();
         let (loaded, variable) = match names::find(&symbols, name)[..] {
             [only] => all[only],
-            [] => return Err(names::listed(refuse(format!("has no variable `{name}`")), &symbols)),
-            ref several => return Err(refuse(format!("has {} variables called `{name}`", several.len()))),
+            [] => {
+                return Err(names::listed(
+                    refuse(format!("has no variable `{name}`")),
+                    &symbols,
+                ));
+            }
+            ref several => {
+                return Err(refuse(format!(
+                    "has {} variables called `{name}`",
+                    several.len()
+                )));
+            }
         };
         let (bytes, size) = (variable.size as usize, size_of::<T>());
         if !bytes.is_multiple_of(size) {
-            return Err(refuse(format!("has {bytes} bytes in `{name}`, which is no multiple of {size}")));
+            return Err(refuse(format!(
+                "has {bytes} bytes in `{name}`, which is no multiple of {size}"
+            )));
         }
         Ok(Variable {
             image: Buffer::new(loaded.image.clone()),
@@ -64,22 +85,34 @@ impl<T: Element> Variable<T> {
     /// Copies all elements out.
     pub fn read(&self) -> Result<Vec<T>> {
         let mut values = crate::buffer::zeroed(self.len)?;
-        self.image.read_at(self.offset, bytemuck::cast_slice_mut(&mut values))?;
+        self.image
+            .read_at(self.offset, bytemuck::cast_slice_mut(&mut values))?;
         Ok(values)
     }
 
     /// Replaces all elements. `values` must be as long as the variable.
     pub fn write(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len {
-            let message = format!("cannot write {} elements over a variable of {}", values.len(), self.len);
+            let message = format!(
+                "cannot write {} elements over a variable of {}",
+                values.len(),
+                self.len
+            );
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        self.image.write_at(self.offset, bytemuck::cast_slice(values))
+        self.image
+            .write_at(self.offset, bytemuck::cast_slice(values))
     }
 }
 
 impl<T: Element> fmt::Debug for Variable<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Variable([{}; {}] at {:#x})", crate::buffer::cell_of::<T>(), self.len, self.address())
+        write!(
+            f,
+            "Variable([{}; {}] at {:#x})",
+            crate::buffer::cell_of::<T>(),
+            self.len,
+            self.address()
+        )
     }
 }

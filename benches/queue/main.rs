@@ -54,7 +54,11 @@ fn queue_cpu_time() -> Option<u64> {
 
 fn latencies(device: &Device) -> Result<()> {
     let tiny = device.load_bytes("queue.sfir", KERNELS)?.kernel("tiny")?;
-    let (x, grid, queue) = (device.zeros::<u32>(ITEMS)?, Grid::new(ITEMS, ITEMS), Queue::new(device)?);
+    let (x, grid, queue) = (
+        device.zeros::<u32>(ITEMS)?,
+        Grid::new(ITEMS, ITEMS),
+        Queue::new(device)?,
+    );
     let (mut batch, mut launches) = (Batch::new(device), 0);
     let mut queued = |count: usize| {
         median(|| {
@@ -68,7 +72,10 @@ fn latencies(device: &Device) -> Result<()> {
     assert_eq!(x.read()?, [launches; ITEMS]);
     let rows = [
         ("round trip through a queue", round_trip),
-        ("direct launch", median(|| tiny.launch(grid, (&x,)).unwrap())),
+        (
+            "direct launch",
+            median(|| tiny.launch(grid, (&x,)).unwrap()),
+        ),
         ("dispatch in a batch, staging included", batched),
         ("dispatch in a batch staged before", {
             median(|| queue.wait(queue.publish(&batch).unwrap(), TIMEOUT).unwrap()) / BATCH as f64
@@ -78,16 +85,21 @@ fn latencies(device: &Device) -> Result<()> {
     std::thread::sleep(Duration::from_millis(10));
     let before = queue_cpu_time();
     std::thread::sleep(Duration::from_millis(500));
-    let idle =
-        queue_cpu_time().zip(before).map_or("unknown".into(), |(now, then)| format!("{} ns", now - then));
+    let idle = queue_cpu_time()
+        .zip(before)
+        .map_or("unknown".into(), |(now, then)| format!("{} ns", now - then));
 
     let peer = opencl::round_trip();
     match &peer {
         Ok((name, time)) => println!("{time:8.3} µs         enqueue to completion on {name}"),
-        Err(why) => println!("No OpenCL CPU runtime to compare with ({why}); OCL_ICD_VENDORS can name one."),
+        Err(why) => {
+            println!("No OpenCL CPU runtime to compare with ({why}); OCL_ICD_VENDORS can name one.")
+        }
     }
     for (what, time) in rows {
-        let share = peer.as_ref().map_or(String::new(), |(_, theirs)| format!("{:.3}x", time / theirs));
+        let share = peer.as_ref().map_or(String::new(), |(_, theirs)| {
+            format!("{:.3}x", time / theirs)
+        });
         println!("{time:8.3} µs {share:>6}  {what}");
     }
     println!("CPU time of an idle queue in half a second: {idle}");
@@ -96,8 +108,12 @@ fn latencies(device: &Device) -> Result<()> {
 
 fn stress(device: &Device) -> Result<()> {
     const EACH: u32 = 2_500_000;
-    let (kernel, next) =
-        (device.load_bytes("queue.sfir", KERNELS)?.kernel("in_turn")?, device.zeros::<u32>(4)?);
+    let (kernel, next) = (
+        device
+            .load_bytes("queue.sfir", KERNELS)?
+            .kernel("in_turn")?,
+        device.zeros::<u32>(4)?,
+    );
     let (queue, start) = (Queue::builder().capacity(64).build(device)?, Instant::now());
     let produce = |producer: u32| -> Result<()> {
         let mut batch = Batch::new(device);

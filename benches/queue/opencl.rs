@@ -18,11 +18,19 @@ const SOURCE: &str = "kernel void tiny(global uint *x) { x[get_global_id(0)] += 
 pub fn round_trip() -> Result<(String, f64), Box<dyn Error>> {
     let (platform, device) = get_platforms()?
         .into_iter()
-        .find_map(|platform| Some((platform, *platform.get_devices(CL_DEVICE_TYPE_CPU).ok()?.first()?)))
+        .find_map(|platform| {
+            Some((
+                platform,
+                *platform.get_devices(CL_DEVICE_TYPE_CPU).ok()?.first()?,
+            ))
+        })
         .ok_or("no platform has a CPU device")?;
     let context = Context::from_device(&Device::new(device))?;
     let queue = CommandQueue::create_default(&context, 0)?;
-    let kernel = Kernel::create(&Program::create_and_build_from_source(&context, SOURCE, "")?, "tiny")?;
+    let kernel = Kernel::create(
+        &Program::create_and_build_from_source(&context, SOURCE, "")?,
+        "tiny",
+    )?;
     let (mut values, mut launches) = ([0u32; ITEMS], 0);
     // SAFETY: the buffer has as many elements as `values` and as the launch has work-items. It is the kernel's one
     // argument, and every command is complete before the next statement.
@@ -31,7 +39,9 @@ pub fn round_trip() -> Result<(String, f64), Box<dyn Error>> {
         queue.enqueue_write_buffer(&mut x, CL_BLOCKING, 0, &values, &[])?;
         kernel.set_arg(0, &x.get())?;
         let time = median(|| {
-            queue.enqueue_nd_range_kernel(kernel.get(), 1, std::ptr::null(), &ITEMS, &ITEMS, &[]).unwrap();
+            queue
+                .enqueue_nd_range_kernel(kernel.get(), 1, std::ptr::null(), &ITEMS, &ITEMS, &[])
+                .unwrap();
             queue.finish().unwrap();
             launches += 1;
         });
@@ -39,5 +49,8 @@ pub fn round_trip() -> Result<(String, f64), Box<dyn Error>> {
         time
     };
     assert_eq!(values, [launches; ITEMS]);
-    Ok((format!("{} ({})", platform.name()?, platform.version()?), time))
+    Ok((
+        format!("{} ({})", platform.name()?, platform.version()?),
+        time,
+    ))
 }

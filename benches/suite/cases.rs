@@ -49,7 +49,12 @@ pub struct Case {
 
 impl Case {
     pub fn new(device: &Device) -> Self {
-        Self { device: device.clone(), held: Vec::new(), grid: Grid::items(0), is_right: Box::new(|| false) }
+        Self {
+            device: device.clone(),
+            held: Vec::new(),
+            grid: Grid::items(0),
+            is_right: Box::new(|| false),
+        }
     }
 
     pub fn args(&self) -> Args<'_> {
@@ -94,8 +99,15 @@ fn matrix<T>(n: usize, element: impl Fn(usize, usize) -> T) -> Vec<T> {
 fn saxpy(case: Case) -> Case {
     let n = 1 << 23;
     let [x, y] = [1, 2].map(|seed| random(n, seed, Rng::f32));
-    let out = (0..n).map(|i| if i < n - 3 { 2.5 * x[i] + y[i] } else { 0. }).collect();
-    case.over(Grid::new(n, 256)).input(&x).input(&y).output(out, 1e-5).scalar(2.5f32).scalar(n as u32 - 3)
+    let out = (0..n)
+        .map(|i| if i < n - 3 { 2.5 * x[i] + y[i] } else { 0. })
+        .collect();
+    case.over(Grid::new(n, 256))
+        .input(&x)
+        .input(&y)
+        .output(out, 1e-5)
+        .scalar(2.5f32)
+        .scalar(n as u32 - 3)
 }
 
 fn stencil(case: Case) -> Case {
@@ -105,7 +117,11 @@ fn stencil(case: Case) -> Case {
         at if x == 0 || y == 0 || x == n - 1 || y == n - 1 => a[at],
         at => 0.5 * a[at] + 0.125 * (a[at - 1] + a[at + 1] + a[at - n] + a[at + n]),
     });
-    case.over(Grid::new([n, n], [64, 4])).input(&a).output(out, 1e-5).scalar(n as i32).scalar(n as i32)
+    case.over(Grid::new([n, n], [64, 4]))
+        .input(&a)
+        .output(out, 1e-5)
+        .scalar(n as i32)
+        .scalar(n as i32)
 }
 
 fn transpose(case: Case) -> Case {
@@ -120,27 +136,42 @@ fn transpose(case: Case) -> Case {
 fn reduce(case: Case) -> Case {
     let a = random(1 << 22, 1, |rng| rng.i32(-1000..1000));
     let sums: Vec<i32> = a.chunks(256).map(|part| part.iter().sum()).collect();
-    case.over(Grid::new(a.len(), 256)).input(&a).output(sums, 0.)
+    case.over(Grid::new(a.len(), 256))
+        .input(&a)
+        .output(sums, 0.)
 }
 
 fn bitonic(case: Case) -> Case {
     let a = random(1 << 19, 1, |rng| rng.u32(..));
     let mut sorted = a.clone();
     sorted.chunks_mut(256).for_each(<[u32]>::sort_unstable);
-    case.over(Grid::new(a.len(), 256)).input(&a).output(sorted, 0.)
+    case.over(Grid::new(a.len(), 256))
+        .input(&a)
+        .output(sorted, 0.)
 }
 
 fn histogram(case: Case) -> Case {
     let (a, mut bins) = (random(1 << 22, 1, |rng| rng.u8(..)), vec![0u32; 256]);
     a.iter().for_each(|&byte| bins[usize::from(byte)] += 1);
-    case.over(Grid::new(a.len() / 16, 256)).input(&a).output(bins, 0.).scalar(a.len() as u32)
+    case.over(Grid::new(a.len() / 16, 256))
+        .input(&a)
+        .output(bins, 0.)
+        .scalar(a.len() as u32)
 }
 
 fn matmul(case: Case) -> Case {
     let n = 512;
     let [a, b] = [1, 2].map(|seed| random(n * n, seed, Rng::f32));
-    let c = matrix(n, |y, x| (0..n).map(|k| f64::from(a[y * n + k] * b[k * n + x])).sum::<f64>() as f32);
-    case.over(Grid::new([n, n], [16, 16])).input(&a).input(&b).output(c, 1e-5).scalar(n as u32)
+    let c = matrix(n, |y, x| {
+        (0..n)
+            .map(|k| f64::from(a[y * n + k] * b[k * n + x]))
+            .sum::<f64>() as f32
+    });
+    case.over(Grid::new([n, n], [16, 16]))
+        .input(&a)
+        .input(&b)
+        .output(c, 1e-5)
+        .scalar(n as u32)
 }
 
 fn nbody(case: Case) -> Case {
@@ -150,8 +181,15 @@ fn nbody(case: Case) -> Case {
         let [dx, dy, dz] = [&x, &y, &z].map(|axis| f64::from(axis[j] - axis[i]));
         dx * (dx * dx + dy * dy + dz * dz + 0.01).powf(-1.5)
     };
-    let force = (0..n).map(|i| (0..n).map(|j| pull(i, j)).sum::<f64>() as f32).collect();
-    case.over(Grid::new(n, 256)).input(&x).input(&y).input(&z).output(force, 1e-4).scalar(n as u32)
+    let force = (0..n)
+        .map(|i| (0..n).map(|j| pull(i, j)).sum::<f64>() as f32)
+        .collect();
+    case.over(Grid::new(n, 256))
+        .input(&x)
+        .input(&y)
+        .input(&z)
+        .output(force, 1e-4)
+        .scalar(n as u32)
 }
 
 fn mandelbrot(case: Case) -> Case {
@@ -159,9 +197,13 @@ fn mandelbrot(case: Case) -> Case {
     let (left, top, step) = (-2f32, -1.25f32, 2.5 / n as f32);
     let out = matrix(n, |row, column| {
         let (cx, cy) = (left + column as f32 * step, top + row as f32 * step);
-        let orbit =
-            std::iter::successors(Some((0f32, 0f32)), |(x, y)| Some((x * x - y * y + cx, 2. * x * y + cy)));
-        orbit.take(limit).take_while(|(x, y)| x * x + y * y <= 4.).count() as u32
+        let orbit = std::iter::successors(Some((0f32, 0f32)), |(x, y)| {
+            Some((x * x - y * y + cx, 2. * x * y + cy))
+        });
+        orbit
+            .take(limit)
+            .take_while(|(x, y)| x * x + y * y <= 4.)
+            .count() as u32
     });
     case.over(Grid::new([n, n], [32, 8]))
         .output(out, 0.)
@@ -181,8 +223,16 @@ fn spmv(case: Case) -> Case {
     let cols = random(starts[rows] as usize, 2, |rng| rng.u32(..rows as u32));
     let (values, x) = (random(cols.len(), 3, Rng::f32), random(rows, 4, Rng::f32));
     let term = |k: u32| values[k as usize] * x[cols[k as usize] as usize];
-    let y: Vec<f32> = starts.windows(2).map(|row| (row[0]..row[1]).map(term).sum()).collect();
-    case.over(Grid::new(rows, 128)).input(&starts).input(&cols).input(&values).input(&x).output(y, 1e-5)
+    let y: Vec<f32> = starts
+        .windows(2)
+        .map(|row| (row[0]..row[1]).map(term).sum())
+        .collect();
+    case.over(Grid::new(rows, 128))
+        .input(&starts)
+        .input(&cols)
+        .input(&values)
+        .input(&x)
+        .output(y, 1e-5)
 }
 
 fn hash(case: Case) -> Case {
@@ -191,17 +241,29 @@ fn hash(case: Case) -> Case {
         let a = (a ^ a >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(b);
         (a, b.rotate_left(13) ^ a.wrapping_add(round))
     };
-    let out = (0..n).map(|i| (0..rounds).fold((i, seed), round)).map(|(a, b)| a ^ b).collect();
-    case.over(Grid::new(n, 256)).output(out, 0.).scalar(seed).scalar(rounds)
+    let out = (0..n)
+        .map(|i| (0..rounds).fold((i, seed), round))
+        .map(|(a, b)| a ^ b)
+        .collect();
+    case.over(Grid::new(n, 256))
+        .output(out, 0.)
+        .scalar(seed)
+        .scalar(rounds)
 }
 
 fn softmax(case: Case) -> Case {
     let (rows, width) = (2048, 1000);
     // Twelve uniform numbers sum to a nearly normal one.
-    let a = random(rows * width, 1, |rng| 3. * ((0..12).map(|_| rng.f32()).sum::<f32>() - 6.));
+    let a = random(rows * width, 1, |rng| {
+        3. * ((0..12).map(|_| rng.f32()).sum::<f32>() - 6.)
+    });
     let out = a.chunks(width).flat_map(|row| {
         let total: f64 = row.iter().map(|&x| f64::from(x).exp()).sum();
-        row.iter().map(move |&x| (f64::from(x).exp() / total) as f32)
+        row.iter()
+            .map(move |&x| (f64::from(x).exp() / total) as f32)
     });
-    case.over(Grid::new(rows * 64, 64)).input(&a).output(out.collect(), 1e-5).scalar(width as u32)
+    case.over(Grid::new(rows * 64, 64))
+        .input(&a)
+        .output(out.collect(), 1e-5)
+        .scalar(width as u32)
 }

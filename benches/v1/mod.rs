@@ -29,7 +29,9 @@ pub const DIVERGENT_LOOP: Workload = Workload {
     program: || include_str!("divergent_loop.sfir.json").into(),
     data: |items| {
         elementwise(random(items), |x| {
-            (0..x % 32).fold(x, |x, _| x.wrapping_mul(1_664_525).wrapping_add(1_013_904_223))
+            (0..x % 32).fold(x, |x, _| {
+                x.wrapping_mul(1_664_525).wrapping_add(1_013_904_223)
+            })
         })
     },
 };
@@ -39,7 +41,10 @@ const BARRIER_EXCHANGE: Workload = Workload {
     program: || include_str!("barrier_exchange.sfir.json").into(),
     data: |items| {
         let input = random(items);
-        let reversed = input.chunks(WORKGROUP).flat_map(|part| part.iter().rev().copied()).collect();
+        let reversed = input
+            .chunks(WORKGROUP)
+            .flat_map(|part| part.iter().rev().copied())
+            .collect();
         (vec![input], reversed)
     },
 };
@@ -90,12 +95,28 @@ pub struct OnWavejit {
 impl OnWavejit {
     pub fn new(workload: &Workload, device: &Device, items: usize) -> Self {
         let ((inputs, expected), program) = ((workload.data)(items), (workload.program)());
-        let mut buffers: Vec<_> = inputs.iter().map(|input| device.upload(input).unwrap()).collect();
+        let mut buffers: Vec<_> = inputs
+            .iter()
+            .map(|input| device.upload(input).unwrap())
+            .collect();
         buffers.push(device.zeros(expected.len()).unwrap());
-        let (kernel, grid) = (load(device, &program), Grid::new(items, WORKGROUP.min(items)));
-        let this = Self { program, device: device.clone(), kernel, grid, buffers };
+        let (kernel, grid) = (
+            load(device, &program),
+            Grid::new(items, WORKGROUP.min(items)),
+        );
+        let this = Self {
+            program,
+            device: device.clone(),
+            kernel,
+            grid,
+            buffers,
+        };
         this.launch();
-        assert!(this.buffers[inputs.len()].read().unwrap() == expected, "{} is wrong", workload.name);
+        assert!(
+            this.buffers[inputs.len()].read().unwrap() == expected,
+            "{} is wrong",
+            workload.name
+        );
         this
     }
 
@@ -109,12 +130,19 @@ impl OnWavejit {
 
     /// Reads the program again, compiles it and drops it.
     pub fn recompile(&self) {
-        load(&self.device, &self.program).configure(self.grid, self.args()).compile().unwrap();
+        load(&self.device, &self.program)
+            .configure(self.grid, self.args())
+            .compile()
+            .unwrap();
     }
 }
 
 fn load(device: &Device, program: &str) -> Kernel {
-    device.load_bytes("workload.sfir.json", program).unwrap().only_kernel().unwrap()
+    device
+        .load_bytes("workload.sfir.json", program)
+        .unwrap()
+        .only_kernel()
+        .unwrap()
 }
 
 /// The time of one launch of [`ITEMS`] work-items on `softgpu-functional`.
@@ -139,6 +167,10 @@ pub fn time_softgpu(workload: &Workload) -> Duration {
     let start = Instant::now();
     softgpu_functional::run_with_config(&program, config, &mut arena, &kernarg).unwrap();
     let time = start.elapsed();
-    assert!(arena.as_slice().ends_with(bytemuck::cast_slice(&expected)), "{} is wrong", workload.name);
+    assert!(
+        arena.as_slice().ends_with(bytemuck::cast_slice(&expected)),
+        "{} is wrong",
+        workload.name
+    );
     time
 }

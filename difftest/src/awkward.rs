@@ -84,10 +84,25 @@ pub fn awkward(ty: Type) -> Vec<u64> {
     let mut all: Vec<u64> = if ty.is_float() {
         let infinity = ty.float_bits(f64::INFINITY);
         // The least denormal, the greatest number, a signalling NaN and two quiet ones.
-        let edges = [1, infinity - 1, infinity + 1, ty.float_bits(f64::NAN), ty.mask()];
-        MAGNITUDES.iter().flat_map(|&x| [x, -x]).map(|x| ty.float_bits(x)).chain(edges).collect()
+        let edges = [
+            1,
+            infinity - 1,
+            infinity + 1,
+            ty.float_bits(f64::NAN),
+            ty.mask(),
+        ];
+        MAGNITUDES
+            .iter()
+            .flat_map(|&x| [x, -x])
+            .map(|x| ty.float_bits(x))
+            .chain(edges)
+            .collect()
     } else {
-        INTEGERS.iter().chain(&WIDE_INTEGERS).map(|&n| n as u64 & ty.mask()).collect()
+        INTEGERS
+            .iter()
+            .chain(&WIDE_INTEGERS)
+            .map(|&n| n as u64 & ty.mask())
+            .collect()
     };
     all.sort_unstable();
     all.dedup();

@@ -54,14 +54,23 @@ impl Case {
         let memory = Memory::default();
         let upload = |arg: &Arg| {
             let Arg::Buffer(bytes) = arg else { return None };
-            let buffer = memory.allocate(bytes.len() as u64).expect("a case's buffers are small");
+            let buffer = memory
+                .allocate(bytes.len() as u64)
+                .expect("a case's buffers are small");
             buffer.allocation().write(0, bytes);
             Some(buffer)
         };
         let buffers: Vec<_> = self.args.iter().map(upload).collect();
         let address = |position: usize| buffers[position].as_ref().map_or(0, Buffer::address);
         let mut kernarg = vec![0; self.kernel.signature.kernarg_bytes as usize];
-        for (position, (param, arg)) in self.kernel.signature.params.iter().zip(&self.args).enumerate() {
+        for (position, (param, arg)) in self
+            .kernel
+            .signature
+            .params
+            .iter()
+            .zip(&self.args)
+            .enumerate()
+        {
             let bits = match *arg {
                 Arg::Buffer(_) => address(position),
                 Arg::Same(earlier) => address(earlier),
@@ -83,6 +92,12 @@ impl Case {
             buffer.allocation().read(0, &mut bytes);
             bytes
         };
-        (result, buffers.iter().map(|buffer| buffer.as_ref().map(download).unwrap_or_default()).collect())
+        (
+            result,
+            buffers
+                .iter()
+                .map(|buffer| buffer.as_ref().map(download).unwrap_or_default())
+                .collect(),
+        )
     }
 }

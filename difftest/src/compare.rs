@@ -47,9 +47,19 @@ impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Failure(message) => f.write_str(message),
-            Self::Ending { expected, actual } => write!(f, "the run ends in {actual:?}, not {expected:?}"),
-            Self::Bytes { argument, offset, expected, actual } => {
-                write!(f, "argument {argument} holds {actual:02x?} from byte {offset}, not {expected:02x?}")
+            Self::Ending { expected, actual } => {
+                write!(f, "the run ends in {actual:?}, not {expected:?}")
+            }
+            Self::Bytes {
+                argument,
+                offset,
+                expected,
+                actual,
+            } => {
+                write!(
+                    f,
+                    "argument {argument} holds {actual:02x?} from byte {offset}, not {expected:02x?}"
+                )
             }
         }
     }
@@ -65,10 +75,22 @@ impl Difference {
             (Ending::Finished, Ending::Finished) => {
                 let mut buffers = expected.buffers.iter().zip(&actual.buffers).enumerate();
                 let (argument, (a, b)) = buffers.find(|(_, (a, b))| a != b)?;
-                let (word, (a, b)) = a.chunks(4).zip(b.chunks(4)).enumerate().find(|(_, (a, b))| a != b)?;
-                Some(Self::Bytes { argument, offset: 4 * word, expected: a.to_vec(), actual: b.to_vec() })
+                let (word, (a, b)) = a
+                    .chunks(4)
+                    .zip(b.chunks(4))
+                    .enumerate()
+                    .find(|(_, (a, b))| a != b)?;
+                Some(Self::Bytes {
+                    argument,
+                    offset: 4 * word,
+                    expected: a.to_vec(),
+                    actual: b.to_vec(),
+                })
             }
-            (a, b) => (a != b).then(|| Self::Ending { expected: a.clone(), actual: b.clone() }),
+            (a, b) => (a != b).then(|| Self::Ending {
+                expected: a.clone(),
+                actual: b.clone(),
+            }),
         }
     }
 }
@@ -83,25 +105,34 @@ impl Check {
     ) -> Option<Difference> {
         match self {
             Self::Jit => {
-                let ((ending, used), buffers) =
-                    case.with_dispatch(|dispatch| Engine::Jit.run(&case.kernel, &case.options, dispatch));
-                used.iter().for_each(|optimisation| reached(optimisation.name().into()));
+                let ((ending, used), buffers) = case.with_dispatch(|dispatch| {
+                    Engine::Jit.run(&case.kernel, &case.options, dispatch)
+                });
+                used.iter()
+                    .for_each(|optimisation| reached(optimisation.name().into()));
                 Difference::between(expected, &Outcome { ending, buffers })
             }
             Self::Text => match catching(|| reparsed(case)) {
-                Ok(case) => {
-                    Difference::between(&unplaced(expected.clone()), &unplaced(case.run(Engine::Interpreter)))
-                }
-                Err(message) => {
-                    Some(Difference::Failure(format!("the printed kernel does not parse: {message}")))
-                }
+                Ok(case) => Difference::between(
+                    &unplaced(expected.clone()),
+                    &unplaced(case.run(Engine::Interpreter)),
+                ),
+                Err(message) => Some(Difference::Failure(format!(
+                    "the printed kernel does not parse: {message}"
+                ))),
             },
             Self::Aarch64 => {
-                let options = Options { target: Target::Aarch64, ..case.options.clone() };
+                let options = Options {
+                    target: Target::Aarch64,
+                    ..case.options.clone()
+                };
                 let program = Program::new(case.kernel.clone(), options);
                 let explain = || case.with_dispatch(|dispatch| program.explain(&dispatch)).0;
                 let explanation = catching(|| explain().map_err(|error| error.to_string()));
-                for (_, kind, shape) in explanation.iter().flat_map(|explanation| &explanation.accesses) {
+                for (_, kind, shape) in explanation
+                    .iter()
+                    .flat_map(|explanation| &explanation.accesses)
+                {
                     reached(format!("{shape:?} {kind:?}").to_lowercase());
                 }
                 explanation.err().map(Difference::Failure)
@@ -112,8 +143,14 @@ impl Check {
 
 fn reparsed(case: &Case) -> Result<Case, String> {
     let source = Arc::new(Source::new("printed", text::print(&case.kernel)));
-    let kernel = text::parse(source).map_err(|error| error.to_string())?.pop().ok_or("it has no kernel")?;
-    Ok(Case { kernel: Arc::new(kernel), ..case.clone() })
+    let kernel = text::parse(source)
+        .map_err(|error| error.to_string())?
+        .pop()
+        .ok_or("it has no kernel")?;
+    Ok(Case {
+        kernel: Arc::new(kernel),
+        ..case.clone()
+    })
 }
 
 /// Drops what depends on how a kernel's places and traps are numbered.

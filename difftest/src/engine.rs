@@ -51,10 +51,14 @@ impl Engine {
         };
         let mut used = Vec::new();
         let result = catching(|| match self {
-            Self::Interpreter => Ok(wavejit_interp::Runner::new(kernel, dispatch).run(workgroups, &mut poll)),
+            Self::Interpreter => {
+                Ok(wavejit_interp::Runner::new(kernel, dispatch).run(workgroups, &mut poll))
+            }
             Self::Jit => {
                 let program = Program::new(kernel.clone(), options.clone());
-                let code = program.specialise(&dispatch).map_err(|error| error.to_string())?;
+                let code = program
+                    .specialise(&dispatch)
+                    .map_err(|error| error.to_string())?;
                 used = code.optimisations_used();
                 Ok(wavejit_jit::Runner::new(&code, dispatch).run(workgroups, &mut poll))
             }

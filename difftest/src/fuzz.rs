@@ -51,11 +51,18 @@ struct Tally {
 
 /// Checks the programs of `count` seeds from `first_seed` on. Tells `on_program` each seed first.
 pub fn fuzz(first_seed: u64, count: u64, on_program: &(dyn Fn(u64) + Sync)) -> Summary {
-    let seeds =
-        (0..count).into_par_iter().map(|n| first_seed.wrapping_add(n)).inspect(|&seed| on_program(seed));
+    let seeds = (0..count)
+        .into_par_iter()
+        .map(|n| first_seed.wrapping_add(n))
+        .inspect(|&seed| on_program(seed));
     let Tally { summary, failures } = seeds.map(Tally::of).reduce(Tally::default, Tally::merge);
-    let shrunk = failures.into_par_iter().map(|(seed, check, difference)| shrunk(seed, check, difference));
-    Summary { shrunk: shrunk.collect(), ..summary }
+    let shrunk = failures
+        .into_par_iter()
+        .map(|(seed, check, difference)| shrunk(seed, check, difference));
+    Summary {
+        shrunk: shrunk.collect(),
+        ..summary
+    }
 }
 
 impl Tally {
@@ -63,19 +70,31 @@ impl Tally {
         let case = generate(seed);
         let expected = case.run(Engine::Interpreter);
         let mut reached = BTreeMap::new();
-        let failure =
-            CHECKS.into_iter().filter(|&(_, every)| seed.is_multiple_of(every)).find_map(|(check, _)| {
-                Some((seed, check, check.run(&case, &expected, &mut |name| _ = reached.insert(name, 1))?))
+        let failure = CHECKS
+            .into_iter()
+            .filter(|&(_, every)| seed.is_multiple_of(every))
+            .find_map(|(check, _)| {
+                Some((
+                    seed,
+                    check,
+                    check.run(&case, &expected, &mut |name| _ = reached.insert(name, 1))?,
+                ))
             });
         let summary = Summary {
             programs: 1,
             faulting: matches!(expected.ending, Ending::Fault(_)).into(),
             mismatches: failure.is_some().into(),
             shrunk: Vec::new(),
-            operations: operations(&case.kernel).into_iter().map(|name| (name, 1)).collect(),
+            operations: operations(&case.kernel)
+                .into_iter()
+                .map(|name| (name, 1))
+                .collect(),
             fast_paths: reached,
         };
-        Self { summary, failures: failure.into_iter().collect() }
+        Self {
+            summary,
+            failures: failure.into_iter().collect(),
+        }
     }
 
     fn merge(mut self, later: Self) -> Self {
@@ -83,8 +102,12 @@ impl Tally {
         sum.programs += part.programs;
         sum.faulting += part.faulting;
         sum.mismatches += part.mismatches;
-        for (sum, part) in [(&mut sum.operations, part.operations), (&mut sum.fast_paths, part.fast_paths)] {
-            part.into_iter().for_each(|(name, count)| *sum.entry(name).or_default() += count);
+        for (sum, part) in [
+            (&mut sum.operations, part.operations),
+            (&mut sum.fast_paths, part.fast_paths),
+        ] {
+            part.into_iter()
+                .for_each(|(name, count)| *sum.entry(name).or_default() += count);
         }
         self.failures.extend(later.failures);
         self.failures.truncate(MAX_SHRUNK);
@@ -98,7 +121,12 @@ fn shrunk(seed: u64, check: Check, mut difference: Difference) -> Mismatch {
         let alike = found.filter(|found| discriminant(found) == discriminant(&difference));
         alike.map(|found| difference = found).is_some()
     });
-    Mismatch { seed, check, difference: difference.to_string(), case }
+    Mismatch {
+        seed,
+        check,
+        difference: difference.to_string(),
+        case,
+    }
 }
 
 fn operations(kernel: &Kernel) -> BTreeSet<String> {

@@ -24,7 +24,16 @@ enum Edit {
 
 const EDITS: [Edit; 8] = {
     use Edit::*;
-    [Constant(0), Region(0), Region(1), Unwrap, Operand(0), Operand(1), Operand(2), Constant(1)]
+    [
+        Constant(0),
+        Region(0),
+        Region(1),
+        Unwrap,
+        Operand(0),
+        Operand(1),
+        Operand(2),
+        Constant(1),
+    ]
 };
 
 /// Shrinks `case`, which must end, while `fails` holds; the last call that said so was about the result.
@@ -39,13 +48,19 @@ pub fn shrink(mut case: Case, mut fails: impl FnMut(&Case) -> bool) -> Case {
             (case, changed) = (simpler, true);
         }
         // Long stretches go first, since each try costs a compilation of all that is left.
-        let lengths = std::iter::successors(Some(count(&case.kernel, |_| 1) / 2), |length| Some(length / 2));
+        let lengths = std::iter::successors(Some(count(&case.kernel, |_| 1) / 2), |length| {
+            Some(length / 2)
+        });
         for length in lengths.take_while(|&length| length > 4).chain([1]) {
             for start in (0..count(&case.kernel, |_| 1)).step_by(length).rev() {
                 let edits = &EDITS[..if length == 1 { EDITS.len() } else { 1 }];
-                let kernels =
-                    edits.iter().filter_map(|&edit| edited(&case.kernel, start..start + length, edit));
-                let mut smaller = kernels.map(|kernel| Case { kernel: Arc::new(kernel), ..case.clone() });
+                let kernels = edits
+                    .iter()
+                    .filter_map(|&edit| edited(&case.kernel, start..start + length, edit));
+                let mut smaller = kernels.map(|kernel| Case {
+                    kernel: Arc::new(kernel),
+                    ..case.clone()
+                });
                 if let Some(smaller) = smaller.find(&mut fails) {
                     (case, changed) = (smaller, true);
                 }
@@ -75,7 +90,12 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
         let mut new = case.clone();
         change(&mut new);
         let key = |case: &Case| {
-            (case.geometry, case.options.disabled.len(), case.options.target, case.kernel.arrays.len())
+            (
+                case.geometry,
+                case.options.disabled.len(),
+                case.options.target,
+                case.kernel.arrays.len(),
+            )
         };
         if (key(&new) != key(case) || new.args != case.args)
             && new.geometry.validate().is_ok()
@@ -90,7 +110,10 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
     add(&|case| {
         let signature = &mut Arc::make_mut(&mut case.kernel).signature;
         signature.params.pop();
-        signature.kernarg_bytes = signature.params.last().map_or(0, |param| param.offset + param.size);
+        signature.kernarg_bytes = signature
+            .params
+            .last()
+            .map_or(0, |param| param.offset + param.size);
         case.args.pop();
     });
     add(&|case| case.geometry.offset = [0; 3]);
@@ -122,19 +145,33 @@ fn count(kernel: &Kernel, weight: impl Fn(&Inst) -> usize) -> usize {
 /// The kernel after `edit` to the instructions at `positions`, if that makes it smaller.
 fn edited(original: &Kernel, positions: Range<usize>, edit: Edit) -> Option<Kernel> {
     let mut kernel = original.clone();
-    let mut body = std::mem::replace(&mut kernel.body, Region { insts: Vec::new(), exit: Exit::Return });
+    let mut body = std::mem::replace(
+        &mut kernel.body,
+        Region {
+            insts: Vec::new(),
+            exit: Exit::Return,
+        },
+    );
     let (mut renames, mut next, mut applies) = (Vec::new(), 0.., false);
     replace(&mut body, &mut |inst| {
-        next.next().filter(|position| positions.contains(position))?;
+        next.next()
+            .filter(|position| positions.contains(position))?;
         apply(edit, inst.clone(), &mut kernel, &mut renames).inspect(|_| applies = true)
     });
     if !applies {
         return None;
     }
     each_region(&mut body, &mut |region| {
-        let rename =
-            |value: &mut Value| *value = renames.iter().find(|(old, _)| old == value).map_or(*value, |r| r.1);
-        region.insts.iter_mut().for_each(|inst| inst.kind.each_operand_mut(rename));
+        let rename = |value: &mut Value| {
+            *value = renames
+                .iter()
+                .find(|(old, _)| old == value)
+                .map_or(*value, |r| r.1)
+        };
+        region
+            .insts
+            .iter_mut()
+            .for_each(|inst| inst.kind.each_operand_mut(rename));
         region.exit.args_mut().iter_mut().for_each(rename);
     });
     kernel.body = body;
@@ -152,7 +189,9 @@ fn edited(original: &Kernel, positions: Range<usize>, edit: Edit) -> Option<Kern
 /// position tries to drop it whole first.
 fn replace(region: &mut Region, with: &mut impl FnMut(&Inst) -> Option<Vec<Inst>>) {
     for mut inst in std::mem::take(&mut region.insts) {
-        inst.kind.regions_mut().for_each(|region| replace(region, with));
+        inst.kind
+            .regions_mut()
+            .for_each(|region| replace(region, with));
         match with(&inst) {
             Some(replacement) => region.insts.extend(replacement),
             None => region.insts.push(inst),
@@ -170,7 +209,11 @@ fn each_region(region: &mut Region, visit: &mut impl FnMut(&mut Region)) {
 }
 
 fn constant(result: Value, bits: u64) -> Inst {
-    Inst { kind: InstKind::Const(bits), results: Args::from_slice(&[result]), loc: Loc::default() }
+    Inst {
+        kind: InstKind::Const(bits),
+        results: Args::from_slice(&[result]),
+        loc: Loc::default(),
+    }
 }
 
 /// The instructions that replace `inst`. Adds to `renames` each value that another replaces.
@@ -184,9 +227,12 @@ fn apply(
         return None;
     }
     match edit {
-        Edit::Constant(bits) if bits == 0 || !inst.results.is_empty() => {
-            Some(inst.results.iter().map(|&result| constant(result, bits)).collect())
-        }
+        Edit::Constant(bits) if bits == 0 || !inst.results.is_empty() => Some(
+            inst.results
+                .iter()
+                .map(|&result| constant(result, bits))
+                .collect(),
+        ),
         Edit::Operand(position) if inst.kind.is_removable() => {
             let mut operands = Vec::new();
             inst.kind.each_operand(|operand| operands.push(operand));
@@ -196,18 +242,30 @@ fn apply(
             (a.bits() == b.bits() && a.is_float() == b.is_float()).then(Vec::new)
         }
         Edit::Region(position) => {
-            let (label, mut body) =
-                (inst.kind.label()?, Box::new(inst.kind.regions().nth(position)?.clone()));
+            let (label, mut body) = (
+                inst.kind.label()?,
+                Box::new(inst.kind.regions().nth(position)?.clone()),
+            );
             if let InstKind::Loop { params, init, .. } = &inst.kind {
                 renames.extend(params.iter().copied().zip(init.iter().copied()));
                 stop_after_one_round(&mut body, label, params, &inst.results, kernel);
             }
-            Some(vec![Inst { kind: InstKind::Block { label, body }, ..inst }])
+            Some(vec![Inst {
+                kind: InstKind::Block { label, body },
+                ..inst
+            }])
         }
         Edit::Unwrap => {
             // If another jump goes to the block, the verifier refuses the result.
-            let InstKind::Block { label, body } = inst.kind else { return None };
-            renames.extend(inst.results.iter().copied().zip(body.exit.args().iter().copied()));
+            let InstKind::Block { label, body } = inst.kind else {
+                return None;
+            };
+            renames.extend(
+                inst.results
+                    .iter()
+                    .copied()
+                    .zip(body.exit.args().iter().copied()),
+            );
             matches!(body.exit, Exit::Break(target, _) if target == label).then_some(body.insts)
         }
         Edit::Constant(_) | Edit::Operand(_) => None,
@@ -224,14 +282,20 @@ fn stop_after_one_round(
 ) {
     let mut yielded = Vec::new();
     body.each_exit(&mut |exit| match exit {
-        Exit::Break(target, args) if *target == label && yielded.is_empty() => yielded.clone_from(args),
+        Exit::Break(target, args) if *target == label && yielded.is_empty() => {
+            yielded.clone_from(args)
+        }
         _ => {}
     });
     each_region(body, &mut |region| {
-        let Exit::Continue(target, next) = &region.exit else { return };
+        let Exit::Continue(target, next) = &region.exit else {
+            return;
+        };
         if *target == label {
             let args = results.iter().enumerate().map(|(at, &result)| {
-                let param = params.iter().position(|param| yielded.get(at) == Some(param));
+                let param = params
+                    .iter()
+                    .position(|param| yielded.get(at) == Some(param));
                 param.map(|param| next[param]).unwrap_or_else(|| {
                     let zero = kernel.new_value(kernel.type_of(result));
                     region.insts.push(constant(zero, 0));

@@ -18,14 +18,21 @@ pub struct Error {
 impl Error {
     /// An error about `span` of `source`.
     pub fn new(source: &Arc<Source>, span: Option<Range<u32>>, message: impl Into<String>) -> Self {
-        Self { message: message.into(), source: source.clone(), span }
+        Self {
+            message: message.into(),
+            source: source.clone(),
+            span,
+        }
     }
 }
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.source.name)?;
-        if let Some(before) = self.span.as_ref().and_then(|span| self.source.text.get(..span.start as usize))
+        if let Some(before) = self
+            .span
+            .as_ref()
+            .and_then(|span| self.source.text.get(..span.start as usize))
         {
             let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
             write!(f, ":{}:{column}", before.matches('\n').count() + 1)?;

@@ -30,10 +30,21 @@ pub const MAX_BYTES: usize = 1 << 27;
 /// Reads every kernel of a file.
 pub fn parse(source: Arc<Source>) -> Result<Vec<Kernel>, Error> {
     if source.text.len() > MAX_BYTES {
-        let message = format!("the file has {} bytes; the limit is {MAX_BYTES}", source.text.len());
-        return Err(Error { message, source, span: None });
+        let message = format!(
+            "the file has {} bytes; the limit is {MAX_BYTES}",
+            source.text.len()
+        );
+        return Err(Error {
+            message,
+            source,
+            span: None,
+        });
     }
-    file(&source).map_err(|problem| Error { message: problem.message, source, span: Some(problem.span) })
+    file(&source).map_err(|problem| Error {
+        message: problem.message,
+        source,
+        span: Some(problem.span),
+    })
 }
 
 fn file(source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
@@ -51,12 +62,20 @@ fn kernels(mut tokens: Tokens, source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
         }
         tokens.expect("kernel")?;
         let token = tokens.peek();
-        let name = if token.kind == Kind::String { tokens.string()? } else { tokens.name()?.text.into() };
+        let name = if token.kind == Kind::String {
+            tokens.string()?
+        } else {
+            tokens.name()?.text.into()
+        };
         if !names.insert(name.clone()) {
             return token.refuse(format!("there is already a kernel named {token}"));
         }
         let builder = body::Parser::kernel(&mut tokens, name)?;
-        kernels.push(builder.finish(source.clone()).or_else(|error| token.refuse(error.to_string()))?);
+        kernels.push(
+            builder
+                .finish(source.clone())
+                .or_else(|error| token.refuse(error.to_string()))?,
+        );
         tokens.end_of_line()?;
     }
 }
@@ -64,7 +83,9 @@ fn kernels(mut tokens: Tokens, source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
 fn version(tokens: &mut Tokens) -> Parsed<()> {
     tokens.skip_lines();
     if !tokens.eat("sfir") {
-        return tokens.peek().unexpected(&format!("the version line `sfir {VERSION}`"));
+        return tokens
+            .peek()
+            .unexpected(&format!("the version line `sfir {VERSION}`"));
     }
     let token = tokens.peek();
     match tokens.count(0..=u32::MAX, "a version number")? {

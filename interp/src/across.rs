@@ -16,7 +16,11 @@ pub fn run(
     let a = args[0];
     let a_from = |values: &Values, source: u64| {
         let source = (source % u64::from(size)) as usize;
-        if active >> source & 1 == 1 { values.get(a, source) } else { 0 }
+        if active >> source & 1 == 1 {
+            values.get(a, source)
+        } else {
+            0
+        }
     };
     let in_every_lane = match op {
         WaveOp::Ballot => values.holding(a, active) as u64,
@@ -26,17 +30,29 @@ pub fn run(
         WaveOp::ReadFirst => values.get(a, first(active)),
         WaveOp::ReadLane => a_from(values, values.get(args[1], first(active))),
         WaveOp::InverseBallot => {
-            return values.define(result, active, |values, lane| values.get(a, lane) >> (lane % 64) & 1);
+            return values.define(result, active, |values, lane| {
+                values.get(a, lane) >> (lane % 64) & 1
+            });
         }
         WaveOp::Shuffle => {
-            return values.define(result, active, |values, lane| a_from(values, values.get(args[1], lane)));
+            return values.define(result, active, |values, lane| {
+                a_from(values, values.get(args[1], lane))
+            });
         }
         _ => {
             let (step, mut total) = op.fold(ty).expect("the other operations are folds");
             for lane in lanes(active) {
                 let before = total;
                 total = step.eval(ty, [total, values.get(a, lane), 0]);
-                values.set(result, lane, if op == WaveOp::PrefixSum { before } else { total });
+                values.set(
+                    result,
+                    lane,
+                    if op == WaveOp::PrefixSum {
+                        before
+                    } else {
+                        total
+                    },
+                );
             }
             if matches!(op, WaveOp::PrefixSum | WaveOp::PrefixSumInclusive) {
                 return;

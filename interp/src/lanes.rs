@@ -27,7 +27,10 @@ pub struct Values {
 
 impl Values {
     pub fn new(count: usize, width: usize) -> Self {
-        Self { bits: vec![0; count * width], width }
+        Self {
+            bits: vec![0; count * width],
+            width,
+        }
     }
 
     pub fn get(&self, value: Value, lane: usize) -> u64 {
@@ -48,7 +51,9 @@ impl Values {
 
     /// The lanes of `mask` in which `condition` holds.
     pub fn holding(&self, condition: Value, mask: Mask) -> Mask {
-        lanes(mask).fold(0, |held, lane| held | Mask::from(self.get(condition, lane)) << lane)
+        lanes(mask).fold(0, |held, lane| {
+            held | Mask::from(self.get(condition, lane)) << lane
+        })
     }
 
     /// Assigns `args` to `targets` all at once, since a loop may pass its parameters to one another.
@@ -56,7 +61,10 @@ impl Values {
         let mut passed = Vec::with_capacity(args.len());
         for lane in lanes(if args.is_empty() { 0 } else { mask }) {
             passed.extend(args.iter().map(|&arg| self.get(arg, lane)));
-            targets.iter().zip(passed.drain(..)).for_each(|(&target, bits)| self.set(target, lane, bits));
+            targets
+                .iter()
+                .zip(passed.drain(..))
+                .for_each(|(&target, bits)| self.set(target, lane, bits));
         }
     }
 }

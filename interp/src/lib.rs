@@ -31,7 +31,14 @@ impl<'a> Runner<'a> {
     pub fn new(kernel: &'a Kernel, dispatch: Dispatch<'a>) -> Self {
         let lanes = ArrayLayout::lanes(&dispatch.geometry);
         let (layout, bytes) = ArrayLayout::of(&kernel.arrays, lanes, dispatch.group_bytes);
-        Self { kernel, dispatch, layout, local: vec![0; bytes], spare: Vec::new(), work: 0 }
+        Self {
+            kernel,
+            dispatch,
+            layout,
+            local: vec![0; bytes],
+            spare: Vec::new(),
+            work: 0,
+        }
     }
 
     /// Runs `workgroups` in order, up to the first fault.
@@ -59,11 +66,17 @@ impl<'a> Runner<'a> {
         self.local.fill(0);
         self.work += self.local.len() / 256;
         let waves = workgroup.items().div_ceil(self.dispatch.geometry.wave_size);
-        let mut unstarted = (0..waves).map(|turn| supervision.wave(turn)).collect::<Vec<_>>().into_iter();
+        let mut unstarted = (0..waves)
+            .map(|turn| supervision.wave(turn))
+            .collect::<Vec<_>>()
+            .into_iter();
         let mut shared = Shared {
             dispatch: self.dispatch,
             workgroup,
-            local: LocalMemory { layout: &self.layout, bytes: &mut self.local },
+            local: LocalMemory {
+                layout: &self.layout,
+                bytes: &mut self.local,
+            },
             work: &mut self.work,
             poll: &mut || poll(index),
             observe: &mut |probed| supervision.observe(probed),
@@ -75,7 +88,10 @@ impl<'a> Runner<'a> {
         let mut meeting_at: Option<&Inst> = None;
         loop {
             let mut wave = if let Some(id) = unstarted.next() {
-                let mut wave = self.spare.pop().unwrap_or_else(|| Wave::new(self.kernel, &shared));
+                let mut wave = self
+                    .spare
+                    .pop()
+                    .unwrap_or_else(|| Wave::new(self.kernel, &shared));
                 wave.start(id, &shared);
                 wave
             } else if let Some(wave) = released.next() {
@@ -87,18 +103,31 @@ impl<'a> Runner<'a> {
                 return Ok(());
             };
             let id = wave.id;
-            let fault =
-                |cause, loc, lane| Stop::Fault(Fault { cause, loc, workgroup: index, wave: id, lane });
+            let fault = |cause, loc, lane| {
+                Stop::Fault(Fault {
+                    cause,
+                    loc,
+                    workgroup: index,
+                    wave: id,
+                    lane,
+                })
+            };
             match wave.resume(&mut shared) {
                 Ok(()) => self.spare.push(wave),
                 Err(Halt::Barrier(barrier)) => {
                     let other = *meeting_at.get_or_insert(barrier);
                     if !can_meet(barrier, other) {
-                        return Err(fault(FaultCause::DifferentBarrier { other: other.loc }, barrier.loc, 0));
+                        return Err(fault(
+                            FaultCause::DifferentBarrier { other: other.loc },
+                            barrier.loc,
+                            0,
+                        ));
                     }
                     waiting.push(wave);
                 }
-                Err(Halt::Fault { cause, loc, lane }) => return Err(fault(cause, loc, lane as u32)),
+                Err(Halt::Fault { cause, loc, lane }) => {
+                    return Err(fault(cause, loc, lane as u32));
+                }
                 Err(Halt::Interrupted) => return Err(Stop::Interrupted(index)),
             }
         }
@@ -107,5 +136,8 @@ impl<'a> Runner<'a> {
 
 /// Whether two waves may wait at these barriers at once.
 fn can_meet(a: &Inst, b: &Inst) -> bool {
-    std::ptr::eq(a, b) || [a, b].iter().all(|inst| matches!(inst.kind, InstKind::Barrier(Barrier::Wait)))
+    std::ptr::eq(a, b)
+        || [a, b]
+            .iter()
+            .all(|inst| matches!(inst.kind, InstKind::Barrier(Barrier::Wait)))
 }

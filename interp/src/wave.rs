@@ -22,7 +22,11 @@ pub struct Shared<'a> {
 /// Why a wave stopped before its end.
 pub enum Halt<'a> {
     Barrier(&'a Inst),
-    Fault { cause: FaultCause, loc: Loc, lane: usize },
+    Fault {
+        cause: FaultCause,
+        loc: Loc,
+        lane: usize,
+    },
     Interrupted,
 }
 
@@ -57,16 +61,33 @@ pub struct Wave<'a> {
 
 impl<'a> Wave<'a> {
     pub fn new(kernel: &'a Kernel, shared: &Shared) -> Self {
-        let values = Values::new(kernel.types.len(), shared.dispatch.geometry.wave_size as usize);
-        let at = Cursor { region: &kernel.body, next: 0 };
-        Self { id: 0, kernel, values, at, open: Vec::new(), active: 0, alive: 0 }
+        let values = Values::new(
+            kernel.types.len(),
+            shared.dispatch.geometry.wave_size as usize,
+        );
+        let at = Cursor {
+            region: &kernel.body,
+            next: 0,
+        };
+        Self {
+            id: 0,
+            kernel,
+            values,
+            at,
+            open: Vec::new(),
+            active: 0,
+            alive: 0,
+        }
     }
 
     /// Makes a wave that is new or has ended into wave `id` of the workgroup.
     pub fn start(&mut self, id: u32, shared: &Shared) {
         let size = shared.dispatch.geometry.wave_size;
-        let running =
-            if self.kernel.whole_waves { size } else { size.min(shared.workgroup.items() - id * size) };
+        let running = if self.kernel.whole_waves {
+            size
+        } else {
+            size.min(shared.workgroup.items() - id * size)
+        };
         self.id = id;
         self.alive = Mask::MAX >> (Mask::BITS - running);
         self.enter(&self.kernel.body, self.alive);
@@ -102,10 +123,18 @@ impl<'a> Wave<'a> {
 
     /// Goes on with the lanes that wait on the innermost construct.
     fn wake_lanes(&mut self) {
-        let open = self.open.last_mut().expect("a lane that is alive and not active waits on a construct");
+        let open = self
+            .open
+            .last_mut()
+            .expect("a lane that is alive and not active waits on a construct");
         let (inst, pending) = (open.inst, std::mem::take(&mut open.pending));
         match &inst.kind {
-            InstKind::If { otherwise: region, .. } | InstKind::Loop { body: region, .. } if pending != 0 => {
+            InstKind::If {
+                otherwise: region, ..
+            }
+            | InstKind::Loop { body: region, .. }
+                if pending != 0 =>
+            {
                 self.enter(region, pending);
             }
             _ => {
@@ -120,13 +149,22 @@ impl<'a> Wave<'a> {
         match exit {
             Exit::Return => self.alive &= !leaving,
             &Exit::Trap(trap, loc) => {
-                return Err(Halt::Fault { cause: FaultCause::Trap(trap), loc, lane: first(leaving) });
+                return Err(Halt::Fault {
+                    cause: FaultCause::Trap(trap),
+                    loc,
+                    lane: first(leaving),
+                });
             }
             Exit::Break(label, args) | Exit::Continue(label, args) => {
-                let target = self.open.iter_mut().rfind(|open| open.inst.kind.label() == Some(*label));
+                let target = self
+                    .open
+                    .iter_mut()
+                    .rfind(|open| open.inst.kind.label() == Some(*label));
                 let target = target.expect("a verified jump goes to an open construct");
                 let (waiting, receivers) = match (exit, &target.inst.kind) {
-                    (Exit::Continue(..), InstKind::Loop { params, .. }) => (&mut target.pending, &params[..]),
+                    (Exit::Continue(..), InstKind::Loop { params, .. }) => {
+                        (&mut target.pending, &params[..])
+                    }
                     _ => (&mut target.broken, &target.inst.results[..]),
                 };
                 *waiting |= leaving;
@@ -138,7 +176,12 @@ impl<'a> Wave<'a> {
 
     /// Opens a construct: all active lanes but `pending` start in `region`.
     fn begin(&mut self, inst: &'a Inst, region: &'a Region, pending: Mask) {
-        self.open.push(Open { inst, after: self.at, broken: 0, pending });
+        self.open.push(Open {
+            inst,
+            after: self.at,
+            broken: 0,
+            pending,
+        });
         self.enter(region, self.active & !pending);
     }
 
@@ -146,13 +189,18 @@ impl<'a> Wave<'a> {
         let (values, active, id) = (&mut self.values, self.active, self.id);
         match &inst.kind {
             &InstKind::Const(bits) => values.define(inst.results[0], active, |_, _| bits),
-            InstKind::Pure { op, ty, args } => values.define(inst.results[0], active, |values, lane| {
-                let operand = |position: usize| args.get(position).map_or(0, |&arg| values.get(arg, lane));
-                op.eval(*ty, [operand(0), operand(1), operand(2)])
-            }),
+            InstKind::Pure { op, ty, args } => {
+                values.define(inst.results[0], active, |values, lane| {
+                    let operand = |position: usize| {
+                        args.get(position).map_or(0, |&arg| values.get(arg, lane))
+                    };
+                    op.eval(*ty, [operand(0), operand(1), operand(2)])
+                })
+            }
             &InstKind::Query(query) => {
-                values
-                    .define(inst.results[0], active, |_, lane| answer(query, shared, id, lane as u32).into());
+                values.define(inst.results[0], active, |_, lane| {
+                    answer(query, shared, id, lane as u32).into()
+                });
             }
             InstKind::Wave { op, ty, args } => {
                 let size = shared.dispatch.geometry.wave_size;
@@ -160,22 +208,42 @@ impl<'a> Wave<'a> {
             }
             InstKind::Load(access) => self.access(inst, access, shared, |_, _| Action::Load)?,
             InstKind::Store(access, value) => {
-                self.access(inst, access, shared, |values, lane| Action::Store(values.get(*value, lane)))?;
+                self.access(inst, access, shared, |values, lane| {
+                    Action::Store(values.get(*value, lane))
+                })?;
             }
-            InstKind::Atomic { access, op, value, expected } => {
+            InstKind::Atomic {
+                access,
+                op,
+                value,
+                expected,
+            } => {
                 self.access(inst, access, shared, |values, lane| Action::Atomic {
                     op: *op,
                     value: values.get(*value, lane),
                     expected: expected.map_or(0, |expected| values.get(expected, lane)),
                 })?;
             }
-            &InstKind::Probe { site, access, value } => {
-                let address = |lane| access.map_or(0, |access| access.address(|part| values.get(part, lane)));
-                let addresses: Vec<_> =
-                    (0..shared.dispatch.geometry.wave_size as usize).map(address).collect();
+            &InstKind::Probe {
+                site,
+                access,
+                value,
+            } => {
+                let address =
+                    |lane| access.map_or(0, |access| access.address(|part| values.get(part, lane)));
+                let addresses: Vec<_> = (0..shared.dispatch.geometry.wave_size as usize)
+                    .map(address)
+                    .collect();
                 let value = &|lane| value.map_or(0, |value| values.get(value, lane as usize));
                 let (addresses, local) = (Addresses::Each(&addresses), &*shared.local.bytes);
-                if !(shared.observe)(&Probed { site, wave: id, mask: active, addresses, value, local }) {
+                if !(shared.observe)(&Probed {
+                    site,
+                    wave: id,
+                    mask: active,
+                    addresses,
+                    value,
+                    local,
+                }) {
                     return Err(Halt::Interrupted);
                 }
             }
@@ -183,7 +251,11 @@ impl<'a> Wave<'a> {
             InstKind::Barrier(Barrier::Arrive) => {}
             InstKind::Barrier(Barrier::Whole) if active != self.alive => {
                 let lane = first(self.alive & !active);
-                return Err(Halt::Fault { cause: FaultCause::MaskedAtBarrier, loc: inst.loc, lane });
+                return Err(Halt::Fault {
+                    cause: FaultCause::MaskedAtBarrier,
+                    loc: inst.loc,
+                    lane,
+                });
             }
             InstKind::Barrier(Barrier::Whole | Barrier::Wait) => return Err(Halt::Barrier(inst)),
             InstKind::If { cond, then, .. } => {
@@ -191,7 +263,9 @@ impl<'a> Wave<'a> {
                 self.begin(inst, then, others);
             }
             InstKind::Block { body, .. } => self.begin(inst, body, 0),
-            InstKind::Loop { params, init, body, .. } => {
+            InstKind::Loop {
+                params, init, body, ..
+            } => {
                 values.pass(params, init, active);
                 self.begin(inst, body, 0);
             }
@@ -206,13 +280,24 @@ impl<'a> Wave<'a> {
         shared: &mut Shared,
         action: impl Fn(&Values, usize) -> Action,
     ) -> Result<(), Halt<'a>> {
-        let Shared { dispatch, local, .. } = shared;
+        let Shared {
+            dispatch, local, ..
+        } = shared;
         for lane in lanes(self.active) {
             let address = access.address(|value| self.values.get(value, lane));
             let in_workgroup = self.id * dispatch.geometry.wave_size + lane as u32;
-            let old =
-                dispatch.access(local, in_workgroup, access.into(), address, action(&self.values, lane));
-            let old = old.map_err(|cause| Halt::Fault { cause, loc: inst.loc, lane })?;
+            let old = dispatch.access(
+                local,
+                in_workgroup,
+                access.into(),
+                address,
+                action(&self.values, lane),
+            );
+            let old = old.map_err(|cause| Halt::Fault {
+                cause,
+                loc: inst.loc,
+                lane,
+            })?;
             if let Some(&result) = inst.results.first() {
                 self.values.set(result, lane, old);
             }

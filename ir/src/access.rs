@@ -111,11 +111,25 @@ pub struct Access {
 impl Access {
     /// A plain access at a 64-bit byte address.
     pub fn at(space: Space, cell: Cell, address: Value) -> Self {
-        Self { space, cell, base: Some(address), index: None, scale: 1, sync: None, padded: false }
+        Self {
+            space,
+            cell,
+            base: Some(address),
+            index: None,
+            scale: 1,
+            sync: None,
+            padded: false,
+        }
     }
 
     /// A plain access to element `index` of the `cell`s that start at `base`.
-    pub fn element(space: Space, cell: Cell, base: Option<Value>, index: Value, index_type: Type) -> Self {
+    pub fn element(
+        space: Space,
+        cell: Cell,
+        base: Option<Value>,
+        index: Value,
+        index_type: Type,
+    ) -> Self {
         Self {
             space,
             cell,
@@ -129,8 +143,12 @@ impl Access {
 
     /// The address, given the bits of each value.
     pub fn address(&self, bits: impl Fn(Value) -> u64) -> u64 {
-        let index = self.index.map_or(0, |(index, ty)| ty.int_value(bits(index)) as u64);
-        self.base.map_or(0, &bits).wrapping_add(index.wrapping_mul(self.scale.into()))
+        let index = self
+            .index
+            .map_or(0, |(index, ty)| ty.int_value(bits(index)) as u64);
+        self.base
+            .map_or(0, &bits)
+            .wrapping_add(index.wrapping_mul(self.scale.into()))
     }
 }
 
@@ -160,7 +178,17 @@ impl AtomicOp {
     /// Every atomic operation.
     pub const ALL: [AtomicOp; 9] = {
         use {AtomicOp::*, Op::*};
-        [Apply(Add), Apply(Sub), Apply(Min), Apply(Max), Apply(And), Apply(Or), Apply(Xor), Swap, CompareSwap]
+        [
+            Apply(Add),
+            Apply(Sub),
+            Apply(Min),
+            Apply(Max),
+            Apply(And),
+            Apply(Or),
+            Apply(Xor),
+            Swap,
+            CompareSwap,
+        ]
     };
 
     /// The spelling in SFIR text, after `atomic_`.
@@ -174,7 +202,11 @@ impl AtomicOp {
 
     /// Whether the operation works on `cell`.
     pub fn accepts(self, cell: Cell) -> bool {
-        let class = if let Self::Apply(op) = self { op.info().class } else { Class::Number };
+        let class = if let Self::Apply(op) = self {
+            op.info().class
+        } else {
+            Class::Number
+        };
         Self::ALL.contains(&self) && cell.size() >= 4 && class.contains(cell.value_type())
     }
 

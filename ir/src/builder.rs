@@ -126,12 +126,26 @@ impl Builder {
 
     /// A pure operation that works on `ty`.
     pub fn op(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        self.define(op.result_type(ty), InstKind::Pure { op, ty, args: args.into() })
+        self.define(
+            op.result_type(ty),
+            InstKind::Pure {
+                op,
+                ty,
+                args: args.into(),
+            },
+        )
     }
 
     /// An operation across lanes that works on `ty`.
     pub fn wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Value {
-        self.define(op.result_type(ty), InstKind::Wave { op, ty, args: args.into() })
+        self.define(
+            op.result_type(ty),
+            InstKind::Wave {
+                op,
+                ty,
+                args: args.into(),
+            },
+        )
     }
 
     /// An id or a size.
@@ -156,8 +170,22 @@ impl Builder {
     }
 
     /// Updates memory and gives the old value.
-    pub fn atomic(&mut self, access: Access, op: AtomicOp, value: Value, expected: Option<Value>) -> Value {
-        self.define(access.cell.value_type(), InstKind::Atomic { access, op, value, expected })
+    pub fn atomic(
+        &mut self,
+        access: Access,
+        op: AtomicOp,
+        value: Value,
+        expected: Option<Value>,
+    ) -> Value {
+        self.define(
+            access.cell.value_type(),
+            InstKind::Atomic {
+                access,
+                op,
+                value,
+                expected,
+            },
+        )
     }
 
     /// Orders the accesses around it.
@@ -213,17 +241,27 @@ impl Builder {
 
     /// Faults.
     pub fn trap(&mut self, kind: TrapKind, message: impl Into<String>) {
-        self.traps.push(Trap { kind, message: message.into() });
-        self.control(Event::Exit(Exit::Trap(self.traps.len() as u32 - 1, self.loc)));
+        self.traps.push(Trap {
+            kind,
+            message: message.into(),
+        });
+        self.control(Event::Exit(Exit::Trap(
+            self.traps.len() as u32 - 1,
+            self.loc,
+        )));
     }
 
     /// Turns the variables into SSA values and verifies the kernel.
     pub fn finish(self, source: Arc<Source>) -> Result<Kernel, VerifyError> {
         if self.deepest > MAX_DEPTH {
-            return Err(VerifyError::Limit(format!("control flow nests more than {MAX_DEPTH} deep")));
+            return Err(VerifyError::Limit(format!(
+                "control flow nests more than {MAX_DEPTH} deep"
+            )));
         }
         if self.is_past_limits() {
-            return Err(VerifyError::Limit(format!("the kernel has more than {MAX_INSTS} operations")));
+            return Err(VerifyError::Limit(format!(
+                "the kernel has more than {MAX_INSTS} operations"
+            )));
         }
         let mut kernel = Kernel {
             name: self.name,
@@ -231,7 +269,10 @@ impl Builder {
             arrays: self.arrays,
             traps: self.traps,
             whole_waves: self.whole_waves,
-            body: Region { insts: Vec::new(), exit: Exit::Return },
+            body: Region {
+                insts: Vec::new(),
+                exit: Exit::Return,
+            },
             types: self.types,
             labels: self.labels,
             places: self.places.into(),
@@ -255,7 +296,11 @@ impl Builder {
     }
 
     fn push(&mut self, kind: InstKind, results: Args) {
-        self.events.push(Event::Inst(Inst { kind, results, loc: self.loc }));
+        self.events.push(Event::Inst(Inst {
+            kind,
+            results,
+            loc: self.loc,
+        }));
     }
 
     fn begin(&mut self, construct: ssa::Construct) -> Label {

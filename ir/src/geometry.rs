@@ -14,7 +14,9 @@ pub enum GeometryError {
     WorkgroupTooLarge(u128),
     #[error("a wave size of {0} is outside 1 to {MAX_WAVE_SIZE}")]
     WaveSize(u32),
-    #[error("the offset plus the grid size in {0} is past 2^32, so global ids would not fit in 32 bits")]
+    #[error(
+        "the offset plus the grid size in {0} is past 2^32, so global ids would not fit in 32 bits"
+    )]
     IdOverflow(char),
     #[error("the grid has more than 2^63 workgroups")]
     TooManyWorkgroups,
@@ -93,7 +95,10 @@ impl Geometry {
     #[inline]
     pub fn workgroup_with_id(&self, id: [u32; 3]) -> Workgroup {
         let size = |d: usize| self.workgroup[d].min(self.grid[d] - id[d] * self.workgroup[d]);
-        Workgroup { id, size: [size(0), size(1), size(2)] }
+        Workgroup {
+            id,
+            size: [size(0), size(1), size(2)],
+        }
     }
 
     /// The global id of a work-item of `workgroup`.

@@ -64,7 +64,11 @@ pub enum Query {
 impl Query {
     /// The type of the answer.
     pub fn result_type(self) -> Type {
-        if self == Self::LaneExists { Type::Bool } else { Type::U32 }
+        if self == Self::LaneExists {
+            Type::Bool
+        } else {
+            Type::U32
+        }
     }
 
     /// The dimension asked about, if any.
@@ -108,20 +112,39 @@ pub enum InstKind {
     /// Writes memory.
     Store(Access, Value),
     /// Updates memory and gives the old value. `expected` is present exactly for `CompareSwap`.
-    Atomic { access: Access, op: AtomicOp, value: Value, expected: Option<Value> },
+    Atomic {
+        access: Access,
+        op: AtomicOp,
+        value: Value,
+        expected: Option<Value>,
+    },
     /// Orders the accesses around it.
     Fence(Sync),
     /// Meets the other waves of the workgroup.
     Barrier(Barrier),
     /// Shows the launch's observer the active lanes, with their addresses of `access` and their `value`, which is
     /// a number. It touches no memory. Only instrumentation makes these.
-    Probe { site: u32, access: Option<Access>, value: Option<Value> },
+    Probe {
+        site: u32,
+        access: Option<Access>,
+        value: Option<Value>,
+    },
     /// Runs `then` for the lanes where `cond` holds, and after that `otherwise` for the rest.
-    If { label: Label, cond: Value, then: Box<Region>, otherwise: Box<Region> },
+    If {
+        label: Label,
+        cond: Value,
+        then: Box<Region>,
+        otherwise: Box<Region>,
+    },
     /// Runs `body` once.
     Block { label: Label, body: Box<Region> },
     /// Runs `body` with `params` set to `init`, and again for the lanes that continue.
-    Loop { label: Label, params: Vec<Value>, init: Vec<Value>, body: Box<Region> },
+    Loop {
+        label: Label,
+        params: Vec<Value>,
+        init: Vec<Value>,
+        body: Box<Region>,
+    },
 }
 
 /// An instruction. A construct's results are the arguments of the `Break`s to its label.
@@ -189,7 +212,9 @@ impl InstKind {
     /// The nested regions, in the order in which they run.
     pub fn regions(&self) -> impl DoubleEndedIterator<Item = &Region> {
         let regions = match self {
-            Self::If { then, otherwise, .. } => [Some(&**then), Some(&**otherwise)],
+            Self::If {
+                then, otherwise, ..
+            } => [Some(&**then), Some(&**otherwise)],
             Self::Block { body, .. } | Self::Loop { body, .. } => [Some(&**body), None],
             _ => [None, None],
         };
@@ -199,7 +224,9 @@ impl InstKind {
     /// The nested regions, in order to change them.
     pub fn regions_mut(&mut self) -> impl Iterator<Item = &mut Region> {
         let regions = match self {
-            Self::If { then, otherwise, .. } => [Some(&mut **then), Some(&mut **otherwise)],
+            Self::If {
+                then, otherwise, ..
+            } => [Some(&mut **then), Some(&mut **otherwise)],
             Self::Block { body, .. } | Self::Loop { body, .. } => [Some(&mut **body), None],
             _ => [None, None],
         };
@@ -209,7 +236,9 @@ impl InstKind {
     /// The label of a construct.
     pub fn label(&self) -> Option<Label> {
         match self {
-            Self::If { label, .. } | Self::Block { label, .. } | Self::Loop { label, .. } => Some(*label),
+            Self::If { label, .. } | Self::Block { label, .. } | Self::Loop { label, .. } => {
+                Some(*label)
+            }
             _ => None,
         }
     }
@@ -226,7 +255,10 @@ impl InstKind {
 
     /// Whether the instruction can be dropped when its result is unused. A load cannot: it may fault.
     pub fn is_removable(&self) -> bool {
-        matches!(self, Self::Const(_) | Self::Pure { .. } | Self::Query(_) | Self::Wave { .. })
+        matches!(
+            self,
+            Self::Const(_) | Self::Pure { .. } | Self::Query(_) | Self::Wave { .. }
+        )
     }
 }
 
@@ -249,7 +281,11 @@ impl Exit {
 
     /// The trap that this exit raises, if any.
     pub fn trap<'a>(&self, traps: &'a [Trap]) -> Option<&'a Trap> {
-        if let Self::Trap(index, _) = self { traps.get(*index as usize) } else { None }
+        if let Self::Trap(index, _) = self {
+            traps.get(*index as usize)
+        } else {
+            None
+        }
     }
 }
 
@@ -258,13 +294,18 @@ impl Region {
     pub fn each_inst<'a>(&'a self, visit: &mut impl FnMut(&'a Inst)) {
         for inst in &self.insts {
             visit(inst);
-            inst.kind.regions().for_each(|region| region.each_inst(visit));
+            inst.kind
+                .regions()
+                .for_each(|region| region.each_inst(visit));
         }
     }
 
     /// Visits the exit of this region and of every nested one.
     pub fn each_exit<'a>(&'a self, visit: &mut impl FnMut(&'a Exit)) {
-        self.insts.iter().flat_map(|inst| inst.kind.regions()).for_each(|region| region.each_exit(visit));
+        self.insts
+            .iter()
+            .flat_map(|inst| inst.kind.regions())
+            .for_each(|region| region.each_exit(visit));
         visit(&self.exit);
     }
 }

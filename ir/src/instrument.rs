@@ -79,15 +79,23 @@ impl Instrumented {
             let mut probe = |event, access, value| this.probe(inst.loc, event, access, value);
             match (&inst.kind, inst.kind.access()) {
                 (_, Some((access, kind))) if !survey.is_launch_constant(access) => {
-                    let value = if let InstKind::Store(_, value) = inst.kind { Some(value) } else { None };
+                    let value = if let InstKind::Store(_, value) = inst.kind {
+                        Some(value)
+                    } else {
+                        None
+                    };
                     out.push(probe(
                         Event::Access(survey.touch(kernel, inst, access, kind)),
                         Some(*access),
                         value,
                     ));
                 }
-                (&InstKind::Fence(sync), _) if acquires => out.push(probe(Event::Fence(sync), None, None)),
-                (InstKind::Barrier(Barrier::Arrive), _) if kernel.whole_waves && !waits_at_once(rest) => {
+                (&InstKind::Fence(sync), _) if acquires => {
+                    out.push(probe(Event::Fence(sync), None, None))
+                }
+                (InstKind::Barrier(Barrier::Arrive), _)
+                    if kernel.whole_waves && !waits_at_once(rest) =>
+                {
                     out.push(probe(Event::Arrive, None, None));
                 }
                 (InstKind::Barrier(Barrier::Whole | Barrier::Wait), _) => {
@@ -120,13 +128,25 @@ impl Instrumented {
             let (ty, mut after) = (value.map(|value| this.kernel.type_of(value)), Vec::new());
             if let Some(flag) = value.filter(|_| ty == Some(Type::Bool)) {
                 value = Some(this.kernel_mut().new_value(Type::U32));
-                let kind = InstKind::Pure { op: Op::ToU32, ty: Type::Bool, args: Args::from_slice(&[flag]) };
-                after.push(Inst { kind, results: value.into_iter().collect(), loc: inst.loc });
+                let kind = InstKind::Pure {
+                    op: Op::ToU32,
+                    ty: Type::Bool,
+                    args: Args::from_slice(&[flag]),
+                };
+                after.push(Inst {
+                    kind,
+                    results: value.into_iter().collect(),
+                    loc: inst.loc,
+                });
             }
             let access = inst.kind.access().map(|(access, _)| *access);
             after.push(this.probe(
                 inst.loc,
-                Event::Step(name, ty, access.map(|access| (access.space, access.cell.size()))),
+                Event::Step(
+                    name,
+                    ty,
+                    access.map(|access| (access.space, access.cell.size())),
+                ),
                 access,
                 value,
             ));
@@ -135,7 +155,11 @@ impl Instrumented {
     }
 
     fn new(kernel: &Kernel, acquires: bool, mut visit: impl Visit) -> Self {
-        let mut this = Self { kernel: kernel.clone().into(), sites: Vec::new(), acquires };
+        let mut this = Self {
+            kernel: kernel.clone().into(),
+            sites: Vec::new(),
+            acquires,
+        };
         let mut body = Region {
             insts: std::mem::take(&mut this.kernel_mut().body.insts),
             exit: kernel.body.exit.clone(),
@@ -152,17 +176,29 @@ impl Instrumented {
     fn region(&mut self, region: &mut Region, visit: &mut impl Visit) {
         let mut rest = std::mem::take(&mut region.insts).into_iter();
         while let Some(mut inst) = rest.next() {
-            inst.kind.regions_mut().for_each(|region| self.region(region, visit));
+            inst.kind
+                .regions_mut()
+                .for_each(|region| self.region(region, visit));
             let after = visit(self, &inst, rest.as_slice(), &mut region.insts);
             region.insts.push(inst);
             region.insts.extend(after);
         }
     }
 
-    fn probe(&mut self, loc: Loc, event: Event, access: Option<Access>, value: Option<Value>) -> Inst {
+    fn probe(
+        &mut self,
+        loc: Loc,
+        event: Event,
+        access: Option<Access>,
+        value: Option<Value>,
+    ) -> Inst {
         self.sites.push(Site { loc, event });
         Inst {
-            kind: InstKind::Probe { site: self.sites.len() as u32 - 1, access, value },
+            kind: InstKind::Probe {
+                site: self.sites.len() as u32 - 1,
+                access,
+                value,
+            },
             results: Args::new(),
             loc,
         }

@@ -23,7 +23,9 @@ mod types;
 mod verify;
 mod wave;
 
-pub use access::{Access, AccessKind, Array, ArrayId, AtomicOp, Extent, Order, Scope, Sharing, Space, Sync};
+pub use access::{
+    Access, AccessKind, Array, ArrayId, AtomicOp, Extent, Order, Scope, Sharing, Space, Sync,
+};
 pub use builder::{Builder, Var};
 pub use fault::{Fault, FaultCause, Trap, TrapKind};
 pub use geometry::{Geometry, GeometryError, Workgroup};

@@ -66,7 +66,11 @@ pub fn recipe<A: Arithmetic>(a: &mut A, op: Op, ty: Type, x: A::Value) -> A::Val
 pub(crate) fn eval(op: Op, ty: Type, x: u64) -> u64 {
     let value = ty.float_value(x);
     if recipe_limit(op, ty).is_some_and(|limit| value.abs() > limit) {
-        return ty.float_bits(if op == Op::Sin { libm::sin(value) } else { libm::cos(value) });
+        return ty.float_bits(if op == Op::Sin {
+            libm::sin(value)
+        } else {
+            libm::cos(value)
+        });
     }
     recipe(&mut Evaluate, op, ty, x)
 }
@@ -81,7 +85,10 @@ impl Arithmetic for Evaluate {
     }
 
     fn op(&mut self, op: Op, ty: Type, args: &[u64]) -> u64 {
-        op.eval(ty, std::array::from_fn(|n| args.get(n).copied().unwrap_or(0)))
+        op.eval(
+            ty,
+            std::array::from_fn(|n| args.get(n).copied().unwrap_or(0)),
+        )
     }
 }
 

@@ -240,6 +240,9 @@ impl Op {
     /// Whether swapping the two operands leaves the result as it is.
     pub fn is_commutative(self) -> bool {
         use Op::*;
-        matches!(self, Add | Mul | MulHigh | Min | Max | And | Or | Xor | Eq | Ne)
+        matches!(
+            self,
+            Add | Mul | MulHigh | Min | Max | And | Or | Xor | Eq | Ne
+        )
     }
 }

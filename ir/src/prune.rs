@@ -26,7 +26,9 @@ pub fn prune(kernel: &mut Kernel, what: Prune) {
         if !std::mem::replace(&mut needed[value.index()], true) {
             let first = graph.first_edge[value.index()];
             let chain = std::iter::successors(first, |&edge| graph.edges[edge as usize].1);
-            graph.roots.extend(chain.map(|edge| graph.edges[edge as usize].0));
+            graph
+                .roots
+                .extend(chain.map(|edge| graph.edges[edge as usize].0));
         }
     }
     graph.sweep(&mut kernel.body, &needed);
@@ -62,11 +64,21 @@ impl Graph {
 
     fn record(&mut self, region: &Region) {
         for inst in &region.insts {
-            if let InstKind::Loop { label, params, init, .. } = &inst.kind {
-                params.iter().zip(init).for_each(|(&param, &init)| self.depend(param, init));
+            if let InstKind::Loop {
+                label,
+                params,
+                init,
+                ..
+            } = &inst.kind
+            {
+                params
+                    .iter()
+                    .zip(init)
+                    .for_each(|(&param, &init)| self.depend(param, init));
                 self.targets[label.index()][1] = params.clone();
             } else if self.may_remove(&inst.kind) {
-                inst.kind.each_operand(|operand| self.depend(inst.results[0], operand));
+                inst.kind
+                    .each_operand(|operand| self.depend(inst.results[0], operand));
             } else {
                 inst.kind.each_operand(|operand| self.roots.push(operand));
             }
@@ -87,14 +99,22 @@ impl Graph {
             let mut targets = targets.iter();
             args.retain(|_| targets.next().is_some_and(|target| needed[target.index()]));
         };
-        region.insts.retain(|inst| !self.may_remove(&inst.kind) || needed[inst.results[0].index()]);
-        for inst in region.insts.iter_mut().filter(|inst| inst.kind.label().is_some()) {
+        region
+            .insts
+            .retain(|inst| !self.may_remove(&inst.kind) || needed[inst.results[0].index()]);
+        for inst in region
+            .insts
+            .iter_mut()
+            .filter(|inst| inst.kind.label().is_some())
+        {
             inst.results.retain(|result| needed[result.index()]);
             if let InstKind::Loop { params, init, .. } = &mut inst.kind {
                 keep_for(init, params);
                 params.retain(|param| needed[param.index()]);
             }
-            inst.kind.regions_mut().for_each(|region| self.sweep(region, needed));
+            inst.kind
+                .regions_mut()
+                .for_each(|region| self.sweep(region, needed));
         }
         if let (Some((label, side)), Exit::Break(_, args) | Exit::Continue(_, args)) =
             (Self::target_of(&region.exit), &mut region.exit)

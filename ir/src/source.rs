@@ -17,18 +17,24 @@ pub struct Source {
 }
 
 fn advance(start: (usize, usize), bytes: &[u8]) -> (usize, usize) {
-    bytes.iter().fold(start, |(line, column), &byte| match byte {
-        b'\n' => (line + 1, 1),
-        // The rest of a character.
-        0x80..0xc0 => (line, column),
-        _ => (line, column + 1),
-    })
+    bytes
+        .iter()
+        .fold(start, |(line, column), &byte| match byte {
+            b'\n' => (line + 1, 1),
+            // The rest of a character.
+            0x80..0xc0 => (line, column),
+            _ => (line, column + 1),
+        })
 }
 
 impl Source {
     /// `text` is empty for a binary file.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into(), marks: OnceLock::new() }
+        Self {
+            name: name.into(),
+            text: text.into(),
+            marks: OnceLock::new(),
+        }
     }
 
     /// The line of the character at byte `offset`, and its number in that line, both from 1.
@@ -36,9 +42,13 @@ impl Source {
         let bytes = self.text.as_bytes();
         let marks = self.marks.get_or_init(|| {
             let mut chunks = bytes.chunks(MARK_BYTES);
-            std::iter::successors(Some((1, 1)), |&mark| Some(advance(mark, chunks.next()?))).collect()
+            std::iter::successors(Some((1, 1)), |&mark| Some(advance(mark, chunks.next()?)))
+                .collect()
         });
-        advance(marks[offset / MARK_BYTES], &bytes[offset / MARK_BYTES * MARK_BYTES..offset])
+        advance(
+            marks[offset / MARK_BYTES],
+            &bytes[offset / MARK_BYTES * MARK_BYTES..offset],
+        )
     }
 }
 
@@ -56,8 +66,16 @@ mod tests {
 
     #[test]
     fn positions_count_characters_across_marks() {
-        let source = Source::new("", format!("{}\n\n{}", "é€x".repeat(200), "ab\n".repeat(112)));
-        for offset in source.text.char_indices().map(|(offset, _)| offset).chain([source.text.len()]) {
+        let source = Source::new(
+            "",
+            format!("{}\n\n{}", "é€x".repeat(200), "ab\n".repeat(112)),
+        );
+        for offset in source
+            .text
+            .char_indices()
+            .map(|(offset, _)| offset)
+            .chain([source.text.len()])
+        {
             let lines: Vec<_> = source.text[..offset].split('\n').collect();
             assert_eq!(
                 source.line_and_column(offset),

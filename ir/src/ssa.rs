@@ -48,19 +48,29 @@ pub(crate) fn construct(
         jump_values: 0,
     };
     let (mut body, _) = renamer.region(Exit::Return)?;
-    let zero =
-        |value| Inst { kind: InstKind::Const(0), results: Args::from_slice(&[value]), loc: Loc::default() };
+    let zero = |value| Inst {
+        kind: InstKind::Const(0),
+        results: Args::from_slice(&[value]),
+        loc: Loc::default(),
+    };
     body.insts.splice(..0, zeros.map(zero));
     kernel.body = body;
     Ok(())
 }
 
 fn too_many_jump_values() -> VerifyError {
-    VerifyError::Limit(format!("the kernel's jumps carry more than {MAX_JUMP_VALUES} variables in all"))
+    VerifyError::Limit(format!(
+        "the kernel's jumps carry more than {MAX_JUMP_VALUES} variables in all"
+    ))
 }
 
-fn find_carried(events: &[Event], var_starts: &[usize], labels: u32) -> Result<Vec<Carried>, VerifyError> {
-    let unbalanced = || VerifyError::Malformed("constructs are not opened and closed in pairs".into());
+fn find_carried(
+    events: &[Event],
+    var_starts: &[usize],
+    labels: u32,
+) -> Result<Vec<Carried>, VerifyError> {
+    let unbalanced =
+        || VerifyError::Malformed("constructs are not opened and closed in pairs".into());
     let mut last_read = vec![0; var_starts.len()];
     for (position, event) in events.iter().enumerate() {
         if let Event::Get(var, _) = event {
@@ -72,7 +82,9 @@ fn find_carried(events: &[Event], var_starts: &[usize], labels: u32) -> Result<V
     let mut total = 0;
     for (position, event) in events.iter().enumerate() {
         match *event {
-            Event::Begin(construct, label, _) => open.push((construct, label, position, Vec::new())),
+            Event::Begin(construct, label, _) => {
+                open.push((construct, label, position, Vec::new()))
+            }
             Event::Set(var, _) => {
                 if let Some((.., assigned)) = open.last_mut() {
                     assigned.push(var);
@@ -84,10 +96,15 @@ fn find_carried(events: &[Event], var_starts: &[usize], labels: u32) -> Result<V
             Event::End => {
                 let (construct, label, start, mut assigned) = open.pop().ok_or_else(unbalanced)?;
                 // Inside a loop, a read earlier in the text may come later in time.
-                let outer_loop = open.iter().find(|outer| outer.0 == Construct::Loop).map(|outer| outer.2);
-                let read_after =
-                    |var: &Var, position| last_read[var.0 as usize] > outer_loop.unwrap_or(position);
-                assigned.retain(|var| var_starts[var.0 as usize] <= start && read_after(var, start));
+                let outer_loop = open
+                    .iter()
+                    .find(|outer| outer.0 == Construct::Loop)
+                    .map(|outer| outer.2);
+                let read_after = |var: &Var, position| {
+                    last_read[var.0 as usize] > outer_loop.unwrap_or(position)
+                };
+                assigned
+                    .retain(|var| var_starts[var.0 as usize] <= start && read_after(var, start));
                 assigned.sort_unstable_by_key(|var| var.0);
                 assigned.dedup();
                 total += assigned.len();
@@ -98,14 +115,26 @@ fn find_carried(events: &[Event], var_starts: &[usize], labels: u32) -> Result<V
                     outer.extend(&assigned);
                 }
                 carried[label.index()] = Carried {
-                    on_break: assigned.iter().copied().filter(|var| read_after(var, position)).collect(),
-                    on_continue: if construct == Construct::Loop { assigned } else { Vec::new() },
+                    on_break: assigned
+                        .iter()
+                        .copied()
+                        .filter(|var| read_after(var, position))
+                        .collect(),
+                    on_continue: if construct == Construct::Loop {
+                        assigned
+                    } else {
+                        Vec::new()
+                    },
                 };
             }
             _ => {}
         }
     }
-    if open.is_empty() { Ok(carried) } else { Err(unbalanced()) }
+    if open.is_empty() {
+        Ok(carried)
+    } else {
+        Err(unbalanced())
+    }
 }
 
 struct Renamer<'a> {
@@ -131,10 +160,13 @@ impl Renamer<'_> {
             match self.events.next() {
                 None | Some(Event::End) => break false,
                 Some(Event::Otherwise) => break true,
-                Some(Event::Get(var, value)) => self.renamed[value.index()] = self.current[var.0 as usize],
+                Some(Event::Get(var, value)) => {
+                    self.renamed[value.index()] = self.current[var.0 as usize]
+                }
                 Some(Event::Set(var, value)) => self.assign(var, self.renamed[value.index()]),
                 Some(Event::Inst(mut inst)) => {
-                    inst.kind.each_operand_mut(|value| *value = self.renamed[value.index()]);
+                    inst.kind
+                        .each_operand_mut(|value| *value = self.renamed[value.index()]);
                     insts.push(inst);
                 }
                 Some(Event::Begin(construct, label, loc)) => {
@@ -157,20 +189,36 @@ impl Renamer<'_> {
         Ok((Region { insts, exit }, has_otherwise))
     }
 
-    fn construct(&mut self, construct: Construct, label: Label, loc: Loc) -> Result<Inst, VerifyError> {
+    fn construct(
+        &mut self,
+        construct: Construct,
+        label: Label,
+        loc: Loc,
+    ) -> Result<Inst, VerifyError> {
         let carried = &self.carried[label.index()];
         let leave = || Exit::Break(label, Vec::new());
         let kind = match construct {
-            Construct::Block => InstKind::Block { label, body: self.region(leave())?.0.into() },
+            Construct::Block => InstKind::Block {
+                label,
+                body: self.region(leave())?.0.into(),
+            },
             Construct::If(cond) => {
                 let (then, has_otherwise) = self.region(leave())?;
                 let otherwise = if has_otherwise {
                     self.region(leave())?.0
                 } else {
-                    Region { insts: Vec::new(), exit: self.with_values(leave())? }
+                    Region {
+                        insts: Vec::new(),
+                        exit: self.with_values(leave())?,
+                    }
                 };
                 let cond = self.renamed[cond.index()];
-                InstKind::If { label, cond, then: then.into(), otherwise: otherwise.into() }
+                InstKind::If {
+                    label,
+                    cond,
+                    then: then.into(),
+                    otherwise: otherwise.into(),
+                }
             }
             Construct::Loop => {
                 let init = self.values_of(&carried.on_continue)?;
@@ -179,20 +227,36 @@ impl Renamer<'_> {
                 for (&var, &value) in carried.on_continue.iter().zip(&init) {
                     self.assign(var, value);
                 }
-                InstKind::Loop { label, params, init, body }
+                InstKind::Loop {
+                    label,
+                    params,
+                    init,
+                    body,
+                }
             }
         };
-        Ok(Inst { kind, results: self.redefine(&carried.on_break).into(), loc })
+        Ok(Inst {
+            kind,
+            results: self.redefine(&carried.on_break).into(),
+            loc,
+        })
     }
 
     fn assign(&mut self, var: Var, value: Value) {
-        self.undo.push((var, std::mem::replace(&mut self.current[var.0 as usize], value)));
+        self.undo.push((
+            var,
+            std::mem::replace(&mut self.current[var.0 as usize], value),
+        ));
     }
 
     fn redefine(&mut self, vars: &[Var]) -> Vec<Value> {
-        let values: Vec<_> =
-            vars.iter().map(|var| self.kernel.new_value(self.var_types[var.0 as usize])).collect();
-        vars.iter().zip(&values).for_each(|(&var, &value)| self.assign(var, value));
+        let values: Vec<_> = vars
+            .iter()
+            .map(|var| self.kernel.new_value(self.var_types[var.0 as usize]))
+            .collect();
+        vars.iter()
+            .zip(&values)
+            .for_each(|(&var, &value)| self.assign(var, value));
         values
     }
 
@@ -201,13 +265,18 @@ impl Renamer<'_> {
         if self.jump_values > MAX_JUMP_VALUES {
             return Err(too_many_jump_values());
         }
-        Ok(vars.iter().map(|var| self.current[var.0 as usize]).collect())
+        Ok(vars
+            .iter()
+            .map(|var| self.current[var.0 as usize])
+            .collect())
     }
 
     fn with_values(&mut self, exit: Exit) -> Result<Exit, VerifyError> {
         let carried = self.carried;
         Ok(match exit {
-            Exit::Break(label, _) => Exit::Break(label, self.values_of(&carried[label.index()].on_break)?),
+            Exit::Break(label, _) => {
+                Exit::Break(label, self.values_of(&carried[label.index()].on_break)?)
+            }
             Exit::Continue(label, _) => {
                 Exit::Continue(label, self.values_of(&carried[label.index()].on_continue)?)
             }

@@ -20,7 +20,15 @@ pub enum Type {
 
 impl Type {
     /// Every type.
-    pub const ALL: [Type; 7] = [Self::Bool, Self::I32, Self::U32, Self::I64, Self::U64, Self::F32, Self::F64];
+    pub const ALL: [Type; 7] = [
+        Self::Bool,
+        Self::I32,
+        Self::U32,
+        Self::I64,
+        Self::U64,
+        Self::F32,
+        Self::F64,
+    ];
 
     /// The spelling in SFIR text.
     pub fn name(self) -> &'static str {
@@ -91,17 +99,29 @@ impl Type {
     /// The least and the greatest number of an integer type.
     pub const fn int_range(self) -> (i128, i128) {
         let all = self.mask() as i128;
-        if self.is_signed() { (-(all / 2) - 1, all / 2) } else { (0, all) }
+        if self.is_signed() {
+            (-(all / 2) - 1, all / 2)
+        } else {
+            (0, all)
+        }
     }
 
     /// The number that `bits` stands for in a float type.
     pub fn float_value(self, bits: u64) -> f64 {
-        if self == Self::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+        if self == Self::F32 {
+            f32::from_bits(bits as u32).into()
+        } else {
+            f64::from_bits(bits)
+        }
     }
 
     /// The bits of `value`, rounded to a float type.
     pub fn float_bits(self, value: f64) -> u64 {
-        if self == Self::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
+        if self == Self::F32 {
+            (value as f32).to_bits().into()
+        } else {
+            value.to_bits()
+        }
     }
 }
 
@@ -169,7 +189,9 @@ impl Cell {
 
     /// The cell that holds a value of `ty` unchanged. `Bool` has none.
     pub fn holding(ty: Type) -> Option<Cell> {
-        Self::ALL.into_iter().find(|cell| cell.size() >= 4 && cell.value_type() == ty)
+        Self::ALL
+            .into_iter()
+            .find(|cell| cell.size() >= 4 && cell.value_type() == ty)
     }
 
     /// The value that a load gives when memory holds `raw`.

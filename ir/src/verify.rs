@@ -23,7 +23,11 @@ pub enum VerifyError {
 }
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), VerifyError> {
-    if holds { Ok(()) } else { Err(VerifyError::Malformed(otherwise())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(VerifyError::Malformed(otherwise()))
+    }
 }
 
 /// Checks everything that this module's header lists.
@@ -50,8 +54,16 @@ fn declarations(kernel: &Kernel) -> Result<(), VerifyError> {
     };
     for (what, bytes, limit) in [
         ("group memory", bytes_of(Sharing::Group), MAX_GROUP_BYTES),
-        ("private memory per work-item", bytes_of(Sharing::Private), MAX_PRIVATE_BYTES),
-        ("arguments", signature.kernarg_bytes.into(), MAX_KERNARG_BYTES),
+        (
+            "private memory per work-item",
+            bytes_of(Sharing::Private),
+            MAX_PRIVATE_BYTES,
+        ),
+        (
+            "arguments",
+            signature.kernarg_bytes.into(),
+            MAX_KERNARG_BYTES,
+        ),
     ] {
         if bytes > u64::from(limit) {
             return Err(VerifyError::Limit(format!(
@@ -59,16 +71,33 @@ fn declarations(kernel: &Kernel) -> Result<(), VerifyError> {
             )));
         }
     }
-    let mut dynamic = kernel.arrays.iter().filter(|array| array.extent != Extent::Fixed);
+    let mut dynamic = kernel
+        .arrays
+        .iter()
+        .filter(|array| array.extent != Extent::Fixed);
     require(
-        dynamic.next().is_none_or(|array| array.sharing == Sharing::Group) && dynamic.next().is_none(),
+        dynamic
+            .next()
+            .is_none_or(|array| array.sharing == Sharing::Group)
+            && dynamic.next().is_none(),
         || "only one array, a group one, may be dynamic".into(),
     )?;
-    let explicit = signature.params.iter().map(|param| (param.offset, param.size));
-    let mut fields = explicit.chain(signature.hidden.iter().map(|hidden| (hidden.offset, hidden.size)));
-    let inside =
-        |(offset, size): (u32, u32)| u64::from(offset) + u64::from(size) <= signature.kernarg_bytes.into();
-    require(fields.all(inside), || "an argument lies outside the argument block".into())
+    let explicit = signature
+        .params
+        .iter()
+        .map(|param| (param.offset, param.size));
+    let mut fields = explicit.chain(
+        signature
+            .hidden
+            .iter()
+            .map(|hidden| (hidden.offset, hidden.size)),
+    );
+    let inside = |(offset, size): (u32, u32)| {
+        u64::from(offset) + u64::from(size) <= signature.kernarg_bytes.into()
+    };
+    require(fields.all(inside), || {
+        "an argument lies outside the argument block".into()
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,38 +126,50 @@ impl<'a> Verifier<'a> {
             self.define(&inst.results)?;
         }
         self.exit(&region.exit)?;
-        let defined = region.insts.iter().flat_map(|inst| &inst.results).chain(params);
+        let defined = region
+            .insts
+            .iter()
+            .flat_map(|inst| &inst.results)
+            .chain(params);
         defined.for_each(|value| self.values[value.index()] = State::Gone);
         Ok(())
     }
 
     fn define(&mut self, values: &[Value]) -> Result<(), VerifyError> {
         values.iter().try_for_each(|value| {
-            require(self.values.get(value.index()) == Some(&State::Undefined), || {
-                format!("{value:?} is redefined")
-            })?;
+            require(
+                self.values.get(value.index()) == Some(&State::Undefined),
+                || format!("{value:?} is redefined"),
+            )?;
             self.values[value.index()] = State::Visible;
             Ok(())
         })
     }
 
     fn operand(&self, value: Value, ty: Type) -> Result<(), VerifyError> {
-        require(self.values.get(value.index()) == Some(&State::Visible), || {
-            format!("{value:?} is not visible")
-        })?;
+        require(
+            self.values.get(value.index()) == Some(&State::Visible),
+            || format!("{value:?} is not visible"),
+        )?;
         let actual = self.kernel.type_of(value);
-        require(actual.bits() == ty.bits(), || format!("{value:?} is {actual} where {ty} is needed"))
+        require(actual.bits() == ty.bits(), || {
+            format!("{value:?} is {actual} where {ty} is needed")
+        })
     }
 
     fn passes(&self, args: &[Value], targets: &[Value]) -> Result<(), VerifyError> {
-        require(args.len() == targets.len(), || format!("{args:?} are passed to {targets:?}"))?;
+        require(args.len() == targets.len(), || {
+            format!("{args:?} are passed to {targets:?}")
+        })?;
         args.iter()
             .zip(targets)
             .try_for_each(|(&arg, &target)| self.operand(arg, self.kernel.type_of(target)))
     }
 
     fn construct(&mut self, inst: &'a Inst, label: Label) -> Result<(), VerifyError> {
-        require(self.labels.get(label.index()) == Some(&false), || format!("{label:?} is redefined"))?;
+        require(self.labels.get(label.index()) == Some(&false), || {
+            format!("{label:?} is redefined")
+        })?;
         self.labels[label.index()] = true;
         let mut region_params: &[Value] = &[];
         match &inst.kind {
@@ -140,13 +181,20 @@ impl<'a> Verifier<'a> {
             _ => {}
         }
         self.open.push(inst);
-        inst.kind.regions().try_for_each(|region| self.region(region, region_params))?;
+        inst.kind
+            .regions()
+            .try_for_each(|region| self.region(region, region_params))?;
         self.open.pop();
         Ok(())
     }
 
     fn exit(&self, exit: &Exit) -> Result<(), VerifyError> {
-        let target = |label| self.open.iter().rev().find(|inst| inst.kind.label() == Some(label));
+        let target = |label| {
+            self.open
+                .iter()
+                .rev()
+                .find(|inst| inst.kind.label() == Some(label))
+        };
         let targets = match exit {
             Exit::Return => return Ok(()),
             Exit::Trap(..) => exit.trap(&self.kernel.traps).map(|_| &[][..]),
@@ -156,31 +204,45 @@ impl<'a> Verifier<'a> {
                 _ => None,
             },
         };
-        let targets = targets.ok_or_else(|| VerifyError::Malformed(format!("{exit:?} has no target")))?;
+        let targets =
+            targets.ok_or_else(|| VerifyError::Malformed(format!("{exit:?} has no target")))?;
         self.passes(exit.args(), targets)
     }
 
     fn simple(&self, inst: &Inst) -> Result<(), VerifyError> {
         let describe = || format!("{inst:?} in `{}`", self.kernel.place(inst.loc).operation);
-        let actual = inst.results.first().map(|&result| self.kernel.type_of(result));
+        let actual = inst
+            .results
+            .first()
+            .map(|&result| self.kernel.type_of(result));
         let operation = |info: &OpInfo, ty, args: &[Value]| {
-            require(info.class.contains(ty) && args.len() == info.operands.len(), describe)?;
+            require(
+                info.class.contains(ty) && args.len() == info.operands.len(),
+                describe,
+            )?;
             args.iter()
                 .zip(info.operands)
                 .try_for_each(|(&arg, operand)| self.operand(arg, operand.resolve(ty)))?;
             Ok(Some(info.result.resolve(ty)))
         };
         if let Some((access, kind)) = inst.kind.access() {
-            access.base.map_or(Ok(()), |base| self.operand(base, Type::U64))?;
-            access.index.map_or(Ok(()), |(index, ty)| self.operand(index, ty))?;
+            access
+                .base
+                .map_or(Ok(()), |base| self.operand(base, Type::U64))?;
+            access
+                .index
+                .map_or(Ok(()), |(index, ty)| self.operand(index, ty))?;
             let space_allows = match access.space {
                 Space::Global => true,
                 Space::Kernarg => kind == AccessKind::Read,
                 Space::Array(id) => (id.0 as usize) < self.kernel.arrays.len(),
             };
-            let padding_allowed = !access.padded || kind == AccessKind::Read && access.space == Space::Global;
+            let padding_allowed =
+                !access.padded || kind == AccessKind::Read && access.space == Space::Global;
             require(
-                space_allows && padding_allowed && access.index.is_none_or(|index| index.1.is_int()),
+                space_allows
+                    && padding_allowed
+                    && access.index.is_none_or(|index| index.1.is_int()),
                 describe,
             )?;
         }
@@ -192,21 +254,34 @@ impl<'a> Verifier<'a> {
             InstKind::Pure { op, ty, args } => operation(op.info(), *ty, args)?,
             InstKind::Wave { op, ty, args } => operation(op.info(), *ty, args)?,
             InstKind::Query(query) => {
-                require(query.dimension().is_none_or(|dimension| dimension < 3), describe)?;
+                require(
+                    query.dimension().is_none_or(|dimension| dimension < 3),
+                    describe,
+                )?;
                 Some(query.result_type())
             }
             InstKind::Load(access) => Some(access.cell.value_type()),
-            InstKind::Store(access, value) => {
-                self.operand(*value, access.cell.value_type()).map(|()| None)?
-            }
-            InstKind::Atomic { access, op, value, expected } => {
+            InstKind::Store(access, value) => self
+                .operand(*value, access.cell.value_type())
+                .map(|()| None)?,
+            InstKind::Atomic {
+                access,
+                op,
+                value,
+                expected,
+            } => {
                 let compares = *op == AtomicOp::CompareSwap;
                 require(
-                    op.accepts(access.cell) && access.sync.is_some() && expected.is_some() == compares,
+                    op.accepts(access.cell)
+                        && access.sync.is_some()
+                        && expected.is_some() == compares,
                     describe,
                 )?;
                 let ty = access.cell.value_type();
-                expected.iter().chain([value]).try_for_each(|&operand| self.operand(operand, ty))?;
+                expected
+                    .iter()
+                    .chain([value])
+                    .try_for_each(|&operand| self.operand(operand, ty))?;
                 Some(ty)
             }
             InstKind::Probe { .. } => {
@@ -221,6 +296,9 @@ impl<'a> Verifier<'a> {
             }
             _ => None,
         };
-        require(inst.results.len() <= 1 && actual.map(Type::bits) == expected.map(Type::bits), describe)
+        require(
+            inst.results.len() <= 1 && actual.map(Type::bits) == expected.map(Type::bits),
+            describe,
+        )
     }
 }

@@ -35,8 +35,13 @@ impl WaveOp {
     /// starts from.
     pub fn fold(self, ty: Type) -> Option<(Op, u64)> {
         let (least, greatest) = ty.int_range();
-        let extreme =
-            |int: i128| if ty.is_float() { ty.float_bits(f64::NAN) } else { int as u64 & ty.mask() };
+        let extreme = |int: i128| {
+            if ty.is_float() {
+                ty.float_bits(f64::NAN)
+            } else {
+                int as u64 & ty.mask()
+            }
+        };
         Some(match self {
             Self::ReduceAdd | Self::PrefixSum | Self::PrefixSumInclusive => (Op::Add, 0),
             Self::ReduceMin => (Op::Min, extreme(greatest)),

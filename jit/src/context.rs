@@ -49,7 +49,13 @@ pub mod frame {
 
     /// The local id in a dimension: one `u32` per run, or per lane if there are no runs.
     pub fn local_ids(variant: &Variant, dimension: usize) -> u32 {
-        IDS + 4 * dimension as u32 * if variant.run.is_some() { MAX_RUNS } else { variant.lanes() }
+        IDS + 4
+            * dimension as u32
+            * if variant.run.is_some() {
+                MAX_RUNS
+            } else {
+                variant.lanes()
+            }
     }
 }
 
@@ -71,6 +77,10 @@ impl Arrays {
     pub fn of(kernel: &Kernel, variant: &Variant) -> Self {
         let lanes = variant.waves() * variant.wave_size;
         let (layout, bytes) = ArrayLayout::of(&kernel.arrays, lanes, variant.group_bytes);
-        Self { start: (KERNARG + variant.kernarg_bytes).next_multiple_of(64), bytes: bytes as u32, layout }
+        Self {
+            start: (KERNARG + variant.kernarg_bytes).next_multiple_of(64),
+            bytes: bytes as u32,
+            layout,
+        }
     }
 }

@@ -90,7 +90,10 @@ pub(crate) struct Switches {
 impl Switches {
     pub fn new(options: &Options) -> Self {
         Self {
-            disabled: options.disabled.iter().fold(0, |bits, &off| bits | 1 << off as u32),
+            disabled: options
+                .disabled
+                .iter()
+                .fold(0, |bits, &off| bits | 1 << off as u32),
             used: Cell::new(0),
         }
     }
@@ -103,16 +106,28 @@ impl Switches {
     pub fn take(&self, optimisation: Optimisation) -> bool {
         // Not with the answer cast to a number: Rust 1.95 miscompiles a comparison that is both cast and branched
         // on (rust-lang/rust#158206).
-        self.used.set(self.used.get() | 1 << optimisation as u32 & !self.disabled);
+        self.used
+            .set(self.used.get() | 1 << optimisation as u32 & !self.disabled);
         self.allows(optimisation)
     }
 
     /// Runs `attempt` if the optimisation is on, and records it if that gives something.
-    pub fn attempt<T>(&self, optimisation: Optimisation, attempt: impl FnOnce() -> Option<T>) -> Option<T> {
-        self.allows(optimisation).then(attempt).flatten().filter(|_| self.take(optimisation))
+    pub fn attempt<T>(
+        &self,
+        optimisation: Optimisation,
+        attempt: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        self.allows(optimisation)
+            .then(attempt)
+            .flatten()
+            .filter(|_| self.take(optimisation))
     }
 
     pub fn used(&self) -> Vec<Optimisation> {
-        Optimisation::ALL.iter().copied().filter(|&each| self.used.get() >> each as u32 & 1 != 0).collect()
+        Optimisation::ALL
+            .iter()
+            .copied()
+            .filter(|&each| self.used.get() >> each as u32 & 1 != 0)
+            .collect()
     }
 }

@@ -111,21 +111,35 @@ pub struct Program {
 impl Program {
     /// Compiles nothing yet.
     pub fn new(kernel: Arc<Kernel>, options: Options) -> Self {
-        Self { kernel, options, cache: RwLock::default() }
+        Self {
+            kernel,
+            options,
+            cache: RwLock::default(),
+        }
     }
 
     /// The code for a launch, from the cache if it is there.
     pub fn specialise(&self, dispatch: &Dispatch) -> Result<Arc<Code>, CompileError> {
         let variants @ (main, edge) = Variant::of(dispatch);
-        let find =
-            |cache: &VecDeque<Arc<Code>>| cache.iter().rev().find(|code| code.variants == variants).cloned();
+        let find = |cache: &VecDeque<Arc<Code>>| {
+            cache
+                .iter()
+                .rev()
+                .find(|code| code.variants == variants)
+                .cloned()
+        };
         if let Some(code) = find(&self.cache.read().unwrap_or_else(PoisonError::into_inner)) {
             return Ok(code);
         }
         let switches = Switches::new(&self.options);
         let main = self.compile(main, &switches)?;
         let edge = edge.map(|edge| self.compile(edge, &switches)).transpose()?;
-        let code = Arc::new(Code { main, edge, variants, used: switches.used() });
+        let code = Arc::new(Code {
+            main,
+            edge,
+            variants,
+            used: switches.used(),
+        });
         let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() == MAX_CACHED {
             cache.pop_front();
@@ -139,7 +153,12 @@ impl Program {
         let switches = Switches::new(&self.options);
         let (optimised, _, lowered) = self.plan(&Variant::of(dispatch).0, &switches)?;
         let (clif, asm) = cranelift::listings(&lowered.plan, &self.options, &switches)?;
-        Ok(Explanation { optimised: optimised.kernel, clif, asm, accesses: lowered.accesses })
+        Ok(Explanation {
+            optimised: optimised.kernel,
+            clif,
+            asm,
+            accesses: lowered.accesses,
+        })
     }
 
     fn plan(

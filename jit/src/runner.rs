@@ -26,7 +26,9 @@ pub(crate) struct Context {
 impl Context {
     fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: a cache line is 64 initialised bytes with no padding, and any bytes are valid in it.
-        unsafe { std::slice::from_raw_parts_mut(self.lines.as_mut_ptr().cast(), self.lines.len() * 64) }
+        unsafe {
+            std::slice::from_raw_parts_mut(self.lines.as_mut_ptr().cast(), self.lines.len() * 64)
+        }
     }
 
     fn put<const N: usize>(&mut self, at: u32, bytes: [u8; N]) {
@@ -43,8 +45,11 @@ impl Context {
     }
 
     fn new(compiled: &Compiled) -> Self {
-        let mut context =
-            Self { lines: vec![CacheLine([0; 64]); compiled.total_bytes() / 64], size: [0; 3], waves: 0 };
+        let mut context = Self {
+            lines: vec![CacheLine([0; 64]); compiled.total_bytes() / 64],
+            size: [0; 3],
+            waves: 0,
+        };
         for (offset, lanes) in &compiled.tables {
             lanes
                 .iter()
@@ -55,14 +60,24 @@ impl Context {
     }
 
     fn for_launch(compiled: &Compiled, dispatch: &Dispatch) -> Self {
-        let spare = compiled.spare_contexts.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = compiled
+            .spare_contexts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop();
         let mut context = spare.unwrap_or_else(|| Self::new(compiled));
         let (windows, geometry) = (dispatch.memory.windows(), &dispatch.geometry);
         context.put(context::FUEL, FULL_TANK.to_le_bytes());
         context.put(context::STOPPED, 0u32.to_le_bytes());
         context.put(context::FRESH, 1u32.to_le_bytes());
-        context.put(context::WINDOWS, (windows.as_ptr().expose_provenance() as u64).to_le_bytes());
-        context.put(context::LAST_WINDOW, (windows.len() as u64 - 1).to_le_bytes());
+        context.put(
+            context::WINDOWS,
+            (windows.as_ptr().expose_provenance() as u64).to_le_bytes(),
+        );
+        context.put(
+            context::LAST_WINDOW,
+            (windows.len() as u64 - 1).to_le_bytes(),
+        );
         context.put_triple(context::WORKGROUP_COUNT, geometry.workgroup_counts());
         context.put_triple(context::GRID_SIZE, geometry.grid);
         context.put_triple(context::GLOBAL_OFFSET, geometry.offset);
@@ -72,9 +87,17 @@ impl Context {
     }
 
     /// Writes each wave's ids and live lanes for workgroups of this size.
-    fn describe_waves(&mut self, compiled: &Compiled, workgroup: &Workgroup, supervision: &Supervision) {
+    fn describe_waves(
+        &mut self,
+        compiled: &Compiled,
+        workgroup: &Workgroup,
+        supervision: &Supervision,
+    ) {
         let variant = &compiled.variant;
-        (self.size, self.waves) = (workgroup.size, workgroup.items().div_ceil(variant.wave_size));
+        (self.size, self.waves) = (
+            workgroup.size,
+            workgroup.items().div_ceil(variant.wave_size),
+        );
         self.put_address_of(context::FRAMES, compiled.frame_at(0));
         self.put_address_of(context::FRAMES_END, compiled.frame_at(self.waves));
         if supervision.waves.is_some() {
@@ -88,9 +111,20 @@ impl Context {
             let live = variant.wave_size.min(workgroup.items() - first);
             self.put(at + frame::LIVE, (u128::MAX >> (128 - live)).to_le_bytes());
             self.put(at + frame::WAVE_ID, wave.to_le_bytes());
-            for (entry, lane) in (0..variant.lanes()).step_by(variant.run.unwrap_or(1) as usize).enumerate() {
-                for (d, id) in workgroup.local_id(first + lane).unwrap_or_default().into_iter().enumerate() {
-                    self.put(at + frame::local_ids(variant, d) + 4 * entry as u32, id.to_le_bytes());
+            for (entry, lane) in (0..variant.lanes())
+                .step_by(variant.run.unwrap_or(1) as usize)
+                .enumerate()
+            {
+                for (d, id) in workgroup
+                    .local_id(first + lane)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .enumerate()
+                {
+                    self.put(
+                        at + frame::local_ids(variant, d) + 4 * entry as u32,
+                        id.to_le_bytes(),
+                    );
                 }
             }
         }
@@ -100,17 +134,22 @@ impl Context {
     fn for_workgroup(&mut self, compiled: &Compiled, x: u32) -> bool {
         self.put(context::WORKGROUP_ID, x.to_le_bytes());
         if compiled.has_barriers {
-            (0..self.waves)
-                .for_each(|wave| self.put(compiled.frame_at(wave) + frame::SEGMENT, 0u32.to_le_bytes()));
+            (0..self.waves).for_each(|wave| {
+                self.put(compiled.frame_at(wave) + frame::SEGMENT, 0u32.to_le_bytes())
+            });
         }
         if compiled.arrays.bytes != 0 {
-            self.bytes()[compiled.arrays.start as usize..][..compiled.arrays.bytes as usize].fill(0);
+            self.bytes()[compiled.arrays.start as usize..][..compiled.arrays.bytes as usize]
+                .fill(0);
         }
         let fuel = self.lines[0].0[context::FUEL as usize..]
             .first_chunk()
             .map_or(0, |bytes| i64::from_le_bytes(*bytes));
         let left = fuel - compiled.workgroup_cost;
-        self.put(context::FUEL, if fuel < 0 { FULL_TANK } else { left }.to_le_bytes());
+        self.put(
+            context::FUEL,
+            if fuel < 0 { FULL_TANK } else { left }.to_le_bytes(),
+        );
         fuel < 0
     }
 }
@@ -127,8 +166,15 @@ impl<'a> Runner<'a> {
     /// # Panics
     /// If `code` was not specialised for a launch like `dispatch`.
     pub fn new(code: &'a Code, dispatch: Dispatch<'a>) -> Self {
-        assert!(code.fits(&dispatch), "the code was specialised for another launch");
-        Self { code, dispatch, contexts: [None, None] }
+        assert!(
+            code.fits(&dispatch),
+            "the code was specialised for another launch"
+        );
+        Self {
+            code,
+            dispatch,
+            contexts: [None, None],
+        }
     }
 
     /// Runs these workgroups, in order.
@@ -144,12 +190,20 @@ impl<'a> Runner<'a> {
         supervision: &mut Supervision,
     ) -> Result<(), Stop> {
         let geometry = self.dispatch.geometry;
-        assert!(workgroups.end <= geometry.workgroup_total(), "the launch has no such workgroups");
+        assert!(
+            workgroups.end <= geometry.workgroup_total(),
+            "the launch has no such workgroups"
+        );
         let mut next = workgroups.start;
         while next < workgroups.end {
-            let first =
-                if next == 0 { geometry.workgroup_with_id([0; 3]) } else { geometry.workgroup_at(next) };
-            let alike = (geometry.grid[0] / geometry.workgroup[0]).saturating_sub(first.id[0]).max(1);
+            let first = if next == 0 {
+                geometry.workgroup_with_id([0; 3])
+            } else {
+                geometry.workgroup_at(next)
+            };
+            let alike = (geometry.grid[0] / geometry.workgroup[0])
+                .saturating_sub(first.id[0])
+                .max(1);
             let row = next..workgroups.end.min(next + u64::from(alike));
             next = row.end;
             self.run_row(&first, row, poll, supervision)?;
@@ -165,7 +219,11 @@ impl<'a> Runner<'a> {
         poll: &mut Poll,
         supervision: &mut Supervision,
     ) -> Result<(), Stop> {
-        let edge = self.code.edge.as_ref().filter(|_| first.size[0] != self.dispatch.geometry.workgroup[0]);
+        let edge = self
+            .code
+            .edge
+            .as_ref()
+            .filter(|_| first.size[0] != self.dispatch.geometry.workgroup[0]);
         let compiled = edge.unwrap_or(&self.code.main);
         let context = self.contexts[usize::from(edge.is_some())]
             .get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
@@ -185,8 +243,10 @@ impl<'a> Runner<'a> {
                 workgroup: index,
                 stopped: None,
             };
-            context
-                .put(context::ENVIRONMENT, ((&raw mut environment).expose_provenance() as u64).to_le_bytes());
+            context.put(
+                context::ENVIRONMENT,
+                ((&raw mut environment).expose_provenance() as u64).to_le_bytes(),
+            );
             // SAFETY: the context was laid out by this code's plan and filled in just now. The windows belong to
             // the snapshot that `dispatch` borrows, which keeps their allocations alive, and `fits` has checked
             // that the launch has the shape that the code assumes.
@@ -203,13 +263,21 @@ impl<'a> Runner<'a> {
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
-        for (context, compiled) in
-            self.contexts.iter_mut().zip([Some(&self.code.main), self.code.edge.as_ref()])
+        for (context, compiled) in self
+            .contexts
+            .iter_mut()
+            .zip([Some(&self.code.main), self.code.edge.as_ref()])
         {
-            if let Some((context, compiled)) =
-                context.take().zip(compiled).filter(|pair| pair.1.total_bytes() <= MAX_SPARE_BYTES)
+            if let Some((context, compiled)) = context
+                .take()
+                .zip(compiled)
+                .filter(|pair| pair.1.total_bytes() <= MAX_SPARE_BYTES)
             {
-                compiled.spare_contexts.lock().unwrap_or_else(PoisonError::into_inner).push(context);
+                compiled
+                    .spare_contexts
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(context);
             }
         }
     }

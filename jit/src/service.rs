@@ -32,13 +32,20 @@ pub struct Environment<'a, 's> {
 pub unsafe extern "C" fn serve(context: *mut u8, call: u32) {
     // SAFETY: the runner stores the address of a live environment here, and does not touch it while code runs.
     let environment = unsafe {
-        let address = context.add(context::ENVIRONMENT as usize).cast::<u64>().read();
+        let address = context
+            .add(context::ENVIRONMENT as usize)
+            .cast::<u64>()
+            .read();
         &mut *std::ptr::with_exposed_provenance_mut::<Environment>(address as usize)
     };
     let compiled = environment.compiled;
     // SAFETY: the context has this size, and the generated code that shares it is waiting for this call.
     let bytes = unsafe { std::slice::from_raw_parts_mut(context, compiled.total_bytes()) };
-    let mut server = Server { compiled, bytes, frame: 0 };
+    let mut server = Server {
+        compiled,
+        bytes,
+        frame: 0,
+    };
     let serve = std::panic::AssertUnwindSafe(|| {
         let shortcut = compiled.shortcuts[call as usize].as_ref();
         match shortcut.and_then(|shortcut| shortcut.take(&mut server, environment, call as usize)) {
@@ -68,7 +75,10 @@ fn lanes_of(mask: u128) -> impl Iterator<Item = u32> {
 
 #[cold]
 fn from_bytes(bytes: &[u8]) -> u128 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |bits, &byte| bits << 8 | u128::from(byte))
 }
 
 struct Server<'a> {
@@ -118,7 +128,11 @@ impl Server<'_> {
     /// The offset of a slot, and its bytes per lane.
     fn slot(&self, slot: Slot) -> (usize, usize) {
         let info = self.compiled.slots[slot.0 as usize];
-        (self.offset_of(info.home).expect("a call's slots are in memory"), info.size as usize)
+        (
+            self.offset_of(info.home)
+                .expect("a call's slots are in memory"),
+            info.size as usize,
+        )
     }
 
     fn output(&self, call: &Call) -> (usize, usize) {
@@ -150,11 +164,20 @@ impl Server<'_> {
 
     #[inline(never)]
     fn serve(&mut self, environment: &mut Environment, call: &Call) -> Result<(), Stop> {
-        self.frame = self.scalar(Reg::FRAME, context::CALL_FRAME) as usize - self.bytes.as_ptr().addr();
+        self.frame =
+            self.scalar(Reg::FRAME, context::CALL_FRAME) as usize - self.bytes.as_ptr().addr();
         let mask = self.scalar(call.mask, context::CALL_MASK);
         let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
         let workgroup = environment.workgroup;
-        let fault = |cause, lane| Stop::Fault(Fault { cause, loc: call.loc, workgroup, wave, lane });
+        let fault = |cause, lane| {
+            Stop::Fault(Fault {
+                cause,
+                loc: call.loc,
+                workgroup,
+                wave,
+                lane,
+            })
+        };
 
         match call.service {
             Service::Poll => {
@@ -166,17 +189,30 @@ impl Server<'_> {
                 };
             }
             Service::Probe { site, address } => {
-                let goes_on =
-                    self.probe(environment, call, site, address.map(|(_, ty, scale)| (ty, scale)), mask);
-                return if goes_on { Ok(()) } else { Err(Stop::Interrupted(workgroup)) };
+                let goes_on = self.probe(
+                    environment,
+                    call,
+                    site,
+                    address.map(|(_, ty, scale)| (ty, scale)),
+                    mask,
+                );
+                return if goes_on {
+                    Ok(())
+                } else {
+                    Err(Stop::Interrupted(workgroup))
+                };
             }
-            Service::Trap(trap) => return Err(fault(FaultCause::Trap(trap), mask.trailing_zeros())),
+            Service::Trap(trap) => {
+                return Err(fault(FaultCause::Trap(trap), mask.trailing_zeros()));
+            }
             Service::MaskedAtBarrier => {
                 return Err(fault(FaultCause::MaskedAtBarrier, mask.trailing_zeros()));
             }
             Service::DifferentBarrier => {
                 return Err(fault(
-                    FaultCause::DifferentBarrier { other: Loc(self.operands(call, 0)[0] as u32) },
+                    FaultCause::DifferentBarrier {
+                        other: Loc(self.operands(call, 0)[0] as u32),
+                    },
                     0,
                 ));
             }
@@ -187,9 +223,14 @@ impl Server<'_> {
             }),
             Service::Access(ref transfer) => {
                 let first_lane = wave * self.compiled.variant.wave_size;
-                let wave = Wave { dispatch: environment.dispatch, first_lane, mask };
+                let wave = Wave {
+                    dispatch: environment.dispatch,
+                    first_lane,
+                    mask,
+                };
                 if !self.read_row(&wave, call, transfer) {
-                    self.access(&wave, call, transfer).map_err(|(cause, lane)| fault(cause, lane))?;
+                    self.access(&wave, call, transfer)
+                        .map_err(|(cause, lane)| fault(cause, lane))?;
                 }
             }
         }
@@ -198,7 +239,8 @@ impl Server<'_> {
 
     /// Serves a strided load by one copy, if only inactive lanes lie outside the bounds, as at the edge of a buffer.
     fn read_row(&mut self, wave: &Wave, call: &Call, transfer: &Transfer) -> bool {
-        let (Landing::Strided(stride), 1.., 1) = (transfer.result, wave.mask, self.compiled.variant.runs())
+        let (Landing::Strided(stride), 1.., 1) =
+            (transfer.result, wave.mask, self.compiled.variant.runs())
         else {
             return false;
         };
@@ -206,8 +248,8 @@ impl Server<'_> {
         let [start, last] = [low, high].map(|lane| transfer.address(self.operands(call, lane)));
         let (output, _) = self.output(call);
         let (before, spare) = self.bytes.split_at_mut(output);
-        let row =
-            &mut spare[(low * stride) as usize..(high * stride + transfer.location.cell.size()) as usize];
+        let row = &mut spare
+            [(low * stride) as usize..(high * stride + transfer.location.cell.size()) as usize];
         last.wrapping_sub(start) == u64::from((high - low) * stride)
             && wave.dispatch.read(
                 &self.compiled.arrays.within(before),
@@ -219,7 +261,12 @@ impl Server<'_> {
     }
 
     /// Makes an access lane by lane, up to the first lane that faults.
-    fn access(&mut self, wave: &Wave, call: &Call, transfer: &Transfer) -> Result<(), (FaultCause, u32)> {
+    fn access(
+        &mut self,
+        wave: &Wave,
+        call: &Call,
+        transfer: &Transfer,
+    ) -> Result<(), (FaultCause, u32)> {
         let ((output, lane_bytes), size) = (self.output(call), transfer.location.cell.size());
         let (stride, bytes) = match transfer.result {
             Landing::Values => (lane_bytes, lane_bytes),
@@ -228,20 +275,40 @@ impl Server<'_> {
         };
         let mut served = None;
         for lane in lanes_of(wave.mask) {
-            let position =
-                if let Landing::Shared(lanes) = transfer.result { lane - lane % lanes } else { lane };
+            let position = if let Landing::Shared(lanes) = transfer.result {
+                lane - lane % lanes
+            } else {
+                lane
+            };
             if served.replace(position) == Some(position) {
                 continue;
             }
             let operands @ [.., value, expected] = self.operands(call, lane);
             let action = match (transfer.kind, transfer.op) {
                 (AccessKind::Read, _) => Action::Load,
-                (_, Some(op)) => Action::Atomic { op, value, expected },
+                (_, Some(op)) => Action::Atomic {
+                    op,
+                    value,
+                    expected,
+                },
                 _ => Action::Store(value),
             };
-            let (local, address) = (&mut self.compiled.arrays.within(self.bytes), transfer.address(operands));
-            let old = wave.dispatch.access(local, wave.first_lane + lane, transfer.location, address, action);
-            self.put(output + position as usize * stride, bytes, old.map_err(|cause| (cause, lane))?);
+            let (local, address) = (
+                &mut self.compiled.arrays.within(self.bytes),
+                transfer.address(operands),
+            );
+            let old = wave.dispatch.access(
+                local,
+                wave.first_lane + lane,
+                transfer.location,
+                address,
+                action,
+            );
+            self.put(
+                output + position as usize * stride,
+                bytes,
+                old.map_err(|cause| (cause, lane))?,
+            );
         }
         if let Landing::Indexed(scale) = transfer.result {
             let offset = output + 8 * self.compiled.variant.lanes() as usize;

@@ -39,7 +39,8 @@ impl Variant {
         let run = if is_row {
             Some(wave_size.next_multiple_of(VECTOR))
         } else {
-            Some(gcd(workgroup[0], wave_size)).filter(|run| run % VECTOR == 0 && wave_size / run <= MAX_RUNS)
+            Some(gcd(workgroup[0], wave_size))
+                .filter(|run| run % VECTOR == 0 && wave_size / run <= MAX_RUNS)
         };
         let common_items: u32 = (0..3).map(|d| gcd(workgroup[d], rest[d])).product();
         let main = Self {
@@ -49,7 +50,8 @@ impl Variant {
             kernarg_bytes: dispatch.kernarg.len() as u32,
             full_waves: common_items.is_multiple_of(wave_size),
             divides,
-            small_ids: geometry.offset == [0; 3] && geometry.grid.iter().all(|&size| size <= SMALL_GRID),
+            small_ids: geometry.offset == [0; 3]
+                && geometry.grid.iter().all(|&size| size <= SMALL_GRID),
             run,
         };
         let breaks_runs = !is_row && run.is_some_and(|run| !rest[0].is_multiple_of(run));
@@ -72,7 +74,10 @@ impl Variant {
 
     /// Waves in a workgroup that is not partial.
     pub fn waves(&self) -> u32 {
-        self.workgroup.iter().product::<u32>().div_ceil(self.wave_size)
+        self.workgroup
+            .iter()
+            .product::<u32>()
+            .div_ceil(self.wave_size)
     }
 }
 

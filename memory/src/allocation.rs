@@ -42,42 +42,68 @@ static STRADDLING: Mutex<()> = Mutex::new(());
 impl Allocation {
     /// Allocates `len` bytes.
     pub fn zeroed(len: u64) -> Result<Self, AllocError> {
-        let bytes =
-            usize::try_from(len).ok().filter(|_| len <= MAX_ALLOCATION).ok_or(AllocError::TooLarge(len))?;
+        let bytes = usize::try_from(len)
+            .ok()
+            .filter(|_| len <= MAX_ALLOCATION)
+            .ok_or(AllocError::TooLarge(len))?;
         let bytes = bytes.next_multiple_of(8);
         if bytes < MAPPED_FROM {
-            let words: Box<[_]> = (0..(bytes + CACHE_LINE) / 8).map(|_| AtomicU64::new(0)).collect();
+            let words: Box<[_]> = (0..(bytes + CACHE_LINE) / 8)
+                .map(|_| AtomicU64::new(0))
+                .collect();
             let first_word = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
-            return Ok(Self { storage: Storage::Heap(words), first_word, len, written: None });
+            return Ok(Self {
+                storage: Storage::Heap(words),
+                first_word,
+                len,
+                written: None,
+            });
         }
         // Buffers that start at the same place in a page fight over cache sets when walked together.
         static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
         let stagger = MAPPINGS.fetch_add(1, Relaxed) % 8 * 9 * CACHE_LINE;
-        let align = if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+        let align = if bytes >= HUGE_PAGE {
+            HUGE_PAGE
+        } else {
+            CACHE_LINE
+        };
         let map = MmapMut::map_anon((bytes + stagger).next_multiple_of(align) + align);
         let map = MmapRaw::from(map.map_err(|error| AllocError::Host(len, error))?);
         // Only a hint: without huge pages the buffer is merely slower.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         let first_word = (map.as_ptr().addr().wrapping_neg() % align + stagger) / 8;
-        Ok(Self { storage: Storage::Mapped(map), first_word, len, written: None })
+        Ok(Self {
+            storage: Storage::Mapped(map),
+            first_word,
+            len,
+            written: None,
+        })
     }
 
     /// Allocates `len` bytes that the checker takes as never written.
     pub fn unwritten(len: u64) -> Result<Self, AllocError> {
         let zeroed = Self::zeroed(len)?;
-        Ok(Self { written: Some(Box::new((Written::new(len)?, false.into()))), ..zeroed })
+        Ok(Self {
+            written: Some(Box::new((Written::new(len)?, false.into()))),
+            ..zeroed
+        })
     }
 
     /// The bytes that have been written, unless all count as such.
     #[inline]
     pub fn written(&self) -> Option<&Written> {
-        self.written.as_deref().filter(|(_, is_void)| !is_void.load(Relaxed)).map(|(written, _)| written)
+        self.written
+            .as_deref()
+            .filter(|(_, is_void)| !is_void.load(Relaxed))
+            .map(|(written, _)| written)
     }
 
     /// From now on all bytes count as written.
     pub(crate) fn assume_written(&self) {
-        self.written.iter().for_each(|written| written.1.store(true, Relaxed));
+        self.written
+            .iter()
+            .for_each(|written| written.1.store(true, Relaxed));
     }
 
     /// The size in bytes.
@@ -126,9 +152,14 @@ impl Allocation {
         for (bytes, word) in whole.iter_mut().zip(&words[first..]) {
             *bytes = word.load(Relaxed).to_le_bytes();
         }
-        assert!(first + whole.len() <= words.len(), "read past the end of an allocation");
+        assert!(
+            first + whole.len() <= words.len(),
+            "read past the end of an allocation"
+        );
         if !tail.is_empty() {
-            tail.copy_from_slice(&words[first + whole.len()].load(Relaxed).to_le_bytes()[..tail.len()]);
+            tail.copy_from_slice(
+                &words[first + whole.len()].load(Relaxed).to_le_bytes()[..tail.len()],
+            );
         }
     }
 
@@ -137,13 +168,21 @@ impl Allocation {
     /// # Panics
     /// If the range passes the last word.
     pub fn write(&self, offset: u64, bytes: &[u8]) {
-        self.written().into_iter().for_each(|written| written.add(offset..offset + bytes.len() as u64));
+        self.written()
+            .into_iter()
+            .for_each(|written| written.add(offset..offset + bytes.len() as u64));
         let (head, rest) = bytes.split_at(bytes.len().min(offset.wrapping_neg() as usize % 8));
         let (whole, tail) = rest.as_chunks::<8>();
-        for (word, bytes) in self.words()[offset.div_ceil(8) as usize..][..whole.len()].iter().zip(whole) {
+        for (word, bytes) in self.words()[offset.div_ceil(8) as usize..][..whole.len()]
+            .iter()
+            .zip(whole)
+        {
             word.store(u64::from_le_bytes(*bytes), Relaxed);
         }
-        for (at, part) in [(offset, head), (offset + (bytes.len() - tail.len()) as u64, tail)] {
+        for (at, part) in [
+            (offset, head),
+            (offset + (bytes.len() - tail.len()) as u64, tail),
+        ] {
             if !part.is_empty() {
                 self.update_within_word(at, part.len() as u32, |_| from_bytes(part));
             }
@@ -176,8 +215,10 @@ impl Allocation {
     fn update_within_word(&self, offset: u64, size: u32, new: impl Fn(u64) -> u64) -> u64 {
         let shift = offset % 8 * 8;
         let field = ones(size) << shift;
-        let replace = |word: u64| Some(word & !field | new((word & field) >> shift) << shift & field);
-        let (Ok(word) | Err(word)) = self.words()[offset as usize / 8].fetch_update(SeqCst, SeqCst, replace);
+        let replace =
+            |word: u64| Some(word & !field | new((word & field) >> shift) << shift & field);
+        let (Ok(word) | Err(word)) =
+            self.words()[offset as usize / 8].fetch_update(SeqCst, SeqCst, replace);
         (word & field) >> shift
     }
 }
@@ -192,5 +233,8 @@ fn ones(size: u32) -> u64 {
 
 /// Up to 8 little-endian bytes as a number.
 pub(crate) fn from_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }

@@ -50,7 +50,12 @@ pub struct Location {
 
 impl From<&Access> for Location {
     fn from(access: &Access) -> Self {
-        Self { space: access.space, cell: access.cell, atomic: access.sync.is_some(), padded: access.padded }
+        Self {
+            space: access.space,
+            cell: access.cell,
+            atomic: access.sync.is_some(),
+            padded: access.padded,
+        }
     }
 }
 
@@ -60,7 +65,11 @@ impl From<&Access> for Location {
 pub enum Action {
     Load,
     Store(u64),
-    Atomic { op: AtomicOp, value: u64, expected: u64 },
+    Atomic {
+        op: AtomicOp,
+        value: u64,
+        expected: u64,
+    },
 }
 
 impl Action {
@@ -76,7 +85,11 @@ impl Action {
         match self {
             Self::Load => old,
             Self::Store(value) => cell.narrow(value),
-            Self::Atomic { op, value, expected } => op.eval(cell.value_type(), old, value, expected),
+            Self::Atomic {
+                op,
+                value,
+                expected,
+            } => op.eval(cell.value_type(), old, value, expected),
         }
     }
 }
@@ -99,20 +112,29 @@ impl Dispatch<'_> {
             Space::Kernarg => constant(self.kernarg, address, size, action),
             Space::Array(array) => local.range(array, lane, address, size).map(|range| {
                 let old = from_bytes(&local.bytes[range.clone()]);
-                local.bytes[range].copy_from_slice(&action.apply(cell, old).to_le_bytes()[..size as usize]);
+                local.bytes[range]
+                    .copy_from_slice(&action.apply(cell, old).to_le_bytes()[..size as usize]);
                 old
             }),
         };
-        old.map(|raw| cell.widen(raw)).ok_or(FaultCause::OutOfBounds {
-            kind: action.kind(),
-            space,
-            address,
-            size,
-        })
+        old.map(|raw| cell.widen(raw))
+            .ok_or(FaultCause::OutOfBounds {
+                kind: action.kind(),
+                space,
+                address,
+                size,
+            })
     }
 
     /// Fills `out` from `address` on, as plain loads by `lane` would, if all of it lies in one buffer or array.
-    pub fn read(&self, local: &LocalMemory, lane: u32, space: Space, address: u64, out: &mut [u8]) -> bool {
+    pub fn read(
+        &self,
+        local: &LocalMemory,
+        lane: u32,
+        space: Space,
+        address: u64,
+        out: &mut [u8],
+    ) -> bool {
         let offset = offset_in_window(address);
         let copied = match space {
             Space::Array(array) => local
@@ -137,7 +159,11 @@ impl Dispatch<'_> {
             QUEUE => return constant(self.queue, offset, size, action),
             _ => self.memory.find(address)?,
         };
-        let end = if location.padded { allocation.len().next_multiple_of(4) } else { allocation.len() };
+        let end = if location.padded {
+            allocation.len().next_multiple_of(4)
+        } else {
+            allocation.len()
+        };
         if offset + u64::from(size) > end {
             None
         } else if let Action::Load = action {
@@ -150,6 +176,8 @@ impl Dispatch<'_> {
 }
 
 fn constant(bytes: &[u8], offset: u64, size: u32, action: Action) -> Option<u64> {
-    let bytes = bytes.get(usize::try_from(offset).ok()?..)?.get(..size as usize)?;
+    let bytes = bytes
+        .get(usize::try_from(offset).ok()?..)?
+        .get(..size as usize)?;
     matches!(action, Action::Load).then(|| from_bytes(bytes))
 }

@@ -20,17 +20,29 @@ impl ArrayLayout {
         let mut end = 0;
         let place = |array: &Array| {
             let bytes = array.bytes_in_launch(group_bytes);
-            let lane_stride = if array.sharing == Sharing::Private { bytes.next_multiple_of(4) } else { 0 };
+            let lane_stride = if array.sharing == Sharing::Private {
+                bytes.next_multiple_of(4)
+            } else {
+                0
+            };
             let start = end;
-            end += (lane_stride as usize * lanes as usize).max(bytes as usize).next_multiple_of(16);
-            Self { start, bytes, lane_stride }
+            end += (lane_stride as usize * lanes as usize)
+                .max(bytes as usize)
+                .next_multiple_of(16);
+            Self {
+                start,
+                bytes,
+                lane_stride,
+            }
         };
         (arrays.iter().map(place).collect(), end)
     }
 
     /// The lanes of a workgroup of `geometry`, with those that have no work-item.
     pub fn lanes(geometry: &Geometry) -> u32 {
-        geometry.workgroup_items().next_multiple_of(geometry.wave_size)
+        geometry
+            .workgroup_items()
+            .next_multiple_of(geometry.wave_size)
     }
 }
 
@@ -44,7 +56,13 @@ pub struct LocalMemory<'a> {
 
 impl LocalMemory<'_> {
     /// The bytes of an access by the workgroup's `lane`th lane, if they are all inside the array.
-    pub(crate) fn range(&self, array: ArrayId, lane: u32, offset: u64, size: u32) -> Option<Range<usize>> {
+    pub(crate) fn range(
+        &self,
+        array: ArrayId,
+        lane: u32,
+        offset: u64,
+        size: u32,
+    ) -> Option<Range<usize>> {
         let layout = self.layout[array.0 as usize];
         if offset.checked_add(size.into())? > layout.bytes.into() {
             return None;

@@ -21,9 +21,12 @@ impl Addresses<'_> {
     #[inline]
     pub fn at(&self, lane: u32) -> u64 {
         match *self {
-            Self::Runs { firsts, lanes, stride } => {
-                firsts[(lane / lanes) as usize].wrapping_add(stride.wrapping_mul((lane % lanes).into()))
-            }
+            Self::Runs {
+                firsts,
+                lanes,
+                stride,
+            } => firsts[(lane / lanes) as usize]
+                .wrapping_add(stride.wrapping_mul((lane % lanes).into())),
             Self::Each(addresses) => addresses[lane as usize],
         }
     }
@@ -69,6 +72,8 @@ impl Supervision<'_> {
     /// Tells the observer, and says whether to go on.
     #[inline]
     pub fn observe(&mut self, probed: &Probed<'_>) -> bool {
-        self.observer.as_mut().is_none_or(|observer| observer.observe(probed))
+        self.observer
+            .as_mut()
+            .is_none_or(|observer| observer.observe(probed))
     }
 }

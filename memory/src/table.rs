@@ -47,13 +47,25 @@ pub struct Snapshot {
 impl Snapshot {
     fn empty() -> Self {
         let (watched, assumed, high) = Default::default();
-        Self { windows: vec![Window::default()], entries: vec![Entry::Unused], watched, assumed, high }
+        Self {
+            windows: vec![Window::default()],
+            entries: vec![Entry::Unused],
+            watched,
+            assumed,
+            high,
+        }
     }
 
     /// A table that holds only an SFIR v1 arena, at address 0.
     pub fn arena(arena: Arc<Allocation>) -> Self {
         let mut table = Self::empty();
-        table.set(0, Entry::Live { allocation: arena, read_only: 0 });
+        table.set(
+            0,
+            Entry::Live {
+                allocation: arena,
+                read_only: 0,
+            },
+        );
         table
     }
 
@@ -62,7 +74,10 @@ impl Snapshot {
         self.windows.resize(len, Window::default());
         self.entries.resize(len, Entry::Unused);
         self.windows[window] = match &entry {
-            Entry::Live { allocation, read_only } => Window {
+            Entry::Live {
+                allocation,
+                read_only,
+            } => Window {
                 host: allocation.host_address() as u64,
                 readable: allocation.len(),
                 writable: if *read_only == 0 { allocation.len() } else { 0 },
@@ -85,8 +100,12 @@ impl Snapshot {
 
     /// For a launch whose writes nobody follows: it may write any byte that it can reach.
     pub fn assume_written(&self) {
-        let watched = self.watched.iter().filter_map(|&window| self.find((window as u64) << WINDOW_BITS));
-        self.assumed.get_or_init(|| watched.for_each(|(allocation, _)| allocation.assume_written()));
+        let watched = self
+            .watched
+            .iter()
+            .filter_map(|&window| self.find((window as u64) << WINDOW_BITS));
+        self.assumed
+            .get_or_init(|| watched.for_each(|(allocation, _)| allocation.assume_written()));
     }
 
     /// Whether every allocation lies in one of the low windows.
@@ -113,7 +132,10 @@ impl Snapshot {
     #[inline]
     pub fn find(&self, address: u64) -> Option<(&Arc<Allocation>, u64)> {
         match self.entry(address)? {
-            Entry::Live { allocation, read_only } => Some((allocation, *read_only)),
+            Entry::Live {
+                allocation,
+                read_only,
+            } => Some((allocation, *read_only)),
             _ => None,
         }
     }
@@ -167,7 +189,11 @@ impl Memory {
         let mut state = self.lock();
         // Some machine code cannot tell a window past the low ones from another, so those are a last resort.
         let reuse = state.next_unused >= LOW_WINDOWS;
-        let freed = state.freed.iter_mut().filter(|_| reuse).find_map(VecDeque::pop_front);
+        let freed = state
+            .freed
+            .iter_mut()
+            .filter(|_| reuse)
+            .find_map(VecDeque::pop_front);
         let window = freed.unwrap_or(state.next_unused);
         if window >= MAX_WINDOWS {
             return Err(AllocError::TooMany(MAX_WINDOWS - FIRST_WINDOW));
@@ -176,22 +202,45 @@ impl Memory {
     }
 
     /// Like [`Memory::map`], at the address that a recording gives. None unless that starts a vacant window.
-    pub fn map_at(&self, address: u64, allocation: Arc<Allocation>, read_only: u64) -> Option<Buffer> {
+    pub fn map_at(
+        &self,
+        address: u64,
+        allocation: Arc<Allocation>,
+        read_only: u64,
+    ) -> Option<Buffer> {
         let (mut state, window) = (self.lock(), (address >> WINDOW_BITS) as usize);
-        let is_window =
-            address.trailing_zeros() >= WINDOW_BITS && (FIRST_WINDOW..MAX_WINDOWS).contains(&window);
+        let is_window = address.trailing_zeros() >= WINDOW_BITS
+            && (FIRST_WINDOW..MAX_WINDOWS).contains(&window);
         if !is_window || state.table.find(address).is_some() {
             return None;
         }
-        state.freed.iter_mut().for_each(|freed| freed.retain(|&other| other != window));
+        state
+            .freed
+            .iter_mut()
+            .for_each(|freed| freed.retain(|&other| other != window));
         Some(self.enter(&mut state, window, allocation, read_only))
     }
 
-    fn enter(&self, state: &mut State, window: usize, allocation: Arc<Allocation>, read_only: u64) -> Buffer {
+    fn enter(
+        &self,
+        state: &mut State,
+        window: usize,
+        allocation: Arc<Allocation>,
+        read_only: u64,
+    ) -> Buffer {
         state.next_unused = state.next_unused.max(window + 1);
-        Arc::make_mut(&mut state.table)
-            .set(window, Entry::Live { allocation: allocation.clone(), read_only });
-        Buffer(Arc::new(Mapping { memory: self.clone(), allocation, window }))
+        Arc::make_mut(&mut state.table).set(
+            window,
+            Entry::Live {
+                allocation: allocation.clone(),
+                read_only,
+            },
+        );
+        Buffer(Arc::new(Mapping {
+            memory: self.clone(),
+            allocation,
+            window,
+        }))
     }
 
     /// The table as it is now.

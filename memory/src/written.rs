@@ -60,6 +60,9 @@ impl Written {
 
     /// Empties the set.
     pub fn clear(&mut self) {
-        self.0.words().iter().for_each(|word| word.store(0, Relaxed));
+        self.0
+            .words()
+            .iter()
+            .for_each(|word| word.store(0, Relaxed));
     }
 }

@@ -40,7 +40,9 @@ pub fn describe_param(param: &Param) -> String {
         ParamKind::Buffer(Some(cell)) => format!("a buffer of {cell}"),
         ParamKind::Buffer(None) => "a buffer".into(),
         ParamKind::Scalar(cell) => format!("a scalar {cell}"),
-        ParamKind::Bytes(Some(cell)) => format!("{} by value ({cell})", byte_count(param.size.into())),
+        ParamKind::Bytes(Some(cell)) => {
+            format!("{} by value ({cell})", byte_count(param.size.into()))
+        }
         ParamKind::Bytes(None) => format!("{} by value", byte_count(param.size.into())),
         ParamKind::GroupOffset { .. } => "group memory".into(),
     }
@@ -61,7 +63,11 @@ pub enum ArgumentError {
     #[error("it takes {wanted} argument{}, but the launch gives {given}", if *.wanted == 1 { "" } else { "s" })]
     Count { wanted: usize, given: usize },
     #[error("{param} must be {wanted}, but the launch gives {given}")]
-    Kind { param: String, wanted: String, given: String },
+    Kind {
+        param: String,
+        wanted: String,
+        given: String,
+    },
     #[error("{0} is a buffer of another device")]
     Foreign(String),
     #[error("{0} has {1} bytes, but the address of a buffer takes 8")]
@@ -78,14 +84,20 @@ pub(crate) fn pack_explicit(
 ) -> Result<Vec<u8>, ArgumentError> {
     let params = &kernel.signature.params;
     if params.len() != arguments.len() {
-        return Err(ArgumentError::Count { wanted: params.len(), given: arguments.len() });
+        return Err(ArgumentError::Count {
+            wanted: params.len(),
+            given: arguments.len(),
+        });
     }
     let mut block = vec![0; kernel.signature.kernarg_bytes as usize];
     for (index, (param, &argument)) in params.iter().zip(arguments).enumerate() {
         let (offset, size) = (param.offset as usize, param.size as usize);
         let bits = match (param.kind, argument) {
             (ParamKind::Buffer(_), _) if size != 8 => {
-                return Err(ArgumentError::NarrowPointer(param_title(index, param), param.size));
+                return Err(ArgumentError::NarrowPointer(
+                    param_title(index, param),
+                    param.size,
+                ));
             }
             (ParamKind::Buffer(_), Argument::Buffer(buffer, _)) if !memory.owns(buffer) => {
                 return Err(ArgumentError::Foreign(param_title(index, param)));
@@ -97,13 +109,20 @@ pub(crate) fn pack_explicit(
             }
             (ParamKind::Buffer(_), Argument::Address(address)) => address,
             (ParamKind::Scalar(wanted), Argument::Scalar(cell, bits)) if wanted == cell => bits,
-            (ParamKind::Bytes(_), Argument::Scalar(cell, bits)) if cell.size() == param.size => bits,
-            (ParamKind::Scalar(_) | ParamKind::Bytes(_), Argument::Bytes(bytes)) if bytes.len() == size => {
+            (ParamKind::Bytes(_), Argument::Scalar(cell, bits)) if cell.size() == param.size => {
+                bits
+            }
+            (ParamKind::Scalar(_) | ParamKind::Bytes(_), Argument::Bytes(bytes))
+                if bytes.len() == size =>
+            {
                 block[offset..][..size].copy_from_slice(bytes);
                 continue;
             }
             (ParamKind::GroupOffset { align }, Argument::Group(bytes)) => {
-                let dynamic = kernel.arrays.iter().find(|array| array.extent == Extent::Plus);
+                let dynamic = kernel
+                    .arrays
+                    .iter()
+                    .find(|array| array.extent == Extent::Plus);
                 let fixed = dynamic.map_or(0, |array| u64::from(array.bytes));
                 let start = (fixed + *group_bytes).next_multiple_of(align.max(1).into());
                 *group_bytes = start + u64::from(bytes) - fixed;
@@ -111,7 +130,11 @@ pub(crate) fn pack_explicit(
             }
             _ => {
                 let (wanted, given) = (describe_param(param), argument.to_string());
-                return Err(ArgumentError::Kind { param: param_title(index, param), wanted, given });
+                return Err(ArgumentError::Kind {
+                    param: param_title(index, param),
+                    wanted,
+                    given,
+                });
             }
         };
         put(&mut block, offset, size.min(8), bits);
@@ -127,7 +150,13 @@ pub(crate) fn pack_hidden(
     printf_buffer: u64,
     block: &mut [u8],
 ) {
-    let Geometry { grid, workgroup, offset, dimensions, .. } = *geometry;
+    let Geometry {
+        grid,
+        workgroup,
+        offset,
+        dimensions,
+        ..
+    } = *geometry;
     for hidden in &kernel.signature.hidden {
         let bits = match hidden.kind {
             HiddenKind::FullGroups(d) => (grid[d as usize] / workgroup[d as usize]).into(),
@@ -140,13 +169,21 @@ pub(crate) fn pack_hidden(
             HiddenKind::PrintfBuffer => printf_buffer,
             HiddenKind::Missing(_) => 0,
         };
-        put(block, hidden.offset as usize, hidden.size.min(8) as usize, bits);
+        put(
+            block,
+            hidden.offset as usize,
+            hidden.size.min(8) as usize,
+            bits,
+        );
     }
 }
 
 /// The service that a hidden argument would give if it were not null in `block`.
 pub(crate) fn missing_service(hidden: &Hidden, block: &[u8]) -> Option<&'static str> {
-    let mut bytes = block.iter().skip(hidden.offset as usize).take(hidden.size as usize);
+    let mut bytes = block
+        .iter()
+        .skip(hidden.offset as usize)
+        .take(hidden.size as usize);
     match hidden.kind {
         HiddenKind::PrintfBuffer => bytes.all(|&byte| byte == 0).then_some("printf"),
         HiddenKind::Missing(service) => Some(service),

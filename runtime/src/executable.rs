@@ -121,33 +121,53 @@ impl Executable {
 
     /// What the JIT makes of the kernel for `launch`. On the interpreter, what it would make by default.
     pub fn explain(&self, launch: &Launch) -> Result<Explanation, Failure> {
-        let explain = |program: &Program| program.explain(&launch.dispatch()).map_err(Failure::Compile);
-        self.program
-            .as_ref()
-            .map_or_else(|| explain(&Program::new(self.kernel.clone(), Options::default())), explain)
+        let explain = |program: &Program| {
+            program
+                .explain(&launch.dispatch())
+                .map_err(Failure::Compile)
+        };
+        self.program.as_ref().map_or_else(
+            || explain(&Program::new(self.kernel.clone(), Options::default())),
+            explain,
+        )
     }
 
     pub(crate) fn code(&self, launch: &Launch) -> Result<Code, Failure> {
         match &self.program {
-            Some(program) => {
-                program.specialise(&launch.dispatch()).map(Code::Compiled).map_err(Failure::Compile)
-            }
+            Some(program) => program
+                .specialise(&launch.dispatch())
+                .map(Code::Compiled)
+                .map_err(Failure::Compile),
             None => Ok(Code::Interpreted(self.kernel.clone())),
         }
     }
 
     /// Runs a launch that was made for this kernel.
-    pub fn run(&self, launch: Launch, workers: &Workers, control: &mut Control<'_>) -> Result<(), Failure> {
+    pub fn run(
+        &self,
+        launch: Launch,
+        workers: &Workers,
+        control: &mut Control<'_>,
+    ) -> Result<(), Failure> {
         let geometry = launch.dispatch().geometry;
-        let ready = Ready { code: self.code(&launch)?, launch };
-        let job = Job::new(ready, geometry.workgroup_total(), geometry.workgroup_items());
+        let ready = Ready {
+            code: self.code(&launch)?,
+            launch,
+        };
+        let job = Job::new(
+            ready,
+            geometry.workgroup_total(),
+            geometry.workgroup_items(),
+        );
         let dispatch = job.work.launch.dispatch();
         dispatch.memory.assume_written();
         let result = if control.schedule_seed.is_some() {
             let mut runner = job.work.code.runner(dispatch);
-            run_in_turn(&Shuffle::new(&geometry, control.schedule_seed), control, |turn| {
-                turn.run(&mut runner, None)
-            })
+            run_in_turn(
+                &Shuffle::new(&geometry, control.schedule_seed),
+                control,
+                |turn| turn.run(&mut runner, None),
+            )
         } else {
             workers.run(&job, &self.pace, control)
         };
@@ -155,12 +175,21 @@ impl Executable {
         result.map_err(|stop| self.failure(stop, &dispatch, control))
     }
 
-    pub(crate) fn failure(&self, stop: Stop, dispatch: &Dispatch<'_>, control: &Control<'_>) -> Failure {
+    pub(crate) fn failure(
+        &self,
+        stop: Stop,
+        dispatch: &Dispatch<'_>,
+        control: &Control<'_>,
+    ) -> Failure {
         match (stop, control.timeout) {
-            (Stop::Fault(fault), _) => Failure::Fault(Report::of_fault(&self.kernel, dispatch, fault).into()),
-            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => Failure::Fault(
-                Report::of_timeout(&self.kernel, &dispatch.geometry, workgroup, timeout).into(),
-            ),
+            (Stop::Fault(fault), _) => {
+                Failure::Fault(Report::of_fault(&self.kernel, dispatch, fault).into())
+            }
+            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
+                Failure::Fault(
+                    Report::of_timeout(&self.kernel, &dispatch.geometry, workgroup, timeout).into(),
+                )
+            }
             (Stop::Interrupted(_), _) => Failure::Cancelled,
         }
     }

@@ -103,8 +103,13 @@ impl Launch {
         memory: &Memory,
     ) -> Result<Self, LaunchError> {
         check_shape(executable.kernel(), &request.geometry)?;
-        let mut launch =
-            Self::complete(executable, request.geometry, request.group_bytes.into(), kernarg, memory)?;
+        let mut launch = Self::complete(
+            executable,
+            request.geometry,
+            request.group_bytes.into(),
+            kernarg,
+            memory,
+        )?;
         launch.packet = launch.packet.and(Some(packet));
         Ok(launch)
     }
@@ -119,10 +124,18 @@ impl Launch {
     ) -> Result<Self, LaunchError> {
         let kernel = executable.kernel();
         let group_bytes = check_memory(kernel, &geometry, group_bytes)?;
-        let prints = kernel.signature.hidden.iter().any(|hidden| hidden.kind == HiddenKind::PrintfBuffer);
+        let prints = kernel
+            .signature
+            .hidden
+            .iter()
+            .any(|hidden| hidden.kind == HiddenKind::PrintfBuffer);
         let printer = executable.printer.as_ref().filter(|_| prints);
-        let printout = printer.map(|printer| Printout::new(printer, memory)).transpose()?;
-        let printf_buffer = printout.as_ref().map_or(0, |printout| printout.buffer.address());
+        let printout = printer
+            .map(|printer| Printout::new(printer, memory))
+            .transpose()?;
+        let printf_buffer = printout
+            .as_ref()
+            .map_or(0, |printout| printout.buffer.address());
         pack_hidden(kernel, &geometry, group_bytes, printf_buffer, &mut kernarg);
         let packet = kernel.whole_waves.then(|| {
             let dispatch = KernelDispatch {
@@ -138,7 +151,14 @@ impl Launch {
         if kernel.signature.short_addresses && !memory.is_low() {
             return Err(LaunchError::ShortAddresses);
         }
-        Ok(Self { geometry, group_bytes, kernarg, packet, memory, printout })
+        Ok(Self {
+            geometry,
+            group_bytes,
+            kernarg,
+            packet,
+            memory,
+            printout,
+        })
     }
 
     /// A launch in SFIR v1's raw form: global memory is `arena`, from address 0, and nothing else.
@@ -158,7 +178,14 @@ impl Launch {
         check_shape(kernel, &geometry)?;
         let group_bytes = check_memory(kernel, &geometry, request.group_bytes.into())?;
         let memory = Arc::new(Snapshot::arena(arena));
-        Ok(Self { geometry, group_bytes, kernarg: kernarg.to_vec(), packet: None, memory, printout: None })
+        Ok(Self {
+            geometry,
+            group_bytes,
+            kernarg: kernarg.to_vec(),
+            packet: None,
+            memory,
+            printout: None,
+        })
     }
 
     /// Passes on what the kernel has printed, once it has stopped.
@@ -172,39 +199,85 @@ impl Launch {
             Some(packet) => (packet, &QUEUE_BYTES),
             None => (&[], &[]),
         };
-        let Self { geometry, group_bytes, ref kernarg, ref memory, .. } = *self;
-        Dispatch { geometry, group_bytes, kernarg, packet, queue, memory }
+        let Self {
+            geometry,
+            group_bytes,
+            ref kernarg,
+            ref memory,
+            ..
+        } = *self;
+        Dispatch {
+            geometry,
+            group_bytes,
+            kernarg,
+            packet,
+            queue,
+            memory,
+        }
     }
 }
 
 /// The bytes of one kind of a kernel's arrays, in a launch that asks for `group_bytes`.
 pub fn array_bytes(kernel: &Kernel, sharing: Sharing, group_bytes: u32) -> u64 {
-    let arrays = kernel.arrays.iter().filter(|array| array.sharing == sharing);
-    arrays.map(|array| u64::from(array.bytes_in_launch(group_bytes))).sum()
+    let arrays = kernel
+        .arrays
+        .iter()
+        .filter(|array| array.sharing == sharing);
+    arrays
+        .map(|array| u64::from(array.bytes_in_launch(group_bytes)))
+        .sum()
 }
 
 fn check_shape(kernel: &Kernel, geometry: &Geometry) -> Result<(), LaunchError> {
     geometry.validate()?;
     let signature = &kernel.signature;
-    let Geometry { grid, workgroup, wave_size, .. } = *geometry;
-    if let Some(required) = signature.required_workgroup.filter(|&required| required != workgroup) {
-        Err(LaunchError::RequiredWorkgroup { required, given: workgroup })
-    } else if let Some(limit) = signature.max_workgroup_items.filter(|&n| n < geometry.workgroup_items()) {
-        Err(LaunchError::WorkgroupLimit { limit, given: geometry.workgroup_items() })
+    let Geometry {
+        grid,
+        workgroup,
+        wave_size,
+        ..
+    } = *geometry;
+    if let Some(required) = signature
+        .required_workgroup
+        .filter(|&required| required != workgroup)
+    {
+        Err(LaunchError::RequiredWorkgroup {
+            required,
+            given: workgroup,
+        })
+    } else if let Some(limit) = signature
+        .max_workgroup_items
+        .filter(|&n| n < geometry.workgroup_items())
+    {
+        Err(LaunchError::WorkgroupLimit {
+            limit,
+            given: geometry.workgroup_items(),
+        })
     } else if signature.whole_workgroups && (0..3).any(|d| grid[d] % workgroup[d] != 0) {
         Err(LaunchError::PartialWorkgroup { grid, workgroup })
-    } else if let Some(required) = signature.wave_size.filter(|&required| required != wave_size) {
-        Err(LaunchError::WaveSize { required, given: wave_size })
+    } else if let Some(required) = signature
+        .wave_size
+        .filter(|&required| required != wave_size)
+    {
+        Err(LaunchError::WaveSize {
+            required,
+            given: wave_size,
+        })
     } else {
         Ok(())
     }
 }
 
 /// Checks a workgroup's memory against the limits, and gives `group_bytes` back.
-fn check_memory(kernel: &Kernel, geometry: &Geometry, group_bytes: u64) -> Result<u32, LaunchError> {
+fn check_memory(
+    kernel: &Kernel,
+    geometry: &Geometry,
+    group_bytes: u64,
+) -> Result<u32, LaunchError> {
     let asked = u32::try_from(group_bytes).unwrap_or(u32::MAX);
     let group = array_bytes(kernel, Sharing::Group, asked).max(group_bytes);
-    let private = array_bytes(kernel, Sharing::Private, 0) * u64::from(ArrayLayout::lanes(geometry));
+    let private =
+        array_bytes(kernel, Sharing::Private, 0) * u64::from(ArrayLayout::lanes(geometry));
     if group > MAX_GROUP_BYTES.into() {
         Err(LaunchError::GroupMemory(group))
     } else if private > MAX_WORKGROUP_PRIVATE_BYTES {

@@ -51,9 +51,16 @@ fn opencl_format(entry: &str) -> Option<(u32, (Vec<usize>, String))> {
     let (count, rest) = rest.split_once(':')?;
     let count: u16 = count.parse().ok()?;
     let mut fields = rest.splitn(usize::from(count) + 1, ':');
-    let sizes = fields.by_ref().take(count.into()).map(|size| size.parse().ok()).collect::<Option<_>>()?;
-    let format =
-        ESCAPES.iter().fold(fields.next()?.to_owned(), |format, (from, to)| format.replace(from, to));
+    let sizes = fields
+        .by_ref()
+        .take(count.into())
+        .map(|size| size.parse().ok())
+        .collect::<Option<_>>()?;
+    let format = ESCAPES
+        .iter()
+        .fold(fields.next()?.to_owned(), |format, (from, to)| {
+            format.replace(from, to)
+        });
     Some((id.parse().ok()?, (sizes, format)))
 }
 
@@ -82,12 +89,15 @@ impl Printer {
             Formats::OpenCl(formats) => {
                 let (sizes, format) = formats.get(&head)?;
                 *budget = budget.saturating_sub(sizes.len());
-                let values =
-                    sizes.iter().map(|&size| records.split_off(..size)).collect::<Option<Vec<_>>>()?;
+                let values = sizes
+                    .iter()
+                    .map(|&size| records.split_off(..size))
+                    .collect::<Option<Vec<_>>>()?;
                 Some(format::render(format, Arguments::Sized(&values), budget))
             }
             Formats::Hip(formats) => {
-                let mut slots = Arguments::Slots(records.split_off(..(head as usize >> 2).checked_sub(4)?)?);
+                let mut slots =
+                    Arguments::Slots(records.split_off(..(head as usize >> 2).checked_sub(4)?)?);
                 if head & HAS_HASH == 0 {
                     return Some(format::render(&slots.text()?, slots, budget));
                 }
@@ -99,7 +109,8 @@ impl Printer {
 
     fn print(&self, mut records: &[u8]) {
         let complain = |what: &str| (self.sink)(&format!("\nwavejit: {what}\n"));
-        let (room, mut budget, mut longest) = (CAPACITY as usize - records.len(), MAX_TEXT_BYTES, 0);
+        let (room, mut budget, mut longest) =
+            (CAPACITY as usize - records.len(), MAX_TEXT_BYTES, 0);
         while !records.is_empty() {
             let before = records.len();
             let Some(text) = self.record(&mut records, &mut budget) else {
@@ -115,7 +126,9 @@ impl Printer {
         }
         // A kernel drops what does not fit, and leaves no other sign of it.
         if room < longest {
-            complain(&format!("the printf buffer of {CAPACITY} bytes is full, so some output may be lost"));
+            complain(&format!(
+                "the printf buffer of {CAPACITY} bytes is full, so some output may be lost"
+            ));
         }
     }
 }
@@ -129,8 +142,13 @@ pub(crate) struct Printout {
 impl Printout {
     pub fn new(printer: &Arc<Printer>, memory: &Memory) -> Result<Self, AllocError> {
         let buffer = memory.allocate((HEADER_BYTES + CAPACITY).into())?;
-        buffer.allocation().write(0, [0, CAPACITY].map(u32::to_le_bytes).as_flattened());
-        Ok(Self { buffer, printer: printer.clone() })
+        buffer
+            .allocation()
+            .write(0, [0, CAPACITY].map(u32::to_le_bytes).as_flattened());
+        Ok(Self {
+            buffer,
+            printer: printer.clone(),
+        })
     }
 
     /// Prints what the buffer holds.

@@ -4,7 +4,8 @@ use crate::arguments::missing_service;
 use std::time::Duration;
 use wavejit_ir::address::{HOST_CALLS, KERNARG, PACKET, QUEUE};
 use wavejit_ir::{
-    AccessKind, Fault, FaultCause, Geometry, Kernel, Loc, ParamKind, Place, Sharing, Space, TrapKind,
+    AccessKind, Fault, FaultCause, Geometry, Kernel, Loc, ParamKind, Place, Sharing, Space,
+    TrapKind,
 };
 use wavejit_memory::{Dispatch, Snapshot};
 
@@ -82,7 +83,15 @@ impl Report {
         detail: String,
     ) -> Self {
         let title = format!("{what} in kernel `{}`", kernel.name);
-        Self { kind, title, detail, workgroup, site: None, access: None, other_barrier: None }
+        Self {
+            kind,
+            title,
+            detail,
+            workgroup,
+            site: None,
+            access: None,
+            other_barrier: None,
+        }
     }
 
     pub(crate) fn of_timeout(
@@ -92,24 +101,53 @@ impl Report {
         timeout: Duration,
     ) -> Self {
         let detail = format!("the launch was still running after {timeout:?}");
-        Self::new(kernel, geometry.workgroup_at(workgroup).id, ReportKind::Timeout, "timeout", detail)
+        Self::new(
+            kernel,
+            geometry.workgroup_at(workgroup).id,
+            ReportKind::Timeout,
+            "timeout",
+            detail,
+        )
     }
 
     pub(crate) fn of_fault(kernel: &Kernel, dispatch: &Dispatch<'_>, fault: Fault) -> Self {
         let Fault { wave, lane, .. } = fault;
         let geometry = &dispatch.geometry;
         let workgroup = geometry.workgroup_at(fault.workgroup);
-        let new = |kind, what: &str, detail: &str| Self::new(kernel, workgroup.id, kind, what, detail.into());
+        let new = |kind, what: &str, detail: &str| {
+            Self::new(kernel, workgroup.id, kind, what, detail.into())
+        };
         let divergence = |detail| new(ReportKind::BarrierDivergence, "barrier divergence", detail);
         let report = match fault.cause {
-            FaultCause::OutOfBounds { kind, space, address, size } => {
+            FaultCause::OutOfBounds {
+                kind,
+                space,
+                address,
+                size,
+            } => {
                 let target = Target::of(kernel, dispatch, space, address);
                 let (kind, what, detail) = target.explain(kind, address, size);
-                let Target { offset, name: buffer, argument, .. } = target;
-                let access = Some(BadAccess { address, size, offset, buffer, argument });
-                Self { access, ..new(kind, &what, &detail) }
+                let Target {
+                    offset,
+                    name: buffer,
+                    argument,
+                    ..
+                } = target;
+                let access = Some(BadAccess {
+                    address,
+                    size,
+                    offset,
+                    buffer,
+                    argument,
+                });
+                Self {
+                    access,
+                    ..new(kind, &what, &detail)
+                }
             }
-            FaultCause::MaskedAtBarrier => divergence("part of a wave reached this barrier without the rest"),
+            FaultCause::MaskedAtBarrier => {
+                divergence("part of a wave reached this barrier without the rest")
+            }
             FaultCause::DifferentBarrier { other } => Self {
                 other_barrier: Some(kernel.place(other).clone()),
                 ..divergence("a wave reached this barrier while an earlier one waits at another")
@@ -118,7 +156,9 @@ impl Report {
                 let trap = &kernel.traps[index as usize];
                 let (kind, what) = match trap.kind {
                     TrapKind::Trap => (ReportKind::Trap, "trap"),
-                    TrapKind::UndefinedRegister => (ReportKind::UndefinedRegister, "undefined register"),
+                    TrapKind::UndefinedRegister => {
+                        (ReportKind::UndefinedRegister, "undefined register")
+                    }
                     TrapKind::Unsupported => (ReportKind::Unsupported, "unsupported operation"),
                 };
                 new(kind, what, &trap.message)
@@ -128,11 +168,26 @@ impl Report {
     }
 
     /// Says who in its workgroup did it, and where.
-    pub(crate) fn by(self, kernel: &Kernel, geometry: &Geometry, loc: Loc, wave: u32, lane: u32) -> Self {
+    pub(crate) fn by(
+        self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        loc: Loc,
+        wave: u32,
+        lane: u32,
+    ) -> Self {
         let workgroup = geometry.workgroup_with_id(self.workgroup);
         let local_id = workgroup.local_id(wave * geometry.wave_size + lane);
         let work_item = local_id.map(|local_id| geometry.global_id(&workgroup, local_id));
-        Self { site: Some(Site { place: kernel.place(loc).clone(), wave, lane, work_item }), ..self }
+        Self {
+            site: Some(Site {
+                place: kernel.place(loc).clone(),
+                wave,
+                lane,
+                work_item,
+            }),
+            ..self
+        }
     }
 
     /// What an access aims at, in figures and in words.
@@ -143,10 +198,28 @@ impl Report {
         address: u64,
         size: u32,
     ) -> (BadAccess, String) {
-        let Target { found, offset, name: buffer, argument } = Target::of(kernel, dispatch, space, address);
-        let title = if let Found::Bytes { title, .. } = &found { title } else { "no buffer" };
+        let Target {
+            found,
+            offset,
+            name: buffer,
+            argument,
+        } = Target::of(kernel, dispatch, space, address);
+        let title = if let Found::Bytes { title, .. } = &found {
+            title
+        } else {
+            "no buffer"
+        };
         let words = format!("{} at offset {offset} of {title}", byte_count(size.into()));
-        (BadAccess { address, size, offset, buffer, argument }, words)
+        (
+            BadAccess {
+                address,
+                size,
+                offset,
+                buffer,
+                argument,
+            },
+            words,
+        )
     }
 }
 
@@ -179,11 +252,20 @@ impl Target {
             Space::Global => Self::global(kernel, dispatch, address),
             Space::Kernarg => {
                 let found = Found::constant("the argument block", dispatch.kernarg);
-                Self { found, offset: address as i64, name: None, argument: None }
+                Self {
+                    found,
+                    offset: address as i64,
+                    name: None,
+                    argument: None,
+                }
             }
             Space::Array(id) => {
                 let array = kernel.array(id);
-                let sharing = if array.sharing == Sharing::Group { "group" } else { "private" };
+                let sharing = if array.sharing == Sharing::Group {
+                    "group"
+                } else {
+                    "private"
+                };
                 // A front end whose language has one nameless array per kind calls it after that kind.
                 let title = if array.name == sharing {
                     format!("{sharing} memory")
@@ -191,8 +273,17 @@ impl Target {
                     format!("{sharing} array `{}`", array.name)
                 };
                 let len = array.bytes_in_launch(dispatch.group_bytes).into();
-                let found = Found::Bytes { title, len, read_only: 0 };
-                Self { found, offset: address as i64, name: Some(array.name.clone()), argument: None }
+                let found = Found::Bytes {
+                    title,
+                    len,
+                    read_only: 0,
+                };
+                Self {
+                    found,
+                    offset: address as i64,
+                    name: Some(array.name.clone()),
+                    argument: None,
+                }
             }
         }
     }
@@ -203,16 +294,30 @@ impl Target {
         if start == 0
             && let Some((arena, _)) = allocation
         {
-            let found = Found::Bytes { title: "the arena".into(), len: arena.len(), read_only: 0 };
-            return Self { found, offset, name: Some("arena".into()), argument: None };
+            let found = Found::Bytes {
+                title: "the arena".into(),
+                len: arena.len(),
+                read_only: 0,
+            };
+            return Self {
+                found,
+                offset,
+                name: Some("arena".into()),
+                argument: None,
+            };
         }
         let params = &kernel.signature.params;
         let argument = params.iter().position(|param| {
-            let bits = dispatch.kernarg.get(param.offset as usize..).and_then(<[u8]>::first_chunk);
+            let bits = dispatch
+                .kernarg
+                .get(param.offset as usize..)
+                .and_then(<[u8]>::first_chunk);
             matches!(param.kind, ParamKind::Buffer(_))
                 && bits.is_some_and(|&bits| Snapshot::aim(u64::from_le_bytes(bits)).0 == start)
         });
-        let name = argument.map(|index| params[index].name.clone()).filter(|name| !name.is_empty());
+        let name = argument
+            .map(|index| params[index].name.clone())
+            .filter(|name| !name.is_empty());
         let found = match (start, allocation) {
             (_, Some((allocation, read_only))) => {
                 let title = match (&name, argument) {
@@ -220,10 +325,16 @@ impl Target {
                     (None, Some(index)) => format!("argument {index}"),
                     (None, None) => format!("the buffer at {start:#x}"),
                 };
-                Found::Bytes { title, len: allocation.len(), read_only }
+                Found::Bytes {
+                    title,
+                    len: allocation.len(),
+                    read_only,
+                }
             }
             (KERNARG, _) => Found::constant("the argument block", dispatch.kernarg),
-            (PACKET, _) if kernel.whole_waves => Found::constant("the dispatch packet", dispatch.packet),
+            (PACKET, _) if kernel.whole_waves => {
+                Found::constant("the dispatch packet", dispatch.packet)
+            }
             (QUEUE, _) if kernel.whole_waves => Found::constant("the queue", dispatch.queue),
             (HOST_CALLS, _) if kernel.whole_waves => Found::HostCalls,
             _ if dispatch.memory.was_freed(start) => Found::Freed,
@@ -240,61 +351,103 @@ impl Target {
                         services.push(service);
                     }
                 }
-                if services.is_empty() { Found::Null } else { Found::Services(services) }
+                if services.is_empty() {
+                    Found::Null
+                } else {
+                    Found::Services(services)
+                }
             }
             _ => Found::Nothing,
         };
-        Self { found, offset, name, argument }
+        Self {
+            found,
+            offset,
+            name,
+            argument,
+        }
     }
 
     /// The kind of fault, its name and its particulars.
     fn explain(&self, kind: AccessKind, address: u64, size: u32) -> (ReportKind, String, String) {
         let (verb, bytes, offset) = (verb(kind), byte_count(size.into()), self.offset);
-        let out_of_bounds = |detail| (ReportKind::OutOfBounds, format!("out-of-bounds {verb}"), detail);
+        let out_of_bounds = |detail| {
+            (
+                ReportKind::OutOfBounds,
+                format!("out-of-bounds {verb}"),
+                detail,
+            )
+        };
         match &self.found {
-            Found::Bytes { title, len, read_only }
-                if u64::try_from(offset).is_ok_and(|at| at < *read_only && at + u64::from(size) <= *len) =>
+            Found::Bytes {
+                title,
+                len,
+                read_only,
+            } if u64::try_from(offset)
+                .is_ok_and(|at| at < *read_only && at + u64::from(size) <= *len) =>
             {
                 let detail = format!("{bytes} at offset {offset} of {title}");
-                (ReportKind::OutOfBounds, format!("{verb} of read-only memory"), detail)
+                (
+                    ReportKind::OutOfBounds,
+                    format!("{verb} of read-only memory"),
+                    detail,
+                )
             }
             Found::Bytes { title, len, .. } => out_of_bounds(format!(
                 "{bytes} at offset {offset} of {title}, which has {}",
                 byte_count(*len)
             )),
             Found::Freed => {
-                let detail = format!("{bytes} at offset {offset} of a buffer that has been dropped");
-                (ReportKind::UseAfterFree, format!("{verb} after free"), detail)
+                let detail =
+                    format!("{bytes} at offset {offset} of a buffer that has been dropped");
+                (
+                    ReportKind::UseAfterFree,
+                    format!("{verb} after free"),
+                    detail,
+                )
             }
             Found::Services(services) => {
                 let detail = format!(
                     "{verb} through a null pointer, which stands for a service that wavejit lacks: {}",
                     services.join(" or ")
                 );
-                (ReportKind::Unsupported, "unsupported service".into(), detail)
+                (
+                    ReportKind::Unsupported,
+                    "unsupported service".into(),
+                    detail,
+                )
             }
             Found::HostCalls => {
                 let detail = "wavejit lacks host calls; for HIP's `printf` compile with -mprintf-kind=buffered, \
                               and in Triton leave out `device_print`";
-                (ReportKind::Unsupported, "unsupported service".into(), detail.into())
+                (
+                    ReportKind::Unsupported,
+                    "unsupported service".into(),
+                    detail.into(),
+                )
             }
             Found::Null => {
-                let culprit = self.argument.map(|index| format!("; argument {index} is null"));
+                let culprit = self
+                    .argument
+                    .map(|index| format!("; argument {index} is null"));
                 out_of_bounds(format!(
                     "{bytes} at offset {offset} of a null pointer{}",
                     culprit.unwrap_or_default()
                 ))
             }
-            Found::Nothing => {
-                out_of_bounds(format!("{bytes} at address {address:#x}, where there is no buffer"))
-            }
+            Found::Nothing => out_of_bounds(format!(
+                "{bytes} at address {address:#x}, where there is no buffer"
+            )),
         }
     }
 }
 
 impl Found {
     fn constant(title: &str, bytes: &[u8]) -> Self {
-        Self::Bytes { title: title.into(), len: bytes.len() as u64, read_only: bytes.len() as u64 }
+        Self::Bytes {
+            title: title.into(),
+            len: bytes.len() as u64,
+            read_only: bytes.len() as u64,
+        }
     }
 }
 

@@ -69,7 +69,8 @@ impl Pace {
     }
 
     fn record(&self, items: f32, time: Duration) {
-        self.0.store((time.as_secs_f32() / items).to_bits(), Relaxed);
+        self.0
+            .store((time.as_secs_f32() / items).to_bits(), Relaxed);
     }
 }
 
@@ -91,7 +92,15 @@ pub(crate) struct Job<W> {
 impl<W: Work> Job<W> {
     pub fn new(work: W, total: u64, workgroup_items: u32) -> Arc<Self> {
         let (next, helping, first_stop) = Default::default();
-        Arc::new(Self { work, total, workgroup_items, next, end: total.into(), helping, first_stop })
+        Arc::new(Self {
+            work,
+            total,
+            workgroup_items,
+            next,
+            end: total.into(),
+            helping,
+            first_stop,
+        })
     }
 
     fn unclaimed(&self) -> u64 {
@@ -100,7 +109,11 @@ impl<W: Work> Job<W> {
 
     fn claim(&self, wanted: u64, threads: usize) -> Option<Range<u64>> {
         // Chunks shrink towards the end, so that the threads finish together.
-        let fair = if threads == 1 { self.total } else { self.unclaimed() / (4 * threads as u64) };
+        let fair = if threads == 1 {
+            self.total
+        } else {
+            self.unclaimed() / (4 * threads as u64)
+        };
         let len = wanted.min(fair).max(1);
         let start = self.next.fetch_add(len, SeqCst);
         (start < self.total).then(|| start..self.total.min(start + len))
@@ -127,7 +140,11 @@ impl<W: Work> Job<W> {
                 }
                 done += len;
                 // Engines poll by work done, so the count sizes chunks without a clock: aim at a few each.
-                wanted = if polls < 2 { len.saturating_mul(2) } else { len.saturating_mul(2) / polls };
+                wanted = if polls < 2 {
+                    len.saturating_mul(2)
+                } else {
+                    len.saturating_mul(2) / polls
+                };
             }
         });
         done
@@ -140,14 +157,22 @@ impl<W: Work> Job<W> {
             Stop::Interrupted(workgroup) => *workgroup,
         };
         self.end.fetch_min(workgroup(&stop), SeqCst);
-        let mut first = self.first_stop.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut first = self
+            .first_stop
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         *first = first.iter().copied().chain([stop]).min_by_key(workgroup);
     }
 
     /// The part of one helper, which first calls in the other `crew - 1`, so that the caller wakes only one.
     fn help(job: Weak<Self>, crew: usize, threads: usize, caller: Thread) {
-        let Some(this) = job.upgrade().filter(|this| this.unclaimed() > 0) else { return };
-        for crew in [crew / 2, (crew - 1) / 2].into_iter().filter(|&crew| crew > 0) {
+        let Some(this) = job.upgrade().filter(|this| this.unclaimed() > 0) else {
+            return;
+        };
+        for crew in [crew / 2, (crew - 1) / 2]
+            .into_iter()
+            .filter(|&crew| crew > 0)
+        {
             let (job, caller) = (job.clone(), caller.clone());
             rayon::spawn(move || Self::help(job, crew, threads, caller));
         }
@@ -178,7 +203,8 @@ pub struct Workers {
 impl Workers {
     /// Lets a launch use `threads` threads, its caller's among them; by default one per core.
     pub fn new(threads: Option<usize>) -> Result<Self, WorkersError> {
-        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+        let cores =
+            || thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
         let threads = threads.unwrap_or_else(cores);
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(WorkersError::Count(threads));
@@ -187,7 +213,10 @@ impl Workers {
             .num_threads(threads - 1)
             .stack_size(HELPER_STACK)
             .thread_name(|index| format!("wavejit-{index}"));
-        Ok(Self { pool: (threads > 1).then(|| pool.build()).transpose()?, threads })
+        Ok(Self {
+            pool: (threads > 1).then(|| pool.build()).transpose()?,
+            threads,
+        })
     }
 
     /// The most threads that one launch uses.
@@ -225,7 +254,11 @@ impl Workers {
             }
             caller.wait_for_helpers();
         }
-        if let Some(stop) = *job.first_stop.lock().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(stop) = *job
+            .first_stop
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+        {
             return Err(stop);
         }
         caller.report(job.total);
@@ -255,7 +288,9 @@ impl<W: Work> Caller<'_, '_, W> {
         self.start.get_or_insert_with(Instant::now);
         self.shared = true;
         let threads = self.workers.threads;
-        let crew = (self.job.total - 1).min(self.job.unclaimed()).min(threads as u64 - 1) as usize;
+        let crew = (self.job.total - 1)
+            .min(self.job.unclaimed())
+            .min(threads as u64 - 1) as usize;
         if let Some(pool) = self.workers.pool.as_ref().filter(|_| crew > 0) {
             // A weak reference: a helper that comes too late must not keep the launch's memory alive.
             let (job, caller) = (Arc::downgrade(self.job), thread::current());
@@ -266,7 +301,12 @@ impl<W: Work> Caller<'_, '_, W> {
     fn watch(&mut self, workgroup: u64) {
         self.reached = workgroup;
         let elapsed = self.elapsed();
-        if self.control.is_cancelled() || self.control.timeout.is_some_and(|timeout| elapsed >= timeout) {
+        if self.control.is_cancelled()
+            || self
+                .control
+                .timeout
+                .is_some_and(|timeout| elapsed >= timeout)
+        {
             self.job.end.store(0, SeqCst);
         } else if !self.shared && elapsed >= WORTH_SHARING {
             self.share();
@@ -320,7 +360,11 @@ mod tests {
     impl Work for Ledger {
         fn with_runner(&self, body: impl FnOnce(&mut Run<'_>)) {
             body(&mut |chunk, poll| {
-                assert!((0..(chunk.end - chunk.start) / self.per_poll).take(4).all(|_| poll(chunk.start)));
+                assert!(
+                    (0..(chunk.end - chunk.start) / self.per_poll)
+                        .take(4)
+                        .all(|_| poll(chunk.start))
+                );
                 self.chunks.lock().unwrap().push(chunk);
                 Ok(())
             });
@@ -332,13 +376,24 @@ mod tests {
         for threads in [1, 2, 7] {
             let workers = Workers::new(Some(threads)).unwrap();
             for (total, per_poll) in [(1, 1), (2, 1), (1000, 1), (99_999, 30), (1 << 63, 1 << 55)] {
-                let (job, pace) =
-                    (Job::new(Ledger { chunks: Mutex::default(), per_poll }, total, 1), Pace::default());
+                let (job, pace) = (
+                    Job::new(
+                        Ledger {
+                            chunks: Mutex::default(),
+                            per_poll,
+                        },
+                        total,
+                        1,
+                    ),
+                    Pace::default(),
+                );
                 pace.record(1., Duration::from_secs(1));
                 assert_eq!(workers.run(&job, &pace, &mut Control::default()), Ok(()));
                 let mut chunks = job.work.chunks.lock().unwrap();
                 chunks.sort_by_key(|chunk| chunk.start);
-                let end = chunks.iter().try_fold(0, |end, chunk| (chunk.start == end).then_some(chunk.end));
+                let end = chunks
+                    .iter()
+                    .try_fold(0, |end, chunk| (chunk.start == end).then_some(chunk.end));
                 assert_eq!(end, Some(total));
             }
         }

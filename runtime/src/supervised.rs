@@ -15,7 +15,10 @@ pub(crate) struct Probing {
 
 impl Probing {
     pub fn new(original: &Executable, program: Instrumented) -> Self {
-        Self { executable: Executable::new(Arc::clone(&program.kernel), &original.engine), program }
+        Self {
+            executable: Executable::new(Arc::clone(&program.kernel), &original.engine),
+            program,
+        }
     }
 }
 
@@ -54,18 +57,32 @@ fn permuted(seed: u64, count: u64, mut n: u64) -> u64 {
 impl Shuffle {
     /// Without a seed, everything stays in order.
     pub fn new(geometry: &Geometry, seed: Option<u64>) -> Self {
-        Self { geometry: *geometry, seed }
+        Self {
+            geometry: *geometry,
+            seed,
+        }
     }
 
     /// The workgroup that runs after `turn` others.
     pub fn workgroup(&self, turn: u64) -> u64 {
-        self.seed.map_or(turn, |seed| permuted(seed, self.geometry.workgroup_total(), turn))
+        self.seed.map_or(turn, |seed| {
+            permuted(seed, self.geometry.workgroup_total(), turn)
+        })
     }
 
     fn waves(&self, workgroup: u64) -> Option<Vec<u32>> {
         let seed = mix(self.seed?) ^ workgroup;
-        let waves = self.geometry.workgroup_at(workgroup).items().div_ceil(self.geometry.wave_size).into();
-        Some((0..waves).map(|turn| permuted(seed, waves, turn) as u32).collect())
+        let waves = self
+            .geometry
+            .workgroup_at(workgroup)
+            .items()
+            .div_ceil(self.geometry.wave_size)
+            .into();
+        Some(
+            (0..waves)
+                .map(|turn| permuted(seed, waves, turn) as u32)
+                .collect(),
+        )
     }
 }
 
@@ -77,9 +94,20 @@ pub(crate) struct Turn<'a, 'p> {
 }
 
 impl Turn<'_, '_> {
-    pub fn run(self, runner: &mut Runner<'_>, observer: Option<&mut dyn Observer>) -> Result<(), Stop> {
+    pub fn run(
+        self,
+        runner: &mut Runner<'_>,
+        observer: Option<&mut dyn Observer>,
+    ) -> Result<(), Stop> {
         let observer = observer.map(|observer| observer as _);
-        runner(self.workgroup, self.poll, &mut Supervision { waves: self.waves.as_deref(), observer })
+        runner(
+            self.workgroup,
+            self.poll,
+            &mut Supervision {
+                waves: self.waves.as_deref(),
+                observer,
+            },
+        )
     }
 
     pub fn interrupted(&self) -> Stop {
@@ -102,15 +130,26 @@ pub(crate) fn run_in_turn(
         }
         let poll = &mut |_| {
             let elapsed = start.elapsed();
-            if let Some(progress) = control.progress.as_mut().filter(|_| elapsed >= next_progress) {
+            if let Some(progress) = control
+                .progress
+                .as_mut()
+                .filter(|_| elapsed >= next_progress)
+            {
                 next_progress = elapsed + crate::schedule::PROGRESS_INTERVAL;
                 progress(turn, total);
             }
             !control.is_cancelled() && control.timeout.is_none_or(|timeout| elapsed < timeout)
         };
-        run(Turn { workgroup, waves: shuffle.waves(workgroup), poll })?;
+        run(Turn {
+            workgroup,
+            waves: shuffle.waves(workgroup),
+            poll,
+        })?;
     }
-    control.progress.iter_mut().for_each(|progress| progress(total, total));
+    control
+        .progress
+        .iter_mut()
+        .for_each(|progress| progress(total, total));
     Ok(())
 }
 
@@ -121,7 +160,11 @@ mod tests {
     #[test]
     fn seeds_give_different_permutations() {
         for count in [1, 2, 3, 4, 5, 16, 17, 1000] {
-            let order = |seed| (0..count).map(|n| permuted(seed, count, n)).collect::<Vec<_>>();
+            let order = |seed| {
+                (0..count)
+                    .map(|n| permuted(seed, count, n))
+                    .collect::<Vec<_>>()
+            };
             for mut order in (0..20).map(order) {
                 order.sort_unstable();
                 assert!(order.into_iter().eq(0..count));

@@ -30,16 +30,27 @@ pub struct WorkItem {
 impl WorkItem {
     /// The one with this global id.
     pub fn find(geometry: &Geometry, id: [u32; 3]) -> Option<Self> {
-        let [x, y, z] =
-            [0, 1, 2].map(|d| id[d].checked_sub(geometry.offset[d]).filter(|&id| id < geometry.grid[d]));
+        let [x, y, z] = [0, 1, 2].map(|d| {
+            id[d]
+                .checked_sub(geometry.offset[d])
+                .filter(|&id| id < geometry.grid[d])
+        });
         let id = [x?, y?, z?];
-        let workgroup = geometry.workgroup_with_id([0, 1, 2].map(|d| id[d] / geometry.workgroup[d]));
+        let workgroup =
+            geometry.workgroup_with_id([0, 1, 2].map(|d| id[d] / geometry.workgroup[d]));
         let flat = |id: [u32; 3], sizes: [u32; 3]| {
             (0..3).rfold(0, |flat, d| flat * u64::from(sizes[d]) + u64::from(id[d]))
         };
-        let local = flat([0, 1, 2].map(|d| id[d] % geometry.workgroup[d]), workgroup.size) as u32;
+        let local = flat(
+            [0, 1, 2].map(|d| id[d] % geometry.workgroup[d]),
+            workgroup.size,
+        ) as u32;
         let workgroup = flat(workgroup.id, geometry.workgroup_counts());
-        Some(Self { workgroup, wave: local / geometry.wave_size, lane: local % geometry.wave_size })
+        Some(Self {
+            workgroup,
+            wave: local / geometry.wave_size,
+            lane: local % geometry.wave_size,
+        })
     }
 }
 
@@ -52,16 +63,29 @@ struct Tracer<'a> {
 
 impl Observer for Tracer<'_> {
     fn observe(&mut self, probed: &Probed<'_>) -> bool {
-        let (site, WorkItem { wave, lane, .. }) = (&self.program.sites[probed.site as usize], self.item);
+        let (site, WorkItem { wave, lane, .. }) =
+            (&self.program.sites[probed.site as usize], self.item);
         if let Event::Step(operation, ty, memory) = &site.event
             && probed.wave == wave
             && probed.mask >> lane & 1 != 0
         {
             let aim = |(space, size)| {
-                Report::aim(&self.program.kernel, &self.dispatch, space, probed.addresses.at(lane), size).1
+                Report::aim(
+                    &self.program.kernel,
+                    &self.dispatch,
+                    space,
+                    probed.addresses.at(lane),
+                    size,
+                )
+                .1
             };
             let value = ty.map(|ty| (ty, (probed.value)(lane)));
-            (self.tell)(TraceStep { loc: site.loc, operation, value, target: memory.map(aim) });
+            (self.tell)(TraceStep {
+                loc: site.loc,
+                operation,
+                value,
+                target: memory.map(aim),
+            });
         }
         true
     }
@@ -76,16 +100,27 @@ impl Executable {
         control: &mut Control<'_>,
         tell: &mut dyn FnMut(TraceStep<'_>),
     ) -> Result<(), Failure> {
-        let (traced, dispatch) =
-            (Probing::new(self, Instrumented::for_tracing(self.kernel())), launch.dispatch());
+        let (traced, dispatch) = (
+            Probing::new(self, Instrumented::for_tracing(self.kernel())),
+            launch.dispatch(),
+        );
         let codes = [self.code(launch)?, traced.executable.code(launch)?];
         let mut runners = codes.each_ref().map(|code| code.runner(dispatch));
-        let mut tracer = Tracer { program: &traced.program, dispatch, item, tell };
+        let mut tracer = Tracer {
+            program: &traced.program,
+            dispatch,
+            item,
+            tell,
+        };
         dispatch.memory.assume_written();
-        let result = run_in_turn(&Shuffle::new(&dispatch.geometry, control.schedule_seed), control, |turn| {
-            let runner = &mut runners[usize::from(turn.workgroup == item.workgroup)];
-            turn.run(runner, Some(&mut tracer))
-        });
+        let result = run_in_turn(
+            &Shuffle::new(&dispatch.geometry, control.schedule_seed),
+            control,
+            |turn| {
+                let runner = &mut runners[usize::from(turn.workgroup == item.workgroup)];
+                turn.run(runner, Some(&mut tracer))
+            },
+        );
         launch.print();
         result.map_err(|stop| self.failure(stop, &dispatch, control))
     }

@@ -25,7 +25,13 @@ fn usage(why: impl std::fmt::Display) -> Error {
 
 impl Given {
     /// Reads `text` as the argument for `param`, which comes after `earlier`.
-    pub fn parse(text: &str, param: &Param, earlier: &[Given], device: &Device, seed: u64) -> Result<Self> {
+    pub fn parse(
+        text: &str,
+        param: &Param,
+        earlier: &[Given],
+        device: &Device,
+        seed: u64,
+    ) -> Result<Self> {
         let file = || {
             let mut array = npy::read(device, Path::new(text))?;
             if (array.cell, param.kind) == (Cell::U16, ParamKind::Buffer(Some(Cell::Bf16))) {
@@ -87,23 +93,40 @@ fn scalar(cell: Cell, text: &str) -> Result<Given> {
 
 fn hex(digits: &str) -> Option<Vec<u8>> {
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
-    let (pairs, []) = digits.as_bytes().as_chunks() else { return None };
-    pairs.iter().map(|&[high, low]| Some(digit(high)? << 4 | digit(low)?)).collect()
+    let (pairs, []) = digits.as_bytes().as_chunks() else {
+        return None;
+    };
+    pairs
+        .iter()
+        .map(|&[high, low]| Some(digit(high)? << 4 | digit(low)?))
+        .collect()
 }
 
 /// A buffer of `TYPE:SHAPE`. Random ones differ by the argument's position.
 fn generate(fill: &str, rest: &str, device: &Device, seed: u64, position: usize) -> Result<Array> {
-    let wrong = || usage(format!("give a type and a shape, as in {fill}:f32:1024 or {fill}:u8:64x64"));
+    let wrong = || {
+        usage(format!(
+            "give a type and a shape, as in {fill}:f32:1024 or {fill}:u8:64x64"
+        ))
+    };
     let (ty, shape) = rest.split_once(':').ok_or_else(wrong)?;
     let cell = parse_cell(ty).map_err(usage)?;
-    let shape = shape.split('x').map(str::parse).collect::<Result<_, _>>().map_err(|_| wrong())?;
-    let array = if fill == "empty" { Array::unwritten } else { Array::zeros }(device, cell, shape)?;
-    let mut rng = fastrand::Rng::with_seed(fastrand::Rng::with_seed(seed).u64(..) ^ position as u64);
+    let shape = shape
+        .split('x')
+        .map(str::parse)
+        .collect::<Result<_, _>>()
+        .map_err(|_| wrong())?;
+    let array = if fill == "empty" {
+        Array::unwritten
+    } else {
+        Array::zeros
+    }(device, cell, shape)?;
+    let mut rng =
+        fastrand::Rng::with_seed(fastrand::Rng::with_seed(seed).u64(..) ^ position as u64);
     match fill {
         "iota" => array.fill(|index| Number::from_index(cell, index).bits),
-        "random" => {
-            array.fill(|_| Number::from_float(cell, rng.f64()).map_or_else(|| rng.u64(..), |x| x.bits))
-        }
+        "random" => array
+            .fill(|_| Number::from_float(cell, rng.f64()).map_or_else(|| rng.u64(..), |x| x.bits)),
         _ => {}
     }
     Ok(array)

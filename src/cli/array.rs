@@ -26,18 +26,28 @@ impl Array {
     /// The bytes that an array of `shape` takes.
     pub fn bytes_for(cell: Cell, shape: &[u64]) -> Result<u64> {
         // An empty dimension must not hide absurd ones.
-        let bound =
-            shape.iter().try_fold(cell.size().into(), |bytes: u64, &len| bytes.checked_mul(len.max(1)));
+        let bound = shape
+            .iter()
+            .try_fold(cell.size().into(), |bytes: u64, &len| {
+                bytes.checked_mul(len.max(1))
+            });
         let refuse = |why| Err(Error::new(ErrorKind::Memory, why));
         match bound {
-            _ if shape.len() > MAX_DIMENSIONS => refuse(format!("the limit is {MAX_DIMENSIONS} dimensions")),
+            _ if shape.len() > MAX_DIMENSIONS => {
+                refuse(format!("the limit is {MAX_DIMENSIONS} dimensions"))
+            }
             None => refuse(format!("the shape {shape:?} is past any memory")),
             Some(bytes) => Ok(if shape.contains(&0) { 0 } else { bytes }),
         }
     }
 
     pub fn zeros(device: &Device, cell: Cell, shape: Vec<u64>) -> Result<Self> {
-        Ok(Self { buffer: device.allocate(Self::bytes_for(cell, &shape)?)?, cell, shape, boolean: false })
+        Ok(Self {
+            buffer: device.allocate(Self::bytes_for(cell, &shape)?)?,
+            cell,
+            shape,
+            boolean: false,
+        })
     }
 
     pub fn unwritten(device: &Device, cell: Cell, shape: Vec<u64>) -> Result<Self> {
@@ -50,14 +60,18 @@ impl Array {
     }
 
     pub fn copy_to(&self, device: &Device) -> Result<Self> {
-        let copy = Self { boolean: self.boolean, ..Self::zeros(device, self.cell, self.shape.clone())? };
+        let copy = Self {
+            boolean: self.boolean,
+            ..Self::zeros(device, self.cell, self.shape.clone())?
+        };
         copy.assign(self);
         Ok(copy)
     }
 
     /// Takes the bytes of `other`, which has as many.
     pub fn assign(&self, other: &Self) {
-        self.pieces().for_each(|piece| self.bytes().write(piece.start, &other.read(piece)));
+        self.pieces()
+            .for_each(|piece| self.bytes().write(piece.start, &other.read(piece)));
     }
 
     pub fn bytes(&self) -> &Allocation {
@@ -70,7 +84,10 @@ impl Array {
 
     pub fn get(&self, index: u64) -> Number {
         let size = self.cell.size();
-        Number { cell: self.cell, bits: self.bytes().load(index * u64::from(size), size, false) }
+        Number {
+            cell: self.cell,
+            bits: self.bytes().load(index * u64::from(size), size, false),
+        }
     }
 
     /// Ranges of bytes that cover the array and hold whole elements.
@@ -90,8 +107,8 @@ impl Array {
         let size = u64::from(self.cell.size());
         for piece in self.pieces() {
             let indices = piece.start / size..piece.end / size;
-            let bytes =
-                indices.flat_map(|index| element(index).to_le_bytes().into_iter().take(size as usize));
+            let bytes = indices
+                .flat_map(|index| element(index).to_le_bytes().into_iter().take(size as usize));
             self.bytes().write(piece.start, &bytes.collect::<Vec<_>>());
         }
     }
@@ -99,12 +116,15 @@ impl Array {
     pub fn read_from(&self, mut reader: impl Read) -> io::Result<()> {
         self.pieces().try_for_each(|piece| {
             let mut bytes = vec![0; (piece.end - piece.start) as usize];
-            reader.read_exact(&mut bytes).map(|()| self.bytes().write(piece.start, &bytes))
+            reader
+                .read_exact(&mut bytes)
+                .map(|()| self.bytes().write(piece.start, &bytes))
         })
     }
 
     pub fn write_to(&self, mut writer: impl Write) -> io::Result<()> {
-        self.pieces().try_for_each(|piece| writer.write_all(&self.read(piece)))
+        self.pieces()
+            .try_for_each(|piece| writer.write_all(&self.read(piece)))
     }
 
     /// The type and shape, as `f32[64, 64]`.
@@ -114,8 +134,12 @@ impl Array {
 
     /// The elements at both ends.
     pub fn preview(&self) -> String {
-        let show =
-            |range: Range<u64>| range.map(|index| self.get(index).to_string()).collect::<Vec<_>>().join(", ");
+        let show = |range: Range<u64>| {
+            range
+                .map(|index| self.get(index).to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match self.len() {
             len if len <= 2 * PREVIEW => format!("[{}]", show(0..len)),
             len => format!("[{}, ..., {}]", show(0..PREVIEW), show(len - PREVIEW..len)),
@@ -123,7 +147,9 @@ impl Array {
     }
 
     pub fn json(&self) -> Value {
-        let first: Vec<_> = (0..self.len().min(2 * PREVIEW)).map(|index| self.get(index).json()).collect();
+        let first: Vec<_> = (0..self.len().min(2 * PREVIEW))
+            .map(|index| self.get(index).json())
+            .collect();
         json!({"type": self.cell.name(), "shape": self.shape, "preview": first})
     }
 }

@@ -29,17 +29,24 @@ pub struct Flags {
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let checks = flags.checks.checks()?;
     let once = |launch: &mut Launch<'_>| {
-        if flags.check { launch.check(&checks) } else { launch.run().map(|()| Vec::new()) }
+        if flags.check {
+            launch.check(&checks)
+        } else {
+            launch.run().map(|()| Vec::new())
+        }
     };
     let (setup, compile) = flags.run.compile(flags.check)?;
     let results = Results::new(&flags.run.results, &setup)?;
-    let originals =
-        flags.fresh.then(|| setup.inputs.copy_to(&Device::builder().threads(1).build()?)).transpose()?;
+    let originals = flags
+        .fresh
+        .then(|| setup.inputs.copy_to(&Device::builder().threads(1).build()?))
+        .transpose()?;
     let findings = once(&mut setup.watched())?;
     require_none(&setup, &findings)?;
     results.finish()?;
 
-    let (mut launch, mut progress, mut times) = (setup.launch(), Progress::new("launches"), Vec::new());
+    let (mut launch, mut progress, mut times) =
+        (setup.launch(), Progress::new("launches"), Vec::new());
     for done in 0..flags.runs {
         progress.show(done.into(), flags.runs.into());
         if let Some(originals) = &originals {
@@ -50,9 +57,9 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
                 .for_each(|((_, array), (_, original))| array.assign(original));
         }
         let (findings, time) = timed(|| once(&mut launch)).map_err(|error| match originals {
-            None => {
-                error.note("the launch ran on the last one's output; --fresh restores the buffers each time")
-            }
+            None => error.note(
+                "the launch ran on the last one's output; --fresh restores the buffers each time",
+            ),
             Some(_) => error,
         })?;
         require_none(&setup, &findings)?;
@@ -61,12 +68,23 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     times.sort_unstable();
     let last = times.len() - 1;
     let median = (times[last / 2] + times[last.div_ceil(2)]) / 2;
-    let figures = [("compile", compile), ("min", times[0]), ("median", median), ("max", times[last])];
+    let figures = [
+        ("compile", compile),
+        ("min", times[0]),
+        ("median", median),
+        ("max", times[last]),
+    ];
 
     let Output { mut text, json } = heading(&setup, flags.check)?;
     text += &format!("{}\n", counted(flags.runs, "run"));
     text += &table(figures.map(|(name, time)| [name.into(), format!("{time:.2?}")]));
     text += &results.summary();
-    let seconds = figures.iter().map(|(name, time)| (format!("{name}_s"), time.as_secs_f64())).collect();
-    Ok(Output { text, json: merged(merged(json, json!({"runs": flags.runs})), seconds) })
+    let seconds = figures
+        .iter()
+        .map(|(name, time)| (format!("{name}_s"), time.as_secs_f64()))
+        .collect();
+    Ok(Output {
+        text,
+        json: merged(merged(json, json!({"runs": flags.runs})), seconds),
+    })
 }

@@ -31,8 +31,14 @@ pub struct CheckFlags {
 impl CheckFlags {
     pub fn checks(&self) -> Result<Checks> {
         let checks = Checks::new().same_value_stores(self.same_value_stores);
-        let checks = self.shadow_limit.map(|mib| mib << 20).into_iter().fold(checks, Checks::shadow_limit);
-        self.suppress.iter().try_fold(checks, |checks, rule| checks.suppress(rule))
+        let checks = self
+            .shadow_limit
+            .map(|mib| mib << 20)
+            .into_iter()
+            .fold(checks, Checks::shadow_limit);
+        self.suppress
+            .iter()
+            .try_fold(checks, |checks, rule| checks.suppress(rule))
     }
 }
 
@@ -45,7 +51,9 @@ pub struct Flags {
 }
 
 fn finding_json(finding: &Finding) -> Value {
-    let earlier = finding.earlier().map(|earlier| fault_json(earlier, earlier.report.detail.clone()));
+    let earlier = finding
+        .earlier()
+        .map(|earlier| fault_json(earlier, earlier.report.detail.clone()));
     let more = without_nulls(json!({"count": finding.count(), "earlier": earlier}));
     merged(fault_json(finding.fault(), finding.to_string()), more)
 }
@@ -63,12 +71,20 @@ pub fn require_none(setup: &Setup<'_>, findings: &[Finding]) -> Result<(), Failu
         "\n".into()
     };
     // The last may be the fault that ended the launch.
-    let shown = findings.iter().take(SHOWN).chain(findings.iter().skip(SHOWN).last());
+    let shown = findings
+        .iter()
+        .take(SHOWN)
+        .chain(findings.iter().skip(SHOWN).last());
     Err(Failure::Reported {
-        reports: shown.map(|finding| finding.render_with(&Renderer::styled())).collect(),
+        reports: shown
+            .map(|finding| finding.render_with(&Renderer::styled()))
+            .collect(),
         output: Output {
             text,
-            json: merged(json, json!({"findings": findings.iter().map(finding_json).collect::<Vec<_>>()})),
+            json: merged(
+                json,
+                json!({"findings": findings.iter().map(finding_json).collect::<Vec<_>>()}),
+            ),
         },
     })
 }
@@ -82,7 +98,14 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     results.finish()?;
 
     let Output { mut text, json } = heading(&setup, true)?;
-    text += &format!("compiled in {compile:.1?}, checked in {run:.1?}\nno findings\n{}", results.summary());
-    let more = json!({"compile_s": compile.as_secs_f64(), "run_s": run.as_secs_f64(), "findings": []});
-    Ok(Output { text, json: merged(json, more) })
+    text += &format!(
+        "compiled in {compile:.1?}, checked in {run:.1?}\nno findings\n{}",
+        results.summary()
+    );
+    let more =
+        json!({"compile_s": compile.as_secs_f64(), "run_s": run.as_secs_f64(), "findings": []});
+    Ok(Output {
+        text,
+        json: merged(json, more),
+    })
 }

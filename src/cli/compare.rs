@@ -28,21 +28,30 @@ impl Mismatch {
     pub fn find(ours: &Array, reference: &Array, close: impl Fn(f64, f64) -> bool) -> Option<Self> {
         let (cell, size) = (reference.cell, reference.cell.size());
         let values = |index: u64| {
-            [ours, reference]
-                .map(|array| Number { cell, bits: array.bytes().load(index * u64::from(size), size, false) })
+            [ours, reference].map(|array| Number {
+                cell,
+                bits: array.bytes().load(index * u64::from(size), size, false),
+            })
         };
         let differs = |&index: &u64| {
             let [a, b] = values(index);
-            a != b && !a.float().zip(b.float()).is_some_and(|(a, b)| a.is_nan() && b.is_nan() || close(a, b))
+            a != b
+                && !a
+                    .float()
+                    .zip(b.float())
+                    .is_some_and(|(a, b)| a.is_nan() && b.is_nan() || close(a, b))
         };
-        let pieces = ours.pieces().filter(|piece| ours.read(piece.clone()) != reference.read(piece.clone()));
+        let pieces = ours
+            .pieces()
+            .filter(|piece| ours.read(piece.clone()) != reference.read(piece.clone()));
         let mut wrong = pieces
             .flat_map(|piece| piece.start / u64::from(size)..piece.end / u64::from(size))
             .filter(differs);
         let index = wrong.next()?;
         let shape = &reference.shape;
-        let position =
-            (0..shape.len()).map(|d| index / shape[d + 1..].iter().product::<u64>() % shape[d]).collect();
+        let position = (0..shape.len())
+            .map(|d| index / shape[d + 1..].iter().product::<u64>() % shape[d])
+            .collect();
         Some(Self {
             index,
             position,
@@ -53,8 +62,20 @@ impl Mismatch {
     }
 
     /// The failure for argument `index`. `sides` are the JSON keys of the two values, and name them in the message.
-    pub fn failure(&self, setup: &Setup<'_>, index: usize, differs: &str, sides: [&str; 2]) -> Failure {
-        let Self { position, values: [ours, reference], count, len, .. } = self;
+    pub fn failure(
+        &self,
+        setup: &Setup<'_>,
+        index: usize,
+        differs: &str,
+        sides: [&str; 2],
+    ) -> Failure {
+        let Self {
+            position,
+            values: [ours, reference],
+            count,
+            len,
+            ..
+        } = self;
         let [our_side, reference_side] = sides;
         Failure::Check {
             title: format!("{} {differs} at index {position:?}", setup.title(index)),
@@ -85,8 +106,12 @@ impl<'a> Results<'a> {
         let device = crate::Device::builder().threads(1).build()?;
         let mut expected = Vec::new();
         for (index, path) in &flags.expect {
-            let refuse =
-                |why| Error::new(ErrorKind::Usage, format!("cannot compare with {}: {why}", path.display()));
+            let refuse = |why| {
+                Error::new(
+                    ErrorKind::Usage,
+                    format!("cannot compare with {}: {why}", path.display()),
+                )
+            };
             let ours = setup
                 .inputs
                 .array(*index)
@@ -108,9 +133,17 @@ impl<'a> Results<'a> {
             }
             expected.push((*index, ours, path.as_path(), theirs));
         }
-        let destination =
-            flags.out.as_ref().map(|folder| Destination::new(folder, setup, flags)).transpose()?;
-        Ok(Self { setup, flags, expected, destination })
+        let destination = flags
+            .out
+            .as_ref()
+            .map(|folder| Destination::new(folder, setup, flags))
+            .transpose()?;
+        Ok(Self {
+            setup,
+            flags,
+            expected,
+            destination,
+        })
     }
 
     /// Writes the buffers, so that a mismatch can be looked into, and then compares them.
@@ -131,12 +164,22 @@ impl<'a> Results<'a> {
 
     /// Lines that say what was done.
     pub fn summary(&self) -> String {
-        let matches = self
-            .expected
+        let matches = self.expected.iter().map(|(index, _, path, _)| {
+            format!("{} matches {}", self.setup.title(*index), path.display())
+        });
+        let what = if matches!(self.setup.inputs, Inputs::Arena { .. }) {
+            "arena"
+        } else {
+            "buffers"
+        };
+        let wrote = self
+            .flags
+            .out
             .iter()
-            .map(|(index, _, path, _)| format!("{} matches {}", self.setup.title(*index), path.display()));
-        let what = if matches!(self.setup.inputs, Inputs::Arena { .. }) { "arena" } else { "buffers" };
-        let wrote = self.flags.out.iter().map(|folder| format!("wrote the {what} to {}", folder.display()));
-        matches.chain(wrote).map(|line| crate::error::printable(&line) + "\n").collect()
+            .map(|folder| format!("wrote the {what} to {}", folder.display()));
+        matches
+            .chain(wrote)
+            .map(|line| crate::error::printable(&line) + "\n")
+            .collect()
     }
 }

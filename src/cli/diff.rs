@@ -19,10 +19,19 @@ pub struct Flags {
 
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     // Two devices that allocate in the same order give the same addresses, so stored pointers compare equal.
-    let load = |engine| load_kernel(&flags.launch, &flags.launch.device().engine(engine).threads(1).build()?);
+    let load = |engine| {
+        load_kernel(
+            &flags.launch,
+            &flags.launch.device().engine(engine).threads(1).build()?,
+        )
+    };
     let jit = Setup::new(&flags.launch, load(Engine::Jit)?)?;
     let kernel = load(Engine::Interpreter)?;
-    let interp = Setup { inputs: jit.inputs.copy_to(kernel.device())?, kernel, ..jit };
+    let interp = Setup {
+        inputs: jit.inputs.copy_to(kernel.device())?,
+        kernel,
+        ..jit
+    };
     let results = Results::new(&flags.results, &jit)?;
 
     run_and_compare(&jit, &interp)?;
@@ -53,7 +62,12 @@ fn run_and_compare(jit: &Setup<'_>, interp: &Setup<'_>) -> Result<(), Failure> {
     }
     for ((index, ours), (_, theirs)) in jit.inputs.arrays().zip(interp.inputs.arrays()) {
         if let Some(mismatch) = Mismatch::find(ours, theirs, |_, _| false) {
-            return Err(mismatch.failure(jit, index, "differs between the engines", ["jit", "interp"]));
+            return Err(mismatch.failure(
+                jit,
+                index,
+                "differs between the engines",
+                ["jit", "interp"],
+            ));
         }
     }
     Ok(())
@@ -62,7 +76,11 @@ fn run_and_compare(jit: &Setup<'_>, interp: &Setup<'_>) -> Result<(), Failure> {
 /// Runs the launch. A timeout tells nothing about the engine, so it ends the comparison as other errors do.
 fn fault_of(setup: &Setup<'_>) -> Result<Option<Error>> {
     match setup.run() {
-        Err(error) if error.fault().is_some_and(|fault| fault.kind() != FaultKind::Timeout) => {
+        Err(error)
+            if error
+                .fault()
+                .is_some_and(|fault| fault.kind() != FaultKind::Timeout) =>
+        {
             Ok(Some(error))
         }
         result => result.map(|()| None),
@@ -95,7 +113,8 @@ mod tests {
     fn mismatch(bodies: [&str; 2]) -> Option<Value> {
         let line = "diff k --grid 1 --arg zeros:f32:2x2".split(' ');
         let flags =
-            Flags::from_arg_matches(&Flags::augment_args(Command::new("")).get_matches_from(line)).unwrap();
+            Flags::from_arg_matches(&Flags::augment_args(Command::new("")).get_matches_from(line))
+                .unwrap();
         let [jit, interp] = bodies.map(|body| {
             let module = crate::Device::new()
                 .unwrap()
@@ -112,15 +131,27 @@ mod tests {
     #[test]
     fn every_bit_counts_but_a_nans() {
         assert_eq!(mismatch(["store x[2], nan", "store x[2], -nan"]), None);
-        assert_eq!(mismatch(["store x[2], nan", "store x[2], 1"]).unwrap()["jit"], "NaN");
+        assert_eq!(
+            mismatch(["store x[2], nan", "store x[2], 1"]).unwrap()["jit"],
+            "NaN"
+        );
         let zeros = mismatch(["store x[2], -0.0", ""]).unwrap();
-        assert_eq!((&zeros["position"], &zeros["interp"]), (&json!([1, 0]), &json!(0.0)));
+        assert_eq!(
+            (&zeros["position"], &zeros["interp"]),
+            (&json!([1, 0]), &json!(0.0))
+        );
     }
 
     #[test]
     fn a_missing_or_different_fault_is_a_mismatch() {
         let missing = mismatch(["", "store x[4], 1"]).unwrap();
-        assert_eq!((&missing["jit"], &missing["interp"]["fault"]["offset"]), (&Value::Null, &json!(16)));
-        assert_eq!(mismatch(["store x[5], 1", "store x[4], 1"]).unwrap()["jit"]["fault"]["offset"], 20);
+        assert_eq!(
+            (&missing["jit"], &missing["interp"]["fault"]["offset"]),
+            (&Value::Null, &json!(16))
+        );
+        assert_eq!(
+            mismatch(["store x[5], 1", "store x[4], 1"]).unwrap()["jit"]["fault"]["offset"],
+            20
+        );
     }
 }

@@ -74,7 +74,13 @@ pub struct LaunchFlags {
     #[arg(long, value_name = "NAME", value_parser = optimisations(), value_delimiter = ',', help_heading = "Engine")]
     disable: Vec<String>,
     /// The machine to compile for
-    #[arg(long, value_enum, value_name = "NAME", default_value = "host", help_heading = "Engine")]
+    #[arg(
+        long,
+        value_enum,
+        value_name = "NAME",
+        default_value = "host",
+        help_heading = "Engine"
+    )]
     target: TargetName,
 }
 
@@ -92,12 +98,16 @@ impl LaunchFlags {
         } else {
             builder
         };
-        self.disable.iter().fold(builder, |builder, name| builder.disable(name))
+        self.disable
+            .iter()
+            .fold(builder, |builder, name| builder.disable(name))
     }
 }
 
 fn optimisations() -> PossibleValuesParser {
-    PossibleValuesParser::new(Device::optimisations().map(|(name, doc)| PossibleValue::new(name).help(doc)))
+    PossibleValuesParser::new(
+        Device::optimisations().map(|(name, doc)| PossibleValue::new(name).help(doc)),
+    )
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -148,7 +158,10 @@ impl EngineFlags {
             EngineName::Jit => Engine::Jit,
             EngineName::Interp => Engine::Interpreter,
         });
-        self.threads.into_iter().fold(builder, DeviceBuilder::threads).build()
+        self.threads
+            .into_iter()
+            .fold(builder, DeviceBuilder::threads)
+            .build()
     }
 }
 
@@ -171,33 +184,55 @@ pub struct ResultFlags {
 }
 
 fn per_dimension(text: &str) -> Option<Vec<u32>> {
-    let numbers: Vec<_> = text.split(',').map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
+    let numbers: Vec<_> = text
+        .split(',')
+        .map(|number| number.trim().parse().ok())
+        .collect::<Option<_>>()?;
     (numbers.len() <= 3).then_some(numbers)
 }
 
 fn dims(text: &str) -> Result<Dims, String> {
     let dims = per_dimension(text).map(|sizes| Dims::of(&sizes));
-    dims.ok_or_else(|| format!("give one to three whole numbers up to {}, such as 1024 or 64,64", u32::MAX))
+    dims.ok_or_else(|| {
+        format!(
+            "give one to three whole numbers up to {}, such as 1024 or 64,64",
+            u32::MAX
+        )
+    })
 }
 
 pub fn work_item(text: &str) -> Result<[u32; 3], &'static str> {
-    let ids =
-        per_dimension(text).ok_or("give a global id as one to three whole numbers, such as 17 or 3,5")?;
+    let ids = per_dimension(text)
+        .ok_or("give a global id as one to three whole numbers, such as 17 or 3,5")?;
     Ok([0, 1, 2].map(|d| ids.get(d).copied().unwrap_or(0)))
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     // Only 0 itself means none.
-    let raised = |seconds: f64| if seconds > 0.0 { seconds.max(1e-9) } else { seconds };
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(raised(seconds)).ok());
+    let raised = |seconds: f64| {
+        if seconds > 0.0 {
+            seconds.max(1e-9)
+        } else {
+            seconds
+        }
+    };
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(raised(seconds)).ok());
     seconds.ok_or("give a number of seconds, or 0 for no timeout")
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|x: &f64| x.is_finite() && *x >= 0.0).ok_or("give a finite number, 0 or more")
+    text.parse()
+        .ok()
+        .filter(|x: &f64| x.is_finite() && *x >= 0.0)
+        .ok_or("give a finite number, 0 or more")
 }
 
 fn expectation(text: &str) -> Result<(usize, PathBuf), &'static str> {
-    let parts = text.split_once('=').and_then(|(index, path)| Some((index.parse().ok()?, path.into())));
+    let parts = text
+        .split_once('=')
+        .and_then(|(index, path)| Some((index.parse().ok()?, path.into())));
     parts.ok_or("give an argument's position and a file, such as 2=expected.npy")
 }

@@ -41,13 +41,16 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let (mut notes, mut saved) = (Vec::new(), Vec::new());
     for mismatch in &summary.shrunk {
         let command = mismatch.save(&flags.out).map_err(|error| {
-            Error::io("write to", &flags.out, error).note(format!("seed {} is a mismatch", mismatch.seed))
+            Error::io("write to", &flags.out, error)
+                .note(format!("seed {} is a mismatch", mismatch.seed))
         })?;
         notes.extend([
             format!("seed {}: {}", mismatch.seed, mismatch.difference),
             format!("rerun it with: {command}"),
         ]);
-        saved.push(json!({"seed": mismatch.seed, "difference": mismatch.difference, "command": command}));
+        saved.push(
+            json!({"seed": mismatch.seed, "difference": mismatch.difference, "command": command}),
+        );
     }
     let json = json!({
         "seed": flags.seed, "programs": summary.programs, "mismatches": summary.mismatches,
@@ -56,7 +59,10 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     });
     let programs = counted(summary.programs, "program");
     if summary.mismatches > 0 {
-        let title = format!("the engines disagree on {} of {programs}", summary.mismatches);
+        let title = format!(
+            "the engines disagree on {} of {programs}",
+            summary.mismatches
+        );
         return Err(Failure::Check { title, notes, json });
     }
     let text = format!(
@@ -71,6 +77,13 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
 }
 
 fn columns(counts: &BTreeMap<String, u64>) -> String {
-    let cells: Vec<_> = counts.iter().map(|(name, count)| format!("{name}: {count}")).collect();
-    table::<4>(cells.chunks(4).map(|row| std::array::from_fn(|n| row.get(n).cloned().unwrap_or_default())))
+    let cells: Vec<_> = counts
+        .iter()
+        .map(|(name, count)| format!("{name}: {count}"))
+        .collect();
+    table::<4>(
+        cells
+            .chunks(4)
+            .map(|row| std::array::from_fn(|n| row.get(n).cloned().unwrap_or_default())),
+    )
 }

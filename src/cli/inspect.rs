@@ -38,29 +38,48 @@ pub struct Flags {
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let device = flags.launch.device().threads(1).build()?;
     if let Some(stage) = flags.emit {
-        return Ok(emit(stage, &Setup::typical(&flags.launch, load_kernel(&flags.launch, &device)?)?)?);
+        return Ok(emit(
+            stage,
+            &Setup::typical(&flags.launch, load_kernel(&flags.launch, &device)?)?,
+        )?);
     }
     let module = device.load(&flags.launch.kernel)?;
     let (file, format) = (module.name(), module.contents().format());
-    let mut text =
-        format!("{}: {format}, {}\n", printable(file), counted(module.kernel_names().len() as u64, "kernel"));
+    let mut text = format!(
+        "{}: {format}, {}\n",
+        printable(file),
+        counted(module.kernel_names().len() as u64, "kernel")
+    );
     let mut json = json!({"file": file, "format": format});
-    let loaded = if let Contents::MachineCode(code) = module.contents() { Some(code) } else { None };
+    let loaded = if let Contents::MachineCode(code) = module.contents() {
+        Some(code)
+    } else {
+        None
+    };
     if let Some(about) = loaded.map(metadata::of_file) {
         text += &about.text;
         json = merged(json, about.json);
     }
     let mut kernels = Vec::new();
-    let entry = flags.launch.entry.as_deref().map(|name| module.position(name)).transpose()?;
+    let entry = flags
+        .launch
+        .entry
+        .as_deref()
+        .map(|name| module.position(name))
+        .transpose()?;
     let listed = module.kernel_names().enumerate();
     for (index, name) in listed.filter(|&(index, _)| entry.is_none_or(|entry| entry == index)) {
         // One kernel that cannot run does not hide the others.
-        let summary =
-            module.kernel_at(index).and_then(|kernel| summarise(&Setup::typical(&flags.launch, kernel)?));
+        let summary = module
+            .kernel_at(index)
+            .and_then(|kernel| summarise(&Setup::typical(&flags.launch, kernel)?));
         let Output { text: about, json } = match summary {
             Ok(summary) => summary,
             Err(error) if error.kind() != ErrorKind::Program => return Err(error.into()),
-            Err(error) => Output { text: format!("  cannot run: {error}\n"), json: error_json(&error) },
+            Err(error) => Output {
+                text: format!("  cannot run: {error}\n"),
+                json: error_json(&error),
+            },
         };
         let mut json = merged(json!({"name": name}), json);
         text += &format!("\nkernel {}\n", printable(name));
@@ -76,7 +95,10 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         }
         kernels.push(json);
     }
-    Ok(Output { text, json: merged(json, json!({"kernels": kernels})) })
+    Ok(Output {
+        text,
+        json: merged(json, json!({"kernels": kernels})),
+    })
 }
 
 fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
@@ -87,7 +109,10 @@ fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
         Stage::Clif => setup.launch().explain()?.clif,
         Stage::Asm => setup.launch().explain()?.asm,
     };
-    Ok(Output { json: json!({"kernel": setup.kernel.name(), "text": text}), text })
+    Ok(Output {
+        json: json!({"kernel": setup.kernel.name(), "text": text}),
+        text,
+    })
 }
 
 fn summarise(setup: &Setup<'_>) -> Result<Output> {
@@ -103,7 +128,8 @@ fn summarise(setup: &Setup<'_>) -> Result<Output> {
     });
     let (resource_rows, resources) = resources(kernel.ir());
     let accesses = accesses(setup)?;
-    let text = section("arguments", table(rows)) + &section("resources", resource_rows) + &accesses.text;
+    let text =
+        section("arguments", table(rows)) + &section("resources", resource_rows) + &accesses.text;
     let arguments: Vec<_> = params.iter().map(param_json).collect();
     Ok(Output {
         text,
@@ -114,24 +140,33 @@ fn summarise(setup: &Setup<'_>) -> Result<Output> {
 /// The shape that the JIT finds for each access, in the file's order.
 fn accesses(setup: &Setup<'_>) -> Result<Output> {
     let (kernel, launch) = (setup.kernel.ir(), setup.launch());
-    let named = launch.explain()?.accesses.into_iter().map(|(loc, kind, shape)| {
-        let kind = match kind {
-            AccessKind::Read => "read",
-            AccessKind::Write => "write",
-            AccessKind::Update => "update",
-        };
-        let shape = match shape {
-            AccessShape::Uniform => "uniform",
-            AccessShape::Contiguous => "contiguous",
-            AccessShape::Strided => "strided",
-            AccessShape::Scattered => "scattered",
-        };
-        (kernel.place(loc), kind, shape)
-    });
+    let named = launch
+        .explain()?
+        .accesses
+        .into_iter()
+        .map(|(loc, kind, shape)| {
+            let kind = match kind {
+                AccessKind::Read => "read",
+                AccessKind::Write => "write",
+                AccessKind::Update => "update",
+            };
+            let shape = match shape {
+                AccessShape::Uniform => "uniform",
+                AccessShape::Contiguous => "contiguous",
+                AccessShape::Strided => "strided",
+                AccessShape::Scattered => "scattered",
+            };
+            (kernel.place(loc), kind, shape)
+        });
     // Unrolling and wide instructions give one place several accesses.
     let mut named: Vec<_> = named.collect();
     named.sort_by_key(|&(place, kind, shape)| {
-        (place.span.as_ref().map(|span| span.start), place.offset, kind, shape)
+        (
+            place.span.as_ref().map(|span| span.start),
+            place.offset,
+            kind,
+            shape,
+        )
     });
     named.dedup();
 
@@ -139,20 +174,37 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
         .into_iter()
         .map(|(place, kind, shape)| {
             let location = Location::new(&kernel.source, place.clone());
-            let spelled = location.excerpt.as_ref().map(|excerpt| &excerpt.text[excerpt.span.clone()]);
-            let what = spelled.filter(|text| !text.starts_with('{')).unwrap_or(&place.operation);
+            let spelled = location
+                .excerpt
+                .as_ref()
+                .map(|excerpt| &excerpt.text[excerpt.span.clone()]);
+            let what = spelled
+                .filter(|text| !text.starts_with('{'))
+                .unwrap_or(&place.operation);
             let row = [format!("  {location}"), shape.into(), what.into()];
-            (row, json!({"kind": kind, "shape": shape, "location": location_json(&location)}))
+            (
+                row,
+                json!({"kind": kind, "shape": shape, "location": location_json(&location)}),
+            )
         })
         .unzip();
     let geometry = launch.validate()?.dispatch().geometry;
-    let title =
-        format!("accesses, in workgroups of {:?} and waves of {}", geometry.workgroup, geometry.wave_size);
-    Ok(Output { text: section(&title, table(rows)), json: json.into() })
+    let title = format!(
+        "accesses, in workgroups of {:?} and waves of {}",
+        geometry.workgroup, geometry.wave_size
+    );
+    Ok(Output {
+        text: section(&title, table(rows)),
+        json: json.into(),
+    })
 }
 
 fn section(title: &str, rows: String) -> String {
-    if rows.is_empty() { rows } else { format!("  {title}\n{rows}") }
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("  {title}\n{rows}")
+    }
 }
 
 fn param_json(param: &Param) -> Value {
@@ -173,7 +225,10 @@ fn resources(kernel: &wavejit_ir::Kernel) -> (String, Value) {
     let (mut operations, mut barriers) = (0, 0);
     kernel.body.each_inst(&mut |inst| {
         operations += 1;
-        barriers += u32::from(matches!(inst.kind, InstKind::Barrier(Barrier::Whole | Barrier::Wait)));
+        barriers += u32::from(matches!(
+            inst.kind,
+            InstKind::Barrier(Barrier::Whole | Barrier::Wait)
+        ));
     });
     let json = json!({
         "kernarg_bytes": signature.kernarg_bytes,
@@ -187,7 +242,15 @@ fn resources(kernel: &wavejit_ir::Kernel) -> (String, Value) {
         "operations": operations,
         "barriers": barriers,
     });
-    let stated =
-        json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && **value != false);
-    (table(stated.map(|(key, value)| [format!("  {}", key.replace('_', " ")), value.to_string()])), json)
+    let stated = json
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null() && **value != false);
+    (
+        table(
+            stated.map(|(key, value)| [format!("  {}", key.replace('_', " ")), value.to_string()]),
+        ),
+        json,
+    )
 }

@@ -10,24 +10,36 @@ use wavejit_frontends::amdgpu::{CodeObject, Container, Field, KernelKind};
 
 /// The members of `object` that say something, each value as people read it.
 fn stated(object: &Value) -> impl Iterator<Item = (&str, String)> {
-    object.as_object().into_iter().flatten().filter_map(|(key, value)| match value {
-        Value::Null | Value::Bool(false) => None,
-        Value::Array(items) if items.first().is_none_or(Value::is_object) => None,
-        Value::String(text) => Some((key.as_str(), text.clone())),
-        _ => Some((key.as_str(), value.to_string())),
-    })
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, value)| match value {
+            Value::Null | Value::Bool(false) => None,
+            Value::Array(items) if items.first().is_none_or(Value::is_object) => None,
+            Value::String(text) => Some((key.as_str(), text.clone())),
+            _ => Some((key.as_str(), value.to_string())),
+        })
 }
 
 fn section(title: &str, object: &Value) -> String {
-    format!("  {title}\n{}", table(stated(object).map(|(key, value)| [format!("  {key}"), value])))
+    format!(
+        "  {title}\n{}",
+        table(stated(object).map(|(key, value)| [format!("  {key}"), value]))
+    )
 }
 
 /// The file as a whole.
 pub fn of_file(code: &MachineCode) -> Output {
-    let Container { targets, unusable, .. } = &code.container;
+    let Container {
+        targets, unusable, ..
+    } = &code.container;
     let (mut text, mut json) = (String::new(), json!({}));
     if !targets.is_empty() {
-        text = format!("  targets: {}\n", printable(&Vec::from_iter(targets.iter().cloned()).join(", ")));
+        text = format!(
+            "  targets: {}\n",
+            printable(&Vec::from_iter(targets.iter().cloned()).join(", "))
+        );
         json = json!({"targets": targets, "unusable_bundles": unusable});
     }
     if *unusable > 0 {
@@ -36,13 +48,18 @@ pub fn of_file(code: &MachineCode) -> Output {
     let objects = code.objects.iter().map(|loaded| of_object(&loaded.object));
     let (texts, objects): (String, Vec<_>) = objects.map(|about| (about.text, about.json)).unzip();
     json["code_objects"] = objects.into();
-    Output { text: text + &texts, json }
+    Output {
+        text: text + &texts,
+        json,
+    }
 }
 
 /// One code object, with the kernels that run by themselves.
 fn of_object(object: &CodeObject) -> Output {
     let kernels = object.metadata.kernels.iter().enumerate();
-    let automatic: Vec<_> = kernels.filter(|(_, kernel)| kernel.kind != KernelKind::Normal).collect();
+    let automatic: Vec<_> = kernels
+        .filter(|(_, kernel)| kernel.kind != KernelKind::Normal)
+        .collect();
     let mut about = json!({
         "target": object.target,
         "version": object.version,
@@ -54,7 +71,11 @@ fn of_object(object: &CodeObject) -> Output {
     if !object.variables.is_empty() {
         let rows = object.variables.iter().map(|variable| {
             let name = names::demangled(&variable.name).unwrap_or_else(|| variable.name.clone());
-            [format!("  {name}"), counted(variable.size, "byte"), format!("at offset {:#x}", variable.offset)]
+            [
+                format!("  {name}"),
+                counted(variable.size, "byte"),
+                format!("at offset {:#x}", variable.offset),
+            ]
         });
         text += &format!("  variables\n{}", table(rows));
     }
@@ -72,24 +93,46 @@ fn of_object(object: &CodeObject) -> Output {
 /// The kernel at `position` in the metadata.
 pub fn of_kernel(object: &CodeObject, position: usize) -> Output {
     let metadata = json!(object.metadata.kernels[position]);
-    let arguments = metadata["args"].as_array().into_iter().flatten().map(|argument| {
-        let mut facts = stated(argument).map(|(key, value)| match key {
-            "value_kind" => value,
-            _ if argument[key] == true => key.into(),
-            _ => format!("{key} {value}"),
+    let arguments = metadata["args"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|argument| {
+            let mut facts = stated(argument).map(|(key, value)| match key {
+                "value_kind" => value,
+                _ if argument[key] == true => key.into(),
+                _ => format!("{key} {value}"),
+            });
+            let [offset, size, kind] = [(); 3].map(|()| facts.next().unwrap_or_default());
+            [
+                format!("  {offset}"),
+                size,
+                kind,
+                facts.collect::<Vec<_>>().join(", "),
+            ]
         });
-        let [offset, size, kind] = [(); 3].map(|()| facts.next().unwrap_or_default());
-        [format!("  {offset}"), size, kind, facts.collect::<Vec<_>>().join(", ")]
-    });
     let (offset, descriptor) = &object.descriptors[position];
-    let place =
-        [("offset", json!(offset)), ("kernel_code_entry_byte_offset", json!(descriptor.entry_offset()))];
-    let fields = Field::ALL.iter().map(|&field| (field.name(), json!(descriptor.get(field))));
-    let descriptor: Map<_, _> =
-        place.into_iter().chain(fields).map(|(key, value)| (key.into(), value)).collect();
+    let place = [
+        ("offset", json!(offset)),
+        (
+            "kernel_code_entry_byte_offset",
+            json!(descriptor.entry_offset()),
+        ),
+    ];
+    let fields = Field::ALL
+        .iter()
+        .map(|&field| (field.name(), json!(descriptor.get(field))));
+    let descriptor: Map<_, _> = place
+        .into_iter()
+        .chain(fields)
+        .map(|(key, value)| (key.into(), value))
+        .collect();
     let descriptor = Value::from(descriptor);
     let text = section("metadata", &metadata)
         + &format!("  argument block\n{}", table(arguments))
         + &section("descriptor", &descriptor);
-    Output { text, json: json!({"metadata": metadata, "descriptor": descriptor}) }
+    Output {
+        text,
+        json: json!({"metadata": metadata, "descriptor": descriptor}),
+    }
 }

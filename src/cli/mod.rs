@@ -59,7 +59,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return outcome::report_usage(&error, std::env::args_os().any(|arg| arg == "--json")),
+        Err(error) => {
+            return outcome::report_usage(&error, std::env::args_os().any(|arg| arg == "--json"));
+        }
     };
     staging::exit_on_ctrl_c();
     let result: Result<Output, Failure> = match cli.command {

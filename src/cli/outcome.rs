@@ -20,9 +20,16 @@ pub enum Failure {
     /// A fault, or refused input.
     Error(Error),
     /// A comparison that failed.
-    Check { title: String, notes: Vec<String>, json: Value },
+    Check {
+        title: String,
+        notes: Vec<String>,
+        json: Value,
+    },
     /// A run that went wrong and still has something to say, with the reports for standard error.
-    Reported { reports: Vec<String>, output: Output },
+    Reported {
+        reports: Vec<String>,
+        output: Output,
+    },
 }
 
 impl From<Error> for Failure {
@@ -37,16 +44,35 @@ pub fn report(result: Result<Output, Failure>, as_json: bool) -> ExitCode {
         Err(Failure::Error(error)) => {
             complain(&error);
             (
-                if error.fault().is_some() { FAILED } else { REFUSED },
-                Output { text: String::new(), json: error_json(&error) },
+                if error.fault().is_some() {
+                    FAILED
+                } else {
+                    REFUSED
+                },
+                Output {
+                    text: String::new(),
+                    json: error_json(&error),
+                },
             )
         }
         Err(Failure::Check { title, notes, json }) => {
-            complain(&notes.iter().fold(Error::new(ErrorKind::Fault, title), Error::note));
-            (FAILED, Output { text: String::new(), json })
+            complain(
+                &notes
+                    .iter()
+                    .fold(Error::new(ErrorKind::Fault, title), Error::note),
+            );
+            (
+                FAILED,
+                Output {
+                    text: String::new(),
+                    json,
+                },
+            )
         }
         Err(Failure::Reported { reports, output }) => {
-            reports.iter().for_each(|report| tell(&format!("{report}\n")));
+            reports
+                .iter()
+                .for_each(|report| tell(&format!("{report}\n")));
             (FAILED, output)
         }
     };
@@ -61,14 +87,31 @@ pub fn report_usage(error: &clap::Error, as_json: bool) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let text = error.to_string();
-    let words: Vec<_> = text.split("\n\n").take(1).flat_map(str::split_whitespace).collect();
-    let error = Error::new(ErrorKind::Usage, words.join(" ").trim_start_matches("error: "));
-    print(&if as_json { format!("{}\n", error_json(&error)) } else { String::new() }, REFUSED)
+    let words: Vec<_> = text
+        .split("\n\n")
+        .take(1)
+        .flat_map(str::split_whitespace)
+        .collect();
+    let error = Error::new(
+        ErrorKind::Usage,
+        words.join(" ").trim_start_matches("error: "),
+    );
+    print(
+        &if as_json {
+            format!("{}\n", error_json(&error))
+        } else {
+            String::new()
+        },
+        REFUSED,
+    )
 }
 
 fn print(text: &str, status: u8) -> ExitCode {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         // A reader that has left, such as `head`, has all that it wanted.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             complain(&Error::io("write to", "standard output".as_ref(), error));

@@ -31,8 +31,12 @@ pub struct Flags {
 
 pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     let unreadable = |error| Error::io("read", &flags.file, error);
-    let damaged =
-        |why| Error::new(ErrorKind::Program, format!("cannot replay {}: {why}", flags.file.display()));
+    let damaged = |why| {
+        Error::new(
+            ErrorKind::Program,
+            format!("cannot replay {}: {why}", flags.file.display()),
+        )
+    };
     let mut file = BufReader::new(File::open(&flags.file).map_err(unreadable)?);
     // All of it first, so that a damaged file is refused before anything runs.
     let listed = queue::list(&mut file).map_err(damaged)?;
@@ -42,15 +46,22 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     }
     file.rewind().map_err(unreadable)?;
     let device = flags.engine.build(Device::builder())?;
-    let mut control =
-        Control { timeout: Some(flags.timeout).filter(|time| !time.is_zero()), ..Control::default() };
+    let mut control = Control {
+        timeout: Some(flags.timeout).filter(|time| !time.is_zero()),
+        ..Control::default()
+    };
     let replayed = queue::replay(file, &device.0.agent, &mut control);
-    let Replayed { matching_pages, outside_pages } = replayed.map_err(|error| match error {
+    let Replayed {
+        matching_pages,
+        outside_pages,
+    } = replayed.map_err(|error| match error {
         ReplayError::Damaged(why) => damaged(why).into(),
         ReplayError::Program(error) => Error::in_program(error).into(),
         ReplayError::Halted(halt) => halt_error(&halt).into(),
         ReplayError::Differs(difference) => mismatch(&difference),
-        ReplayError::NoFault(Halted { packet, message, .. }) => Failure::Check {
+        ReplayError::NoFault(Halted {
+            packet, message, ..
+        }) => Failure::Check {
             title: format!("packet {packet} faulted when it was captured, but not in the replay"),
             notes: vec![printable(&message)],
             json: json!({"mismatch": {"packet": packet, "recorded_fault": message}}),
@@ -63,8 +74,12 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
         counted(matching_pages, "changed page"),
         counted(outside_pages, "page"),
     );
-    let more = json!({"engine": engine, "matching_pages": matching_pages, "outside_pages": outside_pages});
-    Ok(Output { json: merged(output.json, more), ..output })
+    let more =
+        json!({"engine": engine, "matching_pages": matching_pages, "outside_pages": outside_pages});
+    Ok(Output {
+        json: merged(output.json, more),
+        ..output
+    })
 }
 
 /// A capture may have millions of packets, so only the form that is asked for lists them.
@@ -74,17 +89,32 @@ fn listing(Listed { packets, halt }: &Listed, as_json: bool) -> Output {
         numbered(!as_json)
             .map(|(index, (name, operands))| [index.to_string(), name.clone(), operands.clone()]),
     );
-    let rows = numbered(as_json)
-        .map(|(index, (name, operands))| json!({"index": index, "name": name, "operands": operands}));
+    let rows = numbered(as_json).map(
+        |(index, (name, operands))| json!({"index": index, "name": name, "operands": operands}),
+    );
     let mut json = Value::from_iter([("packets", Value::from_iter(rows))]);
-    if let Some(Halted { packet, message, .. }) = halt {
-        text += &format!("The recorded queue halted at packet {packet}: {}\n", printable(message));
+    if let Some(Halted {
+        packet, message, ..
+    }) = halt
+    {
+        text += &format!(
+            "The recorded queue halted at packet {packet}: {}\n",
+            printable(message)
+        );
         json["halted"] = json!({"packet": packet, "message": message});
     }
     Output { text, json }
 }
 
-fn mismatch(&Difference { packet, address, offset, recorded, replayed }: &Difference) -> Failure {
+fn mismatch(
+    &Difference {
+        packet,
+        address,
+        offset,
+        recorded,
+        replayed,
+    }: &Difference,
+) -> Failure {
     Failure::Check {
         title: format!("the replay differs from the capture after packet {packet}"),
         notes: vec![format!(

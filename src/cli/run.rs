@@ -36,8 +36,13 @@ impl Flags {
         let device = self.engine.device(&self.launch)?;
         let (kernel, loading) = timed(|| load_kernel(&self.launch, &device))?;
         let setup = Setup::new(&self.launch, kernel)?;
-        let ((), compiling) =
-            timed(|| if checked { setup.launch().compile_checked() } else { setup.launch().compile() })?;
+        let ((), compiling) = timed(|| {
+            if checked {
+                setup.launch().compile_checked()
+            } else {
+                setup.launch().compile()
+            }
+        })?;
         Ok((setup, loading + compiling))
     }
 }
@@ -52,7 +57,11 @@ pub fn heading(setup: &Setup<'_>, observed: bool) -> Result<Output> {
     let geometry = setup.launch().validate()?.dispatch().geometry;
     let (name, device) = (setup.kernel.name(), setup.kernel.device());
     let engine = engine_name(device.engine());
-    let threads = if observed || setup.flags.schedule_seed.is_some() { 1 } else { device.threads() };
+    let threads = if observed || setup.flags.schedule_seed.is_some() {
+        1
+    } else {
+        device.threads()
+    };
     let text = format!(
         "{}: {} in {} of {}; {engine}, {}\n",
         printable(name),
@@ -75,20 +84,37 @@ pub fn execute(Command { trace, flags }: &Command) -> Result<Output, Failure> {
         Some(item) => Ok(super::trace::run(&setup, item).map(Some)),
         None => setup.run().map(|()| Ok(None)),
     })?;
-    let steps = steps?.unwrap_or(Output { text: String::new(), json: json!({}) });
+    let steps = steps?.unwrap_or(Output {
+        text: String::new(),
+        json: json!({}),
+    });
     results.finish()?;
 
     let Output { mut text, json } = heading(&setup, trace.is_some())?;
     text += &steps.text;
     text += &format!("compiled in {compile:.1?}, ran in {run:.1?}\n");
     text += &table(setup.inputs.arrays().map(|(index, array)| {
-        [index.to_string(), setup.name(index).unwrap_or_default().into(), array.describe(), array.preview()]
+        [
+            index.to_string(),
+            setup.name(index).unwrap_or_default().into(),
+            array.describe(),
+            array.preview(),
+        ]
     }));
     text += &results.summary();
     let buffers = setup.inputs.arrays();
     let buffers: Vec<_> = buffers
-        .map(|(index, array)| merged(json!({"argument": index, "name": setup.name(index)}), array.json()))
+        .map(|(index, array)| {
+            merged(
+                json!({"argument": index, "name": setup.name(index)}),
+                array.json(),
+            )
+        })
         .collect();
-    let more = json!({"compile_s": compile.as_secs_f64(), "run_s": run.as_secs_f64(), "buffers": buffers});
-    Ok(Output { text, json: merged(merged(json, more), steps.json) })
+    let more =
+        json!({"compile_s": compile.as_secs_f64(), "run_s": run.as_secs_f64(), "buffers": buffers});
+    Ok(Output {
+        text,
+        json: merged(merged(json, more), steps.json),
+    })
 }

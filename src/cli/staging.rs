@@ -40,21 +40,49 @@ pub struct Destination<'a> {
 impl<'a> Destination<'a> {
     /// Refuses, before the launch, a folder that cannot take the files or in which they would replace an input.
     pub fn new(folder: &'a Path, setup: &'a Setup<'_>, results: &ResultFlags) -> Result<Self> {
-        if folder.ancestors().find(|path| path.exists()).is_some_and(|path| !path.is_dir()) {
+        if folder
+            .ancestors()
+            .find(|path| path.exists())
+            .is_some_and(|path| !path.is_dir())
+        {
             return Err(Error::io("write to", folder, "it is not a folder"));
         }
         let flags = setup.flags;
         let mut inputs: Vec<&Path> = results.expect.iter().map(|(_, path)| &**path).collect();
-        inputs.extend(flags.arena.iter().chain(&flags.kernarg).chain([&flags.kernel]).map(PathBuf::as_path));
+        inputs.extend(
+            flags
+                .arena
+                .iter()
+                .chain(&flags.kernarg)
+                .chain([&flags.kernel])
+                .map(PathBuf::as_path),
+        );
         if let Inputs::List(list) = &setup.inputs {
-            let buffers = flags.args.iter().zip(list).filter(|(_, given)| matches!(given, Given::Array(_)));
+            let buffers = flags
+                .args
+                .iter()
+                .zip(list)
+                .filter(|(_, given)| matches!(given, Given::Array(_)));
             inputs.extend(buffers.map(|(text, _)| Path::new(text)));
         }
-        let inputs: Vec<_> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let inputs: Vec<_> = inputs
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .collect();
 
         let raw = matches!(setup.inputs, Inputs::Arena { .. });
-        let name = |index| if raw { "arena.bin".into() } else { format!("arg{index}.npy") };
-        let files: Vec<_> = setup.inputs.arrays().map(|(index, array)| (name(index), array)).collect();
+        let name = |index| {
+            if raw {
+                "arena.bin".into()
+            } else {
+                format!("arg{index}.npy")
+            }
+        };
+        let files: Vec<_> = setup
+            .inputs
+            .arrays()
+            .map(|(index, array)| (name(index), array))
+            .collect();
         for path in files.iter().map(|(name, _)| folder.join(name)) {
             if path.is_dir() {
                 return Err(Error::io("write", &path, "it is a folder"));
@@ -78,15 +106,24 @@ impl<'a> Destination<'a> {
 
     fn stage_and_rename(&self) -> std::io::Result<()> {
         fs::create_dir_all(self.folder)?;
-        let staged = stage().insert(TempDir::with_prefix_in(".wavejit-", self.folder)?).path().to_owned();
+        let staged = stage()
+            .insert(TempDir::with_prefix_in(".wavejit-", self.folder)?)
+            .path()
+            .to_owned();
         for (name, array) in &self.files {
             let file = {
                 let _stage = stage();
                 File::create(staged.join(name))?
             };
-            if self.raw { array.write_to(file) } else { npy::write(array, file) }?;
+            if self.raw {
+                array.write_to(file)
+            } else {
+                npy::write(array, file)
+            }?;
         }
         let _stage = stage();
-        self.files.iter().try_for_each(|(name, _)| fs::rename(staged.join(name), self.folder.join(name)))
+        self.files
+            .iter()
+            .try_for_each(|(name, _)| fs::rename(staged.join(name), self.folder.join(name)))
     }
 }

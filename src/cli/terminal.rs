@@ -15,7 +15,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(unit: &'static str) -> Self {
-        Self { unit, start: Instant::now(), bar: None }
+        Self {
+            unit,
+            start: Instant::now(),
+            bar: None,
+        }
     }
 
     pub fn show(&mut self, done: u64, total: u64) {
@@ -23,9 +27,12 @@ impl Progress {
             return;
         }
         let bar = self.bar.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("{elapsed:>4} {wide_bar} {human_pos}/{human_len} {msg}");
+            let style = ProgressStyle::with_template(
+                "{elapsed:>4} {wide_bar} {human_pos}/{human_len} {msg}",
+            );
             let bar = ProgressBar::new(total).with_style(style.expect("the template is valid"));
-            bar.with_elapsed(self.start.elapsed()).with_message(self.unit)
+            bar.with_elapsed(self.start.elapsed())
+                .with_message(self.unit)
         });
         bar.set_position(done);
     }
@@ -39,11 +46,22 @@ impl Drop for Progress {
 
 /// Lines of left-aligned columns, indented by two spaces. Cells may hold users' text.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| crate::error::printable(&cell))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|n| rows.iter().map(|row| row[n].chars().count()).max().unwrap_or(0));
+    let rows: Vec<_> = rows
+        .into_iter()
+        .map(|row| row.map(|cell| crate::error::printable(&cell)))
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|n| {
+        rows.iter()
+            .map(|row| row[n].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("  {cell:width$}"))
+            .collect();
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()

@@ -21,19 +21,29 @@ pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
     let geometry = valid.dispatch().geometry;
     let item = WorkItem::find(&geometry, id).ok_or_else(|| {
         let (grid, offset) = (geometry.grid, geometry.offset);
-        setup
-            .kernel
-            .refusal(format!("there is no work-item {id:?} to trace in a grid of {grid:?} from {offset:?}"))
+        setup.kernel.refusal(format!(
+            "there is no work-item {id:?} to trace in a grid of {grid:?} from {offset:?}"
+        ))
     })?;
-    let (mut rows, mut steps, mut omitted, mut locations) = (Vec::new(), Vec::new(), 0u64, HashMap::new());
-    let mut keep = |TraceStep { loc, operation, value, target }: TraceStep<'_>| {
+    let (mut rows, mut steps, mut omitted, mut locations) =
+        (Vec::new(), Vec::new(), 0u64, HashMap::new());
+    let mut keep = |TraceStep {
+                        loc,
+                        operation,
+                        value,
+                        target,
+                    }: TraceStep<'_>| {
         if steps.len() == MAX_STEPS {
             return omitted += 1;
         }
-        let location =
-            locations.entry(loc).or_insert_with(|| Location::new(&kernel.source, kernel.place(loc).clone()));
+        let location = locations
+            .entry(loc)
+            .or_insert_with(|| Location::new(&kernel.source, kernel.place(loc).clone()));
         let shown = value.map(|(ty, bits)| match Cell::holding(ty) {
-            Some(cell) => (Number { cell, bits }.to_string(), Number { cell, bits }.json()),
+            Some(cell) => (
+                Number { cell, bits }.to_string(),
+                Number { cell, bits }.json(),
+            ),
             None => ((bits != 0).to_string(), Value::Bool(bits != 0)),
         });
         let (text, json) = shown.unwrap_or_default();
@@ -56,7 +66,10 @@ pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
             target.unwrap_or_default(),
         ]);
     };
-    let result = setup.kernel.executable.trace(&valid, item, &mut launch.control, &mut keep);
+    let result = setup
+        .kernel
+        .executable
+        .trace(&valid, item, &mut launch.control, &mut keep);
     let mut text = table(rows);
     if omitted > 0 {
         text += &format!("  and {}\n", counted(omitted, "later step"));
@@ -66,7 +79,10 @@ pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
         Ok(()) => Ok(Output { text, json }),
         Err(error) if error.fault().is_some() => Err(Failure::Reported {
             reports: vec![error.render_with(&Renderer::styled())],
-            output: Output { text, json: merged(error_json(&error), json) },
+            output: Output {
+                text,
+                json: merged(error_json(&error), json),
+            },
         }),
         Err(error) => Err(error.into()),
     }

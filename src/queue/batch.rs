@@ -27,7 +27,10 @@ pub(super) fn usage(message: impl fmt::Display) -> Error {
 impl Batch {
     /// An empty batch for the queues of `device`.
     pub fn new(device: &Device) -> Self {
-        Self { device: device.clone(), stage: Stage::default() }
+        Self {
+            device: device.clone(),
+            stage: Stage::default(),
+        }
     }
 
     /// The number of packets.
@@ -48,13 +51,17 @@ impl Batch {
 
     /// Its packets. A pointer to arguments or parameters is null until the batch is [cached](Batch::cache).
     pub fn packets(&self) -> impl ExactSizeIterator<Item = Packet> {
-        self.stage.packets().map(|words| Packet::of(words).expect("only valid packets are staged"))
+        self.stage
+            .packets()
+            .map(|words| Packet::of(words).expect("only valid packets are staged"))
     }
 
     /// Writes the arguments and parameters of the packets so far to the device, once. Otherwise each publication
     /// copies them into blocks that the queue reuses.
     pub fn cache(&mut self) -> Result<&mut Self> {
-        self.stage.cache(&self.device.0.agent).map_err(|error| Error::new(ErrorKind::Memory, error))?;
+        self.stage
+            .cache(&self.device.0.agent)
+            .map_err(|error| Error::new(ErrorKind::Memory, error))?;
         Ok(self)
     }
 
@@ -76,14 +83,20 @@ impl Batch {
         if !kernel.device().is(&self.device) {
             return Err(kernel.refusal("it is on another device than the batch's"));
         } else if launch.control.is_used() {
-            return Err(
-                kernel.refusal("a queued launch takes no timeout, cancellation, progress or schedule seed")
-            );
+            return Err(kernel.refusal(
+                "a queued launch takes no timeout, cancellation, progress or schedule seed",
+            ));
         }
         let checked = launch.validate()?;
-        let arena = if let Form::Arena(arena, _) = launch.args.0 { Some(arena) } else { None };
+        let arena = if let Form::Arena(arena, _) = launch.args.0 {
+            Some(arena)
+        } else {
+            None
+        };
         let agent = &self.device.0.agent;
-        let staged = self.stage.push_launch(agent, &kernel.executable, &checked, arena);
+        let staged = self
+            .stage
+            .push_launch(agent, &kernel.executable, &checked, arena);
         staged.map_err(|why| kernel.refusal(why))?;
         self.stage.hold(&kernel.module.0);
         if let Form::List(list) = &launch.args.0 {
@@ -134,7 +147,10 @@ impl Batch {
         fewest: usize,
     ) -> Result<&mut Self> {
         if !(fewest..=5).contains(&signals.len()) {
-            return Err(usage(format!("this barrier takes {fewest} to 5 signals, not {}", signals.len())));
+            return Err(usage(format!(
+                "this barrier takes {fewest} to 5 signals, not {}",
+                signals.len()
+            )));
         }
         let mut handles = [0; 5];
         for (handle, signal) in handles.iter_mut().zip(signals) {
@@ -168,7 +184,11 @@ impl Batch {
         let address = buffer.offset(index, 1)? + self.address("the buffer", &buffer.raw)?;
         let (mut bytes, size) = ([0; 8], size_of::<T>());
         bytes[..size].copy_from_slice(bytemuck::bytes_of(&value));
-        Ok(self.push(Command::WriteWord { address, value: u64::from_le_bytes(bytes), size: size as u64 }))
+        Ok(self.push(Command::WriteWord {
+            address,
+            value: u64::from_le_bytes(bytes),
+            size: size as u64,
+        }))
     }
 
     /// COPY: copies the elements `range` of `from` into `to`, from index `at` on. They may overlap.
@@ -179,11 +199,17 @@ impl Batch {
         from: &Buffer<T>,
         range: Range<usize>,
     ) -> Result<&mut Self> {
-        let count =
-            range.end.checked_sub(range.start).ok_or_else(|| usage(format!("{range:?} runs backwards")))?;
+        let count = range
+            .end
+            .checked_sub(range.start)
+            .ok_or_else(|| usage(format!("{range:?} runs backwards")))?;
         let to = to.offset(at, count)? + self.address("the destination", &to.raw)?;
         let from = from.offset(range.start, count)? + self.address("the source", &from.raw)?;
-        Ok(self.push(Command::Copy { to, from, bytes: (count * size_of::<T>()) as u64 }))
+        Ok(self.push(Command::Copy {
+            to,
+            from,
+            bytes: (count * size_of::<T>()) as u64,
+        }))
     }
 
     /// SEM_POST: adds `amount` to a signal.
@@ -202,7 +228,11 @@ impl Batch {
     pub fn group_post(&mut self, group: &Group, member: usize, sequence: u64) -> Result<&mut Self> {
         group.0.check_member(member as u64).map_err(usage)?;
         let group = self.handle("group", &group.0)?;
-        Ok(self.push(Command::GroupPost { group, member: member as u64, sequence }))
+        Ok(self.push(Command::GroupPost {
+            group,
+            member: member as u64,
+            sequence,
+        }))
     }
 
     fn push(&mut self, body: impl Into<Body>) -> &mut Self {
@@ -213,16 +243,24 @@ impl Batch {
     /// Holds a buffer of this device, and gives its address.
     pub(super) fn address(&mut self, what: &str, buffer: &wavejit_memory::Buffer) -> Result<u64> {
         if !self.device.0.memory.owns(buffer) {
-            return Err(usage(format!("{what} is on another device than the batch's")));
+            return Err(usage(format!(
+                "{what} is on another device than the batch's"
+            )));
         }
         self.stage.hold_buffer(buffer);
         Ok(buffer.address())
     }
 
     /// Holds an object of this device, and gives its handle.
-    fn handle<T: Send + Sync + 'static>(&mut self, what: &str, object: &Arc<Named<T>>) -> Result<u64> {
+    fn handle<T: Send + Sync + 'static>(
+        &mut self,
+        what: &str,
+        object: &Arc<Named<T>>,
+    ) -> Result<u64> {
         if !self.device.0.agent.owns(object) {
-            return Err(usage(format!("the {what} is on another device than the batch's")));
+            return Err(usage(format!(
+                "the {what} is on another device than the batch's"
+            )));
         }
         self.stage.hold(object);
         Ok(object.handle())

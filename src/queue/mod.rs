@@ -52,7 +52,13 @@ pub struct QueueBuilder(Settings);
 impl Default for QueueBuilder {
     fn default() -> Self {
         let (kernel_timeout, wait_timeout) = (Duration::from_secs(600), Duration::from_secs(60));
-        Self(Settings { capacity: 1024, kernel_timeout, wait_timeout, capture: None, timeline: None })
+        Self(Settings {
+            capacity: 1024,
+            kernel_timeout,
+            wait_timeout,
+            capture: None,
+            timeline: None,
+        })
     }
 }
 
@@ -64,24 +70,36 @@ impl QueueBuilder {
 
     /// Halts the queue when a kernel or a tensor command has run this long; by default 600 seconds.
     pub fn kernel_timeout(self, kernel_timeout: Duration) -> Self {
-        Self(Settings { kernel_timeout, ..self.0 })
+        Self(Settings {
+            kernel_timeout,
+            ..self.0
+        })
     }
 
     /// Halts the queue when a packet has waited this long; by default 60 seconds. It also bounds a delay, and how
     /// long [`Queue::publish`] waits for room.
     pub fn wait_timeout(self, wait_timeout: Duration) -> Self {
-        Self(Settings { wait_timeout, ..self.0 })
+        Self(Settings {
+            wait_timeout,
+            ..self.0
+        })
     }
 
     /// Records the queue's packets and kernels, and all of the device's memory, for `wavejit replay`. Each batch
     /// then costs two passes over that memory.
     pub fn capture(self, path: impl Into<PathBuf>) -> Self {
-        Self(Settings { capture: Some(path.into()), ..self.0 })
+        Self(Settings {
+            capture: Some(path.into()),
+            ..self.0
+        })
     }
 
     /// Writes when each packet ran, in Chrome's trace format.
     pub fn timeline(self, path: impl Into<PathBuf>) -> Self {
-        Self(Settings { timeline: Some(path.into()), ..self.0 })
+        Self(Settings {
+            timeline: Some(path.into()),
+            ..self.0
+        })
     }
 
     /// Creates the queue's files, replacing any that exist, and starts its thread.
@@ -94,7 +112,10 @@ impl QueueBuilder {
             };
             Error::new(kind, error)
         })?;
-        Ok(Queue { inner, device: device.clone() })
+        Ok(Queue {
+            inner,
+            device: device.clone(),
+        })
     }
 }
 
@@ -138,7 +159,10 @@ impl Queue {
     /// After any error, nothing of the batch has been published.
     pub fn publish_within(&self, batch: &Batch, timeout: Duration) -> Result<Ticket> {
         if !batch.device.is(&self.device) {
-            return Err(Error::new(ErrorKind::Usage, "the batch is for another device than the queue's"));
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "the batch is for another device than the queue's",
+            ));
         }
         self.inner.publish(&batch.stage, timeout).map(Ticket).map_err(|why| {
             let (len, capacity, status) = (batch.len(), self.inner.settings().capacity, self.inner.status());
@@ -167,16 +191,23 @@ impl Queue {
         self.inner.wait(ticket.0, timeout).map_err(|why| {
             let (status, last) = (self.inner.status(), ticket.last_packet());
             let late = |what: String| {
-                Error::new(ErrorKind::WaitTimeout, format!("{what} after {timeout:?}: {status}"))
+                Error::new(
+                    ErrorKind::WaitTimeout,
+                    format!("{what} after {timeout:?}: {status}"),
+                )
             };
             match (why, status.halt.as_ref().filter(|halt| halt.index <= last)) {
                 (Incomplete::Token, _) => {
                     Error::new(ErrorKind::Usage, "the ticket's token is not this queue's")
                 }
-                (Incomplete::Poison, Some(halt)) => halt_error(halt).context("the queue never ran a packet"),
+                (Incomplete::Poison, Some(halt)) => {
+                    halt_error(halt).context("the queue never ran a packet")
+                }
                 (Incomplete::Halted(halt), _) => halt_error(&halt),
                 (_, Some(halt)) => halt_error(halt),
-                _ if status.state == inner::State::Exited && status.completed <= last => ended_early(&status),
+                _ if status.state == inner::State::Exited && status.completed <= last => {
+                    ended_early(&status)
+                }
                 (Incomplete::Poison, _) => late("no packet has run to its end".into()),
                 (Incomplete::Count, _) => late(format!("packet {last} is not complete")),
             }
@@ -200,17 +231,29 @@ impl Queue {
         let (start, mut stop) = (Instant::now(), Batch::new(&self.device));
         let published = self.inner.status().published;
         let ticket = self.publish_within(stop.stop(), timeout);
-        let ran = ticket.and_then(|ticket| self.wait(ticket, timeout.saturating_sub(start.elapsed())));
+        let ran =
+            ticket.and_then(|ticket| self.wait(ticket, timeout.saturating_sub(start.elapsed())));
         // The caller's own STOP may have come first, and then ours does not count.
-        let ran = if self.inner.status().completed >= published { Ok(()) } else { ran };
-        ran.and(self.inner.join().map_err(|error| Error::new(ErrorKind::Io, error)))
+        let ran = if self.inner.status().completed >= published {
+            Ok(())
+        } else {
+            ran
+        };
+        ran.and(
+            self.inner
+                .join()
+                .map_err(|error| Error::new(ErrorKind::Io, error)),
+        )
     }
 }
 
 fn ended_early(status: &inner::Status) -> Error {
     Error::new(
         ErrorKind::Cancelled,
-        format!("the queue ended at the STOP in packet {}", status.completed - 1),
+        format!(
+            "the queue ended at the STOP in packet {}",
+            status.completed - 1
+        ),
     )
 }
 

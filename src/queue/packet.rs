@@ -79,7 +79,10 @@ impl Packet {
     }
 
     pub(super) fn of(words: Words) -> Result<Self, PacketError> {
-        Ok(Self { words, body: inner::Packet::decode(&words)?.body })
+        Ok(Self {
+            words,
+            body: inner::Packet::decode(&words)?.body,
+        })
     }
 
     /// Its bytes.
@@ -99,7 +102,9 @@ impl Packet {
 
     /// For a kernel dispatch, what its argument pointer is to `device` now.
     pub fn kernarg(&self, device: &Device) -> Option<Kernarg> {
-        let Body::Dispatch(dispatch) = self.body else { return None };
+        let Body::Dispatch(dispatch) = self.body else {
+            return None;
+        };
         Some(match dispatch.kernarg {
             0 => Kernarg::Null,
             address if device.0.agent.has_address(address) => Kernarg::Device,
@@ -110,7 +115,14 @@ impl Packet {
 
 impl fmt::Display for Packet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(format!("{} {}", inner::title(&self.body, None), inner::operands(&self.body)).trim_end())
+        f.write_str(
+            format!(
+                "{} {}",
+                inner::title(&self.body, None),
+                inner::operands(&self.body)
+            )
+            .trim_end(),
+        )
     }
 }
 

@@ -67,12 +67,22 @@ impl Signal {
         };
         self.0.wait(wanted, timeout).map_err(|why| {
             let (kind, seen, reason) = match why {
-                Unmet::Timeout(seen) => (ErrorKind::WaitTimeout, seen, format!("after {timeout:?}")),
-                Unmet::Abandoned(seen) => {
-                    (ErrorKind::Cancelled, seen, "and a queue that was to change it has ended".into())
+                Unmet::Timeout(seen) => {
+                    (ErrorKind::WaitTimeout, seen, format!("after {timeout:?}"))
                 }
+                Unmet::Abandoned(seen) => (
+                    ErrorKind::Cancelled,
+                    seen,
+                    "and a queue that was to change it has ended".into(),
+                ),
             };
-            Error::new(kind, format!("signal {:#x} is {seen}, not {condition:?}, {reason}", self.handle()))
+            Error::new(
+                kind,
+                format!(
+                    "signal {:#x} is {seen}, not {condition:?}, {reason}",
+                    self.handle()
+                ),
+            )
         })
     }
 }
@@ -118,10 +128,16 @@ impl Group {
         let inner::Pending { members, abandoned } = self.0.wait(sequence, timeout);
         let (kind, reason) = match abandoned {
             _ if members.is_empty() => return Ok(()),
-            Some(member) => (ErrorKind::Cancelled, format!("the queue of member {member} has ended")),
+            Some(member) => (
+                ErrorKind::Cancelled,
+                format!("the queue of member {member} has ended"),
+            ),
             None => (ErrorKind::WaitTimeout, format!("{timeout:?} have passed")),
         };
-        Err(Error::new(kind, format!("{reason}, and members {members:?} have not posted {sequence}")))
+        Err(Error::new(
+            kind,
+            format!("{reason}, and members {members:?} have not posted {sequence}"),
+        ))
     }
 }
 

@@ -77,14 +77,23 @@ impl fmt::Debug for Status {
     }
 }
 
-pub(crate) fn halt_error(Halt { index, title, cause }: &Halt) -> Error {
+pub(crate) fn halt_error(
+    Halt {
+        index,
+        title,
+        cause,
+    }: &Halt,
+) -> Error {
     let error = match cause {
         Cause::Refused(why) => Error::new(ErrorKind::Usage, why),
         Cause::Timeout(why) => Error::new(ErrorKind::WaitTimeout, why),
         Cause::Kernel(kernel, failure) => Error::of_failure(kernel, failure),
         Cause::Stopped => Error::new(ErrorKind::Cancelled, "the queue was stopped"),
     };
-    let packet =
-        if title.is_empty() { format!("packet {index}") } else { format!("packet {index} ({title})") };
+    let packet = if title.is_empty() {
+        format!("packet {index}")
+    } else {
+        format!("packet {index} ({title})")
+    };
     error.context(&packet).in_packet(*index)
 }

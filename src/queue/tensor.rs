@@ -23,7 +23,13 @@ pub struct Matrix<'a> {
 impl<'a> Matrix<'a> {
     /// The first `rows * cols` elements of `buffer`.
     pub fn new<T: Element>(buffer: &'a Buffer<T>, rows: usize, cols: usize) -> Self {
-        Self { buffer: &buffer.raw, cell: cell_of::<T>(), start: 0, rows, cols }
+        Self {
+            buffer: &buffer.raw,
+            cell: cell_of::<T>(),
+            start: 0,
+            rows,
+            cols,
+        }
     }
 
     /// The same shape, from element `start` of the buffer on.
@@ -38,20 +44,32 @@ impl<'a> Matrix<'a> {
 
     /// It must be `f32`, and of this shape.
     fn role(self, name: &'static str, shape: [usize; 2]) -> Operand<'a> {
-        Operand { name, matrix: self, cell: Cell::F32, shape }
+        Operand {
+            name,
+            matrix: self,
+            cell: Cell::F32,
+            shape,
+        }
     }
 
     /// It may also be `bf16`.
     fn weights(self, name: &'static str, shape: [usize; 2]) -> Operand<'a> {
         Operand {
-            cell: if self.cell == Cell::Bf16 { Cell::Bf16 } else { Cell::F32 },
+            cell: if self.cell == Cell::Bf16 {
+                Cell::Bf16
+            } else {
+                Cell::F32
+            },
             ..self.role(name, shape)
         }
     }
 
     /// It must have this many elements, in a row or in a column.
     fn list(self, name: &'static str, cell: Cell, len: usize) -> Operand<'a> {
-        Operand { cell, ..self.role(name, if self.rows == 1 { [1, len] } else { [len, 1] }) }
+        Operand {
+            cell,
+            ..self.role(name, if self.rows == 1 { [1, len] } else { [len, 1] })
+        }
     }
 
     fn is_bf16(&self) -> usize {
@@ -60,9 +78,16 @@ impl<'a> Matrix<'a> {
 
     /// How many heads of `head_dim` make a row.
     fn heads(&self, tensor: Tensor, head_dim: usize) -> Result<usize> {
-        let whole = self.cols.checked_div(head_dim).filter(|heads| heads * head_dim == self.cols);
+        let whole = self
+            .cols
+            .checked_div(head_dim)
+            .filter(|heads| heads * head_dim == self.cols);
         whole.ok_or_else(|| {
-            usage(format!("{}: {head_dim} does not divide a row of {}", tensor.name(), self.cols))
+            usage(format!(
+                "{}: {head_dim} does not divide a row of {}",
+                tensor.name(),
+                self.cols
+            ))
         })
     }
 }
@@ -75,8 +100,18 @@ impl<'a, T: Element> From<&'a Buffer<T>> for Matrix<'a> {
 
 impl fmt::Debug for Matrix<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { buffer, cell, start, rows, cols } = self;
-        write!(f, "Matrix({rows}x{cols} {cell} from element {start} at {:#x})", buffer.address())
+        let Self {
+            buffer,
+            cell,
+            start,
+            rows,
+            cols,
+        } = self;
+        write!(
+            f,
+            "Matrix({rows}x{cols} {cell} from element {start} at {:#x})",
+            buffer.address()
+        )
     }
 }
 
@@ -142,12 +177,20 @@ impl<'a> KvCache<'a> {
     /// `position` is one `u32`: the row of a step's first token. It is read when a command runs, so one batch can
     /// serve every step.
     pub fn new(keys: Matrix<'a>, values: Matrix<'a>, position: impl Into<Matrix<'a>>) -> Self {
-        Self { keys, values, position: position.into() }
+        Self {
+            keys,
+            values,
+            position: position.into(),
+        }
     }
 
     fn operands(self) -> [Operand<'a>; 3] {
         let shape = self.keys.shape();
-        [self.keys.role("`keys`", shape), self.values.role("`values`", shape), position(self.position)]
+        [
+            self.keys.role("`keys`", shape),
+            self.values.role("`values`", shape),
+            position(self.position),
+        ]
     }
 }
 
@@ -157,7 +200,13 @@ pub struct GdnInputs<'a>([Matrix<'a>; 5]);
 
 impl<'a> GdnInputs<'a> {
     /// `g` and `beta` have one column for each head. `q` and `k` are used as they are, without normalising.
-    pub fn new(q: Matrix<'a>, k: Matrix<'a>, v: Matrix<'a>, g: Matrix<'a>, beta: Matrix<'a>) -> Self {
+    pub fn new(
+        q: Matrix<'a>,
+        k: Matrix<'a>,
+        v: Matrix<'a>,
+        g: Matrix<'a>,
+        beta: Matrix<'a>,
+    ) -> Self {
         Self([q, k, v, g, beta])
     }
 }
@@ -186,9 +235,21 @@ impl Batch {
 
     fn product(&mut self, c: Matrix, a: Matrix, b: Matrix, transposed: bool) -> Result<&mut Self> {
         let [m, k] = a.shape();
-        let (n, shape) = if transposed { (b.rows, [b.rows, k]) } else { (b.cols, [k, b.cols]) };
-        let operands = [c.role("`c`", [m, n]), a.role("`a`", [m, k]), b.weights("`b`", shape)];
-        self.tensor(Tensor::Matmul, &operands, &[m, n, k, transposed.into(), b.is_bf16()])
+        let (n, shape) = if transposed {
+            (b.rows, [b.rows, k])
+        } else {
+            (b.cols, [k, b.cols])
+        };
+        let operands = [
+            c.role("`c`", [m, n]),
+            a.role("`a`", [m, k]),
+            b.weights("`b`", shape),
+        ];
+        self.tensor(
+            Tensor::Matmul,
+            &operands,
+            &[m, n, k, transposed.into(), b.is_bf16()],
+        )
     }
 
     /// ELTWISE: `out` = `operation` of `a`. `out` may be the very same matrix as either operand.
@@ -209,11 +270,22 @@ impl Batch {
             Eltwise::Sigmoid => (6, a, 0.),
             Eltwise::Rsqrt => (7, a, 0.),
         };
-        let operands = [out.role("`out`", a.shape()), a.role("`a`", a.shape()), b.role("`b`", b.shape())];
+        let operands = [
+            out.role("`out`", a.shape()),
+            a.role("`a`", a.shape()),
+            b.role("`b`", b.shape()),
+        ];
         self.tensor(
             Tensor::Eltwise,
             &operands,
-            &[a.rows, a.cols, b.rows, b.cols, code, scale.to_bits() as usize],
+            &[
+                a.rows,
+                a.cols,
+                b.rows,
+                b.cols,
+                code,
+                scale.to_bits() as usize,
+            ],
         )
     }
 
@@ -224,17 +296,38 @@ impl Batch {
         a: impl Into<Matrix<'a>>,
         operation: Reduce,
     ) -> Result<&mut Self> {
-        let (a, cell) = (a.into(), if operation == Reduce::ArgMax { Cell::U32 } else { Cell::F32 });
-        let operands = [out.into().list("`out`", cell, a.rows), a.role("`a`", a.shape())];
-        self.tensor(Tensor::Reduce, &operands, &[a.rows, a.cols, operation as usize])
+        let (a, cell) = (
+            a.into(),
+            if operation == Reduce::ArgMax {
+                Cell::U32
+            } else {
+                Cell::F32
+            },
+        );
+        let operands = [
+            out.into().list("`out`", cell, a.rows),
+            a.role("`a`", a.shape()),
+        ];
+        self.tensor(
+            Tensor::Reduce,
+            &operands,
+            &[a.rows, a.cols, operation as usize],
+        )
     }
 
     /// SOFTMAX: of each row of `a`. `out` may be the very same matrix.
-    pub fn softmax<'a>(&mut self, out: impl Into<Matrix<'a>>, a: impl Into<Matrix<'a>>) -> Result<&mut Self> {
+    pub fn softmax<'a>(
+        &mut self,
+        out: impl Into<Matrix<'a>>,
+        a: impl Into<Matrix<'a>>,
+    ) -> Result<&mut Self> {
         let a = a.into();
         self.tensor(
             Tensor::Softmax,
-            &[out.into().role("`out`", a.shape()), a.role("`a`", a.shape())],
+            &[
+                out.into().role("`out`", a.shape()),
+                a.role("`a`", a.shape()),
+            ],
             &a.shape(),
         )
     }
@@ -253,7 +346,11 @@ impl Batch {
             indices.into().list("`indices`", Cell::U32, out.rows),
             table.weights("`table`", table.shape()),
         ];
-        self.tensor(Tensor::Embedding, &operands, &[out.rows, table.cols, table.rows, table.is_bf16()])
+        self.tensor(
+            Tensor::Embedding,
+            &operands,
+            &[out.rows, table.cols, table.rows, table.is_bf16()],
+        )
     }
 
     /// ROPE: in place, rotates pair (i, i + d/2) of each head of `x` by its position times theta^(-2i/d), where d is
@@ -266,8 +363,17 @@ impl Batch {
         theta: f32,
     ) -> Result<&mut Self> {
         let x = x.into();
-        let words = [x.rows, x.heads(Tensor::Rope, head_dim)?, head_dim, theta.to_bits() as usize];
-        self.tensor(Tensor::Rope, &[x.role("`x`", x.shape()), position(first.into())], &words)
+        let words = [
+            x.rows,
+            x.heads(Tensor::Rope, head_dim)?,
+            head_dim,
+            theta.to_bits() as usize,
+        ];
+        self.tensor(
+            Tensor::Rope,
+            &[x.role("`x`", x.shape()), position(first.into())],
+            &words,
+        )
     }
 
     /// KV_APPEND: writes the rows of `k` and `v` into the cache, at its position. Passing its end is a fault.
@@ -279,8 +385,13 @@ impl Batch {
     ) -> Result<&mut Self> {
         let (k, [capacity, width], [keys, values, position]) =
             (k.into(), cache.keys.shape(), cache.operands());
-        let operands =
-            [keys, values, position, k.role("`k`", [k.rows, width]), v.into().role("`v`", [k.rows, width])];
+        let operands = [
+            keys,
+            values,
+            position,
+            k.role("`k`", [k.rows, width]),
+            v.into().role("`v`", [k.rows, width]),
+        ];
         self.tensor(Tensor::KvAppend, &operands, &[k.rows, width, capacity])
     }
 
@@ -294,10 +405,22 @@ impl Batch {
         head_dim: usize,
     ) -> Result<&mut Self> {
         let (tensor, q, [keys, values, position]) = (Tensor::Attention, q.into(), cache.operands());
-        let (heads, kv_heads) = (q.heads(tensor, head_dim)?, cache.keys.heads(tensor, head_dim)?);
-        let operands =
-            [out.into().role("`out`", q.shape()), q.role("`q`", q.shape()), keys, values, position];
-        self.tensor(tensor, &operands, &[q.rows, heads, kv_heads, head_dim, cache.keys.rows])
+        let (heads, kv_heads) = (
+            q.heads(tensor, head_dim)?,
+            cache.keys.heads(tensor, head_dim)?,
+        );
+        let operands = [
+            out.into().role("`out`", q.shape()),
+            q.role("`q`", q.shape()),
+            keys,
+            values,
+            position,
+        ];
+        self.tensor(
+            tensor,
+            &operands,
+            &[q.rows, heads, kv_heads, head_dim, cache.keys.rows],
+        )
     }
 
     /// GDN_GATE: `g` = -exp(`a_log`) · softplus(`a` + `dt_bias`), and `beta` = sigmoid(`b`). `a_log` and `dt_bias`
@@ -364,27 +487,49 @@ impl Batch {
         self.tensor(tensor, &operands, &[tokens, heads, key_dim, value_dim])
     }
 
-    fn tensor(&mut self, tensor: Tensor, operands: &[Operand], sizes: &[usize]) -> Result<&mut Self> {
+    fn tensor(
+        &mut self,
+        tensor: Tensor,
+        operands: &[Operand],
+        sizes: &[usize],
+    ) -> Result<&mut Self> {
         let refuse = |why: String| usage(why).context(tensor.name());
         let (mut block, mut words) = ([0; 8], [0; 6]);
-        for (address, &Operand { name, matrix, cell, shape: [rows, cols] }) in block.iter_mut().zip(operands)
+        for (
+            address,
+            &Operand {
+                name,
+                matrix,
+                cell,
+                shape: [rows, cols],
+            },
+        ) in block.iter_mut().zip(operands)
         {
             if (matrix.cell, matrix.shape()) != (cell, [rows, cols]) {
                 let given = format!("{}x{} {}", matrix.rows, matrix.cols, matrix.cell);
-                return Err(refuse(format!("{name} must be {rows}x{cols} {cell}, but is {given}")));
+                return Err(refuse(format!(
+                    "{name} must be {rows}x{cols} {cell}, but is {given}"
+                )));
             }
             let (start, size) = (matrix.start as u64, u64::from(cell.size()));
             if start > matrix.buffer.allocation().len() / size {
-                return Err(refuse(format!("{name} starts at element {start}, past the end of its buffer")));
+                return Err(refuse(format!(
+                    "{name} starts at element {start}, past the end of its buffer"
+                )));
             }
-            *address = self.address(name, matrix.buffer).map_err(|error| error.context(tensor.name()))?
+            *address = self
+                .address(name, matrix.buffer)
+                .map_err(|error| error.context(tensor.name()))?
                 + start * size;
         }
         for (word, &size) in words.iter_mut().zip(sizes) {
-            *word =
-                size.try_into().map_err(|_| refuse(format!("a size of {size} does not fit in 32 bits")))?;
+            *word = size
+                .try_into()
+                .map_err(|_| refuse(format!("a size of {size} does not fit in 32 bits")))?;
         }
-        self.stage.push_tensor(&self.device.0.agent, tensor, block, words).map_err(refuse)?;
+        self.stage
+            .push_tensor(&self.device.0.agent, tensor, block, words)
+            .map_err(refuse)?;
         Ok(self)
     }
 }

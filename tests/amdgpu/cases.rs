@@ -28,8 +28,9 @@ fn value(text: &str, lane: usize) -> u32 {
 /// The lane, the record and dword, and the value of everything that `register=values` speaks of.
 fn places(setting: &str, lanes: usize, fill: bool) -> Vec<(usize, (usize, usize), &str)> {
     let (name, values) = setting.split_once('=').unwrap();
-    let (name, start) =
-        name.split_once('@').map_or((name, 0), |(name, start)| (name, start.parse().unwrap()));
+    let (name, start) = name
+        .split_once('@')
+        .map_or((name, 0), |(name, start)| (name, start.parse().unwrap()));
     let values: Vec<_> = values.split(',').collect();
     let number = || name[1..].parse::<usize>().unwrap();
     let scalar = |dword| vec![(0, (probe::SCALARS, dword), values[0])];
@@ -43,9 +44,17 @@ fn places(setting: &str, lanes: usize, fill: bool) -> Vec<(usize, (usize, usize)
         (_, "p") => probe::PRIVATE_CELL,
         _ => 0,
     };
-    let end = if fill || values.len() == 1 { lanes } else { start + values.len() };
+    let end = if fill || values.len() == 1 {
+        lanes
+    } else {
+        start + values.len()
+    };
     let place = |lane: usize| {
-        (lane, probe::register(lane, first + number()), values[(lane - start).min(values.len() - 1)])
+        (
+            lane,
+            probe::register(lane, first + number()),
+            values[(lane - start).min(values.len() - 1)],
+        )
     };
     (start..end).map(place).collect()
 }
@@ -53,11 +62,16 @@ fn places(setting: &str, lanes: usize, fill: bool) -> Vec<(usize, (usize, usize)
 fn check(outcome: wavejit::Result<Vec<Wave>>, lanes: usize, expected: &str) -> Result<(), String> {
     match (outcome, expected.split_once(": ")) {
         (Ok(waves), None) => expected.split(' ').try_for_each(|setting| {
-            places(setting, lanes, false).into_iter().try_for_each(|(lane, (record, dword), text)| {
-                let found = waves[0][record][dword];
-                let is_right = found == value(text, lane) || text == "nan" && f32::from_bits(found).is_nan();
-                is_right.then_some(()).ok_or(format!("{setting} is {found:#x} in lane {lane}"))
-            })
+            places(setting, lanes, false).into_iter().try_for_each(
+                |(lane, (record, dword), text)| {
+                    let found = waves[0][record][dword];
+                    let is_right = found == value(text, lane)
+                        || text == "nan" && f32::from_bits(found).is_nan();
+                    is_right
+                        .then_some(())
+                        .ok_or(format!("{setting} is {found:#x} in lane {lane}"))
+                },
+            )
         }),
         (Err(error), Some((kind, words)))
             if error.fault().is_some() == (kind == "fault") && error.render().contains(words) =>
@@ -72,20 +86,31 @@ fn check(outcome: wavejit::Result<Vec<Wave>>, lanes: usize, expected: &str) -> R
 #[test]
 fn cases_give_their_values() {
     let mut failures = Vec::new();
-    let lines = FILES.into_iter().flat_map(|(lanes, file)| listing(file).map(move |line| (lanes, line)));
+    let lines = FILES
+        .into_iter()
+        .flat_map(|(lanes, file)| listing(file).map(move |line| (lanes, line)));
     for (lanes, (text, code)) in lines.filter(|(_, (text, _))| !text.ends_with("/ /")) {
         let [_, before, after] = *text.split('/').map(str::trim).collect::<Vec<_>>() else {
             panic!("{text}")
         };
         let mut wave = probe::blank();
-        for (lane, (record, dword), text) in
-            before.split_whitespace().flat_map(|setting| places(setting, lanes, true))
+        for (lane, (record, dword), text) in before
+            .split_whitespace()
+            .flat_map(|setting| places(setting, lanes, true))
         {
             wave[record][dword] = value(text, lane);
         }
         for device in &*DEVICES {
-            let outcome = check(probe::run_lanes(lanes, device, &code, &[wave]), lanes, after);
-            failures.extend(outcome.err().map(|why| format!("{text}\n    {:?}: {why}", device.engine())));
+            let outcome = check(
+                probe::run_lanes(lanes, device, &code, &[wave]),
+                lanes,
+                after,
+            );
+            failures.extend(
+                outcome
+                    .err()
+                    .map(|why| format!("{text}\n    {:?}: {why}", device.engine())),
+            );
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -16,11 +16,15 @@ fn read(object: &str) -> Vec<u8> {
 
 #[test]
 fn every_container_and_target_runs() {
-    each(&["gfx1200.bundle", "generic.bundle", "host.o", "host.so"], "fill", |device, kernel| {
-        let out = device.zeros::<i32>(3).unwrap();
-        kernel.launch(Grid::new(3, 3), (&out, 40)).unwrap();
-        assert_eq!(out.read().unwrap(), [40, 41, 42]);
-    });
+    each(
+        &["gfx1200.bundle", "generic.bundle", "host.o", "host.so"],
+        "fill",
+        |device, kernel| {
+            let out = device.zeros::<i32>(3).unwrap();
+            kernel.launch(Grid::new(3, 3), (&out, 40)).unwrap();
+            assert_eq!(out.read().unwrap(), [40, 41, 42]);
+        },
+    );
 }
 
 #[test]
@@ -29,29 +33,72 @@ fn version_2_and_zlib_unpack() {
     let packed = miniz_oxide::deflate::compress_to_vec_zlib(&plain, 6);
     let bundle = |size: usize| {
         let sizes = [24 + packed.len(), size].map(|size| (size as u32).to_le_bytes());
-        [b"CCOB\x02\0\0\0", sizes.as_flattened(), &md5::compute(&plain)[..8], &packed].concat()
+        [
+            b"CCOB\x02\0\0\0",
+            sizes.as_flattened(),
+            &md5::compute(&plain)[..8],
+            &packed,
+        ]
+        .concat()
     };
-    assert_eq!(DEVICES[0].load_bytes("zlib", bundle(plain.len())).unwrap().kernel_names().len(), 1);
+    assert_eq!(
+        DEVICES[0]
+            .load_bytes("zlib", bundle(plain.len()))
+            .unwrap()
+            .kernel_names()
+            .len(),
+        1
+    );
     assert!(refusal(&bundle(plain.len() - 1)).contains("damaged"));
 }
 
 #[test]
 fn a_library_has_the_kernels_and_variables_of_all_its_source_files() {
     let module = DEVICES[0].load(path("host.so")).unwrap();
-    module.kernel("weigh").unwrap().launch(Grid::new(4, 4), ()).unwrap();
-    assert_eq!(module.variable::<u64>("tally::weighed").unwrap().read().unwrap(), [10]);
+    module
+        .kernel("weigh")
+        .unwrap()
+        .launch(Grid::new(4, 4), ())
+        .unwrap();
+    assert_eq!(
+        module
+            .variable::<u64>("tally::weighed")
+            .unwrap()
+            .read()
+            .unwrap(),
+        [10]
+    );
     assert_eq!(module.kernel_names().len(), 9);
 }
 
 #[test]
 fn inspect_lists_targets_and_takes_the_best() {
     for (file, format, targets, chosen) in [
-        ("gfx1200.bundle", "offload bundle", json!(["gfx1100", "gfx1200"]), "gfx1200"),
-        ("generic.bundle", "offload bundle", json!(["gfx12-generic"]), "gfx12-generic"),
-        ("host.o", "HIP fat binary", json!(["gfx1200", "gfx1201"]), "gfx1201"),
+        (
+            "gfx1200.bundle",
+            "offload bundle",
+            json!(["gfx1100", "gfx1200"]),
+            "gfx1200",
+        ),
+        (
+            "generic.bundle",
+            "offload bundle",
+            json!(["gfx12-generic"]),
+            "gfx12-generic",
+        ),
+        (
+            "host.o",
+            "HIP fat binary",
+            json!(["gfx1200", "gfx1201"]),
+            "gfx1201",
+        ),
     ] {
-        let found: Value = serde_json::from_str(&inspect(file, &["--json", "--entry", "fill"])).unwrap();
-        assert_eq!((&found["format"], &found["targets"]), (&json!(format), &targets));
+        let found: Value =
+            serde_json::from_str(&inspect(file, &["--json", "--entry", "fill"])).unwrap();
+        assert_eq!(
+            (&found["format"], &found["targets"]),
+            (&json!(format), &targets)
+        );
         assert_eq!(found["code_objects"][0]["target"], chosen);
         assert_eq!(found["kernels"][0]["demangled"], "fill(int*, int)");
     }
@@ -62,7 +109,11 @@ fn inspect_lists_targets_and_takes_the_best() {
 fn kernels_answer_to_mangled_and_demangled_names() {
     let module = DEVICES[0].load(path("hip-O3-32.hsaco")).unwrap();
     let symbol = "_ZN5tiles7reverseIsEEvPT_";
-    for name in [symbol, "tiles::reverse<short>", "void tiles::reverse<short>(short *)"] {
+    for name in [
+        symbol,
+        "tiles::reverse<short>",
+        "void tiles::reverse<short>(short *)",
+    ] {
         assert_eq!(module.kernel(name).unwrap().name(), symbol);
     }
     let ambiguous = module.kernel("tiles::reverse").unwrap_err().render();
@@ -71,7 +122,11 @@ fn kernels_answer_to_mangled_and_demangled_names() {
         "{ambiguous}"
     );
     assert!(
-        module.kernel("reduc").unwrap_err().render().contains("`reduce(float const*, float*, unsigned int)`")
+        module
+            .kernel("reduc")
+            .unwrap_err()
+            .render()
+            .contains("`reduce(float const*, float*, unsigned int)`")
     );
 }
 
@@ -85,7 +140,13 @@ fn source_files_share_a_kernel_unless_it_is_static() {
         local[at..][..10].copy_from_slice(b"_ZL3filPii");
     }
     let module = DEVICES[0].load_bytes("twice", local.repeat(2)).unwrap();
-    assert!(module.kernel("fil").unwrap_err().to_string().contains("2 kernels called `fil`"));
+    assert!(
+        module
+            .kernel("fil")
+            .unwrap_err()
+            .to_string()
+            .contains("2 kernels called `fil`")
+    );
 }
 
 #[test]
@@ -95,9 +156,19 @@ fn a_bundle_without_a_usable_target_lists_those_that_it_has() {
         message.contains("`gfx1030`, `gfx1100`") && message.contains("--offload-arch=gfx1201"),
         "{message}"
     );
-    let module =
-        DEVICES[0].load_bytes("mixed", [read("others.bundle"), read("generic.bundle")].concat()).unwrap();
-    assert!(module.kernel("absent").unwrap_err().render().contains("1 of its bundles"));
+    let module = DEVICES[0]
+        .load_bytes(
+            "mixed",
+            [read("others.bundle"), read("generic.bundle")].concat(),
+        )
+        .unwrap();
+    assert!(
+        module
+            .kernel("absent")
+            .unwrap_err()
+            .render()
+            .contains("1 of its bundles")
+    );
 }
 
 #[test]
@@ -106,7 +177,12 @@ fn damaged_and_huge_bundles_are_refused() {
         ("generic.bundle", 4, &[9], "version 9"),
         ("generic.bundle", 6, &[7], "method 7"),
         ("generic.bundle", 12, &[1], "claims"),
-        ("generic.bundle", 20, &[1], "unpack to more than 268435456 bytes"),
+        (
+            "generic.bundle",
+            20,
+            &[1],
+            "unpack to more than 268435456 bytes",
+        ),
         ("generic.bundle", 24, &[0; 8], "checksum"),
         ("gfx1200.bundle", 24, &[0xff; 8], "entries"),
         ("gfx1200.bundle", 40, &[0xff; 8], "past its end"),
@@ -125,7 +201,11 @@ fn damaged_and_huge_bundles_are_refused() {
             let reach = if random.bool() { 200 } else { bytes.len() };
             bytes[random.usize(..reach)] ^= random.u8(1..);
             let outcome = DEVICES[0].load_bytes("mutant", bytes);
-            assert!(outcome.err().is_none_or(|error| error.kind() == ErrorKind::Program));
+            assert!(
+                outcome
+                    .err()
+                    .is_none_or(|error| error.kind() == ErrorKind::Program)
+            );
         }
     }
 }

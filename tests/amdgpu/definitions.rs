@@ -15,7 +15,13 @@ struct Type(char, u32);
 impl Type {
     fn parse(word: &str) -> Option<Self> {
         let kind = word.chars().next().filter(|kind| "biuf".contains(*kind))?;
-        Some(Self(kind, word[1..].parse().ok().filter(|bits| (8..=64).contains(bits))?))
+        Some(Self(
+            kind,
+            word[1..]
+                .parse()
+                .ok()
+                .filter(|bits| (8..=64).contains(bits))?,
+        ))
     }
 
     fn mask(self) -> u64 {
@@ -24,7 +30,11 @@ impl Type {
 
     fn int(self, bits: u64) -> i128 {
         let spare = 64 - self.1;
-        if self.0 == 'i' { ((bits << spare) as i64 >> spare).into() } else { (bits & self.mask()).into() }
+        if self.0 == 'i' {
+            ((bits << spare) as i64 >> spare).into()
+        } else {
+            (bits & self.mask()).into()
+        }
     }
 
     fn float(self, bits: u64) -> f64 {
@@ -63,11 +73,21 @@ struct Name {
 
 impl Name {
     fn parse(name: &str) -> Option<Self> {
-        let rest = ["v_s_", "v_pk_", "v_", "s_"].iter().find_map(|prefix| name.strip_prefix(prefix))?;
+        let rest = ["v_s_", "v_pk_", "v_", "s_"]
+            .iter()
+            .find_map(|prefix| name.strip_prefix(prefix))?;
         let types: Vec<_> = rest.split('_').filter_map(Type::parse).collect();
-        let stem: Vec<_> = rest.split('_').filter(|word| Type::parse(word).is_none()).collect();
+        let stem: Vec<_> = rest
+            .split('_')
+            .filter(|word| Type::parse(word).is_none())
+            .collect();
         let (stem, is_scalar) = (stem.join("_").replace("cmpx", "cmp"), name.starts_with('s'));
-        Some(Self { stem, result: *types.first()?, source: *types.last()?, is_scalar })
+        Some(Self {
+            stem,
+            result: *types.first()?,
+            source: *types.last()?,
+            is_scalar,
+        })
     }
 }
 
@@ -106,22 +126,44 @@ fn comparison(name: &Name, [a, b, _]: [u64; 3]) -> Option<bool> {
         };
         return Some(b >> class & 1 != 0);
     }
-    let order =
-        if ty.0 == 'f' { ty.float(a).partial_cmp(&ty.float(b)) } else { Some(ty.int(a).cmp(&ty.int(b))) };
+    let order = if ty.0 == 'f' {
+        ty.float(a).partial_cmp(&ty.float(b))
+    } else {
+        Some(ty.int(a).cmp(&ty.int(b)))
+    };
     let holds = |condition| {
-        let accepted =
-            [("lt", 1), ("eq", 2), ("le", 3), ("gt", 4), ("lg", 5), ("ne", 5), ("ge", 6), ("o", 7), ("u", 8)];
+        let accepted = [
+            ("lt", 1),
+            ("eq", 2),
+            ("le", 3),
+            ("gt", 4),
+            ("lg", 5),
+            ("ne", 5),
+            ("ge", 6),
+            ("o", 7),
+            ("u", 8),
+        ];
         let found = order.map_or(8, |order| 1 << (order as i32 + 1));
-        accepted.iter().find(|row| row.0 == condition).map(|row| row.1 & found != 0)
+        accepted
+            .iter()
+            .find(|row| row.0 == condition)
+            .map(|row| row.1 & found != 0)
     };
     holds(condition).or_else(|| Some(!holds(&condition[1..])?))
 }
 
 fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
     let (ty, stem) = (name.source, name.stem.as_str());
-    let ([a, b, c], old) = (inputs.sources.map(|bits| ty.float(bits)), ty.float(inputs.old));
+    let ([a, b, c], old) = (
+        inputs.sources.map(|bits| ty.float(bits)),
+        ty.float(inputs.old),
+    );
     let fma = |a: f64, b: f64, c: f64| {
-        if ty.1 == 32 { (a as f32).mul_add(b as f32, c as f32).into() } else { a.mul_add(b, c) }
+        if ty.1 == 32 {
+            (a as f32).mul_add(b as f32, c as f32).into()
+        } else {
+            a.mul_add(b, c)
+        }
     };
     let keeps_nan = !stem.ends_with("_num");
     let min = |a: f64, b: f64| match (a.is_nan(), b.is_nan()) {
@@ -135,12 +177,29 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
         }
     };
     let max = |a: f64, b: f64| -min(-a, -b);
-    let flush = |x: f64| if ty.1 == 32 && x.abs() < f32::MIN_POSITIVE.into() { 0f64.copysign(x) } else { x };
+    let flush = |x: f64| {
+        if ty.1 == 32 && x.abs() < f32::MIN_POSITIVE.into() {
+            0f64.copysign(x)
+        } else {
+            x
+        }
+    };
     let near = |x: f64, ulps: f64| Some(Outcome::Float(x, ulps * ty.ulp(x)));
     let wave = |x: f64| {
-        Some(Outcome::Float(x, if ty.1 == 32 { 2f64.powi(-21) } else { ty.ulp(x).max(2f64.powi(-24)) }))
+        Some(Outcome::Float(
+            x,
+            if ty.1 == 32 {
+                2f64.powi(-21)
+            } else {
+                ty.ulp(x).max(2f64.powi(-24))
+            },
+        ))
     };
-    let (mantissa, exponent) = if a.is_finite() { libm::frexp(a) } else { (a, 0) };
+    let (mantissa, exponent) = if a.is_finite() {
+        libm::frexp(a)
+    } else {
+        (a, 0)
+    };
     let value = match stem.trim_end_matches("_num") {
         "add" => a + b,
         "sub" => a - b,
@@ -207,21 +266,35 @@ fn logic(stem: &str, a: i128, b: i128) -> Option<i128> {
 
 fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
     let (ty, stem, is_scalar) = (name.source, name.stem.as_str(), name.is_scalar);
-    let ([a, b, c], old) = (inputs.sources.map(|bits| ty.int(bits)), name.result.int(inputs.old));
-    let (width, flag, addend) =
-        (i128::from(ty.1), i128::from(inputs.flag), name.result.int(inputs.sources[2]));
+    let ([a, b, c], old) = (
+        inputs.sources.map(|bits| ty.int(bits)),
+        name.result.int(inputs.old),
+    );
+    let (width, flag, addend) = (
+        i128::from(ty.1),
+        i128::from(inputs.flag),
+        name.result.int(inputs.sources[2]),
+    );
     let count = |x: i128| x & (width - 1);
     let is_set = |x: i128| name.result.int(x as u64) != 0;
     let flagged = |x, flag| Some(Outcome::Int(x, Some(flag)));
     let tested = |x| Some(Outcome::Int(x, is_scalar.then(|| is_set(x))));
     let carrying = |x: i128| flagged(x, ty.int(x as u64) != x);
     let first = |mut bits: Box<dyn Iterator<Item = i128>>, wanted| {
-        bits.position(|bit| a >> bit & 1 == wanted).map_or(-1, |at| at as i128)
+        bits.position(|bit| a >> bit & 1 == wanted)
+            .map_or(-1, |at| at as i128)
     };
     let field = |offset: i128, bits: i128| {
-        if bits == 0 { 0 } else { Type(ty.0, bits.min(width) as u32).int((a >> offset) as u64) }
+        if bits == 0 {
+            0
+        } else {
+            Type(ty.0, bits.min(width) as u32).int((a >> offset) as u64)
+        }
     };
-    if let Some((operation, kind)) = stem.strip_suffix("exec").and_then(|stem| stem.rsplit_once('_')) {
+    if let Some((operation, kind)) = stem
+        .strip_suffix("exec")
+        .and_then(|stem| stem.rsplit_once('_'))
+    {
         let exec = ty.int(inputs.exec);
         let new = ty.int(logic(operation, a, exec)? as u64);
         return Some(Outcome::Exec(if kind == "save" { exec } else { new }, new));
@@ -270,12 +343,19 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
         "lshl_add" => (a << count(b)) + c,
         "add_lshl" => (a + b) << count(c),
         "lshl_or" => a << count(b) | c,
-        "bfe" => return tested(field(count(b), if is_scalar { b >> 16 & 127 } else { count(c) })),
+        "bfe" => {
+            return tested(field(
+                count(b),
+                if is_scalar { b >> 16 & 127 } else { count(c) },
+            ));
+        }
         "bfi" => a & b | !a & c,
         "bfm" => ((1 << count(a)) - 1) << count(b),
         "alignbit" => (a << 32 | b) >> count(c),
         "alignbyte" => (a << 32 | b) >> (8 * (c & 3)),
-        "brev" | "bfrev" => (0..width).map(|bit| (a >> bit & 1) << (width - 1 - bit)).sum(),
+        "brev" | "bfrev" => (0..width)
+            .map(|bit| (a >> bit & 1) << (width - 1 - bit))
+            .sum(),
         "ctz" => first(Box::new(0..width), 1),
         "clz" => first(Box::new((0..width).rev()), 1),
         "cls" => first(Box::new((0..width).rev()), (a >= 0).into()),
@@ -285,7 +365,9 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
         "bitset0" => old & !(1 << count(a)),
         "bitset1" => old | 1 << count(a),
         "bitcmp0" | "bitcmp1" => {
-            return Some(Outcome::Truth((a >> count(b) & 1 == 1) == (stem == "bitcmp1")));
+            return Some(Outcome::Truth(
+                (a >> count(b) & 1 == 1) == (stem == "bitcmp1"),
+            ));
         }
         _ => return tested(logic(stem, a, b)?),
     };
@@ -294,7 +376,9 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
 
 fn define(name: &Name, inputs: Inputs) -> Option<Outcome> {
     let by_type = if name.source.0 == 'f' { float } else { integer };
-    comparison(name, inputs.sources).map(Outcome::Truth).or_else(|| by_type(name, inputs))
+    comparison(name, inputs.sources)
+        .map(Outcome::Truth)
+        .or_else(|| by_type(name, inputs))
 }
 
 /// These have the stem of an instruction that is defined here, but other rules.
@@ -319,15 +403,31 @@ fn awkward(random: &mut fastrand::Rng, ty: Type) -> u64 {
                 (bias + random.u64(..12) - 3) * unit
                     + (random.u64(..unit) & !0 << random.u32(..precision as u32))
             }
-            _ => {
-                [0, 0, 1, 2, top - 1, unit, unit - 1, bias * unit, top - unit, top - unit - 1, top - unit + 1]
-                    [random.usize(..11)]
-            }
+            _ => [
+                0,
+                0,
+                1,
+                2,
+                top - 1,
+                unit,
+                unit - 1,
+                bias * unit,
+                top - unit,
+                top - unit - 1,
+                top - unit + 1,
+            ][random.usize(..11)],
         };
-        [magnitude, magnitude, magnitude ^ top, magnitude.wrapping_neg()][random.usize(..4)]
+        [
+            magnitude,
+            magnitude,
+            magnitude ^ top,
+            magnitude.wrapping_neg(),
+        ][random.usize(..4)]
             & (u64::MAX >> (64 - bits))
     };
-    (0..64 / bits).map(element).fold(0, |all: u64, element| all.wrapping_shl(bits) | element)
+    (0..64 / bits)
+        .map(element)
+        .fold(0, |all: u64, element| all.wrapping_shl(bits) | element)
 }
 
 fn waves(name: &Name, count: usize) -> Vec<Wave> {
@@ -359,23 +459,38 @@ fn is_right(
     lane: usize,
     shift: u32,
 ) -> Result<(), String> {
-    let record = if name.is_scalar || text.starts_with("v_s_") { SCALARS } else { lane };
+    let record = if name.is_scalar || text.starts_with("v_s_") {
+        SCALARS
+    } else {
+        lane
+    };
     let read = |wave: &Wave, at: usize| {
         (u64::from(wave[record][at + 1]) << 32 | u64::from(wave[record][at])) >> shift
     };
     let bit = |wave: &Wave, at: usize| wave[SCALARS][at] >> lane & 1 != 0;
     let sources = [8, 10, 12].map(|at| read(before, at));
-    let inputs =
-        Inputs { sources, old: read(before, 4), flag: bit(before, VCC), exec: before[SCALARS][EXEC].into() };
+    let inputs = Inputs {
+        sources,
+        old: read(before, 4),
+        flag: bit(before, VCC),
+        exec: before[SCALARS][EXEC].into(),
+    };
     let masks = [("cmpx", EXEC), ("vcc_lo", VCC), ("s6", 6), ("v_cmp", 4)];
-    let flag = bit(after, masks.iter().find(|mask| text.contains(mask.0)).map_or(SCC, |mask| mask.1));
+    let flag = bit(
+        after,
+        masks
+            .iter()
+            .find(|mask| text.contains(mask.0))
+            .map_or(SCC, |mask| mask.1),
+    );
     let (ty, found) = (name.result, read(after, 4));
     let is_int = |value: i128| (value as u64 ^ found) & ty.mask() == 0;
     let expected = define(name, inputs).unwrap();
     let right = match expected {
         Outcome::Truth(truth) => flag == truth,
         Outcome::Int(value, carry) => {
-            is_int(value) && flag == carry.unwrap_or(if name.is_scalar { inputs.flag } else { flag })
+            is_int(value)
+                && flag == carry.unwrap_or(if name.is_scalar { inputs.flag } else { flag })
         }
         Outcome::Exec(value, exec) => {
             is_int(value) && after[SCALARS][EXEC] == exec as u32 && flag == (exec != 0)
@@ -387,12 +502,16 @@ fn is_right(
                 || (value - found).abs() < error
         }
     };
-    let keeps_half =
-        ty.1 != 16 || text.starts_with("v_pk_") || record == SCALARS || (found ^ inputs.old) >> 16 == 0;
+    let keeps_half = ty.1 != 16
+        || text.starts_with("v_pk_")
+        || record == SCALARS
+        || (found ^ inputs.old) >> 16 == 0;
     if right && keeps_half {
         Ok(())
     } else {
-        Err(format!("{inputs:x?} gave {found:#x} and {flag}, not {expected:x?}"))
+        Err(format!(
+            "{inputs:x?} gave {found:#x} and {flag}, not {expected:x?}"
+        ))
     }
 }
 
@@ -401,17 +520,32 @@ fn arithmetic_follows_its_definitions() {
     let mut failures = Vec::new();
     for (name, text, code) in standard_encodings().filter(|(name, ..)| covers(name)) {
         let name = Name::parse(name).unwrap();
-        let (count, lanes) = if name.is_scalar || text.starts_with("v_s_") { (64, 1) } else { (24, 32) };
-        let halves: &[u32] = if text.starts_with("v_pk_") { &[0, 16] } else { &[0] };
+        let (count, lanes) = if name.is_scalar || text.starts_with("v_s_") {
+            (64, 1)
+        } else {
+            (24, 32)
+        };
+        let halves: &[u32] = if text.starts_with("v_pk_") {
+            &[0, 16]
+        } else {
+            &[0]
+        };
         let before = waves(&name, count);
         for device in &*DEVICES {
-            let after =
-                probe::run_light(device, &code, &before).unwrap_or_else(|error| panic!("{text}: {error}"));
+            let after = probe::run_light(device, &code, &before)
+                .unwrap_or_else(|error| panic!("{text}: {error}"));
             let outcome = before.iter().zip(&after).try_for_each(|(before, after)| {
-                let mut parts = (0..lanes).flat_map(|lane| halves.iter().map(move |&shift| (lane, shift)));
-                parts.try_for_each(|(lane, shift)| is_right(&name, text, [before, after], lane, shift))
+                let mut parts =
+                    (0..lanes).flat_map(|lane| halves.iter().map(move |&shift| (lane, shift)));
+                parts.try_for_each(|(lane, shift)| {
+                    is_right(&name, text, [before, after], lane, shift)
+                })
             });
-            failures.extend(outcome.err().map(|why| format!("{text} on {:?}: {why}", device.engine())));
+            failures.extend(
+                outcome
+                    .err()
+                    .map(|why| format!("{text} on {:?}: {why}", device.engine())),
+            );
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -29,11 +29,15 @@ fn path(object: &str) -> String {
 
 /// The kernel `name` of each object, on each engine.
 fn each(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel)) {
-    for (device, object) in
-        DEVICES.iter().flat_map(|device| objects.iter().map(move |object| (device, object)))
+    for (device, object) in DEVICES
+        .iter()
+        .flat_map(|device| objects.iter().map(move |object| (device, object)))
     {
         println!("{object} on {:?}", device.engine());
-        test(device, device.load(path(object)).unwrap().kernel(name).unwrap());
+        test(
+            device,
+            device.load(path(object)).unwrap().kernel(name).unwrap(),
+        );
     }
 }
 
@@ -52,7 +56,11 @@ fn each_checked(objects: &[&str], name: &str, test: impl Fn(&Device, Kernel, fn(
 
 fn command(verb: &str, object: &str, flags: &[&str]) -> std::process::Output {
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_wavejit"));
-    command.args([verb, &path(object)]).args(flags).output().unwrap()
+    command
+        .args([verb, &path(object)])
+        .args(flags)
+        .output()
+        .unwrap()
 }
 
 fn inspect(object: &str, flags: &[&str]) -> String {
@@ -61,16 +69,37 @@ fn inspect(object: &str, flags: &[&str]) -> String {
 
 /// The lines of a listing, each without its bytes and with them as dwords.
 fn listing(text: &str) -> impl Iterator<Item = (&str, Vec<u32>)> {
-    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
-        let (text, dwords) = line.split_once(" = ").expect("rebuild.sh has filled in the bytes");
-        (text, dwords.split(' ').map(|dword| u32::from_str_radix(dword, 16).unwrap()).collect())
-    })
+    text.lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(|line| {
+            let (text, dwords) = line
+                .split_once(" = ")
+                .expect("rebuild.sh has filled in the bytes");
+            (
+                text,
+                dwords
+                    .split(' ')
+                    .map(|dword| u32::from_str_radix(dword, 16).unwrap())
+                    .collect(),
+            )
+        })
 }
 
 /// Each instruction with the standard operands: its name, its text and its dwords.
 fn standard_encodings() -> impl Iterator<Item = (&'static str, &'static str, Vec<u32>)> {
-    listing(include_str!("encodings.txt").split("# ----").next().unwrap()).map(|(text, dwords)| {
-        let name = text.split(' ').next().unwrap().trim_end_matches("_e32").trim_end_matches("_e64");
+    listing(
+        include_str!("encodings.txt")
+            .split("# ----")
+            .next()
+            .unwrap(),
+    )
+    .map(|(text, dwords)| {
+        let name = text
+            .split(' ')
+            .next()
+            .unwrap()
+            .trim_end_matches("_e32")
+            .trim_end_matches("_e64");
         (name, text, dwords)
     })
 }
@@ -82,6 +111,7 @@ fn every_instruction_that_runs_has_a_test_of_its_value() {
         .filter(|(_, support)| matches!(support, Support::Exact | Support::Approximate(_)))
         .map(|(name, _)| name)
         .collect();
-    untested.retain(|name| !definitions::covers(name) && !memory::covers(name) && !cases::covers(name));
+    untested
+        .retain(|name| !definitions::covers(name) && !memory::covers(name) && !cases::covers(name));
     assert!(untested.is_empty(), "{untested:?}");
 }

@@ -6,7 +6,10 @@ use wavejit_frontends::amdgpu::{Support, instructions};
 const PAGE: &str = "docs/instructions.md";
 
 fn paragraph(names: &[&str]) -> String {
-    let lines: Vec<_> = names.chunks(4).map(|line| format!("`{}`", line.join("` `"))).collect();
+    let lines: Vec<_> = names
+        .chunks(4)
+        .map(|line| format!("`{}`", line.join("` `")))
+        .collect();
     lines.join("\n")
 }
 
@@ -43,10 +46,18 @@ fn page() -> String {
 
 #[test]
 fn the_table_has_what_llvm_knows_and_nine_tenths_of_it_runs() {
-    let (table, known): (BTreeSet<_>, BTreeSet<_>) =
-        (instructions().map(|row| row.0).collect(), include_str!("known-to-llvm.txt").lines().collect());
+    let (table, known): (BTreeSet<_>, BTreeSet<_>) = (
+        instructions().map(|row| row.0).collect(),
+        include_str!("known-to-llvm.txt").lines().collect(),
+    );
     assert_eq!(Vec::from_iter(table.symmetric_difference(&known)), [&""; 0]);
-    assert!(instructions().filter(|row| row.1 != Support::Unsupported).count() * 10 >= known.len() * 9);
+    assert!(
+        instructions()
+            .filter(|row| row.1 != Support::Unsupported)
+            .count()
+            * 10
+            >= known.len() * 9
+    );
 }
 
 #[test]
@@ -54,5 +65,8 @@ fn the_page_of_instructions_is_current() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(PAGE, page()).unwrap();
     }
-    assert!(std::fs::read_to_string(PAGE).unwrap() == page(), "{PAGE} is stale; see the top of this file");
+    assert!(
+        std::fs::read_to_string(PAGE).unwrap() == page(),
+        "{PAGE} is stale; see the top of this file"
+    );
 }

@@ -9,8 +9,10 @@ use half::{bf16, f16};
 /// The value of an `fp8` or a `bf8`.
 fn decode(format: &str, byte: u8) -> f32 {
     let (fraction, bias) = if format == "fp8" { (3, 7) } else { (2, 15) };
-    let (exponent, digits) =
-        (i32::from(byte & 0x7f) >> fraction, f32::from(byte % (1 << fraction)) / (1 << fraction) as f32);
+    let (exponent, digits) = (
+        i32::from(byte & 0x7f) >> fraction,
+        f32::from(byte % (1 << fraction)) / (1 << fraction) as f32,
+    );
     let magnitude = match (format, byte & 0x7f) {
         ("bf8", 0x7c) => f32::INFINITY,
         ("bf8", 0x7d..) | ("fp8", 0x7f) => f32::NAN,
@@ -26,7 +28,13 @@ pub fn encode(format: &str, value: i32) -> (usize, u32) {
         "f32" => (32, (value as f32).to_bits()),
         "f16" => (16, f16::from_f32(value as f32).to_bits().into()),
         "bf16" => (16, bf16::from_f32(value as f32).to_bits().into()),
-        "fp8" | "bf8" => (8, (0..=255).find(|&byte| decode(format, byte) == value as f32).unwrap().into()),
+        "fp8" | "bf8" => (
+            8,
+            (0..=255)
+                .find(|&byte| decode(format, byte) == value as f32)
+                .unwrap()
+                .into(),
+        ),
         "iu8" => (8, value as u32 & 0xff),
         "iu4" => (4, value as u32 & 0xf),
         _ => (32, value as u32),
@@ -42,25 +50,46 @@ fn place(wave: &mut Wave, lane: usize, first: usize, index: usize, (width, bits)
 #[test]
 fn matrix_products_follow_their_layout() {
     let mut random = fastrand::Rng::with_seed(3);
-    let lines =
-        cases::FILES.into_iter().flat_map(|(lanes, file)| listing(file).map(move |line| (lanes, line)));
+    let lines = cases::FILES
+        .into_iter()
+        .flat_map(|(lanes, file)| listing(file).map(move |line| (lanes, line)));
     let mut tested = 0;
     for (lanes, (text, code)) in
         lines.filter(|(_, (text, _))| text.starts_with("v_wmma") && text.ends_with("/ /"))
     {
         let words: Vec<_> = text.split(' ').next().unwrap().split('_').collect();
-        let (result, depth, formats) =
-            (words[2], words[3][6..].parse::<usize>().unwrap(), [words[4], words[words.len() - 1]]);
+        let (result, depth, formats) = (
+            words[2],
+            words[3][6..].parse::<usize>().unwrap(),
+            [words[4], words[words.len() - 1]],
+        );
         // In the integer forms, A is signed and B is not.
         let least = [-3, if result == "i32" { 0 } else { -3 }, -9];
-        let [a, b, c] = least.map(|least| [(); 16].map(|()| [(); 32].map(|()| random.i32(least..4))));
-        let b = if result == "i32" { b.map(|row| row.map(|value| value * 5)) } else { b };
+        let [a, b, c] =
+            least.map(|least| [(); 16].map(|()| [(); 32].map(|()| random.i32(least..4))));
+        let b = if result == "i32" {
+            b.map(|row| row.map(|value| value * 5))
+        } else {
+            b
+        };
         let share = (depth * 16 / lanes).max(32 / encode(formats[0], 0).0);
         let (mut before, mut expected) = (probe::blank(), probe::blank());
         for i in 0..16 {
             for k in 0..depth {
-                place(&mut before, i + k / share * 16, 8, k % share, encode(formats[0], a[i][k]));
-                place(&mut before, i + k / share * 16, 12, k % share, encode(formats[1], b[i][k]));
+                place(
+                    &mut before,
+                    i + k / share * 16,
+                    8,
+                    k % share,
+                    encode(formats[0], a[i][k]),
+                );
+                place(
+                    &mut before,
+                    i + k / share * 16,
+                    12,
+                    k % share,
+                    encode(formats[1], b[i][k]),
+                );
             }
             for n in 0..16 {
                 let (lane, index) = if lanes == 32 {
@@ -75,8 +104,13 @@ fn matrix_products_follow_their_layout() {
         }
         for device in &*DEVICES {
             let after = probe::run_lanes(lanes, device, &code, &[before]).unwrap()[0];
-            for (record, dword) in (0..lanes).flat_map(|lane| (0..8).map(move |v| probe::register(lane, v))) {
-                assert_eq!(after[record][dword], expected[record][dword], "{text} in a wave of {lanes}");
+            for (record, dword) in
+                (0..lanes).flat_map(|lane| (0..8).map(move |v| probe::register(lane, v)))
+            {
+                assert_eq!(
+                    after[record][dword], expected[record][dword],
+                    "{text} in a wave of {lanes}"
+                );
             }
         }
         tested += 1;
@@ -86,24 +120,39 @@ fn matrix_products_follow_their_layout() {
 
 /// What the standard encoding of `name` leaves in v4 for each of `inputs` in v8, with v10 the same.
 fn convert(name: &str, inputs: &[u32], check: impl Fn(u32, u32)) {
-    let (_, _, code) = crate::standard_encodings().find(|encoding| encoding.0 == name).unwrap();
+    let (_, _, code) = crate::standard_encodings()
+        .find(|encoding| encoding.0 == name)
+        .unwrap();
     let mut waves = vec![probe::blank(); inputs.len().div_ceil(32)];
     for (index, &input) in inputs.iter().enumerate() {
-        (waves[index / 32][index % 32][8], waves[index / 32][index % 32][10]) = (input, input);
+        (
+            waves[index / 32][index % 32][8],
+            waves[index / 32][index % 32][10],
+        ) = (input, input);
     }
     for device in &*DEVICES {
         let after = probe::run_light(device, &code, &waves).unwrap();
-        inputs.iter().enumerate().for_each(|(index, &input)| check(input, after[index / 32][index % 32][4]));
+        inputs
+            .iter()
+            .enumerate()
+            .for_each(|(index, &input)| check(input, after[index / 32][index % 32][4]));
     }
 }
 
 #[test]
 fn every_8_bit_float_widens_and_every_boundary_narrows() {
     for (format, overflow) in [("fp8", 0x7f), ("bf8", 0x7c)] {
-        convert(&format!("v_cvt_f32_{format}"), &Vec::from_iter(0..256), |byte, found| {
-            // As text, all NaNs are equal and the zeros differ.
-            assert_eq!(format!("{:?}", f32::from_bits(found)), format!("{:?}", decode(format, byte as u8)));
-        });
+        convert(
+            &format!("v_cvt_f32_{format}"),
+            &Vec::from_iter(0..256),
+            |byte, found| {
+                // As text, all NaNs are equal and the zeros differ.
+                assert_eq!(
+                    format!("{:?}", f32::from_bits(found)),
+                    format!("{:?}", decode(format, byte as u8))
+                );
+            },
+        );
         // The code after the greatest number rounds as if it were one more step.
         let value = |byte: u8| {
             if byte < overflow {
@@ -113,14 +162,29 @@ fn every_8_bit_float_widens_and_every_boundary_narrows() {
             }
         };
         let ties = (0..overflow).map(|byte| value(byte).midpoint(value(byte + 1)));
-        let inputs =
-            ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up(), -tie]).chain([0.0, 1e-40, 1e6]);
+        let inputs = ties
+            .flat_map(|tie| [tie.next_down(), tie, tie.next_up(), -tie])
+            .chain([0.0, 1e-40, 1e6]);
         let inputs: Vec<_> = inputs.map(f32::to_bits).collect();
-        convert(&format!("v_cvt_pk_{format}_f32"), &inputs, |input, found| {
-            let distance =
-                |byte| (f64::from(value(byte)) - f64::from(f32::from_bits(input).abs())).abs().to_bits();
-            let nearest = (0..=overflow).min_by_key(|&byte| (distance(byte), byte % 2)).unwrap();
-            assert_eq!(found, (u32::from(nearest) | input >> 31 << 7) * 0x101, "{}", f32::from_bits(input));
-        });
+        convert(
+            &format!("v_cvt_pk_{format}_f32"),
+            &inputs,
+            |input, found| {
+                let distance = |byte| {
+                    (f64::from(value(byte)) - f64::from(f32::from_bits(input).abs()))
+                        .abs()
+                        .to_bits()
+                };
+                let nearest = (0..=overflow)
+                    .min_by_key(|&byte| (distance(byte), byte % 2))
+                    .unwrap();
+                assert_eq!(
+                    found,
+                    (u32::from(nearest) | input >> 31 << 7) * 0x101,
+                    "{}",
+                    f32::from_bits(input)
+                );
+            },
+        );
     }
 }

@@ -5,8 +5,13 @@ use crate::probe::{self, CELL, EXEC, GROUP_CELL, PRIVATE_CELL, SCALARS};
 use crate::{DEVICES, standard_encodings};
 use half::f16;
 
-const SPACES: [(&str, usize); 5] =
-    [("flat_", CELL), ("global_", CELL), ("buffer_", CELL), ("ds_", GROUP_CELL), ("scratch_", PRIVATE_CELL)];
+const SPACES: [(&str, usize); 5] = [
+    ("flat_", CELL),
+    ("global_", CELL),
+    ("buffer_", CELL),
+    ("ds_", GROUP_CELL),
+    ("scratch_", PRIVATE_CELL),
+];
 
 fn mask(bits: u32) -> u128 {
     u128::MAX >> (128 - bits)
@@ -15,22 +20,45 @@ fn mask(bits: u32) -> u128 {
 /// What the cell and the destination hold afterwards, from what they and the two data held.
 fn define(name: &str, [cell, dst, data, second]: [u128; 4]) -> Option<[u128; 2]> {
     let (space, _) = SPACES.iter().find(|(space, _)| name.starts_with(space))?;
-    let words = || name[space.len()..].split('_').filter(|word| !["atomic", "rtn"].contains(word));
+    let words = || {
+        name[space.len()..]
+            .split('_')
+            .filter(|word| !["atomic", "rtn"].contains(word))
+    };
     let width = |word: &str| word[1..].parse::<u32>().ok().filter(|_| word != "d16");
     let (kind, bits) = words().find_map(|word| Some((word.chars().next()?, width(word)?)))?;
-    let stem = words().filter(|word| width(word).is_none()).collect::<Vec<_>>().join("_");
+    let stem = words()
+        .filter(|word| width(word).is_none())
+        .collect::<Vec<_>>()
+        .join("_");
     let bits = if stem == "pk_add" { 32 } else { bits };
     let extend = |x: u128| {
-        if kind == 'i' { (x << (128 - bits)) as i128 >> (128 - bits) } else { (x & mask(bits)) as i128 }
+        if kind == 'i' {
+            (x << (128 - bits)) as i128 >> (128 - bits)
+        } else {
+            (x & mask(bits)) as i128
+        }
     };
-    let put =
-        |into: u128, value: u128, bits: u32, at: u32| into & !(mask(bits) << at) | (value & mask(bits)) << at;
-    let second = extend(if *space == "ds_" { second } else { data >> (bits % 128) });
+    let put = |into: u128, value: u128, bits: u32, at: u32| {
+        into & !(mask(bits) << at) | (value & mask(bits)) << at
+    };
+    let second = extend(if *space == "ds_" {
+        second
+    } else {
+        data >> (bits % 128)
+    });
     let (old, value) = (extend(cell), extend(data));
-    let float = |x: i128| if bits == 32 { f32::from_bits(x as u32).into() } else { f64::from_bits(x as u64) };
+    let float = |x: i128| {
+        if bits == 32 {
+            f32::from_bits(x as u32).into()
+        } else {
+            f64::from_bits(x as u64)
+        }
+    };
     let half_sum = |at: u32| {
-        i128::from((f16::from_bits((old >> at) as u16) + f16::from_bits((value >> at) as u16)).to_bits())
-            << at
+        i128::from(
+            (f16::from_bits((old >> at) as u16) + f16::from_bits((value >> at) as u16)).to_bits(),
+        ) << at
     };
     let new = match stem.as_str() {
         "load" => return Some([cell, put(dst, old as u128, bits.max(32), 0)]),
@@ -96,7 +124,14 @@ fn define(name: &str, [cell, dst, data, second]: [u128; 4]) -> Option<[u128; 2]>
         _ => return None,
     };
     let returns = *space != "ds_" || name.contains("_rtn_");
-    Some([put(cell, new as u128, bits, 0), if returns { put(dst, cell, bits, 0) } else { dst }])
+    Some([
+        put(cell, new as u128, bits, 0),
+        if returns {
+            put(dst, cell, bits, 0)
+        } else {
+            dst
+        },
+    ])
 }
 
 pub fn covers(name: &str) -> bool {
@@ -117,20 +152,37 @@ fn memory_instructions_follow_their_definitions() {
         wave[SCALARS][EXEC] = random.u32(..) | random.u32(..);
     }
     let read = |record: &[u32; 32], at: usize| {
-        record[at..at + 4].iter().rfold(0, |all, &dword| all << 32 | u128::from(dword))
+        record[at..at + 4]
+            .iter()
+            .rfold(0, |all, &dword| all << 32 | u128::from(dword))
     };
     for (name, text, code) in standard_encodings().filter(|(name, ..)| covers(name)) {
-        let cell = SPACES.iter().find(|(space, _)| name.starts_with(space)).unwrap().1;
+        let cell = SPACES
+            .iter()
+            .find(|(space, _)| name.starts_with(space))
+            .unwrap()
+            .1;
         // A buffer atomic has one field for its data and its result.
-        let dst = if name.starts_with("buffer_atomic") { 8 } else { 4 };
+        let dst = if name.starts_with("buffer_atomic") {
+            8
+        } else {
+            4
+        };
         for device in &*DEVICES {
-            let after = probe::run(device, &code, &before).unwrap_or_else(|error| panic!("{text}: {error}"));
-            for ((before, after), lane) in
-                before.iter().zip(&after).flat_map(|waves| (0..32).map(move |lane| (waves, lane)))
+            let after = probe::run(device, &code, &before)
+                .unwrap_or_else(|error| panic!("{text}: {error}"));
+            for ((before, after), lane) in before
+                .iter()
+                .zip(&after)
+                .flat_map(|waves| (0..32).map(move |lane| (waves, lane)))
             {
                 let inputs = [CELL, dst, 8, 12].map(|at| read(&before[lane], at));
                 let is_active = before[SCALARS][EXEC] >> lane & 1 != 0;
-                let expected = if is_active { define(name, inputs).unwrap() } else { [inputs[0], inputs[1]] };
+                let expected = if is_active {
+                    define(name, inputs).unwrap()
+                } else {
+                    [inputs[0], inputs[1]]
+                };
                 let found = [cell, dst].map(|at| read(&after[lane], at));
                 assert!(
                     found == expected,

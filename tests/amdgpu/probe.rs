@@ -30,8 +30,10 @@ pub fn run(device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
 
 /// As [`run`], in waves of 32 or of 64. The latter have only VGPRs and SGPRs.
 pub fn run_lanes(lanes: usize, device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
-    let objects: [&[u8]; 2] =
-        [include_bytes!("objects/probe.hsaco"), include_bytes!("objects/probe64.hsaco")];
+    let objects: [&[u8]; 2] = [
+        include_bytes!("objects/probe.hsaco"),
+        include_bytes!("objects/probe64.hsaco"),
+    ];
     run_in(objects[lanes / 64], lanes, device, code, waves)
 }
 
@@ -42,14 +44,38 @@ pub fn register(lane: usize, number: usize) -> (usize, usize) {
 
 /// As [`run`], for code that reads no VGPRs but v4 to v15, writes none but v4 to v7, and leaves memory alone.
 pub fn run_light(device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
-    run_in(include_bytes!("objects/probe-light.hsaco"), 32, device, code, waves)
+    run_in(
+        include_bytes!("objects/probe-light.hsaco"),
+        32,
+        device,
+        code,
+        waves,
+    )
 }
 
-fn run_in(object: &[u8], lanes: usize, device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
+fn run_in(
+    object: &[u8],
+    lanes: usize,
+    device: &Device,
+    code: &[u32],
+    waves: &[Wave],
+) -> Result<Vec<Wave>> {
     let mut object = object.to_vec();
-    let slot = object.as_chunks_mut().0.iter_mut().filter(|dword| **dword == SLOT_FILLER);
-    assert_eq!(slot.zip(code).map(|(dword, code)| *dword = code.to_le_bytes()).count(), code.len());
+    let slot = object
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .filter(|dword| **dword == SLOT_FILLER);
+    assert_eq!(
+        slot.zip(code)
+            .map(|(dword, code)| *dword = code.to_le_bytes())
+            .count(),
+        code.len()
+    );
     let state = device.upload(waves.as_flattened().as_flattened())?;
-    device.load_bytes("probe", object)?.only_kernel()?.launch(Grid::groups(waves.len(), lanes), (&state,))?;
+    device
+        .load_bytes("probe", object)?
+        .only_kernel()?
+        .launch(Grid::groups(waves.len(), lanes), (&state,))?;
     Ok(state.read()?.as_chunks().0.as_chunks().0.to_vec())
 }

@@ -8,15 +8,24 @@ const BUFFERED: [&str; 2] = ["buffered.bundle", "buffered-O0.bundle"];
 
 /// Checks the text of each call of `printf` that `launch` causes.
 fn prints(objects: &[&str], name: &str, launch: impl Fn(&Device, Kernel), expected: &[String]) {
-    for (engine, object) in
-        DEVICES.iter().flat_map(|device| objects.iter().map(|object| (device.engine(), object)))
+    for (engine, object) in DEVICES
+        .iter()
+        .flat_map(|device| objects.iter().map(|object| (device.engine(), object)))
     {
         let (sender, calls) = mpsc::channel();
-        let builder =
-            Device::builder().engine(engine).on_printf(move |text| sender.send(text.to_owned()).unwrap());
+        let builder = Device::builder()
+            .engine(engine)
+            .on_printf(move |text| sender.send(text.to_owned()).unwrap());
         let device = builder.threads(1).build().unwrap();
-        launch(&device, device.load(path(object)).unwrap().kernel(name).unwrap());
-        assert_eq!(calls.try_iter().collect::<Vec<_>>(), expected, "{object} on {engine:?}");
+        launch(
+            &device,
+            device.load(path(object)).unwrap().kernel(name).unwrap(),
+        );
+        assert_eq!(
+            calls.try_iter().collect::<Vec<_>>(),
+            expected,
+            "{object} on {engine:?}"
+        );
     }
 }
 
@@ -28,24 +37,53 @@ fn opencl_printf() {
         )
     };
     let launch = |device: &Device, kernel: Kernel| {
-        kernel.launch(Grid::new(2, 2), (&device.upload(&[-6, 400]).unwrap(),)).unwrap();
-        kernel.launch(Grid::new(1, 1), (&device.upload(&[0]).unwrap(),)).unwrap();
+        kernel
+            .launch(Grid::new(2, 2), (&device.upload(&[-6, 400]).unwrap(),))
+            .unwrap();
+        kernel
+            .launch(Grid::new(1, 1), (&device.upload(&[0]).unwrap(),))
+            .unwrap();
     };
-    prints(&["printf.hsaco"], "report", launch, &[line(-6, " -1.5"), line(400, "100.0"), line(0, "  0.0")]);
+    prints(
+        &["printf.hsaco"],
+        "report",
+        launch,
+        &[line(-6, " -1.5"), line(400, "100.0"), line(0, "  0.0")],
+    );
 }
 
 #[test]
 fn buffered_hip_printf() {
     let line = |item| {
-        format!("{item:2}: hello, a name of some length! {:+.2} -5000000000 z 0xff%\n", item as f32 / 2.0)
+        format!(
+            "{item:2}: hello, a name of some length! {:+.2} -5000000000 z 0xff%\n",
+            item as f32 / 2.0
+        )
     };
     let greet = |device: &Device, kernel: Kernel| {
-        kernel.launch(Grid::new(40, 40), (&device.upload(b"a name of some length\0").unwrap(),)).unwrap();
+        kernel
+            .launch(
+                Grid::new(40, 40),
+                (&device.upload(b"a name of some length\0").unwrap(),),
+            )
+            .unwrap();
     };
-    prints(&BUFFERED, "greet", greet, &(0..40).map(line).collect::<Vec<_>>());
+    prints(
+        &BUFFERED,
+        "greet",
+        greet,
+        &(0..40).map(line).collect::<Vec<_>>(),
+    );
     let echo = |device: &Device, kernel: Kernel| {
         kernel
-            .launch(Grid::new(1, 1), (&device.upload(b"%lld and %x, %d%n\0").unwrap(), -1i64, 255i64))
+            .launch(
+                Grid::new(1, 1),
+                (
+                    &device.upload(b"%lld and %x, %d%n\0").unwrap(),
+                    -1i64,
+                    255i64,
+                ),
+            )
             .unwrap();
     };
     prints(&BUFFERED, "echo", echo, &["-1 and ff, %d%n".into()]);
@@ -55,34 +93,73 @@ fn buffered_hip_printf() {
 fn the_command_prints_text_and_keeps_json_clean() {
     let directory = tempfile::tempdir().unwrap();
     let name = directory.path().join("name.npy");
-    let header = format!("{:<53}\n", "{'descr':'|u1','fortran_order':False,'shape':(3,)}");
-    std::fs::write(&name, [b"\x93NUMPY\x01\x00\x36\x00", header.as_bytes(), b"\x1bc\0"].concat()).unwrap();
-    let flags = ["--entry", "greet", "--grid", "1", "--arg", name.to_str().unwrap(), "--json"];
+    let header = format!(
+        "{:<53}\n",
+        "{'descr':'|u1','fortran_order':False,'shape':(3,)}"
+    );
+    std::fs::write(
+        &name,
+        [b"\x93NUMPY\x01\x00\x36\x00", header.as_bytes(), b"\x1bc\0"].concat(),
+    )
+    .unwrap();
+    let flags = [
+        "--entry",
+        "greet",
+        "--grid",
+        "1",
+        "--arg",
+        name.to_str().unwrap(),
+        "--json",
+    ];
     let line = b" 0: hello, \\u{1b}c! +0.00 -5000000000 z 0xff%\n";
-    assert!(command("run", BUFFERED[0], &flags[..6]).stdout.starts_with(line));
+    assert!(
+        command("run", BUFFERED[0], &flags[..6])
+            .stdout
+            .starts_with(line)
+    );
     let output = command("run", BUFFERED[0], &flags);
-    assert!(output.stderr == line && serde_json::from_slice::<serde_json::Value>(&output.stdout).is_ok());
+    assert!(
+        output.stderr == line
+            && serde_json::from_slice::<serde_json::Value>(&output.stdout).is_ok()
+    );
 }
 
 #[test]
 fn text_survives_a_fault() {
     let launch = |_: &Device, kernel: Kernel| {
-        assert_eq!(kernel.launch(Grid::new(1, 1), ()).unwrap_err().fault().unwrap().kind(), FaultKind::Trap);
+        assert_eq!(
+            kernel
+                .launch(Grid::new(1, 1), ())
+                .unwrap_err()
+                .fault()
+                .unwrap()
+                .kind(),
+            FaultKind::Trap
+        );
     };
     prints(&BUFFERED, "last_words", launch, &["leaving 0\n".into()]);
 }
 
 #[test]
 fn assertions_and_traps_are_located_faults() {
-    for (name, words, line) in [("insist", "assertion failed", 14), ("give_up", "s_trap", 17)] {
+    for (name, words, line) in [
+        ("insist", "assertion failed", 14),
+        ("give_up", "s_trap", 17),
+    ] {
         each(&["hostcall.bundle", BUFFERED[1]], name, |device, kernel| {
             let values = device.zeros::<i32>(64).unwrap();
             kernel.launch(Grid::new(64, 64), (&values,)).unwrap();
             values.write_at(37, &[-1]).unwrap();
             let error = kernel.launch(Grid::new(64, 64), (&values,)).unwrap_err();
             let fault = error.fault().unwrap();
-            assert_eq!((fault.kind(), fault.work_item()), (FaultKind::Trap, Some([37, 0, 0])));
-            assert_eq!(fault.location().unwrap().origin(), Some(("./sources/services.hip", line)));
+            assert_eq!(
+                (fault.kind(), fault.work_item()),
+                (FaultKind::Trap, Some([37, 0, 0]))
+            );
+            assert_eq!(
+                fault.location().unwrap().origin(),
+                Some(("./sources/services.hip", line))
+            );
             assert!(error.render().contains(words), "{}", error.render());
         });
     }
@@ -90,24 +167,36 @@ fn assertions_and_traps_are_located_faults() {
 
 #[test]
 fn a_triton_assertion_is_a_trap() {
-    each(&["triton-insist.hsaco", "triton-insist-buffer.hsaco"], "insist", |device, kernel| {
-        let values = device.zeros::<i32>(256).unwrap();
-        let launch = || kernel.launch(Grid::groups(2, 128), (&values, Arg::null(), Arg::null()));
-        launch().unwrap();
-        values.write_at(200, &[-1]).unwrap();
-        let error = launch().unwrap_err();
-        let fault = error.fault().unwrap();
-        assert_eq!((fault.kind(), fault.work_item()), (FaultKind::Trap, Some([200, 0, 0])));
-    });
+    each(
+        &["triton-insist.hsaco", "triton-insist-buffer.hsaco"],
+        "insist",
+        |device, kernel| {
+            let values = device.zeros::<i32>(256).unwrap();
+            let launch =
+                || kernel.launch(Grid::groups(2, 128), (&values, Arg::null(), Arg::null()));
+            launch().unwrap();
+            values.write_at(200, &[-1]).unwrap();
+            let error = launch().unwrap_err();
+            let fault = error.fault().unwrap();
+            assert_eq!(
+                (fault.kind(), fault.work_item()),
+                (FaultKind::Trap, Some([200, 0, 0]))
+            );
+        },
+    );
 }
 
 #[test]
 fn printf_by_host_calls_names_the_flag_that_avoids_them() {
     each(&["hostcall.bundle"], "greet", |device, kernel| {
-        let error = kernel.launch(Grid::new(1, 1), (&device.upload(&[0u8]).unwrap(),)).unwrap_err();
+        let error = kernel
+            .launch(Grid::new(1, 1), (&device.upload(&[0u8]).unwrap(),))
+            .unwrap_err();
         assert_eq!(error.fault().unwrap().kind(), FaultKind::Unsupported);
         assert!(
-            ["host calls", "-mprintf-kind=buffered"].iter().all(|words| error.render().contains(words)),
+            ["host calls", "-mprintf-kind=buffered"]
+                .iter()
+                .all(|words| error.render().contains(words)),
             "{error}"
         );
     });
@@ -116,11 +205,19 @@ fn printf_by_host_calls_names_the_flag_that_avoids_them() {
 #[test]
 fn a_missing_service_is_named_alone() {
     each(&["programs.hsaco"], "heap", |device, kernel| {
-        let error = kernel.launch(Grid::new(1, 1), (&device.zeros::<i32>(2).unwrap(),)).unwrap_err();
-        assert!(error.to_string().ends_with("lacks: the device heap"), "{error}");
+        let error = kernel
+            .launch(Grid::new(1, 1), (&device.zeros::<i32>(2).unwrap(),))
+            .unwrap_err();
+        assert!(
+            error.to_string().ends_with("lacks: the device heap"),
+            "{error}"
+        );
     });
     each(&BUFFERED[..1], "allocate", |_, kernel| {
         let error = kernel.launch(Grid::new(1, 1), ()).unwrap_err();
-        assert!(error.to_string().ends_with("lacks: the device heap"), "{error}");
+        assert!(
+            error.to_string().ends_with("lacks: the device heap"),
+            "{error}"
+        );
     });
 }

@@ -17,12 +17,20 @@ fn run<T: Element, R: Element>(
         &objects.each_ref().map(String::as_str),
         program.split('-').next().unwrap(),
         |device, kernel, run| {
-            let inputs: Vec<_> = inputs.iter().map(|values| device.upload(values).unwrap()).collect();
+            let inputs: Vec<_> = inputs
+                .iter()
+                .map(|values| device.upload(values).unwrap())
+                .collect();
             let out = device.zeros::<R>(len).unwrap();
             let buffers = inputs.iter().map(Arg::from).chain([Arg::from(&out)]);
             let sizes = sizes.iter().map(|&size| Arg::from(size as u32));
-            let args: Vec<_> = buffers.chain(sizes).chain([Arg::null(), Arg::null()]).collect();
-            run(kernel.configure(Grid::groups(groups, 128), args).group_bytes(4096));
+            let args: Vec<_> = buffers
+                .chain(sizes)
+                .chain([Arg::null(), Arg::null()])
+                .collect();
+            run(kernel
+                .configure(Grid::groups(groups, 128), args)
+                .group_bytes(4096));
             check(out.read().unwrap());
         },
     );
@@ -30,15 +38,23 @@ fn run<T: Element, R: Element>(
 
 fn assert_near(found: impl IntoIterator<Item = f64>, expected: &[f64], tolerance: f64) {
     for (index, (found, expected)) in found.into_iter().zip(expected).enumerate() {
-        assert!((found - expected).abs() <= tolerance * expected.abs(), "{index}: {found}, not {expected}");
+        assert!(
+            (found - expected).abs() <= tolerance * expected.abs(),
+            "{index}: {found}, not {expected}"
+        );
     }
 }
 
 #[test]
 fn masked_add() {
-    let (x, y) = (small(1234, f32::from), (0..1234u16).map(f32::from).collect::<Vec<_>>());
+    let (x, y) = (
+        small(1234, f32::from),
+        (0..1234u16).map(f32::from).collect::<Vec<_>>(),
+    );
     let sums: Vec<_> = x.iter().zip(&y).map(|(x, y)| x + y).collect();
-    run("add", 3, (&[&x, &y], 1234, &[1234]), |out: Vec<f32>| assert_eq!(out, sums));
+    run("add", 3, (&[&x, &y], 1234, &[1234]), |out: Vec<f32>| {
+        assert_eq!(out, sums)
+    });
 }
 
 #[test]
@@ -65,36 +81,68 @@ fn normalisation() {
         row.map(move |x| (x - mean) / (variance + 1e-5).sqrt())
     });
     let expected: Vec<_> = rows.collect();
-    run("normalise", 3, (&[&x], x.len(), &[401]), |out: Vec<bf16>| {
-        assert_near(out.into_iter().map(f64::from), &expected, 0.004);
-    });
+    run(
+        "normalise",
+        3,
+        (&[&x], x.len(), &[401]),
+        |out: Vec<bf16>| {
+            assert_near(out.into_iter().map(f64::from), &expected, 0.004);
+        },
+    );
 }
 
 #[test]
 fn scan() {
     let x = small(1024, i32::from);
     let expected: Vec<_> = x.chunks(512).flat_map(running_sums).collect();
-    run("scan", 2, (&[&x], 1024, &[]), |out: Vec<i32>| assert_eq!(out, expected));
+    run("scan", 2, (&[&x], 1024, &[]), |out: Vec<i32>| {
+        assert_eq!(out, expected)
+    });
 }
 
 #[test]
 fn casts_to_fp8_saturate() {
     let x = small(512, |value| f32::from(value).powi(5));
     // 243 rounds to 240, and 1024 is past the greatest, 448.
-    let nearest = |&x: &f32| if x.abs() == 243.0 { x / 243.0 * 240.0 } else { x.clamp(-448.0, 448.0) };
-    let expected: Vec<_> = x.iter().map(|x| encode("fp8", nearest(x) as i32).1 as u8).collect();
-    run("cast", 1, (&[&x], 512, &[]), |out: Vec<u8>| assert_eq!(out, expected));
+    let nearest = |&x: &f32| {
+        if x.abs() == 243.0 {
+            x / 243.0 * 240.0
+        } else {
+            x.clamp(-448.0, 448.0)
+        }
+    };
+    let expected: Vec<_> = x
+        .iter()
+        .map(|x| encode("fp8", nearest(x) as i32).1 as u8)
+        .collect();
+    run("cast", 1, (&[&x], 512, &[]), |out: Vec<u8>| {
+        assert_eq!(out, expected)
+    });
 }
 
 fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
     const SIZE: usize = 96;
     let values = small(2 * SIZE * SIZE, |value| value);
     let (a, b) = values.split_at(SIZE * SIZE);
-    let element =
-        |at: usize| (0..SIZE).map(|k| f32::from(a[at / SIZE * SIZE + k] * b[k * SIZE + at % SIZE])).sum();
+    let element = |at: usize| {
+        (0..SIZE)
+            .map(|k| f32::from(a[at / SIZE * SIZE + k] * b[k * SIZE + at % SIZE]))
+            .sum()
+    };
     let expected: Vec<f32> = (0..SIZE * SIZE).map(element).collect();
-    let [a, b] = [0, 1].map(|side| [a, b][side].iter().copied().map(encodings[side]).collect::<Vec<_>>());
-    run(program, [3, 3], (&[&a, &b], SIZE * SIZE, &[SIZE]), |out: Vec<f32>| assert_eq!(out, expected));
+    let [a, b] = [0, 1].map(|side| {
+        [a, b][side]
+            .iter()
+            .copied()
+            .map(encodings[side])
+            .collect::<Vec<_>>()
+    });
+    run(
+        program,
+        [3, 3],
+        (&[&a, &b], SIZE * SIZE, &[SIZE]),
+        |out: Vec<f32>| assert_eq!(out, expected),
+    );
 }
 
 #[test]
@@ -103,21 +151,40 @@ fn matrix_products() {
     dot("dot-i8", [|value| value; 2]);
     dot(
         "dot-fp8",
-        [|value| encode("fp8", value.into()).1 as u8, |value| encode("bf8", value.into()).1 as u8],
+        [
+            |value| encode("fp8", value.into()).1 as u8,
+            |value| encode("bf8", value.into()).1 as u8,
+        ],
     );
 }
 
 #[test]
 fn buffer_instructions_never_mistake_one_of_many_buffers_for_another() -> wavejit::Result<()> {
     let device = wavejit::Device::new()?;
-    let [plain, short] = ["", "-buffer"].map(|suffix| crate::path(&format!("triton-add{suffix}.hsaco")));
-    let (plain, short) = (device.load(plain)?.kernel("add")?, device.load(short)?.kernel("add")?);
-    let mut buffers = (0..5000).map(|_| device.upload(&[1f32])).collect::<Result<Vec<_>, _>>()?;
+    let [plain, short] =
+        ["", "-buffer"].map(|suffix| crate::path(&format!("triton-add{suffix}.hsaco")));
+    let (plain, short) = (
+        device.load(plain)?.kernel("add")?,
+        device.load(short)?.kernel("add")?,
+    );
+    let mut buffers = (0..5000)
+        .map(|_| device.upload(&[1f32]))
+        .collect::<Result<Vec<_>, _>>()?;
     let double = |kernel: &wavejit::Kernel, x: &wavejit::Buffer<f32>| {
-        kernel.launch(Grid::groups(1, 128), (x, x, x, 1u32, Arg::null(), Arg::null())).and_then(|()| x.read())
+        kernel
+            .launch(
+                Grid::groups(1, 128),
+                (x, x, x, 1u32, Arg::null(), Arg::null()),
+            )
+            .and_then(|()| x.read())
     };
     assert_eq!(double(&plain, &buffers[4999])?, [2.0]);
-    assert!(double(&short, &buffers[4999]).unwrap_err().to_string().contains("2040 others"));
+    assert!(
+        double(&short, &buffers[4999])
+            .unwrap_err()
+            .to_string()
+            .contains("2040 others")
+    );
     buffers.truncate(2000);
     assert_eq!(double(&short, &buffers[1999])?, [2.0]);
     Ok(())

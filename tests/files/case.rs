@@ -26,9 +26,14 @@ pub fn read(file: &Path) -> Vec<Case> {
     let mut cases: Vec<Case> = Vec::new();
     let mut first_sharing = 0;
     for (line, text) in (1..).zip(std::fs::read_to_string(file).unwrap().lines()) {
-        let Some(comment) = text.strip_prefix("// ") else { continue };
+        let Some(comment) = text.strip_prefix("// ") else {
+            continue;
+        };
         if let Some(flags) = comment.strip_prefix("run: ") {
-            if cases.last().is_some_and(|case| !case.expectations.is_empty()) {
+            if cases
+                .last()
+                .is_some_and(|case| !case.expectations.is_empty())
+            {
                 first_sharing = cases.len();
             }
             cases.push(Case {
@@ -37,12 +42,24 @@ pub fn read(file: &Path) -> Vec<Case> {
                 expectations: Vec::new(),
             });
         } else if let Some(expectation) = expectation(comment) {
-            assert!(!cases.is_empty(), "{}:{line}: an expectation before any run", file.display());
-            cases[first_sharing..].iter_mut().for_each(|case| case.expectations.push(expectation.clone()));
+            assert!(
+                !cases.is_empty(),
+                "{}:{line}: an expectation before any run",
+                file.display()
+            );
+            cases[first_sharing..]
+                .iter_mut()
+                .for_each(|case| case.expectations.push(expectation.clone()));
         }
     }
-    let complete = cases.last().is_some_and(|case| !case.expectations.is_empty());
-    assert!(complete, "{} needs a run, and an expectation after its last", file.display());
+    let complete = cases
+        .last()
+        .is_some_and(|case| !case.expectations.is_empty());
+    assert!(
+        complete,
+        "{} needs a run, and an expectation after its last",
+        file.display()
+    );
     cases
 }
 
@@ -55,7 +72,11 @@ fn expectation(comment: &str) -> Option<Expectation> {
                 let (kind, statements) = split_off(text, ": ");
                 (
                     kind.into(),
-                    statements.iter().flat_map(|both| both.split(" after ")).map(String::from).collect(),
+                    statements
+                        .iter()
+                        .flat_map(|both| both.split(" after "))
+                        .map(String::from)
+                        .collect(),
                 )
             };
             Expectation::Findings(findings.split("; ").map(finding).collect())
@@ -65,12 +86,19 @@ fn expectation(comment: &str) -> Option<Expectation> {
             let (head, statement) = split_off(fault, ": ");
             let (kind, item) = split_off(head, " at ");
             let work_item = item.map(|item| format!("[{item}]").parse().unwrap());
-            Expectation::Fault { kind: kind.into(), work_item, statement: statement.map(String::from) }
+            Expectation::Fault {
+                kind: kind.into(),
+                work_item,
+                statement: statement.map(String::from),
+            }
         }
-        (key, values) => Expectation::Buffer(key.strip_prefix("arg ")?.parse().unwrap(), values.into()),
+        (key, values) => {
+            Expectation::Buffer(key.strip_prefix("arg ")?.parse().unwrap(), values.into())
+        }
     })
 }
 
 fn split_off<'a>(text: &'a str, separator: &str) -> (&'a str, Option<&'a str>) {
-    text.split_once(separator).map_or((text, None), |(head, rest)| (head, Some(rest)))
+    text.split_once(separator)
+        .map_or((text, None), |(head, rest)| (head, Some(rest)))
 }

@@ -22,11 +22,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 fn wavejit(command: &str, file: &Path, flags: &[String]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_wavejit")).arg(command).arg(file).args(flags).output().unwrap()
+    Command::new(env!("CARGO_BIN_EXE_wavejit"))
+        .arg(command)
+        .arg(file)
+        .args(flags)
+        .output()
+        .unwrap()
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
 }
 
 /// Makes the text to run from a file and the flags of one of its launches.
@@ -52,7 +60,8 @@ fn check_all(engine: &str, prepare: Prepare) {
 
 fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result<(), String> {
     let folder = tempfile::tempdir().unwrap();
-    let stage = |(n, flag): (usize, &String)| values::stage(flag, &folder.path().join(format!("{n}.npy")));
+    let stage =
+        |(n, flag): (usize, &String)| values::stage(flag, &folder.path().join(format!("{n}.npy")));
     let mut flags: Vec<_> = case.flags.iter().enumerate().map(stage).collect();
     let mut text = prepare(original, &flags);
     // What is refused may have no printed form.
@@ -62,12 +71,17 @@ fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result
     let (file, out) = (folder.path().join("test.sfir"), folder.path().join("out"));
     std::fs::write(&file, &text).unwrap();
     flags.extend(["--json", "--engine", engine, "--out", out.to_str().unwrap()].map(String::from));
-    let is_check =
-        case.expectations.iter().any(|expectation| matches!(expectation, Expectation::Findings(_)));
+    let is_check = case
+        .expectations
+        .iter()
+        .any(|expectation| matches!(expectation, Expectation::Findings(_)));
     let output = wavejit(if is_check { "check" } else { "run" }, &file, &flags);
-    let report: Value = serde_json::from_slice(&output.stdout).map_err(|_| format!("{output:?}"))?;
+    let report: Value =
+        serde_json::from_slice(&output.stdout).map_err(|_| format!("{output:?}"))?;
     let require = |status, holds: bool| {
-        (holds && output.status.code() == Some(status)).then_some(()).ok_or_else(|| report.to_string())
+        (holds && output.status.code() == Some(status))
+            .then_some(())
+            .ok_or_else(|| report.to_string())
     };
     let is_at = |fault: &Value, statement: &String| {
         let at = |key: &str| Some(fault["location"][key].as_u64()? as usize - 1);
@@ -75,40 +89,55 @@ fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result
         // Printed text has no comments, and names of its own.
         !text.contains("// run:") || source().is_some_and(|rest| rest.starts_with(statement))
     };
-    case.expectations.iter().try_for_each(|expectation| match expectation {
-        Expectation::Success => require(0, true),
-        Expectation::Buffer(n, expected) => {
-            require(0, true)?;
-            values::compare(&out.join(format!("arg{n}.npy")), expected)
-                .map_err(|why| format!("arg {n}: {why}"))
-        }
-        Expectation::Refusal(words) => {
-            require(2, report["error"]["message"].as_str().is_some_and(|message| message.contains(words)))
-        }
-        Expectation::Fault { kind, work_item, statement } => {
-            let fault = &report["fault"];
-            require(
-                1,
-                fault["kind"] == *kind
-                    && work_item.as_ref().is_none_or(|item| fault["work_item"] == *item)
-                    && statement.as_ref().is_none_or(|statement| is_at(fault, statement)),
-            )
-        }
-        Expectation::Findings(expected) => {
-            let found = report["findings"].as_array().filter(|found| found.len() == expected.len());
-            let matches = |(found, (kind, statements)): (&Value, &(String, Vec<String>))| {
-                found["kind"] == *kind
-                    && [found, &found["earlier"]]
-                        .iter()
-                        .zip(statements)
-                        .all(|(side, statement)| is_at(side, statement))
-            };
-            require(
-                (!expected.is_empty()).into(),
-                found.is_some_and(|found| found.iter().zip(expected).all(matches)),
-            )
-        }
-    })
+    case.expectations
+        .iter()
+        .try_for_each(|expectation| match expectation {
+            Expectation::Success => require(0, true),
+            Expectation::Buffer(n, expected) => {
+                require(0, true)?;
+                values::compare(&out.join(format!("arg{n}.npy")), expected)
+                    .map_err(|why| format!("arg {n}: {why}"))
+            }
+            Expectation::Refusal(words) => require(
+                2,
+                report["error"]["message"]
+                    .as_str()
+                    .is_some_and(|message| message.contains(words)),
+            ),
+            Expectation::Fault {
+                kind,
+                work_item,
+                statement,
+            } => {
+                let fault = &report["fault"];
+                require(
+                    1,
+                    fault["kind"] == *kind
+                        && work_item
+                            .as_ref()
+                            .is_none_or(|item| fault["work_item"] == *item)
+                        && statement
+                            .as_ref()
+                            .is_none_or(|statement| is_at(fault, statement)),
+                )
+            }
+            Expectation::Findings(expected) => {
+                let found = report["findings"]
+                    .as_array()
+                    .filter(|found| found.len() == expected.len());
+                let matches = |(found, (kind, statements)): (&Value, &(String, Vec<String>))| {
+                    found["kind"] == *kind
+                        && [found, &found["earlier"]]
+                            .iter()
+                            .zip(statements)
+                            .all(|(side, statement)| is_at(side, statement))
+                };
+                require(
+                    (!expected.is_empty()).into(),
+                    found.is_some_and(|found| found.iter().zip(expected).all(matches)),
+                )
+            }
+        })
 }
 
 fn as_written(file: &Path, _: &[String]) -> String {
@@ -130,7 +159,12 @@ fn the_benchmark_kernels_are_clean() {
     for file in entries(Path::new("benches/kernels")) {
         for mut case in case::read(&file) {
             case.expectations.push(Expectation::Findings(Vec::new()));
-            assert_eq!(check(&file, &case, "jit", as_written), Ok(()), "{}", file.display());
+            assert_eq!(
+                check(&file, &case, "jit", as_written),
+                Ok(()),
+                "{}",
+                file.display()
+            );
         }
     }
 }
@@ -138,20 +172,36 @@ fn the_benchmark_kernels_are_clean() {
 #[test]
 fn as_windows_saves_them() {
     check_all("interp", |file, flags| {
-        format!("\u{feff}{}", as_written(file, flags).replace('\n', "\r\n").replace("  ", "\t"))
+        format!(
+            "\u{feff}{}",
+            as_written(file, flags)
+                .replace('\n', "\r\n")
+                .replace("  ", "\t")
+        )
     });
 }
 
 /// What `inspect` prints of `stage` when it is given `flags`.
 fn printed(stage: &str, file: &Path, flags: &[String]) -> String {
-    let output = wavejit("inspect", file, &[flags, &["--emit".into(), stage.into()]].concat());
+    let output = wavejit(
+        "inspect",
+        file,
+        &[flags, &["--emit".into(), stage.into()]].concat(),
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
 fn printed_and_read_back() {
     check_all("interp", |file, flags| {
-        printed("sfir", file, flags.windows(2).find(|pair| pair[0] == "--entry").unwrap_or_default())
+        printed(
+            "sfir",
+            file,
+            flags
+                .windows(2)
+                .find(|pair| pair[0] == "--entry")
+                .unwrap_or_default(),
+        )
     });
 }
 

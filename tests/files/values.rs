@@ -15,12 +15,15 @@ macro_rules! find_type {
 fn list<T: FromStr<Err: Debug>>(text: &str) -> Vec<T> {
     let expand = |item: &str| match (item.split_once('*'), item.split_once("..")) {
         (Some((number, count)), _) => vec![number.to_owned(); count.parse().unwrap()],
-        (_, Some((start, end))) => {
-            (start.parse::<i64>().unwrap()..end.parse().unwrap()).map(|n| n.to_string()).collect()
-        }
+        (_, Some((start, end))) => (start.parse::<i64>().unwrap()..end.parse().unwrap())
+            .map(|n| n.to_string())
+            .collect(),
         _ => vec![item.to_owned()],
     };
-    text.split([' ', ',']).flat_map(expand).map(|number| number.parse().unwrap()).collect()
+    text.split([' ', ','])
+        .flat_map(expand)
+        .map(|number| number.parse().unwrap())
+        .collect()
 }
 
 /// A flag as `wavejit` takes it: `TYPE[...]` is written to `path`, and becomes that path.
@@ -41,5 +44,9 @@ pub fn compare(path: &Path, expected: &str) -> Result<(), String> {
         [open().into_vec::<T>().unwrap(), list(expected)].map(|numbers| format!("{numbers:?}"))
     }));
     let [actual, expected] = shown.expect("an element type");
-    if actual == expected { Ok(()) } else { Err(format!("{actual}, but expected {expected}")) }
+    if actual == expected {
+        Ok(())
+    } else {
+        Err(format!("{actual}, but expected {expected}"))
+    }
 }

@@ -6,7 +6,10 @@ use insta::assert_snapshot;
 fn refusal(sandbox: &Sandbox, line: &str) -> String {
     let done = sandbox.run(&format!("{line} --json"));
     assert_eq!(done.status, 2, "{line}\n{}", done.stderr);
-    assert!(done.stdout.parse::<serde_json::Value>().unwrap()["error"]["message"].is_string(), "{line}");
+    assert!(
+        done.stdout.parse::<serde_json::Value>().unwrap()["error"]["message"].is_string(),
+        "{line}"
+    );
     assert!(!sandbox.path("out").exists());
     format!("$ {line}\n{}\n", done.stderr)
 }
@@ -14,20 +17,35 @@ fn refusal(sandbox: &Sandbox, line: &str) -> String {
 #[test]
 fn kernel_files() {
     let sandbox = Sandbox::new();
-    let utf16: Vec<u8> = "\u{feff}sfir 2".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    sandbox.write("empty.sfir", "").write("empty.json", "").write("utf16.sfir", utf16);
+    let utf16: Vec<u8> = "\u{feff}sfir 2"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     sandbox
-        .write("cut.json", &crate::GATHER_V1[..300])
-        .write("op.json", crate::GATHER_V1.replace("\"mul\"", "\"\\u001bdiv\""));
+        .write("empty.sfir", "")
+        .write("empty.json", "")
+        .write("utf16.sfir", utf16);
+    sandbox.write("cut.json", &crate::GATHER_V1[..300]).write(
+        "op.json",
+        crate::GATHER_V1.replace("\"mul\"", "\"\\u001bdiv\""),
+    );
     sandbox
         .write("deep.json", "[".repeat(100_000))
         .write("two.sfir", "sfir 2\nkernel a() {}\nkernel b() {}\n");
-    std::fs::File::create(sandbox.path("huge.sfir")).unwrap().set_len(1 << 30).unwrap();
-    let files =
-        "missing.sfir . empty.sfir empty.json utf16.sfir cut.json op.json deep.json huge.sfir two.sfir";
-    let lines =
-        files.split(' ').chain(["two.sfir --entry c"]).map(|file| format!("run {file} --grid 1 --out out"));
-    assert_snapshot!(lines.map(|line| refusal(&sandbox, &line)).collect::<String>());
+    std::fs::File::create(sandbox.path("huge.sfir"))
+        .unwrap()
+        .set_len(1 << 30)
+        .unwrap();
+    let files = "missing.sfir . empty.sfir empty.json utf16.sfir cut.json op.json deep.json huge.sfir two.sfir";
+    let lines = files
+        .split(' ')
+        .chain(["two.sfir --entry c"])
+        .map(|file| format!("run {file} --grid 1 --out out"));
+    assert_snapshot!(
+        lines
+            .map(|line| refusal(&sandbox, &line))
+            .collect::<String>()
+    );
 }
 
 #[test]
@@ -55,39 +73,61 @@ fn arguments() {
         "null 1 1e39",
         "null 1 f32:",
     ]
-    .map(|args| format!("run k.sfir --grid 1 --out out --arg {}", args.replace(' ', " --arg ")));
+    .map(|args| {
+        format!(
+            "run k.sfir --grid 1 --out out --arg {}",
+            args.replace(' ', " --arg ")
+        )
+    });
     assert_snapshot!(lines.map(|line| refusal(&sandbox, &line)).concat());
 }
 
 #[test]
 fn numpy_files() {
     let sandbox = Sandbox::new();
-    sandbox.kernel("x: *f32", "").npy("short.npy", "<f4", "(3,)", &[0f32; 2]).npy(
-        "big.npy",
-        ">f4",
-        "(1,)",
-        &[0f32],
+    sandbox
+        .kernel("x: *f32", "")
+        .npy("short.npy", "<f4", "(3,)", &[0f32; 2])
+        .npy("big.npy", ">f4", "(1,)", &[0f32]);
+    sandbox
+        .npy("complex.npy", "<c8", "(1,)", &[0f64])
+        .npy("pickle.npy", "|O", "(1,)", &[0u64]);
+    sandbox
+        .npy("vast.npy", "<f4", "(8000000000,)", &[0f32])
+        .npy("wraps.npy", "<f4", "(4294967296, 4294967296)", &[0f32]);
+    sandbox
+        .npy("nested.npy", "<f4", &"(".repeat(5000), &[0f32])
+        .npy("negative.npy", "<f4", "(-1,)", &[0f32]);
+    sandbox.write(
+        "fortran.npy",
+        npy(
+            "{'descr': '<f4', 'fortran_order': True, 'shape': (2, 2)}",
+            &[0; 16],
+        ),
     );
-    sandbox.npy("complex.npy", "<c8", "(1,)", &[0f64]).npy("pickle.npy", "|O", "(1,)", &[0u64]);
-    sandbox.npy("vast.npy", "<f4", "(8000000000,)", &[0f32]).npy(
-        "wraps.npy",
-        "<f4",
-        "(4294967296, 4294967296)",
-        &[0f32],
-    );
-    sandbox.npy("nested.npy", "<f4", &"(".repeat(5000), &[0f32]).npy("negative.npy", "<f4", "(-1,)", &[0f32]);
-    sandbox.write("fortran.npy", npy("{'descr': '<f4', 'fortran_order': True, 'shape': (2, 2)}", &[0; 16]));
-    sandbox.write("text.npy", "1,2,3").write("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff{");
-    let names = "short big fortran complex pickle vast wraps nested negative text header".split(' ');
+    sandbox
+        .write("text.npy", "1,2,3")
+        .write("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff{");
+    let names =
+        "short big fortran complex pickle vast wraps nested negative text header".split(' ');
     let lines = names.map(|name| format!("run k.sfir --grid 1 --out out --arg {name}.npy"));
-    assert_snapshot!(lines.map(|line| refusal(&sandbox, &line)).collect::<String>());
+    assert_snapshot!(
+        lines
+            .map(|line| refusal(&sandbox, &line))
+            .collect::<String>()
+    );
 }
 
 #[test]
 fn a_damaged_numpy_file_is_refused_or_read_but_never_a_crash() {
     let sandbox = Sandbox::new();
-    sandbox.kernel("x: *f32", "").npy("x.npy", "<f4", "(2, 2)", &[0f32; 4]);
-    let (good, mut rng) = (std::fs::read(sandbox.path("x.npy")).unwrap(), fastrand::Rng::with_seed(1));
+    sandbox
+        .kernel("x: *f32", "")
+        .npy("x.npy", "<f4", "(2, 2)", &[0f32; 4]);
+    let (good, mut rng) = (
+        std::fs::read(sandbox.path("x.npy")).unwrap(),
+        fastrand::Rng::with_seed(1),
+    );
     for round in 0..200 {
         let mut bytes = good.clone();
         if round < good.len() {
@@ -95,8 +135,14 @@ fn a_damaged_numpy_file_is_refused_or_read_but_never_a_crash() {
         } else {
             bytes[rng.usize(..good.len())] = *rng.choice(b"\0\xff09-+,'\"\\(){}[]eUSj. ").unwrap();
         }
-        let done = sandbox.write("x.npy", &bytes).run("run k.sfir --grid 1 --engine interp --arg x.npy");
-        assert!(done.status == 2 || done.status == 0 && round >= good.len(), "{bytes:?}: {}", done.stderr);
+        let done = sandbox
+            .write("x.npy", &bytes)
+            .run("run k.sfir --grid 1 --engine interp --arg x.npy");
+        assert!(
+            done.status == 2 || done.status == 0 && round >= good.len(),
+            "{bytes:?}: {}",
+            done.stderr
+        );
     }
 }
 
@@ -107,7 +153,9 @@ fn flags() {
         .kernel("x: *f32", "")
         .npy("arg0.npy", "<f4", "(2, 3)", &[0f32; 6])
         .npy("ints.npy", "<i4", "(6,)", &[0; 6]);
-    sandbox.npy("turned.npy", "<f4", "(3, 2)", &[0f32; 6]).npy("few.npy", "<f4", "(5,)", &[0f32; 5]);
+    sandbox
+        .npy("turned.npy", "<f4", "(3, 2)", &[0f32; 6])
+        .npy("few.npy", "<f4", "(5,)", &[0f32; 5]);
     let lines = [
         "",
         "--grid 0",
@@ -125,7 +173,12 @@ fn flags() {
         "--grid 1 --out k.sfir/sub",
         "--grid 1 --out .",
     ]
-    .map(|flags| refusal(&sandbox, format!("run k.sfir --arg arg0.npy {flags}").trim()));
+    .map(|flags| {
+        refusal(
+            &sandbox,
+            format!("run k.sfir --arg arg0.npy {flags}").trim(),
+        )
+    });
     assert_snapshot!(lines.concat());
     for line in [
         "",

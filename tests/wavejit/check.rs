@@ -11,25 +11,50 @@ const REVERSE: &str = "i = global_id x; other = sub 63, i; v = load x[other]; st
 const READ: &str = "i = global_id x; v = load x[i]";
 
 fn counts(findings: wavejit::Result<Vec<Finding>>) -> Vec<(FaultKind, u64)> {
-    findings.unwrap().iter().map(|finding| (finding.kind(), finding.count())).collect()
+    findings
+        .unwrap()
+        .iter()
+        .map(|finding| (finding.kind(), finding.count()))
+        .collect()
 }
 
 #[test]
 fn writes_are_remembered_from_the_host_and_from_earlier_launches() {
     for device in devices(2) {
-        let (read, write) =
-            (kernel(&device, "x: *u16", READ), kernel(&device, "x: *u16", "i = global_id x; store x[i], 0"));
+        let (read, write) = (
+            kernel(&device, "x: *u16", READ),
+            kernel(&device, "x: *u16", "i = global_id x; store x[i], 0"),
+        );
         let x = device.empty::<u16>(5000).unwrap();
-        let unwritten = || counts(read.configure(Grid::items(5000), (&x,)).check(&Checks::new()));
+        let unwritten = || {
+            counts(
+                read.configure(Grid::items(5000), (&x,))
+                    .check(&Checks::new()),
+            )
+        };
         assert_eq!(unwritten(), [(FaultKind::UninitializedRead, 5000)]);
         x.write_at(4001, &[0; 99]).unwrap();
         assert_eq!(unwritten(), [(FaultKind::UninitializedRead, 4901)]);
-        assert_eq!(counts(write.configure(Grid::items(3001), (&x,)).check(&Checks::new())), []);
+        assert_eq!(
+            counts(
+                write
+                    .configure(Grid::items(3001), (&x,))
+                    .check(&Checks::new())
+            ),
+            []
+        );
         assert_eq!(unwritten(), [(FaultKind::UninitializedRead, 1900)]);
         write.launch(Grid::items(5000), (&x,)).unwrap();
         assert_eq!(unwritten(), []);
         let later = device.empty::<u16>(1).unwrap();
-        assert_eq!(counts(read.configure(Grid::items(1), (&later,)).check(&Checks::new())).len(), 1);
+        assert_eq!(
+            counts(
+                read.configure(Grid::items(1), (&later,))
+                    .check(&Checks::new())
+            )
+            .len(),
+            1
+        );
     }
 }
 
@@ -40,7 +65,10 @@ fn what_ends_a_launch_is_a_finding_and_cannot_be_suppressed() {
         let stale = device.zeros::<u32>(4).unwrap().address();
         let read = kernel(&device, "x: *u32", READ);
         assert_eq!(
-            counts(read.configure(Grid::items(4), (Arg::address(stale),)).check(&checks)),
+            counts(
+                read.configure(Grid::items(4), (Arg::address(stale),))
+                    .check(&checks)
+            ),
             [(FaultKind::UseAfterFree, 1)]
         );
         let diverge = kernel(&device, "", "i = local_id x; c = eq i, 0; if c { barrier }");
@@ -55,7 +83,11 @@ fn what_ends_a_launch_is_a_finding_and_cannot_be_suppressed() {
             [(FaultKind::Timeout, 1)]
         );
         assert_eq!(
-            spin().cancel_on(&AtomicBool::new(true)).check(&checks).unwrap_err().kind(),
+            spin()
+                .cancel_on(&AtomicBool::new(true))
+                .check(&checks)
+                .unwrap_err()
+                .kind(),
             ErrorKind::Cancelled
         );
     }
@@ -68,41 +100,54 @@ fn shadow_memory_follows_what_is_touched_up_to_the_limit() {
             kernel(&device, "x: *u32", "i = global_id x; store x[i], i"),
             device.zeros::<u32>(1 << 28).unwrap(),
         );
-        let check =
-            |limit| write.configure(Grid::items(1 << 16), (&x,)).check(&Checks::new().shadow_limit(limit));
+        let check = |limit| {
+            write
+                .configure(Grid::items(1 << 16), (&x,))
+                .check(&Checks::new().shadow_limit(limit))
+        };
         assert_eq!(counts(check(530_000)), []);
         for limit in [0, 500_000] {
             assert_eq!(check(limit).unwrap_err().kind(), ErrorKind::Memory);
         }
         // Many reads of little memory fit too, and the first is still there to race with the one write.
-        let body =
-            "i = global_id x; at = and i, 63; v = load x[at]; last = eq i, 199999; if last { store x[5], i }";
+        let body = "i = global_id x; at = and i, 63; v = load x[at]; last = eq i, 199999; if last { store x[5], i }";
         let late = kernel(&device, "x: *u32", body);
-        let findings =
-            late.configure(Grid::items(200_000), (&x,)).check(&Checks::new().shadow_limit(60_000)).unwrap();
+        let findings = late
+            .configure(Grid::items(200_000), (&x,))
+            .check(&Checks::new().shadow_limit(60_000))
+            .unwrap();
         assert_eq!(findings[0].earlier().unwrap().work_item(), Some([5, 0, 0]));
     }
 }
 
 #[test]
 fn a_seed_reorders_workgroups_and_waves_alike_on_both_engines() {
-    let body = "i = global_id x; barrier; turn = atomic_add x[0], 1; turn = add turn, 1; store x[turn], i";
+    let body =
+        "i = global_id x; barrier; turn = atomic_add x[0], 1; turn = add turn, 1; store x[turn], i";
     let orders: Vec<Vec<_>> = devices(2)
         .map(|device| {
             let kernel = kernel(&device, "x: *u32", body);
             let order = |seed: Option<u64>, items: u32| {
                 let x = device.zeros::<u32>(items as usize + 1).unwrap();
                 let launch = kernel.configure(Grid::new(items, 32), (&x,)).wave_size(4);
-                seed.into_iter().fold(launch, |launch, seed| launch.schedule_seed(seed)).run().unwrap();
+                seed.into_iter()
+                    .fold(launch, |launch, seed| launch.schedule_seed(seed))
+                    .run()
+                    .unwrap();
                 x.read().unwrap().split_off(1)
             };
-            assert!(!order(Some(1), 32).is_sorted(), "the waves of one workgroup");
+            assert!(
+                !order(Some(1), 32).is_sorted(),
+                "the waves of one workgroup"
+            );
             assert!(order(None, 32).is_sorted(), "the same code with no seed");
             [1, 1, 2].map(|seed| order(Some(seed), 310)).into()
         })
         .collect();
     assert_eq!(orders[0], orders[1]);
-    let [first, again, other] = &orders[0][..] else { unreachable!() };
+    let [first, again, other] = &orders[0][..] else {
+        unreachable!()
+    };
     assert!(first == again && first != other && !first.iter().map(|item| item / 32).is_sorted());
     assert!((0..310).all(|item| first.contains(&item)));
 }
@@ -111,15 +156,33 @@ fn a_seed_reorders_workgroups_and_waves_alike_on_both_engines() {
 fn check_shows_both_accesses() {
     let sandbox = Sandbox::new();
     let line = "k.sfir --grid 64 --arg empty:u32:64";
-    let done = sandbox.kernel("x: *u32", REVERSE).run(&format!("check {line}"));
+    let done = sandbox
+        .kernel("x: *u32", REVERSE)
+        .run(&format!("check {line}"));
     assert_eq!(done.status, 1);
-    let findings = serde_json::to_string_pretty(&sandbox.json(&format!("check {line}"), 1)).unwrap();
+    let findings =
+        serde_json::to_string_pretty(&sandbox.json(&format!("check {line}"), 1)).unwrap();
     insta::assert_snapshot!(done.stderr + &done.stdout + &findings);
-    assert_eq!(sandbox.json(&format!("bench {line} --check"), 1)["findings"][1]["kind"], "data_race");
-    assert_eq!(sandbox.json(&format!("bench {line} --suppress data_race"), 2)["error"]["kind"], "usage");
-    let clean = "saxpy.sfir --grid 8 --arg iota:f32:8 --arg same:0 --arg empty:f32:8 --arg 2 --arg 8";
-    assert_eq!(sandbox.json(&format!("check {clean}"), 0)["findings"], json!([]));
-    assert!(sandbox.json(&format!("bench {clean} --check --runs 2"), 0)["min_s"].as_f64().unwrap() > 0.);
+    assert_eq!(
+        sandbox.json(&format!("bench {line} --check"), 1)["findings"][1]["kind"],
+        "data_race"
+    );
+    assert_eq!(
+        sandbox.json(&format!("bench {line} --suppress data_race"), 2)["error"]["kind"],
+        "usage"
+    );
+    let clean =
+        "saxpy.sfir --grid 8 --arg iota:f32:8 --arg same:0 --arg empty:f32:8 --arg 2 --arg 8";
+    assert_eq!(
+        sandbox.json(&format!("check {clean}"), 0)["findings"],
+        json!([])
+    );
+    assert!(
+        sandbox.json(&format!("bench {clean} --check --runs 2"), 0)["min_s"]
+            .as_f64()
+            .unwrap()
+            > 0.
+    );
 }
 
 #[test]
@@ -127,18 +190,39 @@ fn findings_are_suppressed_by_kind_and_place() {
     let sandbox = Sandbox::new();
     sandbox.kernel("x: *u32", REVERSE);
     let check = |rule: &str, status| {
-        sandbox.json(&format!("check ./k.sfir --grid 64 --arg zeros:u32:64 --suppress {rule}"), status)
+        sandbox.json(
+            &format!("check ./k.sfir --grid 64 --arg zeros:u32:64 --suppress {rule}"),
+            status,
+        )
     };
-    for rule in ["data_race", "data_race@5", "data_race@6", "data_race@k.sfir:6"] {
+    for rule in [
+        "data_race",
+        "data_race@5",
+        "data_race@6",
+        "data_race@k.sfir:6",
+    ] {
         check(rule, 0);
     }
-    for rule in
-        ["uninitialized_read", "data_race@4", "data_race@other.sfir:6", "data_race@sfir:6", "data_race@0x6"]
-    {
+    for rule in [
+        "uninitialized_read",
+        "data_race@4",
+        "data_race@other.sfir:6",
+        "data_race@sfir:6",
+        "data_race@0x6",
+    ] {
         check(rule, 1);
     }
-    for rule in ["race", "out_of_bounds", "data_race@", "data_race@k.sfir", "data_race@0xg"] {
-        assert_eq!(check(rule, 2)["error"]["message"], format!("cannot suppress `{rule}`"));
+    for rule in [
+        "race",
+        "out_of_bounds",
+        "data_race@",
+        "data_race@k.sfir",
+        "data_race@0xg",
+    ] {
+        assert_eq!(
+            check(rule, 2)["error"]["message"],
+            format!("cannot suppress `{rule}`")
+        );
     }
 }
 
@@ -149,14 +233,25 @@ fn a_trace_follows_one_work_item_up_to_a_fault() {
     let line = "run k.sfir --grid 9,5 --workgroup 4,2 --offset 0,1 --trace";
     for engine in ["jit", "interp"] {
         let run = |rest: &str, status| {
-            sandbox.kernel("x: *f32", body).json(&format!("{line} {rest} --engine {engine}"), status)
+            sandbox
+                .kernel("x: *f32", body)
+                .json(&format!("{line} {rest} --engine {engine}"), status)
         };
         let steps = |report: &serde_json::Value| -> Vec<_> {
             let steps = report["trace"].as_array().unwrap()[1..].iter();
-            steps.map(|step| format!("{} {}", step["operation"].as_str().unwrap(), step["value"])).collect()
+            steps
+                .map(|step| format!("{} {}", step["operation"].as_str().unwrap(), step["value"]))
+                .collect()
         };
-        let whole =
-            ["global_id 7", "global_id 5", "eq true", "add 6", "barrier null", "load 6.0", "store 6.0"];
+        let whole = [
+            "global_id 7",
+            "global_id 5",
+            "eq true",
+            "add 6",
+            "barrier null",
+            "load 6.0",
+            "store 6.0",
+        ];
         assert_eq!(steps(&run("7,5 --arg iota:f32:7", 0)), whole);
         let faulted = run("7,5 --arg iota:f32:6", 1);
         assert_eq!(steps(&faulted), whole[..5]);

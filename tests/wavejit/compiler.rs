@@ -13,8 +13,16 @@ fn indices_get_the_cheapest_shape_that_fits() {
         ("i = shr x, 4", "64", "uniform"),
         ("i = rem x, 64", "256", "contiguous"),
         ("i = rem x, 16", "256", "contiguous"),
-        ("y = global_id y; row = mul y, n; i = add row, x", "8,8", "contiguous"),
-        ("wide = to_u64 x; moved = add wide, 7; i = to_u32 moved", "64", "contiguous"),
+        (
+            "y = global_id y; row = mul y, n; i = add row, x",
+            "8,8",
+            "contiguous",
+        ),
+        (
+            "wide = to_u64 x; moved = add wide, 7; i = to_u32 moved",
+            "64",
+            "contiguous",
+        ),
         (
             "i = x; loop { done = ge i, n; if done { break }; store a[i], 0; i = add i, 64 }; i = x",
             "64",
@@ -25,10 +33,16 @@ fn indices_get_the_cheapest_shape_that_fits() {
         ("i = xor x, 1", "64", "scattered"),
         ("i = x", "3,5", "scattered"),
     ] {
-        sandbox.kernel("a: *u32, n: u32", &format!("x = global_id x; {index}; unused = load a[i]"));
+        sandbox.kernel(
+            "a: *u32, n: u32",
+            &format!("x = global_id x; {index}; unused = load a[i]"),
+        );
         let output = sandbox.json(&format!("inspect k.sfir --workgroup {workgroup}"), 0);
         let accesses = output["kernels"][0]["accesses"].as_array().unwrap();
-        assert!(accesses.iter().all(|access| access["shape"] == shape), "{index}: {accesses:?}");
+        assert!(
+            accesses.iter().all(|access| access["shape"] == shape),
+            "{index}: {accesses:?}"
+        );
         assert!(!accesses.is_empty());
     }
 }
@@ -44,17 +58,30 @@ fn the_deepest_nesting_fits_a_small_stack() {
             _ => format!("loop {{; again = eq n, {DEPTH}; if again {{ continue }};"),
         };
         let close = |level| if level % 3 == 2 { "break; };" } else { "};" };
-        let (opening, closing): (String, String) =
-            ((0..DEPTH).map(level).collect(), (0..DEPTH).rev().map(close).collect());
+        let (opening, closing): (String, String) = (
+            (0..DEPTH).map(level).collect(),
+            (0..DEPTH).rev().map(close).collect(),
+        );
         for device in devices(1) {
-            let kernel =
-                kernel(&device, "out: *u32", &format!("i = global_id x; n: u32 = 0; {opening} {closing}"));
+            let kernel = kernel(
+                &device,
+                "out: *u32",
+                &format!("i = global_id x; n: u32 = 0; {opening} {closing}"),
+            );
             let out = device.zeros::<u32>(DEPTH as usize).unwrap();
             kernel.launch(Grid::items(DEPTH), (&out,)).unwrap();
-            assert_eq!(out.read().unwrap(), (0..DEPTH).map(|i| i.div_ceil(3)).collect::<Vec<_>>());
+            assert_eq!(
+                out.read().unwrap(),
+                (0..DEPTH).map(|i| i.div_ceil(3)).collect::<Vec<_>>()
+            );
         }
     };
-    std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(2 << 20)
+        .spawn(run)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 #[test]
@@ -68,7 +95,12 @@ fn a_kernel_of_many_functions_keeps_its_values_across_them() {
             round.repeat(ROUNDS as usize)
         );
         let out = device.upload(&[77u32; 65]).unwrap();
-        kernel(&device, "out: *u32", &body).launch(Grid::new(64, 64), (&out,)).unwrap();
-        assert_eq!(out.read().unwrap()[..64], (0..64).map(expected).collect::<Vec<_>>());
+        kernel(&device, "out: *u32", &body)
+            .launch(Grid::new(64, 64), (&out,))
+            .unwrap();
+        assert_eq!(
+            out.read().unwrap()[..64],
+            (0..64).map(expected).collect::<Vec<_>>()
+        );
     }
 }

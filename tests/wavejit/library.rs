@@ -10,14 +10,24 @@ fn the_types_can_be_shared_between_threads() {
     fn shared<T: Send + Sync + 'static>(_: &T) {}
     let device = Device::new().unwrap();
     let module: Module = device.load_bytes("saxpy.sfir", SAXPY).unwrap();
-    let (kernel, error): (Kernel, Error) =
-        (module.only_kernel().unwrap(), module.kernel("other").unwrap_err());
+    let (kernel, error): (Kernel, Error) = (
+        module.only_kernel().unwrap(),
+        module.kernel("other").unwrap_err(),
+    );
     let buffer: Buffer<f32> = device.zeros(1).unwrap();
     assert_eq!(module.kernel_names().collect::<Vec<_>>(), [kernel.name()]);
     shared(&(device, module, kernel, buffer, error));
     use wavejit::queue::{Batch, Group, Packet, Queue, Signal, Status, Ticket};
     shared(&None::<(Batch, Group, Packet, Queue, Signal, Status, Ticket)>);
-    shared(&None::<(wavejit::Variable<u8>, wavejit::Finding, wavejit::Checks, Args<'static>, Arg<'static>)>);
+    shared(
+        &None::<(
+            wavejit::Variable<u8>,
+            wavejit::Finding,
+            wavejit::Checks,
+            Args<'static>,
+            Arg<'static>,
+        )>,
+    );
 }
 
 #[test]
@@ -28,11 +38,18 @@ fn buffers_copy_ranges_and_refuse_the_rest() {
     let mut part = [0; 4];
     buffer.read_at(2, &mut part).unwrap();
     assert_eq!(part, [3, 40, 50, 6]);
-    for refused in [buffer.read_at(4, &mut part), buffer.write_at(usize::MAX, &[1]), buffer.write(&[1])] {
+    for refused in [
+        buffer.read_at(4, &mut part),
+        buffer.write_at(usize::MAX, &[1]),
+        buffer.write(&[1]),
+    ] {
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Usage);
     }
     assert_eq!(device.zeros::<f64>(0).unwrap().read().unwrap(), [0f64; 0]);
-    assert_eq!(device.zeros::<f64>(usize::MAX).unwrap_err().kind(), ErrorKind::Memory);
+    assert_eq!(
+        device.zeros::<f64>(usize::MAX).unwrap_err().kind(),
+        ErrorKind::Memory
+    );
 }
 
 #[test]
@@ -45,11 +62,25 @@ fn scalars_of_every_width_arrive_as_a_tuple_or_a_list() {
              x = to_f64 d; store out[3], x; store out[4], e",
         );
         let out = device.zeros::<f64>(6).unwrap();
-        sum.launch(Grid::items(1), (-3i8, &out, 65535u16, f16::from_f32(1.5), -1i64 << 40, 0.1)).unwrap();
-        assert_eq!(out.read().unwrap(), [-3., 65535., 1.5, -(2f64.powi(40)), 0.1, 0.]);
+        sum.launch(
+            Grid::items(1),
+            (-3i8, &out, 65535u16, f16::from_f32(1.5), -1i64 << 40, 0.1),
+        )
+        .unwrap();
+        assert_eq!(
+            out.read().unwrap(),
+            [-3., 65535., 1.5, -(2f64.powi(40)), 0.1, 0.]
+        );
 
         let (shifted, bytes) = (Arg::address(out.address() + 8), 7f64.to_le_bytes());
-        let list = vec![1i8.into(), shifted, 2u16.into(), f16::ONE.into(), 4i64.into(), Arg::bytes(&bytes)];
+        let list = vec![
+            1i8.into(),
+            shifted,
+            2u16.into(),
+            f16::ONE.into(),
+            4i64.into(),
+            Arg::bytes(&bytes),
+        ];
         sum.launch(Grid::items(1), list).unwrap();
         assert_eq!(out.read().unwrap(), [-3., 1., 2., 1., 4., 7.]);
     }
@@ -58,19 +89,34 @@ fn scalars_of_every_width_arrive_as_a_tuple_or_a_list() {
 #[test]
 fn v1_runs_on_buffers_or_on_an_arena() {
     for device in devices(1) {
-        let gather = device.load_bytes("gather", GATHER_V1).unwrap().only_kernel().unwrap();
-        let (indices, table) = (device.upload(&[1u32, 0]).unwrap(), device.upload(&[7i32, 8]).unwrap());
+        let gather = device
+            .load_bytes("gather", GATHER_V1)
+            .unwrap()
+            .only_kernel()
+            .unwrap();
+        let (indices, table) = (
+            device.upload(&[1u32, 0]).unwrap(),
+            device.upload(&[7i32, 8]).unwrap(),
+        );
         let out = device.zeros::<i32>(2).unwrap();
-        gather.launch(Grid::items(2), (&indices, &table, &out)).unwrap();
+        gather
+            .launch(Grid::items(2), (&indices, &table, &out))
+            .unwrap();
         assert_eq!(out.read().unwrap(), [8, 7]);
 
         let arena = device.upload(&[1u32, 0, 7, 8, 0, 0]).unwrap();
         let kernarg = [0u64, 8, 16].map(u64::to_le_bytes).concat();
-        gather.launch(Grid::items(2), Args::arena(&arena, &kernarg)).unwrap();
+        gather
+            .launch(Grid::items(2), Args::arena(&arena, &kernarg))
+            .unwrap();
         assert_eq!(arena.read().unwrap(), [1, 0, 7, 8, 8, 7]);
-        let error = gather.launch(Grid::items(2), Args::arena(&arena, &kernarg[..20])).unwrap_err();
+        let error = gather
+            .launch(Grid::items(2), Args::arena(&arena, &kernarg[..20]))
+            .unwrap_err();
         assert!(
-            error.to_string().ends_with("8 bytes at offset 16 of the argument block, which has 20 bytes")
+            error
+                .to_string()
+                .ends_with("8 bytes at offset 16 of the argument block, which has 20 bytes")
         );
     }
 }
@@ -85,13 +131,30 @@ fn the_launch_has_the_shape_that_was_asked_for_or_one_that_suits() {
             ("", Grid::items([1000, 9]), [256, 1, 9]),
             ("", Grid::items([20, 50]), [20, 12, 50]),
             ("", Grid::groups(3, [4, 5]), [4, 5, 5]),
-            ("require max_workgroup_items 64", Grid::items(1000), [64, 1, 1]),
+            (
+                "require max_workgroup_items 64",
+                Grid::items(1000),
+                [64, 1, 1],
+            ),
             ("require whole_workgroups", Grid::items(1000), [250, 1, 1]),
-            ("require workgroup_size 8, 2", Grid::items([9, 9]), [8, 2, 9]),
+            (
+                "require workgroup_size 8, 2",
+                Grid::items([9, 9]),
+                [8, 2, 9],
+            ),
         ] {
             let shape = kernel(&device, "out: *u32", &format!("{demand}; {body}"));
-            shape.configure(grid, (&out,)).wave_size(5).group_bytes(12).run().unwrap();
-            assert_eq!(out.read().unwrap(), [&expected[..], &[5, 12]].concat(), "{demand} {grid:?}");
+            shape
+                .configure(grid, (&out,))
+                .wave_size(5)
+                .group_bytes(12)
+                .run()
+                .unwrap();
+            assert_eq!(
+                out.read().unwrap(),
+                [&expected[..], &[5, 12]].concat(),
+                "{demand} {grid:?}"
+            );
         }
     }
 }
@@ -117,10 +180,19 @@ fn impossible_launches_are_refused_with_the_reason() {
         ("group g: u8[65000 + dynamic]", Grid::items(1)),
         ("private p: u8[200000]", Grid::new(1024, 1024)),
     ] {
-        errors.push(kernel(&device, "", demand).configure(grid, ()).wave_size(32).group_bytes(1000).run());
+        errors.push(
+            kernel(&device, "", demand)
+                .configure(grid, ())
+                .wave_size(32)
+                .group_bytes(1000)
+                .run(),
+        );
     }
     let (takes, one) = (kernel(&device, "x: *f32, n: u32", ""), Grid::items(1));
-    let (floats, ints) = (device.zeros::<f32>(1).unwrap(), device.zeros::<i32>(1).unwrap());
+    let (floats, ints) = (
+        device.zeros::<f32>(1).unwrap(),
+        device.zeros::<i32>(1).unwrap(),
+    );
     let foreign = Device::new().unwrap().zeros::<f32>(1).unwrap();
     errors.extend([
         takes.configure(one, (&floats, 1u32)).wave_size(129).run(),
@@ -135,37 +207,78 @@ fn impossible_launches_are_refused_with_the_reason() {
     ]);
     let errors: Vec<_> = errors.into_iter().map(Result::unwrap_err).collect();
     assert!(errors.iter().all(|error| error.kind() == ErrorKind::Usage));
-    assert_snapshot!(errors.iter().map(Error::render).collect::<Vec<_>>().join("\n"));
+    assert_snapshot!(
+        errors
+            .iter()
+            .map(Error::render)
+            .collect::<Vec<_>>()
+            .join("\n")
+    );
 }
 
 #[test]
 fn optimisations_are_switched_off_by_name() {
-    let bare = Device::optimisations().fold(Device::builder(), |builder, (name, _)| builder.disable(name));
+    let bare = Device::optimisations().fold(Device::builder(), |builder, (name, _)| {
+        builder.disable(name)
+    });
     let device = bare.build().unwrap();
     let out = device.zeros::<u32>(3).unwrap();
-    kernel(&device, "out: *u32", "i = global_id x; store out[i], i").launch(Grid::items(3), (&out,)).unwrap();
+    kernel(&device, "out: *u32", "i = global_id x; store out[i], i")
+        .launch(Grid::items(3), (&out,))
+        .unwrap();
     assert_eq!(out.read().unwrap(), [0, 1, 2]);
-    assert_eq!(Device::builder().disable("all of them").build().unwrap_err().kind(), ErrorKind::Usage);
+    assert_eq!(
+        Device::builder()
+            .disable("all of them")
+            .build()
+            .unwrap_err()
+            .kind(),
+        ErrorKind::Usage
+    );
 }
 
 #[test]
 fn a_fault_tells_its_place_and_its_access() {
     for device in devices(2) {
-        let saxpy = device.load_bytes("saxpy.sfir", SAXPY).unwrap().only_kernel().unwrap();
-        let (long, short) = (device.zeros::<f32>(400).unwrap(), device.zeros::<f32>(300).unwrap());
-        let error = saxpy.launch(Grid::new(400, 128), (&long, &short, &long, 1f32, 400u32)).unwrap_err();
+        let saxpy = device
+            .load_bytes("saxpy.sfir", SAXPY)
+            .unwrap()
+            .only_kernel()
+            .unwrap();
+        let (long, short) = (
+            device.zeros::<f32>(400).unwrap(),
+            device.zeros::<f32>(300).unwrap(),
+        );
+        let error = saxpy
+            .launch(Grid::new(400, 128), (&long, &short, &long, 1f32, 400u32))
+            .unwrap_err();
         let (fault, at) = (error.fault().unwrap(), error.location().unwrap());
         assert_eq!(
             (error.kind(), fault.kind(), fault.kernel()),
             (ErrorKind::Fault, FaultKind::OutOfBounds, "saxpy")
         );
-        assert_eq!((fault.workgroup(), fault.wave(), fault.lane()), ([2, 0, 0], Some(1), Some(12)));
-        assert_eq!((fault.work_item(), fault.address()), (Some([300, 0, 0]), Some(short.address() + 1200)));
         assert_eq!(
-            (fault.argument(), fault.buffer(), fault.offset(), fault.size()),
+            (fault.workgroup(), fault.wave(), fault.lane()),
+            ([2, 0, 0], Some(1), Some(12))
+        );
+        assert_eq!(
+            (fault.work_item(), fault.address()),
+            (Some([300, 0, 0]), Some(short.address() + 1200))
+        );
+        assert_eq!(
+            (
+                fault.argument(),
+                fault.buffer(),
+                fault.offset(),
+                fault.size()
+            ),
             (Some(1), Some("y"), Some(1200), Some(4))
         );
-        let line = SAXPY.lines().position(|line| line.contains("load y")).unwrap() + 1;
+        let line = SAXPY
+            .lines()
+            .position(|line| line.contains("load y"))
+            .unwrap()
+            + 1;
         assert_eq!(
             (at.file(), at.line(), at.column(), at.operation()),
             ("saxpy.sfir", Some(line), Some(10), Some("load"))
@@ -189,9 +302,13 @@ fn faults_read_well() {
             "trap \"gave \\u{1b}[31mup\\n\"",
         ]
         .map(|body| {
-            kernel(&device, "out: *u32, null: *u32", body).launch(Grid::items(64), (&out, Arg::null()))
+            kernel(&device, "out: *u32, null: *u32", body)
+                .launch(Grid::items(64), (&out, Arg::null()))
         });
-        assert_snapshot!("faults", errors.map(|error| error.unwrap_err().render()).join("\n\n"));
+        assert_snapshot!(
+            "faults",
+            errors.map(|error| error.unwrap_err().render()).join("\n\n")
+        );
     }
 }
 
@@ -201,14 +318,36 @@ fn a_long_line_is_shown_briefly_with_its_true_column() {
     let mut program: serde_json::Value = serde_json::from_str(GATHER_V1).unwrap();
     program["source_provenance"] = "é".repeat(100_000).into();
     let fault = |text: String| {
-        let gather = device.load_bytes("gather.json", text).unwrap().only_kernel().unwrap();
-        gather.launch(Grid::items(1), (Arg::null(), Arg::null(), Arg::null())).unwrap_err().render()
+        let gather = device
+            .load_bytes("gather.json", text)
+            .unwrap()
+            .only_kernel()
+            .unwrap();
+        gather
+            .launch(Grid::items(1), (Arg::null(), Arg::null(), Arg::null()))
+            .unwrap_err()
+            .render()
     };
     let minified = program.to_string();
-    let column = minified.split("{\"op\":\"load_global").next().unwrap().chars().count() + 1;
+    let column = minified
+        .split("{\"op\":\"load_global")
+        .next()
+        .unwrap()
+        .chars()
+        .count()
+        + 1;
     assert!(fault(minified.clone()).contains(&format!("gather.json:1:{column}\n")));
-    let unknown = device.load_bytes("gather.json", minified.replace("\"mul\"", "\"div\"")).unwrap_err();
-    assert_snapshot!([fault(minified), fault(format!("{program:#}")), unknown.render()].join("\n\n"));
+    let unknown = device
+        .load_bytes("gather.json", minified.replace("\"mul\"", "\"div\""))
+        .unwrap_err();
+    assert_snapshot!(
+        [
+            fault(minified),
+            fault(format!("{program:#}")),
+            unknown.render()
+        ]
+        .join("\n\n")
+    );
 }
 
 #[test]
@@ -216,11 +355,24 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
     let device = Device::new().unwrap();
     let pretty = format!("{:#}", GATHER_V1.parse::<serde_json::Value>().unwrap());
     let text = crate::source("a: *u32, b: *u32, c: *u32", "v = load a[0]");
-    for text in [pretty.replace("\"mul\"", "7"), pretty, text.replace("load", "lod"), text] {
+    for text in [
+        pretty.replace("\"mul\"", "7"),
+        pretty,
+        text.replace("load", "lod"),
+        text,
+    ] {
         let report = |text: &str| {
-            let kernel = device.load_bytes("k", text).and_then(|module| module.only_kernel());
-            kernel.and_then(|k| k.launch(Grid::items(1), vec![Arg::null(); 3])).unwrap_err().render()
+            let kernel = device
+                .load_bytes("k", text)
+                .and_then(|module| module.only_kernel());
+            kernel
+                .and_then(|k| k.launch(Grid::items(1), vec![Arg::null(); 3]))
+                .unwrap_err()
+                .render()
         };
-        assert_eq!(report(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), report(&text));
+        assert_eq!(
+            report(&format!("\u{feff}{}", text.replace('\n', "\r\n"))),
+            report(&text)
+        );
     }
 }

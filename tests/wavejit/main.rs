@@ -20,15 +20,28 @@ const GATHER_V1: &str = include_str!("../../benches/v1/gather.sfir.json");
 
 /// A device on each engine.
 fn devices(threads: usize) -> impl Iterator<Item = Device> {
-    ENGINES.into_iter().map(move |engine| Device::builder().engine(engine).threads(threads).build().unwrap())
+    ENGINES.into_iter().map(move |engine| {
+        Device::builder()
+            .engine(engine)
+            .threads(threads)
+            .build()
+            .unwrap()
+    })
 }
 
 /// The text of a kernel `k`, with its statements separated by semicolons.
 fn source(params: &str, body: &str) -> String {
     let lines: Vec<_> = body.split(';').map(str::trim).collect();
-    format!("sfir 2\nkernel k({params}) {{\n  {}\n}}\n", lines.join("\n  "))
+    format!(
+        "sfir 2\nkernel k({params}) {{\n  {}\n}}\n",
+        lines.join("\n  ")
+    )
 }
 
 fn kernel(device: &Device, params: &str, body: &str) -> Kernel {
-    device.load_bytes("k.sfir", source(params, body)).unwrap().only_kernel().unwrap()
+    device
+        .load_bytes("k.sfir", source(params, body))
+        .unwrap()
+        .only_kernel()
+        .unwrap()
 }

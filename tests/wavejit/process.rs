@@ -8,10 +8,19 @@ use std::process::{Command, Stdio};
 #[test]
 fn closed_pipes_do_not_change_the_exit_status() {
     let sandbox = Sandbox::new();
-    for (line, status) in [("inspect saxpy.sfir", 0), ("--help", 0), ("run saxpy.sfir --json", 2)] {
+    for (line, status) in [
+        ("inspect saxpy.sfir", 0),
+        ("--help", 0),
+        ("run saxpy.sfir --json", 2),
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let done = sandbox.command(line).stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+        let done = sandbox
+            .command(line)
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .status()
+            .unwrap();
         assert_eq!(done.code(), Some(status), "{line}");
     }
 }
@@ -23,10 +32,19 @@ fn ctrl_c_ends_an_endless_launch_and_leaves_no_output() {
     let mut child = sandbox.command(line).stdin(Stdio::piped()).spawn().unwrap();
     // More than a pipe holds, so that the child is known to have started once it is written.
     let text = crate::source("x: *u8", "loop { }") + &"\n".repeat(2 << 20);
-    child.stdin.take().unwrap().write_all(text.as_bytes()).unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(text.as_bytes())
+        .unwrap();
     std::thread::sleep(std::time::Duration::from_millis(200));
     assert!(
-        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
     );
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert!(!sandbox.path("out").exists());

@@ -17,7 +17,9 @@ pub struct Done {
 impl Sandbox {
     pub fn new() -> Self {
         let sandbox = Self(TempDir::new().unwrap());
-        sandbox.write("saxpy.sfir", crate::SAXPY).write("gather.json", crate::GATHER_V1);
+        sandbox
+            .write("saxpy.sfir", crate::SAXPY)
+            .write("gather.json", crate::GATHER_V1);
         sandbox
     }
 
@@ -44,28 +46,41 @@ impl Sandbox {
     /// The type, shape and elements of a NumPy file.
     pub fn read_npy<T: npyz::Deserialize>(&self, name: &str) -> (String, Vec<u64>, Vec<T>) {
         let file = npyz::NpyFile::new(std::fs::File::open(self.path(name)).unwrap()).unwrap();
-        (file.dtype().descr().replace('\'', ""), file.shape().to_vec(), file.into_vec().unwrap())
+        (
+            file.dtype().descr().replace('\'', ""),
+            file.shape().to_vec(),
+            file.into_vec().unwrap(),
+        )
     }
 
     /// The names in a folder, sorted.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = std::fs::read_dir(self.path(folder)).into_iter().flatten();
-        let mut names: Vec<_> =
-            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wavejit"));
-        command.args(line.split_whitespace()).current_dir(self.0.path()).env("NO_COLOR", "1");
+        command
+            .args(line.split_whitespace())
+            .current_dir(self.0.path())
+            .env("NO_COLOR", "1");
         command
     }
 
     pub fn run(&self, line: &str) -> Done {
         let output = self.command(line).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Done { status: output.status.code().expect(&stderr), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Done {
+            status: output.status.code().expect(&stderr),
+            stdout,
+            stderr,
+        }
     }
 
     /// Runs with `--json`, and checks the exit status.
@@ -78,6 +93,12 @@ impl Sandbox {
 }
 
 pub fn npy(header: &str, data: &[u8]) -> Vec<u8> {
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16 + 1).to_le_bytes()[..], header.as_bytes(), b"\n", data]
-        .concat()
+    [
+        b"\x93NUMPY\x01\x00",
+        &(header.len() as u16 + 1).to_le_bytes()[..],
+        header.as_bytes(),
+        b"\n",
+        data,
+    ]
+    .concat()
 }

@@ -30,22 +30,40 @@ pub struct Aimed {
 impl Generator {
     /// An id that counts from 0, or a loop's counter.
     pub fn small_index(&mut self, spread: Spread) -> Index {
-        let known: Vec<_> = self.indices.iter().copied().filter(|index| index.spread <= spread).collect();
+        let known: Vec<_> = self
+            .indices
+            .iter()
+            .copied()
+            .filter(|index| index.spread <= spread)
+            .collect();
         if !known.is_empty() && self.rng.bool() {
             return self.pick(&known);
         }
         let (geometry, d) = (self.geometry, self.rng.u8(..self.geometry.dimensions));
-        let d = if spread == Spread::Lane && self.rng.bool() { 0 } else { d };
+        let d = if spread == Spread::Lane && self.rng.bool() {
+            0
+        } else {
+            d
+        };
         let (query, count) = match (spread, self.rng.u32(..8)) {
             (Spread::Lane, 0..2) => return self.flat_id(Query::GlobalId, geometry.grid),
             (Spread::Lane, 2) => return self.flat_id(Query::LocalId, geometry.workgroup),
             (Spread::Lane, 3) => return self.id(Query::GlobalId(d), geometry.grid[usize::from(d)]),
             (Spread::Lane, 4..6) => (Query::LocalId(d), geometry.workgroup[usize::from(d)]),
             (Spread::Lane, _) => (Query::LaneId, geometry.wave_size),
-            (Spread::Wave, _) => (Query::WaveId, geometry.workgroup_items().div_ceil(geometry.wave_size)),
-            _ => (Query::WorkgroupId(d), geometry.workgroup_counts()[usize::from(d)]),
+            (Spread::Wave, _) => (
+                Query::WaveId,
+                geometry.workgroup_items().div_ceil(geometry.wave_size),
+            ),
+            _ => (
+                Query::WorkgroupId(d),
+                geometry.workgroup_counts()[usize::from(d)],
+            ),
         };
-        Index { spread, ..self.id(query, count) }
+        Index {
+            spread,
+            ..self.id(query, count)
+        }
     }
 
     fn id(&mut self, query: Query, count: u32) -> Index {
@@ -56,15 +74,21 @@ impl Generator {
             let offset = self.b.query(Query::GlobalOffset(d));
             value = self.b.op(Op::Sub, Type::U32, &[value, offset]);
         }
-        Index { value, max: count - 1, spread: Spread::Lane }
+        Index {
+            value,
+            max: count - 1,
+            spread: Spread::Lane,
+        }
     }
 
     /// The work-item's number among `sizes`, x fastest.
     pub fn flat_id(&mut self, query: fn(u8) -> Query, sizes: [u32; 3]) -> Index {
         let mut flat = self.id(query(0), sizes[0]);
         for d in (1..3).filter(|&d| sizes[d] > 1) {
-            let (id, row) =
-                (self.id(query(d as u8), sizes[d]), self.uniform(Type::U32, (flat.max + 1).into()));
+            let (id, row) = (
+                self.id(query(d as u8), sizes[d]),
+                self.uniform(Type::U32, (flat.max + 1).into()),
+            );
             let start = self.b.op(Op::Mul, Type::U32, &[id.value, row]);
             flat.value = self.b.op(Op::Add, Type::U32, &[start, flat.value]);
             flat.max += id.max * (flat.max + 1);
@@ -74,14 +98,30 @@ impl Generator {
 
     /// Any value, cut down to at most `max`.
     pub fn scattered_index(&mut self, max: u32, spread: Spread) -> Index {
-        let (any, op) = (self.operand(Type::U32, spread), self.pick(&[Op::And, Op::And, Op::Rem, Op::Min]));
-        let value = self.with_constant(op, Type::U32, any.value, u64::from(max) + u64::from(op == Op::Rem));
-        Index { value, max, spread: any.spread }
+        let (any, op) = (
+            self.operand(Type::U32, spread),
+            self.pick(&[Op::And, Op::And, Op::Rem, Op::Min]),
+        );
+        let value = self.with_constant(
+            op,
+            Type::U32,
+            any.value,
+            u64::from(max) + u64::from(op == Op::Rem),
+        );
+        Index {
+            value,
+            max,
+            spread: any.spread,
+        }
     }
 
     /// A uniform, affine, nearly affine or scattered index, at most `limit`.
     pub fn index(&mut self, limit: u32) -> Index {
-        let spread = if self.rng.bool() { Spread::Lane } else { self.some_spread() };
+        let spread = if self.rng.bool() {
+            Spread::Lane
+        } else {
+            self.some_spread()
+        };
         let mut index = self.small_index(spread);
         if !self.one_in(4) {
             (index.value, index.max) = self.vary(index);
@@ -98,7 +138,14 @@ impl Generator {
         index
     }
 
-    fn vary(&mut self, Index { value: id, max, spread }: Index) -> (Value, u32) {
+    fn vary(
+        &mut self,
+        Index {
+            value: id,
+            max,
+            spread,
+        }: Index,
+    ) -> (Value, u32) {
         let small = self.rng.u32(1..5);
         let (op, operand, max) = match self.rng.u32(..20) {
             0 | 1 => (Op::Add, small, max + small),
@@ -119,7 +166,10 @@ impl Generator {
             }
             11..13 => {
                 let other = self.small_index(spread);
-                return (self.b.op(Op::Add, Type::U32, &[id, other.value]), max + other.max);
+                return (
+                    self.b.op(Op::Add, Type::U32, &[id, other.value]),
+                    max + other.max,
+                );
             }
             13..16 => {
                 let max = self.pick(&[3, 15, 63, 100]);
@@ -139,12 +189,22 @@ impl Generator {
             0 => {
                 let (index, scale) = (self.small_index(spread), self.pick(&[1, 4, 4, 8]));
                 let value = self.advance(Some(first.value), index.value, Type::U32, scale);
-                Pointer { value, max: first.max + index.max * scale, ..first }
+                Pointer {
+                    value,
+                    max: first.max + index.max * scale,
+                    ..first
+                }
             }
             1 if first.stores[0] == first.stores[1] && second.stores[0] == second.stores[1] => {
                 let choice = self.condition(spread).value;
-                let value = self.b.op(Op::Select, Type::U64, &[choice, first.value, second.value]);
-                Pointer { value, stores: [first.stores[0], second.stores[0]], max: first.max.max(second.max) }
+                let value = self
+                    .b
+                    .op(Op::Select, Type::U64, &[choice, first.value, second.value]);
+                Pointer {
+                    value,
+                    stores: [first.stores[0], second.stores[0]],
+                    max: first.max.max(second.max),
+                }
             }
             _ => return first,
         };
@@ -154,7 +214,11 @@ impl Generator {
 
     /// `base + index * scale`, computed by instructions.
     fn advance(&mut self, base: Option<Value>, index: Value, ty: Type, scale: u32) -> Value {
-        let wide = self.b.op(if ty.is_signed() { Op::ToI64 } else { Op::ToU64 }, ty, &[index]);
+        let wide = self.b.op(
+            if ty.is_signed() { Op::ToI64 } else { Op::ToU64 },
+            ty,
+            &[index],
+        );
         let bytes = if scale.is_power_of_two() && self.rng.bool() {
             self.with_constant(Op::Shl, Type::U64, wide, scale.ilog2().into())
         } else {
@@ -177,8 +241,16 @@ impl Generator {
         aligned: bool,
     ) -> Aimed {
         let size = cell.size();
-        let scale = if !aligned && self.one_in(8) { self.pick(&[1, 2, 3, 4, 8, 12]) } else { size };
-        let Index { mut value, mut max, spread } = self.index((room - size) / scale);
+        let scale = if !aligned && self.one_in(8) {
+            self.pick(&[1, 2, 3, 4, 8, 12])
+        } else {
+            size
+        };
+        let Index {
+            mut value,
+            mut max,
+            spread,
+        } = self.index((room - size) / scale);
         let mut ty = self.pick(&[Type::U32, Type::U32, Type::I32]);
         let (mut guard, mut skipped) = (None, 0);
         let edge = self.rng.u32(..=max);
@@ -193,8 +265,11 @@ impl Generator {
             }
             // Negative indices from a later base.
             3 => {
-                (value, ty, skipped) =
-                    (self.with_constant(Op::Sub, Type::U32, value, edge.into()), Type::I32, edge.into())
+                (value, ty, skipped) = (
+                    self.with_constant(Op::Sub, Type::U32, value, edge.into()),
+                    Type::I32,
+                    edge.into(),
+                )
             }
             // The index wraps past `edge`, so the lanes on one side of it are far away.
             4 | 5 => {
@@ -207,7 +282,11 @@ impl Generator {
                     edge.into(),
                 ));
                 value = self.b.op(Op::Add, Type::U32, &[value, by]);
-                let first = if is_low_side { shift } else { shift.wrapping_add(edge + 1) };
+                let first = if is_low_side {
+                    shift
+                } else {
+                    shift.wrapping_add(edge + 1)
+                };
                 skipped = -ty.int_value(first.into()) as i64;
                 // There is room where the far lanes would be had they not wrapped, so overlooking that shows.
                 max -= if is_low_side { 0 } else { max.min(edge + 1) };
@@ -215,35 +294,59 @@ impl Generator {
             }
             _ => {}
         }
-        let displacement =
-            if !aligned && self.one_in(8) { self.rng.u32(1..9).min(room - size - max * scale) } else { 0 };
+        let displacement = if !aligned && self.one_in(8) {
+            self.rng.u32(1..9).min(room - size - max * scale)
+        } else {
+            0
+        };
         let offset = (skipped * i64::from(scale) + i64::from(displacement)) as u64;
         if offset != 0 {
             let offset = self.uniform(Type::U64, offset);
-            base = Some(base.map_or(offset, |base| self.b.op(Op::Add, Type::U64, &[base, offset])));
+            base = Some(base.map_or(offset, |base| {
+                self.b.op(Op::Add, Type::U64, &[base, offset])
+            }));
         }
         value = self.under_exec(value, Type::U32);
-        let mut access = Access { scale, ..Access::element(space, cell, base, value, ty) };
+        let mut access = Access {
+            scale,
+            ..Access::element(space, cell, base, value, ty)
+        };
         match self.rng.u32(..if self.exec.is_some() { 4 } else { 10 }) {
             0 | 1 => access = Access::at(space, cell, self.advance(base, value, ty, scale)),
             2 => {
-                access.index = Some((self.b.op(Op::ToI64, ty, &[value]), self.pick(&[Type::I64, Type::U64])))
+                access.index = Some((
+                    self.b.op(Op::ToI64, ty, &[value]),
+                    self.pick(&[Type::I64, Type::U64]),
+                ))
             }
             _ => {}
         }
         if !aligned && self.one_in(if self.reckless { 8 } else { 40 }) {
             // An address that may be anything, in a branch that no lane takes.
-            let (ty, keeps_base) = (self.pick(&[Type::U64, Type::I64, Type::I32]), self.rng.bool());
+            let (ty, keeps_base) = (
+                self.pick(&[Type::U64, Type::I64, Type::I32]),
+                self.rng.bool(),
+            );
             let edge: u64 = self.pick(&[0, 0, 1 << 31, 1 << 32, 1 << 63]);
             let near_edge = edge.wrapping_sub(self.rng.u64(..=u64::from(size)));
-            match if self.rng.bool() { self.uniform(ty, near_edge) } else { self.operand(ty, spread).value } {
-                wild if ty != Type::I32 && self.rng.bool() => access = Access::at(space, cell, wild),
+            match if self.rng.bool() {
+                self.uniform(ty, near_edge)
+            } else {
+                self.operand(ty, spread).value
+            } {
+                wild if ty != Type::I32 && self.rng.bool() => {
+                    access = Access::at(space, cell, wild)
+                }
                 wild if ty == Type::I32 || keeps_base => access.index = Some((wild, ty)),
                 wild => access.base = Some(wild),
             }
             guard = Some(self.never());
         }
         let guard = guard.filter(|_| !(self.reckless && self.one_in(3)));
-        Aimed { access, guard, end: max * scale + displacement + size }
+        Aimed {
+            access,
+            guard,
+            end: max * scale + displacement + size,
+        }
     }
 }

@@ -24,7 +24,11 @@ impl Generator {
             return condition;
         }
         let vote = self.pick(&[WaveOp::Any, WaveOp::All]);
-        Known::exact(self.b.wave(vote, Type::Bool, &[condition.value]), Type::Bool, Spread::Wave)
+        Known::exact(
+            self.b.wave(vote, Type::Bool, &[condition.value]),
+            Type::Bool,
+            Spread::Wave,
+        )
     }
 
     /// A condition that holds in no lane, though the JIT may be unable to tell.
@@ -39,7 +43,11 @@ impl Generator {
     pub fn inside(&mut self, label: Option<Label>, may_continue: bool, spread: Spread) {
         let outside = self.together;
         self.together &= spread == Spread::Workgroup;
-        self.enclosing.push(Enclosing { label, may_continue, together: self.together });
+        self.enclosing.push(Enclosing {
+            label,
+            may_continue,
+            together: self.together,
+        });
         self.statements();
         self.enclosing.pop();
         self.together = outside;
@@ -65,17 +73,29 @@ impl Generator {
 
     /// A number of rounds that the program can afford.
     pub fn rounds(&mut self, spread: Spread) -> Index {
-        let max =
-            if self.one_in(12) { self.rng.u32(8..300) } else { self.rng.u32(1..6) }.min(self.rounds_left);
+        let max = if self.one_in(12) {
+            self.rng.u32(8..300)
+        } else {
+            self.rng.u32(1..6)
+        }
+        .min(self.rounds_left);
         if spread == Spread::Workgroup && !self.one_in(4) {
-            return Index { value: self.uniform(Type::U32, max.into()), max, spread };
+            return Index {
+                value: self.uniform(Type::U32, max.into()),
+                max,
+                spread,
+            };
         }
         self.scattered_index(max, spread)
     }
 
     /// A loop whose counter runs from a start to an end, tested before or after each round.
     pub fn counted_loop(&mut self) {
-        let spread = if self.rng.bool() { Spread::Workgroup } else { self.some_spread() };
+        let spread = if self.rng.bool() {
+            Spread::Workgroup
+        } else {
+            self.some_spread()
+        };
         let mut rounds = self.rounds(spread);
         if self.exec.is_some() && spread != Spread::Workgroup {
             rounds.value = self.b.wave(WaveOp::ReadFirst, Type::U32, &[rounds.value]);
@@ -91,7 +111,11 @@ impl Generator {
         };
         let (mut end, is_plain) = (rounds.value, (start, step) == (0, 1));
         if !is_plain {
-            end = if ty == Type::U64 { self.b.op(Op::ToU64, Type::U32, &[end]) } else { end };
+            end = if ty == Type::U64 {
+                self.b.op(Op::ToU64, Type::U32, &[end])
+            } else {
+                end
+            };
             end = self.with_constant(Op::Mul, ty, end, step as u64);
             end = self.with_constant(Op::Add, ty, end, start as u64);
         }
@@ -105,7 +129,12 @@ impl Generator {
         });
         let total = reads.as_ref().map(|reads| reads.0);
         let (tests_last, counts_first) = (test != Op::Ne && self.one_in(3), self.rng.bool());
-        let marks = (self.values.len(), self.indices.len(), self.pointers.len(), self.rounds_left);
+        let marks = (
+            self.values.len(),
+            self.indices.len(),
+            self.pointers.len(),
+            self.rounds_left,
+        );
 
         let label = self.b.begin_loop();
         let leave_at_end = |this: &mut Self| {
@@ -115,8 +144,12 @@ impl Generator {
                 this.b.begin_if(goes_on);
                 this.b.otherwise();
             } else {
-                let opposite = [(Op::Lt, Op::Ge), (Op::Gt, Op::Le)].into_iter().find(|pair| pair.0 == test);
-                let done = this.b.op(opposite.map_or(Op::Eq, |pair| pair.1), ty, &[count, end]);
+                let opposite = [(Op::Lt, Op::Ge), (Op::Gt, Op::Le)]
+                    .into_iter()
+                    .find(|pair| pair.0 == test);
+                let done = this
+                    .b
+                    .op(opposite.map_or(Op::Eq, |pair| pair.1), ty, &[count, end]);
                 this.b.begin_if(done);
             }
             this.b.break_to(label);
@@ -125,11 +158,24 @@ impl Generator {
         if !tests_last {
             leave_at_end(self);
         }
-        let (count, seen) =
-            (self.b.get(counter), if self.together { spread.min(Spread::Wave) } else { Spread::Wave });
-        self.values.push(Known { used: true, ..Known::exact(count, ty, seen) });
+        let (count, seen) = (
+            self.b.get(counter),
+            if self.together {
+                spread.min(Spread::Wave)
+            } else {
+                Spread::Wave
+            },
+        );
+        self.values.push(Known {
+            used: true,
+            ..Known::exact(count, ty, seen)
+        });
         if is_plain {
-            self.indices.push(Index { value: count, max: rounds.max - 1, spread: seen });
+            self.indices.push(Index {
+                value: count,
+                max: rounds.max - 1,
+                spread: seen,
+            });
         }
         if let Some(walker) = walker {
             self.walk(walker, rounds.max);
@@ -156,11 +202,13 @@ impl Generator {
         self.pointers.truncate(marks.2);
         self.rounds_left = marks.3;
         if let Some(total) = total {
-            self.values.push(Known::exact(self.b.get(total), Type::U32, Spread::Lane));
+            self.values
+                .push(Known::exact(self.b.get(total), Type::U32, Spread::Lane));
         }
         // Lanes leave in different rounds, so a counter that is uniform inside may not be so here.
         if self.one_in(3) {
-            self.values.push(Known::exact(self.b.get(counter), ty, Spread::Wave));
+            self.values
+                .push(Known::exact(self.b.get(counter), ty, Spread::Wave));
         }
     }
 
@@ -180,13 +228,21 @@ impl Generator {
             let swapped = self.b.get(other);
             self.b.set(var, swapped);
             self.b.set(other, value);
-            Pointer { value, stores: [first.stores[0], second.stores[0]], ..first }
+            Pointer {
+                value,
+                stores: [first.stores[0], second.stores[0]],
+                ..first
+            }
         } else {
             let step = self.pick(&[1, 4, 4, 8, 64]);
             let by = self.uniform(Type::U64, step.into());
             let next = self.b.op(Op::Add, Type::U64, &[value, by]);
             self.b.set(var, next);
-            Pointer { value, max: first.max + step * (rounds - 1), ..first }
+            Pointer {
+                value,
+                max: first.max + step * (rounds - 1),
+                ..first
+            }
         };
         self.pointers.extend([pointer; 3]);
     }
@@ -194,7 +250,8 @@ impl Generator {
     /// A conditional `break`, `continue`, `return` or `trap`.
     pub fn jump(&mut self) {
         let spread = self.some_spread();
-        let is_whole = self.together && spread == Spread::Workgroup || self.reckless || self.exec.is_some();
+        let is_whole =
+            self.together && spread == Spread::Workgroup || self.reckless || self.exec.is_some();
         let open = self
             .enclosing
             .iter()
@@ -221,8 +278,17 @@ impl Generator {
         } else if targets.is_empty() || self.one_in(8) {
             self.store_digest();
             self.b.ret();
-        } else if let Enclosing { label: Some(label), may_continue, .. } = self.pick(&targets) {
-            if may_continue && self.rng.bool() { self.b.continue_to(label) } else { self.b.break_to(label) }
+        } else if let Enclosing {
+            label: Some(label),
+            may_continue,
+            ..
+        } = self.pick(&targets)
+        {
+            if may_continue && self.rng.bool() {
+                self.b.continue_to(label)
+            } else {
+                self.b.break_to(label)
+            }
         }
         self.b.end();
         self.values.truncate(marks.0);

@@ -16,33 +16,50 @@ const FAMILIES: [&[Op]; 10] = [
     &[ToU64, ToI64, ToU32, Add, Sub, Mul, And, Shl, Shr],
     &[ToU64, ToI64, Select, Eq, Lt, Le, Gt, ToF32, And],
     &[Pack, High, ToU32, ToI64, Shr, And, Shl],
-    &[And, Shr, Clz, Ctz, Popcount, ToU8, ToI8, ToU16, MulHigh, Rem, Add, Lt],
+    &[
+        And, Shr, Clz, Ctz, Popcount, ToU8, ToI8, ToU16, MulHigh, Rem, Add, Lt,
+    ],
 ];
 
 impl Generator {
     pub fn formula(&mut self) {
         let (family, spread) = (self.pick(&FAMILIES), self.some_spread());
         let ty = self.pick(&[Type::U32, Type::U32, Type::U32, Type::U64, Type::Bool]);
-        let mut terms: Vec<_> = (0..self.rng.u32(1..4)).map(|_| self.leaf(ty, spread)).collect();
+        let mut terms: Vec<_> = (0..self.rng.u32(1..4))
+            .map(|_| self.leaf(ty, spread))
+            .collect();
         for _ in 0..self.rng.u32(2..10) {
             let op = self.pick(family);
             let latest = terms[terms.len() - 1].ty;
             let suitable = op.info().class.types().filter(|ty| !ty.is_float());
             let (alike, others): (Vec<_>, _) = suitable.partition(|ty| ty.bits() == latest.bits());
-            let ty = self.pick(if alike.is_empty() { &others[..others.len().min(2)] } else { &alike });
+            let ty = self.pick(if alike.is_empty() {
+                &others[..others.len().min(2)]
+            } else {
+                &alike
+            });
             let mut args = Vec::new();
             for (position, operand) in op.info().operands.iter().enumerate() {
                 let is_count = *operand == Operand::Is(Type::U32);
-                let is_constant = self.rng.u32(..8) < [1, if is_count { 7 } else { 4 }][position.min(1)];
+                let is_constant =
+                    self.rng.u32(..8) < [1, if is_count { 7 } else { 4 }][position.min(1)];
                 let ty = operand.resolve(ty);
                 args.push(if is_constant && ty != Type::Bool {
-                    let bits = if is_count { self.shift_count() } else { self.telling_bits(ty) };
+                    let bits = if is_count {
+                        self.shift_count()
+                    } else {
+                        self.telling_bits(ty)
+                    };
                     self.b.constant(ty, bits)
                 } else {
                     self.term(&mut terms, ty, spread)
                 });
             }
-            terms.push(Known::exact(self.b.op(op, ty, &args), op.result_type(ty), spread));
+            terms.push(Known::exact(
+                self.b.op(op, ty, &args),
+                op.result_type(ty),
+                spread,
+            ));
         }
         self.values.extend(terms);
     }
@@ -55,7 +72,10 @@ impl Generator {
             _ if spread == Spread::Lane && self.rng.bool() => self.load_input(ty),
             _ => self.operand(ty, spread),
         };
-        Known { used: true, ..known }
+        Known {
+            used: true,
+            ..known
+        }
     }
 
     /// The latest term as wide as `ty` if it is unused, or else any.
@@ -66,13 +86,21 @@ impl Generator {
         }
         let fitting: Vec<_> = (0..terms.len()).filter(|&at| fits(&terms[at])).collect();
         let latest = fitting[fitting.len() - 1];
-        let at = if terms[latest].used || self.one_in(5) { self.pick(&fitting) } else { latest };
+        let at = if terms[latest].used || self.one_in(5) {
+            self.pick(&fitting)
+        } else {
+            latest
+        };
         terms[at].used = true;
         terms[at].value
     }
 
     fn shift_count(&mut self) -> u64 {
-        if self.one_in(4) { self.rng.u64(..70) } else { self.pick(&[1, 2, 2, 10, 10, 20, 30, 31, 32]) }
+        if self.one_in(4) {
+            self.rng.u64(..70)
+        } else {
+            self.pick(&[1, 2, 2, 10, 10, 20, 30, 31, 32])
+        }
     }
 
     /// A field of ones, a power of two, a number near one of those, or anything.

@@ -40,7 +40,11 @@ pub fn geometry(rng: &mut Rng, is_lifted: bool) -> Geometry {
         _ => [rng.u32(1..7), rng.u32(1..5), rng.u32(1..5)],
     };
     let needed = workgroup.iter().rposition(|&size| size > 1).unwrap_or(0) + 1;
-    let dimensions = if rng.u32(..8) == 0 { rng.usize(needed..=3) } else { needed };
+    let dimensions = if rng.u32(..8) == 0 {
+        rng.usize(needed..=3)
+    } else {
+        needed
+    };
     let (mut grid, mut offset) = (workgroup, [0; 3]);
     let (is_partial, has_offset) = (rng.u32(..3) == 0, rng.u32(..6) == 0);
     for d in 0..dimensions {
@@ -51,24 +55,42 @@ pub fn geometry(rng: &mut Rng, is_lifted: bool) -> Geometry {
             grid[d] -= rng.u32(..workgroup[d]);
         }
         if has_offset {
-            let choices = [rng.u32(..40), (1 << 31) - rng.u32(..grid[d]), grid[d].wrapping_neg()];
+            let choices = [
+                rng.u32(..40),
+                (1 << 31) - rng.u32(..grid[d]),
+                grid[d].wrapping_neg(),
+            ];
             offset[d] = pick(rng, &choices);
         }
     }
-    Geometry { grid, workgroup, offset, dimensions: dimensions as u8, wave_size }
+    Geometry {
+        grid,
+        workgroup,
+        offset,
+        dimensions: dimensions as u8,
+        wave_size,
+    }
 }
 
 pub fn options(rng: &mut Rng) -> Options {
     let off_in_eight = pick(rng, &[0, 0, 0, 0, 1, 1, 4, 8]);
     // With a generator of its own, a new optimisation does not change the program that a seed stands for.
     let mut switches = rng.fork();
-    let disabled = Optimisation::ALL.iter().copied().filter(|_| switches.u32(..8) < off_in_eight).collect();
+    let disabled = Optimisation::ALL
+        .iter()
+        .copied()
+        .filter(|_| switches.u32(..8) < off_in_eight)
+        .collect();
     let target = match rng.u32(..8) {
         0 => Target::NoAvx512,
         1 => Target::NoAvx2,
         _ => Target::Host,
     };
-    Options { disabled, target, verify: true }
+    Options {
+        disabled,
+        target,
+        verify: true,
+    }
 }
 
 pub fn types(rng: &mut Rng) -> Vec<Type> {

@@ -8,7 +8,9 @@ use wavejit_ir::*;
 impl Generator {
     /// `value` as a vector instruction would leave it: the lanes outside EXEC hold something else.
     pub fn under_exec(&mut self, value: Value, ty: Type) -> Value {
-        let Some(exec) = self.exec.filter(|_| self.rng.u32(..4) > 0) else { return value };
+        let Some(exec) = self.exec.filter(|_| self.rng.u32(..4) > 0) else {
+            return value;
+        };
         let (exec, old) = (self.b.get(exec), self.operand(ty, Spread::Lane).value);
         self.b.op(Op::Select, ty, &[exec, value, old])
     }
@@ -26,14 +28,19 @@ impl Generator {
 
     /// The carry may pass through a scalar register. It is the true one if `carries` is `Lt`.
     fn add_halves(&mut self, a: [Value; 2], b: [Value; 2], carries: Op) -> [Value; 2] {
-        let (low, addend) = (self.b.op(Op::Add, Type::U32, &[a[0], b[0]]), self.pick(&[a[0], b[0]]));
+        let (low, addend) = (
+            self.b.op(Op::Add, Type::U32, &[a[0], b[0]]),
+            self.pick(&[a[0], b[0]]),
+        );
         let mut carry = self.b.op(carries, Type::U32, &[low, addend]);
         if self.geometry.wave_size <= 64 && self.rng.bool() {
             let mask = self.ballot(carry);
             carry = self.lanes_of(mask);
         }
-        let (high, carry) =
-            (self.b.op(Op::Add, Type::U32, &[a[1], b[1]]), self.b.op(Op::ToU32, Type::Bool, &[carry]));
+        let (high, carry) = (
+            self.b.op(Op::Add, Type::U32, &[a[1], b[1]]),
+            self.b.op(Op::ToU32, Type::Bool, &[carry]),
+        );
         [low, self.b.op(Op::Add, Type::U32, &[high, carry])]
     }
 
@@ -42,8 +49,10 @@ impl Generator {
         let spread = self.some_spread();
         let mut halves = self.register_pair(spread);
         if self.rng.bool() {
-            let (other, carries) =
-                (self.register_pair(spread), self.pick(&[Op::Lt, Op::Lt, Op::Lt, Op::Le, Op::Gt]));
+            let (other, carries) = (
+                self.register_pair(spread),
+                self.pick(&[Op::Lt, Op::Lt, Op::Lt, Op::Le, Op::Gt]),
+            );
             halves = self.add_halves(halves, other, carries);
         }
         let mut whole = self.b.op(Op::Pack, Type::U32, &halves);
@@ -58,7 +67,11 @@ impl Generator {
         self.values.push(Known::exact(
             whole,
             Type::U64,
-            if spread == Spread::Workgroup { Spread::Wave } else { spread },
+            if spread == Spread::Workgroup {
+                Spread::Wave
+            } else {
+                spread
+            },
         ));
     }
 
@@ -69,16 +82,27 @@ impl Generator {
             let [low, high] = self.split(whole);
             return [
                 low,
-                if choice == 0 { self.with_constant(Op::And, Type::U32, high, 0xffff) } else { high },
+                if choice == 0 {
+                    self.with_constant(Op::And, Type::U32, high, 0xffff)
+                } else {
+                    high
+                },
             ];
         }
-        let (word, zero) = (self.operand(Type::U32, spread).value, self.b.constant(Type::U32, 0));
+        let (word, zero) = (
+            self.operand(Type::U32, spread).value,
+            self.b.constant(Type::U32, 0),
+        );
         match choice {
             3 => [word, zero],
             4 => [zero, word],
             5 => {
-                let (ty, count) =
-                    self.pick(&[(Type::I32, 31), (Type::I32, 31), (Type::I32, 30), (Type::U32, 31)]);
+                let (ty, count) = self.pick(&[
+                    (Type::I32, 31),
+                    (Type::I32, 31),
+                    (Type::I32, 30),
+                    (Type::U32, 31),
+                ]);
                 [word, self.with_constant(Op::Shr, ty, word, count)]
             }
             // Words of the first two arguments.
@@ -89,22 +113,34 @@ impl Generator {
 
     /// The type of a scalar register that holds a mask.
     fn mask_type(&self) -> Type {
-        if self.geometry.wave_size <= 32 { Type::U32 } else { Type::U64 }
+        if self.geometry.wave_size <= 32 {
+            Type::U32
+        } else {
+            Type::U64
+        }
     }
 
     fn ballot(&mut self, condition: Value) -> Value {
         let mask = self.b.wave(WaveOp::Ballot, Type::Bool, &[condition]);
-        if self.mask_type() == Type::U32 { self.b.op(Op::ToU32, Type::U64, &[mask]) } else { mask }
+        if self.mask_type() == Type::U32 {
+            self.b.op(Op::ToU32, Type::U64, &[mask])
+        } else {
+            mask
+        }
     }
 
     fn lanes_of(&mut self, mask: Value) -> Value {
-        let wide =
-            if self.mask_type() == Type::U32 { self.b.op(Op::ToU64, Type::U32, &[mask]) } else { mask };
+        let wide = if self.mask_type() == Type::U32 {
+            self.b.op(Op::ToU64, Type::U32, &[mask])
+        } else {
+            mask
+        };
         self.b.wave(WaveOp::InverseBallot, Type::U64, &[wide])
     }
 
     fn exec(&mut self) -> Value {
-        self.b.get(self.exec.expect("only lifted programs have masks"))
+        self.b
+            .get(self.exec.expect("only lifted programs have masks"))
     }
 
     fn exec_mask(&mut self) -> Value {
@@ -114,7 +150,8 @@ impl Generator {
 
     fn set_exec(&mut self, mask: Value) {
         let lanes = self.lanes_of(mask);
-        self.b.set(self.exec.expect("only lifted programs have masks"), lanes);
+        self.b
+            .set(self.exec.expect("only lifted programs have masks"), lanes);
     }
 
     fn combine(&mut self, op: Op, a: Value, b: Value) -> Value {
@@ -150,13 +187,21 @@ impl Generator {
             self.masked(others);
         }
         let now = self.exec_mask();
-        let restored = if self.rng.bool() { self.combine(Op::Or, now, saved) } else { saved };
+        let restored = if self.rng.bool() {
+            self.combine(Op::Or, now, saved)
+        } else {
+            saved
+        };
         self.set_exec(restored);
     }
 
     /// A divergent loop: lanes that are done collect in a scalar register and leave EXEC.
     pub fn masked_loop(&mut self) {
-        let (ty, rounds, budget) = (self.mask_type(), self.rounds(Spread::Lane), self.rounds_left);
+        let (ty, rounds, budget) = (
+            self.mask_type(),
+            self.rounds(Spread::Lane),
+            self.rounds_left,
+        );
         let (counter, done) = (self.b.var(Type::U32), self.b.var(ty));
         for (var, ty) in [(counter, Type::U32), (done, ty)] {
             let zero = self.b.constant(ty, 0);
@@ -164,19 +209,30 @@ impl Generator {
         }
         let (start, registers) = (self.pointer(), [(); 2].map(|()| self.b.var(Type::U32)));
         let first = self.split(start.value);
-        registers.into_iter().zip(first).for_each(|(var, half)| self.b.set(var, half));
+        registers
+            .into_iter()
+            .zip(first)
+            .for_each(|(var, half)| self.b.set(var, half));
 
         let label = self.b.begin_loop();
         // A pointer that the loop moves on, in two vector registers.
-        let (old, step) =
-            (registers.map(|var| self.b.get(var)), [4, 0].map(|half| self.b.constant(Type::U32, half)));
+        let (old, step) = (
+            registers.map(|var| self.b.get(var)),
+            [4, 0].map(|half| self.b.constant(Type::U32, half)),
+        );
         let (new, exec) = (self.add_halves(old, step, Op::Lt), self.exec());
         for ((var, new), old) in registers.into_iter().zip(new).zip(old) {
             let half = self.b.op(Op::Select, Type::U32, &[exec, new, old]);
             self.b.set(var, half);
         }
         let (value, outside) = (self.b.op(Op::Pack, Type::U32, &old), self.pointers.len());
-        self.pointers.extend([Pointer { value, max: start.max + 4 * (rounds.max - 1), ..start }; 2]);
+        self.pointers.extend(
+            [Pointer {
+                value,
+                max: start.max + 4 * (rounds.max - 1),
+                ..start
+            }; 2],
+        );
         self.rounds_left /= rounds.max;
         if self.one_in(3) {
             self.assignments();
@@ -220,7 +276,10 @@ impl Generator {
         let restored = self.combine(Op::Or, exec, left);
         self.set_exec(restored);
         let count = self.b.get(counter);
-        self.values.push(Known { used: self.rng.bool(), ..Known::exact(count, Type::U32, Spread::Lane) });
+        self.values.push(Known {
+            used: self.rng.bool(),
+            ..Known::exact(count, Type::U32, Spread::Lane)
+        });
     }
 
     /// Plain arithmetic on variables, which is all that many loops do.
@@ -236,11 +295,19 @@ impl Generator {
         if self.rng.bool() {
             mask = self.b.op(Op::Not, ty, &[mask]);
         }
-        let other = if self.rng.bool() { self.exec_mask() } else { self.operand(ty, Spread::Wave).value };
+        let other = if self.rng.bool() {
+            self.exec_mask()
+        } else {
+            self.operand(ty, Spread::Wave).value
+        };
         let op = self.pick(&[Op::And, Op::Or, Op::Xor, Op::Add]);
         let mask = self.combine(op, mask, other);
         let lanes = self.lanes_of(mask);
-        self.values.push(Known::exact(lanes, Type::Bool, Spread::Lane));
-        self.values.push(Known { used: self.rng.bool(), ..Known::exact(mask, ty, Spread::Wave) });
+        self.values
+            .push(Known::exact(lanes, Type::Bool, Spread::Lane));
+        self.values.push(Known {
+            used: self.rng.bool(),
+            ..Known::exact(mask, ty, Spread::Wave)
+        });
     }
 }

@@ -61,10 +61,24 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
         enclosing: Vec::new(),
     };
     generator.program();
-    let Generator { mut rng, b, mut args, stores, .. } = generator;
-    let mut kernel = b.finish(Arc::default()).expect("the generator makes valid kernels");
+    let Generator {
+        mut rng,
+        b,
+        mut args,
+        stores,
+        ..
+    } = generator;
+    let mut kernel = b
+        .finish(Arc::default())
+        .expect("the generator makes valid kernels");
     let group_bytes = memory::fit(&mut rng, &stores, reckless, &mut kernel, &mut args);
-    Case { kernel: Arc::new(kernel), geometry, group_bytes, args, options }
+    Case {
+        kernel: Arc::new(kernel),
+        geometry,
+        group_bytes,
+        args,
+        options,
+    }
 }
 
 struct Generator {
@@ -159,9 +173,18 @@ impl Generator {
     /// Adds a parameter. A buffer's type and bytes are settled by [`memory::fit`].
     fn parameter(&mut self, cell: Cell, arg: Arg) -> usize {
         let (position, size, signature) = (self.args.len(), cell.size(), &mut self.b.signature);
-        let kind = if let Arg::Scalar(_) = arg { ParamKind::Scalar(cell) } else { ParamKind::Buffer(None) };
+        let kind = if let Arg::Scalar(_) = arg {
+            ParamKind::Scalar(cell)
+        } else {
+            ParamKind::Buffer(None)
+        };
         let offset = signature.kernarg_bytes.next_multiple_of(size);
-        signature.params.push(Param { name: format!("p{position}"), offset, size, kind });
+        signature.params.push(Param {
+            name: format!("p{position}"),
+            offset,
+            size,
+            kind,
+        });
         signature.kernarg_bytes = offset + size;
         self.args.push(arg);
         position
@@ -169,12 +192,16 @@ impl Generator {
 
     fn load_parameter(&mut self, position: usize) -> Value {
         let Param { offset, size, .. } = self.b.signature.params[position];
-        self.b.load_kernarg(if size == 8 { Cell::U64 } else { Cell::U32 }, offset)
+        self.b
+            .load_kernarg(if size == 8 { Cell::U64 } else { Cell::U32 }, offset)
     }
 
     /// Gives the next instructions a place of their own, so that a fault in the wrong one shows.
     fn new_place(&mut self, operation: &'static str) {
-        self.b.at(Place { operation: operation.into(), ..Place::default() });
+        self.b.at(Place {
+            operation: operation.into(),
+            ..Place::default()
+        });
     }
 
     fn one_in(&mut self, n: u32) -> bool {
@@ -198,7 +225,8 @@ mod tests {
     #[test]
     fn only_reckless_programs_fault() {
         for seed in 0..2000 {
-            let outcome = super::case(fastrand::Rng::with_seed(seed), false).run(Engine::Interpreter);
+            let outcome =
+                super::case(fastrand::Rng::with_seed(seed), false).run(Engine::Interpreter);
             assert_eq!(outcome.ending, Ending::Finished, "seed {seed}");
         }
     }

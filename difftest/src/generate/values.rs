@@ -32,26 +32,49 @@ pub struct Known {
 
 impl Known {
     pub fn exact(value: Value, ty: Type, spread: Spread) -> Self {
-        Self { value, ty, spread, exact: true, used: false }
+        Self {
+            value,
+            ty,
+            spread,
+            exact: true,
+            used: false,
+        }
     }
 
     pub fn computed(value: Value, ty: Type, spread: Spread) -> Self {
-        Self { exact: !ty.is_float(), ..Self::exact(value, ty, spread) }
+        Self {
+            exact: !ty.is_float(),
+            ..Self::exact(value, ty, spread)
+        }
     }
 }
 
 impl Generator {
     pub fn some_type(&mut self) -> Type {
-        if self.one_in(8) { self.pick(&Type::ALL) } else { super::pick(&mut self.rng, &self.types) }
+        if self.one_in(8) {
+            self.pick(&Type::ALL)
+        } else {
+            super::pick(&mut self.rng, &self.types)
+        }
     }
 
     pub fn some_spread(&mut self) -> Spread {
-        self.pick(&[Spread::Workgroup, Spread::Wave, Spread::Lane, Spread::Lane, Spread::Lane])
+        self.pick(&[
+            Spread::Workgroup,
+            Spread::Wave,
+            Spread::Lane,
+            Spread::Lane,
+            Spread::Lane,
+        ])
     }
 
     fn type_in(&mut self, class: Class) -> Type {
         let (favourite, all) = (self.some_type(), class.types().collect::<Vec<_>>());
-        if class.contains(favourite) { favourite } else { self.pick(&all) }
+        if class.contains(favourite) {
+            favourite
+        } else {
+            self.pick(&all)
+        }
     }
 
     /// `op` on `value` and a constant.
@@ -65,10 +88,18 @@ impl Generator {
         if ty == Type::Bool || self.rng.bool() {
             return self.b.constant(ty, bits);
         }
-        let cell = if ty.bits() == 64 { Cell::U64 } else { Cell::U32 };
+        let cell = if ty.bits() == 64 {
+            Cell::U64
+        } else {
+            Cell::U32
+        };
         let position = self.parameter(cell, Arg::Scalar(bits & ty.mask()));
         let value = self.load_parameter(position);
-        if ty.is_float() { self.b.op(Op::AsFloat, cell.value_type(), &[value]) } else { value }
+        if ty.is_float() {
+            self.b.op(Op::AsFloat, cell.value_type(), &[value])
+        } else {
+            value
+        }
     }
 
     /// A value of `ty` that is spread no wider than `spread`. Integers serve with either sign.
@@ -82,12 +113,18 @@ impl Generator {
             _ => None,
         };
         let known = found.unwrap_or_else(|| self.fresh(ty, spread));
-        if fits(&known) { Known { ty, ..known } } else { self.convert(known, ty) }
+        if fits(&known) {
+            Known { ty, ..known }
+        } else {
+            self.convert(known, ty)
+        }
     }
 
     /// A value in scope that `suits`: the latest unused one, or else any.
     fn take(&mut self, suits: impl Fn(&Known) -> bool) -> Option<Known> {
-        let suitable: Vec<_> = (0..self.values.len()).filter(|&at| suits(&self.values[at])).collect();
+        let suitable: Vec<_> = (0..self.values.len())
+            .filter(|&at| suits(&self.values[at]))
+            .collect();
         let unused = suitable.iter().copied().rfind(|&at| !self.values[at].used);
         let at = unused.or_else(|| (!suitable.is_empty()).then(|| self.pick(&suitable)))?;
         self.values[at].used = true;
@@ -96,8 +133,12 @@ impl Generator {
 
     /// A new value, of type `ty` if that comes cheaply.
     fn fresh(&mut self, ty: Type, spread: Spread) -> Known {
-        let vars: Vec<_> =
-            self.vars.iter().copied().filter(|var| var.2.max(Spread::Wave) <= spread).collect();
+        let vars: Vec<_> = self
+            .vars
+            .iter()
+            .copied()
+            .filter(|var| var.2.max(Spread::Wave) <= spread)
+            .collect();
         let known = match self.rng.u32(..8) {
             0..3 if !vars.is_empty() => {
                 let (var, ty, spread) = self.pick(&vars);
@@ -110,14 +151,28 @@ impl Generator {
                 return Known::exact(self.uniform(ty, bits), ty, Spread::Workgroup);
             }
         };
-        self.values.push(Known { used: true, ..known });
+        self.values.push(Known {
+            used: true,
+            ..known
+        });
         known
     }
 
     fn query(&mut self, spread: Spread) -> Known {
         use Query::*;
-        let d = if self.one_in(8) { self.rng.u8(..3) } else { self.rng.u8(..self.geometry.dimensions) };
-        let sizes = [WorkgroupSize(d), WorkgroupCount(d), GridSize(d), GlobalOffset(d), WaveSize, GroupBytes];
+        let d = if self.one_in(8) {
+            self.rng.u8(..3)
+        } else {
+            self.rng.u8(..self.geometry.dimensions)
+        };
+        let sizes = [
+            WorkgroupSize(d),
+            WorkgroupCount(d),
+            GridSize(d),
+            GlobalOffset(d),
+            WaveSize,
+            GroupBytes,
+        ];
         let query = match spread {
             Spread::Lane if self.one_in(16) => LaneExists,
             Spread::Lane => self.pick(&[GlobalId(0), GlobalId(d), LocalId(0), LocalId(d), LaneId]),
@@ -133,10 +188,15 @@ impl Generator {
             Type::Bool if from.ty.is_int() => {
                 let bit = 1 << self.rng.u32(..3);
                 let masked = self.with_constant(Op::And, from.ty, from.value, bit);
-                return Known::exact(self.with_constant(Op::Ne, from.ty, masked, 0), ty, from.spread);
+                return Known::exact(
+                    self.with_constant(Op::Ne, from.ty, masked, 0),
+                    ty,
+                    from.spread,
+                );
             }
             Type::Bool => {
-                let above = self.with_constant(Op::Gt, from.ty, from.value, from.ty.float_bits(2.0));
+                let above =
+                    self.with_constant(Op::Gt, from.ty, from.value, from.ty.float_bits(2.0));
                 return Known::exact(above, ty, from.spread);
             }
             Type::I32 => Op::ToI32,
@@ -164,7 +224,11 @@ impl Generator {
 
     fn operands(&mut self, info: &OpInfo, ty: Type, spread: Spread) -> Vec<Known> {
         let operand = |operand: &Operand| {
-            let spread = if self.one_in(4) { Spread::Workgroup } else { spread };
+            let spread = if self.one_in(4) {
+                Spread::Workgroup
+            } else {
+                spread
+            };
             self.operand(operand.resolve(ty), spread)
         };
         info.operands.iter().map(operand).collect()
@@ -173,8 +237,14 @@ impl Generator {
     pub fn operation(&mut self) {
         use Op::*;
         // Half are the operations that analyses of shapes and ranges look through.
-        let analysed = [Add, Add, Sub, Mul, Shl, Shr, And, Or, Select, Min, ToU64, ToI64, ToU32, ToI32];
-        let op = if self.rng.bool() { self.pick(&analysed) } else { self.pick(Op::ALL) };
+        let analysed = [
+            Add, Add, Sub, Mul, Shl, Shr, And, Or, Select, Min, ToU64, ToI64, ToU32, ToI32,
+        ];
+        let op = if self.rng.bool() {
+            self.pick(&analysed)
+        } else {
+            self.pick(Op::ALL)
+        };
         let spread = self.some_spread();
         let known = self.apply(op, spread);
         self.produce(known);
@@ -183,20 +253,39 @@ impl Generator {
     fn apply(&mut self, op: Op, spread: Spread) -> Known {
         let ty = self.type_in(op.info().class);
         let operands = self.operands(op.info(), ty, spread);
-        let shows_bits = matches!(op, Op::CopySign | Op::AsSigned | Op::AsUnsigned | Op::AsFloat);
-        let args: Vec<_> =
-            operands.iter().map(|&x| if shows_bits { self.canonical(x) } else { x.value }).collect();
-        let moves_bits = matches!(op, Op::Neg | Op::Abs | Op::Select) && operands.iter().all(|x| x.exact);
+        let shows_bits = matches!(
+            op,
+            Op::CopySign | Op::AsSigned | Op::AsUnsigned | Op::AsFloat
+        );
+        let args: Vec<_> = operands
+            .iter()
+            .map(|&x| {
+                if shows_bits {
+                    self.canonical(x)
+                } else {
+                    x.value
+                }
+            })
+            .collect();
+        let moves_bits =
+            matches!(op, Op::Neg | Op::Abs | Op::Select) && operands.iter().all(|x| x.exact);
         let spread = operands.iter().map(|x| x.spread).max().unwrap_or(spread);
         let known = Known::computed(self.b.op(op, ty, &args), op.result_type(ty), spread);
-        Known { exact: known.exact || shows_bits || moves_bits, ..known }
+        Known {
+            exact: known.exact || shows_bits || moves_bits,
+            ..known
+        }
     }
 
     pub fn wave_operation(&mut self) {
         use WaveOp::*;
         let op = self.pick(WaveOp::ALL);
         let (ty, spread) = (self.type_in(op.info().class), self.some_spread());
-        let args: Vec<_> = self.operands(op.info(), ty, spread).iter().map(|operand| operand.value).collect();
+        let args: Vec<_> = self
+            .operands(op.info(), ty, spread)
+            .iter()
+            .map(|operand| operand.value)
+            .collect();
         let varies = matches!(op, InverseBallot | Shuffle | PrefixSum | PrefixSumInclusive);
         let value = self.b.wave(op, ty, &args);
         self.produce(Known::computed(
@@ -208,8 +297,11 @@ impl Generator {
 
     /// Brings a result into scope.
     fn produce(&mut self, known: Known) {
-        let value =
-            if known.spread == Spread::Lane { self.under_exec(known.value, known.ty) } else { known.value };
+        let value = if known.spread == Spread::Lane {
+            self.under_exec(known.value, known.ty)
+        } else {
+            known.value
+        };
         self.values.push(Known {
             value,
             exact: known.exact && (value == known.value || !known.ty.is_float()),
@@ -221,8 +313,11 @@ impl Generator {
         let (var, ty, spread) = super::pick(&mut self.rng, &self.vars);
         let (old, mut new) = (self.b.get(var), self.operand(ty, spread).value);
         if self.rng.bool() {
-            let op =
-                if ty == Type::Bool { Op::Xor } else { self.pick(&[Op::Add, Op::Add, Op::Sub, Op::Mul]) };
+            let op = if ty == Type::Bool {
+                Op::Xor
+            } else {
+                self.pick(&[Op::Add, Op::Add, Op::Sub, Op::Mul])
+            };
             new = self.b.op(op, ty, &[old, new]);
         }
         if let Some(exec) = self.exec.filter(|_| spread == Spread::Lane) {
@@ -231,7 +326,10 @@ impl Generator {
         }
         self.b.set(var, new);
         // The old value outlives the assignment, and may move to another variable.
-        self.values.push(Known { used: true, ..Known::computed(old, ty, spread.max(Spread::Wave)) });
+        self.values.push(Known {
+            used: true,
+            ..Known::computed(old, ty, spread.max(Spread::Wave))
+        });
     }
 
     pub fn condition(&mut self, spread: Spread) -> Known {
@@ -240,8 +338,11 @@ impl Generator {
             0..4 => self.compare_index(comparison, spread),
             4 => self.apply(comparison, spread),
             5 => {
-                let (a, b, op) =
-                    (self.condition(spread), self.condition(spread), self.pick(&[Op::And, Op::Or]));
+                let (a, b, op) = (
+                    self.condition(spread),
+                    self.condition(spread),
+                    self.pick(&[Op::And, Op::Or]),
+                );
                 Known::exact(
                     self.b.op(op, Type::Bool, &[a.value, b.value]),
                     Type::Bool,
@@ -258,9 +359,14 @@ impl Generator {
         let index = self.small_index(spread);
         let (mut value, mut bound) = (index.value, self.rng.u32(..=index.max + 1));
         if self.one_in(4) {
-            let shift = self.pick(&[0u32, 1 << 31]).wrapping_sub(self.rng.u32(..=index.max));
+            let shift = self
+                .pick(&[0u32, 1 << 31])
+                .wrapping_sub(self.rng.u32(..=index.max));
             let by = self.uniform(Type::U32, shift.into());
-            (value, bound) = (self.b.op(Op::Add, Type::U32, &[value, by]), bound.wrapping_add(shift));
+            (value, bound) = (
+                self.b.op(Op::Add, Type::U32, &[value, by]),
+                bound.wrapping_add(shift),
+            );
         }
         let mut ty = self.pick(&[Type::U32, Type::I32]);
         let bound = ty.int_value(bound.into()) as u64;
@@ -275,7 +381,11 @@ impl Generator {
 
     /// Folds in the values from `first` on that nothing has used.
     pub fn digest_unused(&mut self, first: usize) {
-        let unused: Vec<_> = self.values[first..].iter().copied().filter(|known| !known.used).collect();
+        let unused: Vec<_> = self.values[first..]
+            .iter()
+            .copied()
+            .filter(|known| !known.used)
+            .collect();
         unused.into_iter().for_each(|known| self.digest(known));
     }
 

@@ -9,13 +9,31 @@ use wavejit_runtime::{CheckSettings, Control, Engine, Executable, Launch, Reques
 fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
     case.with_dispatch(|dispatch| {
         let (memory, table) = (Memory::default(), dispatch.memory);
-        let share = |address| memory.map_at(address, table.find(address).unwrap().0.clone(), 0).unwrap();
+        let share = |address| {
+            memory
+                .map_at(address, table.find(address).unwrap().0.clone(), 0)
+                .unwrap()
+        };
         let _buffers: Vec<_> = table.addresses().map(share).collect();
         let executable = Executable::new(case.kernel.clone(), engine);
-        let request = Request { geometry: case.geometry, group_bytes: case.group_bytes };
-        let launch =
-            Launch::packed(&executable, request, dispatch.kernarg.to_vec(), [0; 64], &memory).unwrap();
-        format!("{:?}", executable.check(&launch, CheckSettings::default(), &mut Control::default()).unwrap())
+        let request = Request {
+            geometry: case.geometry,
+            group_bytes: case.group_bytes,
+        };
+        let launch = Launch::packed(
+            &executable,
+            request,
+            dispatch.kernarg.to_vec(),
+            [0; 64],
+            &memory,
+        )
+        .unwrap();
+        format!(
+            "{:?}",
+            executable
+                .check(&launch, CheckSettings::default(), &mut Control::default())
+                .unwrap()
+        )
     })
 }
 
@@ -23,11 +41,14 @@ fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
 fn both_engines_give_the_same_findings() {
     let has_race = |&seed: &u64| {
         let case = generate(seed);
-        let [(jit, bytes), (interp, _)] =
-            [Engine::Jit(case.options.clone()), Engine::Interpreter].map(|engine| check(&case, &engine));
+        let [(jit, bytes), (interp, _)] = [Engine::Jit(case.options.clone()), Engine::Interpreter]
+            .map(|engine| check(&case, &engine));
         assert_eq!(jit, interp, "seed {seed}");
         let plain = case.run(wavejit_difftest::Engine::Interpreter);
-        assert!(plain.ending != Ending::Finished || plain.buffers == bytes, "seed {seed}");
+        assert!(
+            plain.ending != Ending::Finished || plain.buffers == bytes,
+            "seed {seed}"
+        );
         jit.contains("DataRace")
     };
     assert!((0..300).into_par_iter().filter(has_race).count() > 30);

@@ -11,9 +11,16 @@ const WAVE_SIZE: usize = 4;
 
 /// Goes on after a row fails, so that one bug hides no other.
 fn each_row_and_type(job: impl Fn(Op, Type, &[Type]) + Sync + RefUnwindSafe) {
-    let rows = Op::ALL.par_iter().flat_map_iter(|&op| op.info().class.types().map(move |ty| (op, ty)));
+    let rows = Op::ALL
+        .par_iter()
+        .flat_map_iter(|&op| op.info().class.types().map(move |ty| (op, ty)));
     let fails = |&(op, ty): &(Op, Type)| {
-        let types: Vec<_> = op.info().operands.iter().map(|operand| operand.resolve(ty)).collect();
+        let types: Vec<_> = op
+            .info()
+            .operands
+            .iter()
+            .map(|operand| operand.resolve(ty))
+            .collect();
         catch_unwind(|| job(op, ty, &types)).is_err()
     };
     assert_eq!(rows.filter(fails).collect::<Vec<_>>(), []);
@@ -22,13 +29,23 @@ fn each_row_and_type(job: impl Fn(Op, Type, &[Type]) + Sync + RefUnwindSafe) {
 /// Every pair of awkward values for the first two operands that are not constants, and some for a third.
 fn combinations(operands: &[(Type, Form)]) -> Vec<[u64; 3]> {
     let mut rows = vec![[0; 3]];
-    let free = operands.iter().enumerate().filter(|(_, (_, form))| !matches!(form, Form::Constant(_)));
+    let free = operands
+        .iter()
+        .enumerate()
+        .filter(|(_, (_, form))| !matches!(form, Form::Constant(_)));
     for (count, (n, &(ty, _))) in free.enumerate() {
         let values = awkward(ty);
         let copies = if count < 2 { values.len() } else { 3 };
-        rows = rows.iter().flat_map(|&row| std::iter::repeat_n(row, copies)).collect();
+        rows = rows
+            .iter()
+            .flat_map(|&row| std::iter::repeat_n(row, copies))
+            .collect();
         for (at, row) in rows.iter_mut().enumerate() {
-            row[n] = values[if count < 2 { at } else { at + at / values.len() } % values.len()];
+            row[n] = values[if count < 2 {
+                at
+            } else {
+                at + at / values.len()
+            } % values.len()];
         }
     }
     rows
@@ -37,20 +54,52 @@ fn combinations(operands: &[(Type, Form)]) -> Vec<[u64; 3]> {
 fn check(op: Op, ty: Type, operands: Vec<(Type, Form)>, target: Target) {
     let rows = combinations(&operands);
     // Each row comes under each mask; where an operand is uniform, in the first lane of a wave.
-    let step = if operands.iter().any(|(_, form)| matches!(form, Form::Uniform)) { 1 } else { WAVE_SIZE };
-    let wave = |first: usize| (first..first + WAVE_SIZE).map(|at| rows[at % rows.len()]).collect::<Vec<_>>();
-    let rows = (0..rows.len()).step_by(step).flat_map(|first| wave(first).repeat(MASKS.len())).collect();
-    let walk = Walk { operands, rows, wave_size: WAVE_SIZE as u32, target };
-    let moves_bits = matches!(op, Op::Neg | Op::Abs | Op::CopySign | Op::Select | Op::AsFloat);
+    let step = if operands
+        .iter()
+        .any(|(_, form)| matches!(form, Form::Uniform))
+    {
+        1
+    } else {
+        WAVE_SIZE
+    };
+    let wave = |first: usize| {
+        (first..first + WAVE_SIZE)
+            .map(|at| rows[at % rows.len()])
+            .collect::<Vec<_>>()
+    };
+    let rows = (0..rows.len())
+        .step_by(step)
+        .flat_map(|first| wave(first).repeat(MASKS.len()))
+        .collect();
+    let walk = Walk {
+        operands,
+        rows,
+        wave_size: WAVE_SIZE as u32,
+        target,
+    };
+    let moves_bits = matches!(
+        op,
+        Op::Neg | Op::Abs | Op::CopySign | Op::Select | Op::AsFloat
+    );
     let expected = |item| op.eval(ty, walk.seen(item).unwrap());
-    walk.check(op.info().name, |b, args| b.op(op, ty, args), !moves_bits, expected);
+    walk.check(
+        op.info().name,
+        |b, args| b.op(op, ty, args),
+        !moves_bits,
+        expected,
+    );
 }
 
 #[test]
 fn varying_operands_on_every_target() {
     each_row_and_type(|op, ty, types| {
         for target in [Target::Host, Target::NoAvx512, Target::NoAvx2] {
-            check(op, ty, types.iter().map(|&ty| (ty, Form::Varying)).collect(), target);
+            check(
+                op,
+                ty,
+                types.iter().map(|&ty| (ty, Form::Varying)).collect(),
+                target,
+            );
         }
     });
 }
@@ -59,9 +108,27 @@ fn varying_operands_on_every_target() {
 fn uniform_operands() {
     each_row_and_type(|op, ty, types| {
         let all = (1 << types.len()) - 1;
-        for (uniform, target) in (1..=all).map(|set| (set, Target::Host)).chain([(all, Target::NoAvx2)]) {
-            let form = |n: usize| if uniform >> n & 1 == 1 { Form::Uniform } else { Form::Varying };
-            check(op, ty, types.iter().enumerate().map(|(n, &ty)| (ty, form(n))).collect(), target);
+        for (uniform, target) in (1..=all)
+            .map(|set| (set, Target::Host))
+            .chain([(all, Target::NoAvx2)])
+        {
+            let form = |n: usize| {
+                if uniform >> n & 1 == 1 {
+                    Form::Uniform
+                } else {
+                    Form::Varying
+                }
+            };
+            check(
+                op,
+                ty,
+                types
+                    .iter()
+                    .enumerate()
+                    .map(|(n, &ty)| (ty, form(n)))
+                    .collect(),
+                target,
+            );
         }
     });
 }
@@ -70,7 +137,9 @@ fn uniform_operands() {
 fn constants(ty: Type) -> Vec<u64> {
     match ty {
         Type::Bool => vec![0, 1],
-        _ if ty.is_float() => [0.0, -0.0, 1.0, 2.0, f64::NAN].map(|x| ty.float_bits(x)).into(),
+        _ if ty.is_float() => [0.0, -0.0, 1.0, 2.0, f64::NAN]
+            .map(|x| ty.float_bits(x))
+            .into(),
         _ => vec![0, 1, 7, 32, ty.mask() / 2 + 1, ty.mask()],
     }
 }
@@ -80,8 +149,23 @@ fn constant_operands() {
     each_row_and_type(|op, ty, types| {
         for (position, &its_type) in types.iter().enumerate() {
             for bits in constants(its_type) {
-                let form = |n| if n == position { Form::Constant(bits) } else { Form::Varying };
-                check(op, ty, types.iter().enumerate().map(|(n, &ty)| (ty, form(n))).collect(), Target::Host);
+                let form = |n| {
+                    if n == position {
+                        Form::Constant(bits)
+                    } else {
+                        Form::Varying
+                    }
+                };
+                check(
+                    op,
+                    ty,
+                    types
+                        .iter()
+                        .enumerate()
+                        .map(|(n, &ty)| (ty, form(n)))
+                        .collect(),
+                    Target::Host,
+                );
             }
         }
     });

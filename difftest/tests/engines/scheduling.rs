@@ -11,21 +11,44 @@ fn run(body: &str, items: u32, whole_waves: bool) -> Result<Vec<u32>, (Ending, A
         "sfir 2\nkernel test(out: *u32) {{\ni = local_id x\nw = wave_id\n{}\n}}\n",
         body.replace("; ", "\n")
     );
-    let kernel = wavejit_frontends::text::parse(Source::new("test", text).into()).unwrap().remove(0);
-    let (grid, kernel) = ([items, 1, 1], Arc::new(Kernel { whole_waves, ..kernel }));
+    let kernel = wavejit_frontends::text::parse(Source::new("test", text).into())
+        .unwrap()
+        .remove(0);
+    let (grid, kernel) = (
+        [items, 1, 1],
+        Arc::new(Kernel {
+            whole_waves,
+            ..kernel
+        }),
+    );
     let case = Case {
         kernel: kernel.clone(),
-        geometry: Geometry { grid, workgroup: grid, offset: [0; 3], dimensions: 1, wave_size: 4 },
+        geometry: Geometry {
+            grid,
+            workgroup: grid,
+            offset: [0; 3],
+            dimensions: 1,
+            wave_size: 4,
+        },
         group_bytes: 0,
         args: vec![Arg::Buffer(vec![0; 32])],
-        options: Options { verify: true, ..Options::default() },
+        options: Options {
+            verify: true,
+            ..Options::default()
+        },
     };
     let [interpreter, jit] = Engine::ALL.map(|engine| case.run(engine));
-    assert_eq!(wavejit_difftest::Difference::between(&interpreter, &jit), None);
+    assert_eq!(
+        wavejit_difftest::Difference::between(&interpreter, &jit),
+        None
+    );
     match interpreter.ending {
-        Ending::Finished => {
-            Ok(jit.buffers[0].as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
-        }
+        Ending::Finished => Ok(jit.buffers[0]
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&word| u32::from_le_bytes(word))
+            .collect()),
         ending => Err((ending, kernel)),
     }
 }
@@ -36,9 +59,16 @@ fn words(body: &str) -> Vec<u32> {
 
 /// The fault's cause, its line counted within `body`, its wave and its lane.
 fn fault(body: &str) -> (FaultCause, usize, u32, u32) {
-    let Err((Ending::Fault(fault), kernel)) = run(body, 8, false) else { panic!("no fault in {body}") };
+    let Err((Ending::Fault(fault), kernel)) = run(body, 8, false) else {
+        panic!("no fault in {body}")
+    };
     let start = kernel.place(fault.loc).span.clone().unwrap().start as usize;
-    (fault.cause, kernel.source.text[..start].matches('\n').count() - 3, fault.wave, fault.lane)
+    (
+        fault.cause,
+        kernel.source.text[..start].matches('\n').count() - 3,
+        fault.wave,
+        fault.lane,
+    )
 }
 
 #[test]
@@ -56,9 +86,13 @@ fn a_wave_is_in_lockstep_and_waves_are_in_order() {
 #[test]
 fn the_first_arm_runs_before_the_second() {
     let ticket = "t = atomic_add out[0], 1; store out[j], t";
-    let body =
-        format!("j = add i, 1; b = and i, 1; odd = eq b, 1; if odd {{; {ticket}; }} else {{; {ticket}; }}");
-    assert_eq!(run(&body, 6, false).ok(), Some(vec![6, 2, 0, 3, 1, 5, 4, 0]));
+    let body = format!(
+        "j = add i, 1; b = and i, 1; odd = eq b, 1; if odd {{; {ticket}; }} else {{; {ticket}; }}"
+    );
+    assert_eq!(
+        run(&body, 6, false).ok(),
+        Some(vec![6, 2, 0, 3, 1, 5, 4, 0])
+    );
 }
 
 #[test]
@@ -77,7 +111,10 @@ fn returned_lanes_and_waves_hold_up_no_barrier() {
 
 #[test]
 fn barriers_diverge() {
-    assert_eq!(fault("c = lt i, 6; if c {; barrier; }"), (FaultCause::MaskedAtBarrier, 3, 1, 2));
+    assert_eq!(
+        fault("c = lt i, 6; if c {; barrier; }"),
+        (FaultCause::MaskedAtBarrier, 3, 1, 2)
+    );
     let (cause, line, wave, lane) = fault("c = eq w, 0; if c {; barrier; } else {; barrier; }");
     assert!(matches!(cause, FaultCause::DifferentBarrier { .. }));
     assert_eq!((line, wave, lane), (5, 1, 0));
@@ -86,7 +123,12 @@ fn barriers_diverge() {
 #[test]
 fn the_first_lane_past_the_end_faults() {
     let address = (address::FIRST_WINDOW << address::WINDOW_BITS) as u64 + 32;
-    let cause = FaultCause::OutOfBounds { kind: AccessKind::Write, space: Space::Global, address, size: 4 };
+    let cause = FaultCause::OutOfBounds {
+        kind: AccessKind::Write,
+        space: Space::Global,
+        address,
+        size: 4,
+    };
     assert_eq!(fault("j = add i, 2; store out[j], i"), (cause, 2, 1, 2));
 }
 
@@ -99,7 +141,10 @@ fn lanes_without_a_work_item_run_only_in_whole_waves() {
 
 #[test]
 fn an_endless_loop_with_a_barrier_can_be_stopped() {
-    assert_eq!(run("loop {; barrier; }", 8, false).unwrap_err().0, Ending::Endless);
+    assert_eq!(
+        run("loop {; barrier; }", 8, false).unwrap_err().0,
+        Ending::Endless
+    );
 }
 
 #[test]
@@ -110,7 +155,13 @@ fn the_last_workgroups_of_a_grid_past_2_to_the_32_know_their_ids() {
     let (grid, workgroup) = ([u32::MAX, 1000, 1], [4, 1, 1]);
     let case = Case {
         kernel: Arc::new(kernel.unwrap().remove(0)),
-        geometry: Geometry { grid, workgroup, offset: [0; 3], dimensions: 2, wave_size: 4 },
+        geometry: Geometry {
+            grid,
+            workgroup,
+            offset: [0; 3],
+            dimensions: 2,
+            wave_size: 4,
+        },
         group_bytes: 0,
         args: vec![Arg::Buffer(vec![0; 16])],
         options: Options::default(),
@@ -120,12 +171,16 @@ fn the_last_workgroups_of_a_grid_past_2_to_the_32_know_their_ids() {
         wavejit_interp::Runner::new(&case.kernel, dispatch).run(last.clone(), &mut |_| true)
     });
     let jit = case.with_dispatch(|dispatch| {
-        let code =
-            wavejit_jit::Program::new(case.kernel.clone(), Options::default()).specialise(&dispatch).unwrap();
+        let code = wavejit_jit::Program::new(case.kernel.clone(), Options::default())
+            .specialise(&dispatch)
+            .unwrap();
         wavejit_jit::Runner::new(&code, dispatch).run(last.clone(), &mut |_| true)
     });
     // The ids in x are -8 to -2, as wrapped numbers, and y is 999.
-    let expected = [991 + 995, 992 + 996, 993 + 997, 994].into_iter().flat_map(u32::to_le_bytes).collect();
+    let expected = [991 + 995, 992 + 996, 993 + 997, 994]
+        .into_iter()
+        .flat_map(u32::to_le_bytes)
+        .collect();
     assert_eq!(interpreter, (Ok(()), vec![expected]));
     assert_eq!(jit, interpreter);
 }

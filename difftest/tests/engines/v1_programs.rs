@@ -6,7 +6,18 @@ use serde_json::{Value, json};
 pub const ARENA_BYTES: usize = 600;
 pub const KERNARG_BYTES: usize = 24;
 const REGISTERS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
-const CONSTANTS: [i64; 10] = [0, 1, 2, 3, 4, -1, 0x7fff_ffff, 0x8000_0000, 1 << 32, i64::MIN];
+const CONSTANTS: [i64; 10] = [
+    0,
+    1,
+    2,
+    3,
+    4,
+    -1,
+    0x7fff_ffff,
+    0x8000_0000,
+    1 << 32,
+    i64::MIN,
+];
 
 /// A program that ends. If `sloppy`, it may read unwritten registers and leave its memory.
 pub fn program(rng: &mut Rng, sloppy: bool) -> Value {
@@ -58,7 +69,9 @@ impl Writer<'_> {
             1 => {
                 json!({"op": "kernarg_load", "dst": dst, "ty": self.ty(), "offset": self.rng.usize(..=last_offset)})
             }
-            2 => json!({"op": self.pick(["lane_id", "lane_id", "wave_id", "wave_size"]), "dst": dst}),
+            2 => {
+                json!({"op": self.pick(["lane_id", "lane_id", "wave_id", "wave_size"]), "dst": dst})
+            }
             _ => {
                 let op = self.pick(["global_id", "global_id", "local_id", "workgroup_id"]);
                 json!({"op": op, "dst": dst, "dim": self.pick([0, 0, 0, 1, 2])})
@@ -71,10 +84,16 @@ impl Writer<'_> {
         let mut from = self.pick(REGISTERS);
         if self.rng.bool() {
             out.push(json!({"op": self.pick(["global_id", "local_id", "lane_id"]), "dst": "at", "dim": 0}));
-            out.extend([constant("k", self.pick([4, 4, 8, 1])), binary("mul", "at", "at", "k", self.ty())]);
+            out.extend([
+                constant("k", self.pick([4, 4, 8, 1])),
+                binary("mul", "at", "at", "k", self.ty()),
+            ]);
             from = "at";
         }
-        out.extend([constant("k", 255), binary("and", "at", from, "k", self.ty())]);
+        out.extend([
+            constant("k", 255),
+            binary("and", "at", from, "k", self.ty()),
+        ]);
     }
 
     fn statements(&mut self, depth: u32) -> Vec<Value> {
@@ -91,9 +110,18 @@ impl Writer<'_> {
             0 => self.source(dst),
             1..5 => {
                 self.address(out);
-                let addr = if self.sloppy && self.rng.bool() { lhs } else { "at" };
-                let op =
-                    self.pick(["load_global", "store_global", "load_group", "store_group", "atomic_add"]);
+                let addr = if self.sloppy && self.rng.bool() {
+                    lhs
+                } else {
+                    "at"
+                };
+                let op = self.pick([
+                    "load_global",
+                    "store_global",
+                    "load_group",
+                    "store_group",
+                    "atomic_add",
+                ]);
                 json!({
                     "op": op, "dst": dst, "addr": addr, "src": rhs, "ty": ty, "space": self.pick(["global", "group"]),
                     "scope": self.pick(["workgroup", "device"]), "order": self.pick(["relaxed", "acq_rel"]),
@@ -120,9 +148,13 @@ impl Writer<'_> {
             }
             9 if depth == 0 && self.rng.u32(..8) > 0 => json!({"op": "barrier"}),
             9 => json!({"op": "ret"}),
-            _ => {
-                binary(self.pick(["add", "add", "sub", "mul", "and", "cmp_eq", "cmp_ne"]), dst, lhs, rhs, ty)
-            }
+            _ => binary(
+                self.pick(["add", "add", "sub", "mul", "and", "cmp_eq", "cmp_ne"]),
+                dst,
+                lhs,
+                rhs,
+                ty,
+            ),
         };
         out.push(statement);
     }

@@ -9,7 +9,12 @@ use wavejit_jit::{Options, Target};
 const UNTOUCHED: u64 = 0x5a5a_5a5a_5a5a_5a5a;
 
 /// Which lanes of a wave run the operation. The wave's number picks one, so one kernel meets them all.
-pub const MASKS: [fn(u32) -> bool; 4] = [|_| true, |lane| lane % 3 == 1, |_| false, |lane| lane % 3 != 1];
+pub const MASKS: [fn(u32) -> bool; 4] = [
+    |_| true,
+    |lane| lane % 3 == 1,
+    |_| false,
+    |lane| lane % 3 != 1,
+];
 
 /// How an operand reaches the operation.
 #[derive(Clone, Copy, Debug)]
@@ -32,14 +37,18 @@ pub struct Walk {
 impl Walk {
     /// The operands that work-item `item` sees, if it is active.
     pub fn seen(&self, item: usize) -> Option<[u64; 3]> {
-        let (wave, lane) = (item / self.wave_size as usize, item % self.wave_size as usize);
+        let (wave, lane) = (
+            item / self.wave_size as usize,
+            item % self.wave_size as usize,
+        );
         let operand = |n: usize| match self.operands.get(n) {
             Some((_, Form::Varying)) => self.rows[item][n],
             Some((_, Form::Uniform)) => self.rows[item - lane][n],
             Some(&(_, Form::Constant(bits))) => bits,
             None => 0,
         };
-        (item < self.rows.len() && MASKS[wave % MASKS.len()](lane as u32)).then(|| [0, 1, 2].map(operand))
+        (item < self.rows.len() && MASKS[wave % MASKS.len()](lane as u32))
+            .then(|| [0, 1, 2].map(operand))
     }
 
     /// Checks on both engines that `apply` gives `expected` in the active work-items and stores nothing in the
@@ -53,18 +62,36 @@ impl Walk {
     ) {
         let (case, ty) = self.case(apply);
         let is_nan = |bits| any_nan && ty.is_float() && ty.float_value(bits).is_nan();
-        let expected: Vec<_> =
-            (0..self.rows.len()).map(|item| self.seen(item).map(|_| expected(item))).collect();
+        let expected: Vec<_> = (0..self.rows.len())
+            .map(|item| self.seen(item).map(|_| expected(item)))
+            .collect();
         for engine in Engine::ALL {
             let outcome = case.run(engine);
-            let Self { operands, wave_size, target, .. } = self;
-            let what = format!("{name} {operands:x?} on {engine:?}, {target:?}, waves of {wave_size}");
+            let Self {
+                operands,
+                wave_size,
+                target,
+                ..
+            } = self;
+            let what =
+                format!("{name} {operands:x?} on {engine:?}, {target:?}, waves of {wave_size}");
             assert_eq!(outcome.ending, Ending::Finished, "{what}");
-            for (item, (&bytes, &expected)) in
-                outcome.buffers[0].as_chunks().0.iter().zip(&expected).enumerate()
+            for (item, (&bytes, &expected)) in outcome.buffers[0]
+                .as_chunks()
+                .0
+                .iter()
+                .zip(&expected)
+                .enumerate()
             {
-                let mask = if ty.bits() == 64 || expected.is_none() { u64::MAX } else { u32::MAX.into() };
-                let (actual, expected) = (u64::from_le_bytes(bytes) & mask, expected.unwrap_or(UNTOUCHED));
+                let mask = if ty.bits() == 64 || expected.is_none() {
+                    u64::MAX
+                } else {
+                    u32::MAX.into()
+                };
+                let (actual, expected) = (
+                    u64::from_le_bytes(bytes) & mask,
+                    expected.unwrap_or(UNTOUCHED),
+                );
                 assert!(
                     actual == expected || is_nan(actual) && is_nan(expected),
                     "{what}: work-item {item} with {:x?} gives {actual:#x}, not {expected:#x}",
@@ -80,25 +107,45 @@ impl Walk {
         let column = |cell: &dyn Fn(usize) -> u64| {
             Arg::Buffer(items.clone().flat_map(|i| cell(i).to_le_bytes()).collect())
         };
-        let mut args = vec![column(&|_| UNTOUCHED), column(&|item| self.seen(item).is_some().into())];
+        let mut args = vec![
+            column(&|_| UNTOUCHED),
+            column(&|item| self.seen(item).is_some().into()),
+        ];
         args.extend((0..self.operands.len()).map(|n| column(&|item| self.rows[item][n])));
 
         let mut b = Builder::new("walk");
-        let param =
-            |n| Param { name: format!("p{n}"), offset: 8 * n, size: 8, kind: ParamKind::Buffer(None) };
+        let param = |n| Param {
+            name: format!("p{n}"),
+            offset: 8 * n,
+            size: 8,
+            kind: ParamKind::Buffer(None),
+        };
         b.signature.params = (0..args.len() as u32).map(param).collect();
         b.signature.kernarg_bytes = 8 * args.len() as u32;
-        let (item, wave, size) =
-            (b.query(Query::GlobalId(0)), b.query(Query::WorkgroupId(0)), b.query(Query::WaveSize));
+        let (item, wave, size) = (
+            b.query(Query::GlobalId(0)),
+            b.query(Query::WorkgroupId(0)),
+            b.query(Query::WaveSize),
+        );
         let first_item = b.op(Op::Mul, Type::U32, &[wave, size]);
         let element = |b: &mut Builder, param: u32, index, ty| {
-            let (base, cell) = (b.load_kernarg(Cell::U64, 8 * param), Cell::holding(ty).unwrap_or(Cell::U32));
-            Access { scale: 8, ..Access::element(Space::Global, cell, Some(base), index, Type::U32) }
+            let (base, cell) = (
+                b.load_kernarg(Cell::U64, 8 * param),
+                Cell::holding(ty).unwrap_or(Cell::U32),
+            );
+            Access {
+                scale: 8,
+                ..Access::element(Space::Global, cell, Some(base), index, Type::U32)
+            }
         };
         let load = |b: &mut Builder, param, index, ty| {
             let access = element(b, param, index, ty);
             let (value, zero) = (b.load(access), b.constant(Type::U32, 0));
-            if ty == Type::Bool { b.op(Op::Ne, Type::U32, &[value, zero]) } else { value }
+            if ty == Type::Bool {
+                b.op(Op::Ne, Type::U32, &[value, zero])
+            } else {
+                value
+            }
         };
         // Loaded outside the branch, so that the inactive lanes hold awkward operands too.
         let operand = |(param, &(ty, form))| match form {
@@ -111,7 +158,11 @@ impl Walk {
         b.begin_if(is_active);
         let result = apply(&mut b, &operands);
         let ty = b.type_of(result);
-        let stored = if ty == Type::Bool { b.op(Op::ToU32, ty, &[result]) } else { result };
+        let stored = if ty == Type::Bool {
+            b.op(Op::ToU32, ty, &[result])
+        } else {
+            result
+        };
         let output = element(&mut b, 0, item, ty);
         b.store(output, stored);
         b.end();
@@ -119,10 +170,20 @@ impl Walk {
         let (grid, workgroup) = ([self.rows.len() as u32, 1, 1], [self.wave_size, 1, 1]);
         let case = Case {
             kernel: Arc::new(b.finish(Arc::default()).unwrap()),
-            geometry: Geometry { grid, workgroup, offset: [0; 3], dimensions: 1, wave_size: self.wave_size },
+            geometry: Geometry {
+                grid,
+                workgroup,
+                offset: [0; 3],
+                dimensions: 1,
+                wave_size: self.wave_size,
+            },
             group_bytes: 0,
             args,
-            options: Options { target: self.target, verify: true, ..Options::default() },
+            options: Options {
+                target: self.target,
+                verify: true,
+                ..Options::default()
+            },
         };
         (case, ty)
     }

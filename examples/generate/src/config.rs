@@ -36,14 +36,16 @@ struct Rope {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 impl Config {
     pub fn read(folder: &Path) -> Result<Self> {
-        let json: Value =
-            read_text(&folder.join("config.json"))?.parse().context("config.json is not JSON")?;
+        let json: Value = read_text(&folder.join("config.json"))?
+            .parse()
+            .context("config.json is not JSON")?;
         for (key, supported) in [
             ("model_type", json!("llama")),
             ("hidden_act", json!("silu")),
@@ -54,39 +56,59 @@ impl Config {
             ("rope_parameters/rope_type", json!("default")),
             ("quantization_config", Value::Null),
         ] {
-            let given =
-                json.pointer(&format!("/{key}")).filter(|given| !given.is_null()).unwrap_or(&supported);
+            let given = json
+                .pointer(&format!("/{key}"))
+                .filter(|given| !given.is_null())
+                .unwrap_or(&supported);
             ensure!(
                 *given == supported,
                 "config.json has `{key}`: {given}, but only {supported} is supported"
             );
         }
-        let config = Self::deserialize(json).context("config.json does not describe a Llama-style model")?;
-        ensure!(config.num_hidden_layers <= MAX_LAYERS, "config.json has more than {MAX_LAYERS} layers");
+        let config =
+            Self::deserialize(json).context("config.json does not describe a Llama-style model")?;
+        ensure!(
+            config.num_hidden_layers <= MAX_LAYERS,
+            "config.json has more than {MAX_LAYERS} layers"
+        );
         Ok(config)
     }
 
     pub fn head_dim(&self) -> usize {
-        self.head_dim.map_or(self.hidden_size / self.num_attention_heads.get() as usize, |dim| dim as usize)
+        self.head_dim.map_or(
+            self.hidden_size / self.num_attention_heads.get() as usize,
+            |dim| dim as usize,
+        )
     }
 
     /// The elements in one token's queries.
     pub fn query_width(&self) -> usize {
-        self.head_dim().saturating_mul(self.num_attention_heads.get() as usize)
+        self.head_dim()
+            .saturating_mul(self.num_attention_heads.get() as usize)
     }
 
     /// The elements in one token's keys, or values.
     pub fn kv_width(&self) -> usize {
-        self.head_dim()
-            .saturating_mul(self.num_key_value_heads.unwrap_or(self.num_attention_heads).get() as usize)
+        self.head_dim().saturating_mul(
+            self.num_key_value_heads
+                .unwrap_or(self.num_attention_heads)
+                .get() as usize,
+        )
     }
 
     pub fn rope_theta(&self) -> f32 {
-        self.rope_parameters.as_ref().and_then(|rope| rope.rope_theta).or(self.rope_theta).unwrap_or(10_000.)
+        self.rope_parameters
+            .as_ref()
+            .and_then(|rope| rope.rope_theta)
+            .or(self.rope_theta)
+            .unwrap_or(10_000.)
     }
 
     pub fn ends_text(&self, token: u32) -> bool {
         self.eos_token_id == token
-            || self.eos_token_id.as_array().is_some_and(|ids| ids.contains(&token.into()))
+            || self
+                .eos_token_id
+                .as_array()
+                .is_some_and(|ids| ids.contains(&token.into()))
     }
 }

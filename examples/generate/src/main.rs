@@ -49,23 +49,36 @@ fn generate(flags: &Flags, mut show: impl FnMut(&str) -> io::Result<()>) -> Resu
     let tokenizer: Tokenizer = read_text(&flags.model.join("tokenizer.json"))?
         .parse()
         .map_err(|error| anyhow!("tokenizer.json is not a tokenizer: {error}"))?;
-    let encoding = tokenizer.encode(&*flags.prompt, true).map_err(anyhow::Error::from_boxed)?;
+    let encoding = tokenizer
+        .encode(&*flags.prompt, true)
+        .map_err(anyhow::Error::from_boxed)?;
     let prompt = encoding.get_ids();
     let (&last, earlier) = prompt.split_last().context("the prompt has no tokens")?;
-    let (context, limit) = (prompt.len().saturating_add(flags.tokens), config.max_position_embeddings);
+    let (context, limit) = (
+        prompt.len().saturating_add(flags.tokens),
+        config.max_position_embeddings,
+    );
     ensure!(
         context <= limit,
         "the prompt and --tokens make {context} tokens, but the model takes at most {limit}"
     );
 
-    let device =
-        flags.threads.into_iter().fold(Device::builder(), |it, threads| it.threads(threads)).build()?;
-    let queue = flags.timeline.iter().fold(Queue::builder(), |it, path| it.timeline(path));
+    let device = flags
+        .threads
+        .into_iter()
+        .fold(Device::builder(), |it, threads| it.threads(threads))
+        .build()?;
+    let queue = flags
+        .timeline
+        .iter()
+        .fold(Queue::builder(), |it, path| it.timeline(path));
     let mut model = Model::load(&device, queue, &flags.model, &config, context)?;
     // The prompt goes through the decoder too, since a token's text can depend on what is before it.
     let mut decoder = tokenizer.decode_stream(false);
     let mut decode = |token| decoder.step(token).map_err(anyhow::Error::from_boxed);
-    prompt.iter().try_for_each(|&token| decode(token).map(drop))?;
+    prompt
+        .iter()
+        .try_for_each(|&token| decode(token).map(drop))?;
     earlier.iter().try_for_each(|&token| model.read(token))?;
 
     let (mut token, mut generated, mut seconds) = (last, Vec::new(), Vec::new());
@@ -84,9 +97,16 @@ fn generate(flags: &Flags, mut show: impl FnMut(&str) -> io::Result<()>) -> Resu
     model.finish()?;
     if flags.stats && !seconds.is_empty() {
         let each = seconds.iter().sum::<f64>() / seconds.len() as f64;
-        let (ours, memory) = (streamed / each / 1e9, bandwidth::measure(device.threads()) / 1e9);
+        let (ours, memory) = (
+            streamed / each / 1e9,
+            bandwidth::measure(device.threads()) / 1e9,
+        );
         eprintln!("tokens: {generated:?}");
-        eprintln!("{:.2} ms for each token, which reads {:.1} MB of weights", each * 1e3, streamed / 1e6);
+        eprintln!(
+            "{:.2} ms for each token, which reads {:.1} MB of weights",
+            each * 1e3,
+            streamed / 1e6
+        );
         eprintln!(
             "{ours:.1} GB/s, or {:.0}% of the {memory:.1} GB/s that a plain loop reads",
             100. * ours / memory
@@ -98,7 +118,11 @@ fn generate(flags: &Flags, mut show: impl FnMut(&str) -> io::Result<()>) -> Resu
 /// Text that cannot command a terminal.
 fn printable(text: &str) -> String {
     let escape = |c: char| {
-        if c.is_control() && !"\n\t".contains(c) { c.escape_default().collect() } else { String::from(c) }
+        if c.is_control() && !"\n\t".contains(c) {
+            c.escape_default().collect()
+        } else {
+            String::from(c)
+        }
     };
     text.chars().map(escape).collect()
 }
@@ -107,12 +131,21 @@ fn main() -> ExitCode {
     let mut stdout = io::stdout();
     let on_terminal = stdout.is_terminal();
     let show = |text: &str| {
-        stdout.write_all(if on_terminal { printable(text) } else { text.into() }.as_bytes())?;
+        stdout.write_all(
+            if on_terminal {
+                printable(text)
+            } else {
+                text.into()
+            }
+            .as_bytes(),
+        )?;
         stdout.flush()
     };
     match generate(&Flags::parse(), show) {
         // A reader that has left, such as `head`, has all that it wanted.
-        Err(error) if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) =>
+        {
             eprintln!("error: {}", printable(&format!("{error:#}")));
             ExitCode::from(2)
         }

@@ -41,7 +41,10 @@ impl Stager<'_> {
     /// The RMS norm of the residual stream, with the named gains.
     fn norm(&mut self, name: &str) -> Result<Buffer<f32>> {
         let gains = self.weights.vector(name, self.x.len())?;
-        let (out, scale) = (self.device.zeros(self.x.len())?, self.device.zeros::<f32>(1)?);
+        let (out, scale) = (
+            self.device.zeros(self.x.len())?,
+            self.device.zeros::<f32>(1)?,
+        );
         self.batch
             .reduce(&scale, &self.x, Reduce::SumOfSquares)?
             .eltwise(&scale, &scale, Eltwise::Scale(1. / self.x.len() as f32))?
@@ -62,30 +65,43 @@ impl Stager<'_> {
     /// The named linear layers of the normed stream, with their outputs side by side.
     fn project(&mut self, norm: &str, parts: &[(&str, usize)]) -> Result<Buffer<f32>> {
         let (normed, weight) = (self.norm(norm)?, self.weights.stack(parts, self.x.len())?);
-        self.multiply((&normed).into(), &weight, parts.iter().map(|part| part.1).sum())
+        self.multiply(
+            (&normed).into(),
+            &weight,
+            parts.iter().map(|part| part.1).sum(),
+        )
     }
 
     /// Adds the named linear layer of the first `width` elements of `input` to the stream.
     fn add_back(&mut self, name: &str, input: &Buffer<f32>, width: usize) -> Result<()> {
         let weight = self.weights.stack(&[(name, self.x.len())], width)?;
         let change = self.multiply(Matrix::new(input, 1, width), &weight, self.x.len())?;
-        self.batch.eltwise(&self.x, &self.x, Eltwise::Add((&change).into()))?;
+        self.batch
+            .eltwise(&self.x, &self.x, Eltwise::Add((&change).into()))?;
         Ok(())
     }
 
     fn attention(&mut self, layer: &str, context: usize) -> Result<()> {
         let config = self.config;
         let (wide, narrow, head_dim) = (config.query_width(), config.kv_width(), config.head_dim());
-        let [q, k, v, o] = ["q", "k", "v", "o"].map(|part| format!("{layer}.self_attn.{part}_proj"));
-        let qkv =
-            self.project(&format!("{layer}.input_layernorm"), &[(&q, wide), (&k, narrow), (&v, narrow)])?;
+        let [q, k, v, o] =
+            ["q", "k", "v", "o"].map(|part| format!("{layer}.self_attn.{part}_proj"));
+        let qkv = self.project(
+            &format!("{layer}.input_layernorm"),
+            &[(&q, wide), (&k, narrow), (&v, narrow)],
+        )?;
         let part = |start, len| Matrix::new(&qkv, 1, len).at(start);
         let past = || self.device.zeros::<f32>(context.saturating_mul(narrow));
         let (keys, values, mixed) = (past()?, past()?, self.device.zeros(wide)?);
         let [keys, values] = [&keys, &values].map(|past| Matrix::new(past, context, narrow));
         let cache = KvCache::new(keys, values, self.position);
         self.batch
-            .rope(part(0, wide + narrow), self.position, head_dim, config.rope_theta())?
+            .rope(
+                part(0, wide + narrow),
+                self.position,
+                head_dim,
+                config.rope_theta(),
+            )?
             .kv_append(cache, part(wide, narrow), part(wide + narrow, narrow))?
             .attention(&mixed, part(0, wide), cache, head_dim)?;
         self.add_back(&o, &mixed, wide)
@@ -93,9 +109,12 @@ impl Stager<'_> {
 
     fn feed_forward(&mut self, layer: &str) -> Result<()> {
         let width = self.config.intermediate_size;
-        let [gate, up, down] = ["gate", "up", "down"].map(|part| format!("{layer}.mlp.{part}_proj"));
-        let both =
-            self.project(&format!("{layer}.post_attention_layernorm"), &[(&gate, width), (&up, width)])?;
+        let [gate, up, down] =
+            ["gate", "up", "down"].map(|part| format!("{layer}.mlp.{part}_proj"));
+        let both = self.project(
+            &format!("{layer}.post_attention_layernorm"),
+            &[(&gate, width), (&up, width)],
+        )?;
         let gate = Matrix::new(&both, 1, width);
         self.batch.eltwise(gate, gate, Eltwise::Silu)?.eltwise(
             gate,
@@ -117,7 +136,10 @@ impl Model {
     ) -> Result<Self> {
         let files = read_files(folder)?;
         let weights = Weights::new(device, &files)?;
-        let table = weights.stack(&[("model.embed_tokens", config.vocab_size)], config.hidden_size)?;
+        let table = weights.stack(
+            &[("model.embed_tokens", config.vocab_size)],
+            config.hidden_size,
+        )?;
         let (token, position) = (device.zeros(1)?, device.zeros(1)?);
         let mut stager = Stager {
             device,
@@ -141,10 +163,27 @@ impl Model {
         } else {
             stager.project("model.norm", &[("lm_head", config.vocab_size)])?
         };
-        stager.batch.reduce(&token, &logits, Reduce::ArgMax)?.cache()?;
-        let Stager { batch: predict, streamed_bytes, .. } = stager;
-        let queue = queue.capacity(predict.len().next_power_of_two()).build(device)?;
-        Ok(Self { queue, read, predict, token, position, seen: 0, streamed_bytes })
+        stager
+            .batch
+            .reduce(&token, &logits, Reduce::ArgMax)?
+            .cache()?;
+        let Stager {
+            batch: predict,
+            streamed_bytes,
+            ..
+        } = stager;
+        let queue = queue
+            .capacity(predict.len().next_power_of_two())
+            .build(device)?;
+        Ok(Self {
+            queue,
+            read,
+            predict,
+            token,
+            position,
+            seen: 0,
+            streamed_bytes,
+        })
     }
 
     fn step(&self, batch: &Batch, token: u32) -> Result<()> {

@@ -14,12 +14,20 @@ pub fn read_files(folder: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
     let mut files = Vec::new();
     for entry in folder.read_dir()? {
         let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "safetensors") {
-            let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "safetensors")
+        {
+            let bytes =
+                std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
             files.push((path, bytes));
         }
     }
-    ensure!(!files.is_empty(), "{} has no .safetensors file", folder.display());
+    ensure!(
+        !files.is_empty(),
+        "{} has no .safetensors file",
+        folder.display()
+    );
     Ok(files)
 }
 
@@ -44,7 +52,13 @@ impl Weight {
     }
 
     pub fn bytes(&self) -> usize {
-        self.rows * self.cols * if let Elements::Narrow(_) = self.elements { 2 } else { 4 }
+        self.rows
+            * self.cols
+            * if let Elements::Narrow(_) = self.elements {
+                2
+            } else {
+                4
+            }
     }
 }
 
@@ -57,8 +71,8 @@ impl<'a> Weights<'a> {
     pub fn new(device: &'a Device, files: &'a [(PathBuf, Vec<u8>)]) -> Result<Self> {
         let mut tensors = HashMap::new();
         for (path, bytes) in files {
-            let file =
-                SafeTensors::deserialize(bytes).with_context(|| format!("{} is damaged", path.display()))?;
+            let file = SafeTensors::deserialize(bytes)
+                .with_context(|| format!("{} is damaged", path.display()))?;
             for (name, tensor) in file.tensors() {
                 ensure!(
                     !tensors.contains_key(&name),
@@ -73,7 +87,10 @@ impl<'a> Weights<'a> {
 
     fn find(&self, name: &str, shape: &[usize]) -> Result<&TensorView<'a>> {
         let name = format!("{name}.weight");
-        let tensor = self.tensors.get(&name).with_context(|| format!("the model has no tensor `{name}`"))?;
+        let tensor = self
+            .tensors
+            .get(&name)
+            .with_context(|| format!("the model has no tensor `{name}`"))?;
         ensure!(
             tensor.shape() == shape,
             "`{name}` is {:?}, but config.json makes it {shape:?}",
@@ -88,22 +105,44 @@ impl<'a> Weights<'a> {
 
     /// Matrices with these names and numbers of rows, one under another, so that one command multiplies by all.
     pub fn stack(&self, parts: &[(&str, usize)], cols: usize) -> Result<Weight> {
-        let tensors =
-            parts.iter().map(|&(name, rows)| self.find(name, &[rows, cols])).collect::<Result<Vec<_>>>()?;
+        let tensors = parts
+            .iter()
+            .map(|&(name, rows)| self.find(name, &[rows, cols]))
+            .collect::<Result<Vec<_>>>()?;
         let elements = if tensors.iter().all(|tensor| tensor.dtype() == Dtype::BF16) {
-            let parts: Vec<_> = tensors.iter().map(|tensor| decode(tensor, bf16::from_le_bytes)).collect();
+            let parts: Vec<_> = tensors
+                .iter()
+                .map(|tensor| decode(tensor, bf16::from_le_bytes))
+                .collect();
             Elements::Narrow(self.device.upload(&parts.concat())?)
         } else {
             Elements::Wide(
-                self.device.upload(&tensors.into_iter().map(widen).collect::<Result<Vec<_>>>()?.concat())?,
+                self.device.upload(
+                    &tensors
+                        .into_iter()
+                        .map(widen)
+                        .collect::<Result<Vec<_>>>()?
+                        .concat(),
+                )?,
             )
         };
-        Ok(Weight { elements, rows: parts.iter().map(|part| part.1).sum(), cols })
+        Ok(Weight {
+            elements,
+            rows: parts.iter().map(|part| part.1).sum(),
+            cols,
+        })
     }
 }
 
 fn decode<T, const N: usize>(tensor: &TensorView, element: impl Fn([u8; N]) -> T) -> Vec<T> {
-    tensor.data().as_chunks().0.iter().copied().map(element).collect()
+    tensor
+        .data()
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(element)
+        .collect()
 }
 
 fn widen(tensor: &TensorView) -> Result<Vec<f32>> {

@@ -40,18 +40,26 @@ fn damaged(why: impl std::fmt::Display) -> Refusal {
 
 /// Takes a little-endian number of `size` bytes from the front of `bytes`.
 fn number(bytes: &mut &[u8], size: usize) -> Result<u64, Refusal> {
-    let field = bytes.split_off(..size).ok_or_else(|| damaged("its header is incomplete"))?;
-    Ok(field.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    let field = bytes
+        .split_off(..size)
+        .ok_or_else(|| damaged("its header is incomplete"))?;
+    Ok(field
+        .iter()
+        .rfold(0, |number, &byte| number << 8 | u64::from(byte)))
 }
 
 fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
-    bytes.get(offset.try_into().ok()?..)?.get(..size.try_into().ok()?)
+    bytes
+        .get(offset.try_into().ok()?..)?
+        .get(..size.try_into().ok()?)
 }
 
 impl Container {
     /// Whether `bytes` start as a code object does, or as something that holds some.
     pub fn is_one(bytes: &[u8]) -> bool {
-        [&elf::ELFMAG, PLAIN, COMPRESSED].iter().any(|magic| bytes.starts_with(magic))
+        [&elf::ELFMAG, PLAIN, COMPRESSED]
+            .iter()
+            .any(|magic| bytes.starts_with(magic))
     }
 
     /// Finds the code objects, without reading them.
@@ -71,17 +79,30 @@ impl Container {
             (true, true) => ("HIP fat binary", fat_binary(file)?),
             (false, _) => ("offload bundle", file),
         };
-        let mut container = Self { format, ..Self::default() };
+        let mut container = Self {
+            format,
+            ..Self::default()
+        };
         while let Some(start) = rest.iter().position(|&padding| padding != 0) {
             if container.objects.len() + container.unusable == MAX_BUNDLES {
-                return Err(format!("it has more than {MAX_BUNDLES} offload bundles, which is the limit"));
+                return Err(format!(
+                    "it has more than {MAX_BUNDLES} offload bundles, which is the limit"
+                ));
             }
             rest = &rest[start..];
-            let read = if rest.starts_with(COMPRESSED) { Self::compressed } else { Self::plain };
+            let read = if rest.starts_with(COMPRESSED) {
+                Self::compressed
+            } else {
+                Self::plain
+            };
             rest = &rest[read(&mut container, rest)?..];
         }
         if container.objects.is_empty() {
-            let targets: Vec<_> = container.targets.iter().map(|target| format!("`{target}`")).collect();
+            let targets: Vec<_> = container
+                .targets
+                .iter()
+                .map(|target| format!("`{target}`"))
+                .collect();
             return Err(only_these_run(&if targets.is_empty() {
                 "no GPU".into()
             } else {
@@ -93,30 +114,38 @@ impl Container {
 
     /// Reads the bundle that `bundle` starts with, and gives its length.
     fn plain(&mut self, bundle: &[u8]) -> Result<usize, Refusal> {
-        let mut header = bundle.strip_prefix(PLAIN).ok_or_else(|| damaged("it holds other data"))?;
+        let mut header = bundle
+            .strip_prefix(PLAIN)
+            .ok_or_else(|| damaged("it holds other data"))?;
         let (mut end, mut usable) = (0, Vec::new());
         let entries = number(&mut header, 8)?;
         if entries > MAX_ENTRIES {
-            return Err(damaged(format!("it claims {entries} entries; the limit is {MAX_ENTRIES}")));
+            return Err(damaged(format!(
+                "it claims {entries} entries; the limit is {MAX_ENTRIES}"
+            )));
         }
         for _ in 0..entries {
             let (offset, size) = (number(&mut header, 8)?, number(&mut header, 8)?);
             let id = Some(number(&mut header, 8)?).filter(|&bytes| bytes <= MAX_ID_BYTES);
             let id = id.and_then(|bytes| str::from_utf8(header.split_off(..bytes as usize)?).ok());
             let id = id.ok_or_else(|| damaged("an entry has no readable id"))?;
-            let object =
-                part(bundle, offset, size).ok_or_else(|| damaged(format!("`{id}` lies past its end")))?;
+            let object = part(bundle, offset, size)
+                .ok_or_else(|| damaged(format!("`{id}` lies past its end")))?;
             end = end.max((offset + size) as usize);
             if !id.starts_with("host-") {
                 // An id is a kind, a triple, a processor, and perhaps features after colons.
                 let target = &id[id.find("gfx").unwrap_or(0)..];
-                let rank = TARGETS.iter().position(|known| target.split(':').next() == Some(known.1));
+                let rank = TARGETS
+                    .iter()
+                    .position(|known| target.split(':').next() == Some(known.1));
                 usable.extend(rank.map(|rank| (rank, target, object)));
                 self.targets.insert(target.into());
             }
         }
         match usable.into_iter().min_by_key(|&(rank, ..)| rank) {
-            Some((.., object)) if object.starts_with(&elf::ELFMAG) => self.objects.push(object.into()),
+            Some((.., object)) if object.starts_with(&elf::ELFMAG) => {
+                self.objects.push(object.into())
+            }
             Some((_, target, _)) => {
                 return Err(format!(
                     "its entry for {target} is not a code object; compile without -fgpu-rdc"
@@ -140,8 +169,13 @@ impl Container {
                 ));
             }
         };
-        let (total, size, hash) = (number(header, width)?, number(header, width)?, number(header, 8)?);
-        let packed = part(bundle, 0, total).and_then(|whole| whole.get(bundle.len() - header.len()..));
+        let (total, size, hash) = (
+            number(header, width)?,
+            number(header, width)?,
+            number(header, 8)?,
+        );
+        let packed =
+            part(bundle, 0, total).and_then(|whole| whole.get(bundle.len() - header.len()..));
         let packed = packed.ok_or_else(|| damaged(format!("it claims {total} bytes")))?;
         self.unpacked_bytes = self.unpacked_bytes.saturating_add(size);
         if self.unpacked_bytes > MAX_UNPACKED_BYTES {
@@ -152,15 +186,26 @@ impl Container {
         let mut plain = Vec::new();
         match method {
             0 => {
-                let inflated = miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(packed, size as usize);
+                let inflated =
+                    miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(packed, size as usize);
                 plain = inflated.map_err(damaged)?;
             }
             1 => {
-                let decoder =
-                    ruzstd::decoding::StreamingDecoder::new_with_max_window_size(packed, MAX_UNPACKED_BYTES);
-                decoder.map_err(damaged)?.take(size).read_to_end(&mut plain).map_err(damaged)?;
+                let decoder = ruzstd::decoding::StreamingDecoder::new_with_max_window_size(
+                    packed,
+                    MAX_UNPACKED_BYTES,
+                );
+                decoder
+                    .map_err(damaged)?
+                    .take(size)
+                    .read_to_end(&mut plain)
+                    .map_err(damaged)?;
             }
-            _ => return Err(format!("compression method {method} is not supported, only zlib and zstd are")),
+            _ => {
+                return Err(format!(
+                    "compression method {method} is not supported, only zlib and zstd are"
+                ));
+            }
         }
         if !md5::compute(&plain).starts_with(&hash.to_le_bytes()) {
             return Err(damaged("its checksum is wrong"));
@@ -172,9 +217,12 @@ impl Container {
 fn fat_binary(file: &[u8]) -> Result<&[u8], Refusal> {
     let damaged = |why| format!("the ELF file is damaged or cut short: {why}");
     let elf = Elf::parse(file).map_err(damaged)?;
-    let (_, section) = elf.elf_section_table().section_by_name(LE, b".hip_fatbin").ok_or(
-        "this ELF file is not an AMDGPU code object, and has no HIP fat binary; compile with \
+    let (_, section) = elf
+        .elf_section_table()
+        .section_by_name(LE, b".hip_fatbin")
+        .ok_or(
+            "this ELF file is not an AMDGPU code object, and has no HIP fat binary; compile with \
          --target=amdgcn-amd-amdhsa or --offload-arch=gfx1201, and link what -fgpu-rdc makes",
-    )?;
+        )?;
     section.data(LE, file).map_err(damaged)
 }

@@ -22,9 +22,18 @@ const DPP16: Code = 250;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dpp {
     /// A pattern within rows of 16 lanes.
-    Row { control: u16, fetch_inactive: bool, zero_invalid: bool, row_mask: u8, bank_mask: u8 },
+    Row {
+        control: u16,
+        fetch_inactive: bool,
+        zero_invalid: bool,
+        row_mask: u8,
+        bank_mask: u8,
+    },
     /// Eight 3-bit selectors within groups of 8 lanes.
-    Eight { selectors: u32, fetch_inactive: bool },
+    Eight {
+        selectors: u32,
+        fetch_inactive: bool,
+    },
 }
 
 /// One operation and its operands. An operand that the encoding lacks is [`NULL`].
@@ -78,7 +87,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn dword(&mut self) -> Result<u32, Refusal> {
-        let bytes = self.code[self.size..].first_chunk().ok_or("an instruction is cut short")?;
+        let bytes = self.code[self.size..]
+            .first_chunk()
+            .ok_or("an instruction is cut short")?;
         let dword = u32::from_le_bytes(*bytes);
         self.bits |= u128::from(dword) << (8 * self.size);
         self.size += 4;
@@ -106,7 +117,10 @@ impl Reader<'_> {
     }
 
     fn unknown(&self) -> Refusal {
-        format!("{:#010x} is not a gfx1201 compute instruction", self.field(31, 0))
+        format!(
+            "{:#010x} is not a gfx1201 compute instruction",
+            self.field(31, 0)
+        )
     }
 
     /// Starts an instruction, once its encoding's `dwords` are read.
@@ -141,23 +155,46 @@ impl Reader<'_> {
         let (dst, src) = (self.code(22, 16), [self.code(7, 0), self.code(15, 8), NULL]);
         let literal = self.field(15, 0) as i16 as u32;
         let mut instruction = match self.field(29, 23) {
-            0x7d => Instruction { dst, src, ..self.start(1, Unit::Sop1, self.field(15, 8))? },
-            0x7e => Instruction { src, ..self.start(1, Unit::Sopc, self.field(22, 16))? },
+            0x7d => Instruction {
+                dst,
+                src,
+                ..self.start(1, Unit::Sop1, self.field(15, 8))?
+            },
+            0x7e => Instruction {
+                src,
+                ..self.start(1, Unit::Sopc, self.field(22, 16))?
+            },
             0x7f => {
                 let src = [LITERAL, NULL, NULL];
-                return Ok(Instruction { src, literal, ..self.start(1, Unit::Sopp, self.field(22, 16))? });
+                return Ok(Instruction {
+                    src,
+                    literal,
+                    ..self.start(1, Unit::Sopp, self.field(22, 16))?
+                });
             }
             opcode @ 0x60.. => {
                 let start = self.start(1, Unit::Sopk, opcode - 0x60)?;
-                let mut instruction = Instruction { dst, src: [LITERAL, dst, NULL], literal, ..start };
+                let mut instruction = Instruction {
+                    dst,
+                    src: [LITERAL, dst, NULL],
+                    literal,
+                    ..start
+                };
                 if start.row.sources()[1] == Ty::K32 {
                     // The immediate names a hardware register here, and the literal is the value.
                     (instruction.dst, instruction.src[1], instruction.literal) =
                         (NULL, LITERAL, self.dword()?);
                 }
-                return Ok(Instruction { offset: literal as i32, ..instruction });
+                return Ok(Instruction {
+                    offset: literal as i32,
+                    ..instruction
+                });
             }
-            opcode => Instruction { dst, src, ..self.start(1, Unit::Sop2, opcode)? },
+            opcode => Instruction {
+                dst,
+                src,
+                ..self.start(1, Unit::Sop2, opcode)?
+            },
         };
         imply_operands(&mut instruction);
         self.literal(&mut [&mut instruction])?;
@@ -173,7 +210,12 @@ impl Reader<'_> {
             opcode => (0x100 + opcode, self.vgpr(17)),
         };
         let src = [self.code(8, 0), self.vgpr(9), NULL];
-        let mut instruction = Instruction { dst, src, carry: VCC, ..self.start(1, Unit::Vector, opcode)? };
+        let mut instruction = Instruction {
+            dst,
+            src,
+            carry: VCC,
+            ..self.start(1, Unit::Vector, opcode)?
+        };
         imply_operands(&mut instruction);
         if let Some(word) = self.vector_tail(&mut instruction)? {
             instruction.neg = (word >> 20 & 1 | word >> 21 & 2) as u8;
@@ -182,8 +224,11 @@ impl Reader<'_> {
         if !matches!(instruction.row.meaning, Meaning::Packed(_)) {
             let [a, b, _] = &mut instruction.src;
             let [a_type, b_type, _] = instruction.row.sources();
-            let operands =
-                [(0, a, a_type), (1, b, b_type), (3, &mut instruction.dst, instruction.row.result())];
+            let operands = [
+                (0, a, a_type),
+                (1, b, b_type),
+                (3, &mut instruction.dst, instruction.row.result()),
+            ];
             for (bit, code, ty) in operands {
                 if ty.bits() == 16 && *code >= V0 + 128 {
                     *code -= 128;
@@ -214,7 +259,12 @@ impl Reader<'_> {
         if let 0x120..=0x122 | 0x2fc..=0x302 = opcode {
             (instruction.carry, instruction.abs, instruction.opsel) = (self.code(14, 8), 0, 0);
         }
-        if instruction.row.sources().iter().any(|ty| matches!(ty, Ty::K16 | Ty::K32)) {
+        if instruction
+            .row
+            .sources()
+            .iter()
+            .any(|ty| matches!(ty, Ty::K16 | Ty::K32))
+        {
             return Err(self.unknown());
         }
         self.vector_tail(&mut instruction)?;
@@ -246,7 +296,10 @@ impl Reader<'_> {
                 row_mask: (word >> 28) as u8,
             }
         } else {
-            Dpp::Eight { selectors: word >> 8, fetch_inactive: kind == DPP8_FETCH_INACTIVE }
+            Dpp::Eight {
+                selectors: word >> 8,
+                fetch_inactive: kind == DPP8_FETCH_INACTIVE,
+            }
         });
         Ok((kind == DPP16).then_some(word))
     }
@@ -258,7 +311,11 @@ impl Reader<'_> {
         let mut half = |opcode: u32, dst, low| -> Result<_, Refusal> {
             let (unit, opcode) = table::dual(opcode).ok_or_else(|| self.unknown())?;
             let src = [self.code(low + 8, low), self.vgpr(low + 9), dst];
-            let mut instruction = Instruction { dst, src, ..self.start(2, unit, opcode)? };
+            let mut instruction = Instruction {
+                dst,
+                src,
+                ..self.start(2, unit, opcode)?
+            };
             imply_operands(&mut instruction);
             Ok(instruction)
         };
@@ -290,7 +347,12 @@ impl Reader<'_> {
     fn group_memory(&mut self) -> Result<Instruction, Refusal> {
         let start = self.start(2, Unit::Ds, self.field(25, 18))?;
         let src = [self.vgpr(32), self.vgpr(40), self.vgpr(48)];
-        Ok(Instruction { dst: self.vgpr(56), src, offset: self.field(15, 0) as i32, ..start })
+        Ok(Instruction {
+            dst: self.vgpr(56),
+            src,
+            offset: self.field(15, 0) as i32,
+            ..start
+        })
     }
 
     fn vector_memory(&mut self, unit: Unit) -> Result<Instruction, Refusal> {
@@ -310,10 +372,15 @@ impl Reader<'_> {
             Unit::Buffer => {
                 // The record's index, if there is one, comes before the offset.
                 let mut registers = self.vgpr(64)..;
-                let [record, offset] =
-                    [63, 62].map(|bit| self.bit(bit).then(|| registers.next()).flatten().unwrap_or(NULL));
+                let [record, offset] = [63, 62].map(|bit| {
+                    self.bit(bit)
+                        .then(|| registers.next())
+                        .flatten()
+                        .unwrap_or(NULL)
+                });
                 (instruction.record, instruction.src) = (record, [offset, instruction.dst, NULL]);
-                (instruction.base, instruction.scalar_offset) = (self.code(49, 41), self.code(6, 0));
+                (instruction.base, instruction.scalar_offset) =
+                    (self.code(49, 41), self.code(6, 0));
             }
             _ => {}
         }
@@ -332,13 +399,20 @@ fn imply_operands(instruction: &mut Instruction) {
 
 impl Instruction {
     fn reads_literal(&self) -> bool {
-        self.src.iter().zip(self.row.sources()).any(|(&code, ty)| code == LITERAL && ty != Ty::No)
+        self.src
+            .iter()
+            .zip(self.row.sources())
+            .any(|(&code, ty)| code == LITERAL && ty != Ty::No)
     }
 }
 
 /// Decodes the instruction that `code` starts with.
 pub fn decode(code: &[u8]) -> Result<Decoded, Refusal> {
-    let mut reader = Reader { code, size: 0, bits: 0 };
+    let mut reader = Reader {
+        code,
+        size: 0,
+        bits: 0,
+    };
     let mut second = None;
     let first = match reader.dword()? >> 24 {
         0x00..=0x7f => reader.short_vector()?,
@@ -359,7 +433,11 @@ pub fn decode(code: &[u8]) -> Result<Decoded, Refusal> {
         0xd0..=0xd3 | 0xe4..=0xe7 => return Err("image instructions are not supported".into()),
         _ => return Err(reader.unknown()),
     };
-    Ok(Decoded { first, second, size: reader.size as u32 })
+    Ok(Decoded {
+        first,
+        second,
+        size: reader.size as u32,
+    })
 }
 
 #[cfg(test)]

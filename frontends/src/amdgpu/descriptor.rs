@@ -79,7 +79,9 @@ impl Descriptor {
 
     /// Reads a descriptor.
     pub fn decode(bytes: &[u8; Self::BYTES]) -> Self {
-        Self { words: std::array::from_fn(|word| u32::from_le_bytes(bytes.as_chunks().0[word])) }
+        Self {
+            words: std::array::from_fn(|word| u32::from_le_bytes(bytes.as_chunks().0[word])),
+        }
     }
 
     /// The bytes that [`Descriptor::decode`] reads.

@@ -50,34 +50,56 @@ pub struct Image {
 
 impl Image {
     pub(super) fn parse(elf: &Elf, file: Arc<[u8]>) -> Result<Self, Refusal> {
-        let headers = |kind| elf.elf_program_headers().iter().filter(move |header| header.p_type(LE) == kind);
-        let end_of =
-            |header: &elf::ProgramHeader64<LE>| header.p_vaddr(LE).saturating_add(header.p_memsz(LE));
-        let constant_to =
-            headers(elf::PT_GNU_RELRO).next().map_or(0..0, |relro| relro.p_vaddr(LE)..end_of(relro));
+        let headers = |kind| {
+            elf.elf_program_headers()
+                .iter()
+                .filter(move |header| header.p_type(LE) == kind)
+        };
+        let end_of = |header: &elf::ProgramHeader64<LE>| {
+            header.p_vaddr(LE).saturating_add(header.p_memsz(LE))
+        };
+        let constant_to = headers(elf::PT_GNU_RELRO)
+            .next()
+            .map_or(0..0, |relro| relro.p_vaddr(LE)..end_of(relro));
         let (mut segments, mut size, mut stored, mut first_writable) = (Vec::new(), 0, 0, None);
         for header in headers(elf::PT_LOAD) {
             let (offset, end) = (header.p_vaddr(LE), end_of(header));
-            let bytes = header.data(LE, &*file).map_err(|()| damaged("a segment lies past its end"))?.len();
+            let bytes = header
+                .data(LE, &*file)
+                .map_err(|()| damaged("a segment lies past its end"))?
+                .len();
             stored += bytes;
             if end > MAX_IMAGE_BYTES {
-                return Err(format!("its segments span {end} bytes; the limit is {MAX_IMAGE_BYTES}"));
+                return Err(format!(
+                    "its segments span {end} bytes; the limit is {MAX_IMAGE_BYTES}"
+                ));
             }
             if offset < size || bytes as u64 > end - offset || stored > file.len() {
                 return Err(damaged("its segments overlap"));
             }
             let flags = header.p_flags(LE);
-            if flags.contains(elf::PF_W) && !(constant_to.contains(&offset) && end <= constant_to.end) {
+            if flags.contains(elf::PF_W)
+                && !(constant_to.contains(&offset) && end <= constant_to.end)
+            {
                 first_writable.get_or_insert(offset);
             }
-            let start = if bytes == 0 { 0 } else { header.p_offset(LE) as usize };
+            let start = if bytes == 0 {
+                0
+            } else {
+                header.p_offset(LE) as usize
+            };
             let executable = flags.contains(elf::PF_X);
-            segments.push(Segment { offset: offset as u32, file: start..start + bytes, executable });
+            segments.push(Segment {
+                offset: offset as u32,
+                file: start..start + bytes,
+                executable,
+            });
             size = end;
         }
         let got = elf.elf_section_table().section_by_name(LE, b".got");
-        let table =
-            got.map_or(0..0, |(_, got)| got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE)));
+        let table = got.map_or(0..0, |(_, got)| {
+            got.sh_addr(LE)..got.sh_addr(LE).saturating_add(got.sh_size(LE))
+        });
         let relocations = relocations(elf, size, &table)?;
         Ok(Self {
             file,
@@ -105,7 +127,12 @@ impl Image {
         for segment in &self.segments {
             write(segment.offset.into(), &self.file[segment.file.clone()]);
         }
-        for Relocation { offset, part, target } in &self.relocations {
+        for Relocation {
+            offset,
+            part,
+            target,
+        } in &self.relocations
+        {
             let address = match *target {
                 Target::Offset(offset) => base.wrapping_add(offset),
                 Target::Absolute(address) => address,
@@ -121,8 +148,12 @@ impl Image {
     }
 
     fn rest_of_segment(&self, offset: u32) -> Option<(&Segment, &[u8])> {
-        let segment = self.segments[..self.segments.partition_point(|s| s.offset <= offset)].last()?;
-        Some((segment, self.file[segment.file.clone()].get((offset - segment.offset) as usize..)?))
+        let segment =
+            self.segments[..self.segments.partition_point(|s| s.offset <= offset)].last()?;
+        Some((
+            segment,
+            self.file[segment.file.clone()].get((offset - segment.offset) as usize..)?,
+        ))
     }
 
     /// The stored bytes from `offset` to the end of its segment.
@@ -142,7 +173,9 @@ impl Image {
         if !self.table.contains(&offset.into()) {
             return Ok(None);
         }
-        let found = self.relocations.binary_search_by_key(&offset, |relocation| relocation.offset);
+        let found = self
+            .relocations
+            .binary_search_by_key(&offset, |relocation| relocation.offset);
         match found.map(|index| &self.relocations[index].target) {
             Ok(&Target::Offset(target)) => Ok(target.try_into().ok()),
             Ok(Target::Undefined(name)) => Err(undefined(name)),
@@ -153,11 +186,16 @@ impl Image {
     /// The code that data points to: constructors, virtual functions and tables of functions.
     pub(super) fn pointed_to_code(&self) -> &BTreeSet<u32> {
         self.pointed_to_code.get_or_init(|| {
-            let pointers = self.relocations.iter().filter_map(|relocation| match relocation.target {
-                Target::Offset(target) => target.try_into().ok(),
-                _ => None,
-            });
-            pointers.filter(|&target| self.code(target).is_some()).collect()
+            let pointers =
+                self.relocations
+                    .iter()
+                    .filter_map(|relocation| match relocation.target {
+                        Target::Offset(target) => target.try_into().ok(),
+                        _ => None,
+                    });
+            pointers
+                .filter(|&target| self.code(target).is_some())
+                .collect()
         })
     }
 }
@@ -168,8 +206,13 @@ fn undefined(name: &str) -> Refusal {
 
 fn relocations(elf: &Elf, size: u64, table: &Range<u64>) -> Result<Vec<Relocation>, Refusal> {
     let (sections, symbols) = (elf.elf_section_table(), elf.elf_dynamic_symbol_table());
-    let Some((_, section)) = sections.section_by_name(LE, b".rela.dyn") else { return Ok(Vec::new()) };
-    let entries = section.rela(LE, elf.data()).map_err(damaged)?.map_or(&[][..], |(entries, _)| entries);
+    let Some((_, section)) = sections.section_by_name(LE, b".rela.dyn") else {
+        return Ok(Vec::new());
+    };
+    let entries = section
+        .rela(LE, elf.data())
+        .map_err(damaged)?
+        .map_or(&[][..], |(entries, _)| entries);
     let mut relocations = Vec::new();
     for entry in entries {
         let (offset, addend) = (entry.r_offset.get(LE), entry.r_addend.get(LE) as u64);
@@ -180,7 +223,11 @@ fn relocations(elf: &Elf, size: u64, table: &Range<u64>) -> Result<Vec<Relocatio
             2 => (4..8, false),
             3 => (0..8, false),
             13 => (0..8, true),
-            other => return Err(refuse(&format!("has type {other}, which is a linker's to resolve"))),
+            other => {
+                return Err(refuse(&format!(
+                    "has type {other}, which is a linker's to resolve"
+                )));
+            }
         };
         if offset.saturating_add(part.len() as u64) > size {
             return Err(damaged(refuse("lies outside the segments")));
@@ -189,7 +236,9 @@ fn relocations(elf: &Elf, size: u64, table: &Range<u64>) -> Result<Vec<Relocatio
             _ if relative => Target::Offset(addend),
             0 => Target::Absolute(addend),
             index => {
-                let symbol = symbols.symbol(SymbolIndex(index as usize)).map_err(damaged)?;
+                let symbol = symbols
+                    .symbol(SymbolIndex(index as usize))
+                    .map_err(damaged)?;
                 let value = symbol.st_value(LE).wrapping_add(addend);
                 if symbol.is_undefined(LE) && !symbol.is_weak() {
                     let name = symbols.symbol_name(LE, symbol).map_err(damaged)?;
@@ -205,7 +254,11 @@ fn relocations(elf: &Elf, size: u64, table: &Range<u64>) -> Result<Vec<Relocatio
                 }
             }
         };
-        relocations.push(Relocation { offset: offset as u32, part, target });
+        relocations.push(Relocation {
+            offset: offset as u32,
+            part,
+            target,
+        });
     }
     relocations.sort_by_key(|relocation| relocation.offset);
     Ok(relocations)

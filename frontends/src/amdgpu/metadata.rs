@@ -1,6 +1,9 @@
 //! The MessagePack note that describes a code object's kernels. Unknown keys are skipped.
 
-#![expect(missing_docs, reason = "fields and variants are the keys and values of the AMDHSA metadata")]
+#![expect(
+    missing_docs,
+    reason = "fields and variants are the keys and values of the AMDHSA metadata"
+)]
 
 use super::Refusal;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -40,7 +43,11 @@ pub struct KernelMetadata {
     pub group_segment_fixed_size: u32,
     #[serde(rename(deserialize = ".private_segment_fixed_size"))]
     pub private_segment_fixed_size: u32,
-    #[serde(rename(deserialize = ".uses_dynamic_stack"), default, deserialize_with = "flag")]
+    #[serde(
+        rename(deserialize = ".uses_dynamic_stack"),
+        default,
+        deserialize_with = "flag"
+    )]
     pub uses_dynamic_stack: bool,
     #[serde(rename(deserialize = ".wavefront_size"))]
     pub wavefront_size: u32,
@@ -60,9 +67,17 @@ pub struct KernelMetadata {
     pub reqd_workgroup_size: Option<[u32; 3]>,
     #[serde(rename(deserialize = ".workgroup_size_hint"))]
     pub workgroup_size_hint: Option<[u32; 3]>,
-    #[serde(rename(deserialize = ".uniform_work_group_size"), default, deserialize_with = "flag")]
+    #[serde(
+        rename(deserialize = ".uniform_work_group_size"),
+        default,
+        deserialize_with = "flag"
+    )]
     pub uniform_work_group_size: bool,
-    #[serde(rename(deserialize = ".workgroup_processor_mode"), default, deserialize_with = "flag")]
+    #[serde(
+        rename(deserialize = ".workgroup_processor_mode"),
+        default,
+        deserialize_with = "flag"
+    )]
     pub workgroup_processor_mode: bool,
     #[serde(rename(deserialize = ".max_num_workgroups_x"))]
     pub max_num_workgroups_x: Option<u32>,
@@ -112,9 +127,17 @@ pub struct Argument {
     pub actual_access: Option<AccessQualifier>,
     #[serde(rename(deserialize = ".is_const"), default, deserialize_with = "flag")]
     pub is_const: bool,
-    #[serde(rename(deserialize = ".is_restrict"), default, deserialize_with = "flag")]
+    #[serde(
+        rename(deserialize = ".is_restrict"),
+        default,
+        deserialize_with = "flag"
+    )]
     pub is_restrict: bool,
-    #[serde(rename(deserialize = ".is_volatile"), default, deserialize_with = "flag")]
+    #[serde(
+        rename(deserialize = ".is_volatile"),
+        default,
+        deserialize_with = "flag"
+    )]
     pub is_volatile: bool,
     #[serde(rename(deserialize = ".is_pipe"), default, deserialize_with = "flag")]
     pub is_pipe: bool,
@@ -186,7 +209,10 @@ fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
         Bool(bool),
         Int(u64),
     }
-    Ok(matches!(Flag::deserialize(deserializer)?, Flag::Bool(true) | Flag::Int(1..)))
+    Ok(matches!(
+        Flag::deserialize(deserializer)?,
+        Flag::Bool(true) | Flag::Int(1..)
+    ))
 }
 
 fn read<'de, T: Deserialize<'de>>(note: &'de [u8]) -> Result<T, Refusal> {

@@ -16,7 +16,11 @@ const METADATA_NOTE: u32 = 32;
 /// Linkers make one or two. Segments may overlap, so reading any number could take quadratic time.
 const MAX_NOTE_SEGMENTS: usize = 8;
 /// The targets whose code runs, by the low byte of `e_flags`. They have the same instructions.
-pub(super) const TARGETS: [(u8, &str); 3] = [(0x4e, "gfx1201"), (0x48, "gfx1200"), (0x59, "gfx12-generic")];
+pub(super) const TARGETS: [(u8, &str); 3] = [
+    (0x4e, "gfx1201"),
+    (0x48, "gfx1200"),
+    (0x59, "gfx12-generic"),
+];
 /// What HIP and Triton call when an assertion fails.
 const ASSERT_FAIL: [&str; 2] = ["__assert_fail", "__triton_assert_fail"];
 /// Symbols may share the bytes of their names, so reading names of any length could take quadratic memory.
@@ -78,7 +82,9 @@ impl CodeObject {
         let note = metadata_note(&elf)?;
         let machine = header.e_flags(LE).0 as u8;
         let Some(&(_, target)) = TARGETS.iter().find(|target| target.0 == machine) else {
-            let stated = Metadata::parse(note).ok().and_then(|metadata| metadata.target);
+            let stated = Metadata::parse(note)
+                .ok()
+                .and_then(|metadata| metadata.target);
             let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
             return Err(only_these_run(&format!("`{name}`")));
         };
@@ -86,7 +92,10 @@ impl CodeObject {
         let image = Image::parse(&elf, file.clone())?;
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;
-        let assert_fail = ASSERT_FAIL.iter().find_map(|name| symbols.get(name.as_bytes())).copied();
+        let assert_fail = ASSERT_FAIL
+            .iter()
+            .find_map(|name| symbols.get(name.as_bytes()))
+            .copied();
         let variables = variables(&elf, &image);
         Ok(Self {
             target,
@@ -106,8 +115,12 @@ impl CodeObject {
         let metadata = &self.metadata.kernels[position];
         let (offset, descriptor) = &self.descriptors[position];
         let entry = i64::from(*offset).checked_add(descriptor.entry_offset());
-        let entry = entry.and_then(|entry| entry.try_into().ok()).unwrap_or(u32::MAX);
-        let lines = self.lines.get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
+        let entry = entry
+            .and_then(|entry| entry.try_into().ok())
+            .unwrap_or(u32::MAX);
+        let lines = self
+            .lines
+            .get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
         let job = lift::Job {
             image: &self.image,
             base,
@@ -118,7 +131,11 @@ impl CodeObject {
             assert_fail: self.assert_fail,
         };
         job.lift(&self.source).map_err(|why| {
-            Error::new(&self.source, None, format!("kernel `{}` cannot run: {why}", metadata.name))
+            Error::new(
+                &self.source,
+                None,
+                format!("kernel `{}` cannot run: {why}", metadata.name),
+            )
         })
     }
 }
@@ -126,11 +143,20 @@ impl CodeObject {
 fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
     let ident = header.e_ident();
     if header.e_machine(LE) != elf::EM_AMDGPU {
-        Err("this ELF file is not an AMDGPU code object; compile with --target=amdgcn-amd-amdhsa".into())
+        Err(
+            "this ELF file is not an AMDGPU code object; compile with --target=amdgcn-amd-amdhsa"
+                .into(),
+        )
     } else if ident.os_abi.0 != OS_ABI_AMDHSA {
-        Err("this code object is not for the HSA runtime; compile with --target=amdgcn-amd-amdhsa".into())
+        Err(
+            "this code object is not for the HSA runtime; compile with --target=amdgcn-amd-amdhsa"
+                .into(),
+        )
     } else if header.e_type(LE) != elf::ET_DYN {
-        Err("this object is not linked; compile without -c, or link it with `ld.lld -shared`".into())
+        Err(
+            "this object is not linked; compile without -c, or link it with `ld.lld -shared`"
+                .into(),
+        )
     } else if let 2..=4 = ident.abi_version {
         Ok(ident.abi_version + 2)
     } else {
@@ -143,14 +169,21 @@ fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
 
 fn metadata_note<'a>(elf: &Elf<'a>) -> Result<&'a [u8], Refusal> {
     let mut found = None;
-    let segments = elf.elf_program_headers().iter().filter(|header| header.p_type(LE) == elf::PT_NOTE);
+    let segments = elf
+        .elf_program_headers()
+        .iter()
+        .filter(|header| header.p_type(LE) == elf::PT_NOTE);
     for header in segments.take(MAX_NOTE_SEGMENTS) {
-        let Some(notes) = header.notes(LE, elf.data()).map_err(damaged)? else { continue };
+        let Some(notes) = header.notes(LE, elf.data()).map_err(damaged)? else {
+            continue;
+        };
         for note in notes {
             let note = note.map_err(damaged)?;
             let is_metadata = note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE;
             if is_metadata && found.replace(note.desc()).is_some() {
-                return Err("it has several metadata notes; link its parts as bitcode (-flto)".into());
+                return Err(
+                    "it has several metadata notes; link its parts as bitcode (-flto)".into(),
+                );
             }
         }
     }
@@ -164,7 +197,9 @@ fn symbols<'a>(elf: &Elf<'a>) -> Symbols<'a> {
     let tables = [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()];
     let symbols = tables.into_iter().flat_map(|table| {
         let defined = table.iter().filter(|symbol| !symbol.is_undefined(LE));
-        defined.filter_map(move |symbol| Some((table.symbol_name(LE, symbol).ok()?, symbol.st_value(LE))))
+        defined.filter_map(move |symbol| {
+            Some((table.symbol_name(LE, symbol).ok()?, symbol.st_value(LE)))
+        })
     });
     symbols.collect()
 }
@@ -176,7 +211,10 @@ fn descriptors(
 ) -> Result<Vec<(u32, Descriptor)>, Refusal> {
     let find = |name: &str| {
         let offset = u32::try_from(*offsets.get(name.as_bytes())?).ok()?;
-        Some((offset, Descriptor::decode(image.bytes(offset)?.first_chunk()?)))
+        Some((
+            offset,
+            Descriptor::decode(image.bytes(offset)?.first_chunk()?),
+        ))
     };
     let missing = |name| damaged(format!("the kernel descriptor `{name}` is missing"));
     metadata
@@ -188,10 +226,19 @@ fn descriptors(
 
 fn variables(elf: &Elf, image: &Image) -> Vec<Variable> {
     let table = elf.elf_dynamic_symbol_table();
-    let data = table.iter().filter(|symbol| symbol.st_type() == elf::STT_OBJECT && !symbol.is_undefined(LE));
+    let data = table
+        .iter()
+        .filter(|symbol| symbol.st_type() == elf::STT_OBJECT && !symbol.is_undefined(LE));
     let variables = data.filter_map(|symbol| {
-        let name = table.symbol_name(LE, symbol).ok().filter(|name| name.len() <= MAX_VARIABLE_NAME_BYTES)?;
-        let (name, offset, size) = (str::from_utf8(name).ok()?, symbol.st_value(LE), symbol.st_size(LE));
+        let name = table
+            .symbol_name(LE, symbol)
+            .ok()
+            .filter(|name| name.len() <= MAX_VARIABLE_NAME_BYTES)?;
+        let (name, offset, size) = (
+            str::from_utf8(name).ok()?,
+            symbol.st_value(LE),
+            symbol.st_size(LE),
+        );
         let is_users = !name.ends_with(".kd") && !name.starts_with("__hip_cuid_");
         (is_users && offset.checked_add(size)? <= image.size()).then(|| Variable {
             name: name.into(),

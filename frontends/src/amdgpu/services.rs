@@ -15,9 +15,11 @@ fn constant_loads(kernel: &Kernel) -> FxHashSet<u64> {
             let bits = std::array::from_fn(|n| args.get(n).map_or(0, |arg| known[arg]));
             known.insert(inst.results[0], op.eval(*ty, bits));
         }
-        InstKind::Load(Access { space: Space::Global, base: Some(base), .. }) => {
-            addresses.extend(known.get(base))
-        }
+        InstKind::Load(Access {
+            space: Space::Global,
+            base: Some(base),
+            ..
+        }) => addresses.extend(known.get(base)),
         _ => {}
     });
     addresses
@@ -26,7 +28,14 @@ fn constant_loads(kernel: &Kernel) -> FxHashSet<u64> {
 /// If the kernel plainly loads some of its missing services, the others become mere zeros.
 pub fn forget_unused(kernel: &mut Kernel) {
     let is_missing = |hidden: &Hidden| matches!(hidden.kind, HiddenKind::Missing(_));
-    if kernel.signature.hidden.iter().filter(|hidden| is_missing(hidden)).count() < 2 {
+    if kernel
+        .signature
+        .hidden
+        .iter()
+        .filter(|hidden| is_missing(hidden))
+        .count()
+        < 2
+    {
         return;
     }
     let loads = constant_loads(kernel);
@@ -34,6 +43,8 @@ pub fn forget_unused(kernel: &mut Kernel) {
         .filter(|hidden| is_missing(hidden))
         .partition(|hidden| loads.contains(&(KERNARG + u64::from(hidden.offset))));
     if !used.is_empty() {
-        unused.into_iter().for_each(|hidden| hidden.kind = HiddenKind::Constant(0));
+        unused
+            .into_iter()
+            .for_each(|hidden| hidden.kind = HiddenKind::Constant(0));
     }
 }

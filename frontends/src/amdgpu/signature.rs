@@ -28,11 +28,19 @@ enum Role {
 
 fn role(argument: &Argument) -> Result<Role, Refusal> {
     use {HiddenKind::*, ValueKind::*};
-    let object = |what| Err(format!("is {what}, which wavejit does not support; pass a buffer instead"));
+    let object = |what| {
+        Err(format!(
+            "is {what}, which wavejit does not support; pass a buffer instead"
+        ))
+    };
     Ok(Role::Hidden(match &argument.value_kind {
         ByValue => {
-            let named = SCALARS.iter().find(|(name, _)| argument.type_name.as_deref() == Some(name));
-            let cell = named.map(|&(_, cell)| cell).filter(|cell| cell.size() == argument.size);
+            let named = SCALARS
+                .iter()
+                .find(|(name, _)| argument.type_name.as_deref() == Some(name));
+            let cell = named
+                .map(|&(_, cell)| cell)
+                .filter(|cell| cell.size() == argument.size);
             return Ok(Role::Explicit(ParamKind::Bytes(cell)));
         }
         GlobalBuffer => return Ok(Role::Explicit(ParamKind::Buffer(None))),
@@ -78,7 +86,9 @@ fn role(argument: &Argument) -> Result<Role, Refusal> {
 pub fn signature(kernel: &KernelMetadata) -> Result<Signature, Refusal> {
     let bytes = kernel.kernarg_segment_size;
     if bytes > MAX_KERNARG_BYTES {
-        return Err(format!("it has {bytes} bytes of arguments; the limit is {MAX_KERNARG_BYTES}"));
+        return Err(format!(
+            "it has {bytes} bytes of arguments; the limit is {MAX_KERNARG_BYTES}"
+        ));
     }
     let mut signature = Signature {
         // The segment is 16-aligned on hardware, and compilers may widen a load up to that.
@@ -100,7 +110,12 @@ pub fn signature(kernel: &KernelMetadata) -> Result<Signature, Refusal> {
             | (Role::Explicit(kind @ ParamKind::Buffer(_)), 8)
             | (Role::Explicit(kind @ ParamKind::GroupOffset { .. }), 4) => {
                 let name = argument.name.clone().unwrap_or_default();
-                signature.params.push(Param { name, offset, size, kind });
+                signature.params.push(Param {
+                    name,
+                    offset,
+                    size,
+                    kind,
+                });
             }
             (Role::Hidden(kind), 1..=8) => signature.hidden.push(Hidden { offset, size, kind }),
             (Role::Padding, _) => {}

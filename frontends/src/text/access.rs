@@ -18,10 +18,14 @@ pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
     let mut words = token.text.split('.').skip(1).peekable();
     let mut sync = verb.default_sync();
     if let Some(sync) = &mut sync {
-        sync.order =
-            ORDERS.iter().find(|row| words.next_if_eq(&row.0).is_some()).map_or(sync.order, |row| row.1);
-        sync.scope =
-            SCOPES.iter().find(|row| words.next_if_eq(&row.0).is_some()).map_or(sync.scope, |row| row.1);
+        sync.order = ORDERS
+            .iter()
+            .find(|row| words.next_if_eq(&row.0).is_some())
+            .map_or(sync.order, |row| row.1);
+        sync.scope = SCOPES
+            .iter()
+            .find(|row| words.next_if_eq(&row.0).is_some())
+            .map_or(sync.scope, |row| row.1);
     }
     let padded = matches!(verb, Verb::Load { .. }) && words.next_if_eq(&PADDED).is_some();
     match words.next() {
@@ -37,19 +41,41 @@ pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
 }
 
 impl Parser<'_, '_> {
-    pub fn memory(&mut self, token: Token, verb: Verb, modifiers: Modifiers) -> Parsed<Option<Value>> {
-        let access = if self.tokens.eat("[") { self.byte_address()? } else { self.element()? };
-        let access = Access { sync: modifiers.sync, padded: modifiers.padded, ..access };
+    pub fn memory(
+        &mut self,
+        token: Token,
+        verb: Verb,
+        modifiers: Modifiers,
+    ) -> Parsed<Option<Value>> {
+        let access = if self.tokens.eat("[") {
+            self.byte_address()?
+        } else {
+            self.element()?
+        };
+        let access = Access {
+            sync: modifiers.sync,
+            padded: modifiers.padded,
+            ..access
+        };
         if access.padded && access.space != Space::Global {
             return token.refuse("only a load from a buffer can be padded");
         }
-        let mut operand = || self.tokens.expect(",").and_then(|()| self.value(access.cell.value_type()));
+        let mut operand = || {
+            self.tokens
+                .expect(",")
+                .and_then(|()| self.value(access.cell.value_type()))
+        };
         match verb {
             Verb::Load { .. } => Ok(Some(self.b.load(access))),
-            _ if access.space == Space::Kernarg => token.refuse(format!("`{KERNARG}` is read-only")),
+            _ if access.space == Space::Kernarg => {
+                token.refuse(format!("`{KERNARG}` is read-only"))
+            }
             Verb::Atomic(op) if !op.accepts(access.cell) => {
-                let cells: Vec<_> =
-                    Cell::ALL.into_iter().filter(|&cell| op.accepts(cell)).map(Cell::name).collect();
+                let cells: Vec<_> = Cell::ALL
+                    .into_iter()
+                    .filter(|&cell| op.accepts(cell))
+                    .map(Cell::name)
+                    .collect();
                 token.refuse(format!(
                     "{token} does not work on {}, only on {}",
                     access.cell,
@@ -57,7 +83,9 @@ impl Parser<'_, '_> {
                 ))
             }
             Verb::Atomic(op) => {
-                let expected = (op == AtomicOp::CompareSwap).then(&mut operand).transpose()?;
+                let expected = (op == AtomicOp::CompareSwap)
+                    .then(&mut operand)
+                    .transpose()?;
                 let value = operand()?;
                 Ok(Some(self.b.atomic(access, op, value, expected)))
             }
@@ -75,10 +103,16 @@ impl Parser<'_, '_> {
         let (space, base, cell) = match self.scope.find(name)? {
             Binding::Array(id, cell) => (Space::Array(id), None, cell),
             Binding::Fixed(value, TextType::Pointer(cell)) => (Space::Global, Some(value), cell),
-            Binding::Mutable(var, TextType::Pointer(cell)) => (Space::Global, Some(self.b.get(var)), cell),
+            Binding::Mutable(var, TextType::Pointer(cell)) => {
+                (Space::Global, Some(self.b.get(var)), cell)
+            }
             other => {
-                let ty = other.variable_type().map_or("no type".into(), |ty| format!("type {ty}"));
-                return name.refuse(format!("{name} has {ty}; only a pointer or an array can be indexed"));
+                let ty = other
+                    .variable_type()
+                    .map_or("no type".into(), |ty| format!("type {ty}"));
+                return name.refuse(format!(
+                    "{name} has {ty}; only a pointer or an array can be indexed"
+                ));
             }
         };
         self.tokens.expect("[")?;
@@ -92,8 +126,15 @@ impl Parser<'_, '_> {
         let fits = |&ty: &Type| literal::bits(term.token, ty).is_ok();
         let ty = match term.typed {
             Some((_, TextType::Plain(ty))) if ty.is_int() => ty,
-            Some((_, ty)) => return term.token.refuse(format!("an index must be an integer, not {ty}")),
-            None => [Type::U32, Type::I32, Type::U64].into_iter().find(fits).unwrap_or(Type::I64),
+            Some((_, ty)) => {
+                return term
+                    .token
+                    .refuse(format!("an index must be an integer, not {ty}"));
+            }
+            None => [Type::U32, Type::I32, Type::U64]
+                .into_iter()
+                .find(fits)
+                .unwrap_or(Type::I64),
         };
         Ok((self.coerce(term, ty)?, ty))
     }
@@ -127,8 +168,19 @@ impl Parser<'_, '_> {
         }
         self.tokens.expect("]")?;
         if !self.tokens.eat(":") {
-            return self.tokens.peek().unexpected("the element's type, as in `[address]:f32`");
+            return self
+                .tokens
+                .peek()
+                .unexpected("the element's type, as in `[address]:f32`");
         }
-        Ok(Access { space, cell: self.cell()?, base, index, scale, sync: None, padded: false })
+        Ok(Access {
+            space,
+            cell: self.cell()?,
+            base,
+            index,
+            scale,
+            sync: None,
+            padded: false,
+        })
     }
 }

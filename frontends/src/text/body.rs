@@ -40,7 +40,13 @@ impl<'a, 't> Parser<'a, 't> {
     /// Reads from a kernel's parameter list to its closing brace.
     pub fn kernel(tokens: &'t mut Tokens<'a>, name: String) -> Parsed<Builder> {
         let scope = Scope::new(*tokens);
-        let mut parser = Self { tokens, b: Builder::new(name), scope, stated: Vec::new(), open: Vec::new() };
+        let mut parser = Self {
+            tokens,
+            b: Builder::new(name),
+            scope,
+            stated: Vec::new(),
+            open: Vec::new(),
+        };
         parser.parameters()?;
         parser.tokens.skip_lines();
         let brace = parser.tokens.peek();
@@ -50,7 +56,9 @@ impl<'a, 't> Parser<'a, 't> {
             let token = parser.tokens.peek();
             if token.kind == Kind::End {
                 let unclosed = parser.open.last().map_or(brace, |open| open.keyword);
-                return unclosed.refuse(format!("the file ends before the `}}` that closes this {unclosed}"));
+                return unclosed.refuse(format!(
+                    "the file ends before the `}}` that closes this {unclosed}"
+                ));
             } else if !parser.tokens.eat("}") {
                 parser.statement()?;
             } else if let Some(open) = parser.open.pop() {
@@ -67,7 +75,11 @@ impl<'a, 't> Parser<'a, 't> {
     /// Says that the instructions that follow come from the rest of this statement.
     pub fn locate(&mut self, operation: &'static str) {
         let span = Some(self.tokens.rest_of_statement());
-        self.b.at(Place { operation: operation.into(), span, ..Place::default() });
+        self.b.at(Place {
+            operation: operation.into(),
+            span,
+            ..Place::default()
+        });
     }
 
     fn statement(&mut self) -> Parsed<()> {
@@ -83,11 +95,16 @@ impl<'a, 't> Parser<'a, 't> {
             }
             ("if" | "loop" | "block", _) => return self.begin(None),
             ("break" | "continue" | "return" | "trap", _) => return self.jump(),
-            ("else", _) => return first.refuse("`else` belongs on the line of the `}` that ends its `if`"),
-            ("group" | "private" | "require" | "unstable_hidden" | "unstable_image" | "unstable_data", _)
-                if !self.open.is_empty() =>
-            {
-                return first.refuse("a declaration cannot be inside `if`, `loop` or `block`; move it out");
+            ("else", _) => {
+                return first.refuse("`else` belongs on the line of the `}` that ends its `if`");
+            }
+            (
+                "group" | "private" | "require" | "unstable_hidden" | "unstable_image"
+                | "unstable_data",
+                _,
+            ) if !self.open.is_empty() => {
+                return first
+                    .refuse("a declaration cannot be inside `if`, `loop` or `block`; move it out");
             }
             ("group" | "private", _) => self.array()?,
             ("require", _) => self.requirement()?,
@@ -100,7 +117,11 @@ impl<'a, 't> Parser<'a, 't> {
     }
 
     fn end_of_statement(&self) -> Parsed<()> {
-        if self.tokens.peek().ends_statement() { Ok(()) } else { self.tokens.end_of_line() }
+        if self.tokens.peek().ends_statement() {
+            Ok(())
+        } else {
+            self.tokens.end_of_line()
+        }
     }
 
     fn assignment(&mut self, name: Token<'a>, annotated: bool) -> Parsed<()> {
@@ -110,14 +131,22 @@ impl<'a, 't> Parser<'a, 't> {
             None => None,
             Some(Binding::Mutable(_, ty)) if !annotated => Some(ty),
             Some(Binding::Mutable(..)) => {
-                return name.refuse(format!("{name} is already declared; assign to it without a type"));
+                return name.refuse(format!(
+                    "{name} is already declared; assign to it without a type"
+                ));
             }
-            Some(_) => return name.refuse(format!("{name} is not a variable, so it cannot be assigned")),
+            Some(_) => {
+                return name.refuse(format!(
+                    "{name} is not a variable, so it cannot be assigned"
+                ));
+            }
         };
         self.tokens.expect("=")?;
         let (value, ty) = self.expression(wanted)?;
         if let Some(wanted) = wanted.filter(|&wanted| wanted != ty) {
-            return name.refuse(format!("{name} has type {wanted}, but is assigned a value of type {ty}"));
+            return name.refuse(format!(
+                "{name} has type {wanted}, but is assigned a value of type {ty}"
+            ));
         }
         if let Some(Binding::Mutable(var, _)) = earlier {
             self.b.set(var, value);
@@ -127,7 +156,11 @@ impl<'a, 't> Parser<'a, 't> {
     }
 
     fn text_type(&mut self) -> Parsed<TextType> {
-        if self.tokens.eat("*") { self.cell().map(TextType::Pointer) } else { self.ty().map(TextType::Plain) }
+        if self.tokens.eat("*") {
+            self.cell().map(TextType::Pointer)
+        } else {
+            self.ty().map(TextType::Plain)
+        }
     }
 
     fn begin(&mut self, name: Option<Token<'a>>) -> Parsed<()> {
@@ -135,8 +168,12 @@ impl<'a, 't> Parser<'a, 't> {
         if self.open.len() == MAX_DEPTH {
             return keyword.refuse(format!("control flow nests more than {MAX_DEPTH} deep"));
         }
-        if let Some(name) = name.filter(|name| self.open.iter().any(|open| open.name == Some(name.text))) {
-            return name.refuse(format!("an enclosing construct already has the label {name}"));
+        if let Some(name) =
+            name.filter(|name| self.open.iter().any(|open| open.name == Some(name.text)))
+        {
+            return name.refuse(format!(
+                "an enclosing construct already has the label {name}"
+            ));
         }
         let (word, part) = match keyword.text {
             "if" => ("if", Part::Then),
@@ -154,7 +191,13 @@ impl<'a, 't> Parser<'a, 't> {
             _ => self.b.begin_block(),
         };
         let name = name.map(|name| name.text);
-        self.open.push(Open { part, keyword, name, label, scope_mark: self.scope.mark() });
+        self.open.push(Open {
+            part,
+            keyword,
+            name,
+            label,
+            scope_mark: self.scope.mark(),
+        });
         self.tokens.expect("{")
     }
 
@@ -164,8 +207,16 @@ impl<'a, 't> Parser<'a, 't> {
         if open.part == Part::Then && self.tokens.eat("else") {
             self.b.otherwise();
             let chained = self.tokens.peek().text == "if";
-            self.open.push(Open { part: if chained { Part::ElseIf } else { Part::Else }, keyword, ..open });
-            return if chained { self.begin(None) } else { self.tokens.expect("{") };
+            self.open.push(Open {
+                part: if chained { Part::ElseIf } else { Part::Else },
+                keyword,
+                ..open
+            });
+            return if chained {
+                self.begin(None)
+            } else {
+                self.tokens.expect("{")
+            };
         }
         self.b.end();
         while self.open.pop_if(|open| open.part == Part::ElseIf).is_some() {
@@ -183,7 +234,9 @@ impl<'a, 't> Parser<'a, 't> {
             "return" => self.b.ret(),
             "trap" => self.trap()?,
             "break" => self.target(keyword).map(|label| self.b.break_to(label))?,
-            _ => self.target(keyword).map(|label| self.b.continue_to(label))?,
+            _ => self
+                .target(keyword)
+                .map(|label| self.b.continue_to(label))?,
         }
         self.end_of_statement()?;
         self.tokens.skip_lines();
@@ -195,11 +248,16 @@ impl<'a, 't> Parser<'a, 't> {
 
     fn trap(&mut self) -> Parsed<()> {
         let kind = match self.tokens.peek().kind {
-            Kind::Word => self.tokens.choice("a message in quotes, or a kind of fault", TRAP_KINDS)?,
+            Kind::Word => self
+                .tokens
+                .choice("a message in quotes, or a kind of fault", TRAP_KINDS)?,
             _ => TrapKind::Trap,
         };
-        let message =
-            if self.tokens.peek().kind == Kind::String { self.tokens.string()? } else { String::new() };
+        let message = if self.tokens.peek().kind == Kind::String {
+            self.tokens.string()?
+        } else {
+            String::new()
+        };
         self.b.trap(kind, message);
         Ok(())
     }
@@ -209,7 +267,9 @@ impl<'a, 't> Parser<'a, 't> {
         if self.tokens.peek().ends_statement() {
             return match enclosing.find(|open| open.part == Part::Loop) {
                 Some(open) => Ok(open.label),
-                None => keyword.refuse(format!("{keyword} without a label must be inside a `loop`")),
+                None => {
+                    keyword.refuse(format!("{keyword} without a label must be inside a `loop`"))
+                }
             };
         }
         let name = self.tokens.name()?;

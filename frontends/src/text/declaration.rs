@@ -48,11 +48,13 @@ const REQUIREMENTS: [(&str, Requirement); 7] = [
 
 impl<'a> Parser<'a, '_> {
     pub fn ty(&mut self) -> Parsed<Type> {
-        self.tokens.choice("a type", Type::ALL.map(|ty| (ty.name(), ty)))
+        self.tokens
+            .choice("a type", Type::ALL.map(|ty| (ty.name(), ty)))
     }
 
     pub fn cell(&mut self) -> Parsed<Cell> {
-        self.tokens.choice("an element type", Cell::ALL.map(|cell| (cell.name(), cell)))
+        self.tokens
+            .choice("an element type", Cell::ALL.map(|cell| (cell.name(), cell)))
     }
 
     pub fn parameters(&mut self) -> Parsed<()> {
@@ -80,11 +82,20 @@ impl<'a> Parser<'a, '_> {
             natural_offset(self.b.signature.kernarg_bytes, size)
         };
         self.reserve_kernarg(name, offset + size)?;
-        self.b.signature.params.push(Param { name: name.text.into(), offset, size, kind });
+        self.b.signature.params.push(Param {
+            name: name.text.into(),
+            offset,
+            size,
+            kind,
+        });
         let Some((ty, cell)) = variable_of(kind).filter(|_| self.scope.is_used(name.text)) else {
             return self.scope.declare(name, Binding::Opaque);
         };
-        self.b.at(Place { operation: "parameter".into(), span: Some(name.span()), ..Place::default() });
+        self.b.at(Place {
+            operation: "parameter".into(),
+            span: Some(name.span()),
+            ..Place::default()
+        });
         let value = self.b.load_kernarg(cell, offset);
         self.scope.declare_variable(&mut self.b, name, value, ty)
     }
@@ -95,18 +106,29 @@ impl<'a> Parser<'a, '_> {
         } else if self.tokens.eat("unstable_buffer") {
             (ParamKind::Buffer(None), 8)
         } else if self.tokens.eat("unstable_group_offset") {
-            (ParamKind::GroupOffset { align: self.tokens.count(1..=u32::MAX, "an alignment")? }, 4)
+            (
+                ParamKind::GroupOffset {
+                    align: self.tokens.count(1..=u32::MAX, "an alignment")?,
+                },
+                4,
+            )
         } else if self.tokens.eat("unstable_bytes") {
             let size = self.tokens.count(0..=MAX_KERNARG_BYTES, "a size")?;
-            (ParamKind::Bytes(self.tokens.eat("as").then(|| self.cell()).transpose()?), size)
+            (
+                ParamKind::Bytes(self.tokens.eat("as").then(|| self.cell()).transpose()?),
+                size,
+            )
         } else {
-            self.cell().map(|cell| (ParamKind::Scalar(cell), cell.size()))?
+            self.cell()
+                .map(|cell| (ParamKind::Scalar(cell), cell.size()))?
         })
     }
 
     fn reserve_kernarg(&mut self, token: Token, end: u32) -> Parsed<()> {
         if end > MAX_KERNARG_BYTES {
-            return token.refuse(format!("the arguments are past the limit of {MAX_KERNARG_BYTES} bytes"));
+            return token.refuse(format!(
+                "the arguments are past the limit of {MAX_KERNARG_BYTES} bytes"
+            ));
         }
         self.b.signature.kernarg_bytes = self.b.signature.kernarg_bytes.max(end);
         Ok(())
@@ -126,7 +148,11 @@ impl<'a> Parser<'a, '_> {
         self.tokens.expect(":")?;
         let element = self.cell()?;
         self.tokens.expect("[")?;
-        let limit = if sharing == Sharing::Group { MAX_GROUP_BYTES } else { MAX_PRIVATE_BYTES };
+        let limit = if sharing == Sharing::Group {
+            MAX_GROUP_BYTES
+        } else {
+            MAX_PRIVATE_BYTES
+        };
         let (mut length, mut extent) = (0, Extent::Plus);
         if self.tokens.peek().text != "dynamic" {
             let at_least = self.tokens.eat("max");
@@ -148,7 +174,13 @@ impl<'a> Parser<'a, '_> {
         }
         self.tokens.expect("]")?;
         let bytes = length * element.size();
-        let id = self.b.array(Array { name: name.text.into(), sharing, element, bytes, extent });
+        let id = self.b.array(Array {
+            name: name.text.into(),
+            sharing,
+            element,
+            bytes,
+            extent,
+        });
         self.scope.declare(name, Binding::Array(id, element))
     }
 
@@ -170,9 +202,12 @@ impl<'a> Parser<'a, '_> {
                 signature.required_workgroup = Some(size);
             }
             Requirement::MaxItems => {
-                signature.max_workgroup_items = Some(tokens.count(1..=MAX_WORKGROUP_ITEMS, "a count")?);
+                signature.max_workgroup_items =
+                    Some(tokens.count(1..=MAX_WORKGROUP_ITEMS, "a count")?);
             }
-            Requirement::WaveSize => signature.wave_size = Some(tokens.count(1..=MAX_WAVE_SIZE, "a size")?),
+            Requirement::WaveSize => {
+                signature.wave_size = Some(tokens.count(1..=MAX_WAVE_SIZE, "a size")?)
+            }
             Requirement::KernargBytes => {
                 signature.kernarg_bytes =
                     tokens.count(signature.kernarg_bytes..=MAX_KERNARG_BYTES, "a size")?;
@@ -193,7 +228,12 @@ impl<'a> Parser<'a, '_> {
         let size = self.tokens.count(0..=u32::MAX, "a size")?;
         self.tokens.expect(",")?;
         let read_only = self.tokens.count(0..=size, "a size")?;
-        self.b.signature.image = Some(Image { address, size, read_only, pieces: Vec::new() });
+        self.b.signature.image = Some(Image {
+            address,
+            size,
+            read_only,
+            pieces: Vec::new(),
+        });
         Ok(())
     }
 
@@ -208,8 +248,11 @@ impl<'a> Parser<'a, '_> {
         let (token, room) = (self.tokens.take(), (image.size - offset) as usize);
         let byte = |at| u8::from_str_radix(token.text.get(at..at + 2)?, 16).ok();
         let bytes: Option<Vec<u8>> = (2..token.text.len()).step_by(2).map(byte).collect();
-        let Some(bytes) = bytes.filter(|bytes| token.text.starts_with("0x") && bytes.len() <= room) else {
-            return token.unexpected(&format!("`0x` and up to {room} pairs of hexadecimal digits"));
+        let Some(bytes) = bytes.filter(|bytes| token.text.starts_with("0x") && bytes.len() <= room)
+        else {
+            return token.unexpected(&format!(
+                "`0x` and up to {room} pairs of hexadecimal digits"
+            ));
         };
         image.pieces.push((offset, bytes));
         Ok(())
@@ -220,8 +263,11 @@ impl<'a> Parser<'a, '_> {
         let keyword = self.tokens.take();
         let (make, greatest) = self.tokens.choice("a hidden argument", HIDDEN)?;
         let token = self.tokens.peek();
-        let number =
-            if token.kind == Kind::Literal { literal::bits(self.tokens.take(), Type::U64)? } else { 0 };
+        let number = if token.kind == Kind::Literal {
+            literal::bits(self.tokens.take(), Type::U64)?
+        } else {
+            0
+        };
         if number > greatest {
             return token.unexpected(&format!("a number up to {greatest}"));
         }
@@ -229,7 +275,11 @@ impl<'a> Parser<'a, '_> {
         let offset = self.tokens.count(0..=MAX_KERNARG_BYTES, "an offset")?;
         self.tokens.expect(",")?;
         let size = self.tokens.count(1..=8, "a size")?;
-        self.b.signature.hidden.push(Hidden { offset, size, kind: make(number) });
+        self.b.signature.hidden.push(Hidden {
+            offset,
+            size,
+            kind: make(number),
+        });
         self.reserve_kernarg(keyword, offset + size)
     }
 }

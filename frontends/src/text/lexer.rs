@@ -14,10 +14,14 @@ impl Problem {
     /// Blames instead a character on the same line that no token can hold, such as a no-break space. It is hard
     /// to see, and it derails the parser into complaining of the words around it.
     pub fn or_stray_character(self, text: &str) -> Self {
-        let line = text[..self.span.start as usize].rfind(['\n', '\r']).map_or(0, |end| end + 1);
-        let stray = successors(Some(scan(text, line)), |token| Some(scan(text, token.span().end as usize)))
-            .take_while(|token| !matches!(token.kind, Kind::Newline | Kind::End))
-            .find(|token| token.is_stray());
+        let line = text[..self.span.start as usize]
+            .rfind(['\n', '\r'])
+            .map_or(0, |end| end + 1);
+        let stray = successors(Some(scan(text, line)), |token| {
+            Some(scan(text, token.span().end as usize))
+        })
+        .take_while(|token| !matches!(token.kind, Kind::Newline | Kind::End))
+        .find(|token| token.is_stray());
         stray.map_or(self, |token| Self {
             message: format!("{token} can only be in a comment or a string"),
             span: token.span(),
@@ -62,15 +66,24 @@ impl Token<'_> {
 
     pub fn refuse<T>(self, message: impl Into<String>) -> Parsed<T> {
         // A line's end is pointed at without covering it, so that the report shows one line.
-        let span = if self.kind == Kind::Newline { self.start..self.start } else { self.span() };
-        Err(Problem { message: message.into(), span })
+        let span = if self.kind == Kind::Newline {
+            self.start..self.start
+        } else {
+            self.span()
+        };
+        Err(Problem {
+            message: message.into(),
+            span,
+        })
     }
 
     pub fn unexpected<T>(self, wanted: &str) -> Parsed<T> {
         let hint = match self.text {
             "#" => "; a comment starts with `//`",
             ";" => "; a statement ends with its line, and a comment starts with `//`",
-            "+" | "-" | "*" | "/" | "<" | ">" => "; a statement is one operation, such as `c = add a, b`",
+            "+" | "-" | "*" | "/" | "<" | ">" => {
+                "; a statement is one operation, such as `c = add a, b`"
+            }
             _ => "",
         };
         self.refuse(format!("expected {wanted}, found {self}{hint}"))
@@ -83,11 +96,27 @@ impl fmt::Display for Token<'_> {
         match (self.kind, self.text.chars().next()) {
             (Kind::Newline, _) => f.write_str("the end of the line"),
             (_, None) => f.write_str("the end of the file"),
-            (_, Some(mark)) if self.is_stray() => write!(f, "the character U+{:04X}", u32::from(mark)),
+            (_, Some(mark)) if self.is_stray() => {
+                write!(f, "the character U+{:04X}", u32::from(mark))
+            }
             _ => {
-                let visible = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+                let visible = |c: char| {
+                    if c.is_control() {
+                        c.escape_debug().to_string()
+                    } else {
+                        c.into()
+                    }
+                };
                 let shown: String = self.text.chars().take(SHOWN).map(visible).collect();
-                write!(f, "`{shown}{}`", if self.text.chars().nth(SHOWN).is_some() { "..." } else { "" })
+                write!(
+                    f,
+                    "`{shown}{}`",
+                    if self.text.chars().nth(SHOWN).is_some() {
+                        "..."
+                    } else {
+                        ""
+                    }
+                )
             }
         }
     }
@@ -102,8 +131,9 @@ pub fn is_name(text: &str) -> bool {
 /// The token that starts at or after byte `at`.
 fn scan(text: &str, mut at: usize) -> Token<'_> {
     let bytes = text.as_bytes();
-    let skip =
-        |from: usize, keep: fn(&u8) -> bool| from + bytes[from..].iter().take_while(|b| keep(b)).count();
+    let skip = |from: usize, keep: fn(&u8) -> bool| {
+        from + bytes[from..].iter().take_while(|b| keep(b)).count()
+    };
     let in_line = |byte: &u8| !matches!(byte, b'\n' | b'\r');
     let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
     at = skip(at, |byte| matches!(byte, b' ' | b'\t'));
@@ -122,18 +152,26 @@ fn scan(text: &str, mut at: usize) -> Token<'_> {
             let end = skip(at + 1, in_word);
             let signed_exponent = matches!(bytes[end - 1..], [b'e' | b'E', b'+' | b'-', ..]);
             let goes_on = signed_exponent && !text[at..end].contains('x');
-            (Kind::Literal, if goes_on { skip(end + 1, in_word) } else { end })
+            (
+                Kind::Literal,
+                if goes_on { skip(end + 1, in_word) } else { end },
+            )
         }
         [b'"', ..] => {
             let (mut end, mut escaped, mut closed) = (at + 1, false, false);
             while let Some(&byte) = bytes.get(end).filter(|byte| !closed && in_line(byte)) {
-                (end, closed, escaped) = (end + 1, byte == b'"' && !escaped, byte == b'\\' && !escaped);
+                (end, closed, escaped) =
+                    (end + 1, byte == b'"' && !escaped, byte == b'\\' && !escaped);
             }
             (Kind::String, end)
         }
         _ => (Kind::Mark, text.ceil_char_boundary(at + 1)),
     };
-    Token { kind, text: &text[at..end], start: at as u32 }
+    Token {
+        kind,
+        text: &text[at..end],
+        start: at as u32,
+    }
 }
 
 /// A position in the text. A copy looks ahead.
@@ -145,7 +183,10 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, current: scan(text, 0) }
+        Self {
+            text,
+            current: scan(text, 0),
+        }
     }
 
     pub fn peek(&self) -> Token<'a> {
@@ -171,7 +212,11 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn expect(&mut self, text: &str) -> Parsed<()> {
-        if self.eat(text) { Ok(()) } else { self.current.unexpected(&format!("`{text}`")) }
+        if self.eat(text) {
+            Ok(())
+        } else {
+            self.current.unexpected(&format!("`{text}`"))
+        }
     }
 
     pub fn skip_lines(&mut self) {
@@ -198,11 +243,19 @@ impl<'a> Tokens<'a> {
 
     pub fn name(&mut self) -> Parsed<Token<'a>> {
         let token = self.take();
-        if is_name(token.text) { Ok(token) } else { token.unexpected("a name") }
+        if is_name(token.text) {
+            Ok(token)
+        } else {
+            token.unexpected("a name")
+        }
     }
 
     /// One of the words of a table.
-    pub fn choice<T>(&mut self, what: &str, table: impl IntoIterator<Item = (&'a str, T)>) -> Parsed<T> {
+    pub fn choice<T>(
+        &mut self,
+        what: &str,
+        table: impl IntoIterator<Item = (&'a str, T)>,
+    ) -> Parsed<T> {
         let (token, mut words) = (self.take(), Vec::new());
         for (word, meaning) in table {
             if word == token.text {
@@ -236,7 +289,8 @@ impl<'a> Tokens<'a> {
                 return Ok(string);
             }
             let Some((escaped, after)) = unescape(&rest[special + 1..]) else {
-                return token.refuse(r#"unknown escape; a string may have \", \\, \n, \t and \u{HEX}"#);
+                return token
+                    .refuse(r#"unknown escape; a string may have \", \\, \n, \t and \u{HEX}"#);
             };
             string.push(escaped);
             rest = after;
@@ -253,7 +307,9 @@ fn unescape(text: &str) -> Option<(char, &str)> {
         let (digits, rest) = code.split_once('}').filter(|_| !code.starts_with('+'))?;
         return Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, rest));
     }
-    ESCAPES.iter().find_map(|&(letter, meaning)| Some((meaning, text.strip_prefix(letter)?)))
+    ESCAPES
+        .iter()
+        .find_map(|&(letter, meaning)| Some((meaning, text.strip_prefix(letter)?)))
 }
 
 /// `text` as a string token, in printable ASCII.

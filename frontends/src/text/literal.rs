@@ -5,7 +5,11 @@ use wavejit_ir::Type;
 
 /// The bits of the NaN that `nan` stands for; `-nan` has the sign bit too.
 fn quiet_nan(ty: Type) -> u64 {
-    if ty == Type::F32 { 0x7fc0_0000 } else { 0x7ff8 << 48 }
+    if ty == Type::F32 {
+        0x7fc0_0000
+    } else {
+        0x7ff8 << 48
+    }
 }
 
 fn sign_bit(ty: Type) -> u64 {
@@ -15,18 +19,29 @@ fn sign_bit(ty: Type) -> u64 {
 /// The bits that a literal stands for in `ty`.
 pub fn bits(token: Token, ty: Type) -> Parsed<u64> {
     let text = token.text;
-    let (negative, magnitude) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+    let (negative, magnitude) = text
+        .strip_prefix('-')
+        .map_or((false, text), |rest| (true, rest));
     let refuse = |hint: &str| token.refuse(format!("{token} is not a value of type {ty}; {hint}"));
     if ty == Type::Bool {
-        return text.parse().map(|truth: bool| truth.into()).or_else(|_| refuse("write `true` or `false`"));
+        return text
+            .parse()
+            .map(|truth: bool| truth.into())
+            .or_else(|_| refuse("write `true` or `false`"));
     }
     if ty.is_float() {
-        let number = if ty == Type::F32 { text.parse::<f32>().map(f64::from) } else { text.parse() };
+        let number = if ty == Type::F32 {
+            text.parse::<f32>().map(f64::from)
+        } else {
+            text.parse()
+        };
         return match number {
             _ if magnitude == "nan" => Ok(quiet_nan(ty) | if negative { sign_bit(ty) } else { 0 }),
             Ok(number) if number.is_finite() || magnitude == "inf" => Ok(ty.float_bits(number)),
             Ok(_) => refuse("it is too large (infinity is `inf`)"),
-            Err(_) if magnitude.starts_with("0x") => refuse("`as_float` makes a float from its bits"),
+            Err(_) if magnitude.starts_with("0x") => {
+                refuse("`as_float` makes a float from its bits")
+            }
             Err(_) => refuse("write a number such as `2`, `-0.5`, `1e-3`, `inf` or `nan`"),
         };
     }
@@ -36,7 +51,8 @@ pub fn bits(token: Token, ty: Type) -> Parsed<u64> {
         Some(digits) => (digits, 16, ty.mask().into()),
         None => (magnitude, 10, greatest),
     };
-    let number = u64::from_str_radix(digits, radix).map(|n| i128::from(n) * if negative { -1 } else { 1 });
+    let number =
+        u64::from_str_radix(digits, radix).map(|n| i128::from(n) * if negative { -1 } else { 1 });
     match number {
         Ok(number) if (least..=limit).contains(&number) => Ok(number as u64 & ty.mask()),
         _ => refuse(&format!("write a whole number from {least} to {greatest}")),

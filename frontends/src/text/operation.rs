@@ -22,7 +22,10 @@ impl<'a> Parser<'a, '_> {
         let typed = match token.kind {
             Kind::Literal if self.tokens.eat(":") => {
                 let ty = self.ty()?;
-                Some((self.b.constant(ty, literal::bits(token, ty)?), TextType::Plain(ty)))
+                Some((
+                    self.b.constant(ty, literal::bits(token, ty)?),
+                    TextType::Plain(ty),
+                ))
             }
             Kind::Literal if matches!(token.text, "true" | "false") => Some((
                 self.b.constant(Type::Bool, (token.text == "true").into()),
@@ -55,7 +58,9 @@ impl<'a> Parser<'a, '_> {
             Some(_) => format!("convert it with `to_{ty}`"),
         };
         let actual = typed.map_or(TextType::Plain(ty), |typed| typed.1);
-        token.refuse(format!("{token} has type {actual} where {ty} is needed; {hint}"))
+        token.refuse(format!(
+            "{token} has type {actual} where {ty} is needed; {hint}"
+        ))
     }
 
     /// An operand whose type is known in advance.
@@ -77,7 +82,9 @@ impl<'a> Parser<'a, '_> {
             if matches!(verb, Verb::Store { .. } | Verb::Fence | Verb::Barrier(_)) {
                 return token.refuse(format!("`{}` has no result to assign", verb.name()));
             }
-            let value = self.operation(token, verb, wanted)?.expect("the other operations have a result");
+            let value = self
+                .operation(token, verb, wanted)?
+                .expect("the other operations have a result");
             return Ok((value, TextType::Plain(self.b.type_of(value))));
         }
         if second.text == "[" {
@@ -87,10 +94,13 @@ impl<'a> Parser<'a, '_> {
         let term = self.term()?;
         match (term.typed, wanted) {
             (Some(typed), _) => Ok(typed),
-            (None, Some(wanted)) => Ok((self.coerce(term, wanted.in_ir())?, TextType::Plain(wanted.in_ir()))),
-            (None, None) => {
-                token.refuse(format!("the type of {token} is unknown; state one, as in `n: u32 = 0`"))
-            }
+            (None, Some(wanted)) => Ok((
+                self.coerce(term, wanted.in_ir())?,
+                TextType::Plain(wanted.in_ir()),
+            )),
+            (None, None) => token.refuse(format!(
+                "the type of {token} is unknown; state one, as in `n: u32 = 0`"
+            )),
         }
     }
 
@@ -101,8 +111,12 @@ impl<'a> Parser<'a, '_> {
             return token.refuse("an element is written with `store`, as in `store x[i], v`");
         }
         match self.verb()? {
-            Verb::Pure(_) | Verb::Wave(_) | Verb::Query(_) | Verb::Load { .. } => token
-                .refuse(format!("the result of {token} must be assigned, as in `r = {} ...`", stem(token))),
+            Verb::Pure(_) | Verb::Wave(_) | Verb::Query(_) | Verb::Load { .. } => {
+                token.refuse(format!(
+                    "the result of {token} must be assigned, as in `r = {} ...`",
+                    stem(token)
+                ))
+            }
             verb => self.operation(token, verb, None).map(drop),
         }
     }
@@ -113,7 +127,8 @@ impl<'a> Parser<'a, '_> {
             return token.unexpected("a statement");
         }
         let Some((name, verb)) = Verb::find(stem(token)) else {
-            let hint = nearest(stem(token)).map_or(String::new(), |name| format!("; did you mean `{name}`?"));
+            let hint = nearest(stem(token))
+                .map_or(String::new(), |name| format!("; did you mean `{name}`?"));
             return token.refuse(format!("there is no operation {token}{hint}"));
         };
         self.locate(name);
@@ -121,7 +136,12 @@ impl<'a> Parser<'a, '_> {
         Ok(verb)
     }
 
-    fn operation(&mut self, token: Token, verb: Verb, wanted: Option<TextType>) -> Parsed<Option<Value>> {
+    fn operation(
+        &mut self,
+        token: Token,
+        verb: Verb,
+        wanted: Option<TextType>,
+    ) -> Parsed<Option<Value>> {
         let modifiers = super::access::modifiers(token, verb)?;
         Ok(match verb {
             Verb::Pure(op) => {
@@ -133,7 +153,10 @@ impl<'a> Parser<'a, '_> {
                 Some(self.b.wave(op, ty, &args))
             }
             Verb::Query(query) => {
-                let axis = query.dimension().map(|_| self.tokens.choice("a dimension", AXES)).transpose()?;
+                let axis = query
+                    .dimension()
+                    .map(|_| self.tokens.choice("a dimension", AXES))
+                    .transpose()?;
                 Some(self.b.query(words::along(query, axis.unwrap_or(0))))
             }
             Verb::Barrier(barrier) => {
@@ -141,7 +164,10 @@ impl<'a> Parser<'a, '_> {
                 None
             }
             Verb::Fence => {
-                modifiers.sync.into_iter().for_each(|sync| self.b.fence(sync));
+                modifiers
+                    .sync
+                    .into_iter()
+                    .for_each(|sync| self.b.fence(sync));
                 None
             }
             Verb::Load { .. } | Verb::Store { .. } | Verb::Atomic(_) => {
@@ -151,10 +177,20 @@ impl<'a> Parser<'a, '_> {
     }
 
     /// The operands of a row of a table, and the type that it works on.
-    fn operands(&mut self, verb: Token, info: &OpInfo, wanted: Option<TextType>) -> Parsed<(Type, Args)> {
+    fn operands(
+        &mut self,
+        verb: Token,
+        info: &OpInfo,
+        wanted: Option<TextType>,
+    ) -> Parsed<(Type, Args)> {
         let mut terms = SmallVec::<[Term; 3]>::new();
         let count = info.operands.len();
-        let miscounted = || format!("{verb} takes {count} operand{}", if count == 1 { "" } else { "s" });
+        let miscounted = || {
+            format!(
+                "{verb} takes {count} operand{}",
+                if count == 1 { "" } else { "s" }
+            )
+        };
         while terms.len() < count {
             if self.tokens.peek().ends_statement() {
                 return verb.refuse(format!("{}, but has {}", miscounted(), terms.len()));
@@ -164,26 +200,38 @@ impl<'a> Parser<'a, '_> {
             terms.push(self.term()?);
         }
         if self.tokens.peek().text == "," {
-            return self.tokens.peek().refuse(format!("{}, but has more", miscounted()));
+            return self
+                .tokens
+                .peek()
+                .refuse(format!("{}, but has more", miscounted()));
         }
         if let (true, Some((_, ty @ TextType::Pointer(_)))) =
             (info.name == Op::AsUnsigned.info().name, &mut terms[0].typed)
         {
             *ty = TextType::Plain(Type::U64);
         }
-        let mut deciding = terms.iter().zip(info.operands).filter(|(_, operand)| **operand == Operand::Same);
+        let mut deciding = terms
+            .iter()
+            .zip(info.operands)
+            .filter(|(_, operand)| **operand == Operand::Same);
         let stated = deciding.find_map(|(term, _)| Some((term.token, term.typed?.1)));
-        let assigned = wanted.filter(|_| info.result == Operand::Same).map(|ty| (verb, ty));
+        let assigned = wanted
+            .filter(|_| info.result == Operand::Same)
+            .map(|ty| (verb, ty));
         let ty = match (info.class, stated.or(assigned)) {
             (wavejit_ir::Class::Only(ty), _) => ty,
             (class, Some((_, ty))) if class.contains(ty.in_ir()) => ty.in_ir(),
             (class, Some((token, ty))) => {
                 let types: Vec<_> = class.types().map(Type::name).collect();
-                return token.refuse(format!("{verb} does not work on {ty}, only on {}", types.join(", ")));
+                return token.refuse(format!(
+                    "{verb} does not work on {ty}, only on {}",
+                    types.join(", ")
+                ));
             }
             (_, None) => {
-                return verb
-                    .refuse(format!("no operand of {verb} has a type; give a literal one, as in `1:u32`"));
+                return verb.refuse(format!(
+                    "no operand of {verb} has a type; give a literal one, as in `1:u32`"
+                ));
             }
         };
         let args = terms
@@ -196,7 +244,10 @@ impl<'a> Parser<'a, '_> {
 
 /// A word without its modifiers.
 fn stem<'a>(token: Token<'a>) -> &'a str {
-    token.text.split_once('.').map_or(token.text, |(stem, _)| stem)
+    token
+        .text
+        .split_once('.')
+        .map_or(token.text, |(stem, _)| stem)
 }
 
 /// The operation that `word` is most likely a slip for.
@@ -205,10 +256,19 @@ fn nearest(word: &str) -> Option<&'static str> {
     let difference = |name: &&str| {
         let shared = |pair: &(u8, u8)| pair.0.eq_ignore_ascii_case(&pair.1);
         let start = word.bytes().zip(name.bytes()).take_while(shared).count();
-        let end =
-            word.bytes().skip(start).rev().zip(name.bytes().skip(start).rev()).take_while(shared).count();
+        let end = word
+            .bytes()
+            .skip(start)
+            .rev()
+            .zip(name.bytes().skip(start).rev())
+            .take_while(shared)
+            .count();
         word.len().max(name.len()) - start - end
     };
-    let names = words::operation_names().chain(CONTROL_WORDS).filter(|&name| name != word);
-    names.min_by_key(difference).filter(|name| difference(name) <= word.len().div_ceil(3))
+    let names = words::operation_names()
+        .chain(CONTROL_WORDS)
+        .filter(|&name| name != word);
+    names
+        .min_by_key(difference)
+        .filter(|name| difference(name) <= word.len().div_ceil(3))
 }

@@ -22,10 +22,18 @@ const MAX_INDENT: usize = 32;
 /// The text of a file that holds `kernel` alone.
 pub fn print(kernel: &Kernel) -> String {
     let names = Names::of(kernel);
-    let named_params = kernel.signature.params.iter().zip(&names.params).filter_map(|(param, name)| {
-        let (ty, cell) = variable_of(param.kind)?;
-        Some(((param.offset.into(), cell), Shown::Variable(name.as_str().into(), ty)))
-    });
+    let named_params = kernel
+        .signature
+        .params
+        .iter()
+        .zip(&names.params)
+        .filter_map(|(param, name)| {
+            let (ty, cell) = variable_of(param.kind)?;
+            Some((
+                (param.offset.into(), cell),
+                Shown::Variable(name.as_str().into(), ty),
+            ))
+        });
     let mut printer = Printer {
         kernel,
         out: header::header(kernel, &names),
@@ -67,9 +75,10 @@ struct Printer<'a> {
 fn falls_through(exit: &Exit, construct: Option<&Inst>) -> bool {
     match (exit, construct.map(|inst| &inst.kind)) {
         (Exit::Continue(target, _), Some(InstKind::Loop { label, .. }))
-        | (Exit::Break(target, _), Some(InstKind::If { label, .. } | InstKind::Block { label, .. })) => {
-            target == label
-        }
+        | (
+            Exit::Break(target, _),
+            Some(InstKind::If { label, .. } | InstKind::Block { label, .. }),
+        ) => target == label,
         (exit, construct) => *exit == Exit::Return && construct.is_none(),
     }
 }
@@ -77,7 +86,9 @@ fn falls_through(exit: &Exit, construct: Option<&Inst>) -> bool {
 impl<'a> Printer<'a> {
     fn number_labels(&mut self, region: &Region, construct: Option<&Inst>, count: &mut u32) {
         for inst in &region.insts {
-            inst.kind.regions().for_each(|inner| self.number_labels(inner, Some(inst), count));
+            inst.kind
+                .regions()
+                .for_each(|inner| self.number_labels(inner, Some(inst), count));
         }
         if let Exit::Break(label, _) | Exit::Continue(label, _) = region.exit
             && !falls_through(&region.exit, construct)
@@ -89,7 +100,9 @@ impl<'a> Printer<'a> {
     }
 
     fn line(&mut self, text: &str) {
-        self.out.extend(std::iter::repeat_n("  ", 1 + self.open.len().min(MAX_INDENT)).chain([text, "\n"]));
+        self.out.extend(
+            std::iter::repeat_n("  ", 1 + self.open.len().min(MAX_INDENT)).chain([text, "\n"]),
+        );
     }
 
     fn fresh(&mut self) -> String {
@@ -107,16 +120,24 @@ impl<'a> Printer<'a> {
     /// What can follow `=` to give `value` as a `ty`, and whether that can be an operand too.
     fn expression(&mut self, value: Value, ty: Type) -> (String, bool) {
         let cast = [(ty.is_float(), Op::AsFloat), (ty.is_signed(), Op::AsSigned)];
-        let cast = cast.into_iter().find(|row| row.0).map_or(Op::AsUnsigned, |row| row.1).info().name;
+        let cast = cast
+            .into_iter()
+            .find(|row| row.0)
+            .map_or(Op::AsUnsigned, |row| row.1)
+            .info()
+            .name;
         match self.shown[value.index()].clone() {
             Shown::Constant(bits) => match literal::spell(bits, ty) {
                 Some(literal) => (literal, true),
                 None => (format!("{cast} {bits:#x}:{}", ty.unsigned()), false),
             },
-            Shown::Variable(name, actual) if actual == TextType::Plain(ty) => (name.to_string(), true),
-            Shown::Variable(name, TextType::Pointer(_)) if ty != Type::U64 => {
-                (format!("{cast} {}", self.temporary(&format!("as_unsigned {name}"))), false)
+            Shown::Variable(name, actual) if actual == TextType::Plain(ty) => {
+                (name.to_string(), true)
             }
+            Shown::Variable(name, TextType::Pointer(_)) if ty != Type::U64 => (
+                format!("{cast} {}", self.temporary(&format!("as_unsigned {name}"))),
+                false,
+            ),
             Shown::Variable(name, _) => (format!("{cast} {name}"), false),
         }
     }
@@ -129,20 +150,35 @@ impl<'a> Printer<'a> {
     }
 
     fn constant(&self, value: Value) -> Option<u64> {
-        if let Shown::Constant(bits) = self.shown[value.index()] { Some(bits) } else { None }
+        if let Shown::Constant(bits) = self.shown[value.index()] {
+            Some(bits)
+        } else {
+            None
+        }
     }
 
     /// An operand that shows its type even if it is a literal.
     fn typed_operand(&mut self, value: Value, ty: Type) -> String {
-        let is_bare =
-            ty != Type::Bool && self.constant(value).and_then(|bits| literal::spell(bits, ty)).is_some();
+        let is_bare = ty != Type::Bool
+            && self
+                .constant(value)
+                .and_then(|bits| literal::spell(bits, ty))
+                .is_some();
         let operand = self.operand(value, ty);
-        if is_bare { format!("{operand}:{ty}") } else { operand }
+        if is_bare {
+            format!("{operand}:{ty}")
+        } else {
+            operand
+        }
     }
 
     fn region(&mut self, region: &'a Region) {
         for inst in &region.insts {
-            if inst.kind.label().is_some() { self.construct(inst) } else { self.simple(inst) }
+            if inst.kind.label().is_some() {
+                self.construct(inst)
+            } else {
+                self.simple(inst)
+            }
         }
         self.exit(&region.exit);
     }
@@ -150,8 +186,14 @@ impl<'a> Printer<'a> {
     /// Names the machine instruction that the next lines come from.
     fn annotate(&mut self, loc: Loc) {
         let place = self.kernel.place(loc);
-        if let Some(offset) = place.offset.filter(|_| std::mem::replace(&mut self.loc, loc) != loc) {
-            self.line(&format!("// {offset:#x} {}", place.operation.escape_default()));
+        if let Some(offset) = place
+            .offset
+            .filter(|_| std::mem::replace(&mut self.loc, loc) != loc)
+        {
+            self.line(&format!(
+                "// {offset:#x} {}",
+                place.operation.escape_default()
+            ));
         }
     }
 
@@ -159,8 +201,16 @@ impl<'a> Printer<'a> {
         let known = match inst.kind {
             InstKind::Const(bits) => Some(Shown::Constant(bits)),
             InstKind::Load(
-                access @ Access { space: Space::Kernarg, base: Some(base), index: None, sync: None, .. },
-            ) => self.constant(base).and_then(|offset| self.params.get(&(offset, access.cell)).cloned()),
+                access @ Access {
+                    space: Space::Kernarg,
+                    base: Some(base),
+                    index: None,
+                    sync: None,
+                    ..
+                },
+            ) => self
+                .constant(base)
+                .and_then(|offset| self.params.get(&(offset, access.cell)).cloned()),
             _ => None,
         };
         if let Some(known) = known {
@@ -172,7 +222,8 @@ impl<'a> Printer<'a> {
             (text, None) => self.line(&text),
             (text, Some(ty)) => {
                 let name = self.temporary(&text);
-                self.shown[inst.results[0].index()] = Shown::Variable(name.into(), TextType::Plain(ty));
+                self.shown[inst.results[0].index()] =
+                    Shown::Variable(name.into(), TextType::Plain(ty));
             }
         }
     }
@@ -183,32 +234,60 @@ impl<'a> Printer<'a> {
             InstKind::Pure { op, ty, ref args } => self.row(Verb::Pure(op), op.info(), ty, args),
             InstKind::Wave { op, ty, ref args } => self.row(Verb::Wave(op), op.info(), ty, args),
             InstKind::Query(query) => {
-                let axis = query.dimension().map_or(String::new(), |d| format!(" {}", word_for(AXES, d)));
-                (format!("{}{axis}", Verb::Query(words::along(query, 0)).name()), Some(query.result_type()))
+                let axis = query
+                    .dimension()
+                    .map_or(String::new(), |d| format!(" {}", word_for(AXES, d)));
+                (
+                    format!("{}{axis}", Verb::Query(words::along(query, 0)).name()),
+                    Some(query.result_type()),
+                )
             }
-            InstKind::Load(access) => {
-                self.memory(Verb::Load { atomic: access.sync.is_some() }, access, [None; 2])
-            }
+            InstKind::Load(access) => self.memory(
+                Verb::Load {
+                    atomic: access.sync.is_some(),
+                },
+                access,
+                [None; 2],
+            ),
             InstKind::Store(access, value) => (
-                self.memory(Verb::Store { atomic: access.sync.is_some() }, access, [None, Some(value)]).0,
+                self.memory(
+                    Verb::Store {
+                        atomic: access.sync.is_some(),
+                    },
+                    access,
+                    [None, Some(value)],
+                )
+                .0,
                 None,
             ),
-            InstKind::Atomic { access, op, value, expected } => {
-                self.memory(Verb::Atomic(op), access, [expected, Some(value)])
-            }
+            InstKind::Atomic {
+                access,
+                op,
+                value,
+                expected,
+            } => self.memory(Verb::Atomic(op), access, [expected, Some(value)]),
             InstKind::Fence(sync) => (with_modifiers(Verb::Fence, Some(sync)), None),
             InstKind::Barrier(barrier) => (Verb::Barrier(barrier).name().into(), None),
             InstKind::Probe { site, .. } => (format!("// probe {site}"), None),
-            InstKind::Const(_) | InstKind::If { .. } | InstKind::Block { .. } | InstKind::Loop { .. } => {
+            InstKind::Const(_)
+            | InstKind::If { .. }
+            | InstKind::Block { .. }
+            | InstKind::Loop { .. } => {
                 unreachable!("the callers print constants and constructs")
             }
         }
     }
 
-    fn row(&mut self, verb: Verb, info: &OpInfo, ty: Type, args: &[Value]) -> (String, Option<Type>) {
+    fn row(
+        &mut self,
+        verb: Verb,
+        info: &OpInfo,
+        ty: Type,
+        args: &[Value],
+    ) -> (String, Option<Type>) {
         let operands = || args.iter().copied().zip(info.operands.iter().copied());
-        let mut untyped =
-            operands().all(|(arg, operand)| operand != Operand::Same || self.constant(arg).is_some());
+        let mut untyped = operands()
+            .all(|(arg, operand)| operand != Operand::Same || self.constant(arg).is_some());
         let operands = operands().map(|(arg, operand)| {
             if operand == Operand::Same && std::mem::take(&mut untyped) {
                 self.typed_operand(arg, ty)
@@ -217,14 +296,31 @@ impl<'a> Printer<'a> {
             }
         });
         (
-            format!("{} {}", verb.name(), operands.collect::<Vec<_>>().join(", ")),
+            format!(
+                "{} {}",
+                verb.name(),
+                operands.collect::<Vec<_>>().join(", ")
+            ),
             Some(info.result.resolve(ty)),
         )
     }
 
-    fn memory(&mut self, verb: Verb, access: Access, values: [Option<Value>; 2]) -> (String, Option<Type>) {
-        let padded = if access.padded { format!(".{PADDED}") } else { String::new() };
-        let mut text = format!("{}{padded} {}", with_modifiers(verb, access.sync), self.address(access));
+    fn memory(
+        &mut self,
+        verb: Verb,
+        access: Access,
+        values: [Option<Value>; 2],
+    ) -> (String, Option<Type>) {
+        let padded = if access.padded {
+            format!(".{PADDED}")
+        } else {
+            String::new()
+        };
+        let mut text = format!(
+            "{}{padded} {}",
+            with_modifiers(verb, access.sync),
+            self.address(access)
+        );
         let ty = access.cell.value_type();
         for value in values.into_iter().flatten() {
             text = format!("{text}, {}", self.operand(value, ty));
@@ -239,11 +335,14 @@ impl<'a> Printer<'a> {
             Space::Kernarg => parts.push(KERNARG.to_owned()),
             Space::Array(id) => {
                 parts.push(self.arrays[id.0 as usize].clone());
-                element = Some(header::element(self.kernel.array(id))).filter(|_| access.base.is_none());
+                element =
+                    Some(header::element(self.kernel.array(id))).filter(|_| access.base.is_none());
             }
         }
         match access.base.map(|base| (base, &self.shown[base.index()])) {
-            Some((_, Shown::Variable(name, TextType::Pointer(cell)))) if access.space == Space::Global => {
+            Some((_, Shown::Variable(name, TextType::Pointer(cell))))
+                if access.space == Space::Global =>
+            {
                 parts.push(name.to_string());
                 element = Some(*cell);
             }
@@ -251,21 +350,39 @@ impl<'a> Printer<'a> {
             None => {}
         }
         if let Some((index, ty)) = access.index {
-            let text = if ty == Type::U32 { self.operand(index, ty) } else { self.typed_operand(index, ty) };
+            let text = if ty == Type::U32 {
+                self.operand(index, ty)
+            } else {
+                self.typed_operand(index, ty)
+            };
             if element == Some(access.cell) && access.scale == access.cell.size() {
                 return format!("{}[{text}]", parts[0]);
             }
             // Without its scale, a leading literal or `u64` would be read as the base.
             let is_plain = access.scale == 1 && ty != Type::U64 && self.constant(index).is_none();
-            parts.push(if is_plain { text } else { format!("{text} * {}", access.scale) });
+            parts.push(if is_plain {
+                text
+            } else {
+                format!("{text} * {}", access.scale)
+            });
         }
-        format!("[{}]:{}", if parts.is_empty() { "0".into() } else { parts.join(" + ") }, access.cell)
+        format!(
+            "[{}]:{}",
+            if parts.is_empty() {
+                "0".into()
+            } else {
+                parts.join(" + ")
+            },
+            access.cell
+        )
     }
 
     /// Declares the variable that jumps assign `target` through.
     fn declare(&mut self, target: Value, initial: Option<Value>) {
         let ty = self.kernel.type_of(target);
-        let initial = initial.map(|value| self.expression(value, ty).0).or_else(|| literal::spell(0, ty));
+        let initial = initial
+            .map(|value| self.expression(value, ty).0)
+            .or_else(|| literal::spell(0, ty));
         let name = self.fresh();
         self.line(&format!("{name}: {ty} = {}", initial.unwrap_or_default()));
         self.shown[target.index()] = Shown::Variable(name.into(), TextType::Plain(ty));
@@ -292,16 +409,25 @@ impl<'a> Printer<'a> {
 
     fn open_construct(&mut self, inst: &Inst) {
         self.annotate(inst.loc);
-        inst.results.iter().for_each(|&result| self.declare(result, None));
+        inst.results
+            .iter()
+            .for_each(|&result| self.declare(result, None));
         let head = match &inst.kind {
             InstKind::If { cond, .. } => format!("if {}", self.operand(*cond, Type::Bool)),
             InstKind::Loop { params, init, .. } => {
-                params.iter().zip(init).for_each(|(&param, &init)| self.declare(param, Some(init)));
+                params
+                    .iter()
+                    .zip(init)
+                    .for_each(|(&param, &init)| self.declare(param, Some(init)));
                 "loop".into()
             }
             _ => "block".into(),
         };
-        match inst.kind.label().and_then(|label| self.labels[label.index()]) {
+        match inst
+            .kind
+            .label()
+            .and_then(|label| self.labels[label.index()])
+        {
             Some(number) => self.line(&format!("l{number}: {head} {{")),
             None => self.line(&format!("{head} {{")),
         }
@@ -313,15 +439,28 @@ impl<'a> Printer<'a> {
             Exit::Trap(index, loc) => {
                 self.annotate(loc);
                 let Trap { kind, message } = &self.kernel.traps[index as usize];
-                let kind = TRAP_KINDS.iter().find(|row| row.1 == *kind).map(|row| row.0.to_owned());
-                let words = [Some("trap".into()), kind, (!message.is_empty()).then(|| quote(message))];
+                let kind = TRAP_KINDS
+                    .iter()
+                    .find(|row| row.1 == *kind)
+                    .map(|row| row.0.to_owned());
+                let words = [
+                    Some("trap".into()),
+                    kind,
+                    (!message.is_empty()).then(|| quote(message)),
+                ];
                 words.into_iter().flatten().collect::<Vec<_>>().join(" ")
             }
             Exit::Break(label, ref args) | Exit::Continue(label, ref args) => {
-                let target = self.open.iter().rev().find(|inst| inst.kind.label() == Some(label));
+                let target = self
+                    .open
+                    .iter()
+                    .rev()
+                    .find(|inst| inst.kind.label() == Some(label));
                 let target: &Inst = target.expect("a verified jump goes to an enclosing construct");
                 let (word, targets) = match (exit, &target.kind) {
-                    (Exit::Continue(..), InstKind::Loop { params, .. }) => ("continue", &params[..]),
+                    (Exit::Continue(..), InstKind::Loop { params, .. }) => {
+                        ("continue", &params[..])
+                    }
                     _ => ("break", &target.results[..]),
                 };
                 self.assign_at_once(targets, args);
@@ -336,7 +475,11 @@ impl<'a> Printer<'a> {
     /// Assigns in parallel: an argument that an earlier assignment would overwrite is copied first.
     fn assign_at_once(&mut self, targets: &[Value], args: &[Value]) {
         let (mut overwritten, mut lines) = (FxHashSet::default(), Vec::new());
-        for (&target, &arg) in targets.iter().zip(args).filter(|(target, arg)| target != arg) {
+        for (&target, &arg) in targets
+            .iter()
+            .zip(args)
+            .filter(|(target, arg)| target != arg)
+        {
             let ty = self.kernel.type_of(target);
             let mut value = self.expression(arg, ty).0;
             if overwritten.contains(&arg) {

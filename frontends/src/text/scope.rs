@@ -16,7 +16,11 @@ pub enum TextType {
 
 impl TextType {
     pub fn in_ir(self) -> Type {
-        if let Self::Plain(ty) = self { ty } else { Type::U64 }
+        if let Self::Plain(ty) = self {
+            ty
+        } else {
+            Type::U64
+        }
     }
 }
 
@@ -41,7 +45,11 @@ pub enum Binding {
 
 impl Binding {
     pub fn variable_type(self) -> Option<TextType> {
-        if let Self::Fixed(_, ty) | Self::Mutable(_, ty) = self { Some(ty) } else { None }
+        if let Self::Fixed(_, ty) | Self::Mutable(_, ty) = self {
+            Some(ty)
+        } else {
+            None
+        }
     }
 }
 
@@ -77,7 +85,11 @@ impl<'a> Scope<'a> {
                 _ => {}
             }
         }
-        Self { uses, visible: FxHashMap::default(), declared: Vec::new() }
+        Self {
+            uses,
+            visible: FxHashMap::default(),
+            declared: Vec::new(),
+        }
     }
 
     /// Whether `name` occurs anywhere but in its declaration.
@@ -116,7 +128,11 @@ impl<'a> Scope<'a> {
         value: Value,
         ty: TextType,
     ) -> Parsed<()> {
-        if self.uses.get(name.text).is_some_and(|uses| uses.assignments == 1) {
+        if self
+            .uses
+            .get(name.text)
+            .is_some_and(|uses| uses.assignments == 1)
+        {
             return self.declare(name, Binding::Fixed(value, ty));
         }
         self.declare(name, Binding::Mutable(b.local_var(value), ty))

@@ -24,19 +24,23 @@ impl<'a> Index<'a> {
     pub fn new(source: &'a Arc<Source>) -> Result<Self, Error> {
         let text = source.text.as_bytes();
         if text.len() > MAX_FILE_BYTES {
-            let message =
-                format!("the file has {} bytes; the limit for SFIR v1 is {MAX_FILE_BYTES}", text.len());
+            let message = format!(
+                "the file has {} bytes; the limit for SFIR v1 is {MAX_FILE_BYTES}",
+                text.len()
+            );
             return Err(Error::new(source, None, message));
         }
-        serde_json::from_str::<IgnoredAny>(&source.text).map_err(|error| malformed(source, &error))?;
+        serde_json::from_str::<IgnoredAny>(&source.text)
+            .map_err(|error| malformed(source, &error))?;
         let (mut entries, mut open, mut at) = (Vec::<Entry>::new(), Vec::<usize>::new(), 0);
         while let Some(&byte) = text.get(at) {
             let start = at as u32;
             at += 1;
             match byte {
                 b'[' | b'{' if open.len() == MAX_NESTING => {
-                    let message =
-                        format!("lists and objects nest more than {MAX_NESTING} deep, which is the limit");
+                    let message = format!(
+                        "lists and objects nest more than {MAX_NESTING} deep, which is the limit"
+                    );
                     return Err(Error::new(source, Some(start..start + 1), message));
                 }
                 b'[' | b'{' => open.push(entries.len()),
@@ -53,25 +57,42 @@ impl<'a> Index<'a> {
                     at += 1;
                 }
                 b',' | b':' | ..=b' ' => continue,
-                _ => at += text[at..].iter().take_while(|byte| !b",]} \t\r\n".contains(byte)).count(),
+                _ => {
+                    at += text[at..]
+                        .iter()
+                        .take_while(|byte| !b",]} \t\r\n".contains(byte))
+                        .count()
+                }
             }
-            entries.push(Entry { span: start..at as u32, next: entries.len() as u32 + 1 });
+            entries.push(Entry {
+                span: start..at as u32,
+                next: entries.len() as u32 + 1,
+            });
         }
         Ok(Self { source, entries })
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json { index: self, entry: 0 }
+        Json {
+            index: self,
+            entry: 0,
+        }
     }
 }
 
 fn malformed(source: &Arc<Source>, error: &serde_json::Error) -> Error {
     let text = &source.text;
-    let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let line: usize = text
+        .split_inclusive('\n')
+        .take(error.line().saturating_sub(1))
+        .map(str::len)
+        .sum();
     let start = text.floor_char_boundary((line + error.column()).saturating_sub(1));
     let span = start as u32..text.ceil_char_boundary(start + 1) as u32;
     let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause);
     Error::new(source, Some(span), format!("malformed JSON: {cause}"))
 }
 
@@ -95,7 +116,11 @@ impl<'a> Json<'a> {
         // A whole list or object may be most of the file.
         let Range { start, end } = self.span();
         let is_long = self.text().starts_with(['[', '{']) && end - start > 200;
-        Error::new(self.index.source, Some(start..if is_long { start + 1 } else { end }), message)
+        Error::new(
+            self.index.source,
+            Some(start..if is_long { start + 1 } else { end }),
+            message,
+        )
     }
 
     /// A string or a number, if this is one of type `T`.
@@ -105,7 +130,11 @@ impl<'a> Json<'a> {
 
     /// Whether this is the string `word`, however it is escaped.
     pub fn is(self, word: &str) -> bool {
-        match self.text().strip_prefix('"').and_then(|text| text.strip_suffix('"')) {
+        match self
+            .text()
+            .strip_prefix('"')
+            .and_then(|text| text.strip_suffix('"'))
+        {
             Some(plain) if !plain.contains('\\') => plain == word,
             _ => self.read::<String>().is_some_and(|text| text == word),
         }
@@ -119,7 +148,9 @@ impl<'a> Json<'a> {
     /// The keys and values, if this is an object.
     pub fn object(self) -> Option<impl Iterator<Item = (Json<'a>, Json<'a>)>> {
         let mut children = self.children();
-        self.text().starts_with('{').then(|| std::iter::from_fn(move || children.next().zip(children.next())))
+        self.text()
+            .starts_with('{')
+            .then(|| std::iter::from_fn(move || children.next().zip(children.next())))
     }
 
     fn children(self) -> impl Iterator<Item = Json<'a>> {

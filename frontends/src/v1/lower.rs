@@ -10,12 +10,26 @@ use wavejit_ir::limits::MAX_KERNARG_BYTES;
 use wavejit_ir::*;
 
 pub fn kernel(document: Document, source: Arc<Source>) -> Result<Kernel, VerifyError> {
-    let Document { name, params, group_bytes, registers: names, body } = document;
+    let Document {
+        name,
+        params,
+        group_bytes,
+        registers: names,
+        body,
+    } = document;
     let mut b = Builder::new(name);
     // The reference ignores the layout, so one that no launch could use must not stop a launch with raw bytes.
-    let end = params.iter().map(|param| param.offset.saturating_add(param.size)).max().unwrap_or(0);
+    let end = params
+        .iter()
+        .map(|param| param.offset.saturating_add(param.size))
+        .max()
+        .unwrap_or(0);
     if end <= MAX_KERNARG_BYTES {
-        b.signature = Signature { params, kernarg_bytes: end, ..Signature::default() };
+        b.signature = Signature {
+            params,
+            kernarg_bytes: end,
+            ..Signature::default()
+        };
     }
     b.array(Array {
         name: "group".into(),
@@ -24,10 +38,21 @@ pub fn kernel(document: Document, source: Arc<Source>) -> Result<Kernel, VerifyE
         bytes: group_bytes,
         extent: Extent::AtLeast,
     });
-    let state = |name| State { name, bits: b.var(Type::U64), written: b.var(Type::Bool), known: false };
+    let state = |name| State {
+        name,
+        bits: b.var(Type::U64),
+        written: b.var(Type::Bool),
+        known: false,
+    };
     let registers = names.into_iter().map(state).collect();
-    let mut lowering = Lowering { b, registers, learnt: Vec::new() };
-    let reached = body.iter().take_while(|statement| !matches!(statement.effect, Effect::Ret));
+    let mut lowering = Lowering {
+        b,
+        registers,
+        learnt: Vec::new(),
+    };
+    let reached = body
+        .iter()
+        .take_while(|statement| !matches!(statement.effect, Effect::Ret));
     reached.for_each(|statement| lowering.statement(statement));
     lowering.b.finish(source)
 }
@@ -52,18 +77,29 @@ impl Lowering {
             return;
         }
         let span = Some(statement.span.clone());
-        self.b.at(Place { operation: statement.name.into(), span, ..Place::default() });
+        self.b.at(Place {
+            operation: statement.name.into(),
+            span,
+            ..Place::default()
+        });
         match statement.effect {
             Effect::Const { dst, cell, value } => {
                 let ty = cell.value_type();
-                let value = self.b.constant(Type::U64, ty.int_value(value as u64 & ty.mask()) as u64);
+                let value = self
+                    .b
+                    .constant(Type::U64, ty.int_value(value as u64 & ty.mask()) as u64);
                 self.write(dst, value);
             }
             Effect::Query { dst, query } => {
                 let value = self.b.query(query);
                 self.write(dst, value);
             }
-            Effect::Binary { dst, op, operands, cell } => {
+            Effect::Binary {
+                dst,
+                op,
+                operands,
+                cell,
+            } => {
                 self.require(&operands, None);
                 let operands = operands.map(|register| self.read(register));
                 let value = if matches!(op, Op::Eq | Op::Ne) {
@@ -87,7 +123,11 @@ impl Lowering {
                 self.require(&operands, Some(&statement.effect));
                 self.access(&statement.effect);
             }
-            Effect::If { cond, ref then, ref otherwise } => {
+            Effect::If {
+                cond,
+                ref then,
+                ref otherwise,
+            } => {
                 self.require(&[cond], None);
                 let taken = self.compare_with_zero(Op::Ne, cond);
                 self.b.begin_if(taken);
@@ -96,8 +136,9 @@ impl Lowering {
                 let in_otherwise = self.region(otherwise);
                 self.b.end();
                 in_then.sort_unstable();
-                let in_both =
-                    in_otherwise.into_iter().filter(|register| in_then.binary_search(register).is_ok());
+                let in_both = in_otherwise
+                    .into_iter()
+                    .filter(|register| in_then.binary_search(register).is_ok());
                 in_both.for_each(|register| self.learn(register));
             }
             Effect::While { cond, ref body } => {
@@ -119,9 +160,13 @@ impl Lowering {
     /// Lowers statements that may not run. Forgets, and gives, the registers that became known in them.
     fn region(&mut self, statements: &[Statement]) -> Vec<Register> {
         let before = self.learnt.len();
-        statements.iter().for_each(|statement| self.statement(statement));
+        statements
+            .iter()
+            .for_each(|statement| self.statement(statement));
         let learnt = self.learnt.split_off(before);
-        learnt.iter().for_each(|&register| self.registers[register].known = false);
+        learnt
+            .iter()
+            .for_each(|&register| self.registers[register].known = false);
         learnt
     }
 
@@ -134,21 +179,41 @@ impl Lowering {
     /// Makes the access alone, and gives the register that it should write and the value.
     fn touch_memory(&mut self, effect: &Effect) -> Option<(Register, Value)> {
         match *effect {
-            Effect::Load { dst, space, addr, cell } => {
+            Effect::Load {
+                dst,
+                space,
+                addr,
+                cell,
+            } => {
                 let address = self.read(addr);
                 Some((dst, self.b.load(Access::at(space, cell, address))))
             }
-            Effect::Store { space, operands, cell } => {
+            Effect::Store {
+                space,
+                operands,
+                cell,
+            } => {
                 let [address, value] = operands.map(|register| self.read(register));
                 let value = self.narrow(value, cell);
                 self.b.store(Access::at(space, cell, address), value);
                 None
             }
-            Effect::AtomicAdd { dst, operands, space, sync } => {
+            Effect::AtomicAdd {
+                dst,
+                operands,
+                space,
+                sync,
+            } => {
                 let [address, value] = operands.map(|register| self.read(register));
                 let value = self.narrow(value, Cell::I32);
-                let access = Access { sync: Some(sync), ..Access::at(space, Cell::I32, address) };
-                Some((dst, self.b.atomic(access, AtomicOp::Apply(Op::Add), value, None)))
+                let access = Access {
+                    sync: Some(sync),
+                    ..Access::at(space, Cell::I32, address)
+                };
+                Some((
+                    dst,
+                    self.b.atomic(access, AtomicOp::Apply(Op::Add), value, None),
+                ))
             }
             _ => None,
         }
@@ -157,11 +222,24 @@ impl Lowering {
     /// Faults unless every active lane has written `registers`. The reference takes one lane at a time through
     /// a whole operation, so the lanes before the first that fails still make their `access`, and may fault first.
     fn require(&mut self, registers: &[Register], access: Option<&Effect>) {
-        let mut unknown: Vec<_> = registers.iter().copied().filter(|&r| !self.registers[r].known).collect();
+        let mut unknown: Vec<_> = registers
+            .iter()
+            .copied()
+            .filter(|&r| !self.registers[r].known)
+            .collect();
         unknown.dedup();
-        let Some((&last, earlier)) = unknown.split_last() else { return };
-        let flags: Vec<_> = unknown.iter().map(|&r| self.b.get(self.registers[r].written)).collect();
-        let written = if let [only] = flags[..] { only } else { self.b.op(Op::And, Type::Bool, &flags) };
+        let Some((&last, earlier)) = unknown.split_last() else {
+            return;
+        };
+        let flags: Vec<_> = unknown
+            .iter()
+            .map(|&r| self.b.get(self.registers[r].written))
+            .collect();
+        let written = if let [only] = flags[..] {
+            only
+        } else {
+            self.b.op(Op::And, Type::Bool, &flags)
+        };
         let fails = self.b.op(Op::Not, Type::Bool, &[written]);
         if let Some(access) = access {
             let some_fail = self.b.wave(WaveOp::Any, Type::Bool, &[fails]);
@@ -183,7 +261,9 @@ impl Lowering {
         }
         self.trap(last);
         self.b.end();
-        unknown.into_iter().for_each(|register| self.learn(register));
+        unknown
+            .into_iter()
+            .for_each(|register| self.learn(register));
     }
 
     fn begin_if_zero(&mut self, value: Value) {
@@ -193,7 +273,10 @@ impl Lowering {
     }
 
     fn trap(&mut self, register: Register) {
-        let message = format!("register `{}` is read before it is written", self.registers[register].name);
+        let message = format!(
+            "register `{}` is read before it is written",
+            self.registers[register].name
+        );
         self.b.trap(TrapKind::UndefinedRegister, message);
     }
 

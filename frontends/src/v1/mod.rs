@@ -19,5 +19,6 @@ pub const MAX_NESTING: usize = 127;
 pub fn parse(source: Arc<Source>) -> Result<Kernel, Error> {
     let index = json::Index::new(&source)?;
     let document = document::read(index.root())?;
-    lower::kernel(document, source.clone()).map_err(|error| Error::new(&source, None, error.to_string()))
+    lower::kernel(document, source.clone())
+        .map_err(|error| Error::new(&source, None, error.to_string()))
 }

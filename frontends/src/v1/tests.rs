@@ -18,7 +18,11 @@ fn read(text: &str) -> Result<Kernel, Error> {
 fn nested(depth: usize) -> String {
     document(
         "",
-        &format!("{}{},", r#"{"op": "if", "cond": "c", "then_body": ["#.repeat(depth), "]}".repeat(depth)),
+        &format!(
+            "{}{},",
+            r#"{"op": "if", "cond": "c", "then_body": ["#.repeat(depth),
+            "]}".repeat(depth)
+        ),
     )
 }
 
@@ -26,17 +30,41 @@ fn nested(depth: usize) -> String {
 fn refusals_point_at_the_cause() {
     let operation = |text: &str| document("", &format!("{text},"));
     for (text, culprit, message) in [
-        (operation(r#"{"op": "div"}"#), r#""div""#, "unknown operation"),
-        (operation(r#"{"op": "lane_id"}"#), r#"{"op": "lane_id"}"#, "lacks the field `dst`"),
-        (operation(r#"{"op": "lane_id", "dst": 7}"#), "7", "`dst` must be a string"),
-        (operation(r#"{"op": "lane_id", "dst": "a", "d\u0073t": "b"}"#), r#""d\u0073t""#, "given twice"),
-        (operation(r#"{"op": "local_id", "dst": "a", "dim": 3}"#), "3", "0, 1 or 2"),
+        (
+            operation(r#"{"op": "div"}"#),
+            r#""div""#,
+            "unknown operation",
+        ),
+        (
+            operation(r#"{"op": "lane_id"}"#),
+            r#"{"op": "lane_id"}"#,
+            "lacks the field `dst`",
+        ),
+        (
+            operation(r#"{"op": "lane_id", "dst": 7}"#),
+            "7",
+            "`dst` must be a string",
+        ),
+        (
+            operation(r#"{"op": "lane_id", "dst": "a", "d\u0073t": "b"}"#),
+            r#""d\u0073t""#,
+            "given twice",
+        ),
+        (
+            operation(r#"{"op": "local_id", "dst": "a", "dim": 3}"#),
+            "3",
+            "0, 1 or 2",
+        ),
         (
             operation(r#"{"op": "const", "dst": "a", "ty": "f32", "value": 1}"#),
             r#""f32""#,
             r#""i32", "u32", "u64""#,
         ),
-        (operation(r#"{"op": "const", "dst": "a", "ty": "u64", "value": 1.0}"#), "1.0", "an integer"),
+        (
+            operation(r#"{"op": "const", "dst": "a", "ty": "u64", "value": 1.0}"#),
+            "1.0",
+            "an integer",
+        ),
         (
             operation(r#"{"op": "while", "cond": "a", "body": [{"op": "barrier"}]}"#),
             r#"{"op": "barrier"}"#,
@@ -47,28 +75,64 @@ fn refusals_point_at_the_cause() {
             "null",
             "must be a list",
         ),
-        (operation("{\"op\"\r\n é}"), "é", "malformed JSON: expected `:`"),
+        (
+            operation("{\"op\"\r\n é}"),
+            "é",
+            "malformed JSON: expected `:`",
+        ),
         (operation("true"), "true", "must be an object"),
-        (document("", "").replace("ret", "barrier"), r#"{"op": "barrier"}"#, "must end with"),
-        (document("", "").replace("-v1", "-v2"), r#""softgpu-sfir-v2""#, "`schema` must be"),
+        (
+            document("", "").replace("ret", "barrier"),
+            r#"{"op": "barrier"}"#,
+            "must end with",
+        ),
+        (
+            document("", "").replace("-v1", "-v2"),
+            r#""softgpu-sfir-v2""#,
+            "`schema` must be",
+        ),
         (nested(63), "[", "nest more than 127"),
-        ("[".repeat(100_000) + &"]".repeat(100_000), "[", "nest more than 127"),
+        (
+            "[".repeat(100_000) + &"]".repeat(100_000),
+            "[",
+            "nest more than 127",
+        ),
         (String::new(), "", "malformed JSON"),
     ] {
         assert!(load_program_str(&text).is_err(), "{text}");
         let error = read(&text).unwrap_err();
         let span = error.span.clone().unwrap();
         assert!(error.message.contains(message), "{error}");
-        assert_eq!(&text[span.start as usize..span.end as usize], culprit, "{error}");
+        assert_eq!(
+            &text[span.start as usize..span.end as usize],
+            culprit,
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn limits() {
     assert!(read(&nested(62)).is_ok() && load_program_str(&nested(62)).is_ok());
-    assert_eq!(read(&document(r#""group_bytes": 65536,"#, "")).unwrap().arrays[0].bytes, 65536);
-    assert!(read(&document(r#""group_bytes": 65537,"#, "")).unwrap_err().message.contains("0 to 65536"));
-    assert!(read(&" ".repeat(MAX_FILE_BYTES + 1)).unwrap_err().message.contains("the limit"));
+    assert_eq!(
+        read(&document(r#""group_bytes": 65536,"#, ""))
+            .unwrap()
+            .arrays[0]
+            .bytes,
+        65536
+    );
+    assert!(
+        read(&document(r#""group_bytes": 65537,"#, ""))
+            .unwrap_err()
+            .message
+            .contains("0 to 65536")
+    );
+    assert!(
+        read(&" ".repeat(MAX_FILE_BYTES + 1))
+            .unwrap_err()
+            .message
+            .contains("the limit")
+    );
 }
 
 #[test]
@@ -81,18 +145,32 @@ fn the_layout_becomes_parameters_if_it_can() {
         );
         read(&document(&layout, "")).unwrap().signature
     };
-    let kinds: Vec<_> = signature(12).params.iter().map(|param| param.kind).collect();
-    assert_eq!(kinds, [ParamKind::Buffer(None), ParamKind::Bytes(None), ParamKind::Bytes(Some(Cell::U32))]);
+    let kinds: Vec<_> = signature(12)
+        .params
+        .iter()
+        .map(|param| param.kind)
+        .collect();
+    assert_eq!(
+        kinds,
+        [
+            ParamKind::Buffer(None),
+            ParamKind::Bytes(None),
+            ParamKind::Bytes(Some(Cell::U32))
+        ]
+    );
     assert_eq!(signature(12).kernarg_bytes, 16);
     assert_eq!(signature(u32::MAX), Default::default());
 }
 
 #[test]
 fn only_reads_that_may_fail_are_tested() {
-    let (write, use_it) =
-        (r#"{"op": "lane_id", "dst": "x"}"#, r#"{"op": "if", "cond": "x", "then_body": []}"#);
+    let (write, use_it) = (
+        r#"{"op": "lane_id", "dst": "x"}"#,
+        r#"{"op": "if", "cond": "x", "then_body": []}"#,
+    );
     let tests = |before: String| {
-        let operations = format!(r#"{{"op": "lane_id", "dst": "c"}}, {before}, {use_it}, {use_it},"#);
+        let operations =
+            format!(r#"{{"op": "lane_id", "dst": "c"}}, {before}, {use_it}, {use_it},"#);
         read(&document("", &operations)).unwrap().traps.len()
     };
     let branch = |then, otherwise| {
@@ -102,7 +180,12 @@ fn only_reads_that_may_fail_are_tested() {
     assert_eq!(tests(branch(write, write)), 0);
     assert_eq!(tests(branch(write, "")), 1);
     assert_eq!(tests(branch(write, use_it)), 1);
-    assert_eq!(tests(format!(r#"{{"op": "while", "cond": "c", "body": [{write}]}}"#)), 1);
+    assert_eq!(
+        tests(format!(
+            r#"{{"op": "while", "cond": "c", "body": [{write}]}}"#
+        )),
+        1
+    );
 }
 
 #[test]
@@ -171,7 +254,10 @@ fn mutated_documents_are_accepted_exactly_when_the_reference_accepts_them() {
         match ours {
             Ok(_) => accepted += 1,
             Err(Error { span, .. }) => {
-                assert!(span.and_then(|s| text.get(s.start as usize..s.end as usize)).is_some())
+                assert!(
+                    span.and_then(|s| text.get(s.start as usize..s.end as usize))
+                        .is_some()
+                )
             }
         }
     }

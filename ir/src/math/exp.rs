@@ -5,7 +5,15 @@ use crate::Op;
 use std::f64::consts::{LN_2, LOG2_E};
 
 // 1 + r + r² p(r), where p fits (eʳ - 1 - r) / r² for |r| ≤ 0.347.
-const EXP_F32: &[f64] = &[1.0, 1.0, 0.5, 0.16666576, 0.041666552, 0.008363233, 0.001392625];
+const EXP_F32: &[f64] = &[
+    1.0,
+    1.0,
+    0.5,
+    0.16666576,
+    0.041666552,
+    0.008363233,
+    0.001392625,
+];
 const EXP_F64: &[f64] = &[
     1.0,
     1.0,
@@ -23,8 +31,16 @@ const EXP_F64: &[f64] = &[
 ];
 
 // 1 + r p(r), where p fits (2ʳ - 1) / r for |r| ≤ 0.5.
-const EXP2_F32: &[f64] =
-    &[1.0, LN_2, 0.2402265, 0.05550411, 0.009618057, 0.0013333502, 1.5461445e-4, 1.5297324e-5];
+const EXP2_F32: &[f64] = &[
+    1.0,
+    LN_2,
+    0.2402265,
+    0.05550411,
+    0.009618057,
+    0.0013333502,
+    1.5461445e-4,
+    1.5297324e-5,
+];
 const EXP2_F64: &[f64] = &[
     1.0,
     LN_2,
@@ -61,7 +77,10 @@ impl<A: Arithmetic> Math<'_, A> {
 
     /// Keeps `x` within a `bound` at which the result has already overflowed or vanished. A NaN stays.
     fn clamp(&mut self, x: A::Value, bound: f64) -> A::Value {
-        let (below, above) = (self.float_with(Op::Lt, x, -bound), self.float_with(Op::Gt, x, bound));
+        let (below, above) = (
+            self.float_with(Op::Lt, x, -bound),
+            self.float_with(Op::Gt, x, bound),
+        );
         let x = self.replace(below, -bound, x);
         self.replace(above, bound, x)
     }

@@ -46,7 +46,11 @@ impl<A: Arithmetic> Math<'_, A> {
     /// e and f, both exact, for a positive finite `x`.
     fn split(&mut self, x: A::Value) -> (A::Value, A::Value) {
         let (fraction_bits, unit) = (self.fraction_bits(), self.unit_place());
-        let denormal = self.float_with(Op::Lt, x, self.pick(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE));
+        let denormal = self.float_with(
+            Op::Lt,
+            x,
+            self.pick(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE),
+        );
         let scaled = self.float_with(Op::Mul, x, unit);
         let x = self.float(Op::Select, [denormal, scaled, x]);
         // This carries into the exponent from √2 on.
@@ -57,8 +61,15 @@ impl<A: Arithmetic> Math<'_, A> {
         let exponent = self.int_with(Op::Shr, bits, fraction_bits.into());
         let exponent = self.int_with(Op::Or, exponent, self.ty.float_bits(unit));
         let excess = self.number(unit + self.bias());
-        let excess = self.replace(denormal, unit + self.bias() + f64::from(fraction_bits), excess);
-        (self.float(Op::Sub, [exponent, excess]), self.float_with(Op::Sub, significand, 1.0))
+        let excess = self.replace(
+            denormal,
+            unit + self.bias() + f64::from(fraction_bits),
+            excess,
+        );
+        (
+            self.float(Op::Sub, [exponent, excess]),
+            self.float_with(Op::Sub, significand, 1.0),
+        )
     }
 
     /// ln(1 + f) - f. As 2s = f - f²/2 + s f²/2, the error of the division reaches only the third order.
@@ -68,7 +79,10 @@ impl<A: Arithmetic> Math<'_, A> {
         let square = self.float(Op::Mul, [s, s]);
         let series = self.polynomial(square, self.pick(ATANH_F32, ATANH_F64));
         let series = self.float(Op::Mul, [square, series]);
-        let (half, minus_half) = (self.float_with(Op::Mul, f, 0.5), self.float_with(Op::Mul, f, -0.5));
+        let (half, minus_half) = (
+            self.float_with(Op::Mul, f, 0.5),
+            self.float_with(Op::Mul, f, -0.5),
+        );
         let sum = self.float(Op::Fma, [half, f, series]);
         let third_order = self.float(Op::Mul, [s, sum]);
         self.float(Op::Fma, [minus_half, f, third_order])
@@ -77,7 +91,10 @@ impl<A: Arithmetic> Math<'_, A> {
     fn with_special_cases(&mut self, x: A::Value, result: A::Value) -> A::Value {
         let finite = self.float_with(Op::Lt, x, f64::INFINITY);
         let result = self.float(Op::Select, [finite, result, x]);
-        let (negative, zero) = (self.float_with(Op::Lt, x, 0.0), self.float_with(Op::Eq, x, 0.0));
+        let (negative, zero) = (
+            self.float_with(Op::Lt, x, 0.0),
+            self.float_with(Op::Eq, x, 0.0),
+        );
         let result = self.replace(negative, f64::NAN, result);
         self.replace(zero, f64::NEG_INFINITY, result)
     }

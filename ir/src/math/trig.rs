@@ -56,15 +56,21 @@ impl<A: Arithmetic> Math<'_, A> {
         let result = self.float(Op::Select, [even, sine, cosine]);
         let top = u64::from(self.ty.bits() - 1);
         let sign = self.int_with(Op::Shl, quadrant, top - 1);
-        let sign = if op == Op::Sin { self.int(Op::Xor, [sign, x]) } else { sign };
+        let sign = if op == Op::Sin {
+            self.int(Op::Xor, [sign, x])
+        } else {
+            sign
+        };
         let sign = self.int_with(Op::And, sign, 1 << top);
         self.int(Op::Xor, [result, sign])
     }
 
     /// x - n π/2, as a leading part and a small one.
     fn reduce(&mut self, x: A::Value, n: A::Value) -> (A::Value, A::Value) {
-        let [second, third] =
-            self.pick([-4.371139e-8, -1.7151245e-15], [6.123233995736766e-17, -1.4973849048591698e-33]);
+        let [second, third] = self.pick(
+            [-4.371139e-8, -1.7151245e-15],
+            [6.123233995736766e-17, -1.4973849048591698e-33],
+        );
         // Exact: it is below 1, and a multiple of half the last place of π/2.
         let first = self.scale_add(n, -FRAC_PI_2, x);
         let step = self.float_with(Op::Mul, n, second);

@@ -21,7 +21,11 @@ pub fn number(
     on_ints: impl Fn(i128, i128) -> i128,
     on_floats: impl Fn(f64, f64) -> f64,
 ) -> u64 {
-    if ty.is_float() { float(ty, a, |a| on_floats(a, ty.float_value(b))) } else { int(ty, a, b, on_ints) }
+    if ty.is_float() {
+        float(ty, a, |a| on_floats(a, ty.float_value(b)))
+    } else {
+        int(ty, a, b, on_ints)
+    }
 }
 
 pub fn compare(ty: Type, a: u64, b: u64, holds: impl Fn(Ordering) -> bool) -> u64 {
@@ -42,7 +46,11 @@ pub fn count(ty: Type, shift: u64) -> u64 {
 }
 
 pub fn float_min(a: f64, b: f64) -> f64 {
-    if b.is_nan() || !a.is_nan() && a.total_cmp(&b).is_le() { a } else { b }
+    if b.is_nan() || !a.is_nan() && a.total_cmp(&b).is_le() {
+        a
+    } else {
+        b
+    }
 }
 
 pub fn fma(ty: Type, a: u64, b: u64, c: u64) -> u64 {
@@ -50,7 +58,9 @@ pub fn fma(ty: Type, a: u64, b: u64, c: u64) -> u64 {
         let [a, b, c] = [a, b, c].map(|bits| f32::from_bits(bits as u32));
         a.mul_add(b, c).to_bits().into()
     } else {
-        f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)).to_bits()
+        f64::from_bits(a)
+            .mul_add(f64::from_bits(b), f64::from_bits(c))
+            .to_bits()
     }
 }
 

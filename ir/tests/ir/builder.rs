@@ -16,7 +16,12 @@ fn assign(b: &mut Builder, var: Var, bits: u64) {
 }
 
 fn construct(kernel: &Kernel) -> &Inst {
-    kernel.body.insts.iter().find(|inst| inst.kind.label().is_some()).unwrap()
+    kernel
+        .body
+        .insts
+        .iter()
+        .find(|inst| inst.kind.label().is_some())
+        .unwrap()
 }
 
 fn constants(kernel: &Kernel, values: &[Value]) -> Vec<u64> {
@@ -26,7 +31,10 @@ fn constants(kernel: &Kernel, values: &[Value]) -> Vec<u64> {
             found[inst.results[0].index()] = Some(bits);
         }
     });
-    values.iter().map(|value| found[value.index()].unwrap()).collect()
+    values
+        .iter()
+        .map(|value| found[value.index()].unwrap())
+        .collect()
 }
 
 #[test]
@@ -41,7 +49,10 @@ fn a_branch_yields_the_variables_that_it_changes_and_that_are_needed() {
     keep(&mut b, changed);
     keep(&mut b, unchanged);
     let kernel = b.finish(Arc::default()).unwrap();
-    let yields = construct(&kernel).kind.regions().map(|arm| constants(&kernel, arm.exit.args()));
+    let yields = construct(&kernel)
+        .kind
+        .regions()
+        .map(|arm| constants(&kernel, arm.exit.args()));
     assert_eq!(yields.collect::<Vec<_>>(), [[5], [0]]);
 }
 
@@ -57,7 +68,9 @@ fn a_loop_carries_a_variable_that_is_read_before_it_is_assigned() {
     b.end();
     b.end();
     let kernel = b.finish(Arc::default()).unwrap();
-    let InstKind::Loop { init, body, .. } = &construct(&kernel).kind else { panic!("no loop") };
+    let InstKind::Loop { init, body, .. } = &construct(&kernel).kind else {
+        panic!("no loop")
+    };
     assert_eq!(constants(&kernel, init), [1]);
     assert_eq!(body.exit.args(), &body.insts.last().unwrap().results[..]);
 }
@@ -75,7 +88,10 @@ fn statements_after_a_jump_are_dropped() {
     keep(&mut b, var);
     let kernel = b.finish(Arc::default()).unwrap();
     let body = construct(&kernel).kind.regions().next().unwrap();
-    assert_eq!((body.insts.len(), constants(&kernel, body.exit.args())), (1, vec![1]));
+    assert_eq!(
+        (body.insts.len(), constants(&kernel, body.exit.args())),
+        (1, vec![1])
+    );
 }
 
 #[test]
@@ -94,8 +110,14 @@ fn limits_are_told_from_mistakes() {
         b.finish(Arc::default()).map(drop)
     };
     assert_eq!(finish(MAX_DEPTH, MAX_DEPTH, MAX_GROUP_BYTES), Ok(()));
-    assert!(matches!(finish(MAX_DEPTH + 1, MAX_DEPTH + 1, 0), Err(VerifyError::Limit(_))));
-    assert!(matches!(finish(0, 0, MAX_GROUP_BYTES + 1), Err(VerifyError::Limit(_))));
+    assert!(matches!(
+        finish(MAX_DEPTH + 1, MAX_DEPTH + 1, 0),
+        Err(VerifyError::Limit(_))
+    ));
+    assert!(matches!(
+        finish(0, 0, MAX_GROUP_BYTES + 1),
+        Err(VerifyError::Limit(_))
+    ));
     assert!(matches!(finish(1, 0, 0), Err(VerifyError::Malformed(_))));
     assert!(matches!(finish(0, 1, 0), Err(VerifyError::Malformed(_))));
 }

@@ -66,7 +66,11 @@ fn integers() {
     ];
     for &(op, ty, operands, expected) in rows {
         let bits = eval(op, ty, operands.iter().map(|&n| n as u64));
-        assert_eq!(op.result_type(ty).int_value(bits), expected, "{op:?} {ty} {operands:?}");
+        assert_eq!(
+            op.result_type(ty).int_value(bits),
+            expected,
+            "{op:?} {ty} {operands:?}"
+        );
     }
 }
 
@@ -130,7 +134,11 @@ fn floats_to_integers() {
     ];
     for (&(op, operands, expected), ty) in rows.iter().flat_map(|row| [(row, F32), (row, F64)]) {
         let bits = eval(op, ty, operands.iter().map(|&x| ty.float_bits(x)));
-        assert_eq!(op.result_type(ty).int_value(bits), expected, "{op:?} {ty} {operands:?}");
+        assert_eq!(
+            op.result_type(ty).int_value(bits),
+            expected,
+            "{op:?} {ty} {operands:?}"
+        );
     }
 }
 
@@ -138,7 +146,12 @@ fn floats_to_integers() {
 fn bits_are_kept_and_rounding_happens_once() {
     let rows: &[(Op, Type, &[u64], u64)] = &[
         // (1 + 2^-12)^2 - (1 + 2^-11) is 2^-24, which a rounded product loses.
-        (Fma, F32, &[0x3f80_0800, 0x3f80_0800, 0xbf80_1000], 0x3380_0000),
+        (
+            Fma,
+            F32,
+            &[0x3f80_0800, 0x3f80_0800, 0xbf80_1000],
+            0x3380_0000,
+        ),
         // Each is just above a tie, and becomes one on the way through a wider format.
         (ToF32, U64, &[(1 << 60) + (1 << 36) + 1], 0x5d80_0001),
         (ToF16, F64, &[0x3ff0_0200_0000_0001], 0x3c01),
@@ -149,14 +162,27 @@ fn bits_are_kept_and_rounding_happens_once() {
         (FromBf16, U32, &[0xabcd_3f80], 0x3f80_0000),
     ];
     for &(op, ty, operands, expected) in rows {
-        assert_eq!(eval(op, ty, operands.iter().copied()), expected, "{op:?} {ty} {operands:x?}");
+        assert_eq!(
+            eval(op, ty, operands.iter().copied()),
+            expected,
+            "{op:?} {ty} {operands:x?}"
+        );
     }
 }
 
 #[test]
 fn cells_and_atomics() {
-    assert_eq!([Cell::I8, Cell::U8].map(|cell| cell.widen(0x80)), [0xffff_ff80, 0x80]);
-    assert_eq!([Cell::I16, Cell::F16, Cell::Bf16].map(|cell| cell.narrow(0x3f80_0001)), [1, 0x3c00, 0x3f80]);
+    assert_eq!(
+        [Cell::I8, Cell::U8].map(|cell| cell.widen(0x80)),
+        [0xffff_ff80, 0x80]
+    );
+    assert_eq!(
+        [Cell::I16, Cell::F16, Cell::Bf16].map(|cell| cell.narrow(0x3f80_0001)),
+        [1, 0x3c00, 0x3f80]
+    );
     // Compare-and-swap compares bits, so -0 is not 0.
-    assert_eq!([0, 1 << 31].map(|old| AtomicOp::CompareSwap.eval(F32, old, 7, 0)), [7, 1 << 31]);
+    assert_eq!(
+        [0, 1 << 31].map(|old| AtomicOp::CompareSwap.eval(F32, old, 7, 0)),
+        [7, 1 << 31]
+    );
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use wavejit_ir::*;
 
-const SYNC: Option<Sync> = Some(Sync { scope: Scope::Device, order: Order::Relaxed });
+const SYNC: Option<Sync> = Some(Sync {
+    scope: Scope::Device,
+    order: Order::Relaxed,
+});
 
 /// Builds with a `u32` and a `u64` at hand.
 type Build = fn(&mut Builder, Value, Value);
@@ -23,23 +26,41 @@ fn an_operand_needs_only_the_right_width() {
 #[test]
 fn mistakes_are_refused() {
     let mistakes: [(&str, Build); 14] = [
-        ("width", |b, narrow, wide| _ = b.op(Op::Add, Type::U32, &[narrow, wide])),
-        ("class", |b, narrow, _| _ = b.op(Op::Sqrt, Type::U32, &[narrow])),
-        ("operand count", |b, narrow, _| _ = b.wave(WaveOp::Shuffle, Type::U32, &[narrow])),
+        ("width", |b, narrow, wide| {
+            _ = b.op(Op::Add, Type::U32, &[narrow, wide])
+        }),
+        ("class", |b, narrow, _| {
+            _ = b.op(Op::Sqrt, Type::U32, &[narrow])
+        }),
+        ("operand count", |b, narrow, _| {
+            _ = b.wave(WaveOp::Shuffle, Type::U32, &[narrow])
+        }),
         ("dimension", |b, _, _| _ = b.query(Query::GlobalId(3))),
-        ("narrow address", |b, narrow, _| _ = b.load(Access::at(Space::Global, Cell::U8, narrow))),
-        ("unknown array", |b, _, wide| _ = b.load(Access::at(Space::Array(ArrayId(0)), Cell::U8, wide))),
-        ("argument write", |b, _, wide| b.store(Access::at(Space::Kernarg, Cell::U64, wide), wide)),
+        ("narrow address", |b, narrow, _| {
+            _ = b.load(Access::at(Space::Global, Cell::U8, narrow))
+        }),
+        ("unknown array", |b, _, wide| {
+            _ = b.load(Access::at(Space::Array(ArrayId(0)), Cell::U8, wide))
+        }),
+        ("argument write", |b, _, wide| {
+            b.store(Access::at(Space::Kernarg, Cell::U64, wide), wide)
+        }),
         ("atomic byte", |b, narrow, wide| {
             b.atomic(
-                Access { sync: SYNC, ..Access::at(Space::Global, Cell::U8, wide) },
+                Access {
+                    sync: SYNC,
+                    ..Access::at(Space::Global, Cell::U8, wide)
+                },
                 AtomicOp::Swap,
                 narrow,
                 None,
             );
         }),
         ("nothing to compare with", |b, _, wide| {
-            let access = Access { sync: SYNC, ..Access::at(Space::Global, Cell::U64, wide) };
+            let access = Access {
+                sync: SYNC,
+                ..Access::at(Space::Global, Cell::U64, wide)
+            };
             b.atomic(access, AtomicOp::CompareSwap, wide, None);
         }),
         ("number as condition", |b, narrow, _| {
@@ -72,7 +93,10 @@ fn mistakes_are_refused() {
         }),
     ];
     for (name, build) in mistakes {
-        assert!(matches!(finish(build), Err(VerifyError::Malformed(_))), "{name}");
+        assert!(
+            matches!(finish(build), Err(VerifyError::Malformed(_))),
+            "{name}"
+        );
     }
 }
 
@@ -80,5 +104,10 @@ fn mistakes_are_refused() {
 fn a_value_is_defined_once() {
     let mut kernel = finish(|_, _, _| {}).unwrap();
     kernel.body.insts.push(kernel.body.insts[0].clone());
-    assert!(verify(&kernel).unwrap_err().to_string().contains("redefined"));
+    assert!(
+        verify(&kernel)
+            .unwrap_err()
+            .to_string()
+            .contains("redefined")
+    );
 }

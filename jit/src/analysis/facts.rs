@@ -24,7 +24,11 @@ fn above(zeros: u32) -> u64 {
 
 impl Facts {
     fn new(min: u64, max: u64, bits: u64) -> Self {
-        Self { min, max: max.min(bits), bits: bits & smear(max) }
+        Self {
+            min,
+            max: max.min(bits),
+            bits: bits & smear(max),
+        }
     }
 
     pub fn any(ty: Type) -> Self {
@@ -36,7 +40,11 @@ impl Facts {
     }
 
     pub fn exactly(value: u64) -> Self {
-        Self { min: value, max: value, bits: value }
+        Self {
+            min: value,
+            max: value,
+            bits: value,
+        }
     }
 
     pub fn constant(self) -> Option<u64> {
@@ -44,7 +52,11 @@ impl Facts {
     }
 
     pub fn join(self, other: Self) -> Self {
-        Self::new(self.min.min(other.min), self.max.max(other.max), self.bits | other.bits)
+        Self::new(
+            self.min.min(other.min),
+            self.max.max(other.max),
+            self.bits | other.bits,
+        )
     }
 
     /// Whether the value is the same number as a signed and as an unsigned `ty`.
@@ -87,15 +99,20 @@ impl Facts {
 
     /// The exact interval `low..=high`, wrapped into `ty`.
     fn wrapped(ty: Type, low: i128, high: i128, bits: u64) -> Self {
-        let (min, max) =
-            if low >> ty.bits() == high >> ty.bits() { (low as u64, high as u64) } else { (0, u64::MAX) };
+        let (min, max) = if low >> ty.bits() == high >> ty.bits() {
+            (low as u64, high as u64)
+        } else {
+            (0, u64::MAX)
+        };
         Self::new(min & ty.mask(), max & ty.mask(), bits & ty.mask())
     }
 
     fn product(self, other: Self, ty: Type) -> Self {
         let bits = above(self.bits.trailing_zeros() + other.bits.trailing_zeros());
         match i128::from(self.max).checked_mul(other.max.into()) {
-            Some(high) => Self::wrapped(ty, i128::from(self.min) * i128::from(other.min), high, bits),
+            Some(high) => {
+                Self::wrapped(ty, i128::from(self.min) * i128::from(other.min), high, bits)
+            }
             None => Self::new(0, ty.mask(), bits),
         }
     }
@@ -120,19 +137,39 @@ impl Facts {
         let both_unsigned = unsigned(a) && unsigned(b);
         let decided = |yes: bool, no: bool| Self::new(yes.into(), (!no).into(), 1);
         match op {
-            Op::Add => Self::wrapped(ty, wide(a.min) + wide(b.min), wide(a.max) + wide(b.max), low_zeros),
-            Op::Sub => Self::wrapped(ty, wide(a.min) - wide(b.max), wide(a.max) - wide(b.min), low_zeros),
+            Op::Add => Self::wrapped(
+                ty,
+                wide(a.min) + wide(b.min),
+                wide(a.max) + wide(b.max),
+                low_zeros,
+            ),
+            Op::Sub => Self::wrapped(
+                ty,
+                wide(a.min) - wide(b.max),
+                wide(a.max) - wide(b.min),
+                low_zeros,
+            ),
             Op::Mul => a.product(b, ty),
             Op::Shl => count.map_or(unknown, |count| {
                 let product = a.product(Self::exactly(1 << count), ty);
                 Self::new(product.min, product.max, product.bits & a.bits << count)
             }),
-            Op::Shr if unsigned(a) => count.map_or(Self::up_to(a.max), |count| a.shifted_right(count)),
+            Op::Shr if unsigned(a) => {
+                count.map_or(Self::up_to(a.max), |count| a.shifted_right(count))
+            }
             Op::And => Self::new(0, a.max.min(b.max), a.bits & b.bits),
-            Op::Or => Self::new(a.min.max(b.min), a.max.saturating_add(b.max), a.bits | b.bits),
+            Op::Or => Self::new(
+                a.min.max(b.min),
+                a.max.saturating_add(b.max),
+                a.bits | b.bits,
+            ),
             Op::Xor => Self::new(0, a.max.saturating_add(b.max), a.bits | b.bits),
-            Op::Min if both_unsigned => Self::new(a.min.min(b.min), a.max.min(b.max), a.bits | b.bits),
-            Op::Max if both_unsigned => Self::new(a.min.max(b.min), a.max.max(b.max), a.bits | b.bits),
+            Op::Min if both_unsigned => {
+                Self::new(a.min.min(b.min), a.max.min(b.max), a.bits | b.bits)
+            }
+            Op::Max if both_unsigned => {
+                Self::new(a.min.max(b.min), a.max.max(b.max), a.bits | b.bits)
+            }
             Op::Div if both_unsigned && b.min > 0 => Self::up_to(a.max / b.min),
             Op::Rem if both_unsigned && b.min > 0 => Self::up_to(a.max.min(b.max - 1)),
             Op::Clz | Op::Ctz | Op::Popcount => Self::up_to(ty.bits().into()),
@@ -143,7 +180,11 @@ impl Facts {
             Op::ToU32 | Op::ToI32 => Self::wrapped(Type::U32, wide(a.min), wide(a.max), a.bits),
             Op::ToU64 | Op::ToI64 if unsigned(a) => a,
             Op::High => a.shifted_right(32),
-            Op::Pack => Self::new(a.min | b.min << 32, a.max | b.max << 32, a.bits | b.bits << 32),
+            Op::Pack => Self::new(
+                a.min | b.min << 32,
+                a.max | b.max << 32,
+                a.bits | b.bits << 32,
+            ),
             _ => unknown,
         }
     }

@@ -21,7 +21,13 @@ pub enum Outcome {
 /// throughout the run.
 pub fn follow(op: Op, ty: Type, at: u32, width: u32, [own, other]: [Facts; 2]) -> Outcome {
     let all = (1u64 << width) - 1;
-    let fits = |at: u32| if at + width < op.result_type(ty).bits() { Outcome::At(at) } else { Outcome::Lost };
+    let fits = |at: u32| {
+        if at + width < op.result_type(ty).bits() {
+            Outcome::At(at)
+        } else {
+            Outcome::Lost
+        }
+    };
     let count = other.constant().map(|count| count as u32 % ty.bits());
     match (op, count) {
         (Op::And, _) if other.bits >> at & all == 0 => Outcome::Gone,
@@ -33,7 +39,8 @@ pub fn follow(op: Op, ty: Type, at: u32, width: u32, [own, other]: [Facts; 2]) -
         },
         (Op::Or | Op::Xor, _) if other.bits >> at & all == 0 => Outcome::At(at),
         (Op::Add, _)
-            if other.bits.trailing_zeros() >= at + width || other.bits & (own.bits | all << at) == 0 =>
+            if other.bits.trailing_zeros() >= at + width
+                || other.bits & (own.bits | all << at) == 0 =>
         {
             Outcome::At(at)
         }

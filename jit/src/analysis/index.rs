@@ -89,8 +89,13 @@ impl Index {
                 InstKind::Const(bits) => Def::Const(*bits),
                 InstKind::Pure { op, ty, args } => Def::Pure(*op, *ty, padded(args)),
                 InstKind::Wave { op, args, .. } => Def::Wave(*op, args[0]),
-                InstKind::Load(access) if access.space == Space::Kernarg && access.index.is_none() => {
-                    access.base.and_then(|base| self.constant(base)).map_or(Def::Opaque, Def::Kernarg)
+                InstKind::Load(access)
+                    if access.space == Space::Kernarg && access.index.is_none() =>
+                {
+                    access
+                        .base
+                        .and_then(|base| self.constant(base))
+                        .map_or(Def::Opaque, Def::Kernarg)
                 }
                 _ => Def::Opaque,
             };
@@ -98,7 +103,9 @@ impl Index {
                 self.starts_at[label.index()] = self.clock;
                 if let InstKind::Loop { params, init, .. } = &inst.kind {
                     self.define_phis(label, Side::Head, params);
-                    self.joins[label.index()][Side::Head as usize].jumps.push(init.clone());
+                    self.joins[label.index()][Side::Head as usize]
+                        .jumps
+                        .push(init.clone());
                 }
                 inst.kind.regions().for_each(|region| self.region(region));
                 self.define_phis(label, Side::End, &inst.results);
@@ -107,7 +114,9 @@ impl Index {
             }
         }
         if let Some((label, side)) = target(&region.exit) {
-            self.joins[label.index()][side as usize].jumps.push(region.exit.args().to_vec());
+            self.joins[label.index()][side as usize]
+                .jumps
+                .push(region.exit.args().to_vec());
         }
     }
 
@@ -125,7 +134,11 @@ impl Index {
     }
 
     pub fn constant(&self, value: Value) -> Option<u64> {
-        if let Def::Const(bits) = self.def(value) { Some(bits) } else { None }
+        if let Def::Const(bits) = self.def(value) {
+            Some(bits)
+        } else {
+            None
+        }
     }
 
     pub fn join(&self, label: Label, side: Side) -> &Join {

@@ -78,8 +78,16 @@ impl Shapes {
             is_one_lane: false,
             flows: vec![Flow::default(); kernel.labels as usize],
         };
-        let mut solver =
-            Solver { kernel, index, variant, switches, found, open: Vec::new(), round: 0, changed: true };
+        let mut solver = Solver {
+            kernel,
+            index,
+            variant,
+            switches,
+            found,
+            open: Vec::new(),
+            round: 0,
+            changed: true,
+        };
         while std::mem::take(&mut solver.changed) {
             solver.region(&kernel.body);
             solver.round += 1;
@@ -88,7 +96,9 @@ impl Shapes {
     }
 
     pub fn shape(&self, value: Value) -> Shape {
-        self.shapes[value.index()].filter(|_| !self.is_one_lane).unwrap_or(Shape::Uniform)
+        self.shapes[value.index()]
+            .filter(|_| !self.is_one_lane)
+            .unwrap_or(Shape::Uniform)
     }
 
     pub fn facts(&self, value: Value) -> Facts {
@@ -97,7 +107,14 @@ impl Shapes {
 
     pub fn flow(&self, label: Label) -> Flow {
         let flow = self.flows[label.index()];
-        if self.is_one_lane { Flow { ends: flow.ends, ..Flow::default() } } else { flow }
+        if self.is_one_lane {
+            Flow {
+                ends: flow.ends,
+                ..Flow::default()
+            }
+        } else {
+            flow
+        }
     }
 }
 
@@ -126,10 +143,13 @@ impl Solver<'_> {
                 self.found.fields[result.index()] = None;
                 match self.field_outcome(&inst.kind) {
                     Outcome::At(at) => {
-                        (shape, self.found.fields[result.index()]) = (Shape::Affine(1 << at), Some(at))
+                        (shape, self.found.fields[result.index()]) =
+                            (Shape::Affine(1 << at), Some(at))
                     }
                     Outcome::Gone => shape = Shape::Affine(0),
-                    Outcome::Cut(bits) if 1 << bits >= VECTOR.max(self.variant.lanes() / MAX_RUNS) => {
+                    Outcome::Cut(bits)
+                        if 1 << bits >= VECTOR.max(self.variant.lanes() / MAX_RUNS) =>
+                    {
                         self.found.shorter_run =
                             Some(self.found.shorter_run.unwrap_or(u32::MAX).min(1 << bits));
                     }
@@ -160,27 +180,44 @@ impl Solver<'_> {
         if op.is_commutative() && self.found.fields[args[0].index()].is_none() {
             args.reverse();
         }
-        let is_alone = op.info().operands.len() == 1 || self.found.shape(args[1]).stride() == Some(0);
+        let is_alone =
+            op.info().operands.len() == 1 || self.found.shape(args[1]).stride() == Some(0);
         match self.found.fields[args[0].index()].filter(|_| is_alone) {
-            Some(at) => {
-                fields::follow(op, ty, at, run.trailing_zeros(), args.map(|arg| self.found.facts(arg)))
-            }
+            Some(at) => fields::follow(
+                op,
+                ty,
+                at,
+                run.trailing_zeros(),
+                args.map(|arg| self.found.facts(arg)),
+            ),
             None => Outcome::Lost,
         }
     }
 
     fn allowed(&self, shape: Shape, value: Value) -> Shape {
         let optimisation = match shape {
-            Shape::Affine(0) if self.variant.runs() == 1 => return self.allowed(Shape::Uniform, value),
-            Shape::Uniform if !matches!(self.index.def(value), Def::Const(_)) => Optimisation::Uniform,
+            Shape::Affine(0) if self.variant.runs() == 1 => {
+                return self.allowed(Shape::Uniform, value);
+            }
+            Shape::Uniform if !matches!(self.index.def(value), Def::Const(_)) => {
+                Optimisation::Uniform
+            }
             Shape::Affine(_) => Optimisation::Affine,
             _ => return shape,
         };
-        if self.switches.take(optimisation) { shape } else { self.top(value) }
+        if self.switches.take(optimisation) {
+            shape
+        } else {
+            self.top(value)
+        }
     }
 
     fn top(&self, value: Value) -> Shape {
-        if self.kernel.type_of(value) == Type::Bool { Shape::Bits } else { Shape::Varying }
+        if self.kernel.type_of(value) == Type::Bool {
+            Shape::Bits
+        } else {
+            Shape::Varying
+        }
     }
 
     fn construct(&mut self, inst: &Inst, label: Label) {
@@ -191,7 +228,10 @@ impl Solver<'_> {
             InstKind::Loop { params, init, .. } => {
                 let is_divergent =
                     self.found.flow(label).divergent[Side::Head as usize] || self.round >= PATIENCE;
-                params.iter().zip(init).for_each(|(&param, &init)| _ = self.merge(param, init, is_divergent));
+                params
+                    .iter()
+                    .zip(init)
+                    .for_each(|(&param, &init)| _ = self.merge(param, init, is_divergent));
             }
             _ => {}
         }
@@ -201,9 +241,13 @@ impl Solver<'_> {
         self.open.pop();
         self.changed |= self.found.flow(label).divergent != before;
         for &result in inst.results.iter().filter(|_| self.round == 0) {
-            let incoming = self.index.incoming(result).map(|value| self.found.facts(value));
-            self.found.facts[result.index()] =
-                incoming.reduce(Facts::join).unwrap_or(self.found.facts(result));
+            let incoming = self
+                .index
+                .incoming(result)
+                .map(|value| self.found.facts(value));
+            self.found.facts[result.index()] = incoming
+                .reduce(Facts::join)
+                .unwrap_or(self.found.facts(result));
         }
     }
 
@@ -242,7 +286,9 @@ impl Solver<'_> {
             _ if is_divergent => self.top(phi),
             (None, shape) => shape,
             (Some(old), shape) if old == shape => old,
-            (Some(old), shape) if old.stride() == Some(0) && shape.stride() == Some(0) => Shape::Affine(0),
+            (Some(old), shape) if old.stride() == Some(0) && shape.stride() == Some(0) => {
+                Shape::Affine(0)
+            }
             _ => self.top(phi),
         };
         self.found.shapes[phi.index()] = Some(self.allowed(new, phi));
@@ -255,11 +301,16 @@ impl Solver<'_> {
             InstKind::Const(bits) => (Shape::Uniform, Facts::exactly(*bits)),
             InstKind::Pure { op, ty, args } => {
                 let args = padded(args);
-                (self.pure(*op, *ty, args), Facts::of_op(*op, *ty, args.map(|arg| found.facts(arg))))
+                (
+                    self.pure(*op, *ty, args),
+                    Facts::of_op(*op, *ty, args.map(|arg| found.facts(arg))),
+                )
             }
             InstKind::Query(query) => {
                 let shape = match query {
-                    Query::LocalId(d) if self.variant.run.is_some() => Shape::Affine((*d == 0).into()),
+                    Query::LocalId(d) if self.variant.run.is_some() => {
+                        Shape::Affine((*d == 0).into())
+                    }
                     Query::LocalId(_) => Shape::Varying,
                     Query::LaneId => Shape::Affine(1),
                     Query::LaneExists => Shape::Bits,
@@ -283,8 +334,13 @@ impl Solver<'_> {
                     Space::Array(array) => self.kernel.array(array).sharing == Sharing::Group,
                     _ => access.sync.is_none(),
                 };
-                let mut shape = if is_shared { Shape::Uniform } else { Shape::Varying };
-                inst.kind.each_operand(|operand| shape = without_stride([shape, found.shape(operand)]));
+                let mut shape = if is_shared {
+                    Shape::Uniform
+                } else {
+                    Shape::Varying
+                };
+                inst.kind
+                    .each_operand(|operand| shape = without_stride([shape, found.shape(operand)]));
                 (shape, Facts::of_load(access.cell))
             }
             _ => (Shape::Varying, Facts::any(ty)),
@@ -309,22 +365,34 @@ impl Solver<'_> {
                 && self.variant.run_lanes() < 64
                 && matches!((a, b), (Some(1), Some(0)) | (Some(0), Some(1)))
                 && self.switches.take(Optimisation::ScalarCompare);
-            return if from_masks || counts_lanes { Shape::Bits } else { Shape::Varying };
+            return if from_masks || counts_lanes {
+                Shape::Bits
+            } else {
+                Shape::Varying
+            };
         }
         let constant = self.index.constant(args[1]);
         let stride = match op {
             _ if !ty.is_int() => None,
             Op::Add => a.zip(b).map(|(a, b)| a.wrapping_add(b)),
-            Op::Or if facts[0].bits & facts[1].bits == 0 => a.zip(b).map(|(a, b)| a.wrapping_add(b)),
+            Op::Or if facts[0].bits & facts[1].bits == 0 => {
+                a.zip(b).map(|(a, b)| a.wrapping_add(b))
+            }
             Op::Sub => a.zip(b).map(|(a, b)| a.wrapping_sub(b)),
             Op::Neg | Op::Not => a.map(u64::wrapping_neg),
-            Op::Mul | Op::Shl => a.zip(constant).map(|(a, constant)| op.eval(ty, [a, constant, 0])),
+            Op::Mul | Op::Shl => a
+                .zip(constant)
+                .map(|(a, constant)| op.eval(ty, [a, constant, 0])),
             Op::Select if a == Some(0) && b == c => b,
             Op::ToU32 => a,
-            Op::ToU64 => a.filter(|&a| facts[0].never_wraps(ty, a)).map(|a| ty.signed().int_value(a) as u64),
+            Op::ToU64 => a
+                .filter(|&a| facts[0].never_wraps(ty, a))
+                .map(|a| ty.signed().int_value(a) as u64),
             _ => None,
         };
-        stride.map_or(Shape::Varying, |stride| Shape::Affine(stride & op.result_type(ty).mask()))
+        stride.map_or(Shape::Varying, |stride| {
+            Shape::Affine(stride & op.result_type(ty).mask())
+        })
     }
 }
 

@@ -53,7 +53,14 @@ impl<'a> Shared<'a> {
                 is_entry[target.0 as usize] |= plan.block(target).part != block.part;
             }
         }
-        Self { plan, isa, switches, is_entry, plan_cost: super::stretch::plan_cost(plan), calls: Vec::new() }
+        Self {
+            plan,
+            isa,
+            switches,
+            is_entry,
+            plan_cost: super::stretch::plan_cost(plan),
+            calls: Vec::new(),
+        }
     }
 
     pub fn emit(
@@ -71,21 +78,34 @@ impl<'a> Shared<'a> {
         b.switch_to_block(entry);
         let (context, wanted) = (b.block_params(entry)[0], b.block_params(entry)[1]);
         let own: FxHashMap<_, _> = blocks.iter().map(|id| (id.0, b.create_block())).collect();
-        match blocks.iter().filter(|id| self.is_entry[id.0 as usize]).collect::<Vec<_>>()[..] {
+        match blocks
+            .iter()
+            .filter(|id| self.is_entry[id.0 as usize])
+            .collect::<Vec<_>>()[..]
+        {
             [only] => _ = b.ins().jump(own[&only.0], &[]),
             ref entries => {
                 let mut switch = Switch::new();
-                entries.iter().for_each(|id| switch.set_entry(id.0.into(), own[&id.0]));
+                entries
+                    .iter()
+                    .for_each(|id| switch.set_entry(id.0.into(), own[&id.0]));
                 switch.emit(&mut b, wanted, stop);
             }
         }
         let has = |feature| {
-            self.isa.isa_flags().iter().any(|flag| flag.name == feature && flag.as_bool() == Some(true))
+            self.isa
+                .isa_flags()
+                .iter()
+                .any(|flag| flag.name == feature && flag.as_bool() == Some(true))
         };
         let mut emitter = Emitter {
             plan: self.plan,
             switches: self.switches,
-            ops: Ops { b, is_x86: has("has_sse41"), is_sse: has("has_sse3") && !has("has_avx") },
+            ops: Ops {
+                b,
+                is_x86: has("has_sse41"),
+                is_sse: has("has_sse3") && !has("has_avx"),
+            },
             calls: &mut self.calls,
             service,
             context,
@@ -133,20 +153,28 @@ impl Emitter<'_, '_> {
         match (&block.exit, operand) {
             (Exit::Branch(..), Some(cond)) => b.ins().brif(cond, targets[0], &[], targets[1], &[]),
             (Exit::Switch(..), Some(position)) => {
-                let calls: Vec<_> =
-                    targets.iter().map(|&target| b.func.dfg.block_call(target, &[])).collect();
+                let calls: Vec<_> = targets
+                    .iter()
+                    .map(|&target| b.func.dfg.block_call(target, &[]))
+                    .collect();
                 let table = JumpTableData::new(b.func.dfg.block_call(self.stop, &[]), &calls);
                 let table = b.create_jump_table(table);
                 b.ins().br_table(position, table)
             }
             _ => b.ins().jump(*targets.first().unwrap_or(&self.stop), &[]),
         };
-        elsewhere.into_iter().for_each(|(stub, target)| self.leave_from(stub, target));
+        elsewhere
+            .into_iter()
+            .for_each(|(stub, target)| self.leave_from(stub, target));
     }
 
     pub fn type_of(&self, reg: Reg) -> ir::Type {
         let info = self.plan.reg(reg);
-        if info.wide { I128 } else { scalar_type(info.ty) }
+        if info.wide {
+            I128
+        } else {
+            scalar_type(info.ty)
+        }
     }
 
     /// The base and the offset of a home in memory.
@@ -159,12 +187,16 @@ impl Emitter<'_, '_> {
     }
 
     pub fn locate_slot(&mut self, slot: Slot) -> (Value, i32) {
-        self.locate(self.plan.slot(slot).home).expect("a slot that outlives its stretch is in memory")
+        self.locate(self.plan.slot(slot).home)
+            .expect("a slot that outlives its stretch is in memory")
     }
 
     fn variable(&mut self, reg: Reg) -> Variable {
         let ty = self.type_of(reg);
-        *self.variables.entry(reg).or_insert_with(|| self.ops.b.declare_var(ty))
+        *self
+            .variables
+            .entry(reg)
+            .or_insert_with(|| self.ops.b.declare_var(ty))
     }
 
     pub fn read(&mut self, reg: Reg) -> Value {
@@ -179,7 +211,11 @@ impl Emitter<'_, '_> {
             (Some(value), _) => value,
             (_, Home::Const(bits)) => self.ops.constant(ty, bits),
             _ if let Some((base, offset)) = self.locate(home) => {
-                let stored = if self.type_of(reg).bits() == ty.bits() { ty } else { self.type_of(reg) };
+                let stored = if self.type_of(reg).bits() == ty.bits() {
+                    ty
+                } else {
+                    self.type_of(reg)
+                };
                 self.ops.b.ins().load(stored, CHECKED, base, offset)
             }
             _ => {
@@ -206,7 +242,10 @@ impl Emitter<'_, '_> {
     fn locate_lane(&mut self, slot: Slot, lane: Reg) -> (Value, i32) {
         let (base, offset) = self.locate_slot(slot);
         let lane = self.read(lane);
-        (self.ops.index(base, lane, self.plan.slot(slot).size), offset)
+        (
+            self.ops.index(base, lane, self.plan.slot(slot).size),
+            offset,
+        )
     }
 
     fn step(&mut self, step: &Step) {
@@ -215,24 +254,41 @@ impl Emitter<'_, '_> {
                 let operands = op.info().operands.iter().zip(args).map(|(operand, arg)| {
                     self.read_as(
                         arg,
-                        if self.plan.reg(arg).wide { I128 } else { scalar_type(operand.resolve(ty)) },
+                        if self.plan.reg(arg).wide {
+                            I128
+                        } else {
+                            scalar_type(operand.resolve(ty))
+                        },
                     )
                 });
                 let args: smallvec::SmallVec<[_; 3]> = operands.collect();
                 (dst, self.ops.scalar(op, ty, &args))
             }
             Step::Move { dst, src } => (dst, self.read_as(src, self.type_of(dst))),
-            Step::Load { dst, cell, ref from } => {
+            Step::Load {
+                dst,
+                cell,
+                ref from,
+            } => {
                 let address = self.read(from.runs[0]);
                 (dst, self.ops.load(cell, address, from.offset))
             }
             Step::Store { cell, ref to, src } => {
                 let (address, value) = (self.read(to.runs[0]), self.read(src));
-                let value = if cell.size() < 4 { self.ops.cast(value, cell_type(cell)) } else { value };
+                let value = if cell.size() < 4 {
+                    self.ops.cast(value, cell_type(cell))
+                } else {
+                    value
+                };
                 self.ops.b.ins().store(CHECKED, value, address, to.offset);
                 return;
             }
-            Step::Atomic { dst, cell, address, atomic } => (dst, self.atomic(cell, address, atomic)),
+            Step::Atomic {
+                dst,
+                cell,
+                address,
+                atomic,
+            } => (dst, self.atomic(cell, address, atomic)),
             Step::Fence => {
                 self.ops.b.ins().fence();
                 return;
@@ -247,7 +303,11 @@ impl Emitter<'_, '_> {
                 return;
             }
             Step::Address { dst, slot } => (dst, self.address_in(slot, 0)),
-            Step::Permute { dst, src, ref sources } => return self.permute(dst, src, sources),
+            Step::Permute {
+                dst,
+                src,
+                ref sources,
+            } => return self.permute(dst, src, sources),
             Step::Declare(_) => return,
             Step::Call(ref call) => return self.call(call),
             Step::Lane(ref op) => return self.stretch(std::slice::from_ref(op)),
@@ -258,7 +318,10 @@ impl Emitter<'_, '_> {
 
     fn address_in(&mut self, slot: Slot, byte: u32) -> Value {
         let (base, offset) = self.locate_slot(slot);
-        self.ops.b.ins().iadd_imm_s(base, i64::from(offset) + i64::from(byte))
+        self.ops
+            .b
+            .ins()
+            .iadd_imm_s(base, i64::from(offset) + i64::from(byte))
     }
 
     fn atomic(&mut self, cell: Cell, address: Reg, atomic: Atomic) -> Value {
@@ -277,7 +340,11 @@ impl Emitter<'_, '_> {
                 self.ops.b.ins().atomic_store(CHECKED, value, address);
                 return value;
             }
-            Atomic::Update { op, value, expected } => (op, self.read_as(value, int), expected),
+            Atomic::Update {
+                op,
+                value,
+                expected,
+            } => (op, self.read_as(value, int), expected),
         };
         let native = match (op, ty.is_signed()) {
             (AtomicOp::Apply(op), _) if ty.is_float() => {
@@ -295,12 +362,26 @@ impl Emitter<'_, '_> {
             (AtomicOp::Swap | AtomicOp::CompareSwap, _) => AtomicRmwOp::Xchg,
         };
         match expected.map(|expected| self.read_as(expected, int)) {
-            Some(expected) => self.ops.b.ins().atomic_cas(CHECKED, address, expected, value),
-            None => self.ops.b.ins().atomic_rmw(int, CHECKED, native, address, value),
+            Some(expected) => self
+                .ops
+                .b
+                .ins()
+                .atomic_cas(CHECKED, address, expected, value),
+            None => self
+                .ops
+                .b
+                .ins()
+                .atomic_rmw(int, CHECKED, native, address, value),
         }
     }
 
-    fn compare_swap_loop(&mut self, op: Op, ty: wavejit_ir::Type, address: Value, value: Value) -> Value {
+    fn compare_swap_loop(
+        &mut self,
+        op: Op,
+        ty: wavejit_ir::Type,
+        address: Value,
+        value: Value,
+    ) -> Value {
         let ops = &mut self.ops;
         let int = scalar_type(ty.unsigned());
         let (retry, done) = (ops.b.create_block(), ops.b.create_block());
@@ -313,7 +394,9 @@ impl Emitter<'_, '_> {
         let new = ops.cast(new, int);
         let seen = ops.b.ins().atomic_cas(CHECKED, address, old, new);
         let is_stored = ops.b.ins().icmp(IntCC::Equal, seen, old);
-        ops.b.ins().brif(is_stored, done, &[], retry, &[seen.into()]);
+        ops.b
+            .ins()
+            .brif(is_stored, done, &[], retry, &[seen.into()]);
         ops.b.switch_to_block(done);
         seen
     }
@@ -322,8 +405,11 @@ impl Emitter<'_, '_> {
         let after = self.ops.b.create_block();
         if let Some(unless) = call.unless {
             let slow = self.ops.b.create_block();
-            let fast: Vec<BlockArg> =
-                call.redirects.iter().map(|redirect| self.read(redirect.1).into()).collect();
+            let fast: Vec<BlockArg> = call
+                .redirects
+                .iter()
+                .map(|redirect| self.read(redirect.1).into())
+                .collect();
             let skips = self.read(unless);
             self.ops.b.ins().brif(skips, after, &fast, slow, &[]);
             self.ops.b.switch_to_block(slow);
@@ -335,22 +421,37 @@ impl Emitter<'_, '_> {
             .flat_map(plan::Lanes::regs)
             .copied()
             .zip((context::CALL_SCALARS..).step_by(8));
-        for (reg, offset) in
-            [(Reg::FRAME, context::CALL_FRAME), (call.mask, context::CALL_MASK)].into_iter().chain(scalars)
+        for (reg, offset) in [
+            (Reg::FRAME, context::CALL_FRAME),
+            (call.mask, context::CALL_MASK),
+        ]
+        .into_iter()
+        .chain(scalars)
         {
             // The service finds constants, and what is already in memory, by itself.
             if matches!(self.plan.reg(reg).home, Home::Local | Home::Function) {
                 let value = self.read(reg);
-                self.ops.b.ins().store(CHECKED, value, self.context, offset as i32);
+                self.ops
+                    .b
+                    .ins()
+                    .store(CHECKED, value, self.context, offset as i32);
             }
         }
         let number = self.ops.constant(I32, self.calls.len() as u128);
         self.calls.push(call.clone());
         self.ops.b.ins().call(self.service, &[self.context, number]);
-        let redirected = call.redirects.iter().zip(std::iter::repeat(call.output).map_while(|output| output));
-        let slow: Vec<BlockArg> =
-            redirected.map(|(redirect, output)| self.address_in(output, redirect.2).into()).collect();
-        let is_stopped = self.ops.b.ins().load(I32, CHECKED, self.context, context::STOPPED as i32);
+        let redirected = call
+            .redirects
+            .iter()
+            .zip(std::iter::repeat(call.output).map_while(|output| output));
+        let slow: Vec<BlockArg> = redirected
+            .map(|(redirect, output)| self.address_in(output, redirect.2).into())
+            .collect();
+        let is_stopped = self
+            .ops
+            .b
+            .ins()
+            .load(I32, CHECKED, self.context, context::STOPPED as i32);
         // Blocks that Cranelift adds to split edges would lie in the hot path.
         let [stops, goes_on] = [(); 2].map(|()| self.ops.b.create_block());
         self.ops.b.ins().brif(is_stopped, stops, &[], goes_on, &[]);
@@ -361,10 +462,16 @@ impl Emitter<'_, '_> {
             }
             self.ops.b.ins().jump(target, args);
         }
-        let pointers: Vec<_> =
-            call.redirects.iter().map(|_| self.ops.b.append_block_param(after, I64)).collect();
+        let pointers: Vec<_> = call
+            .redirects
+            .iter()
+            .map(|_| self.ops.b.append_block_param(after, I64))
+            .collect();
         self.ops.b.switch_to_block(after);
-        call.redirects.iter().zip(pointers).for_each(|(redirect, pointer)| self.write(redirect.0, pointer));
+        call.redirects
+            .iter()
+            .zip(pointers)
+            .for_each(|(redirect, pointer)| self.write(redirect.0, pointer));
     }
 }
 

@@ -78,7 +78,10 @@ fn isa_for(options: &Options) -> Result<OwnedTargetIsa, CompileError> {
         Target::Host | Target::Aarch64 => &[],
     };
     let features: Vec<_> = isa.iter().map(|setting| setting.name).collect();
-    for feature in features.into_iter().filter(|name| without.iter().any(|prefix| name.starts_with(prefix))) {
+    for feature in features
+        .into_iter()
+        .filter(|name| without.iter().any(|prefix| name.starts_with(prefix)))
+    {
         isa.set(feature, "false").map_err(failed)?;
     }
     isa.finish(settings::Flags::new(flags)).map_err(failed)
@@ -100,15 +103,24 @@ fn signature(convention: CallConv) -> Signature {
 }
 
 /// Calls the service and keeps every register, so that a slow path costs the code around it nothing.
-fn build_trampoline(function: &mut ir::Function, scratch: &mut FunctionBuilderContext, isa: &OwnedTargetIsa) {
+fn build_trampoline(
+    function: &mut ir::Function,
+    scratch: &mut FunctionBuilderContext,
+    isa: &OwnedTargetIsa,
+) {
     function.signature = signature(CallConv::PreserveAll);
     let mut b = FunctionBuilder::new(function, scratch);
     let block = b.create_block();
     b.append_block_params_for_function_params(block);
     b.switch_to_block(block);
-    let callee = b.ins().iconst(types::I64, (service::serve as *const ()).expose_provenance() as i64);
-    let (callee_signature, args) =
-        (b.import_signature(signature(isa.default_call_conv())), b.block_params(block).to_vec());
+    let callee = b.ins().iconst(
+        types::I64,
+        (service::serve as *const ()).expose_provenance() as i64,
+    );
+    let (callee_signature, args) = (
+        b.import_signature(signature(isa.default_call_conv())),
+        b.block_params(block).to_vec(),
+    );
     b.ins().call_indirect(callee_signature, callee, &args);
     b.ins().return_(&[]);
     b.seal_all_blocks();
@@ -117,7 +129,8 @@ fn build_trampoline(function: &mut ir::Function, scratch: &mut FunctionBuilderCo
 
 /// The blocks of each function.
 fn parts(plan: &Plan) -> impl Iterator<Item = &[BlockId]> {
-    plan.order.chunk_by(|&a, &b| plan.block(a).part == plan.block(b).part)
+    plan.order
+        .chunk_by(|&a, &b| plan.block(a).part == plan.block(b).part)
 }
 
 impl Machine {
@@ -128,20 +141,28 @@ impl Machine {
         switches: &Switches,
     ) -> Result<Self, CompileError> {
         if options.target == Target::Aarch64 && !cfg!(target_arch = "aarch64") {
-            return Err(CompileError("code for aarch64 cannot run on this machine".into()));
+            return Err(CompileError(
+                "code for aarch64 cannot run on this machine".into(),
+            ));
         }
         let isa = isa_for(options)?;
         let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
-        builder.symbols([("fmaf", fma_f32 as *const u8), ("fma", fma_f64 as *const u8)]);
+        builder.symbols([
+            ("fmaf", fma_f32 as *const u8),
+            ("fma", fma_f64 as *const u8),
+        ]);
         let mut owner = Owner(ManuallyDrop::new(JITModule::new(builder)));
         let module = &mut *owner.0;
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
         // Under `perf record`, Cranelift tells perf these names.
         let define = |module: &mut JITModule, context: &mut Context, part: &str| {
             let name = format!("wavejit::{}::{part}", name.escape_debug());
-            let id =
-                module.declare_function(&name, Linkage::Local, &context.func.signature).map_err(failed)?;
-            module.define_function(id, context).map_err(|error| failed(format!("{error:?}")))?;
+            let id = module
+                .declare_function(&name, Linkage::Local, &context.func.signature)
+                .map_err(failed)?;
+            module
+                .define_function(id, context)
+                .map_err(|error| failed(format!("{error:?}")))?;
             context.clear();
             Ok(id)
         };
@@ -155,12 +176,23 @@ impl Machine {
             defined.push(define(module, &mut context, &defined.len().to_string())?);
         }
         module.finalize_definitions().map_err(failed)?;
-        let addresses: Vec<_> = defined.iter().map(|&id| module.get_finalized_function(id)).collect();
+        let addresses: Vec<_> = defined
+            .iter()
+            .map(|&id| module.get_finalized_function(id))
+            .collect();
         // SAFETY: each address is that of a finalised function with this signature, in the host's convention.
         let function_of =
             |part: usize| unsafe { std::mem::transmute::<*const u8, Function>(addresses[part]) };
-        let functions = plan.blocks.iter().map(|block| function_of(block.part)).collect();
-        Ok(Self { _owner: Mutex::new(owner), functions, calls: emitter.calls })
+        let functions = plan
+            .blocks
+            .iter()
+            .map(|block| function_of(block.part))
+            .collect();
+        Ok(Self {
+            _owner: Mutex::new(owner),
+            functions,
+            calls: emitter.calls,
+        })
     }
 
     /// Runs one workgroup.
@@ -188,7 +220,9 @@ pub fn listings(
     let mut emitter = function::Shared::new(plan, &isa, switches);
     for blocks in parts(plan) {
         let mut context = Context::new();
-        let signature = context.func.import_signature(signature(CallConv::PreserveAll));
+        let signature = context
+            .func
+            .import_signature(signature(CallConv::PreserveAll));
         let name = ir::ExternalName::testcase("service");
         let service = context.func.import_function(ir::ExtFuncData {
             name,
@@ -196,11 +230,17 @@ pub fn listings(
             colocated: true,
             patchable: false,
         });
-        emitter.emit(blocks, &mut context.func, &mut FunctionBuilderContext::new(), service);
+        emitter.emit(
+            blocks,
+            &mut context.func,
+            &mut FunctionBuilderContext::new(),
+            service,
+        );
         clif += &context.func.display().to_string();
         context.set_disasm(true);
         let code = context.compile(&*isa, &mut ControlPlane::default());
-        let code = code.map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
+        let code =
+            code.map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
         asm += code.vcode.as_deref().unwrap_or_default();
     }
     Ok((clif, asm))

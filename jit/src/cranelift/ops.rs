@@ -40,7 +40,10 @@ impl Ops<'_> {
                 self.b.ins().iconcat(low, high)
             }
             _ if ty.is_vector() => self.vector_constant(ty, |_| bits as u64),
-            _ => self.b.ins().iconst(ty, (bits as u64 & u64::MAX >> (64 - ty.bits())) as i64),
+            _ => self
+                .b
+                .ins()
+                .iconst(ty, (bits as u64 & u64::MAX >> (64 - ty.bits())) as i64),
         }
     }
 
@@ -58,7 +61,11 @@ impl Ops<'_> {
         if from == ty {
             value
         } else if from.bits() == ty.bits() {
-            self.b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), value)
+            self.b.ins().bitcast(
+                ty,
+                MemFlagsData::new().with_endianness(Endianness::Little),
+                value,
+            )
         } else {
             let int = self.cast(value, from.as_int());
             let resized = if from.bits() < ty.bits() {
@@ -74,14 +81,21 @@ impl Ops<'_> {
     pub fn index(&mut self, base: Value, index: Value, scale: u32) -> Value {
         let offset = match scale {
             1 => index,
-            _ if scale.is_power_of_two() => self.b.ins().ishl_imm_u(index, i64::from(scale.trailing_zeros())),
+            _ if scale.is_power_of_two() => self
+                .b
+                .ins()
+                .ishl_imm_u(index, i64::from(scale.trailing_zeros())),
             _ => self.b.ins().imul_imm_u(index, i64::from(scale)),
         };
         self.b.ins().iadd(base, offset)
     }
 
     pub fn load(&mut self, cell: Cell, address: Value, offset: i32) -> Value {
-        let ty = if cell.size() < 4 { cell_type(cell) } else { scalar_type(cell.value_type()) };
+        let ty = if cell.size() < 4 {
+            cell_type(cell)
+        } else {
+            scalar_type(cell.value_type())
+        };
         let raw = self.b.ins().load(ty, CHECKED, address, offset);
         match cell {
             Cell::I8 | Cell::I16 => self.b.ins().sextend(I32, raw),
@@ -114,7 +128,11 @@ impl Ops<'_> {
         let a = unless_nan(a, b);
         let b = unless_nan(b, a);
         if !self.is_x86 || !ty.is_vector() {
-            return if is_min { self.b.ins().fmin(a, b) } else { self.b.ins().fmax(a, b) };
+            return if is_min {
+                self.b.ins().fmin(a, b)
+            } else {
+                self.b.ins().fmax(a, b)
+            };
         }
         // Each of these is one instruction. They differ only for zeros of two signs, which the last step orders.
         let [first, second] = [(a, b), (b, a)].map(|(x, y)| {
@@ -123,14 +141,24 @@ impl Ops<'_> {
             let prefers_x = self.cast(prefers_x, ty);
             self.b.ins().bitselect(prefers_x, x, y)
         });
-        if is_min { self.b.ins().bor(first, second) } else { self.b.ins().band(first, second) }
+        if is_min {
+            self.b.ins().bor(first, second)
+        } else {
+            self.b.ins().band(first, second)
+        }
     }
 
     /// An operation that has one form for scalars and vectors. A shift's count is a scalar.
     pub fn common(&mut self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
         let [a, b, c] = crate::analysis::index::padded(args);
         let (float, signed) = (ty.is_float(), ty.is_signed());
-        let order = |signed_order: IntCC| if signed { signed_order } else { signed_order.unsigned() };
+        let order = |signed_order: IntCC| {
+            if signed {
+                signed_order
+            } else {
+                signed_order.unsigned()
+            }
+        };
         let ins = self.b.ins();
         Some(match op {
             Op::Add if float => ins.fadd(a, b),
@@ -204,7 +232,9 @@ impl Ops<'_> {
                 let high = self.b.ins().ishl_imm_u(high, 32);
                 self.b.ins().bor(low, high)
             }
-            _ => self.common(op, ty, args).unwrap_or_else(|| unreachable!("the first pass expands {op:?}")),
+            _ => self
+                .common(op, ty, args)
+                .unwrap_or_else(|| unreachable!("the first pass expands {op:?}")),
         }
     }
 

@@ -48,7 +48,13 @@ fn usages(ops: &[LaneOp]) -> FxHashMap<Slot, Usage> {
 pub fn plan_cost(plan: &Plan) -> u32 {
     let steps = plan.blocks.iter().flat_map(|block| &block.steps);
     steps
-        .map(|step| if let Step::Stretch(ops) = step { 4 + ops.iter().map(cost).sum::<u32>() } else { 0 })
+        .map(|step| {
+            if let Step::Stretch(ops) = step {
+                4 + ops.iter().map(cost).sum::<u32>()
+            } else {
+                0
+            }
+        })
         .sum()
 }
 
@@ -56,8 +62,16 @@ pub fn plan_cost(plan: &Plan) -> u32 {
 fn cost(op: &LaneOp) -> u32 {
     match *op {
         LaneOp::Move { .. } => 0,
-        LaneOp::Load { pattern: Pattern::Indexed { .. }, .. } => 8,
-        LaneOp::Load { pattern: Pattern::Strided(stride), cell, .. } | LaneOp::Store { stride, cell, .. }
+        LaneOp::Load {
+            pattern: Pattern::Indexed { .. },
+            ..
+        } => 8,
+        LaneOp::Load {
+            pattern: Pattern::Strided(stride),
+            cell,
+            ..
+        }
+        | LaneOp::Store { stride, cell, .. }
             if stride != cell.size() =>
         {
             4
@@ -67,7 +81,16 @@ fn cost(op: &LaneOp) -> u32 {
             ty,
             ..
         } if ty.is_int() => 20,
-        LaneOp::Pure { op: Op::Min | Op::Max, ty, .. } | LaneOp::Reduce { ty, .. } if ty.is_float() => 6,
+        LaneOp::Pure {
+            op: Op::Min | Op::Max,
+            ty,
+            ..
+        }
+        | LaneOp::Reduce { ty, .. }
+            if ty.is_float() =>
+        {
+            6
+        }
         LaneOp::Pure { ty, .. } => halves(ty) as u32,
         _ => 1,
     }
@@ -78,12 +101,17 @@ impl Emitter<'_, '_> {
     fn pressure(&self, ops: &[LaneOp], usages: &FxHashMap<Slot, Usage>) -> u32 {
         let mut changes = vec![0i32; ops.len() + 1];
         for (&slot, usage) in usages {
-            let Some(first_read) = usage.first_read else { continue };
+            let Some(first_read) = usage.first_read else {
+                continue;
+            };
             let is_computed =
                 |&write: &usize| !usage.is_carried && !matches!(ops[write], LaneOp::Load { .. });
             let vectors = self.plan.slot(slot).size as i32 / 4;
-            changes[usage.last_write.filter(is_computed).unwrap_or(first_read).min(usage.last_read)] +=
-                vectors;
+            changes[usage
+                .last_write
+                .filter(is_computed)
+                .unwrap_or(first_read)
+                .min(usage.last_read)] += vectors;
             changes[usage.last_read] -= vectors;
         }
         let alive = changes.iter().scan(0, |alive, change| {
@@ -112,20 +140,25 @@ impl Emitter<'_, '_> {
             _ => share.max(192),
         };
         let fits = |&copies: &u32| quads.is_multiple_of(copies) && copies * loops * cost <= budget;
-        let Some(copies) =
-            self.switches.attempt(Optimisation::WideStrips, || [8, 4, 2].into_iter().find(fits))
-        else {
+        let Some(copies) = self.switches.attempt(Optimisation::WideStrips, || {
+            [8, 4, 2].into_iter().find(fits)
+        }) else {
             return (1, 1);
         };
         let pressure = self.pressure(ops, usages);
-        let width =
-            [4, 2].into_iter().find(|&width| width <= copies && width * pressure <= REGISTERS).unwrap_or(1);
+        let width = [4, 2]
+            .into_iter()
+            .find(|&width| width <= copies && width * pressure <= REGISTERS)
+            .unwrap_or(1);
         (width, copies / width)
     }
 
     pub fn stretch(&mut self, ops: &[LaneOp]) {
         let runs = ops.iter().flat_map(|op| {
-            op.operands().iter().map(Lanes::regs).chain(op.pointer().map(|pointer| &pointer.runs[..]))
+            op.operands()
+                .iter()
+                .map(Lanes::regs)
+                .chain(op.pointer().map(|pointer| &pointer.runs[..]))
         });
         let loops = runs.map(<[Reg]>::len).fold(1, usize::max) as u32;
         let lanes = self.plan.variant.lanes() / loops;
@@ -133,7 +166,9 @@ impl Emitter<'_, '_> {
         let (quads, copies) = self.strip_width(ops, &usages, lanes / VECTOR, loops);
         let start = |op: &LaneOp| match *op {
             LaneOp::Ballot { dst, .. } => Some(self.ops.constant(self.type_of(dst), 0)),
-            LaneOp::Reduce { ty, identity, .. } => Some(self.ops.constant(vector_type(ty), identity.into())),
+            LaneOp::Reduce { ty, identity, .. } => {
+                Some(self.ops.constant(vector_type(ty), identity.into()))
+            }
             _ => None,
         };
         let mut totals: Vec<Value> = ops.iter().filter_map(start).collect();
@@ -142,10 +177,17 @@ impl Emitter<'_, '_> {
             let body = (quads * copies * VECTOR != lanes).then(|| self.ops.b.create_block());
             let position = body.map(|body| {
                 let zero = self.ops.constant(I64, 0);
-                let args: Vec<BlockArg> = totals.iter().chain([&zero]).map(|&value| value.into()).collect();
+                let args: Vec<BlockArg> = totals
+                    .iter()
+                    .chain([&zero])
+                    .map(|&value| value.into())
+                    .collect();
                 self.ops.b.ins().jump(body, &args);
                 for total in &mut totals {
-                    *total = self.ops.b.append_block_param(body, self.ops.type_of(*total));
+                    *total = self
+                        .ops
+                        .b
+                        .append_block_param(body, self.ops.type_of(*total));
                 }
                 self.ops.b.switch_to_block(body);
                 self.ops.b.append_block_param(body, I64)
@@ -153,26 +195,45 @@ impl Emitter<'_, '_> {
             let mut strip = Strip::new(&hoisted, first, position, quads);
             (0..copies).for_each(|_| self.strip(&mut strip, ops, &usages, &mut totals));
             if let Some((body, position)) = body.zip(position) {
-                let next = self.ops.b.ins().iadd_imm_u(position, i64::from(quads * copies * VECTOR));
-                let goes_on = self.ops.b.ins().icmp_imm_u(IntCC::NotEqual, next, i64::from(lanes));
-                let args: Vec<BlockArg> = totals.iter().chain([&next]).map(|&value| value.into()).collect();
+                let next = self
+                    .ops
+                    .b
+                    .ins()
+                    .iadd_imm_u(position, i64::from(quads * copies * VECTOR));
+                let goes_on = self
+                    .ops
+                    .b
+                    .ins()
+                    .icmp_imm_u(IntCC::NotEqual, next, i64::from(lanes));
+                let args: Vec<BlockArg> = totals
+                    .iter()
+                    .chain([&next])
+                    .map(|&value| value.into())
+                    .collect();
                 let after = self.ops.b.create_block();
                 self.ops.b.ins().brif(goes_on, body, &args, after, &[]);
                 self.ops.b.switch_to_block(after);
             }
         }
-        let results = ops.iter().filter(|op| matches!(op, LaneOp::Ballot { .. } | LaneOp::Reduce { .. }));
-        results.zip(totals).for_each(|(op, total)| self.finish_total(op, total));
+        let results = ops
+            .iter()
+            .filter(|op| matches!(op, LaneOp::Ballot { .. } | LaneOp::Reduce { .. }));
+        results
+            .zip(totals)
+            .for_each(|(op, total)| self.finish_total(op, total));
     }
 
     fn finish_total(&mut self, op: &LaneOp, total: Value) {
         match *op {
             LaneOp::Ballot { dst, .. } => self.write(dst, total),
             LaneOp::Reduce { dst, op, ty, .. } => {
-                let total = [[2, 3, 0, 1], [1, 0, 3, 2]].into_iter().fold(total, |total, words| {
-                    let swapped = self.ops.shuffle(total, total, words, vector_type(ty));
-                    self.ops.vector(op, ty, &[smallvec![total], smallvec![swapped]])[0]
-                });
+                let total = [[2, 3, 0, 1], [1, 0, 3, 2]]
+                    .into_iter()
+                    .fold(total, |total, words| {
+                        let swapped = self.ops.shuffle(total, total, words, vector_type(ty));
+                        self.ops
+                            .vector(op, ty, &[smallvec![total], smallvec![swapped]])[0]
+                    });
                 let total = self.ops.b.ins().extractlane(total, 0);
                 self.write(dst, total);
             }
@@ -184,9 +245,17 @@ impl Emitter<'_, '_> {
     fn hoist(&mut self, ops: &[LaneOp], first: u32) -> Hoisted {
         let mut hoisted = Hoisted::default();
         for op in ops {
-            let is_shift = matches!(op, LaneOp::Pure { op: Op::Shl | Op::Shr, .. });
+            let is_shift = matches!(
+                op,
+                LaneOp::Pure {
+                    op: Op::Shl | Op::Shr,
+                    ..
+                }
+            );
             for operand in op.operands().iter().take(if is_shift { 1 } else { 3 }) {
-                let Lanes::Runs(runs, 0) = operand else { continue };
+                let Lanes::Runs(runs, 0) = operand else {
+                    continue;
+                };
                 let (reg, _) = self.run_at(runs, first);
                 let info = self.plan.reg(reg);
                 if !matches!(info.home, Home::Const(_)) && !hoisted.splats.contains_key(&reg) {
@@ -194,13 +263,25 @@ impl Emitter<'_, '_> {
                     if info.ty == Type::Bool {
                         scalar = self.ops.b.ins().bmask(I32, scalar);
                     }
-                    hoisted.splats.insert(reg, self.ops.b.ins().splat(vector_type(info.ty), scalar));
+                    hoisted
+                        .splats
+                        .insert(reg, self.ops.b.ins().splat(vector_type(info.ty), scalar));
                 }
             }
-            if let LaneOp::Load { pattern: Pattern::Indexed { table, .. }, .. } = *op {
-                hoisted.scalars.entry(table).or_insert_with(|| self.read(table));
+            if let LaneOp::Load {
+                pattern: Pattern::Indexed { table, .. },
+                ..
+            } = *op
+            {
+                hoisted
+                    .scalars
+                    .entry(table)
+                    .or_insert_with(|| self.read(table));
             }
-            if let Some((reg, _)) = op.pointer().map(|pointer| self.run_at(&pointer.runs, first)) {
+            if let Some((reg, _)) = op
+                .pointer()
+                .map(|pointer| self.run_at(&pointer.runs, first))
+            {
                 hoisted.scalars.entry(reg).or_insert_with(|| self.read(reg));
             }
         }

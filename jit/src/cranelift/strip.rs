@@ -42,7 +42,16 @@ pub struct Strip<'s> {
 impl<'s> Strip<'s> {
     pub fn new(hoisted: &'s Hoisted, first: u32, position: Option<Value>, quads: u32) -> Self {
         let (values, addresses, loads, masks) = Default::default();
-        Self { hoisted, first, position, quads, values, addresses, loads, masks }
+        Self {
+            hoisted,
+            first,
+            position,
+            quads,
+            values,
+            addresses,
+            loads,
+            masks,
+        }
     }
 }
 
@@ -59,16 +68,32 @@ impl Emitter<'_, '_> {
         let mut carried = Vec::new();
         for (position, op) in ops.iter().enumerate() {
             let (dst, value) = match *op {
-                LaneOp::Pure { dst, op, ty, ref args } => (dst, self.lane_pure(strip, op, ty, args)),
-                LaneOp::Move { dst, ref src } => (dst, self.bits_of(strip, src, self.plain_type(dst))),
+                LaneOp::Pure {
+                    dst,
+                    op,
+                    ty,
+                    ref args,
+                } => (dst, self.lane_pure(strip, op, ty, args)),
+                LaneOp::Move { dst, ref src } => {
+                    (dst, self.bits_of(strip, src, self.plain_type(dst)))
+                }
                 LaneOp::Load { dst, .. } => {
                     strip.loads.insert(dst, op);
                     if self.plan.slot(dst).home == Home::Local {
                         continue;
                     }
-                    (dst, self.bits_of(strip, &Lanes::Slot(dst), self.plain_type(dst)))
+                    (
+                        dst,
+                        self.bits_of(strip, &Lanes::Slot(dst), self.plain_type(dst)),
+                    )
                 }
-                LaneOp::Store { cell, ref to, stride, ref src, mask } => {
+                LaneOp::Store {
+                    cell,
+                    ref to,
+                    stride,
+                    ref src,
+                    mask,
+                } => {
                     self.store(strip, cell, to, stride, src, mask);
                     continue;
                 }
@@ -77,7 +102,9 @@ impl Emitter<'_, '_> {
                     *total = self.ballot(strip, src, *total);
                     continue;
                 }
-                LaneOp::Reduce { op, ty, ref src, .. } => {
+                LaneOp::Reduce {
+                    op, ty, ref src, ..
+                } => {
                     let total = totals.next().expect("each reduction has a total");
                     for quad in self.quads(strip, src, ty) {
                         *total = self.ops.vector(op, ty, &[smallvec![*total], quad])[0];
@@ -88,7 +115,11 @@ impl Emitter<'_, '_> {
             strip.values.insert(dst, value);
             let usage = usages[&dst];
             if usage.last_write == Some(position) && self.plan.slot(dst).home != Home::Local {
-                if usage.is_carried { carried.push(dst) } else { self.save(strip, dst) }
+                if usage.is_carried {
+                    carried.push(dst)
+                } else {
+                    self.save(strip, dst)
+                }
             }
         }
         carried.into_iter().for_each(|slot| self.save(strip, slot));
@@ -98,26 +129,40 @@ impl Emitter<'_, '_> {
     }
 
     fn plain_type(&self, slot: Slot) -> Type {
-        if self.plan.slot(slot).size == 8 { Type::U64 } else { Type::U32 }
+        if self.plan.slot(slot).size == 8 {
+            Type::U64
+        } else {
+            Type::U32
+        }
     }
 
     fn lane_pure(&mut self, strip: &mut Strip, op: Op, ty: Type, args: &[Lanes]) -> Quads {
         if let (Op::Select, 32, Some(Lanes::Runs(runs, 0))) = (op, ty.bits(), args.get(2))
-            && runs.iter().all(|&reg| self.plan.reg(reg).home == Home::Const(0))
+            && runs
+                .iter()
+                .all(|&reg| self.plan.reg(reg).home == Home::Const(0))
         {
             return self.lane_pure(strip, Op::And, Type::U32, &args[..2]);
         }
         let operands =
-            op.info().operands.iter().zip(args).enumerate().map(|(position, (operand, arg))| match arg {
-                Lanes::Runs(runs, 0) if position == 1 && matches!(op, Op::Shl | Op::Shr) => {
-                    let count = self.read_as(self.run_at(runs, strip.first).0, I32);
-                    smallvec![smallvec![count]; strip.quads as usize]
-                }
-                _ => self.quads(strip, arg, operand.resolve(ty)),
-            });
+            op.info()
+                .operands
+                .iter()
+                .zip(args)
+                .enumerate()
+                .map(|(position, (operand, arg))| match arg {
+                    Lanes::Runs(runs, 0) if position == 1 && matches!(op, Op::Shl | Op::Shr) => {
+                        let count = self.read_as(self.run_at(runs, strip.first).0, I32);
+                        smallvec![smallvec![count]; strip.quads as usize]
+                    }
+                    _ => self.quads(strip, arg, operand.resolve(ty)),
+                });
         let operands: SmallVec<[Quads; 3]> = operands.collect();
         let quad = |quad: usize| {
-            let args: SmallVec<[_; 3]> = operands.iter().map(|operand| operand[quad].clone()).collect();
+            let args: SmallVec<[_; 3]> = operands
+                .iter()
+                .map(|operand| operand[quad].clone())
+                .collect();
             self.ops.vector(op, ty, &args)
         };
         (0..strip.quads as usize).map(quad).collect()
@@ -140,9 +185,12 @@ impl Emitter<'_, '_> {
         match lanes {
             Lanes::Slot(slot) => strip.values.get(slot).cloned().unwrap_or_else(|| {
                 let quads = match strip.loads.get(slot) {
-                    Some(&&LaneOp::Load { cell, ref from, pattern, .. }) => {
-                        self.load(strip, cell, from, pattern, ty)
-                    }
+                    Some(&&LaneOp::Load {
+                        cell,
+                        ref from,
+                        pattern,
+                        ..
+                    }) => self.load(strip, cell, from, pattern, ty),
                     _ => self.restore(strip, *slot, ty),
                 };
                 strip.values.insert(*slot, quads.clone());
@@ -161,7 +209,9 @@ impl Emitter<'_, '_> {
         let (reg, past) = self.run_at(runs, strip.first);
         let (info, int, vectors) = (self.plan.reg(reg), ty.unsigned(), halves(ty) as u64);
         let splat = match (stride, info.home) {
-            (0, Home::Const(bits)) if info.ty == Type::Bool => self.ops.constant(I32X4, bits.wrapping_neg()),
+            (0, Home::Const(bits)) if info.ty == Type::Bool => {
+                self.ops.constant(I32X4, bits.wrapping_neg())
+            }
             (0, Home::Const(bits)) => self.ops.constant(vector_type(ty), bits),
             (0, _) => strip.hoisted.splats[&reg],
             _ => {
@@ -182,11 +232,17 @@ impl Emitter<'_, '_> {
                 return splat;
             }
             let first = u64::from(past) + number * (4 / vectors);
-            let ramp = self.ops.vector_constant(vector_type(int), |lane| (first + lane).wrapping_mul(stride));
+            let ramp = self
+                .ops
+                .vector_constant(vector_type(int), |lane| (first + lane).wrapping_mul(stride));
             self.ops.b.ins().iadd(splat, ramp)
         };
         (0..u64::from(strip.quads))
-            .map(|quad| (0..vectors).map(|half| vector(quad * vectors + half)).collect())
+            .map(|quad| {
+                (0..vectors)
+                    .map(|half| vector(quad * vectors + half))
+                    .collect()
+            })
             .collect()
     }
 
@@ -196,12 +252,18 @@ impl Emitter<'_, '_> {
             bits = self.ops.b.ins().ushr(bits, position);
         }
         if first + strip.quads * VECTOR > 32 {
-            bits = self.ops.b.ins().ushr_imm_u(bits, i64::from(std::mem::take(&mut first)));
+            bits = self
+                .ops
+                .b
+                .ins()
+                .ushr_imm_u(bits, i64::from(std::mem::take(&mut first)));
         }
         let bits = self.ops.cast(bits, I32);
         let bits = self.ops.b.ins().splat(I32X4, bits);
         let quad = |quad: u32| {
-            let own = self.ops.vector_constant(I32X4, |lane| 1 << (u64::from(first + quad * VECTOR) + lane));
+            let own = self
+                .ops
+                .vector_constant(I32X4, |lane| 1 << (u64::from(first + quad * VECTOR) + lane));
             let set = self.ops.b.ins().band(bits, own);
             smallvec![self.ops.b.ins().icmp(IntCC::Equal, set, own)]
         };
@@ -209,10 +271,16 @@ impl Emitter<'_, '_> {
     }
 
     fn ballot(&mut self, strip: &mut Strip, src: Slot, total: Value) -> Value {
-        let mut masks: SmallVec<[Value; 4]> =
-            self.quads(strip, &Lanes::Slot(src), Type::Bool).into_iter().flatten().collect();
+        let mut masks: SmallVec<[Value; 4]> = self
+            .quads(strip, &Lanes::Slot(src), Type::Bool)
+            .into_iter()
+            .flatten()
+            .collect();
         while masks.len() > 1 {
-            masks = masks.chunks(2).map(|pair| self.ops.b.ins().snarrow(pair[0], pair[1])).collect();
+            masks = masks
+                .chunks(2)
+                .map(|pair| self.ops.b.ins().snarrow(pair[0], pair[1]))
+                .collect();
         }
         let bits = self.ops.b.ins().vhigh_bits(I32, masks[0]);
         let mut bits = self.ops.cast(bits, self.ops.type_of(total));

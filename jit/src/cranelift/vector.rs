@@ -25,15 +25,21 @@ pub fn halves(ty: Type) -> usize {
 impl Ops<'_> {
     /// Picks bytes of two vectors, which count from 0 and from 16.
     pub fn shuffle_bytes(&mut self, a: Value, b: Value, bytes: [u8; 16]) -> Value {
-        let (first, mask) = (self.cast(a, I8X16), self.b.func.dfg.immediates.push(bytes[..].into()));
+        let (first, mask) = (
+            self.cast(a, I8X16),
+            self.b.func.dfg.immediates.push(bytes[..].into()),
+        );
         let second = if a == b { first } else { self.cast(b, I8X16) };
         self.b.ins().shuffle(first, second, mask)
     }
 
     /// Picks 32-bit words of two vectors, which count from 0 and from 4.
     pub fn shuffle(&mut self, a: Value, b: Value, words: [u8; 4], ty: ir::Type) -> Value {
-        let shuffled =
-            self.shuffle_bytes(a, b, std::array::from_fn(|byte| words[byte / 4] * 4 + byte as u8 % 4));
+        let shuffled = self.shuffle_bytes(
+            a,
+            b,
+            std::array::from_fn(|byte| words[byte / 4] * 4 + byte as u8 % 4),
+        );
         self.cast(shuffled, ty)
     }
 
@@ -42,27 +48,43 @@ impl Ops<'_> {
     }
 
     fn interleave(&mut self, low: Value, high: Value) -> Quad {
-        [[0, 4, 1, 5], [2, 6, 3, 7]].into_iter().map(|words| self.shuffle(low, high, words, I64X2)).collect()
+        [[0, 4, 1, 5], [2, 6, 3, 7]]
+            .into_iter()
+            .map(|words| self.shuffle(low, high, words, I64X2))
+            .collect()
     }
 
     pub fn widen_low(&mut self, signed: bool, value: Value) -> Value {
-        if signed { self.b.ins().swiden_low(value) } else { self.b.ins().uwiden_low(value) }
+        if signed {
+            self.b.ins().swiden_low(value)
+        } else {
+            self.b.ins().uwiden_low(value)
+        }
     }
 
     fn widen(&mut self, signed: bool, value: Value) -> Quad {
-        let high = if signed { self.b.ins().swiden_high(value) } else { self.b.ins().uwiden_high(value) };
+        let high = if signed {
+            self.b.ins().swiden_high(value)
+        } else {
+            self.b.ins().uwiden_high(value)
+        };
         smallvec![self.widen_low(signed, value), high]
     }
 
     /// `op` on the values' bits and a constant.
     fn with(&mut self, op: Op, value: Value, bits: u64) -> Value {
-        let ty = if let Op::Shl | Op::Shr = op { I32 } else { self.type_of(value) };
+        let ty = if let Op::Shl | Op::Shr = op {
+            I32
+        } else {
+            self.type_of(value)
+        };
         let constant = self.constant(ty, bits.into());
         self.int(op, value, constant)
     }
 
     fn int(&mut self, op: Op, a: Value, b: Value) -> Value {
-        self.common(op, Type::U32, &[a, b]).expect("plain integer operations have a common form")
+        self.common(op, Type::U32, &[a, b])
+            .expect("plain integer operations have a common form")
     }
 
     /// The operands have the vector types of the operation's row. A shift's count may be one scalar.
@@ -73,9 +95,13 @@ impl Ops<'_> {
         match op {
             Op::Select if ty.bits() == 64 => {
                 let masks = self.interleave(a[0], a[0]);
-                (0..2).map(|half| self.choose(masks[half], args[1][half], args[2][half])).collect()
+                (0..2)
+                    .map(|half| self.choose(masks[half], args[1][half], args[2][half]))
+                    .collect()
             }
-            Op::ToI32 | Op::ToU32 | Op::ToI64 | Op::ToU64 | Op::ToF32 | Op::ToF64 => self.convert(op, ty, a),
+            Op::ToI32 | Op::ToU32 | Op::ToI64 | Op::ToU64 | Op::ToF32 | Op::ToF64 => {
+                self.convert(op, ty, a)
+            }
             Op::High => one(self.shuffle(a[0], a[1], [1, 3, 5, 7], I32X4)),
             Op::Pack => self.interleave(a[0], args[1][0]),
             Op::Shl | Op::Shr if self.type_of(args[1][0]).is_vector() && narrow => {
@@ -97,11 +123,14 @@ impl Ops<'_> {
                 let [low, high] = [0, 1].map(|half| self.b.ins().imul(x[half], y[half]));
                 one(self.shuffle(low, high, [1, 3, 5, 7], I32X4))
             }
-            Op::Div | Op::Rem if ty.is_int() && narrow => one(self.divide_lanes(op, ty, a[0], args[1][0])),
-            Op::Div | Op::Rem | Op::MulHigh if ty.is_int() => self.lane_by_lane(op, ty, args),
-            Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse => {
-                a.iter().map(|&half| self.count_bits(op, ty, half)).collect()
+            Op::Div | Op::Rem if ty.is_int() && narrow => {
+                one(self.divide_lanes(op, ty, a[0], args[1][0]))
             }
+            Op::Div | Op::Rem | Op::MulHigh if ty.is_int() => self.lane_by_lane(op, ty, args),
+            Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse => a
+                .iter()
+                .map(|&half| self.count_bits(op, ty, half))
+                .collect(),
             Op::CopySign => {
                 let halves = a.iter().zip(&args[1]).map(|(&magnitude, &sign)| {
                     let sign_bit = self.constant(vector_type(ty), 1 << (ty.bits() - 1));
@@ -111,12 +140,17 @@ impl Ops<'_> {
             }
             _ => {
                 let results = (0..a.len()).map(|half| {
-                    let args: SmallVec<[_; 3]> = args.iter().map(|arg| arg[half % arg.len()]).collect();
+                    let args: SmallVec<[_; 3]> =
+                        args.iter().map(|arg| arg[half % arg.len()]).collect();
                     self.common(op, ty, &args)
                         .unwrap_or_else(|| unreachable!("the first pass expands {op:?}"))
                 });
                 let results: Quad = results.collect();
-                if to == Type::Bool && results.len() == 2 { one(self.low_words(&results)) } else { results }
+                if to == Type::Bool && results.len() == 2 {
+                    one(self.low_words(&results))
+                } else {
+                    results
+                }
             }
         }
     }
@@ -127,8 +161,15 @@ impl Ops<'_> {
         let (target, signed) = (vector_type(to), ty.is_signed());
         smallvec![match (ty, to) {
             (T::Bool, _) => {
-                let masks = if to.bits() == 64 { self.interleave(a[0], a[0]) } else { a.clone() };
-                return masks.into_iter().map(|mask| self.with(Op::And, mask, op.eval(ty, [1; 3]))).collect();
+                let masks = if to.bits() == 64 {
+                    self.interleave(a[0], a[0])
+                } else {
+                    a.clone()
+                };
+                return masks
+                    .into_iter()
+                    .map(|mask| self.with(Op::And, mask, op.eval(ty, [1; 3])))
+                    .collect();
             }
             (T::I32 | T::U32, T::I64 | T::U64) => return self.widen(signed, a[0]),
             (T::I64 | T::U64, T::I32 | T::U32) => self.low_words(a),
@@ -165,7 +206,9 @@ impl Ops<'_> {
         let results = [0, 1, 2, 3].map(|lane| {
             let extract = |arg: &Quad| {
                 let per_vector = 4 / arg.len();
-                self.b.ins().extractlane(arg[lane / per_vector], (lane % per_vector) as u8)
+                self.b
+                    .ins()
+                    .extractlane(arg[lane / per_vector], (lane % per_vector) as u8)
             };
             let args: SmallVec<[_; 2]> = args.iter().map(extract).collect();
             let result = self.scalar(op, ty, &args);
@@ -178,7 +221,11 @@ impl Ops<'_> {
     }
 
     /// A vector of scalars, each made just before it is needed.
-    pub fn assemble(&mut self, ty: ir::Type, mut lane: impl FnMut(&mut Self, usize) -> Value) -> Value {
+    pub fn assemble(
+        &mut self,
+        ty: ir::Type,
+        mut lane: impl FnMut(&mut Self, usize) -> Value,
+    ) -> Value {
         let first = lane(self, 0);
         let start = self.b.ins().scalar_to_vector(ty, first);
         (1..ty.lane_count() as usize).fold(start, |vector, position| {
@@ -199,7 +246,10 @@ impl Ops<'_> {
         }
         (0..5).fold(value, |value, bit| {
             let top = self.with(Op::Shl, counts, 31 - bit);
-            let (is_set, step) = (self.b.ins().sshr_imm_u(top, 31), self.constant(I32, 1 << bit));
+            let (is_set, step) = (
+                self.b.ins().sshr_imm_u(top, 31),
+                self.constant(I32, 1 << bit),
+            );
             let shifted = self.vector(op, ty, &[smallvec![value], smallvec![step]])[0];
             self.choose(is_set, shifted, value)
         })
@@ -210,7 +260,10 @@ impl Ops<'_> {
         let [x, y] = [a, b].map(|value| self.convert(Op::ToF64, ty, &smallvec![value]));
         let quotients = [0, 1].map(|half| {
             let exact = self.b.ins().fdiv(x[half], y[half]);
-            let (whole, shift) = (self.b.ins().trunc(exact), self.constant(F64X2, 0x4338 << 48));
+            let (whole, shift) = (
+                self.b.ins().trunc(exact),
+                self.constant(F64X2, 0x4338 << 48),
+            );
             self.b.ins().fadd(whole, shift)
         });
         let quotient = self.low_words(&quotients);
@@ -244,7 +297,8 @@ impl Ops<'_> {
         }
         steps.fold(bits, |bits, width| {
             let upper = self.with(Op::Shr, bits, width);
-            let [upper, mut low] = [upper, bits].map(|fields| self.with(Op::And, fields, lower(width)));
+            let [upper, mut low] =
+                [upper, bits].map(|fields| self.with(Op::And, fields, lower(width)));
             if op == Op::BitReverse {
                 low = self.with(Op::Shl, low, width);
             }

@@ -42,7 +42,11 @@ pub struct Bounds {
 
 /// For each 64-bit value, the buffer argument that it seems to point into. A wrong guess only costs time.
 pub fn anchors(kernel: &Kernel, index: &Index) -> Vec<Option<Value>> {
-    let buffers = kernel.signature.params.iter().filter(|param| matches!(param.kind, ParamKind::Buffer(_)));
+    let buffers = kernel
+        .signature
+        .params
+        .iter()
+        .filter(|param| matches!(param.kind, ParamKind::Buffer(_)));
     let buffers: rustc_hash::FxHashSet<_> = buffers.map(|param| u64::from(param.offset)).collect();
     let mut anchors: Vec<Option<Value>> = vec![None; kernel.types.len()];
     let mut visit = |value: Value| {
@@ -71,17 +75,33 @@ pub fn anchors(kernel: &Kernel, index: &Index) -> Vec<Option<Value>> {
 
 impl Lowering<'_> {
     pub fn sum_of(&self, access: &Access) -> Sum {
-        let base = access.base.map(|value| Term { value, ty: U64, scale: 1 });
-        let index = access.index.map(|(value, ty)| Term { value, ty, scale: access.scale.into() });
+        let base = access.base.map(|value| Term {
+            value,
+            ty: U64,
+            scale: 1,
+        });
+        let index = access.index.map(|(value, ty)| Term {
+            value,
+            ty,
+            scale: access.scale.into(),
+        });
         let mut pending: Vec<_> = base.into_iter().chain(index).collect();
-        let mut sum = Sum { constant: 0, scalars: Vec::new(), others: Vec::new() };
+        let mut sum = Sum {
+            constant: 0,
+            scalars: Vec::new(),
+            others: Vec::new(),
+        };
         let mut opened = 0;
         while let Some(term) = pending.pop() {
             let is_scalar = self.shapes.shape(term.value).stride() == Some(0);
             if let Some(bits) = self.index.constant(term.value) {
-                sum.constant =
-                    sum.constant.wrapping_add((term.ty.int_value(bits) as u64).wrapping_mul(term.scale));
-            } else if let Some(parts) = self.parts_of(term, is_scalar).filter(|_| opened < MAX_TERMS) {
+                sum.constant = sum
+                    .constant
+                    .wrapping_add((term.ty.int_value(bits) as u64).wrapping_mul(term.scale));
+            } else if let Some(parts) = self
+                .parts_of(term, is_scalar)
+                .filter(|_| opened < MAX_TERMS)
+            {
                 opened += 1;
                 pending.extend(parts.into_iter().flatten());
             } else if is_scalar {
@@ -91,23 +111,37 @@ impl Lowering<'_> {
             }
         }
         // What changes least is added first, so that it can be hoisted.
-        sum.scalars.sort_by_key(|term| self.b.plan.reg(self.in_run(term.value, 0)).level);
+        sum.scalars
+            .sort_by_key(|term| self.b.plan.reg(self.in_run(term.value, 0)).level);
         sum
     }
 
     fn parts_of(&self, term: Term, is_scalar: bool) -> Option<[Option<Term>; 2]> {
         // A walking lane has the values that its loop uses, but not those that they were made from.
-        if self.walk.is_some_and(|walk| self.index.is_defined_before(term.value, walk.label)) {
+        if self
+            .walk
+            .is_some_and(|walk| self.index.is_defined_before(term.value, walk.label))
+        {
             return None;
         }
-        let Def::Pure(op, ty, [a, b, _]) = self.index.def(term.value) else { return None };
-        let part = |value, factor: u64| Some(Term { value, scale: term.scale.wrapping_mul(factor), ..term });
+        let Def::Pure(op, ty, [a, b, _]) = self.index.def(term.value) else {
+            return None;
+        };
+        let part = |value, factor: u64| {
+            Some(Term {
+                value,
+                scale: term.scale.wrapping_mul(factor),
+                ..term
+            })
+        };
         let constant = self.index.constant(b);
         let [of_a, of_b] = [a, b].map(|value| self.shapes.facts(value));
         let is_sum = ty.is_int() && (op == Op::Add || op == Op::Or && of_a.bits & of_b.bits == 0);
         if term.ty.bits() == 32 {
             // Extension goes through arithmetic only where that cannot wrap.
-            let fits = |exact: Option<u64>| exact.is_some_and(|exact| exact <= term.ty.int_range().1 as u64);
+            let fits = |exact: Option<u64>| {
+                exact.is_some_and(|exact| exact <= term.ty.int_range().1 as u64)
+            };
             return match (op, constant) {
                 (_, Some(_)) if is_sum && fits(of_a.max.checked_add(of_b.max)) => {
                     Some([part(a, 1), part(b, 1)])
@@ -124,13 +158,22 @@ impl Lowering<'_> {
             (Op::Sub, _) => Some([part(a, 1), part(b, u64::MAX)]),
             (Op::Mul, Some(factor)) => Some([part(a, factor), None]),
             (Op::Shl, Some(count)) => Some([part(a, 1 << (count % 64)), None]),
-            (Op::ToU64, _) => Some([Some(Term { value: a, ty, ..term }), None]),
+            (Op::ToU64, _) => Some([
+                Some(Term {
+                    value: a,
+                    ty,
+                    ..term
+                }),
+                None,
+            ]),
             _ => None,
         }
     }
 
     pub fn is_uniform(&self, terms: &[Term]) -> bool {
-        terms.iter().all(|term| self.shapes.shape(term.value) == Shape::Uniform)
+        terms
+            .iter()
+            .all(|term| self.shapes.shape(term.value) == Shape::Uniform)
     }
 
     /// `start` plus the terms, in the first lane of a run.
@@ -179,7 +222,12 @@ impl Lowering<'_> {
             }
         };
         let (start, len) = (self.b.constant(U64, 0), self.b.constant(U64, len.into()));
-        Bounds { start, len, host: Reg::CONTEXT, host_offset: offset as i32 }
+        Bounds {
+            start,
+            len,
+            host: Reg::CONTEXT,
+            host_offset: offset as i32,
+        }
     }
 
     /// Looks up the window nearest to `address`, as `Snapshot::aim` does.
@@ -187,8 +235,8 @@ impl Lowering<'_> {
         let b = &mut self.b;
         let rounded = b.op_with(Op::Add, U64, address, MAX_ALLOCATION);
         let number = b.op_with(Op::Shr, U64, rounded, WINDOW_BITS.into());
-        let [table, last] =
-            [context::WINDOWS, context::LAST_WINDOW].map(|field| b.field(field, U64, Level::Launch));
+        let [table, last] = [context::WINDOWS, context::LAST_WINDOW]
+            .map(|field| b.field(field, U64, Level::Launch));
         let position = b.op(Op::Min, U64, &[number, last]);
         let offset = b.op_with(Op::Mul, U64, position, size_of::<Window>() as u64);
         let entry = b.op(Op::Add, U64, &[table, offset]);

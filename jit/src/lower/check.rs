@@ -62,7 +62,8 @@ impl Lowering<'_> {
                 && self.variant.lanes() == self.variant.wave_size =>
             {
                 Some(lane_stride).filter(|&stride| {
-                    stride >= size && (stride <= MAX_STRIDE || needs.writes || self.is_proven(access, &sum))
+                    stride >= size
+                        && (stride <= MAX_STRIDE || needs.writes || self.is_proven(access, &sum))
                 })
             }
             [term] if lane_stride == 0 && term.scale <= MAX_STRIDE => {
@@ -72,8 +73,11 @@ impl Lowering<'_> {
             }
             _ => None,
         };
-        let optimisation =
-            if stride == Some(size) { Optimisation::Contiguous } else { Optimisation::Strided };
+        let optimisation = if stride == Some(size) {
+            Optimisation::Contiguous
+        } else {
+            Optimisation::Strided
+        };
         match stride.filter(|&stride| stride == 0 || self.switches.take(optimisation)) {
             Some(stride) => self.check_runs(access, &sum, stride, needs),
             None => self.check_lanes(access, &sum, needs),
@@ -89,7 +93,8 @@ impl Lowering<'_> {
             Space::Kernarg => self.variant.kernarg_bytes,
             Space::Array(array) => self.arrays.layout[array.0 as usize].bytes,
         };
-        self.range_of(sum).is_some_and(|range| range.max + u64::from(access.cell.size()) <= len.into())
+        self.range_of(sum)
+            .is_some_and(|range| range.max + u64::from(access.cell.size()) <= len.into())
             && self.switches.take(Optimisation::ProveBounds)
     }
 
@@ -106,22 +111,35 @@ impl Lowering<'_> {
     }
 
     pub fn lane_stride(&self, access: &Access) -> u32 {
-        let Space::Array(array) = access.space else { return 0 };
+        let Space::Array(array) = access.space else {
+            return 0;
+        };
         self.arrays.layout[array.0 as usize].lane_stride
     }
 
     /// The sum of the constant and the scalar terms, for each run that differs.
     fn bases(&mut self, sum: &Sum, runs: usize) -> Runs {
         let constant = self.b.constant(U64, sum.constant);
-        (0..runs).map(|run| self.add_in_run(constant, &sum.scalars, run)).collect()
+        (0..runs)
+            .map(|run| self.add_in_run(constant, &sum.scalars, run))
+            .collect()
     }
 
     /// In each run, the lanes are `stride` bytes apart.
     fn check_runs(&mut self, access: &Access, sum: &Sum, stride: u64, needs: Needs) -> Checked {
         let size = u64::from(access.cell.size());
         let term = sum.others.first().copied();
-        let runs = if term.is_none() && self.is_uniform(&sum.scalars) { 1 } else { self.variant.runs() };
-        let span = size + if term.is_some() { stride * u64::from(self.variant.run_lanes() - 1) } else { 0 };
+        let runs = if term.is_none() && self.is_uniform(&sum.scalars) {
+            1
+        } else {
+            self.variant.runs()
+        };
+        let span = size
+            + if term.is_some() {
+                stride * u64::from(self.variant.run_lanes() - 1)
+            } else {
+                0
+            };
         let bases = self.bases(sum, runs);
         let bounds = self.bounds(access, needs.writes, |lowering| {
             let points = term.is_some_and(|term| term.ty.bits() == 64);
@@ -136,17 +154,25 @@ impl Lowering<'_> {
                 space: Some(access.space),
                 via: None,
             },
-            pattern: if stride == 0 { Pattern::Broadcast } else { Pattern::Strided(stride as u32) },
+            pattern: if stride == 0 {
+                Pattern::Broadcast
+            } else {
+                Pattern::Strided(stride as u32)
+            },
             base: Lanes::Runs(bases.clone(), 0),
-            index: term
-                .map_or((self.b.splat(U32, 0), U32), |term| (self.held(term.value).lanes.clone(), term.ty)),
+            index: term.map_or((self.b.splat(U32, 0), U32), |term| {
+                (self.held(term.value).lanes.clone(), term.ty)
+            }),
             scale: term.map_or(0, |term| term.scale as u32),
         };
         if self.is_proven(access, sum) {
             checked.pointer.offset += sum.constant as i32;
             for run in 0..runs {
                 let start = self.add_in_run(host, &sum.scalars, run);
-                checked.pointer.runs.push(self.add_in_run(start, &sum.others, run));
+                checked
+                    .pointer
+                    .runs
+                    .push(self.add_in_run(start, &sum.others, run));
             }
             return checked;
         }
@@ -158,7 +184,10 @@ impl Lowering<'_> {
             let offset = self.add_in_run(base_offset, &sum.others, run);
             let mut len = bounds.len;
             if let Some(term) = term.filter(|term| term.ty.bits() == 32)
-                && !self.shapes.facts(term.value).never_wraps(term.ty, stride / term.scale)
+                && !self
+                    .shapes
+                    .facts(term.value)
+                    .never_wraps(term.ty, stride / term.scale)
             {
                 // The index must not wrap within the run, so the bounds end where it would.
                 let reach = term.ty.int_range().1 as u64 * term.scale + size;
@@ -167,7 +196,10 @@ impl Lowering<'_> {
             }
             let len = self.b.op_with(Op::Max, I64, len, span - 1);
             let starts = self.b.op_with(Op::Sub, U64, len, span - 1);
-            checked.pointer.runs.push(self.b.op(Op::Add, U64, &[host, offset]));
+            checked
+                .pointer
+                .runs
+                .push(self.b.op(Op::Add, U64, &[host, offset]));
             let is_inside = self.b.op(Op::Lt, U64, &[offset, starts]);
             checked.passes = self.b.op(Op::And, Bool, &[checked.passes, is_inside]);
             if needs.aligned {
@@ -187,9 +219,17 @@ impl Lowering<'_> {
     fn check_lanes(&mut self, access: &Access, sum: &Sum, needs: Needs) -> Checked {
         let size = u64::from(access.cell.size());
         let has_base = self.is_uniform(&sum.scalars);
-        let (base, (index, index_type), mut scale, bounds, (first, count, mut indices)) = match &sum.others[..]
+        let (base, (index, index_type), mut scale, bounds, (first, count, mut indices)) = match &sum
+            .others[..]
         {
-            &([] | [Term { ty: I32 | U32, scale: 1..0x1_0000, .. }]) if has_base => {
+            &([]
+            | [
+                Term {
+                    ty: I32 | U32,
+                    scale: 1..0x1_0000,
+                    ..
+                },
+            ]) if has_base => {
                 let base = self.bases(sum, 1)[0];
                 let bounds = self.bounds(access, needs.writes, |_| base);
                 let (index, ty, scale) = match sum.others.first() {
@@ -199,13 +239,15 @@ impl Lowering<'_> {
                 // Indices below 0 are rare when the base is an argument, so they are left to the service.
                 let is_argument = sum.constant == 0
                     && matches!(sum.scalars[..], [only] if self.anchors[only.value.index()] == Some(only.value));
-                let valid = self.valid_indices(base, (index.clone(), ty), scale, size, bounds, is_argument);
+                let valid =
+                    self.valid_indices(base, (index.clone(), ty), scale, size, bounds, is_argument);
                 (Lanes::splat(base), (index, ty), scale, bounds, valid)
             }
             _ => {
                 let addresses = self.addresses(access);
-                let bounds = self
-                    .bounds(access, needs.writes, |lowering| lowering.in_first_lane(U64, addresses.clone()));
+                let bounds = self.bounds(access, needs.writes, |lowering| {
+                    lowering.in_first_lane(U64, addresses.clone())
+                });
                 let valid = self.valid_offsets(addresses.clone(), size, bounds);
                 (addresses, (self.b.splat(U32, 0), U32), 1, bounds, valid)
             }
@@ -213,7 +255,11 @@ impl Lowering<'_> {
         let service_scale = scale as u32;
         if needs.aligned && scale % size != 0 {
             let excess = self.b.lane_op_with(Op::And, U32, indices.clone(), size - 1);
-            let choice = [self.b.lane_op_with(Op::Eq, U32, excess, 0), indices, self.b.splat(U32, u64::MAX)];
+            let choice = [
+                self.b.lane_op_with(Op::Eq, U32, excess, 0),
+                indices,
+                self.b.splat(U32, u64::MAX),
+            ];
             indices = self.b.lane_op(Op::Select, U32, &choice);
         }
         indices = self.b.masked(U32, indices, self.mask);
@@ -247,7 +293,14 @@ impl Lowering<'_> {
             via: None,
         };
         let pattern = self.b.indexed(indices, scale as u32);
-        Checked { passes, pointer, pattern, base, index: (index, index_type), scale: service_scale }
+        Checked {
+            passes,
+            pointer,
+            pattern,
+            base,
+            index: (index, index_type),
+            scale: service_scale,
+        }
     }
 
     /// The offset that the least valid index gives, the number of valid ones, and each lane's, counted from it.
@@ -278,7 +331,11 @@ impl Lowering<'_> {
         };
         let below = floor(b, base_offset);
         let least = b.op(Op::Neg, U64, &[below]);
-        let least = if from_zero { b.constant(U64, 0) } else { b.op_with(Op::Max, I64, least, min as u64) };
+        let least = if from_zero {
+            b.constant(U64, 0)
+        } else {
+            b.op_with(Op::Max, I64, least, min as u64)
+        };
         let last = b.op_with(Op::Sub, U64, bounds.len, size);
         let room = b.op(Op::Sub, U64, &[last, base_offset]);
         let greatest = floor(b, room);
@@ -287,8 +344,12 @@ impl Lowering<'_> {
         let count = b.op_with(Op::Add, U64, between, 1);
         let count = b.op_with(Op::Max, I64, count, 0);
         // All ones marks a bad index, and one that is multiplied out must still fit.
-        let count =
-            b.op_with(Op::Min, I64, count, u64::from(u32::MAX) / if scale == size { 1 } else { scale });
+        let count = b.op_with(
+            Op::Min,
+            I64,
+            count,
+            u64::from(u32::MAX) / if scale == size { 1 } else { scale },
+        );
         let skipped = b.op_with(Op::Mul, U64, least, scale);
         let first = b.op(Op::Add, U64, &[base_offset, skipped]);
         let none = b.constant(U64, 0);
@@ -311,26 +372,39 @@ impl Lowering<'_> {
         let count = b.op_with(Op::Min, I64, count, u32::MAX.into());
         // A window starts at a multiple of 2^32.
         let start = b.op(Op::High, U64, &[bounds.start]);
-        let [low, high] =
-            [Op::ToU32, Op::High].map(|half| b.lane_op(half, U64, std::slice::from_ref(&addresses)));
-        let choice = [b.lane_op(Op::Eq, U32, &[high, Lanes::splat(start)]), low, b.splat(U32, u64::MAX)];
-        (b.constant(U64, 0), count, b.lane_op(Op::Select, U32, &choice))
+        let [low, high] = [Op::ToU32, Op::High]
+            .map(|half| b.lane_op(half, U64, std::slice::from_ref(&addresses)));
+        let choice = [
+            b.lane_op(Op::Eq, U32, &[high, Lanes::splat(start)]),
+            low,
+            b.splat(U32, u64::MAX),
+        ];
+        (
+            b.constant(U64, 0),
+            count,
+            b.lane_op(Op::Select, U32, &choice),
+        )
     }
 
     /// The whole address in each lane.
     fn addresses(&mut self, access: &Access) -> Lanes {
         let base = access.base.map(|base| self.lanes(base));
-        let Some((index, ty)) = access.index else { return base.unwrap_or_else(|| self.b.splat(U64, 0)) };
+        let Some((index, ty)) = access.index else {
+            return base.unwrap_or_else(|| self.b.splat(U64, 0));
+        };
         let mut offsets = self.lanes(index);
         if ty.bits() == 32 {
             offsets = self.b.lane_op(Op::ToU64, ty, &[offsets]);
         }
         offsets = match access.scale {
             scale if scale.is_power_of_two() => {
-                self.b.lane_op_with(Op::Shl, U64, offsets, scale.trailing_zeros().into())
+                self.b
+                    .lane_op_with(Op::Shl, U64, offsets, scale.trailing_zeros().into())
             }
             scale => self.b.lane_op_with(Op::Mul, U64, offsets, scale.into()),
         };
-        base.map_or(offsets.clone(), |base| self.b.lane_op(Op::Add, U64, &[base, offsets]))
+        base.map_or(offsets.clone(), |base| {
+            self.b.lane_op(Op::Add, U64, &[base, offsets])
+        })
     }
 }

@@ -38,7 +38,9 @@ impl Lowering<'_> {
                 None => self.simple(inst),
                 Some(label) => self.construct(inst, label),
             }
-            inst.kind.label().is_none_or(|label| self.shapes.flow(label).ends)
+            inst.kind
+                .label()
+                .is_none_or(|label| self.shapes.flow(label).ends)
         })
     }
 
@@ -66,8 +68,15 @@ impl Lowering<'_> {
             let lanes = match (shape, shape.stride()) {
                 (Shape::Bits, _) => Lanes::Bits(self.b.new_mask()),
                 (_, Some(stride)) => {
-                    let runs = if shape == Shape::Uniform { 1 } else { self.variant.runs() };
-                    Lanes::Runs((0..runs).map(|_| self.b.new_reg(ty, Level::Wave)).collect(), stride)
+                    let runs = if shape == Shape::Uniform {
+                        1
+                    } else {
+                        self.variant.runs()
+                    };
+                    Lanes::Runs(
+                        (0..runs).map(|_| self.b.new_reg(ty, Level::Wave)).collect(),
+                        stride,
+                    )
                 }
                 _ => Lanes::Slot(self.b.new_slot(ty)),
             };
@@ -88,9 +97,11 @@ impl Lowering<'_> {
         for (&phi, &arg) in phis.iter().zip(args).filter(|(phi, arg)| phi != arg) {
             let ty = self.kernel.type_of(phi);
             match self.held(phi).lanes.clone() {
-                Lanes::Runs(runs, _) => {
-                    scalars.extend(runs.iter().enumerate().map(|(run, &dst)| (dst, self.in_run(arg, run))))
-                }
+                Lanes::Runs(runs, _) => scalars.extend(
+                    runs.iter()
+                        .enumerate()
+                        .map(|(run, &dst)| (dst, self.in_run(arg, run))),
+                ),
                 Lanes::Bits(dst) => {
                     let new = self.mask_of(arg);
                     let blend = |mask| {
@@ -103,9 +114,11 @@ impl Lowering<'_> {
                 Lanes::Slot(dst) => {
                     let new = self.lanes(arg);
                     let src = match only.filter(|_| !self.loose.contains(&phi)) {
-                        Some(mask) => {
-                            self.b.lane_op(Op::Select, ty, &[Lanes::Bits(mask), new, Lanes::Slot(dst)])
-                        }
+                        Some(mask) => self.b.lane_op(
+                            Op::Select,
+                            ty,
+                            &[Lanes::Bits(mask), new, Lanes::Slot(dst)],
+                        ),
                         None => Lanes::Slot(self.b.copy(ty, new)),
                     };
                     slots.push(LaneOp::Move { dst, src });
@@ -114,12 +127,20 @@ impl Lowering<'_> {
         }
         slots.into_iter().for_each(|op| self.b.push(Step::Lane(op)));
         self.b.forget();
-        let copies: Runs = scalars.iter().map(|&(_, src)| self.b.copy_scalar(src)).collect();
-        scalars.iter().zip(copies).for_each(|(&(dst, _), src)| self.b.assign(dst, src));
+        let copies: Runs = scalars
+            .iter()
+            .map(|&(_, src)| self.b.copy_scalar(src))
+            .collect();
+        scalars
+            .iter()
+            .zip(copies)
+            .for_each(|(&(dst, _), src)| self.b.assign(dst, src));
     }
 
     fn target(&mut self, label: Label, side: Side) -> &mut Target {
-        &mut self.labels[label.index()].as_mut().expect("jumps go to open constructs")[side as usize]
+        &mut self.labels[label.index()]
+            .as_mut()
+            .expect("jumps go to open constructs")[side as usize]
     }
 
     /// Lets the active lanes arrive at a target, without going there.
@@ -128,15 +149,27 @@ impl Lowering<'_> {
         self.target(label, side).untouched_at_depth = None;
         let is_first = !target.is_divergent || target.untouched_at_depth == Some(self.b.depth);
         let mask = self.b.copy_scalar(self.mask);
-        self.pass(&self.index.join(label, side).phis, args, (!is_first).then_some(mask));
-        let arrived = if is_first { mask } else { self.b.op(Op::Or, U64, &[target.arrived, mask]) };
+        self.pass(
+            &self.index.join(label, side).phis,
+            args,
+            (!is_first).then_some(mask),
+        );
+        let arrived = if is_first {
+            mask
+        } else {
+            self.b.op(Op::Or, U64, &[target.arrived, mask])
+        };
         self.b.assign(target.arrived, arrived);
         target
     }
 
     pub fn jump(&mut self, label: Label, side: Side, args: &[Value]) {
         let target = self.arrive(label, side, args);
-        self.b.end(plan::Exit::Jump(if target.is_divergent { self.idle } else { target.block }));
+        self.b.end(plan::Exit::Jump(if target.is_divergent {
+            self.idle
+        } else {
+            target.block
+        }));
     }
 
     fn construct(&mut self, inst: &Inst, label: Label) {
@@ -162,22 +195,39 @@ impl Lowering<'_> {
             self.idle = end.block;
         }
         match &inst.kind {
-            InstKind::If { cond, then, otherwise, .. } if self.shapes.shape(*cond) == Shape::Uniform => {
+            InstKind::If {
+                cond,
+                then,
+                otherwise,
+                ..
+            } if self.shapes.shape(*cond) == Shape::Uniform => {
                 let arms = [(then, self.b.new_block()), (otherwise, self.b.new_block())];
-                self.b.end(plan::Exit::Branch(self.scalar(*cond), arms[0].1, arms[1].1));
+                self.b
+                    .end(plan::Exit::Branch(self.scalar(*cond), arms[0].1, arms[1].1));
                 for (arm, block) in arms {
                     self.b.start(block);
                     self.mask = entry_mask;
                     self.region(arm);
                 }
             }
-            InstKind::If { cond, then, otherwise, .. } => self.diverge(label, *cond, then, otherwise),
-            InstKind::Loop { params, init, body, .. } => self.repeat(label, params, init, body),
+            InstKind::If {
+                cond,
+                then,
+                otherwise,
+                ..
+            } => self.diverge(label, *cond, then, otherwise),
+            InstKind::Loop {
+                params, init, body, ..
+            } => self.repeat(label, params, init, body),
             other => other.regions().for_each(|body| self.region(body)),
         }
         self.idle = outer_idle;
         self.b.start(end.block);
-        self.mask = if flow.escapes { end.arrived } else { entry_mask };
+        self.mask = if flow.escapes {
+            end.arrived
+        } else {
+            entry_mask
+        };
         if !flow.ends {
             self.b.end(plan::Exit::Jump(outer_idle));
         } else if flow.escapes && end.is_divergent {
@@ -199,7 +249,11 @@ impl Lowering<'_> {
         }
         let last = arms.len() - 1;
         for (position, (arm, mask)) in arms.into_iter().enumerate() {
-            let next = if position == last { end } else { self.b.new_block() };
+            let next = if position == last {
+                end
+            } else {
+                self.b.new_block()
+            };
             (self.mask, self.idle) = (mask, next);
             self.b.continue_if(mask, next);
             self.region(arm);
@@ -211,7 +265,15 @@ impl Lowering<'_> {
 
     /// Runs a divergent `if` that only loads under its mask, which may be empty, so that no block ends.
     fn predicate(&mut self, inst: &Inst) -> bool {
-        let InstKind::If { label, cond, then, otherwise } = &inst.kind else { return false };
+        let InstKind::If {
+            label,
+            cond,
+            then,
+            otherwise,
+        } = &inst.kind
+        else {
+            return false;
+        };
         let is_harmless = |inst: &Inst| match &inst.kind {
             InstKind::Load(access) => access.sync.is_none(),
             kind => matches!(kind, InstKind::Pure { op, .. } if !math::is_approximate(*op)),
@@ -221,7 +283,10 @@ impl Lowering<'_> {
             && otherwise.insts.is_empty()
             && then.insts.len() <= MAX_PREDICATED
             && then.insts.iter().all(is_harmless)
-            && inst.results.iter().all(|&result| self.kernel.type_of(result) != Bool);
+            && inst
+                .results
+                .iter()
+                .all(|&result| self.kernel.type_of(result) != Bool);
         if !applies || !self.switches.take(Optimisation::Predicate) {
             return false;
         }
@@ -233,11 +298,18 @@ impl Lowering<'_> {
             self.simple(inst);
         }
         self.mask = entry_mask;
-        for ((&result, &new), &old) in inst.results.iter().zip(then.exit.args()).zip(otherwise.exit.args()) {
+        for ((&result, &new), &old) in inst
+            .results
+            .iter()
+            .zip(then.exit.args())
+            .zip(otherwise.exit.args())
+        {
             let mut lanes = self.lanes(new);
             if !self.loose.contains(&result) {
                 let choice = [self.lanes(*cond), lanes, self.lanes(old)];
-                lanes = self.b.lane_op(Op::Select, self.kernel.type_of(result), &choice);
+                lanes = self
+                    .b
+                    .lane_op(Op::Select, self.kernel.type_of(result), &choice);
             }
             self.define(result, lanes.into());
         }
@@ -290,6 +362,12 @@ impl Lowering<'_> {
         let empty = self.b.constant(I64, 0);
         let has_fuel = self.b.op(Op::Le, I64, &[empty, left]);
         let mask = self.b.constant_mask(0);
-        self.push_call(plan::Call { mask, ..self.call(Some(has_fuel), Service::Poll, Vec::new()) }, None);
+        self.push_call(
+            plan::Call {
+                mask,
+                ..self.call(Some(has_fuel), Service::Poll, Vec::new())
+            },
+            None,
+        );
     }
 }

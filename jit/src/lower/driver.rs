@@ -30,7 +30,9 @@ pub struct Driver {
 impl Driver {
     pub fn new(b: &mut Builder, kernel: &Kernel) -> Self {
         let mut has_barriers = false;
-        kernel.body.each_inst(&mut |inst| has_barriers |= matches!(inst.kind, InstKind::Barrier(_)));
+        kernel
+            .body
+            .each_inst(&mut |inst| has_barriers |= matches!(inst.kind, InstKind::Barrier(_)));
         let variant = b.plan.variant;
         let live = if variant.full_waves || kernel.whole_waves {
             b.constant_mask(u128::MAX >> (128 - variant.wave_size))
@@ -39,13 +41,27 @@ impl Driver {
         };
         let (first, next_wave) = (b.new_block(), b.new_block());
         let (waiting, returned) = (b.new_reg(U64, Level::Driver), b.new_mask());
-        Self { has_barriers, segments: vec![first, next_wave], next_wave, waiting, returned, live }
+        Self {
+            has_barriers,
+            segments: vec![first, next_wave],
+            next_wave,
+            waiting,
+            returned,
+            live,
+        }
     }
 }
 
 impl Lowering<'_> {
     pub fn workgroup(&mut self) {
-        let Driver { has_barriers, next_wave, waiting, returned, live, .. } = self.driver;
+        let Driver {
+            has_barriers,
+            next_wave,
+            waiting,
+            returned,
+            live,
+            ..
+        } = self.driver;
         let round = self.b.continue_in_new_block();
         let frames = self.b.field(context::FRAMES, U64, Level::Driver);
         self.b.assign(Reg::FRAME, frames);
@@ -71,7 +87,9 @@ impl Lowering<'_> {
         self.b.end(Exit::Jump(next_wave));
 
         self.b.start(next_wave);
-        let next = self.b.op(Op::Add, U64, &[Reg::FRAME, self.b.plan.frame_stride]);
+        let next = self
+            .b
+            .op(Op::Add, U64, &[Reg::FRAME, self.b.plan.frame_stride]);
         self.b.assign(Reg::FRAME, next);
         let end = self.b.field(context::FRAMES_END, U64, Level::Driver);
         let is_last = self.b.op(Op::Eq, U64, &[Reg::FRAME, end]);
@@ -84,7 +102,10 @@ impl Lowering<'_> {
     }
 
     fn set_segment(&mut self, segment: u64) {
-        let (field, segment) = (self.b.frame_field(frame::SEGMENT, U32), self.b.constant(U32, segment));
+        let (field, segment) = (
+            self.b.frame_field(frame::SEGMENT, U32),
+            self.b.constant(U32, segment),
+        );
         self.b.assign(field, segment);
     }
 
@@ -96,9 +117,19 @@ impl Lowering<'_> {
     }
 
     pub fn barrier(&mut self, barrier: Barrier) {
-        let Driver { waiting, returned, live, next_wave, .. } = self.driver;
+        let Driver {
+            waiting,
+            returned,
+            live,
+            next_wave,
+            ..
+        } = self.driver;
         let segment = self.driver.segments.len() as u64;
-        let number = if barrier == Barrier::Whole { segment } else { 0 };
+        let number = if barrier == Barrier::Whole {
+            segment
+        } else {
+            0
+        };
         let here = self.b.constant(U64, number << 32 | u64::from(self.loc.0));
         match barrier {
             Barrier::Arrive => return,
@@ -109,14 +140,21 @@ impl Lowering<'_> {
                     let mask = self.b.op(Op::Xor, U64, &[present, live]);
                     let is_whole = self.b.op_with(Op::Eq, U64, mask, 0);
                     self.push_call(
-                        Call { mask, ..self.call(Some(is_whole), Service::MaskedAtBarrier, Vec::new()) },
+                        Call {
+                            mask,
+                            ..self.call(Some(is_whole), Service::MaskedAtBarrier, Vec::new())
+                        },
                         None,
                     );
                 }
                 let tests = [NOBODY, number << 32 | u64::from(self.loc.0)]
                     .map(|at| self.b.op_with(Op::Eq, U64, waiting, at));
                 let agrees = self.b.op(Op::Or, Bool, &tests);
-                let call = self.call(Some(agrees), Service::DifferentBarrier, vec![Lanes::splat(waiting)]);
+                let call = self.call(
+                    Some(agrees),
+                    Service::DifferentBarrier,
+                    vec![Lanes::splat(waiting)],
+                );
                 self.push_call(Call { mask: live, ..call }, None);
             }
         }

@@ -26,7 +26,8 @@ impl Lowering<'_> {
     pub fn memory(&mut self, inst: &Inst) -> Option<Held> {
         let (access, kind) = inst.kind.access()?;
         let cell = access.cell;
-        if let Some(Def::Kernarg(offset)) = inst.results.first().map(|&result| self.index.def(result))
+        if let Some(Def::Kernarg(offset)) =
+            inst.results.first().map(|&result| self.index.def(result))
             && offset.saturating_add(cell.size().into()) <= self.variant.kernarg_bytes.into()
         {
             let at = context::KERNARG + offset as u32;
@@ -37,23 +38,41 @@ impl Lowering<'_> {
         }
         let (op, values) = match inst.kind {
             InstKind::Store(_, value) => (None, vec![value]),
-            InstKind::Atomic { op, value, expected, .. } => {
-                (Some(op), [value].into_iter().chain(expected).collect())
-            }
+            InstKind::Atomic {
+                op,
+                value,
+                expected,
+                ..
+            } => (Some(op), [value].into_iter().chain(expected).collect()),
             _ => (None, Vec::new()),
         };
-        let values: Vec<_> = values.into_iter().map(|value| self.held(value).lanes.clone()).collect();
+        let values: Vec<_> = values
+            .into_iter()
+            .map(|value| self.held(value).lanes.clone())
+            .collect();
         let is_atomic = access.sync.is_some() && access.space == Space::Global;
         let one_by_one = is_atomic || kind == AccessKind::Update;
-        let checked =
-            self.check(access, Needs { writes: kind != AccessKind::Read, one_by_one, aligned: is_atomic });
+        let checked = self.check(
+            access,
+            Needs {
+                writes: kind != AccessKind::Read,
+                one_by_one,
+                aligned: is_atomic,
+            },
+        );
         self.accesses.push((inst.loc, kind, checked.shape(cell)));
-        let operation = Operation { cell, kind, op, is_atomic };
+        let operation = Operation {
+            cell,
+            kind,
+            op,
+            is_atomic,
+        };
         if kind == AccessKind::Read && !one_by_one {
             return Some(self.load(access, operation, checked));
         }
         self.b.epoch += 1;
-        self.update(access, operation, checked, values).map(|slot| Lanes::Slot(slot).into())
+        self.update(access, operation, checked, values)
+            .map(|slot| Lanes::Slot(slot).into())
     }
 
     fn access_call(
@@ -76,7 +95,11 @@ impl Lowering<'_> {
         self.call(
             None,
             service,
-            [&checked.base, &checked.index.0].into_iter().chain(values).cloned().collect(),
+            [&checked.base, &checked.index.0]
+                .into_iter()
+                .chain(values)
+                .cloned()
+                .collect(),
         )
     }
 
@@ -87,7 +110,11 @@ impl Lowering<'_> {
             self.b.continue_if(checked.passes, walk.give_up);
         } else if self.b.bits(checked.passes) != Some(1) {
             let lanes = self.variant.lanes() / from.runs.len() as u32;
-            let stride = if let Pattern::Strided(stride) = pattern { stride } else { cell.size() };
+            let stride = if let Pattern::Strided(stride) = pattern {
+                stride
+            } else {
+                cell.size()
+            };
             let landing = match pattern {
                 Pattern::Strided(stride) => Landing::Strided(stride),
                 Pattern::Broadcast => Landing::Shared(lanes),
@@ -100,7 +127,8 @@ impl Lowering<'_> {
             for (run, pointer) in from.runs.iter_mut().enumerate() {
                 let fast = self.b.op_with(Op::Add, U64, *pointer, from.offset as u64);
                 *pointer = self.b.new_reg(U64, Level::Wave);
-                call.redirects.push((*pointer, fast, run as u32 * lanes * stride));
+                call.redirects
+                    .push((*pointer, fast, run as u32 * lanes * stride));
             }
             let spare = self.b.new_slot(ty);
             let mut bytes = stride.next_multiple_of(4);
@@ -119,17 +147,29 @@ impl Lowering<'_> {
                 self.b.push(Step::Load {
                     dst,
                     cell,
-                    from: Pointer { runs: Runs::from_slice(&[pointer]), ..from.clone() },
+                    from: Pointer {
+                        runs: Runs::from_slice(&[pointer]),
+                        ..from.clone()
+                    },
                 });
                 dst
             });
             let lanes = Lanes::Runs(runs.collect(), 0);
             let source = (access.space != Space::Global && cell.size() >= 4)
                 .then(|| Box::new((from, cell, self.b.epoch)));
-            return Held { lanes, mask: None, source };
+            return Held {
+                lanes,
+                mask: None,
+                source,
+            };
         }
         let dst = self.b.new_slot(ty);
-        self.b.push(Step::Lane(LaneOp::Load { dst, cell, from, pattern }));
+        self.b.push(Step::Lane(LaneOp::Load {
+            dst,
+            cell,
+            from,
+            pattern,
+        }));
 
         Lanes::Slot(dst).into()
     }
@@ -144,22 +184,30 @@ impl Lowering<'_> {
     ) -> Option<Slot> {
         let ty = operation.cell.value_type();
         let output = (operation.kind != AccessKind::Write).then(|| self.b.new_slot(ty));
-        output.into_iter().for_each(|slot| self.b.push(Step::Declare(slot)));
-        let paths =
-            (self.b.bits(checked.passes) != Some(1)).then(|| (self.b.new_block(), self.b.new_block()));
+        output
+            .into_iter()
+            .for_each(|slot| self.b.push(Step::Declare(slot)));
+        let paths = (self.b.bits(checked.passes) != Some(1))
+            .then(|| (self.b.new_block(), self.b.new_block()));
         if let Some((slow, _)) = paths {
             self.b.continue_if(checked.passes, slow);
         }
         match checked.pattern {
-            Pattern::Strided(stride) => {
-                self.store_strided(operation.cell, checked.pointer.clone(), stride, values[0].clone())
-            }
+            Pattern::Strided(stride) => self.store_strided(
+                operation.cell,
+                checked.pointer.clone(),
+                stride,
+                values[0].clone(),
+            ),
             _ => self.one_by_one(operation, &checked, &values, output),
         }
         if let Some((slow, done)) = paths {
             self.b.end(Exit::Jump(done));
             self.b.start(slow).cold = true;
-            self.push_call(self.access_call(access, operation, &checked, &values, Landing::Values), output);
+            self.push_call(
+                self.access_call(access, operation, &checked, &values, Landing::Values),
+                output,
+            );
             self.b.end(Exit::Jump(done));
             self.b.start(done);
         }
@@ -172,12 +220,24 @@ impl Lowering<'_> {
         let may_blend = to.space != Some(Space::Global);
         if self.mask == all || may_blend {
             let mask = (self.mask != all).then_some(self.mask);
-            return self.b.push(Step::Lane(LaneOp::Store { cell, to, stride, src, mask }));
+            return self.b.push(Step::Lane(LaneOp::Store {
+                cell,
+                to,
+                stride,
+                src,
+                mask,
+            }));
         }
         let (partial, done) = (self.b.new_block(), self.b.new_block());
         let is_whole = self.b.op(Op::Eq, U64, &[self.mask, all]);
         self.b.continue_if(is_whole, partial);
-        self.b.push(Step::Lane(LaneOp::Store { cell, to: to.clone(), stride, src: src.clone(), mask: None }));
+        self.b.push(Step::Lane(LaneOp::Store {
+            cell,
+            to: to.clone(),
+            stride,
+            src: src.clone(),
+            mask: None,
+        }));
         self.b.end(Exit::Jump(done));
 
         self.b.start(partial);
@@ -191,11 +251,19 @@ impl Lowering<'_> {
             .map(|(&pointer, run)| self.b.op_with(Op::Sub, U64, pointer, run * lanes * size));
         let origins: Runs = origins.collect();
         self.b.for_each_lane(self.mask, |b, lane| {
-            let origin = origins.iter().zip(0..).skip(1).fold(origins[0], |origin, (&later, run)| {
-                let is_earlier = b.op_with(Op::Lt, U64, lane, run * lanes);
-                b.op(Op::Select, U64, &[is_earlier, origin, later])
-            });
-            let (to, src) = (element(b, &to, origin, lane, size), b.extract(cell.value_type(), &src, lane));
+            let origin =
+                origins
+                    .iter()
+                    .zip(0..)
+                    .skip(1)
+                    .fold(origins[0], |origin, (&later, run)| {
+                        let is_earlier = b.op_with(Op::Lt, U64, lane, run * lanes);
+                        b.op(Op::Select, U64, &[is_earlier, origin, later])
+                    });
+            let (to, src) = (
+                element(b, &to, origin, lane, size),
+                b.extract(cell.value_type(), &src, lane),
+            );
             b.push(Step::Store { cell, to, src });
         });
         self.b.end(Exit::Jump(done));
@@ -210,7 +278,10 @@ impl Lowering<'_> {
         output: Option<Slot>,
     ) {
         let ty = operation.cell.value_type();
-        let values: Vec<_> = values.iter().map(|value| self.b.extractable(ty, value.clone())).collect();
+        let values: Vec<_> = values
+            .iter()
+            .map(|value| self.b.extractable(ty, value.clone()))
+            .collect();
         let pointer = &checked.pointer;
         let serve = |b: &mut Builder, lane| {
             let at = match checked.pattern {
@@ -221,11 +292,19 @@ impl Lowering<'_> {
                 }
                 _ => pointer.clone(),
             };
-            let values: Runs = values.iter().map(|value| b.extract(ty, value, lane)).collect();
+            let values: Runs = values
+                .iter()
+                .map(|value| b.extract(ty, value, lane))
+                .collect();
             let src = operation.apply(b, at, &values);
-            output.into_iter().for_each(|slot| b.push(Step::Insert { slot, lane, src }));
+            output
+                .into_iter()
+                .for_each(|slot| b.push(Step::Insert { slot, lane, src }));
         };
-        let is_one_store = matches!((checked.pattern, &values[..]), (Pattern::Broadcast, [Lanes::Runs(..)]));
+        let is_one_store = matches!(
+            (checked.pattern, &values[..]),
+            (Pattern::Broadcast, [Lanes::Runs(..)])
+        );
         if is_one_store && operation.kind == AccessKind::Write && !operation.is_atomic {
             serve(&mut self.b, self.mask);
         } else {
@@ -237,7 +316,10 @@ impl Lowering<'_> {
 /// A pointer like `like`, to `origin + index * scale`.
 fn element(b: &mut Builder, like: &Pointer, origin: Reg, index: Reg, scale: u64) -> Pointer {
     let offset = b.op_with(Op::Mul, U64, index, scale);
-    Pointer { runs: Runs::from_slice(&[b.op(Op::Add, U64, &[origin, offset])]), ..like.clone() }
+    Pointer {
+        runs: Runs::from_slice(&[b.op(Op::Add, U64, &[origin, offset])]),
+        ..like.clone()
+    }
 }
 
 impl Operation {
@@ -249,12 +331,25 @@ impl Operation {
             let atomic = match (self.op, values) {
                 (_, []) => Atomic::Load,
                 (None, _) => Atomic::Store(values[0]),
-                (Some(op), _) => Atomic::Update { op, value: values[0], expected: values.get(1).copied() },
+                (Some(op), _) => Atomic::Update {
+                    op,
+                    value: values[0],
+                    expected: values.get(1).copied(),
+                },
             };
-            b.push(Step::Atomic { dst: old, cell, address: at.runs[0], atomic });
+            b.push(Step::Atomic {
+                dst: old,
+                cell,
+                address: at.runs[0],
+                atomic,
+            });
             return old;
         }
-        b.push(Step::Load { dst: old, cell, from: at.clone() });
+        b.push(Step::Load {
+            dst: old,
+            cell,
+            from: at.clone(),
+        });
         let src = match self.op {
             Some(AtomicOp::Apply(op)) => b.op(op, ty, &[old, values[0]]),
             Some(AtomicOp::CompareSwap) => {

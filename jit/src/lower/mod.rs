@@ -32,15 +32,32 @@ pub struct Lowered {
 }
 
 /// The plan's variant may have shorter runs than `variant`, if that leaves fewer accesses scattered.
-pub fn lower(optimised: &Optimised, variant: &Variant, arrays: &Arrays, switches: &Switches) -> Lowered {
+pub fn lower(
+    optimised: &Optimised,
+    variant: &Variant,
+    arrays: &Arrays,
+    switches: &Switches,
+) -> Lowered {
     let index = Index::of(&optimised.kernel);
     let scattered = |lowered: &Lowered| {
-        lowered.accesses.iter().filter(|access| access.2 == AccessShape::Scattered).count()
+        lowered
+            .accesses
+            .iter()
+            .filter(|access| access.2 == AccessShape::Scattered)
+            .count()
     };
     let (mut best, shorter_run) = lower_with(optimised, &index, variant, arrays, switches);
     if shorter_run.is_some() && scattered(&best) > 0 && switches.allows(Optimisation::ShortRuns) {
-        let (other, _) =
-            lower_with(optimised, &index, &Variant { run: shorter_run, ..*variant }, arrays, switches);
+        let (other, _) = lower_with(
+            optimised,
+            &index,
+            &Variant {
+                run: shorter_run,
+                ..*variant
+            },
+            arrays,
+            switches,
+        );
         if scattered(&other) < scattered(&best) && switches.take(Optimisation::ShortRuns) {
             best = other;
         }
@@ -80,7 +97,13 @@ fn lower_with(
         b,
     };
     lowering.workgroup();
-    (Lowered { plan: lowering.b.plan, accesses: lowering.accesses }, lowering.shapes.shorter_run)
+    (
+        Lowered {
+            plan: lowering.b.plan,
+            accesses: lowering.accesses,
+        },
+        lowering.shapes.shorter_run,
+    )
 }
 
 struct Lowering<'a> {
@@ -113,11 +136,20 @@ impl Lowering<'_> {
         let result = inst.results.first().copied();
         let held = match (&inst.kind, result) {
             (InstKind::Const(bits), Some(result)) => Some(self.constant(result, *bits)),
-            (InstKind::Pure { op, ty, args }, Some(result)) => Some(self.pure(result, *op, *ty, args)),
+            (InstKind::Pure { op, ty, args }, Some(result)) => {
+                Some(self.pure(result, *op, *ty, args))
+            }
             (InstKind::Query(query), _) => Some(self.query(*query)),
             (InstKind::Wave { op, ty, args }, _) => Some(self.wave(*op, *ty, args)),
             (InstKind::Barrier(barrier), _) => return self.barrier(*barrier),
-            (InstKind::Probe { site, access, value }, _) => {
+            (
+                InstKind::Probe {
+                    site,
+                    access,
+                    value,
+                },
+                _,
+            ) => {
                 return self.probe(*site, access.as_ref(), *value);
             }
             // One thread runs a whole workgroup.

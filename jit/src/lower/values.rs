@@ -20,7 +20,11 @@ pub struct Held {
 
 impl From<Lanes> for Held {
     fn from(lanes: Lanes) -> Self {
-        Self { lanes, mask: None, source: None }
+        Self {
+            lanes,
+            mask: None,
+            source: None,
+        }
     }
 }
 
@@ -33,7 +37,8 @@ impl From<Reg> for Held {
 impl Lowering<'_> {
     /// Records a value, in the form that its shape promises to later code.
     pub fn define(&mut self, value: Value, mut held: Held) {
-        if let (Lanes::Slot(src), Bool, None) = (&held.lanes, self.kernel.type_of(value), held.mask) {
+        if let (Lanes::Slot(src), Bool, None) = (&held.lanes, self.kernel.type_of(value), held.mask)
+        {
             let dst = self.b.new_mask();
             self.b.push(Step::Lane(LaneOp::Ballot { dst, src: *src }));
             held.mask = Some(dst);
@@ -42,16 +47,27 @@ impl Lowering<'_> {
     }
 
     pub fn held(&self, value: Value) -> &Held {
-        self.held[value.index()].as_ref().expect("values are defined before they are used")
+        self.held[value.index()]
+            .as_ref()
+            .expect("values are defined before they are used")
     }
 
     pub fn lanes(&mut self, value: Value) -> Lanes {
         // Reading it again where it is used saves keeping it in a register through the stretch.
-        if let Some((from, cell, _)) =
-            self.held(value).source.as_deref().filter(|source| source.2 == self.b.epoch).cloned()
+        if let Some((from, cell, _)) = self
+            .held(value)
+            .source
+            .as_deref()
+            .filter(|source| source.2 == self.b.epoch)
+            .cloned()
         {
             let dst = self.b.new_slot(cell.value_type());
-            self.b.push(Step::Lane(LaneOp::Load { dst, cell, from, pattern: Pattern::Broadcast }));
+            self.b.push(Step::Lane(LaneOp::Load {
+                dst,
+                cell,
+                from,
+                pattern: Pattern::Broadcast,
+            }));
             return Lanes::Slot(dst);
         }
         self.held(value).lanes.clone()
@@ -73,16 +89,26 @@ impl Lowering<'_> {
         let held = self.held(value).clone();
         match held.lanes {
             Lanes::Runs(runs, _) => self.join_runs(runs.len(), |lowering, run, lanes| {
-                let choice = [runs[run], lowering.b.constant_mask(lanes), lowering.b.constant_mask(0)];
+                let choice = [
+                    runs[run],
+                    lowering.b.constant_mask(lanes),
+                    lowering.b.constant_mask(0),
+                ];
                 lowering.b.op(Op::Select, U64, &choice)
             }),
             Lanes::Bits(mask) => mask,
-            Lanes::Slot(_) => held.mask.expect("`define` gives every boolean in a slot a mask"),
+            Lanes::Slot(_) => held
+                .mask
+                .expect("`define` gives every boolean in a slot a mask"),
         }
     }
 
     /// The union of one mask per run. `part` gets the run's number and the mask of all its lanes.
-    fn join_runs(&mut self, runs: usize, mut part: impl FnMut(&mut Self, usize, u128) -> Reg) -> Reg {
+    fn join_runs(
+        &mut self,
+        runs: usize,
+        mut part: impl FnMut(&mut Self, usize, u128) -> Reg,
+    ) -> Reg {
         let lanes = self.variant.lanes() as usize / runs;
         (0..runs).fold(self.b.constant_mask(0), |mask, run| {
             let part = part(self, run, u128::MAX >> (128 - lanes) << (run * lanes));
@@ -97,11 +123,17 @@ impl Lowering<'_> {
     /// Each lane's number.
     pub fn lane_ids(&mut self) -> Lanes {
         let step = u64::from(self.variant.run_lanes());
-        Lanes::Runs((0..self.variant.runs() as u64).map(|run| self.b.constant(U32, run * step)).collect(), 1)
+        Lanes::Runs(
+            (0..self.variant.runs() as u64)
+                .map(|run| self.b.constant(U32, run * step))
+                .collect(),
+            1,
+        )
     }
 
     pub fn query(&mut self, query: Query) -> Held {
-        let mut field = |first: u32, d: u8, level| self.b.field(first + 4 * u32::from(d), U32, level).into();
+        let mut field =
+            |first: u32, d: u8, level| self.b.field(first + 4 * u32::from(d), U32, level).into();
         match query {
             Query::WorkgroupId(d) => field(context::WORKGROUP_ID, d, Level::Workgroup),
             Query::WorkgroupCount(d) => field(context::WORKGROUP_COUNT, d, Level::Launch),
@@ -113,8 +145,8 @@ impl Lowering<'_> {
             Query::LocalId(d) => {
                 let first = frame::local_ids(self.variant, d.into());
                 if self.variant.run.is_some() {
-                    let runs =
-                        (0..self.variant.runs() as u32).map(|run| self.b.frame_field(first + 4 * run, U32));
+                    let runs = (0..self.variant.runs() as u32)
+                        .map(|run| self.b.frame_field(first + 4 * run, U32));
                     return Lanes::Runs(runs.collect(), (d == 0).into()).into();
                 }
                 let table = self.b.new_slot(U32);
@@ -130,26 +162,40 @@ impl Lowering<'_> {
     pub fn pure(&mut self, result: Value, op: Op, ty: Type, args: &[Value]) -> Held {
         let shape = self.shapes.shape(result);
         if let Some(stride) = shape.stride() {
-            let runs = (0..if shape == Shape::Uniform { 1 } else { self.variant.runs() }).map(|run| {
-                let args: SmallVec<[Reg; 3]> = args.iter().map(|&arg| self.in_run(arg, run)).collect();
-                self.b.op(op, ty, &args)
-            });
+            let runs = (0..if shape == Shape::Uniform {
+                1
+            } else {
+                self.variant.runs()
+            })
+                .map(|run| {
+                    let args: SmallVec<[Reg; 3]> =
+                        args.iter().map(|&arg| self.in_run(arg, run)).collect();
+                    self.b.op(op, ty, &args)
+                });
             return Lanes::Runs(runs.collect(), stride).into();
         }
-        let table = self.tables.get(&result).filter(|_| op.result_type(ty).bits() == 32);
-        if let Some(slot) =
-            table.and_then(|table| self.b.table(table.iter().map(|&bits| bits as u32).collect()))
-        {
+        let table = self
+            .tables
+            .get(&result)
+            .filter(|_| op.result_type(ty).bits() == 32);
+        if let Some(slot) = table.and_then(|table| {
+            self.b
+                .table(table.iter().map(|&bits| bits as u32).collect())
+        }) {
             return Lanes::Slot(slot).into();
         }
         let is_logic = ty == Bool && op.result_type(ty) == Bool;
         let is_test = |&arg: &Value| {
-            self.shapes.shape(arg) == Shape::Varying && !matches!(self.index.def(arg), Def::Pure(_, Bool, _))
+            self.shapes.shape(arg) == Shape::Varying
+                && !matches!(self.index.def(arg), Def::Pure(_, Bool, _))
         };
         // Two comparisons take one ballot if they are joined first. Anything else likely has its mask already.
         let joins_tests = op != Op::Not && args.iter().all(is_test);
         let mask = (is_logic && !joins_tests).then(|| self.logic(op, args));
-        let strides: SmallVec<[_; 3]> = args.iter().map(|&arg| self.shapes.shape(arg).stride()).collect();
+        let strides: SmallVec<[_; 3]> = args
+            .iter()
+            .map(|&arg| self.shapes.shape(arg).stride())
+            .collect();
         match (shape, mask, &strides[..]) {
             (Shape::Bits, Some(mask), _) => return Lanes::Bits(mask).into(),
             (Shape::Bits, _, [Some(1), Some(0)] | [Some(0), Some(1)]) => {
@@ -160,21 +206,36 @@ impl Lowering<'_> {
         let operands: SmallVec<[Lanes; 3]> = args.iter().map(|&arg| self.lanes(arg)).collect();
         if let Op::Sin | Op::Cos = op {
             let output = self.b.new_slot(ty);
-            self.push_call(self.call(None, Service::Library(op, ty), operands.to_vec()), Some(output));
+            self.push_call(
+                self.call(None, Service::Library(op, ty), operands.to_vec()),
+                Some(output),
+            );
             return Lanes::Slot(output).into();
         }
         // Vector units do these better on signed integers.
         let prefers_signed = matches!(op, Op::Lt | Op::Le | Op::ToF32 | Op::ToF64)
             && ty.is_int()
-            && args.iter().all(|&arg| self.shapes.facts(arg).is_non_negative(ty));
-        let lanes = self.b.lane_op(op, if prefers_signed { ty.signed() } else { ty }, &operands);
-        Held { mask, ..lanes.into() }
+            && args
+                .iter()
+                .all(|&arg| self.shapes.facts(arg).is_non_negative(ty));
+        let lanes = self
+            .b
+            .lane_op(op, if prefers_signed { ty.signed() } else { ty }, &operands);
+        Held {
+            mask,
+            ..lanes.into()
+        }
     }
 
     fn logic(&mut self, op: Op, args: &[Value]) -> Reg {
         let a = self.mask_of(args[0]);
-        let b = if op == Op::Not { self.b.all_lanes() } else { self.mask_of(args[1]) };
-        self.b.op(if op == Op::Not { Op::Xor } else { op }, U64, &[a, b])
+        let b = if op == Op::Not {
+            self.b.all_lanes()
+        } else {
+            self.mask_of(args[1])
+        };
+        self.b
+            .op(if op == Op::Not { Op::Xor } else { op }, U64, &[a, b])
     }
 
     /// Compares a 32-bit value that counts up across each run with one that does not, by counting lanes.
@@ -203,7 +264,10 @@ impl Lowering<'_> {
                 }
                 // Lanes past the greatest value start again from the least.
                 let past = b.constant(U64, ty.int_range().1 as u64 + 1);
-                let ends = [b.op(Op::Sub, U64, &[past, first]), b.op_with(Op::Add, U64, count, 1 << 32)];
+                let ends = [
+                    b.op(Op::Sub, U64, &[past, first]),
+                    b.op_with(Op::Add, U64, count, 1 << 32),
+                ];
                 let ends = ends.map(|count| first_lanes(b, count));
                 let wrapped = b.op(Op::Xor, U64, &ends);
                 b.op(Op::Or, U64, &[lanes, wrapped])
@@ -222,7 +286,12 @@ impl Lowering<'_> {
                     (b.op(Op::Select, U64, &choice), op == Op::Ne)
                 }
             };
-            let lanes = b.op_with(Op::Xor, U64, lanes, if inverted { (1 << run_lanes) - 1 } else { 0 });
+            let lanes = b.op_with(
+                Op::Xor,
+                U64,
+                lanes,
+                if inverted { (1 << run_lanes) - 1 } else { 0 },
+            );
             let lanes = b.mask_from(lanes);
             b.op_with(Op::Shl, U64, lanes, run as u64 * run_lanes)
         })

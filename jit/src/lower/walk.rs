@@ -30,7 +30,12 @@ pub struct Walk {
 impl Lowering<'_> {
     /// The values from outside that a loop uses, if it is worth walking.
     fn inputs_of_walk(&self, inst: &Inst, label: Label) -> Option<Vec<Value>> {
-        let InstKind::Loop { params, init, body, .. } = &inst.kind else { return None };
+        let InstKind::Loop {
+            params, init, body, ..
+        } = &inst.kind
+        else {
+            return None;
+        };
         let flow = self.shapes.flow(label);
         let is_slot = |&result: &Value| self.shapes.shape(result) == Shape::Varying;
         (flow.sheds
@@ -53,7 +58,9 @@ impl Lowering<'_> {
                 });
                 match &inst.kind {
                     InstKind::Pure { op, .. } if !math::is_approximate(*op) => {}
-                    InstKind::Load(access) if access.sync.is_none() && self.lane_stride(access) == 0 => {
+                    InstKind::Load(access)
+                        if access.sync.is_none() && self.lane_stride(access) == 0 =>
+                    {
                         loads += usize::from(varies);
                         is_loaded |= varies;
                     }
@@ -67,8 +74,11 @@ impl Lowering<'_> {
                 }
                 loaded.extend(inst.results.iter().filter(|_| is_loaded));
             }
-            let carried: Vec<_> =
-                params.iter().zip(body.exit.args()).filter(|step| loaded.contains(step.1)).collect();
+            let carried: Vec<_> = params
+                .iter()
+                .zip(body.exit.args())
+                .filter(|step| loaded.contains(step.1))
+                .collect();
             loaded.extend(carried.into_iter().map(|step| *step.0));
         }
         inputs.extend(body.exit.args());
@@ -78,25 +88,44 @@ impl Lowering<'_> {
         inputs.sort_unstable();
         inputs.dedup();
         let pays = body.insts.len() <= loads * MAX_INSTS_PER_LOAD && target(&body.exit).is_some();
-        (pays && inputs.iter().all(|&input| self.kernel.type_of(input) != Bool)).then_some(inputs)
+        (pays
+            && inputs
+                .iter()
+                .all(|&input| self.kernel.type_of(input) != Bool))
+        .then_some(inputs)
     }
 
     /// Lowers a loop both ways, if it is worth walking.
     pub fn walk(&mut self, inst: &Inst, label: Label) -> bool {
         let attempt = || self.inputs_of_walk(inst, label);
-        let Some(inputs) = self.switches.attempt(Optimisation::Walk, attempt) else { return false };
-        let types =
-            |values: &[Value]| values.iter().map(|&value| self.kernel.type_of(value)).collect::<Vec<_>>();
+        let Some(inputs) = self.switches.attempt(Optimisation::Walk, attempt) else {
+            return false;
+        };
+        let types = |values: &[Value]| {
+            values
+                .iter()
+                .map(|&value| self.kernel.type_of(value))
+                .collect::<Vec<_>>()
+        };
         let (input_types, result_types) = (types(&inputs), types(&inst.results));
-        let held: Vec<_> = inputs.iter().map(|&input| self.held(input).clone()).collect();
+        let held: Vec<_> = inputs
+            .iter()
+            .map(|&input| self.held(input).clone())
+            .collect();
         let sources: Vec<_> = held
             .iter()
             .zip(&input_types)
             .map(|(held, &ty)| self.b.extractable(ty, held.lanes.clone()))
             .collect();
         let outputs: Vec<_> = result_types.iter().map(|&ty| self.b.new_slot(ty)).collect();
-        outputs.iter().for_each(|&slot| self.b.push(Step::Declare(slot)));
-        let walk = Walk { label, rounds_left: self.b.new_reg(U64, Level::Wave), give_up: self.b.new_block() };
+        outputs
+            .iter()
+            .for_each(|&slot| self.b.push(Step::Declare(slot)));
+        let walk = Walk {
+            label,
+            rounds_left: self.b.new_reg(U64, Level::Wave),
+            give_up: self.b.new_block(),
+        };
         let all_rounds = self.b.constant(U64, MAX_ROUNDS);
         self.b.assign(walk.rounds_left, all_rounds);
 
@@ -109,7 +138,11 @@ impl Lowering<'_> {
         self.in_lockstep(inst, label);
         (self.walk, self.shapes.is_one_lane, self.mask) = (None, false, mask);
         for (&result, &slot) in inst.results.iter().zip(&outputs) {
-            self.b.push(Step::Insert { slot, lane: lanes.lane, src: self.scalar(result) });
+            self.b.push(Step::Insert {
+                slot,
+                lane: lanes.lane,
+                src: self.scalar(result),
+            });
         }
         self.b.end_lanes(lanes);
         let spent = self.b.op(Op::Sub, U64, &[all_rounds, walk.rounds_left]);
@@ -119,12 +152,18 @@ impl Lowering<'_> {
         let done = self.b.new_block();
         self.b.end(plan::Exit::Jump(done));
 
-        inputs.iter().zip(held).for_each(|(input, held)| self.held[input.index()] = Some(held));
+        inputs
+            .iter()
+            .zip(held)
+            .for_each(|(input, held)| self.held[input.index()] = Some(held));
         self.accesses.truncate(reported);
         self.b.start(walk.give_up).cold = true;
         self.in_lockstep(inst, label);
         for (&result, &dst) in inst.results.iter().zip(&outputs) {
-            self.b.push(Step::Lane(plan::LaneOp::Move { dst, src: self.held(result).lanes.clone() }));
+            self.b.push(Step::Lane(plan::LaneOp::Move {
+                dst,
+                src: self.held(result).lanes.clone(),
+            }));
             self.define(result, Lanes::Slot(dst).into());
         }
         self.b.end(plan::Exit::Jump(done));

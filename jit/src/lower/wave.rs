@@ -9,13 +9,16 @@ use wavejit_ir::{Cell, Op, Type, Type::*, Value, WaveOp};
 impl Lowering<'_> {
     pub fn wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Held {
         match op {
-            WaveOp::Ballot | WaveOp::BallotHigh | WaveOp::Any | WaveOp::All => self.vote(op, args[0]).into(),
+            WaveOp::Ballot | WaveOp::BallotHigh | WaveOp::Any | WaveOp::All => {
+                self.vote(op, args[0]).into()
+            }
             WaveOp::InverseBallot => self.inverse_ballot(args[0]).into(),
             WaveOp::Shuffle => self.shuffle(ty, args[0], args[1]).into(),
             WaveOp::ReadFirst => self.read_first(ty, args[0]).into(),
             WaveOp::ReadLane => {
                 let lane = self.read_first(U32, args[1]);
-                let lane = self.modulo_wave_size(|lowering, op, by| lowering.b.op_with(op, U32, lane, by));
+                let lane =
+                    self.modulo_wave_size(|lowering, op, by| lowering.b.op_with(op, U32, lane, by));
                 let lane = self.b.op(Op::ToU64, U32, &[lane]);
                 let value = self.lanes(args[0]);
                 let value = self.b.masked(ty, value, self.mask);
@@ -28,7 +31,11 @@ impl Lowering<'_> {
 
     fn modulo_wave_size<T>(&mut self, apply: impl FnOnce(&mut Self, Op, u64) -> T) -> T {
         let size = u64::from(self.variant.wave_size);
-        if size.is_power_of_two() { apply(self, Op::And, size - 1) } else { apply(self, Op::Rem, size) }
+        if size.is_power_of_two() {
+            apply(self, Op::And, size - 1)
+        } else {
+            apply(self, Op::Rem, size)
+        }
     }
 
     fn vote(&mut self, op: WaveOp, flag: Value) -> Reg {
@@ -38,7 +45,12 @@ impl Lowering<'_> {
             WaveOp::Any => self.b.op_with(Op::Ne, U64, votes, 0),
             WaveOp::All => self.b.op(Op::Eq, U64, &[votes, self.mask]),
             _ if self.b.has_wide_masks() => {
-                let half = self.b.op_with(Op::Shr, U64, votes, if op == WaveOp::Ballot { 0 } else { 64 });
+                let half = self.b.op_with(
+                    Op::Shr,
+                    U64,
+                    votes,
+                    if op == WaveOp::Ballot { 0 } else { 64 },
+                );
                 let dst = self.b.new_reg(U64, Level::Wave);
                 self.b.push(Step::Move { dst, src: half });
                 dst
@@ -84,7 +96,11 @@ impl Lowering<'_> {
         let value = self.held(value).lanes.clone();
         let value = self.b.masked(ty, value, self.mask);
         let slot = self.b.stored(ty, value);
-        let cell = if ty.bits() == 64 { Cell::U64 } else { Cell::U32 };
+        let cell = if ty.bits() == 64 {
+            Cell::U64
+        } else {
+            Cell::U32
+        };
         if let Some(table) = table.filter(|_| cell == Cell::U32) {
             let padding = std::iter::repeat(0);
             let sources = table
@@ -95,15 +111,31 @@ impl Lowering<'_> {
             return self.permute(slot, sources.collect());
         }
         let source = self.lanes(source);
-        let indices = self.modulo_wave_size(|lowering, op, by| lowering.b.lane_op_with(op, U32, source, by));
-        let (pattern, address) = (self.b.indexed(indices, cell.size()), self.b.address_of(slot));
+        let indices =
+            self.modulo_wave_size(|lowering, op, by| lowering.b.lane_op_with(op, U32, source, by));
+        let (pattern, address) = (
+            self.b.indexed(indices, cell.size()),
+            self.b.address_of(slot),
+        );
         self.load_from_slot(slot, Runs::from_slice(&[address]), cell, pattern)
     }
 
     fn load_from_slot(&mut self, slot: Slot, runs: Runs, cell: Cell, pattern: Pattern) -> Lanes {
-        let (dst, from) =
-            (self.b.new_slot(cell.value_type()), Pointer { runs, offset: 0, space: None, via: Some(slot) });
-        self.b.push(Step::Lane(LaneOp::Load { dst, cell, from, pattern }));
+        let (dst, from) = (
+            self.b.new_slot(cell.value_type()),
+            Pointer {
+                runs,
+                offset: 0,
+                space: None,
+                via: Some(slot),
+            },
+        );
+        self.b.push(Step::Lane(LaneOp::Load {
+            dst,
+            cell,
+            from,
+            pattern,
+        }));
         Lanes::Slot(dst)
     }
 
@@ -113,11 +145,17 @@ impl Lowering<'_> {
         let (halves, runs) = (sources.chunks(sources.len() / 2), self.variant.runs());
         if sources.len().is_multiple_of(8)
             && runs.is_power_of_two()
-            && halves.clone().all(|half| half.iter().all(|&lane| lane == half[0]))
+            && halves
+                .clone()
+                .all(|half| half.iter().all(|&lane| lane == half[0]))
         {
             let address = self.b.address_of(src);
-            let runs =
-                halves.map(|half| self.b.op_with(Op::Add, U64, address, 4 * u64::from(half[0]))).collect();
+            let runs = halves
+                .map(|half| {
+                    self.b
+                        .op_with(Op::Add, U64, address, 4 * u64::from(half[0]))
+                })
+                .collect();
             return self.load_from_slot(src, runs, Cell::U32, Pattern::Broadcast);
         }
         let dst = self.b.new_slot(U32);
@@ -127,7 +165,9 @@ impl Lowering<'_> {
 
     /// Reductions and prefix sums. Those whose order matters, as in a sum of floats, go lane by lane.
     fn fold(&mut self, op: WaveOp, ty: Type, value: Value) -> Held {
-        let (step, start) = op.fold(ty).expect("every other wave operation has its own lowering");
+        let (step, start) = op
+            .fold(ty)
+            .expect("every other wave operation has its own lowering");
         let mut value = self.lanes(value);
         let is_prefix = matches!(op, WaveOp::PrefixSum | WaveOp::PrefixSumInclusive);
         if !is_prefix && ty.bits() == 32 && (ty.is_int() || step != Op::Add) {
@@ -138,16 +178,27 @@ impl Lowering<'_> {
             return self.b.reduce(step, ty, start, value).into();
         }
         let value = self.b.extractable(ty, value);
-        let (total, start, slot) =
-            (self.b.new_reg(ty, Level::Wave), self.b.constant(ty, start), self.b.new_slot(ty));
+        let (total, start, slot) = (
+            self.b.new_reg(ty, Level::Wave),
+            self.b.constant(ty, start),
+            self.b.new_slot(ty),
+        );
         self.b.assign(total, start);
         self.b.push(Step::Declare(slot));
         self.b.for_each_lane(self.mask, |b, lane| {
             let element = b.extract(ty, &value, lane);
             let next = b.op(step, ty, &[total, element]);
-            b.push(Step::Insert { slot, lane, src: if op == WaveOp::PrefixSum { total } else { next } });
+            b.push(Step::Insert {
+                slot,
+                lane,
+                src: if op == WaveOp::PrefixSum { total } else { next },
+            });
             b.assign(total, next);
         });
-        if is_prefix { Lanes::Slot(slot).into() } else { total.into() }
+        if is_prefix {
+            Lanes::Slot(slot).into()
+        } else {
+            total.into()
+        }
     }
 }

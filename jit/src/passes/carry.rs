@@ -38,7 +38,10 @@ pub struct Carries {
 impl Carries {
     pub fn choose(kernel: &Kernel, index: &Index, graph: &Graph) -> Self {
         let values = kernel.types.len();
-        let mut carries = Self { choices: vec![Choice::Plain; values], is_mask: vec![false; values] };
+        let mut carries = Self {
+            choices: vec![Choice::Plain; values],
+            is_mask: vec![false; values],
+        };
         if graph.switches.allows(Optimisation::Simplify) {
             carries.find_copies(index);
             carries.find_narrow(kernel, index, graph);
@@ -49,15 +52,20 @@ impl Carries {
 
     /// The value from outside that `phi` always equals.
     pub fn copy_of(&self, phi: Value) -> Option<Value> {
-        if let Choice::Copy(value) = self.choices[phi.index()] { Some(value) } else { None }
+        if let Choice::Copy(value) = self.choices[phi.index()] {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn at(&self, index: &Index, label: Label, side: Side) -> Vec<Carry> {
         let phis = index.join(label, side).phis.iter().enumerate();
         let carries = phis.flat_map(|(position, phi)| match self.choices[phi.index()] {
-            Choice::Plain => {
-                [Some(Carry::Plain(position)), self.is_mask[phi.index()].then_some(Carry::LaneBit(position))]
-            }
+            Choice::Plain => [
+                Some(Carry::Plain(position)),
+                self.is_mask[phi.index()].then_some(Carry::LaneBit(position)),
+            ],
             Choice::Narrow(ty) => [Some(Carry::Narrow(position, ty)), None],
             Choice::LowHalf(high) => [Some(Carry::Pair(position, high)), None],
             Choice::Copy(_) | Choice::HighHalf => [None, None],
@@ -67,18 +75,28 @@ impl Carries {
 
     fn find_copies(&mut self, index: &Index) {
         // A phi starts as unknown, becomes equal to some value, and may end as only itself.
-        let mut equals: Vec<_> = (0..self.choices.len() as u32).map(|value| Some(Value(value))).collect();
+        let mut equals: Vec<_> = (0..self.choices.len() as u32)
+            .map(|value| Some(Value(value)))
+            .collect();
         index.phis.iter().for_each(|phi| equals[phi.index()] = None);
         let settled = settle(&index.phis, |phi| {
-            let Def::Phi(label, ..) = index.def(phi) else { return false };
-            let mut sources =
-                index.incoming(phi).filter_map(|arg| equals[arg.index()]).filter(|&source| source != phi);
+            let Def::Phi(label, ..) = index.def(phi) else {
+                return false;
+            };
+            let mut sources = index
+                .incoming(phi)
+                .filter_map(|arg| equals[arg.index()])
+                .filter(|&source| source != phi);
             let first = sources.next();
             let is_copy = first.is_some_and(|first| {
                 index.is_defined_before(first, label) && sources.all(|other| other == first)
             });
             drop(sources);
-            let new = if is_copy && equals[phi.index()] != Some(phi) { first } else { Some(phi) };
+            let new = if is_copy && equals[phi.index()] != Some(phi) {
+                first
+            } else {
+                Some(phi)
+            };
             std::mem::replace(&mut equals[phi.index()], new) != new
         });
         for &phi in index.phis.iter().filter(|_| settled) {
@@ -90,13 +108,19 @@ impl Carries {
 
     fn find_narrow(&mut self, kernel: &Kernel, index: &Index, graph: &Graph) {
         const SOURCES: [Type; 3] = [Type::Bool, Type::U32, Type::I32];
-        let wide: Vec<_> =
-            index.phis.iter().copied().filter(|&phi| kernel.type_of(phi).bits() == 64).collect();
+        let wide: Vec<_> = index
+            .phis
+            .iter()
+            .copied()
+            .filter(|&phi| kernel.type_of(phi).bits() == 64)
+            .collect();
         let mut fits = vec![[false; 3]; self.choices.len()];
         wide.iter().for_each(|phi| fits[phi.index()] = [true; 3]);
         let settled = settle(&wide, |phi| {
             let arg_fits = |arg: Value, which: usize| match index.def(arg) {
-                Def::Const(bits) => SOURCES[which].int_value(bits & SOURCES[which].mask()) as u64 == bits,
+                Def::Const(bits) => {
+                    SOURCES[which].int_value(bits & SOURCES[which].mask()) as u64 == bits
+                }
                 Def::Pure(Op::ToU64 | Op::ToI64, source, _) => {
                     source == SOURCES[which] || source == Type::Bool
                 }
@@ -119,8 +143,14 @@ impl Carries {
     fn follow_uses(&mut self, kernel: &Kernel, index: &Index, graph: &Graph) {
         let (mut pairs, mut masks) = (Vec::new(), Vec::new());
         kernel.body.each_inst(&mut |inst| match &inst.kind {
-            InstKind::Pure { op: Op::Pack, args, .. } => pairs.push((args[0], args[1])),
-            InstKind::Wave { op: WaveOp::InverseBallot, args, .. } => masks.push(args[0]),
+            InstKind::Pure {
+                op: Op::Pack, args, ..
+            } => pairs.push((args[0], args[1])),
+            InstKind::Wave {
+                op: WaveOp::InverseBallot,
+                args,
+                ..
+            } => masks.push(args[0]),
             _ => {}
         });
         while let Some((low, high)) = pairs.pop() {
@@ -128,7 +158,9 @@ impl Carries {
                 (index.def(low), index.def(high))
                 && (label, side) == (other, other_side)
                 && first != second
-                && [low, high].iter().all(|half| self.choices[half.index()] == Choice::Plain)
+                && [low, high]
+                    .iter()
+                    .all(|half| self.choices[half.index()] == Choice::Plain)
                 && graph.switches.take(Optimisation::Pairs)
             {
                 (self.choices[low.index()], self.choices[high.index()]) =
@@ -143,9 +175,11 @@ impl Carries {
                 masks.extend(index.incoming(mask));
                 match index.def(mask) {
                     Def::Pure(Op::Select, _, [_, a, b]) => masks.extend([a, b]),
-                    Def::Pure(Op::And | Op::Or | Op::Xor | Op::Not | Op::ToU32 | Op::ToU64, ty, args)
-                        if ty.is_int() =>
-                    {
+                    Def::Pure(
+                        Op::And | Op::Or | Op::Xor | Op::Not | Op::ToU32 | Op::ToU64,
+                        ty,
+                        args,
+                    ) if ty.is_int() => {
                         masks.extend(args);
                     }
                     _ => {}

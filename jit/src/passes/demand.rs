@@ -31,8 +31,11 @@ pub fn look_through_selects(
     switches: &Switches,
 ) -> (FxHashSet<Value>, bool) {
     let zeros = Type::ALL.map(|ty| kernel.new_value(ty));
-    let zero =
-        |value| Inst { kind: InstKind::Const(0), results: Args::from_slice(&[value]), loc: Loc::default() };
+    let zero = |value| Inst {
+        kind: InstKind::Const(0),
+        results: Args::from_slice(&[value]),
+        loc: Loc::default(),
+    };
     kernel.body.insts.splice(..0, zeros.map(zero));
     let index = Index::of(kernel);
     let mut pass = Pass {
@@ -88,7 +91,9 @@ impl Pass<'_> {
     fn widen(&mut self, mask: Value, mut accepts: impl FnMut(&mut Self, Value) -> bool) -> Demand {
         let mut candidates = smallvec::SmallVec::<[Value; MAX_STEPS]>::from_slice(&[mask]);
         for step in 0..MAX_STEPS {
-            let Some(&candidate) = candidates.get(step) else { break };
+            let Some(&candidate) = candidates.get(step) else {
+                break;
+            };
             if self.shapes.shape(candidate) != Shape::Uniform
                 && accepts(self, candidate)
                 && self.prover.implies(mask, candidate)
@@ -107,7 +112,9 @@ impl Pass<'_> {
         match a {
             _ if self.covers(a, b) => a,
             _ if self.covers(b, a) => b,
-            Demand::Within(mask) => self.widen(mask, |pass, wider| pass.covers(Demand::Within(wider), b)),
+            Demand::Within(mask) => {
+                self.widen(mask, |pass, wider| pass.covers(Demand::Within(wider), b))
+            }
             _ => Demand::Everywhere,
         }
     }
@@ -116,7 +123,11 @@ impl Pass<'_> {
     fn narrowed(&mut self, demand: Demand, mask: Value) -> Demand {
         let is_better =
             self.shapes.shape(mask) != Shape::Uniform && self.covers(demand, Demand::Within(mask));
-        if is_better { Demand::Within(mask) } else { demand }
+        if is_better {
+            Demand::Within(mask)
+        } else {
+            demand
+        }
     }
 
     /// Something that equals `value` in the demanded lanes and is one step nearer its source.
@@ -145,7 +156,9 @@ impl Pass<'_> {
         }
         let mut value = *operand;
         for _ in 0..MAX_STEPS {
-            let Some(nearer) = self.step_through(value, demand) else { break };
+            let Some(nearer) = self.step_through(value, demand) else {
+                break;
+            };
             value = nearer;
         }
         if self.index.constant(value).is_none() {
@@ -161,13 +174,22 @@ impl Pass<'_> {
         if let Some((label, side)) = target(&region.exit) {
             self.jump(label, side, region.exit.args_mut());
         }
-        region.insts.iter_mut().rev().for_each(|inst| self.inst(inst, active));
+        region
+            .insts
+            .iter_mut()
+            .rev()
+            .for_each(|inst| self.inst(inst, active));
     }
 
     fn jump(&mut self, label: Label, side: Side, args: &mut [Value]) {
         let old_args = args.to_vec();
         for (&phi, arg) in self.index.join(label, side).phis.iter().zip(args) {
-            let demand = match if side == Side::Head { &self.guesses } else { &self.demands }[phi.index()] {
+            let demand = match if side == Side::Head {
+                &self.guesses
+            } else {
+                &self.demands
+            }[phi.index()]
+            {
                 Demand::Within(mask) => match self.index.def(mask) {
                     Def::Phi(other, other_side, at) if (other, other_side) == (label, side) => {
                         Demand::Within(old_args[at])
@@ -182,31 +204,52 @@ impl Pass<'_> {
 
     /// Restates a demand on a phi in terms of a sibling, which each jump can replace by its own value.
     fn by_sibling(&mut self, demand: Demand, siblings: &[Value]) -> Option<Demand> {
-        let masks = siblings.iter().filter(|sibling| self.types[sibling.index()] == Type::Bool);
-        let masks: Vec<_> =
-            masks.filter(|&&mask| self.shapes.shape(mask) != Shape::Uniform).take(MAX_STEPS).collect();
+        let masks = siblings
+            .iter()
+            .filter(|sibling| self.types[sibling.index()] == Type::Bool);
+        let masks: Vec<_> = masks
+            .filter(|&&mask| self.shapes.shape(mask) != Shape::Uniform)
+            .take(MAX_STEPS)
+            .collect();
         let mut demands = masks.into_iter().map(|&mask| Demand::Within(mask));
-        matches!(demand, Demand::Within(_)).then(|| demands.find(|&sibling| self.covers(sibling, demand)))?
+        matches!(demand, Demand::Within(_))
+            .then(|| demands.find(|&sibling| self.covers(sibling, demand)))?
     }
 
     fn inst(&mut self, inst: &mut Inst, active: Demand) {
         if inst.kind.label().is_some() {
             return self.construct(inst, active);
         }
-        let demand = inst.results.first().map_or(active, |result| self.demands[result.index()]);
+        let demand = inst
+            .results
+            .first()
+            .map_or(active, |result| self.demands[result.index()]);
         match &mut inst.kind {
-            InstKind::Pure { op: Op::Select, args, .. } => {
+            InstKind::Pure {
+                op: Op::Select,
+                args,
+                ..
+            } => {
                 let demands = [demand, self.narrowed(demand, args[0]), demand];
-                args.iter_mut().zip(demands).for_each(|(arg, demand)| self.require(arg, demand));
+                args.iter_mut()
+                    .zip(demands)
+                    .for_each(|(arg, demand)| self.require(arg, demand));
             }
-            InstKind::Pure { op: Op::And, ty: Type::Bool, args } => {
-                let is_test = |arg| matches!(self.index.def(arg), Def::Pure(_, ty, _) if ty != Type::Bool);
+            InstKind::Pure {
+                op: Op::And,
+                ty: Type::Bool,
+                args,
+            } => {
+                let is_test =
+                    |arg| matches!(self.index.def(arg), Def::Pure(_, ty, _) if ty != Type::Bool);
                 let test = usize::from(is_test(args[1]) || !is_test(args[0]));
                 let narrowed = self.narrowed(demand, args[1 - test]);
                 self.require(&mut args[test], narrowed);
                 self.require(&mut args[1 - test], demand);
             }
-            InstKind::Pure { args, .. } => args.iter_mut().for_each(|arg| self.require(arg, demand)),
+            InstKind::Pure { args, .. } => {
+                args.iter_mut().for_each(|arg| self.require(arg, demand))
+            }
             InstKind::Wave { .. } if demand == Demand::Nowhere => {}
             other => other.each_operand_mut(|operand| self.require(operand, active)),
         }
@@ -215,15 +258,24 @@ impl Pass<'_> {
     fn construct(&mut self, inst: &mut Inst, active: Demand) {
         let mut loose = Vec::new();
         // The lowering writes a loose result without a mask, so only the first arm's end may write it later.
-        if let InstKind::If { label, cond, then, otherwise } = &mut inst.kind
-            && [&then, &otherwise].iter().all(|arm| goes_to_end(arm, *label))
+        if let InstKind::If {
+            label,
+            cond,
+            then,
+            otherwise,
+        } = &mut inst.kind
+            && [&then, &otherwise]
+                .iter()
+                .all(|arm| goes_to_end(arm, *label))
             && self.index.join(*label, Side::End).jumps.len() == 2
             && otherwise.insts.is_empty()
             && self.shapes.shape(*cond) != Shape::Uniform
         {
             for (&result, arg) in inst.results.iter().zip(otherwise.exit.args_mut()) {
                 let ty = self.types[result.index()];
-                if ty != Type::Bool && self.covers(Demand::Within(*cond), self.demands[result.index()]) {
+                if ty != Type::Bool
+                    && self.covers(Demand::Within(*cond), self.demands[result.index()])
+                {
                     loose.push(result);
                     if self.edits {
                         *arg = self.zeros[ty as usize];
@@ -237,23 +289,44 @@ impl Pass<'_> {
             self.demands[result.index()] = self.by_sibling(demand, &inst.results).unwrap_or(demand);
         }
         match &mut inst.kind {
-            InstKind::If { cond, then, otherwise, .. } => {
-                let mut hide =
-                    |result: &Value| std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere);
+            InstKind::If {
+                cond,
+                then,
+                otherwise,
+                ..
+            } => {
+                let mut hide = |result: &Value| {
+                    std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere)
+                };
                 let hidden: Vec<_> = loose.iter().map(&mut hide).collect();
                 self.region(otherwise, active);
-                loose.iter().zip(hidden).for_each(|(result, demand)| self.demands[result.index()] = demand);
-                let taken =
-                    if self.shapes.shape(*cond) == Shape::Uniform { active } else { Demand::Within(*cond) };
+                loose
+                    .iter()
+                    .zip(hidden)
+                    .for_each(|(result, demand)| self.demands[result.index()] = demand);
+                let taken = if self.shapes.shape(*cond) == Shape::Uniform {
+                    active
+                } else {
+                    Demand::Within(*cond)
+                };
                 self.region(then, taken);
                 self.require(cond, active);
             }
-            InstKind::Loop { label, params, init, body } => {
+            InstKind::Loop {
+                label,
+                params,
+                init,
+                body,
+            } => {
                 self.region(body, active);
-                params.iter().for_each(|&param| self.check_guess(*label, param, params));
+                params
+                    .iter()
+                    .for_each(|&param| self.check_guess(*label, param, params));
                 self.jump(*label, Side::Head, init);
             }
-            other => other.regions_mut().for_each(|body| self.region(body, active)),
+            other => other
+                .regions_mut()
+                .for_each(|body| self.region(body, active)),
         }
     }
 
@@ -268,9 +341,9 @@ impl Pass<'_> {
         }
         self.guesses[param.index()] = match (self.by_sibling(demand, params), demand) {
             (Some(sibling), _) if guess == Demand::Nowhere => sibling,
-            (_, Demand::Within(mask)) => {
-                self.widen(mask, |pass, wider| pass.index.is_defined_before(wider, label))
-            }
+            (_, Demand::Within(mask)) => self.widen(mask, |pass, wider| {
+                pass.index.is_defined_before(wider, label)
+            }),
             _ => Demand::Everywhere,
         };
     }

@@ -18,8 +18,10 @@ impl Graph<'_> {
             }
             Op::Select if ty == Bool && args[1] != args[2] => {
                 let inverse = self.op(Op::Not, Bool, &[a]);
-                let arms =
-                    [self.op(Op::And, Bool, &[a, args[1]]), self.op(Op::And, Bool, &[inverse, args[2]])];
+                let arms = [
+                    self.op(Op::And, Bool, &[a, args[1]]),
+                    self.op(Op::And, Bool, &[inverse, args[2]]),
+                ];
                 self.op(Op::Or, Bool, &arms)
             }
             Op::Select if ty == Bool => args[1],
@@ -57,7 +59,11 @@ impl Graph<'_> {
         let magnitude = self.op_with(Op::And, U32, half, 0x7fff);
         let shifted = self.op_with(Op::Shl, U32, magnitude, 13);
         let is_finite = self.op_with(Op::Lt, I32, magnitude, 0x7c00);
-        let biases = [is_finite, self.constant(U32, REBIAS), self.constant(U32, 2 * REBIAS)];
+        let biases = [
+            is_finite,
+            self.constant(U32, REBIAS),
+            self.constant(U32, 2 * REBIAS),
+        ];
         let bias = self.op(Op::Select, U32, &biases);
         let normal = self.op(Op::Add, U32, &[shifted, bias]);
         let steps = self.op(Op::ToF32, I32, &[magnitude]);
@@ -81,7 +87,12 @@ impl Graph<'_> {
         let kept = self.op_with(Op::Shr, int, magnitude, dropped);
         let odd = self.op_with(Op::And, int, kept, 1);
         let nudged = self.op(Op::Add, int, &[magnitude, odd]);
-        let rounded = self.op_with(Op::Add, int, nudged, ((1u64 << (dropped - 1)) - 1).wrapping_sub(rebias));
+        let rounded = self.op_with(
+            Op::Add,
+            int,
+            nudged,
+            ((1u64 << (dropped - 1)) - 1).wrapping_sub(rebias),
+        );
         let normal = self.op_with(Op::Shr, int, rounded, dropped);
         let normal = self.op(Op::ToU32, int, &[normal]);
         let mut result = self.op_with(Op::Min, U32, normal, infinity);
@@ -98,8 +109,11 @@ impl Graph<'_> {
         let top = self.op(Op::ToU32, int, &[top]);
         let sign = self.op_with(Op::And, U32, top, 0x8000);
         let signed = self.op(Op::Or, U32, &[result, sign]);
-        let choice =
-            [self.op(Op::Ne, ty, &[a, a]), self.constant(U32, infinity | 1 << (fraction - 1)), signed];
+        let choice = [
+            self.op(Op::Ne, ty, &[a, a]),
+            self.constant(U32, infinity | 1 << (fraction - 1)),
+            signed,
+        ];
         self.op(Op::Select, U32, &choice)
     }
 }

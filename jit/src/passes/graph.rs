@@ -67,8 +67,13 @@ impl<'a> Graph<'a> {
     }
 
     pub fn leave(&mut self, Scope(outer, known): Scope, exit: Exit) -> Box<Region> {
-        self.known_in_scope.drain(known..).for_each(|key| _ = self.known.remove(&key));
-        Box::new(Region { insts: std::mem::replace(&mut self.insts, outer), exit })
+        self.known_in_scope
+            .drain(known..)
+            .for_each(|key| _ = self.known.remove(&key));
+        Box::new(Region {
+            insts: std::mem::replace(&mut self.insts, outer),
+            exit,
+        })
     }
 
     pub fn def(&self, value: Value) -> Def {
@@ -88,7 +93,11 @@ impl<'a> Graph<'a> {
     }
 
     pub fn bits(&self, value: Value) -> Option<u64> {
-        if let Def::Const(bits) = self.def(value) { Some(bits) } else { None }
+        if let Def::Const(bits) = self.def(value) {
+            Some(bits)
+        } else {
+            None
+        }
     }
 
     /// The operands of `value`, if `op` on `ty` makes it.
@@ -114,7 +123,11 @@ impl<'a> Graph<'a> {
     }
 
     pub fn push(&mut self, kind: InstKind, results: &[Value]) {
-        self.insts.push(Inst { kind, results: results.into(), loc: self.loc });
+        self.insts.push(Inst {
+            kind,
+            results: results.into(),
+            loc: self.loc,
+        });
     }
 
     pub fn define(&mut self, kind: InstKind, ty: Type, def: Def, facts: Facts) -> Value {
@@ -138,7 +151,11 @@ impl<'a> Graph<'a> {
     fn pooled(&mut self, key: Key, kind: InstKind, ty: Type, def: Def, facts: Facts) -> Value {
         self.recall(key).unwrap_or_else(|| {
             let value = self.new_value(ty, def, facts);
-            self.pool.push(Inst { kind, results: Args::from_slice(&[value]), loc: self.loc });
+            self.pool.push(Inst {
+                kind,
+                results: Args::from_slice(&[value]),
+                loc: self.loc,
+            });
             self.is_pooled[value.index()] = true;
             self.known.insert(key, value);
             value
@@ -147,30 +164,61 @@ impl<'a> Graph<'a> {
 
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
         let (ty, bits) = (ty.unsigned(), bits & ty.mask());
-        self.pooled(Key::Const(ty, bits), InstKind::Const(bits), ty, Def::Const(bits), Facts::exactly(bits))
+        self.pooled(
+            Key::Const(ty, bits),
+            InstKind::Const(bits),
+            ty,
+            Def::Const(bits),
+            Facts::exactly(bits),
+        )
     }
 
     pub fn query(&mut self, query: Query) -> Value {
         let facts = Facts::of_query(query, self.variant);
-        let value =
-            self.pooled(Key::Query(query), InstKind::Query(query), query.result_type(), Def::Opaque, facts);
+        let value = self.pooled(
+            Key::Query(query),
+            InstKind::Query(query),
+            query.result_type(),
+            Def::Opaque,
+            facts,
+        );
         if query == Query::LaneId {
-            self.tables.entry(value).or_insert_with(|| (0..self.variant.wave_size.into()).collect());
+            self.tables
+                .entry(value)
+                .or_insert_with(|| (0..self.variant.wave_size.into()).collect());
         }
         value
     }
 
     /// A load that is known to lie inside the argument block.
     pub fn kernarg(&mut self, cell: Cell, offset: u64) -> Value {
-        let load = InstKind::Load(Access::at(Space::Kernarg, cell, self.constant(Type::U64, offset)));
-        let def = if cell.size() >= 4 { Def::Kernarg(offset) } else { Def::Opaque };
-        self.pooled(Key::Kernarg(cell, offset), load, cell.value_type(), def, Facts::of_load(cell))
+        let load = InstKind::Load(Access::at(
+            Space::Kernarg,
+            cell,
+            self.constant(Type::U64, offset),
+        ));
+        let def = if cell.size() >= 4 {
+            Def::Kernarg(offset)
+        } else {
+            Def::Opaque
+        };
+        self.pooled(
+            Key::Kernarg(cell, offset),
+            load,
+            cell.value_type(),
+            def,
+            Facts::of_load(cell),
+        )
     }
 
     /// Runs a rule, unless rules are already too deep.
     pub fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Option<Value>) -> Option<Value> {
         self.depth += 1;
-        let result = if self.depth <= MAX_RULE_DEPTH { rule(self) } else { None };
+        let result = if self.depth <= MAX_RULE_DEPTH {
+            rule(self)
+        } else {
+            None
+        };
         self.depth -= 1;
         result
     }
@@ -194,7 +242,11 @@ impl<'a> Graph<'a> {
             }
             Op::ToF32 | Op::ToF64 if op.result_type(ty) == ty => return args[0],
             Op::Gt | Op::Ge => {
-                return self.op(if op == Op::Gt { Op::Lt } else { Op::Le }, ty, &[args[1], args[0]]);
+                return self.op(
+                    if op == Op::Gt { Op::Lt } else { Op::Le },
+                    ty,
+                    &[args[1], args[0]],
+                );
             }
             Op::Add
             | Op::Sub
@@ -230,15 +282,20 @@ impl<'a> Graph<'a> {
                     Some(bits) => Some(self.constant(op.result_type(ty), bits)),
                     None => {
                         table = self.tabulate(op, ty, args);
-                        let plain =
-                            table.as_ref().and_then(|table| self.with_table(table, op.result_type(ty)));
+                        let plain = table
+                            .as_ref()
+                            .and_then(|table| self.with_table(table, op.result_type(ty)));
                         plain.or_else(|| self.nested(|graph| graph.simplify(op, ty, args, facts)))
                     }
                 }
             })
         });
         let value = simpler.unwrap_or_else(|| {
-            let kind = InstKind::Pure { op, ty, args: args[..op.info().operands.len()].into() };
+            let kind = InstKind::Pure {
+                op,
+                ty,
+                args: args[..op.info().operands.len()].into(),
+            };
             self.define(kind, op.result_type(ty), Def::Pure(op, ty, args), facts)
         });
         self.tables.extend(table.map(|table| (value, table)));

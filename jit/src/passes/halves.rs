@@ -18,17 +18,29 @@ impl Graph<'_> {
         let fits = |value, ty: Type| {
             self.made_by(value, Op::ToU64, ty).is_some()
                 || self.facts(value).max <= ty.int_range().1 as u64
-                || self.bits(value).is_some_and(|bits| ty.int_value(bits & LOW) as u64 == bits)
+                || self
+                    .bits(value)
+                    .is_some_and(|bits| ty.int_value(bits & LOW) as u64 == bits)
         };
-        let ty = [U32, I32].into_iter().find(|&ty| fits(a, ty) && fits(b, ty))?;
+        let ty = [U32, I32]
+            .into_iter()
+            .find(|&ty| fits(a, ty) && fits(b, ty))?;
         Some((ty, [self.low(a), self.low(b)]))
     }
 
     /// `op(args)` with less 64-bit work.
-    pub fn narrow(&mut self, op: Op, ty: Type, args @ [a, b, _]: [Value; 3], facts: Facts) -> Option<Value> {
+    pub fn narrow(
+        &mut self,
+        op: Op,
+        ty: Type,
+        args @ [a, b, _]: [Value; 3],
+        facts: Facts,
+    ) -> Option<Value> {
         if ty.bits() != 64 {
             return match self.def(a) {
-                Def::Pure(Op::ToU32, Bool, [flag, ..]) if op == Op::ToU64 => Some(self.op(op, Bool, &[flag])),
+                Def::Pure(Op::ToU32, Bool, [flag, ..]) if op == Op::ToU64 => {
+                    Some(self.op(op, Bool, &[flag]))
+                }
                 _ => None,
             };
         }
@@ -56,12 +68,16 @@ impl Graph<'_> {
             }
             // Compilers extend and scale an index by shifting it down from the high half.
             Op::Shr if let Some([zero, x, _]) = self.made_by(a, Op::Pack, U32) => {
-                let count = self.bits(b).filter(|&count| count <= 32 && self.bits(zero) == Some(0))?;
+                let count = self
+                    .bits(b)
+                    .filter(|&count| count <= 32 && self.bits(zero) == Some(0))?;
                 let wide = self.op(Op::ToU64, if ty.is_signed() { I32 } else { U32 }, &[x]);
                 Some(self.op_with(Op::Shl, U64, wide, 32 - count))
             }
             Op::And if facts.max > LOW => {
-                let (x, count) = self.made_with_constant(a, Op::Shl, U64).filter(|&(_, count)| count < 32)?;
+                let (x, count) = self
+                    .made_with_constant(a, Op::Shl, U64)
+                    .filter(|&(_, count)| count < 32)?;
                 self.bits(b).filter(|mask| mask >> count == LOW)?;
                 let low = self.low(x);
                 let wide = self.op(Op::ToU64, U32, &[low]);
@@ -95,12 +111,16 @@ impl Graph<'_> {
                 Some(self.kernarg(Cell::U64, first))
             }
             (_, Def::Pure(Op::High, _, [whole, ..])) => (self.low(whole) == low).then_some(whole),
-            (_, Def::Pure(Op::Shr, I32, [x, count, _])) if x == low && self.bits(count) == Some(31) => {
+            (_, Def::Pure(Op::Shr, I32, [x, count, _]))
+                if x == low && self.bits(count) == Some(31) =>
+            {
                 Some(self.op(Op::ToU64, I32, &[low]))
             }
             (_, Def::Pure(Op::And, _, [inner, mask, _])) => {
                 let mask = self.bits(mask)?;
-                let whole = self.made_by(inner, Op::High, U64).and_then(|_| self.whole(low, inner))?;
+                let whole = self
+                    .made_by(inner, Op::High, U64)
+                    .and_then(|_| self.whole(low, inner))?;
                 Some(self.op_with(Op::And, U64, whole, mask << 32 | LOW))
             }
             _ => None,
@@ -117,7 +137,9 @@ impl Graph<'_> {
             Def::Pure(Op::Select, _, [other, new_high, old_high]),
         ) = (self.def(low), self.def(high))
             && mask == other
-            && let Some(new) = self.whole(new_low, new_high).filter(|&new| self.facts(new).max > LOW)
+            && let Some(new) = self
+                .whole(new_low, new_high)
+                .filter(|&new| self.facts(new).max > LOW)
         {
             let old = self.op(Op::Pack, U32, &[old_low, old_high]);
             return Some(self.op(Op::Select, U64, &[mask, new, old]));
@@ -125,20 +147,33 @@ impl Graph<'_> {
         // A sum `low = a + b` carries exactly when it is below a, whatever a is.
         let addend_of = |carry| {
             let [flag, ..] = self.made_by(carry, Op::ToU32, Bool)?;
-            self.made_by(flag, Op::Lt, U32).filter(|args| args[0] == low).map(|args| args[1])
+            self.made_by(flag, Op::Lt, U32)
+                .filter(|args| args[0] == low)
+                .map(|args| args[1])
         };
         let (a, rest) = match self.made_by(high, Op::Add, U32) {
-            Some([x, y, _]) => addend_of(y).zip(Some(Some(x))).or_else(|| addend_of(x).zip(Some(Some(y))))?,
+            Some([x, y, _]) => addend_of(y)
+                .zip(Some(Some(x)))
+                .or_else(|| addend_of(x).zip(Some(Some(y))))?,
             None => (addend_of(high)?, None),
         };
         let zero = self.constant(U32, 0);
         let b = self.op(Op::Sub, U32, &[low, a]);
         let rest = rest.unwrap_or(zero);
         // Any way of sharing out the high half is right; the best is one that gives known values back.
-        let split = self.made_by(rest, Op::Add, U32).map(|[c, d, _]| [(c, d), (d, c)]);
-        let ways = split.into_iter().flatten().chain([(rest, zero), (zero, rest)]);
-        let (c, d) = ways.min_by_key(|&(c, d)| self.packing_cost(a, c) + self.packing_cost(b, d))?;
-        let terms = [self.op(Op::Pack, U32, &[a, c]), self.op(Op::Pack, U32, &[b, d])];
+        let split = self
+            .made_by(rest, Op::Add, U32)
+            .map(|[c, d, _]| [(c, d), (d, c)]);
+        let ways = split
+            .into_iter()
+            .flatten()
+            .chain([(rest, zero), (zero, rest)]);
+        let (c, d) =
+            ways.min_by_key(|&(c, d)| self.packing_cost(a, c) + self.packing_cost(b, d))?;
+        let terms = [
+            self.op(Op::Pack, U32, &[a, c]),
+            self.op(Op::Pack, U32, &[b, d]),
+        ];
         Some(self.op(Op::Add, U64, &terms))
     }
 

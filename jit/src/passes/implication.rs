@@ -19,13 +19,19 @@ pub struct Prover<'a> {
 
 impl<'a> Prover<'a> {
     pub fn new(index: &'a Index) -> Self {
-        Self { index, answers: FxHashMap::default(), assumed: Vec::new(), budget: 0 }
+        Self {
+            index,
+            answers: FxHashMap::default(),
+            assumed: Vec::new(),
+            budget: 0,
+        }
     }
 
     /// Whether `b` holds in every lane in which `a` does.
     pub fn implies(&mut self, a: Value, b: Value) -> bool {
         self.budget = BUDGET;
-        let answer = self.prove(a, b) || !self.answers.contains_key(&(a, b)) && self.by_truth_table(a, b);
+        let answer =
+            self.prove(a, b) || !self.answers.contains_key(&(a, b)) && self.by_truth_table(a, b);
         if a != b {
             self.answers.insert((a, b), answer);
         }
@@ -50,10 +56,16 @@ impl<'a> Prover<'a> {
         };
         match (logic(a), logic(b)) {
             _ if index.constant(a) == Some(0) || index.constant(b) == Some(1) => true,
-            (Some((Op::And, parts)), _) if parts.into_iter().any(|part| self.prove(part, b)) => true,
+            (Some((Op::And, parts)), _) if parts.into_iter().any(|part| self.prove(part, b)) => {
+                true
+            }
             (_, Some((Op::Or, parts))) if parts.into_iter().any(|part| self.prove(a, part)) => true,
-            (Some((Op::Or | Op::Xor, parts)), _) => parts.into_iter().all(|part| self.prove(part, b)),
-            (_, Some((Op::And, parts))) if parts.into_iter().all(|part| self.prove(a, part)) => true,
+            (Some((Op::Or | Op::Xor, parts)), _) => {
+                parts.into_iter().all(|part| self.prove(part, b))
+            }
+            (_, Some((Op::And, parts))) if parts.into_iter().all(|part| self.prove(a, part)) => {
+                true
+            }
             _ => self.by_induction(a, b),
         }
     }
@@ -65,8 +77,11 @@ impl<'a> Prover<'a> {
             Def::Wave(WaveOp::Any, mask) => Some([mask; 2]),
             _ => None,
         };
-        let (mut open, mut gates, mut variables) =
-            (std::collections::BTreeSet::from([a, b]), Vec::new(), Vec::new());
+        let (mut open, mut gates, mut variables) = (
+            std::collections::BTreeSet::from([a, b]),
+            Vec::new(),
+            Vec::new(),
+        );
         // Values are numbered in program order, so a gate's inputs are opened after it.
         while let Some(value) = open.pop_last() {
             let is_vote = matches!(self.index.def(value), Def::Wave(..));
@@ -99,12 +114,15 @@ impl<'a> Prover<'a> {
 
     fn by_induction(&mut self, a: Value, b: Value) -> bool {
         let index = self.index;
-        let Def::Phi(label, side, _) = index.def(a) else { return false };
+        let Def::Phi(label, side, _) = index.def(a) else {
+            return false;
+        };
         self.assumed.push((a, b));
         let holds = match index.def(b) {
-            Def::Phi(other, other_side, _) if (other, other_side) == (label, side) => {
-                index.incoming(a).zip(index.incoming(b)).all(|(a, b)| self.prove(a, b))
-            }
+            Def::Phi(other, other_side, _) if (other, other_side) == (label, side) => index
+                .incoming(a)
+                .zip(index.incoming(b))
+                .all(|(a, b)| self.prove(a, b)),
             _ => index.is_defined_before(b, label) && index.incoming(a).all(|a| self.prove(a, b)),
         };
         self.assumed.pop();

@@ -27,7 +27,12 @@ pub struct Jam {
 pub fn find(kernel: &Kernel, index: &Index, shapes: &Shapes) -> FxHashMap<Label, Jam> {
     let (mut jams, mut added) = (FxHashMap::default(), 0);
     kernel.body.each_inst(&mut |inst| {
-        if let InstKind::Loop { label, params, body, .. } = &inst.kind
+        if let InstKind::Loop {
+            label,
+            params,
+            body,
+            ..
+        } = &inst.kind
             && added < MAX_ADDED_INSTS
             && let Some(jam) = judge(*label, params, body, index, shapes)
         {
@@ -43,24 +48,52 @@ fn is_straight(inst: &Inst) -> bool {
     match &inst.kind {
         InstKind::Pure { .. } => true,
         InstKind::Load(access) => access.sync.is_none(),
-        InstKind::If { label, then, otherwise, .. } => {
+        InstKind::If {
+            label,
+            then,
+            otherwise,
+            ..
+        } => {
             let is_plain = |inst: &Inst| inst.kind.label().is_none() && is_straight(inst);
-            [then, otherwise].iter().all(|arm| goes_to_end(arm, *label) && arm.insts.iter().all(is_plain))
+            [then, otherwise]
+                .iter()
+                .all(|arm| goes_to_end(arm, *label) && arm.insts.iter().all(is_plain))
         }
         _ => false,
     }
 }
 
-fn judge(label: Label, params: &[Value], body: &Region, index: &Index, shapes: &Shapes) -> Option<Jam> {
-    let rounds = [4, 2].into_iter().find(|rounds| rounds * body.insts.len() <= MAX_JOINED_INSTS)?;
+fn judge(
+    label: Label,
+    params: &[Value],
+    body: &Region,
+    index: &Index,
+    shapes: &Shapes,
+) -> Option<Jam> {
+    let rounds = [4, 2]
+        .into_iter()
+        .find(|rounds| rounds * body.insts.len() <= MAX_JOINED_INSTS)?;
     let test = body.insts.iter().position(|inst| !is_straight(inst))?;
-    let InstKind::If { label: own, cond, then, otherwise } = &body.insts[test].kind else { return None };
+    let InstKind::If {
+        label: own,
+        cond,
+        then,
+        otherwise,
+    } = &body.insts[test].kind
+    else {
+        return None;
+    };
     let falls_through = |arm: &Region| only_goes_to_end(arm, *own);
     let stays_if = falls_through(then);
     // A loop that waits for the divider gains nothing from saved loads, and loses by the registers that it spills.
     let divides = |inst: &Inst| {
-        matches!(inst.kind, InstKind::Pure { op: Op::Div | Op::Sqrt, .. })
-            && shapes.shape(inst.results[0]) == Shape::Varying
+        matches!(
+            inst.kind,
+            InstKind::Pure {
+                op: Op::Div | Op::Sqrt,
+                ..
+            }
+        ) && shapes.shape(inst.results[0]) == Shape::Varying
     };
     let is_counted = (stays_if || falls_through(otherwise))
         && body.insts[test].results.is_empty()
@@ -68,13 +101,17 @@ fn judge(label: Label, params: &[Value], body: &Region, index: &Index, shapes: &
         && !body.insts.iter().any(divides)
         && target(&body.exit) == Some((label, Side::Head))
         && shapes.shape(*cond) != Shape::Varying
-        && params.iter().any(|&param| shapes.shape(param) == Shape::Varying);
+        && params
+            .iter()
+            .any(|&param| shapes.shape(param) == Shape::Varying);
     let (mut counters, mut pending) = (FxHashSet::default(), vec![is_counted.then_some(*cond)?]);
     while let Some(value) = pending.pop() {
         if !index.is_defined_before(value, label) && counters.insert(value) {
             match index.def(value) {
                 Def::Pure(_, _, args) => pending.extend(args),
-                Def::Phi(of, Side::Head, position) if of == label => pending.push(body.exit.args()[position]),
+                Def::Phi(of, Side::Head, position) if of == label => {
+                    pending.push(body.exit.args()[position])
+                }
                 _ => return None,
             }
         }

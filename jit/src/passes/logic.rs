@@ -45,7 +45,9 @@ impl Graph<'_> {
             Op::Xor if self.bits(b) == Some(1) => Some(self.op(Op::Not, Bool, &[a])),
             // The lanes of a mask that a narrower one leaves out.
             Op::Xor => [(a, b), (b, a)].into_iter().find_map(|(part, whole)| {
-                let [x, y, _] = self.made_by(part, Op::And, Bool).filter(|args| args.contains(&whole))?;
+                let [x, y, _] = self
+                    .made_by(part, Op::And, Bool)
+                    .filter(|args| args.contains(&whole))?;
                 let inverse = self.op(Op::Not, Bool, &[if x == whole { y } else { x }]);
                 Some(self.op(Op::And, Bool, &[whole, inverse]))
             }),
@@ -59,12 +61,16 @@ impl Graph<'_> {
         }
         let table = match self.def(value) {
             Def::Const(bits) => bits.wrapping_neg(),
-            Def::Pure(Op::Not, Bool, [a, ..]) if depth > 0 || self.made_by(a, Op::Not, Bool).is_none() => {
+            Def::Pure(Op::Not, Bool, [a, ..])
+                if depth > 0 || self.made_by(a, Op::Not, Bool).is_none() =>
+            {
                 !self.truth_table(a, depth.saturating_sub(1), tables)?
             }
-            Def::Pure(op @ (Op::And | Op::Or | Op::Xor), Bool, [a, b, _]) if depth > 0 => {
-                combine(op, self.truth_table(a, depth - 1, tables)?, self.truth_table(b, depth - 1, tables)?)
-            }
+            Def::Pure(op @ (Op::And | Op::Or | Op::Xor), Bool, [a, b, _]) if depth > 0 => combine(
+                op,
+                self.truth_table(a, depth - 1, tables)?,
+                self.truth_table(b, depth - 1, tables)?,
+            ),
             _ => {
                 tables.variables += 1;
                 *VARIABLES.get(tables.variables - 1)?
@@ -75,7 +81,9 @@ impl Graph<'_> {
     }
 
     pub fn wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Value {
-        let constant = self.bits(args[0]).filter(|_| self.switches.allows(Optimisation::Simplify));
+        let constant = self
+            .bits(args[0])
+            .filter(|_| self.switches.allows(Optimisation::Simplify));
         match (op, constant) {
             (WaveOp::InverseBallot, _) if self.tracks_masks_in(U64) => self.lane_bit(args[0]),
             (WaveOp::Any | WaveOp::All | WaveOp::ReadFirst, Some(_)) => args[0],
@@ -88,11 +96,22 @@ impl Graph<'_> {
     }
 
     pub fn plain_wave(&mut self, op: WaveOp, ty: Type, args: &[Value]) -> Value {
-        let (result, kind) = (op.result_type(ty), InstKind::Wave { op, ty, args: Args::from(args) });
+        let (result, kind) = (
+            op.result_type(ty),
+            InstKind::Wave {
+                op,
+                ty,
+                args: Args::from(args),
+            },
+        );
         let value = self.define(kind, result, Def::Wave(op, args[0]), Facts::any(result));
         if let (WaveOp::InverseBallot, Some(mask)) = (op, self.bits(args[0])) {
-            self.tables
-                .insert(value, (0..self.variant.wave_size).map(|lane| mask >> (lane % 64) & 1).collect());
+            self.tables.insert(
+                value,
+                (0..self.variant.wave_size)
+                    .map(|lane| mask >> (lane % 64) & 1)
+                    .collect(),
+            );
         }
         value
     }
@@ -105,21 +124,29 @@ impl Graph<'_> {
     /// Each lane's own bit of `mask`, whose type [`Self::tracks_masks_in`] accepts.
     pub fn lane_bit(&mut self, mask: Value) -> Value {
         let key = Key::LaneBit(mask);
-        let known = self.recall(key).or_else(|| self.nested(|graph| graph.lane_bit_of_parts(mask)));
-        let bit = known.filter(|_| self.switches.take(Optimisation::Masks)).unwrap_or_else(|| {
-            let wide = self.op(Op::ToU64, self.type_of(mask).unsigned(), &[mask]);
-            self.plain_wave(WaveOp::InverseBallot, U64, &[wide])
-        });
+        let known = self
+            .recall(key)
+            .or_else(|| self.nested(|graph| graph.lane_bit_of_parts(mask)));
+        let bit = known
+            .filter(|_| self.switches.take(Optimisation::Masks))
+            .unwrap_or_else(|| {
+                let wide = self.op(Op::ToU64, self.type_of(mask).unsigned(), &[mask]);
+                self.plain_wave(WaveOp::InverseBallot, U64, &[wide])
+            });
         self.remember(key, bit)
     }
 
     fn lane_bit_of_parts(&mut self, mask: Value) -> Option<Value> {
         let lanes = u64::MAX >> (64 - self.variant.wave_size);
         Some(match self.def(mask) {
-            Def::Const(bits) if bits & lanes == 0 || bits & lanes == lanes => self.constant(Bool, bits),
+            Def::Const(bits) if bits & lanes == 0 || bits & lanes == lanes => {
+                self.constant(Bool, bits)
+            }
             // A lane that can see a ballot was active in it.
             Def::Wave(WaveOp::Ballot, flag) => flag,
-            Def::Pure(Op::ToU32 | Op::ToU64, ty, [a, ..]) if ty.is_int() && self.tracks_masks_in(U32) => {
+            Def::Pure(Op::ToU32 | Op::ToU64, ty, [a, ..])
+                if ty.is_int() && self.tracks_masks_in(U32) =>
+            {
                 self.lane_bit(a)
             }
             Def::Pure(op @ (Op::And | Op::Or | Op::Xor | Op::Not), _, [a, b, _]) => {

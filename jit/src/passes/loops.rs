@@ -41,8 +41,9 @@ impl Rewriter<'_> {
         let init = self.carried(old, Side::Head, &init);
         let first_inside = self.graph.types.len();
         let types = self.carried_types(old, Side::Head).into_iter();
-        let received: Vec<_> =
-            types.map(|ty| self.graph.new_value(ty, Def::Opaque, Facts::any(ty))).collect();
+        let received: Vec<_> = types
+            .map(|ty| self.graph.new_value(ty, Def::Opaque, Facts::any(ty)))
+            .collect();
         let scope = self.graph.enter();
         self.receive(old, Side::Head, &received);
         if let Round::Jamming(jams) = self.round
@@ -53,7 +54,17 @@ impl Rewriter<'_> {
         let exit = self.inline_without(body, &hoisted);
         let exit = self.jump(exit);
         let body = self.graph.leave(scope, exit);
-        self.close(inst, old, InstKind::Loop { label, params: received, init, body }, first_inside)
+        self.close(
+            inst,
+            old,
+            InstKind::Loop {
+                label,
+                params: received,
+                init,
+                body,
+            },
+            first_inside,
+        )
     }
 
     /// Copies out the loads that every round starts with and that cannot change, and gives their positions.
@@ -94,7 +105,9 @@ impl Rewriter<'_> {
         {
             return Vec::new();
         }
-        hoisted.iter().for_each(|&position| _ = self.inst(&body.insts[position]));
+        hoisted
+            .iter()
+            .for_each(|&position| _ = self.inst(&body.insts[position]));
         hoisted
     }
 
@@ -103,23 +116,31 @@ impl Rewriter<'_> {
         let entry = self.values(params);
         let mut all_stay = self.graph.constant(Type::Bool, 1);
         for _ in 0..jam.rounds {
-            for inst in body
-                .insts
-                .iter()
-                .filter(|inst| inst.results.iter().any(|result| jam.counters.contains(result)))
-            {
+            for inst in body.insts.iter().filter(|inst| {
+                inst.results
+                    .iter()
+                    .any(|result| jam.counters.contains(result))
+            }) {
                 self.inst(inst);
             }
             let (cond, stays_if) = jam.cond;
-            let stays = self.graph.op_with(Op::Xor, Type::Bool, self.value(cond), (!stays_if).into());
+            let stays =
+                self.graph
+                    .op_with(Op::Xor, Type::Bool, self.value(cond), (!stays_if).into());
             all_stay = self.graph.op(Op::And, Type::Bool, &[stays, all_stay]);
-            let steps = params.iter().zip(body.exit.args()).filter(|step| jam.counters.contains(step.0));
+            let steps = params
+                .iter()
+                .zip(body.exit.args())
+                .filter(|step| jam.counters.contains(step.0));
             let (counters, next): (Vec<_>, Vec<_>) =
                 steps.map(|(&param, &arg)| (param, self.value(arg))).unzip();
             self.rename(&counters, &next);
         }
-        let cond =
-            if jam.is_uniform { all_stay } else { self.graph.wave(WaveOp::All, Type::Bool, &[all_stay]) };
+        let cond = if jam.is_uniform {
+            all_stay
+        } else {
+            self.graph.wave(WaveOp::All, Type::Bool, &[all_stay])
+        };
         let scope = self.graph.enter();
         let mut exit = body.exit.clone();
         exit.args_mut().copy_from_slice(&entry);
@@ -129,7 +150,15 @@ impl Rewriter<'_> {
         }
         let (exit, label) = (self.jump(exit), self.new_label());
         let then = self.graph.leave(scope, exit);
-        self.graph.push(InstKind::If { label, cond, then, otherwise: empty_region(label) }, &[]);
+        self.graph.push(
+            InstKind::If {
+                label,
+                cond,
+                then,
+                otherwise: empty_region(label),
+            },
+            &[],
+        );
         self.rename(params, &entry);
     }
 }

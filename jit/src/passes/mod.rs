@@ -61,7 +61,10 @@ pub fn optimise(
             settled &= !changed;
             prune(kernel, Prune::Everything);
         }
-        if kernel.whole_waves && (2..MAX_ROUNDS).contains(&round) && switches.allows(Optimisation::Unmask) {
+        if kernel.whole_waves
+            && (2..MAX_ROUNDS).contains(&round)
+            && switches.allows(Optimisation::Unmask)
+        {
             settled &= !unmask::unmask_loops(kernel, switches);
             prune(kernel, Prune::Everything);
         }
@@ -69,9 +72,11 @@ pub fn optimise(
             wavejit_ir::verify(kernel)?;
         }
         if settled || round >= MAX_ROUNDS {
-            let may_jam = !std::mem::replace(&mut jammed, true) && switches.allows(Optimisation::Jam);
-            let Some(jams) =
-                may_jam.then(|| find_jams(kernel, variant, switches)).filter(|jams| !jams.is_empty())
+            let may_jam =
+                !std::mem::replace(&mut jammed, true) && switches.allows(Optimisation::Jam);
+            let Some(jams) = may_jam
+                .then(|| find_jams(kernel, variant, switches))
+                .filter(|jams| !jams.is_empty())
             else {
                 break;
             };
@@ -86,7 +91,15 @@ pub fn optimise(
     Ok(optimised)
 }
 
-fn find_jams(kernel: &Kernel, variant: &Variant, switches: &Switches) -> FxHashMap<Label, jam::Jam> {
+fn find_jams(
+    kernel: &Kernel,
+    variant: &Variant,
+    switches: &Switches,
+) -> FxHashMap<Label, jam::Jam> {
     let index = Index::of(kernel);
-    jam::find(kernel, &index, &Shapes::of(kernel, &index, variant, switches))
+    jam::find(
+        kernel,
+        &index,
+        &Shapes::of(kernel, &index, variant, switches),
+    )
 }

@@ -22,7 +22,12 @@ pub enum Round<'a> {
 }
 
 /// Gives the new kernel, and whether its control flow or its jumps changed, so that another round may find more.
-pub fn rewrite(old: &Kernel, variant: &Variant, switches: &Switches, round: Round) -> (Optimised, bool) {
+pub fn rewrite(
+    old: &Kernel,
+    variant: &Variant,
+    switches: &Switches,
+    round: Round,
+) -> (Optimised, bool) {
     let graph = Graph::new(variant, switches);
     let index = Index::of(old);
     let mut rewriter = Rewriter {
@@ -50,7 +55,14 @@ pub fn rewrite(old: &Kernel, variant: &Variant, switches: &Switches, round: Roun
         places: old.places.clone(),
         source: old.source.clone(),
     };
-    (Optimised { kernel, loose: Default::default(), tables: rewriter.graph.tables }, rewriter.reshaped)
+    (
+        Optimised {
+            kernel,
+            loose: Default::default(),
+            tables: rewriter.graph.tables,
+        },
+        rewriter.reshaped,
+    )
 }
 
 /// One side of a construct of the new kernel.
@@ -91,7 +103,9 @@ impl Rewriter<'_> {
     }
 
     pub fn rename(&mut self, old: &[Value], new: &[Value]) {
-        old.iter().zip(new).for_each(|(old, &new)| self.renamed[old.index()] = Some(new));
+        old.iter()
+            .zip(new)
+            .for_each(|(old, &new)| self.renamed[old.index()] = Some(new));
     }
 
     pub fn new_label(&mut self) -> Label {
@@ -112,12 +126,20 @@ impl Rewriter<'_> {
 
     /// The same, leaving out the instructions at some positions.
     pub fn inline_without(&mut self, region: &Region, left_out: &[usize]) -> Exit {
-        let mut insts = region.insts.iter().enumerate().filter(|(position, _)| !left_out.contains(position));
-        insts.find_map(|(_, inst)| self.inst(inst)).unwrap_or_else(|| {
-            let mut exit = region.exit.clone();
-            exit.args_mut().iter_mut().for_each(|arg| *arg = self.value(*arg));
-            exit
-        })
+        let mut insts = region
+            .insts
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| !left_out.contains(position));
+        insts
+            .find_map(|(_, inst)| self.inst(inst))
+            .unwrap_or_else(|| {
+                let mut exit = region.exit.clone();
+                exit.args_mut()
+                    .iter_mut()
+                    .for_each(|arg| *arg = self.value(*arg));
+                exit
+            })
     }
 
     pub fn region(&mut self, region: &Region) -> Box<Region> {
@@ -129,7 +151,9 @@ impl Rewriter<'_> {
 
     /// Turns a way out that names an old label into one of the new kernel.
     pub fn jump(&mut self, exit: Exit) -> Exit {
-        let Some((old, side)) = target(&exit) else { return exit };
+        let Some((old, side)) = target(&exit) else {
+            return exit;
+        };
         let args = self.carried(old, side, exit.args());
         let target = &mut self.targets[old.index()][side as usize];
         target.jumps.push(args.clone());
@@ -149,7 +173,11 @@ impl Rewriter<'_> {
             Carry::Pair(low, high) => graph.op(Op::Pack, Type::U32, &[args[low], args[high]]),
             Carry::LaneBit(at) => graph.lane_bit(args[at]),
         };
-        self.targets[old.index()][side as usize].carries.iter().map(carry).collect()
+        self.targets[old.index()][side as usize]
+            .carries
+            .iter()
+            .map(carry)
+            .collect()
     }
 
     pub fn open(&mut self, old: Label) -> Label {
@@ -171,18 +199,26 @@ impl Rewriter<'_> {
             Carry::Pair(..) => Type::U64,
             Carry::LaneBit(_) => Type::Bool,
         };
-        self.targets[old.index()][side as usize].carries.iter().map(type_of).collect()
+        self.targets[old.index()][side as usize]
+            .carries
+            .iter()
+            .map(type_of)
+            .collect()
     }
 
     /// Gives the old phis of a target their meaning, from the values that the new one receives.
     pub fn receive(&mut self, old: Label, side: Side, received: &[Value]) {
         let phis = &self.index.join(old, side).phis;
         let carries = &self.targets[old.index()][side as usize].carries;
-        self.reshaped |=
-            carries.len() != phis.len() || carries.iter().any(|carry| !matches!(carry, Carry::Plain(_)));
+        self.reshaped |= carries.len() != phis.len()
+            || carries
+                .iter()
+                .any(|carry| !matches!(carry, Carry::Plain(_)));
         for &phi in phis {
-            self.renamed[phi.index()] =
-                self.carries.copy_of(phi).and_then(|source| self.renamed[source.index()]);
+            self.renamed[phi.index()] = self
+                .carries
+                .copy_of(phi)
+                .and_then(|source| self.renamed[source.index()]);
         }
         for (&carry, &value) in carries.iter().zip(received) {
             let mut define = |at: usize, new| self.renamed[phis[at].index()] = Some(new);
@@ -193,7 +229,11 @@ impl Rewriter<'_> {
                     define(low, self.graph.op(Op::ToU32, Type::U64, &[value]));
                     define(high, self.graph.op(Op::High, Type::U64, &[value]));
                 }
-                Carry::LaneBit(at) => _ = self.graph.remember(Key::LaneBit(self.value(phis[at])), value),
+                Carry::LaneBit(at) => {
+                    _ = self
+                        .graph
+                        .remember(Key::LaneBit(self.value(phis[at])), value)
+                }
             }
         }
     }
@@ -204,16 +244,23 @@ impl Rewriter<'_> {
         let (mut results, mut received) = (Vec::new(), Vec::new());
         for (position, ty) in self.carried_types(old, Side::End).into_iter().enumerate() {
             let incoming = jumps.iter().map(|args| args[position]);
-            let facts = incoming.clone().map(|arg| self.graph.facts(arg)).reduce(Facts::join);
-            let result = self.graph.new_value(ty, Def::Opaque, facts.unwrap_or(Facts::any(ty)));
+            let facts = incoming
+                .clone()
+                .map(|arg| self.graph.facts(arg))
+                .reduce(Facts::join);
+            let result = self
+                .graph
+                .new_value(ty, Def::Opaque, facts.unwrap_or(Facts::any(ty)));
             let is_outside = |arg: Value| arg.index() < first_inside || self.graph.is_pooled(arg);
             let same = incoming
                 .clone()
                 .next()
                 .filter(|&first| is_outside(first) && incoming.clone().all(|arg| arg == first));
             results.push(result);
-            received
-                .push(same.filter(|_| self.graph.switches.take(Optimisation::Simplify)).unwrap_or(result));
+            received.push(
+                same.filter(|_| self.graph.switches.take(Optimisation::Simplify))
+                    .unwrap_or(result),
+            );
         }
         self.graph.loc = inst.loc;
         self.graph.push(kind, &results);
@@ -238,7 +285,11 @@ impl Rewriter<'_> {
 
     /// Whether only the ends of a construct's own regions jump to its end.
     pub fn is_left_only_at_ends(&self, inst: &Inst, label: Label) -> bool {
-        let at_ends = inst.kind.regions().filter(|region| goes_to_end(region, label)).count();
+        let at_ends = inst
+            .kind
+            .regions()
+            .filter(|region| goes_to_end(region, label))
+            .count();
         self.index.join(label, Side::End).jumps.len() == at_ends
     }
 
@@ -246,18 +297,31 @@ impl Rewriter<'_> {
         self.graph.loc = inst.loc;
         let first_inside = self.graph.types.len();
         match &inst.kind {
-            InstKind::If { label, cond, then, otherwise } => {
-                self.branch(inst, *label, *cond, [then, otherwise])
-            }
+            InstKind::If {
+                label,
+                cond,
+                then,
+                otherwise,
+            } => self.branch(inst, *label, *cond, [then, otherwise]),
             InstKind::Block { label, body } => {
-                if self.is_left_only_at_ends(inst, *label) && self.may_reshape(Optimisation::Flatten) {
+                if self.is_left_only_at_ends(inst, *label)
+                    && self.may_reshape(Optimisation::Flatten)
+                {
                     let exit = self.inline(body);
                     return self.dissolved(inst, exit);
                 }
-                let kind = InstKind::Block { label: self.open(*label), body: self.region(body) };
+                let kind = InstKind::Block {
+                    label: self.open(*label),
+                    body: self.region(body),
+                };
                 self.close(inst, *label, kind, first_inside)
             }
-            InstKind::Loop { label, params, init, body } => self.repeat(inst, *label, params, init, body),
+            InstKind::Loop {
+                label,
+                params,
+                init,
+                body,
+            } => self.repeat(inst, *label, params, init, body),
             _ => {
                 self.renamed_result(inst);
                 None
@@ -268,7 +332,10 @@ impl Rewriter<'_> {
     fn renamed_result(&mut self, inst: &Inst) {
         let mut kind = inst.kind.clone();
         kind.each_operand_mut(|operand| *operand = self.value(*operand));
-        let result = self.simple(kind, inst.results.first().map(|&result| self.old.type_of(result)));
+        let result = self.simple(
+            kind,
+            inst.results.first().map(|&result| self.old.type_of(result)),
+        );
         self.rename(&inst.results, result.as_slice());
     }
 
@@ -288,17 +355,38 @@ impl Rewriter<'_> {
             InstKind::Query(query) => Some(graph.query(query)),
             InstKind::Wave { op, ty, args } => Some(graph.wave(op, ty, &args)),
             InstKind::Load(access) if let Some((widen, _)) = conversions(access.cell) => {
-                let bits =
-                    self.simple(InstKind::Load(Access { cell: Cell::U16, ..access }), Some(Type::U32))?;
+                let bits = self.simple(
+                    InstKind::Load(Access {
+                        cell: Cell::U16,
+                        ..access
+                    }),
+                    Some(Type::U32),
+                )?;
                 Some(self.graph.expanded(widen, Type::U32, &[bits]))
             }
             InstKind::Store(access, value) if let Some((_, narrow)) = conversions(access.cell) => {
                 let bits = graph.expanded(narrow, Type::F32, &[value]);
-                self.simple(InstKind::Store(Access { cell: Cell::U16, ..access }, bits), None)
+                self.simple(
+                    InstKind::Store(
+                        Access {
+                            cell: Cell::U16,
+                            ..access
+                        },
+                        bits,
+                    ),
+                    None,
+                )
             }
-            InstKind::Load(access) => Some(graph.argument(self.old, &access).unwrap_or_else(|| {
-                graph.define(kind, access.cell.value_type(), Def::Opaque, Facts::of_load(access.cell))
-            })),
+            InstKind::Load(access) => {
+                Some(graph.argument(self.old, &access).unwrap_or_else(|| {
+                    graph.define(
+                        kind,
+                        access.cell.value_type(),
+                        Def::Opaque,
+                        Facts::of_load(access.cell),
+                    )
+                }))
+            }
             _ => {
                 let value = result.map(|ty| graph.new_value(ty, Def::Opaque, Facts::any(ty)));
                 graph.push(kind, value.as_slice());
@@ -310,7 +398,10 @@ impl Rewriter<'_> {
     /// As [`Graph::expanded`], with a branch to the library function for arguments past a recipe's limit.
     fn expanded(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         let near = self.graph.expanded(op, ty, args);
-        let Some(limit) = math::is_approximate(op).then(|| math::recipe_limit(op, ty)).flatten() else {
+        let Some(limit) = math::is_approximate(op)
+            .then(|| math::recipe_limit(op, ty))
+            .flatten()
+        else {
             return near;
         };
         let label = self.new_label();
@@ -320,11 +411,27 @@ impl Rewriter<'_> {
         let scope = graph.enter();
         let far = graph.op(op, ty, args);
         let then = graph.leave(scope, Exit::Break(label, vec![far]));
-        let otherwise = Box::new(Region { insts: Vec::new(), exit: Exit::Break(label, vec![near]) });
-        graph.define(InstKind::If { label, cond, then, otherwise }, ty, Def::Opaque, Facts::any(ty))
+        let otherwise = Box::new(Region {
+            insts: Vec::new(),
+            exit: Exit::Break(label, vec![near]),
+        });
+        graph.define(
+            InstKind::If {
+                label,
+                cond,
+                then,
+                otherwise,
+            },
+            ty,
+            Def::Opaque,
+            Facts::any(ty),
+        )
     }
 }
 
 pub fn empty_region(label: Label) -> Box<Region> {
-    Box::new(Region { insts: Vec::new(), exit: Exit::Break(label, Vec::new()) })
+    Box::new(Region {
+        insts: Vec::new(),
+        exit: Exit::Break(label, Vec::new()),
+    })
 }

@@ -12,21 +12,29 @@ impl Graph<'_> {
     pub fn simplify(&mut self, op: Op, ty: Type, args: [Value; 3], facts: Facts) -> Option<Value> {
         let switches = self.switches;
         match op {
-            _ if ty == Type::Bool && op.result_type(ty) == Type::Bool => self.simplify_logic(op, args),
+            _ if ty == Type::Bool && op.result_type(ty) == Type::Bool => {
+                self.simplify_logic(op, args)
+            }
             Op::Select => self.simplify_select(ty, args),
             Op::Min | Op::Max if args[0] == args[1] => Some(args[0]),
             _ if let Some(choice) = self.on_two_constants(op, ty, args) => Some(choice),
-            Op::Eq | Op::Ne | Op::Lt | Op::Le if let Some(test) = self.compare_choice(op, ty, args) => {
+            Op::Eq | Op::Ne | Op::Lt | Op::Le
+                if let Some(test) = self.compare_choice(op, ty, args) =>
+            {
                 Some(test)
             }
             // Which NaN comes out is not defined.
-            Op::Mul if ty.is_float() && self.bits(args[1]) == Some(ty.float_bits(1.0)) => Some(args[0]),
+            Op::Mul if ty.is_float() && self.bits(args[1]) == Some(ty.float_bits(1.0)) => {
+                Some(args[0])
+            }
             _ if !ty.is_int() => None,
             Op::Pack => switches.attempt(Optimisation::Pairs, || self.rejoin(args[0], args[1])),
             _ => (self.bits(args[1]).filter(|_| op.info().operands.len() == 2))
                 .and_then(|constant| self.with_constant(op, ty, args[0], constant))
                 .or_else(|| self.without_constant(op, ty, args))
-                .or_else(|| switches.attempt(Optimisation::Narrow, || self.narrow(op, ty, args, facts))),
+                .or_else(|| {
+                    switches.attempt(Optimisation::Narrow, || self.narrow(op, ty, args, facts))
+                }),
         }
     }
 
@@ -51,10 +59,21 @@ impl Graph<'_> {
     fn compare_choice(&mut self, op: Op, ty: Type, args: [Value; 3]) -> Option<Value> {
         let position = usize::from(self.bits(args[0]).is_some());
         self.bits(args[1 - position])?;
-        let Def::Pure(Op::Select, _, [cond, yes, no]) = self.def(args[position]) else { return None };
+        let Def::Pure(Op::Select, _, [cond, yes, no]) = self.def(args[position]) else {
+            return None;
+        };
         self.bits(no).or(self.bits(yes))?;
-        let [yes, no] = [yes, no]
-            .map(|arm| self.op(op, ty, &if position == 0 { [arm, args[1]] } else { [args[0], arm] }));
+        let [yes, no] = [yes, no].map(|arm| {
+            self.op(
+                op,
+                ty,
+                &if position == 0 {
+                    [arm, args[1]]
+                } else {
+                    [args[0], arm]
+                },
+            )
+        });
         Some(self.expanded(Op::Select, Type::Bool, &[cond, yes, no]))
     }
 
@@ -82,8 +101,9 @@ impl Graph<'_> {
             return Some(self.op(Op::Select, ty, &[cond, inner_yes, inner_no]));
         }
         if ty == Type::U64
-            && let Some((source, [yes, no])) =
-                self.narrow_pair(yes, no).filter(|_| self.switches.take(Optimisation::Narrow))
+            && let Some((source, [yes, no])) = self
+                .narrow_pair(yes, no)
+                .filter(|_| self.switches.take(Optimisation::Narrow))
         {
             let narrow = self.op(Op::Select, Type::U32, &[cond, yes, no]);
             return Some(self.op(Op::ToU64, source, &[narrow]));
@@ -94,21 +114,28 @@ impl Graph<'_> {
     fn with_constant(&mut self, op: Op, ty: Type, a: Value, constant: u64) -> Option<Value> {
         let facts = self.facts(a);
         let plain = ty.unsigned();
-        let is_unsigned = !ty.is_signed() || facts.is_non_negative(ty) && constant <= ty.mask() >> 1;
+        let is_unsigned =
+            !ty.is_signed() || facts.is_non_negative(ty) && constant <= ty.mask() >> 1;
         let log = u64::from(constant.trailing_zeros());
         Some(match op {
             Op::Add | Op::Or | Op::Xor | Op::Shl | Op::Shr if constant == 0 => a,
             Op::Sub => self.op_with(Op::Add, ty, a, constant.wrapping_neg()),
             Op::Xor if constant == ty.mask() => self.op(Op::Not, ty, &[a]),
             Op::Mul if constant.is_power_of_two() => self.op_with(Op::Shl, ty, a, log),
-            Op::Div if is_unsigned && constant.is_power_of_two() => self.op_with(Op::Shr, plain, a, log),
+            Op::Div if is_unsigned && constant.is_power_of_two() => {
+                self.op_with(Op::Shr, plain, a, log)
+            }
             Op::Rem if is_unsigned && constant.is_power_of_two() => {
                 self.op_with(Op::And, ty, a, constant - 1)
             }
             Op::Div | Op::Rem if is_unsigned && plain == Type::U32 && constant != 0 => {
                 let quotient = self.divide_by_constant(a, constant);
                 let product = self.op_with(Op::Mul, ty, quotient, constant);
-                if op == Op::Div { quotient } else { self.op(Op::Sub, ty, &[a, product]) }
+                if op == Op::Div {
+                    quotient
+                } else {
+                    self.op(Op::Sub, ty, &[a, product])
+                }
             }
             Op::Shl | Op::Shr if constant >= ty.bits().into() => {
                 self.op_with(op, ty, a, constant % u64::from(ty.bits()))
@@ -135,9 +162,14 @@ impl Graph<'_> {
             }
             Op::Eq | Op::Ne
                 if constant <= 1
-                    && let Def::Pure(Op::ToU32 | Op::ToU64, Type::Bool, [flag, ..]) = self.def(a) =>
+                    && let Def::Pure(Op::ToU32 | Op::ToU64, Type::Bool, [flag, ..]) =
+                        self.def(a) =>
             {
-                if (op == Op::Eq) == (constant == 1) { flag } else { self.op(Op::Not, Type::Bool, &[flag]) }
+                if (op == Op::Eq) == (constant == 1) {
+                    flag
+                } else {
+                    self.op(Op::Not, Type::Bool, &[flag])
+                }
             }
             _ => return None,
         })
@@ -150,13 +182,17 @@ impl Graph<'_> {
             let op = if left >= count { Op::Shl } else { Op::Shr };
             return loses_nothing.then(|| self.op_with(op, ty, x, left.abs_diff(count)));
         }
-        let [x, y, _] =
-            self.made_by(a, Op::Or, ty).filter(|&[x, y, _]| self.facts(x).bits & self.facts(y).bits == 0)?;
-        let is_field =
-            |value| self.made_with_constant(value, Op::Shl, ty).is_some_and(|(_, left)| left >= count);
+        let [x, y, _] = self
+            .made_by(a, Op::Or, ty)
+            .filter(|&[x, y, _]| self.facts(x).bits & self.facts(y).bits == 0)?;
+        let is_field = |value| {
+            self.made_with_constant(value, Op::Shl, ty)
+                .is_some_and(|(_, left)| left >= count)
+        };
         let vanishes = |value| self.facts(value).max >> count == 0;
-        let is_packed =
-            [x, y].into_iter().any(|part| vanishes(part) || is_field(part) && self.facts(a).max < 1 << 30);
+        let is_packed = [x, y]
+            .into_iter()
+            .any(|part| vanishes(part) || is_field(part) && self.facts(a).max < 1 << 30);
         is_packed.then(|| {
             let parts = [x, y].map(|part| self.op_with(Op::Shr, ty, part, count));
             self.op(Op::Or, ty, &parts)
@@ -166,7 +202,12 @@ impl Graph<'_> {
     /// Granlund and Montgomery's unsigned division by a constant that is not a power of two.
     fn divide_by_constant(&mut self, a: Value, divisor: u64) -> Value {
         let log = u64::from(divisor.next_power_of_two().trailing_zeros());
-        let high = self.op_with(Op::MulHigh, Type::U32, a, (((1 << log) - divisor) << 32) / divisor + 1);
+        let high = self.op_with(
+            Op::MulHigh,
+            Type::U32,
+            a,
+            (((1 << log) - divisor) << 32) / divisor + 1,
+        );
         let rest = self.op(Op::Sub, Type::U32, &[a, high]);
         let half = self.op_with(Op::Shr, Type::U32, rest, 1);
         let sum = self.op(Op::Add, Type::U32, &[half, high]);
@@ -190,7 +231,9 @@ impl Graph<'_> {
                     self.constant(ty, outer.wrapping_sub(inner))
                 }
             },
-            Op::ToU64 if ty.is_signed() && self.facts(a).is_non_negative(ty) => self.op(op, Type::U32, &[a]),
+            Op::ToU64 if ty.is_signed() && self.facts(a).is_non_negative(ty) => {
+                self.op(op, Type::U32, &[a])
+            }
             Op::Shl | Op::Shr => {
                 let (count, mask) = self.made_with_constant(b, Op::And, Type::U32)?;
                 let needed = u64::from(ty.bits() - 1);

@@ -25,17 +25,32 @@ pub fn is_worthwhile(
         inside.extend(params.iter().copied().zip(carried));
         let mut exit = &body.exit;
         for inst in &body.insts {
-            let known = |value: &Value| inside.get(value).copied().unwrap_or_else(|| outside(*value));
+            let known = |value: &Value| {
+                inside
+                    .get(value)
+                    .copied()
+                    .unwrap_or_else(|| outside(*value))
+            };
             let result = match &inst.kind {
                 InstKind::Const(bits) => Some(*bits),
                 InstKind::Pure { op, ty, args } => {
                     let bits: Option<Vec<_>> = args.iter().map(known).collect();
                     bits.map(|bits| op.eval(*ty, padded(&bits)))
                 }
-                InstKind::If { label: own, cond, then, otherwise } => {
-                    let Some(cond) = known(cond) else { return false };
+                InstKind::If {
+                    label: own,
+                    cond,
+                    then,
+                    otherwise,
+                } => {
+                    let Some(cond) = known(cond) else {
+                        return false;
+                    };
                     let arm = if cond != 0 { then } else { otherwise };
-                    if !then.insts.is_empty() || !otherwise.insts.is_empty() || !inst.results.is_empty() {
+                    if !then.insts.is_empty()
+                        || !otherwise.insts.is_empty()
+                        || !inst.results.is_empty()
+                    {
                         return false;
                     }
                     if target(&arm.exit).map(|target| target.0) != Some(*own) {
@@ -45,7 +60,9 @@ pub fn is_worthwhile(
                     continue;
                 }
                 // Copies of a barrier would be different barriers.
-                InstKind::Barrier(_) | InstKind::Block { .. } | InstKind::Loop { .. } => return false,
+                InstKind::Barrier(_) | InstKind::Block { .. } | InstKind::Loop { .. } => {
+                    return false;
+                }
                 _ => None,
             };
             size += usize::from(result.is_none());

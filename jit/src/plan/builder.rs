@@ -43,10 +43,19 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// Starts in the entry block. The context's arrays end at `context_bytes`.
     pub fn new(variant: Variant, context_bytes: u32, switches: &'a Switches) -> Self {
-        let pointer = |level| RegInfo { ty: U64, wide: false, level, home: Home::Local };
+        let pointer = |level| RegInfo {
+            ty: U64,
+            wide: false,
+            level,
+            home: Home::Local,
+        };
         let plan = Plan {
             variant,
-            regs: vec![pointer(Level::Launch), pointer(Level::Driver), pointer(Level::Driver)],
+            regs: vec![
+                pointer(Level::Launch),
+                pointer(Level::Driver),
+                pointer(Level::Driver),
+            ],
             slots: Vec::new(),
             blocks: Vec::new(),
             order: Vec::new(),
@@ -80,8 +89,14 @@ impl<'a> Builder<'a> {
     }
 
     pub fn new_block(&mut self) -> BlockId {
-        let block =
-            Block { steps: Vec::new(), exit: Exit::Return, depth: 0, cold: false, resumes: false, part: 0 };
+        let block = Block {
+            steps: Vec::new(),
+            exit: Exit::Return,
+            depth: 0,
+            cold: false,
+            resumes: false,
+            part: 0,
+        };
         self.plan.blocks.push(block);
         BlockId(self.plan.blocks.len() as u32 - 1)
     }
@@ -147,7 +162,12 @@ impl<'a> Builder<'a> {
     }
 
     pub fn new_reg(&mut self, ty: Type, level: Level) -> Reg {
-        self.plan.regs.push(RegInfo { ty, wide: false, level, home: Home::Local });
+        self.plan.regs.push(RegInfo {
+            ty,
+            wide: false,
+            level,
+            home: Home::Local,
+        });
         Reg(self.plan.regs.len() as u32 - 1)
     }
 
@@ -162,7 +182,10 @@ impl<'a> Builder<'a> {
     }
 
     pub fn new_slot(&mut self, ty: Type) -> Slot {
-        self.plan.slots.push(SlotInfo { size: if ty.bits() == 64 { 8 } else { 4 }, home: Home::Local });
+        self.plan.slots.push(SlotInfo {
+            size: if ty.bits() == 64 { 8 } else { 4 },
+            home: Home::Local,
+        });
         Slot(self.plan.slots.len() as u32 - 1)
     }
 
@@ -176,7 +199,12 @@ impl<'a> Builder<'a> {
     fn any_constant(&mut self, ty: Type, wide: bool, bits: u128) -> Reg {
         self.fixed(
             Key::Const(ty, wide, bits),
-            RegInfo { ty, wide, level: Level::Launch, home: Home::Const(bits) },
+            RegInfo {
+                ty,
+                wide,
+                level: Level::Launch,
+                home: Home::Const(bits),
+            },
         )
     }
 
@@ -194,14 +222,23 @@ impl<'a> Builder<'a> {
     }
 
     pub fn bits(&self, reg: Reg) -> Option<u128> {
-        if let Home::Const(bits) = self.plan.reg(reg).home { Some(bits) } else { None }
+        if let Home::Const(bits) = self.plan.reg(reg).home {
+            Some(bits)
+        } else {
+            None
+        }
     }
 
     /// A field of the context that changes at `level`.
     pub fn field(&mut self, offset: u32, ty: Type, level: Level) -> Reg {
         self.fixed(
             Key::Field(false, offset, ty),
-            RegInfo { ty, wide: false, level, home: Home::Context(offset) },
+            RegInfo {
+                ty,
+                wide: false,
+                level,
+                home: Home::Context(offset),
+            },
         )
     }
 
@@ -209,7 +246,12 @@ impl<'a> Builder<'a> {
         let wide = offset == frame::LIVE && self.has_wide_masks();
         self.fixed(
             Key::Field(true, offset, ty),
-            RegInfo { ty, wide, level: Level::Wave, home: Home::Frame(offset) },
+            RegInfo {
+                ty,
+                wide,
+                level: Level::Wave,
+                home: Home::Frame(offset),
+            },
         )
     }
 
@@ -228,34 +270,72 @@ impl<'a> Builder<'a> {
     /// A register that keeps the value that `src` has now.
     pub fn copy_scalar(&mut self, src: Reg) -> Reg {
         let dst = Reg(self.plan.regs.len() as u32);
-        self.plan.regs.push(RegInfo { level: Level::Wave, home: Home::Local, ..self.plan.reg(src) });
+        self.plan.regs.push(RegInfo {
+            level: Level::Wave,
+            home: Home::Local,
+            ..self.plan.reg(src)
+        });
         self.push(Step::Move { dst, src });
         dst
     }
 
     /// Defines a register from others that may be hoisted, or finds one that is already so defined.
-    pub(super) fn derive(&mut self, key: Key, mut info: RegInfo, step: impl FnOnce(Reg) -> Step) -> Reg {
-        if let Some(&known) = self.in_block.get(&key).or_else(|| self.everywhere.get(&key)) {
+    pub(super) fn derive(
+        &mut self,
+        key: Key,
+        mut info: RegInfo,
+        step: impl FnOnce(Reg) -> Step,
+    ) -> Reg {
+        if let Some(&known) = self
+            .in_block
+            .get(&key)
+            .or_else(|| self.everywhere.get(&key))
+        {
             return known;
         }
-        let has_room = |preamble: &BlockId| self.plan.block(*preamble).steps.len() < MAX_HOISTED_STEPS;
-        let preamble = self.preambles.get(info.level as usize).copied().filter(has_room);
+        let has_room =
+            |preamble: &BlockId| self.plan.block(*preamble).steps.len() < MAX_HOISTED_STEPS;
+        let preamble = self
+            .preambles
+            .get(info.level as usize)
+            .copied()
+            .filter(has_room);
         let preamble = preamble.filter(|_| self.switches.take(Optimisation::Hoist));
         if preamble.is_none() {
             info.level = Level::Wave;
         }
         let dst = Reg(self.plan.regs.len() as u32);
         self.plan.regs.push(info);
-        if preamble.is_some() { &mut self.everywhere } else { &mut self.in_block }.insert(key, dst);
-        self.plan.blocks[preamble.unwrap_or(self.current).0 as usize].steps.push(step(dst));
+        if preamble.is_some() {
+            &mut self.everywhere
+        } else {
+            &mut self.in_block
+        }
+        .insert(key, dst);
+        self.plan.blocks[preamble.unwrap_or(self.current).0 as usize]
+            .steps
+            .push(step(dst));
         dst
     }
 
     /// Reads host memory that does not change during a launch.
     pub fn load_fixed(&mut self, cell: Cell, address: Reg, offset: i32) -> Reg {
-        let info = RegInfo { ty: cell.value_type(), home: Home::Local, ..self.plan.reg(address) };
-        let from = Pointer { runs: Runs::from_slice(&[address]), offset, space: None, via: None };
-        self.derive(Key::Load(cell, address, offset), info, |dst| Step::Load { dst, cell, from })
+        let info = RegInfo {
+            ty: cell.value_type(),
+            home: Home::Local,
+            ..self.plan.reg(address)
+        };
+        let from = Pointer {
+            runs: Runs::from_slice(&[address]),
+            offset,
+            space: None,
+            via: None,
+        };
+        self.derive(Key::Load(cell, address, offset), info, |dst| Step::Load {
+            dst,
+            cell,
+            from,
+        })
     }
 
     pub fn op_with(&mut self, op: Op, ty: Type, a: Reg, bits: u64) -> Reg {
@@ -281,9 +361,13 @@ impl<'a> Builder<'a> {
             (_, [Some(a), Some(b), Some(c)]) if !wide => {
                 return self.constant(result, op.eval(ty, [a, b, c].map(|x| x as u64)));
             }
-            (Op::Eq, [Some(a), Some(b), _]) if is_int => return self.constant(Bool, (a == b).into()),
+            (Op::Eq, [Some(a), Some(b), _]) if is_int => {
+                return self.constant(Bool, (a == b).into());
+            }
             (Op::Select, [Some(cond), ..]) => return args[if cond != 0 { 1 } else { 2 }],
-            (Op::Add | Op::Sub | Op::Or | Op::Xor | Op::Shl | Op::Shr, [_, Some(0), _]) if is_int => {
+            (Op::Add | Op::Sub | Op::Or | Op::Xor | Op::Shl | Op::Shr, [_, Some(0), _])
+                if is_int =>
+            {
                 return args[0];
             }
             (Op::And, [_, Some(0), _]) => return args[1],
@@ -293,10 +377,23 @@ impl<'a> Builder<'a> {
             }
             _ => {}
         }
-        let level = infos.iter().map(|info| info.level).fold(Level::Launch, Level::max);
+        let level = infos
+            .iter()
+            .map(|info| info.level)
+            .fold(Level::Launch, Level::max);
         let wide = wide && op.info().result == wavejit_ir::Operand::Same && op != Op::Ctz;
-        let info = RegInfo { ty: result, wide, level, home: Home::Local };
-        self.derive(Key::Pure(op, ty, args), info, |dst| Step::Pure { dst, op, ty, args })
+        let info = RegInfo {
+            ty: result,
+            wide,
+            level,
+            home: Home::Local,
+        };
+        self.derive(Key::Pure(op, ty, args), info, |dst| Step::Pure {
+            dst,
+            op,
+            ty,
+            args,
+        })
     }
 
     /// An integer as a mask.
@@ -305,7 +402,10 @@ impl<'a> Builder<'a> {
             return bits;
         }
         let mask = self.new_mask();
-        self.push(Step::Move { dst: mask, src: bits });
+        self.push(Step::Move {
+            dst: mask,
+            src: bits,
+        });
         mask
     }
 

@@ -25,7 +25,10 @@ pub fn split(plan: &mut Plan, switches: &Switches) {
     for id in &plan.order {
         let block = &mut plan.blocks[id.0 as usize];
         // A cut inside a loop is paid for in every round, so it is put off.
-        let inside = block.depth.min(std::mem::replace(&mut depth, block.depth)).min(2) as usize;
+        let inside = block
+            .depth
+            .min(std::mem::replace(&mut depth, block.depth))
+            .min(2) as usize;
         if filled > PART_WEIGHT * (1 + inside) && switches.take(Optimisation::Split) {
             (part, filled) = (part + 1, 0);
         }
@@ -56,9 +59,13 @@ fn lives(plan: &Plan) -> Vec<Option<Life>> {
     let mut time = 0;
     for (position, &id) in plan.order.iter().enumerate() {
         while open.pop_if(|range| *range.end() < position).is_some() {}
-        open.extend(std::iter::from_fn(|| loops.pop_if(|range| *range.start() == position)));
+        open.extend(std::iter::from_fn(|| {
+            loops.pop_if(|range| *range.start() == position)
+        }));
         let mut mention = |touch: Touch, time: u32| {
-            let Some((var, _)) = touch.var(plan.regs.len()) else { return };
+            let Some((var, _)) = touch.var(plan.regs.len()) else {
+                return;
+            };
             let fresh = Life {
                 first: time,
                 last: time,
@@ -81,7 +88,11 @@ fn lives(plan: &Plan) -> Vec<Option<Life>> {
             step.touches(&mut |touch| mention(touch, time));
         }
         time += 1;
-        block.exit.operand().into_iter().for_each(|reg| mention(Touch::Read(reg), time));
+        block
+            .exit
+            .operand()
+            .into_iter()
+            .for_each(|reg| mention(Touch::Read(reg), time));
     }
     lives
 }
@@ -96,13 +107,19 @@ struct Area {
 impl Area {
     fn place(&mut self, bytes: u32, life: RangeInclusive<u32>) -> u32 {
         let places = self.places.entry(bytes).or_default();
-        let is_free = places.peek().is_some_and(|Reverse((busy_until, _))| busy_until < life.start());
-        let offset =
-            if is_free { places.pop().map(|Reverse(place)| place.1) } else { None }.unwrap_or_else(|| {
-                let offset = self.end.next_multiple_of(bytes.min(16));
-                self.end = offset + bytes;
-                offset
-            });
+        let is_free = places
+            .peek()
+            .is_some_and(|Reverse((busy_until, _))| busy_until < life.start());
+        let offset = if is_free {
+            places.pop().map(|Reverse(place)| place.1)
+        } else {
+            None
+        }
+        .unwrap_or_else(|| {
+            let offset = self.end.next_multiple_of(bytes.min(16));
+            self.end = offset + bytes;
+            offset
+        });
         places.push(Reverse((*life.end(), offset)));
         offset
     }
@@ -111,18 +128,27 @@ impl Area {
 pub fn assign(plan: &mut Plan) {
     let mut barriers_until = Vec::with_capacity(plan.order.len());
     for &id in &plan.order {
-        barriers_until.push(barriers_until.last().unwrap_or(&0) + u32::from(plan.block(id).resumes));
+        barriers_until
+            .push(barriers_until.last().unwrap_or(&0) + u32::from(plan.block(id).resumes));
     }
     let parts: Vec<_> = plan.order.iter().map(|&id| plan.block(id).part).collect();
     let is_split = parts.last() != Some(&0);
-    let mut lives: Vec<_> =
-        lives(plan).into_iter().enumerate().filter_map(|(var, life)| Some((var, life?))).collect();
+    let mut lives: Vec<_> = lives(plan)
+        .into_iter()
+        .enumerate()
+        .filter_map(|(var, life)| Some((var, life?)))
+        .collect();
     lives.sort_by_key(|(_, life)| life.first);
-    let [mut context, mut frame] =
-        [plan.context_bytes, plan.frame_bytes].map(|end| Area { end, places: FxHashMap::default() });
+    let [mut context, mut frame] = [plan.context_bytes, plan.frame_bytes].map(|end| Area {
+        end,
+        places: FxHashMap::default(),
+    });
     let mut by_step = vec![false; plan.slots.len()];
-    for step in
-        plan.blocks.iter().flat_map(|block| &block.steps).filter(|step| !matches!(step, Step::Stretch(_)))
+    for step in plan
+        .blocks
+        .iter()
+        .flat_map(|block| &block.steps)
+        .filter(|step| !matches!(step, Step::Stretch(_)))
     {
         step.touches(&mut |touch| {
             if let Touch::ReadLanes(slot) | Touch::WriteLanes(slot) = touch {
@@ -131,21 +157,29 @@ pub fn assign(plan: &mut Plan) {
         });
     }
     // Slots go first, so that they stay aligned to cache lines.
-    let (regs, slots): (Vec<_>, Vec<_>) = lives.into_iter().partition(|&(var, _)| var < plan.regs.len());
-    let crosses_barrier = |life: Life| barriers_until[life.first_block] != barriers_until[life.last_block];
+    let (regs, slots): (Vec<_>, Vec<_>) = lives
+        .into_iter()
+        .partition(|&(var, _)| var < plan.regs.len());
+    let crosses_barrier =
+        |life: Life| barriers_until[life.first_block] != barriers_until[life.last_block];
     for (var, life) in slots {
         let number = var - plan.regs.len();
         let slot = &mut plan.slots[number];
         let bytes = slot.size * plan.variant.lanes();
         slot.home = match slot.home {
-            Home::Local if crosses_barrier(life) => Home::Frame(frame.place(bytes, life.first..=life.last)),
+            Home::Local if crosses_barrier(life) => {
+                Home::Frame(frame.place(bytes, life.first..=life.last))
+            }
             Home::Local if life.first != life.last || life.is_stored || by_step[number] => {
                 Home::Context(context.place(bytes, life.first..=life.last))
             }
             home => home,
         };
     }
-    for (var, life) in regs.into_iter().filter(|&(var, _)| Reg(var as u32) != Reg::CONTEXT) {
+    for (var, life) in regs
+        .into_iter()
+        .filter(|&(var, _)| Reg(var as u32) != Reg::CONTEXT)
+    {
         let reg = &mut plan.regs[var];
         let bytes = if reg.wide { 16 } else { 8 };
         reg.home = match (reg.home, reg.level) {

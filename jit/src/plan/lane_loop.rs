@@ -20,22 +20,41 @@ impl Builder<'_> {
         if mask == self.all_lanes() {
             let (lane, zero) = (self.new_reg(U64, Level::Wave), self.constant(U64, 0));
             self.assign(lane, zero);
-            return LaneLoop { lane, left: None, head: self.open_loop() };
+            return LaneLoop {
+                lane,
+                left: None,
+                head: self.open_loop(),
+            };
         }
         let left = self.new_mask();
         self.assign(left, mask);
         let head = self.open_loop();
-        LaneLoop { lane: self.op(Op::Ctz, U64, &[left]), left: Some(left), head }
+        LaneLoop {
+            lane: self.op(Op::Ctz, U64, &[left]),
+            left: Some(left),
+            head,
+        }
     }
 
-    pub fn end_lanes(&mut self, LaneLoop { lane, left, head: (head, start) }: LaneLoop) {
+    pub fn end_lanes(
+        &mut self,
+        LaneLoop {
+            lane,
+            left,
+            head: (head, start),
+        }: LaneLoop,
+    ) {
         let (state, next, goes_on) = if let Some(left) = left {
             let below = self.op_with(Op::Sub, U64, left, 1);
             let rest = self.op(Op::And, U64, &[left, below]);
             (left, rest, rest)
         } else {
             let next = self.op_with(Op::Add, U64, lane, 1);
-            (lane, next, self.op_with(Op::Ne, U64, next, self.plan.variant.lanes().into()))
+            (
+                lane,
+                next,
+                self.op_with(Op::Ne, U64, next, self.plan.variant.lanes().into()),
+            )
         };
         self.assign(state, next);
         let after = self.new_block();

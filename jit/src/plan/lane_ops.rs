@@ -29,8 +29,16 @@ impl Builder<'_> {
         }
         let dst = self.new_slot(operation.map_or(Bool, |(op, ty)| op.result_type(ty)));
         self.push(Step::Lane(match operation {
-            Some((op, ty)) => LaneOp::Pure { dst, op, ty, args: key.1.clone() },
-            None => LaneOp::Move { dst, src: key.1[0].clone() },
+            Some((op, ty)) => LaneOp::Pure {
+                dst,
+                op,
+                ty,
+                args: key.1.clone(),
+            },
+            None => LaneOp::Move {
+                dst,
+                src: key.1[0].clone(),
+            },
         }));
         self.lanes_in_block.insert(key, dst);
         Lanes::Slot(dst)
@@ -51,9 +59,20 @@ impl Builder<'_> {
     /// Combines the 32-bit values of all lanes by an operation for which their order does not matter.
     pub fn reduce(&mut self, op: Op, ty: Type, identity: u64, src: Lanes) -> Reg {
         let slot = self.stored(ty, src);
-        let info = RegInfo { ty, wide: false, level: Level::Wave, home: Home::Local };
+        let info = RegInfo {
+            ty,
+            wide: false,
+            level: Level::Wave,
+            home: Home::Local,
+        };
         self.derive(Key::Reduce(op, ty, slot), info, |dst| {
-            Step::Lane(LaneOp::Reduce { dst, op, ty, identity, src: Lanes::Slot(slot) })
+            Step::Lane(LaneOp::Reduce {
+                dst,
+                op,
+                ty,
+                identity,
+                src: Lanes::Slot(slot),
+            })
         })
     }
 
@@ -66,7 +85,11 @@ impl Builder<'_> {
     /// The pattern of a load that takes its indices from `indices`.
     pub fn indexed(&mut self, indices: Lanes, scale: u32) -> Pattern {
         let indices = self.stored(U32, indices);
-        Pattern::Indexed { indices, table: self.address_of(indices), scale }
+        Pattern::Indexed {
+            indices,
+            table: self.address_of(indices),
+            scale,
+        }
     }
 
     pub fn lane_op_with(&mut self, op: Op, ty: Type, a: Lanes, bits: u64) -> Lanes {
@@ -96,12 +119,18 @@ impl Builder<'_> {
 
     /// Some slot that holds `value`.
     pub fn stored(&mut self, ty: Type, value: Lanes) -> Slot {
-        if let Lanes::Slot(slot) = value { slot } else { self.copy(ty, value) }
+        if let Lanes::Slot(slot) = value {
+            slot
+        } else {
+            self.copy(ty, value)
+        }
     }
 
     /// The value in one lane. Anything but one scalar must be in a slot.
     pub fn extract(&mut self, ty: Type, value: &Lanes, lane: Reg) -> Reg {
-        let &Lanes::Slot(slot) = value else { return value.regs()[0] };
+        let &Lanes::Slot(slot) = value else {
+            return value.regs()[0];
+        };
         let dst = self.new_reg(ty, Level::Wave);
         self.push(Step::Extract { dst, slot, lane });
         dst

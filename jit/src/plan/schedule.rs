@@ -43,10 +43,15 @@ pub fn remove_dead_steps(plan: &mut Plan) {
         });
     }
     let mut need = |var: usize, pending: &mut Vec<usize>| {
-        let chain = std::iter::successors(last_write[var].take(), |&write| writes[write as usize].1);
+        let chain =
+            std::iter::successors(last_write[var].take(), |&write| writes[write as usize].1);
         pending.extend(chain.map(|write| writes[write as usize].0));
     };
-    let roots = plan.blocks.iter().filter_map(|block| block.exit.operand()).chain([Reg::FRAME]);
+    let roots = plan
+        .blocks
+        .iter()
+        .filter_map(|block| block.exit.operand())
+        .chain([Reg::FRAME]);
     roots.for_each(|reg| need(reg.0 as usize, &mut pending));
     let mut is_needed = vec![false; steps.len()];
     while let Some(number) = pending.pop() {
@@ -59,7 +64,9 @@ pub fn remove_dead_steps(plan: &mut Plan) {
         }
     }
     let mut is_needed = is_needed.into_iter();
-    plan.blocks.iter_mut().for_each(|block| block.steps.retain(|_| is_needed.next() == Some(true)));
+    plan.blocks
+        .iter_mut()
+        .for_each(|block| block.steps.retain(|_| is_needed.next() == Some(true)));
 }
 
 /// When something was last read and last written.
@@ -108,7 +115,8 @@ pub fn form_stretches(plan: &mut Plan, switches: &Switches) {
 impl Scheduler {
     fn close_stretch(&mut self) {
         if !self.stretch.is_empty() {
-            self.before.push(Step::Stretch(std::mem::take(&mut self.stretch)));
+            self.before
+                .push(Step::Stretch(std::mem::take(&mut self.stretch)));
         }
         self.before.append(&mut self.after);
         self.now += 2;
@@ -128,9 +136,19 @@ impl Scheduler {
                 (Touch::WriteMemory(space), _) => {
                     (self.spaces.get(&space).copied().unwrap_or_default(), true)
                 }
-                _ => (Times { read: 0, written: self.effect }, false),
+                _ => (
+                    Times {
+                        read: 0,
+                        written: self.effect,
+                    },
+                    false,
+                ),
             };
-            let last = if writes { times.read.max(times.written) } else { times.written };
+            let last = if writes {
+                times.read.max(times.written)
+            } else {
+                times.written
+            };
             let is_own_lane = matches!(touch, Touch::ReadLanes(_) | Touch::WriteLanes(_));
             earliest = earliest.max(last + u32::from(is_lane && !is_own_lane));
         });
@@ -155,11 +173,18 @@ impl Scheduler {
                 (_, Some((var, writes))) => (&mut self.vars[var], writes),
                 (Touch::ReadMemory(space) | Touch::WriteMemory(space), _) => {
                     self.any_access = self.any_access.max(phase);
-                    (self.spaces.entry(space).or_default(), matches!(touch, Touch::WriteMemory(_)))
+                    (
+                        self.spaces.entry(space).or_default(),
+                        matches!(touch, Touch::WriteMemory(_)),
+                    )
                 }
                 _ => return self.effect = phase,
             };
-            let time = if writes { &mut times.written } else { &mut times.read };
+            let time = if writes {
+                &mut times.written
+            } else {
+                &mut times.read
+            };
             let is_shared = matches!((touch, &step), (Touch::ReadStored(_), Step::Lane(_)));
             *time = (phase + u32::from(is_shared)).max(*time);
         });

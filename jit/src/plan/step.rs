@@ -52,7 +52,11 @@ pub enum Pattern {
     Broadcast,
     /// The one at the lane's `u32` index times `scale` bytes. The indices are at the address `table`, which is that
     /// of the slot unless a service has turned it elsewhere.
-    Indexed { indices: Slot, table: Reg, scale: u32 },
+    Indexed {
+        indices: Slot,
+        table: Reg,
+        scale: u32,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +105,11 @@ pub enum LaneOp {
 pub enum Atomic {
     Load,
     Store(Reg),
-    Update { op: AtomicOp, value: Reg, expected: Option<Reg> },
+    Update {
+        op: AtomicOp,
+        value: Reg,
+        expected: Option<Reg>,
+    },
 }
 
 /// Work that generated code hands to the service.
@@ -255,8 +263,14 @@ impl Lanes {
 
 impl Pointer {
     fn touches(&self, access: fn(Space) -> Touch, visit: &mut impl FnMut(Touch)) {
-        let parts = self.via.map(Touch::ReadStored).into_iter().chain(self.space.map(access));
-        parts.chain(self.runs.iter().copied().map(Touch::Read)).for_each(visit);
+        let parts = self
+            .via
+            .map(Touch::ReadStored)
+            .into_iter()
+            .chain(self.space.map(access));
+        parts
+            .chain(self.runs.iter().copied().map(Touch::Read))
+            .for_each(visit);
     }
 }
 
@@ -289,10 +303,14 @@ impl LaneOp {
                 src.touches(visit);
                 visit(Touch::WriteLanes(*dst));
             }
-            Self::Load { dst, from, pattern, .. } => {
+            Self::Load {
+                dst, from, pattern, ..
+            } => {
                 from.touches(Touch::ReadMemory, visit);
                 if let Pattern::Indexed { indices, table, .. } = *pattern {
-                    [Touch::ReadStored(indices), Touch::Read(table)].into_iter().for_each(&mut *visit);
+                    [Touch::ReadStored(indices), Touch::Read(table)]
+                        .into_iter()
+                        .for_each(&mut *visit);
                 }
                 visit(Touch::WriteLanes(*dst));
             }
@@ -301,9 +319,9 @@ impl LaneOp {
                 mask.iter().for_each(|&mask| visit(Touch::Read(mask)));
                 to.touches(Touch::WriteMemory, visit);
             }
-            Self::Ballot { dst, src } => {
-                [Touch::ReadLanes(*src), Touch::Write(*dst)].into_iter().for_each(visit)
-            }
+            Self::Ballot { dst, src } => [Touch::ReadLanes(*src), Touch::Write(*dst)]
+                .into_iter()
+                .for_each(visit),
             Self::Reduce { dst, src, .. } => {
                 src.touches(visit);
                 visit(Touch::Write(*dst));
@@ -318,12 +336,19 @@ impl Step {
         use Touch::*;
         let mut all = |touches: &[Touch]| touches.iter().copied().for_each(&mut *visit);
         match self {
-            Self::Pure { dst, args, .. } => all(&[Read(args[0]), Read(args[1]), Read(args[2]), Write(*dst)]),
-            Self::Move { dst, src } => all(&[Read(*src), Write(*dst)]),
-            Self::Extract { dst, slot, lane } => all(&[ReadStored(*slot), Read(*lane), Write(*dst)]),
-            Self::Insert { slot, lane, src } => {
-                all(&[ReadStored(*slot), Read(*lane), Read(*src), WriteLanes(*slot)])
+            Self::Pure { dst, args, .. } => {
+                all(&[Read(args[0]), Read(args[1]), Read(args[2]), Write(*dst)])
             }
+            Self::Move { dst, src } => all(&[Read(*src), Write(*dst)]),
+            Self::Extract { dst, slot, lane } => {
+                all(&[ReadStored(*slot), Read(*lane), Write(*dst)])
+            }
+            Self::Insert { slot, lane, src } => all(&[
+                ReadStored(*slot),
+                Read(*lane),
+                Read(*src),
+                WriteLanes(*slot),
+            ]),
             Self::Address { dst, slot } => all(&[ReadStored(*slot), Write(*dst)]),
             Self::Permute { dst, src, .. } => all(&[ReadStored(*src), WriteLanes(*dst)]),
             Self::Declare(slot) => all(&[WriteLanes(*slot)]),
@@ -336,15 +361,25 @@ impl Step {
                 all(&[Read(*src), Effect]);
                 to.touches(WriteMemory, visit);
             }
-            Self::Atomic { dst, address, atomic, .. } => {
+            Self::Atomic {
+                dst,
+                address,
+                atomic,
+                ..
+            } => {
                 match *atomic {
                     Atomic::Load => {}
                     Atomic::Store(value) => all(&[Read(value)]),
-                    Atomic::Update { value, expected, .. } => {
-                        all(&[Read(value), Read(expected.unwrap_or(value))])
-                    }
+                    Atomic::Update {
+                        value, expected, ..
+                    } => all(&[Read(value), Read(expected.unwrap_or(value))]),
                 }
-                all(&[Read(*address), WriteMemory(Space::Global), Effect, Write(*dst)]);
+                all(&[
+                    Read(*address),
+                    WriteMemory(Space::Global),
+                    Effect,
+                    Write(*dst),
+                ]);
             }
             Self::Call(call) => call.touches(visit),
             Self::Lane(op) => op.touches(visit),
@@ -361,14 +396,22 @@ impl Call {
             .chain([self.mask])
             .chain(self.redirects.iter().map(|redirect| redirect.1));
         regs.for_each(|reg| visit(Touch::Read(reg)));
-        self.operands.iter().for_each(|operand| operand.touches(visit));
+        self.operands
+            .iter()
+            .for_each(|operand| operand.touches(visit));
         if let Service::Access(Transfer { location, kind, .. }) = self.service {
-            visit(if kind == AccessKind::Read { Touch::ReadMemory } else { Touch::WriteMemory }(
-                location.space,
-            ));
+            visit(if kind == AccessKind::Read {
+                Touch::ReadMemory
+            } else {
+                Touch::WriteMemory
+            }(location.space));
         }
         visit(Touch::Effect);
-        self.output.into_iter().for_each(|output| visit(Touch::WriteLanes(output)));
-        self.redirects.iter().for_each(|redirect| visit(Touch::Write(redirect.0)));
+        self.output
+            .into_iter()
+            .for_each(|output| visit(Touch::WriteLanes(output)));
+        self.redirects
+            .iter()
+            .for_each(|redirect| visit(Touch::Write(redirect.0)));
     }
 }

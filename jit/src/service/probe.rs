@@ -31,17 +31,31 @@ impl Source {
     fn new(info: RegInfo, passed_at: u32) -> Self {
         let (bits, own) = (info.ty.mask(), Self::default());
         match info.home {
-            Home::Const(constant) => Self { plus: constant as u64, ..own },
+            Home::Const(constant) => Self {
+                plus: constant as u64,
+                ..own
+            },
             Home::Context(at) => Self { at, bits, ..own },
-            Home::Frame(at) => Self { at, in_frame: u32::MAX, bits, ..own },
-            Home::Local | Home::Function => Self { at: passed_at, bits, ..own },
+            Home::Frame(at) => Self {
+                at,
+                in_frame: u32::MAX,
+                bits,
+                ..own
+            },
+            Home::Local | Home::Function => Self {
+                at: passed_at,
+                bits,
+                ..own
+            },
         }
     }
 
     #[inline(always)]
     fn get(self, context: &[u8], frame: usize) -> u64 {
         let at = self.at as usize + (frame & self.in_frame as usize);
-        let bytes = context[at..].first_chunk().expect("no scalar lies in the last bytes of a frame");
+        let bytes = context[at..]
+            .first_chunk()
+            .expect("no scalar lies in the last bytes of a frame");
         (u64::from_le_bytes(*bytes) & self.bits).wrapping_add(self.plus)
     }
 }
@@ -64,7 +78,9 @@ pub struct Shortcut {
 impl Shortcut {
     pub fn of(call: &Call, regs: &[RegInfo], variant: &Variant) -> Option<Box<Self>> {
         let info = |reg: Reg| regs[reg.0 as usize];
-        let Service::Probe { site, address } = call.service else { return None };
+        let Service::Probe { site, address } = call.service else {
+            return None;
+        };
         let (_, index_type, scale) = address.unwrap_or((wavejit_ir::Space::Global, Type::U64, 0));
         let [(bases, base_step), (indices, index_step)] = match (address, &call.operands[..]) {
             _ if info(call.mask).wide => return None,
@@ -75,18 +91,28 @@ impl Shortcut {
             _ => return None,
         };
         let count = bases.len().max(indices.len()) as u32;
-        let (lanes, step) = (variant.lanes() / count.max(1), extended(index_type.signed(), index_step));
+        let (lanes, step) = (
+            variant.lanes() / count.max(1),
+            extended(index_type.signed(), index_step),
+        );
         let in_run = |regs: &[Reg], step: u64, passed_at: u32, run: u32| {
             // One scalar may stand for the whole wave.
             let own = run % regs.len() as u32;
             let source = Source::new(info(regs[own as usize]), passed_at + 8 * own);
             Source {
-                plus: source.plus.wrapping_add(step.wrapping_mul(((run - own) * lanes).into())),
+                plus: source
+                    .plus
+                    .wrapping_add(step.wrapping_mul(((run - own) * lanes).into())),
                 ..source
             }
         };
         let index_at = CALL_SCALARS + 8 * bases.len() as u32;
-        let run = |run| [in_run(bases, base_step, CALL_SCALARS, run), in_run(indices, step, index_at, run)];
+        let run = |run| {
+            [
+                in_run(bases, base_step, CALL_SCALARS, run),
+                in_run(indices, step, index_at, run),
+            ]
+        };
         Some(Box::new(Self {
             site,
             frame: Source::new(info(Reg::FRAME), context::CALL_FRAME),
@@ -109,16 +135,20 @@ impl Shortcut {
         call: usize,
     ) -> Option<bool> {
         server.frame = self.frame.get(server.bytes, 0) as usize - server.bytes.as_ptr().addr();
-        let (mut firsts, get) =
-            ([0; MAX_RUNS as usize], |source: Source| source.get(server.bytes, server.frame));
+        let (mut firsts, get) = ([0; MAX_RUNS as usize], |source: Source| {
+            source.get(server.bytes, server.frame)
+        });
         for (first, &[base, index]) in firsts.iter_mut().zip(&self.runs) {
             let index = extended(self.index_type, get(index));
             let last = index.wrapping_add(self.reach);
             (extended(self.index_type, last) == last).then_some(())?;
             *first = get(base).wrapping_add(index.wrapping_mul(self.scale));
         }
-        let addresses =
-            Addresses::Runs { firsts: &firsts[..self.runs.len()], lanes: self.lanes, stride: self.stride };
+        let addresses = Addresses::Runs {
+            firsts: &firsts[..self.runs.len()],
+            lanes: self.lanes,
+            stride: self.stride,
+        };
         Some(server.tell(
             environment,
             &server.compiled.machine.calls[call],
@@ -143,7 +173,14 @@ impl Server<'_> {
         let local = &self.bytes[arrays.start as usize..][..arrays.bytes as usize];
         let value = &|lane| self.operands(call, lane)[call.operands.len() - 1];
         let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
-        environment.supervision.observe(&Probed { site, wave, mask, addresses, value, local })
+        environment.supervision.observe(&Probed {
+            site,
+            wave,
+            mask,
+            addresses,
+            value,
+            local,
+        })
     }
 
     /// Works out each lane's address, and says whether to go on.
@@ -159,10 +196,14 @@ impl Server<'_> {
         let (Some((ty, scale)), [base, index, ..]) = (address, &call.operands[..]) else {
             return self.tell(environment, call, site, mask, Addresses::Each(&[]));
         };
-        let (lanes, index_at) =
-            (self.compiled.variant.lanes() as usize, CALL_SCALARS + 8 * base.regs().len() as u32);
+        let (lanes, index_at) = (
+            self.compiled.variant.lanes() as usize,
+            CALL_SCALARS + 8 * base.regs().len() as u32,
+        );
         let shared = match base {
-            Lanes::Runs(regs, 0) if regs.len() == 1 => Some(self.scalar(regs[0], CALL_SCALARS) as u64),
+            Lanes::Runs(regs, 0) if regs.len() == 1 => {
+                Some(self.scalar(regs[0], CALL_SCALARS) as u64)
+            }
             _ => None,
         };
         let (mut narrow, mut wide);
@@ -177,16 +218,24 @@ impl Server<'_> {
             self.add_lanes(each, base, CALL_SCALARS, |bits| bits);
         }
         match ty {
-            Type::U32 => {
-                self.add_lanes(each, index, index_at, |bits| u64::from(bits as u32) * u64::from(scale))
-            }
-            _ => self.add_lanes(each, index, index_at, |bits| extended(ty, bits).wrapping_mul(scale.into())),
+            Type::U32 => self.add_lanes(each, index, index_at, |bits| {
+                u64::from(bits as u32) * u64::from(scale)
+            }),
+            _ => self.add_lanes(each, index, index_at, |bits| {
+                extended(ty, bits).wrapping_mul(scale.into())
+            }),
         }
         self.tell(environment, call, site, mask, Addresses::Each(each))
     }
 
     /// Adds a function of an operand to each lane's sum.
-    fn add_lanes(&self, sums: &mut [u64], operand: &Lanes, passed_at: u32, term: impl Fn(u64) -> u64) {
+    fn add_lanes(
+        &self,
+        sums: &mut [u64],
+        operand: &Lanes,
+        passed_at: u32,
+        term: impl Fn(u64) -> u64,
+    ) {
         let add = |sum: &mut u64, bits| *sum = sum.wrapping_add(term(bits));
         match operand {
             Lanes::Slot(slot) => match self.slot(*slot) {

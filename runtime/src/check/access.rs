@@ -42,11 +42,32 @@ struct Wave<'p> {
 impl<'a> Checker<'a> {
     #[inline(never)]
     pub(super) fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
-        let (first, acquires) = (probed.wave * self.dispatch.geometry.wave_size, self.program.acquires);
-        let lockstep =
-            (first, if self.program.kernel.whole_waves { self.dispatch.geometry.wave_size } else { 0 });
-        let visit = Visit::new(Class::of(touch), touch.space, &self.order, acquires, lockstep);
-        let wave = Wave { probed, touch, visit, size: touch.cell.size().into(), first };
+        let (first, acquires) = (
+            probed.wave * self.dispatch.geometry.wave_size,
+            self.program.acquires,
+        );
+        let lockstep = (
+            first,
+            if self.program.kernel.whole_waves {
+                self.dispatch.geometry.wave_size
+            } else {
+                0
+            },
+        );
+        let visit = Visit::new(
+            Class::of(touch),
+            touch.space,
+            &self.order,
+            acquires,
+            lockstep,
+        );
+        let wave = Wave {
+            probed,
+            touch,
+            visit,
+            size: touch.cell.size().into(),
+            first,
+        };
         if let Some(sync) = touch.sync.filter(|_| acquires) {
             return lanes(probed.mask).try_for_each(|lane| {
                 let address = probed.addresses.at(lane);
@@ -70,16 +91,22 @@ impl<'a> Checker<'a> {
     /// Whether every byte has been written that an access touches in the buffer or group array at `origin`.
     #[inline(never)]
     pub(super) fn are_written(&self, probed: &Probed<'_>, touch: &Touch, origin: u64) -> bool {
-        let Some(region) = self.target(touch.space, 0, origin) else { return false };
-        let (Some(written), size) = (self.written_of(region), touch.cell.size().into()) else { return true };
+        let Some(region) = self.target(touch.space, 0, origin) else {
+            return false;
+        };
+        let (Some(written), size) = (self.written_of(region), touch.cell.size().into()) else {
+            return true;
+        };
         let check = each_span(
             probed.addresses,
             probed.mask,
             size,
             #[inline(always)]
             |span| {
-                let (offset, bytes) =
-                    (span.address.wrapping_sub(origin), size + span.stride * u64::from(span.count - 1));
+                let (offset, bytes) = (
+                    span.address.wrapping_sub(origin),
+                    size + span.stride * u64::from(span.count - 1),
+                );
                 (offset < region.len && written.all(Target { offset, ..region }.range(bytes)))
                     .then_some(())
                     .ok_or(())
@@ -95,12 +122,24 @@ impl<'a> Checker<'a> {
             let layout = self.layout[array.0 as usize];
             let start = layout.start as u64 + u64::from(lane) * u64::from(layout.lane_stride);
             let region = (layout.lane_stride == 0).then_some(array.0 as usize);
-            Target { region, len: layout.bytes.into(), offset: address, allocation: None, start }
+            Target {
+                region,
+                len: layout.bytes.into(),
+                offset: address,
+                allocation: None,
+                start,
+            }
         } else {
             let allocation = &**self.dispatch.memory.find(address)?.0;
             let region = Some(self.layout.len() + (address >> WINDOW_BITS) as usize);
             let offset = address % (1 << WINDOW_BITS);
-            Target { region, len: allocation.len(), offset, allocation: Some(allocation), start: 0 }
+            Target {
+                region,
+                len: allocation.len(),
+                offset,
+                allocation: Some(allocation),
+                start: 0,
+            }
         };
         (target.offset < target.len).then_some(target)
     }
@@ -116,25 +155,38 @@ impl<'a> Checker<'a> {
 
     #[inline(always)]
     fn written_of(&self, target: Target<'a>) -> Option<&Written> {
-        target.allocation.map_or(Some(&self.written), Allocation::written)
+        target
+            .allocation
+            .map_or(Some(&self.written), Allocation::written)
     }
 
     #[inline(always)]
     fn note_write(&mut self, target: Target<'_>, bytes: u64) {
         match target.allocation {
             None => self.written.add_alone(target.range(bytes)),
-            Some(allocation) => {
-                allocation.written().into_iter().for_each(|written| written.add(target.range(bytes)))
-            }
+            Some(allocation) => allocation
+                .written()
+                .into_iter()
+                .for_each(|written| written.add(target.range(bytes))),
         }
     }
 
     /// Says whether it could deal with the span.
     #[inline(always)]
     fn span(&mut self, wave: &Wave<'_>, span: Span) -> Result<bool, Full> {
-        let (&Wave { touch, visit, size, .. }, lane) = (wave, wave.first + span.lane);
-        let Some(target) = self.target(touch.space, lane, span.address) else { return Ok(false) };
-        let (offset, bytes) = (target.offset, size + span.stride * u64::from(span.count - 1));
+        let (
+            &Wave {
+                touch, visit, size, ..
+            },
+            lane,
+        ) = (wave, wave.first + span.lane);
+        let Some(target) = self.target(touch.space, lane, span.address) else {
+            return Ok(false);
+        };
+        let (offset, bytes) = (
+            target.offset,
+            size + span.stride * u64::from(span.count - 1),
+        );
         let is_shared = span.count > 1 && span.stride == 0;
         if offset + bytes > target.len
             || offset % PAGE + bytes > PAGE
@@ -155,15 +207,25 @@ impl<'a> Checker<'a> {
             let per_lane = size.trailing_zeros() - cells.shift;
             // No lane has this number, so no access counts as the own of all that share an address.
             let who = if is_shared { u32::MAX / 2 } else { lane };
-            if !self.shadow.is_quiet(cells, visit, &self.order, who, per_lane) {
+            if !self
+                .shadow
+                .is_quiet(cells, visit, &self.order, who, per_lane)
+            {
                 return Ok(false);
             }
             let stamp = self.order.stamp(wave.probed.site, lane);
-            self.shadow.record(cells, visit, &self.order, stamp, per_lane)?;
+            self.shadow
+                .record(cells, visit, &self.order, stamp, per_lane)?;
             if is_shared {
                 // The lanes between leave no trace, since one of the last two replaces it.
                 for n in (span.count - 2).max(1)..span.count {
-                    self.shadow.record(cells, visit, &self.order, Stamp(stamp.0 + u64::from(n)), per_lane)?;
+                    self.shadow.record(
+                        cells,
+                        visit,
+                        &self.order,
+                        Stamp(stamp.0 + u64::from(n)),
+                        per_lane,
+                    )?;
                 }
             }
         }
@@ -176,7 +238,9 @@ impl<'a> Checker<'a> {
     #[inline(never)]
     fn lane(&mut self, wave: &Wave<'_>, lane: u32, address: u64) -> Result<(), Full> {
         let (&Wave { touch, visit, .. }, in_workgroup) = (wave, wave.first + lane);
-        let Some(target) = self.target(touch.space, in_workgroup, address) else { return Ok(()) };
+        let Some(target) = self.target(touch.space, in_workgroup, address) else {
+            return Ok(());
+        };
         // A scalar load may pass the end. Any other access that does is about to fault.
         let size = wave.size.min(target.len - target.offset);
         let stamp = self.order.stamp(wave.probed.site, in_workgroup);
@@ -201,12 +265,19 @@ impl<'a> Checker<'a> {
             )?;
             for cell in (0..cells.count).map(|n| cells.only(n)) {
                 let part = done..done + (1 << cell.shift);
-                for earlier in self.shadow.rivals(cell, visit).map(|stamps| Stamp(stamps[0])) {
+                for earlier in self
+                    .shadow
+                    .rivals(cell, visit)
+                    .map(|stamps| Stamp(stamps[0]))
+                {
                     if !visit.settled.has(earlier)
                         && !self.order.precedes(earlier, in_workgroup)
                         && !self.is_same_store(wave, earlier, lane, target, part.clone())
                     {
-                        let earlier = Witness { stamp: earlier, address: address + done };
+                        let earlier = Witness {
+                            stamp: earlier,
+                            address: address + done,
+                        };
                         self.findings.add(Problem::Race, witness, Some(earlier));
                     }
                 }
@@ -221,10 +292,18 @@ impl<'a> Checker<'a> {
     }
 
     /// Compilers widen loads, so one in machine code counts only if none of its bytes was written, and only once.
-    fn is_unwritten(&self, touch: &Touch, lane: u32, address: u64, target: Target<'a>, size: u64) -> bool {
+    fn is_unwritten(
+        &self,
+        touch: &Touch,
+        lane: u32,
+        address: u64,
+        target: Target<'a>,
+        size: u64,
+    ) -> bool {
         let [earlier, later] = &touch.parts;
-        let mut others =
-            later.iter().filter_map(|&by| self.target(touch.space, lane, address.wrapping_add_signed(by)));
+        let mut others = later
+            .iter()
+            .filter_map(|&by| self.target(touch.space, lane, address.wrapping_add_signed(by)));
         !self.is_written(target, size, !self.program.kernel.whole_waves)
             && earlier.is_empty()
             && others.all(|other| !self.is_written(other, size, false))
@@ -249,15 +328,29 @@ impl<'a> Checker<'a> {
         target: Target<'_>,
         mut part: Range<u64>,
     ) -> bool {
-        let Wave { probed, touch, size, .. } = *wave;
-        let is_store = |event: &Event| matches!(event, Event::Access(Touch { kind: AccessKind::Write, .. }));
+        let Wave {
+            probed,
+            touch,
+            size,
+            ..
+        } = *wave;
+        let is_store = |event: &Event| {
+            matches!(
+                event,
+                Event::Access(Touch {
+                    kind: AccessKind::Write,
+                    ..
+                })
+            )
+        };
         if self.settings.same_value
             || touch.kind != AccessKind::Write
             || !is_store(&self.program.sites[earlier.site()].event)
         {
             return false;
         }
-        let stored = |lane, byte: u64| (touch.cell.narrow((probed.value)(lane)) >> (8 * byte)) as u8;
+        let stored =
+            |lane, byte: u64| (touch.cell.narrow((probed.value)(lane)) >> (8 * byte)) as u8;
         let address = probed.addresses.at(lane);
         part.all(|byte| {
             // The probe comes before the store, so the earlier lanes' values are not in memory yet.

@@ -50,13 +50,19 @@ fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
             halves.rotate_left(1 - side(differs));
             return Node::new(a.key, differs, Below::Halves(halves));
         }
-        (Below::Time(ours), Below::Time(theirs)) => return if ours >= theirs { a } else { b }.clone(),
+        (Below::Time(ours), Below::Time(theirs)) => {
+            return if ours >= theirs { a } else { b }.clone();
+        }
         (Below::Halves(ours), Below::Halves(theirs)) if a.bit == b.bit => {
             [0, 1].map(|n| join(&ours[n], &theirs[n]))
         }
-        (Below::Halves(ours), _) => {
-            [0, 1].map(|n| if n == side(a.bit) { join(&ours[n], b) } else { ours[n].clone() })
-        }
+        (Below::Halves(ours), _) => [0, 1].map(|n| {
+            if n == side(a.bit) {
+                join(&ours[n], b)
+            } else {
+                ours[n].clone()
+            }
+        }),
         (Below::Time(_), Below::Halves(_)) => unreachable!("`a` branches at least as high as `b`"),
     };
     let is_same = |node: &&Rc<Node>| matches!(&node.below, Below::Halves(own) if (0..2).all(|n| Rc::ptr_eq(&own[n], &halves[n])));
@@ -82,7 +88,9 @@ impl Clock {
     }
 
     pub fn get(&self, key: u64) -> u32 {
-        let Some(mut node) = self.0.as_ref() else { return 0 };
+        let Some(mut node) = self.0.as_ref() else {
+            return 0;
+        };
         loop {
             match &node.below {
                 Below::Time(time) => return if node.key == key { *time } else { 0 },

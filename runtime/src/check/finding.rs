@@ -50,7 +50,12 @@ pub struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     pub fn new(program: &'a Instrumented) -> Self {
-        Self { program, entries: Vec::new(), positions: FxHashMap::default(), access: 0 }
+        Self {
+            program,
+            entries: Vec::new(),
+            positions: FxHashMap::default(),
+            access: 0,
+        }
     }
 
     /// Roughly the memory that they take, reports included.
@@ -69,18 +74,37 @@ impl<'a> Findings<'a> {
 
     pub fn add(&mut self, problem: Problem, later: Witness, earlier: Option<Witness>) {
         // A function that is inlined twice is still one place.
-        let place = |loc: Loc| self.program.kernel.place(loc).offset.unwrap_or(!u64::from(loc.0));
+        let place = |loc: Loc| {
+            self.program
+                .kernel
+                .place(loc)
+                .offset
+                .unwrap_or(!u64::from(loc.0))
+        };
         let [a, b] = [later, earlier.unwrap_or(later)].map(|witness| place(self.loc(witness)));
-        let position = *self.positions.entry((problem, [a.min(b), a.max(b)])).or_insert(self.entries.len());
+        let position = *self
+            .positions
+            .entry((problem, [a.min(b), a.max(b)]))
+            .or_insert(self.entries.len());
         if position == self.entries.len() {
-            self.entries.push(Entry { problem, witnesses: (later, earlier), count: 0, counted: 0 });
+            self.entries.push(Entry {
+                problem,
+                witnesses: (later, earlier),
+                count: 0,
+                counted: 0,
+            });
         }
         let entry = &mut self.entries[position];
         entry.count += u64::from(std::mem::replace(&mut entry.counted, self.access) != self.access);
     }
 
     /// The findings, in the order in which they first occurred.
-    pub fn reports(&self, dispatch: &Dispatch<'_>, order: &Order, shuffle: &Shuffle) -> Vec<Finding> {
+    pub fn reports(
+        &self,
+        dispatch: &Dispatch<'_>,
+        order: &Order,
+        shuffle: &Shuffle,
+    ) -> Vec<Finding> {
         let (kernel, geometry) = (&self.program.kernel, &dispatch.geometry);
         let report = |problem, witness: Witness, is_earlier: bool| {
             let index = shuffle.workgroup(order.turn_of(witness.stamp) as u64);
@@ -89,24 +113,49 @@ impl<'a> Findings<'a> {
                 Problem::Unwritten => (ReportKind::UninitializedRead, "uninitialised read"),
                 Problem::DifferentBarrier => (ReportKind::BarrierDivergence, "barrier divergence"),
             };
-            let report = Report::new(kernel, geometry.workgroup_at(index).id, kind, what, String::new());
+            let report = Report::new(
+                kernel,
+                geometry.workgroup_at(index).id,
+                kind,
+                what,
+                String::new(),
+            );
             let report = match &self.program.sites[witness.stamp.site()].event {
                 Event::Access(touch) => {
-                    let atomic =
-                        if touch.sync.is_some() && touch.kind != AccessKind::Update { "atomic " } else { "" };
-                    let (access, target) =
-                        Report::aim(kernel, dispatch, touch.space, witness.address, touch.cell.size());
+                    let atomic = if touch.sync.is_some() && touch.kind != AccessKind::Update {
+                        "atomic "
+                    } else {
+                        ""
+                    };
+                    let (access, target) = Report::aim(
+                        kernel,
+                        dispatch,
+                        touch.space,
+                        witness.address,
+                        touch.cell.size(),
+                    );
                     let what = format!("{atomic}{} of {target}", verb(touch.kind));
                     let detail = match problem {
                         Problem::Unwritten => format!("{what}, where nothing was written"),
                         _ if is_earlier => {
-                            format!("{atomic}{} that includes offset {}", verb(touch.kind), access.offset)
+                            format!(
+                                "{atomic}{} that includes offset {}",
+                                verb(touch.kind),
+                                access.offset
+                            )
                         }
                         _ => what,
                     };
-                    Report { access: Some(access), detail, ..report }
+                    Report {
+                        access: Some(access),
+                        detail,
+                        ..report
+                    }
                 }
-                _ if is_earlier => Report { detail: "it waited here".into(), ..report },
+                _ if is_earlier => Report {
+                    detail: "it waited here".into(),
+                    ..report
+                },
                 _ => Report {
                     detail: "a wave waited at this barrier, and an earlier one at another".into(),
                     ..report
@@ -121,7 +170,12 @@ impl<'a> Findings<'a> {
                 lane % geometry.wave_size,
             )
         };
-        let finding = |&Entry { problem, witnesses: (later, earlier), count, .. }: &Entry| Finding {
+        let finding = |&Entry {
+                           problem,
+                           witnesses: (later, earlier),
+                           count,
+                           ..
+                       }: &Entry| Finding {
             report: report(problem, later, false),
             earlier: earlier.map(|earlier| report(problem, earlier, true)),
             count,

@@ -50,7 +50,11 @@ impl Region {
     #[inline(always)]
     fn push(&mut self, probed: &Probed<'_>, time: u32) {
         let (firsts, lanes, stride) = match probed.addresses {
-            Addresses::Runs { firsts, lanes, stride } => (firsts, lanes as u8, stride as u32),
+            Addresses::Runs {
+                firsts,
+                lanes,
+                stride,
+            } => (firsts, lanes as u8, stride as u32),
             Addresses::Each(each) => (each, 1, 0),
         };
         match *firsts {
@@ -58,7 +62,10 @@ impl Region {
             [first, second] => self.firsts.extend([first as u32, second as u32]),
             _ => self.firsts.extend(firsts.iter().map(|&first| first as u32)),
         }
-        let (mask, runs) = ([probed.mask as u64, (probed.mask >> 64) as u64], firsts.len() as u8);
+        let (mask, runs) = (
+            [probed.mask as u64, (probed.mask >> 64) as u64],
+            firsts.len() as u8,
+        );
         self.entries.push(Entry {
             mask,
             site: probed.site,
@@ -76,16 +83,31 @@ impl Region {
 fn only_window(probed: &Probed<'_>) -> Option<u64> {
     let is_window = |start: u64| start.trailing_zeros() >= WINDOW_BITS;
     let (first, differences) = match probed.addresses {
-        Addresses::Runs { firsts, lanes, stride: stride @ 0..0x1_0000_0000 } => {
+        Addresses::Runs {
+            firsts,
+            lanes,
+            stride: stride @ 0..0x1_0000_0000,
+        } => {
             let ends = |first: u64| {
                 first ^ firsts[0] | first.wrapping_add(stride * u64::from(lanes - 1)) ^ firsts[0]
             };
-            (firsts[0], firsts.iter().fold(0, |all, &first| all | ends(first)))
+            (
+                firsts[0],
+                firsts.iter().fold(0, |all, &first| all | ends(first)),
+            )
         }
         Addresses::Runs { .. } => (0, u64::MAX),
-        Addresses::Each(each) => (each[0], each.iter().fold(0, |all, address| all | address ^ each[0])),
+        Addresses::Each(each) => (
+            each[0],
+            each.iter().fold(0, |all, address| all | address ^ each[0]),
+        ),
     };
-    let start = if differences >> 32 == 0 { first } else { common_to_active_lanes(probed)? } >> 32 << 32;
+    let start = if differences >> 32 == 0 {
+        first
+    } else {
+        common_to_active_lanes(probed)?
+    } >> 32
+        << 32;
     is_window(start).then_some(start)
 }
 
@@ -93,8 +115,9 @@ fn only_window(probed: &Probed<'_>) -> Option<u64> {
 fn common_to_active_lanes(probed: &Probed<'_>) -> Option<u64> {
     let first = probed.addresses.at(probed.mask.trailing_zeros());
     let is_near = |address: u64| (address ^ first) >> 32 == 0;
-    let check =
-        each_span(probed.addresses, probed.mask, 0, |span| is_near(span.address).then_some(()).ok_or(()));
+    let check = each_span(probed.addresses, probed.mask, 0, |span| {
+        is_near(span.address).then_some(()).ok_or(())
+    });
     check.ok().map(|()| first)
 }
 
@@ -125,8 +148,14 @@ impl Checker<'_> {
                 let Some(window) = only_window(probed) else {
                     return self.enter_each(probed, class).map(|()| false);
                 };
-                let Some((allocation, _)) = self.dispatch.memory.find(window) else { return Ok(true) };
-                (self.region_at(window), window, allocation.written().is_none())
+                let Some((allocation, _)) = self.dispatch.memory.find(window) else {
+                    return Ok(true);
+                };
+                (
+                    self.region_at(window),
+                    window,
+                    allocation.written().is_none(),
+                )
             }
         };
         let (region, settled) = (&self.regions[number], self.order.settled(touch.space));
@@ -138,7 +167,10 @@ impl Checker<'_> {
             Class::AtomicRead => latest(Class::Write),
         };
         let has_room = touch.space == Space::Global || region.entries.len() < MAX_ARRAY_ENTRIES;
-        if !settled.reaches(rival) || !has_room || !is_written && !self.are_written(probed, touch, origin) {
+        if !settled.reaches(rival)
+            || !has_room
+            || !is_written && !self.are_written(probed, touch, origin)
+        {
             return self.enter(number, class).map(|()| false);
         }
         let region = &mut self.regions[number];
@@ -146,7 +178,9 @@ impl Checker<'_> {
         region.latest[class as usize] = now;
         region.push(probed, now);
         self.logged += region.bytes() - before;
-        if touch.space == Space::Global && self.logged > MAX_BYTES.min(self.settings.memory_limit / 8) {
+        if touch.space == Space::Global
+            && self.logged > MAX_BYTES.min(self.settings.memory_limit / 8)
+        {
             (self.layout.len()..self.regions.len()).try_for_each(|number| self.replay(number))?;
         }
         Ok(true)
@@ -165,7 +199,11 @@ impl Checker<'_> {
     #[inline(always)]
     fn enter(&mut self, number: usize, class: Class) -> Result<(), Full> {
         self.regions[number].latest[class as usize] = self.order.now();
-        if self.regions[number].entries.is_empty() { Ok(()) } else { self.replay(number) }
+        if self.regions[number].entries.is_empty() {
+            Ok(())
+        } else {
+            self.replay(number)
+        }
     }
 
     fn enter_each(&mut self, probed: &Probed<'_>, class: Class) -> Result<(), Full> {
@@ -182,19 +220,25 @@ impl Checker<'_> {
     fn replay(&mut self, number: usize) -> Result<(), Full> {
         let (region, now) = (&mut self.regions[number], self.order.now());
         self.logged -= region.bytes();
-        let (mut entries, mut firsts) =
-            (std::mem::take(&mut region.entries), std::mem::take(&mut region.firsts));
+        let (mut entries, mut firsts) = (
+            std::mem::take(&mut region.entries),
+            std::mem::take(&mut region.firsts),
+        );
         let window = (number.saturating_sub(self.layout.len()) as u64) << WINDOW_BITS;
         let (mut rest, mut each) = (&firsts[..], std::mem::take(&mut self.replayed));
         for entry in &entries {
-            let Event::Access(touch) = &self.program.sites[entry.site as usize].event else { continue };
+            let Event::Access(touch) = &self.program.sites[entry.site as usize].event else {
+                continue;
+            };
             each.clear();
             for &first in rest.split_off(..entry.runs.into()).unwrap_or_default() {
                 let offset = |lane: u32| first.wrapping_add(entry.stride.wrapping_mul(lane));
                 each.extend((0..entry.lanes.into()).map(|lane| window + u64::from(offset(lane))));
             }
-            let (mask, addresses) =
-                (u128::from(entry.mask[1]) << 64 | u128::from(entry.mask[0]), Addresses::Each(&each));
+            let (mask, addresses) = (
+                u128::from(entry.mask[1]) << 64 | u128::from(entry.mask[0]),
+                Addresses::Each(&each),
+            );
             self.order.go_to(entry.time);
             let probed = Probed {
                 site: entry.site,

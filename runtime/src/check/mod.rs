@@ -33,7 +33,10 @@ pub struct CheckSettings {
 
 impl Default for CheckSettings {
     fn default() -> Self {
-        Self { same_value: false, memory_limit: 4 << 30 }
+        Self {
+            same_value: false,
+            memory_limit: 4 << 30,
+        }
     }
 }
 
@@ -43,11 +46,15 @@ impl Default for CheckSettings {
 pub enum CheckError {
     #[error("the launch did not finish")]
     Stopped(Failure),
-    #[error("its shadow memory is past the limit of {0} bytes; check a smaller launch, or raise the limit")]
+    #[error(
+        "its shadow memory is past the limit of {0} bytes; check a smaller launch, or raise the limit"
+    )]
     Memory(u64),
     #[error("the host cannot reserve {0} bytes of shadow memory ({1}); lower the limit")]
     Host(u64, String),
-    #[error("it is past the limit of {MAX_TIME} workgroups, barriers and releases; check a smaller launch")]
+    #[error(
+        "it is past the limit of {MAX_TIME} workgroups, barriers and releases; check a smaller launch"
+    )]
     Time,
     #[error("the kernel is past the limit of {MAX_SITES} accesses, fences and barriers")]
     Sites,
@@ -88,17 +95,28 @@ impl<'a> Checker<'a> {
         if program.sites.len() > MAX_SITES {
             return Err(CheckError::Sites);
         }
-        let (lanes, wave_size) = (ArrayLayout::lanes(&dispatch.geometry), dispatch.geometry.wave_size);
+        let (lanes, wave_size) = (
+            ArrayLayout::lanes(&dispatch.geometry),
+            dispatch.geometry.wave_size,
+        );
         let (layout, bytes) = ArrayLayout::of(&program.kernel.arrays, lanes, dispatch.group_bytes);
-        let no_room = |error: &dyn ToString| CheckError::Host(settings.memory_limit, error.to_string());
+        let no_room =
+            |error: &dyn ToString| CheckError::Host(settings.memory_limit, error.to_string());
         Ok(Self {
-            order: Order::new(if program.kernel.whole_waves { wave_size } else { 1 }),
+            order: Order::new(if program.kernel.whole_waves {
+                wave_size
+            } else {
+                1
+            }),
             shadow: Shadow::new(settings.memory_limit).map_err(|error| no_room(&error))?,
             written: Written::new(bytes as u64).map_err(|error| no_room(&error))?,
             passed: vec![0; (lanes / wave_size) as usize],
             opened: 0,
             is_simple: !program.acquires
-                && !program.sites.iter().any(|site| matches!(site.event, Event::Arrive)),
+                && !program
+                    .sites
+                    .iter()
+                    .any(|site| matches!(site.event, Event::Arrive)),
             regions: layout.iter().map(|_| log::Region::default()).collect(),
             logged: 0,
             replayed: Vec::new(),
@@ -132,7 +150,11 @@ impl<'a> Checker<'a> {
 
     #[inline(always)]
     fn touch(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), shadow::Full> {
-        if self.is_simple && self.put_off(probed, touch)? { Ok(()) } else { self.access(probed, touch) }
+        if self.is_simple && self.put_off(probed, touch)? {
+            Ok(())
+        } else {
+            self.access(probed, touch)
+        }
     }
 
     /// No wave passes a barrier before all have reached it, so the first to pass opens it.
@@ -142,13 +164,15 @@ impl<'a> Checker<'a> {
         let stamp = self.order.stamp(probed.site, first_lane);
         if *passed > self.opened {
             (self.opened, self.opener) = (*passed, stamp);
-            self.order.barrier(ArrayLayout::lanes(&self.dispatch.geometry));
+            self.order
+                .barrier(ArrayLayout::lanes(&self.dispatch.geometry));
             return self.is_within_limits();
         }
         if stamp.site() != self.opener.site() {
             let [later, earlier] = [stamp, self.opener].map(|stamp| Witness { stamp, address: 0 });
             self.findings.next_access();
-            self.findings.add(Problem::DifferentBarrier, later, Some(earlier));
+            self.findings
+                .add(Problem::DifferentBarrier, later, Some(earlier));
         }
         true
     }
@@ -161,7 +185,9 @@ impl Observer for Checker<'_> {
             Event::Access(touch) => match self.touch(probed, touch) {
                 Ok(()) if self.is_simple || touch.sync.is_none() => return true,
                 Ok(()) => {}
-                Err(shadow::Full) => self.error = Some(CheckError::Memory(self.settings.memory_limit)),
+                Err(shadow::Full) => {
+                    self.error = Some(CheckError::Memory(self.settings.memory_limit))
+                }
             },
             Event::Resume => return self.resume(probed, first),
             &Event::Fence(sync) if self.program.kernel.whole_waves => self.order.fence(first, sync),
@@ -177,7 +203,8 @@ impl Observer for Checker<'_> {
 
 impl Executable {
     fn checked(&self) -> &Probing {
-        self.checked.get_or_init(|| Probing::new(self, Instrumented::for_checking(self.kernel())).into())
+        self.checked
+            .get_or_init(|| Probing::new(self, Instrumented::for_checking(self.kernel())).into())
     }
 
     /// Makes the code for checking `launch` ready.
@@ -192,9 +219,18 @@ impl Executable {
         settings: CheckSettings,
         control: &mut Control<'_>,
     ) -> Result<Vec<Finding>, CheckError> {
-        let (Probing { program, executable }, dispatch) = (self.checked(), launch.dispatch());
+        let (
+            Probing {
+                program,
+                executable,
+            },
+            dispatch,
+        ) = (self.checked(), launch.dispatch());
         let code = executable.code(launch).map_err(CheckError::Stopped)?;
-        let (mut checker, mut runner) = (Checker::new(program, dispatch, settings)?, code.runner(dispatch));
+        let (mut checker, mut runner) = (
+            Checker::new(program, dispatch, settings)?,
+            code.runner(dispatch),
+        );
         let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
         let result = run_in_turn(&shuffle, control, |turn| {
             if checker.begin_workgroup() {
@@ -207,12 +243,16 @@ impl Executable {
         if let Some(error) = checker.error {
             return Err(error);
         }
-        let mut findings = checker.findings.reports(&dispatch, &checker.order, &shuffle);
+        let mut findings = checker
+            .findings
+            .reports(&dispatch, &checker.order, &shuffle);
         match result.map_err(|stop| self.failure(stop, &dispatch, control)) {
             Ok(()) => {}
-            Err(Failure::Fault(report)) => {
-                findings.push(Finding { report: *report, earlier: None, count: 1 })
-            }
+            Err(Failure::Fault(report)) => findings.push(Finding {
+                report: *report,
+                earlier: None,
+                count: 1,
+            }),
             Err(failure) => return Err(CheckError::Stopped(failure)),
         }
         Ok(findings)

@@ -98,7 +98,10 @@ fn within(scope: Scope) -> Range<usize> {
 
 impl Order {
     pub fn new(width: u32) -> Self {
-        Self { width, ..Self::default() }
+        Self {
+            width,
+            ..Self::default()
+        }
     }
 
     pub fn now(&self) -> u32 {
@@ -112,7 +115,11 @@ impl Order {
     /// Goes back or forth to a time in a launch that only barriers order.
     pub fn go_to(&mut self, time: u32) {
         let last = self.starts.len() - 1;
-        let turn = if time >= self.starts[last] { last } else { self.turn_of(Stamp(u64::from(time) << 32)) };
+        let turn = if time >= self.starts[last] {
+            last
+        } else {
+            self.turn_of(Stamp(u64::from(time) << 32))
+        };
         (self.start, self.floor, self.now) = (self.starts[turn], time, time);
     }
 
@@ -144,8 +151,15 @@ impl Order {
     /// Each workgroup has its own arrays, so there earlier workgroups count for nothing.
     #[inline]
     pub fn settled(&self, space: Space) -> Settled {
-        let from = if space == Space::Global { self.start } else { 0 };
-        Settled { from, count: self.floor - from }
+        let from = if space == Space::Global {
+            self.start
+        } else {
+            0
+        };
+        Settled {
+            from,
+            count: self.floor - from,
+        }
     }
 
     #[inline]
@@ -161,7 +175,11 @@ impl Order {
 
     /// The first lane of the agent that `lane` belongs to.
     fn agent(&self, lane: u32) -> u32 {
-        if self.width == 1 { lane } else { lane - lane % self.width }
+        if self.width == 1 {
+            lane
+        } else {
+            lane - lane % self.width
+        }
     }
 
     /// Whether an atomic or a split barrier has told the agent of `lane` of an access.
@@ -171,8 +189,8 @@ impl Order {
     }
 
     fn look_up(&self, lane: u32, stamp: Stamp) -> bool {
-        let keys =
-            [EVERYONE, self.agent(stamp.lane())].map(|agent| key(self.starts[self.turn_of(stamp)], agent));
+        let keys = [EVERYONE, self.agent(stamp.lane())]
+            .map(|agent| key(self.starts[self.turn_of(stamp)], agent));
         let own = self.agents.get(&self.agent(lane)).map(|agent| &agent.known);
         own.into_iter()
             .chain([&self.shared])
@@ -181,7 +199,8 @@ impl Order {
 
     /// Whether an access that is not settled is ordered before what `lane` does now.
     pub fn precedes(&self, stamp: Stamp, lane: u32) -> bool {
-        !self.is_foreign(stamp) && self.agent(stamp.lane()) == self.agent(lane) || self.has_heard(lane, stamp)
+        !self.is_foreign(stamp) && self.agent(stamp.lane()) == self.agent(lane)
+            || self.has_heard(lane, stamp)
     }
 
     /// What the wave does from here on is not ordered by the coming barrier.
@@ -196,17 +215,25 @@ impl Order {
         self.floor = self.arrivals.values().copied().min().unwrap_or(self.now);
         if !self.arrivals.is_empty() {
             for agent in (0..lanes).step_by(self.width as usize) {
-                self.shared.raise(key(self.start, agent), self.arrivals.remove(&agent).unwrap_or(self.now));
+                self.shared.raise(
+                    key(self.start, agent),
+                    self.arrivals.remove(&agent).unwrap_or(self.now),
+                );
             }
         }
-        self.agents.values_mut().for_each(|agent| self.shared.join(&std::mem::take(&mut agent.known)));
+        self.agents
+            .values_mut()
+            .for_each(|agent| self.shared.join(&std::mem::take(&mut agent.known)));
     }
 
     /// All that is ordered before this point of the agent of `lane`.
     fn release(&mut self, lane: u32) -> Clock {
         self.now += 1;
         let (agent, mut clock) = (self.agent(lane), self.shared.clone());
-        self.agents.get(&agent).into_iter().for_each(|agent| clock.join(&agent.known));
+        self.agents
+            .get(&agent)
+            .into_iter()
+            .for_each(|agent| clock.join(&agent.known));
         if self.floor > self.start {
             clock.raise(key(self.start, EVERYONE), self.floor);
         }
@@ -232,7 +259,12 @@ impl Order {
         for scope in within(sync.scope).filter(|_| touch.listens) {
             if let Some(clock) = self.released[scope].get(&(touch.space, address)) {
                 let agent = self.agents.entry(self.agent(lane)).or_default();
-                if sync.order.acquires() { &mut agent.known } else { &mut agent.seen[scope] }.join(clock);
+                if sync.order.acquires() {
+                    &mut agent.known
+                } else {
+                    &mut agent.seen[scope]
+                }
+                .join(clock);
             }
         }
     }
@@ -242,14 +274,24 @@ impl Order {
         let location = (touch.space, address);
         match touch.kind {
             AccessKind::Read => return,
-            AccessKind::Write => self.released.iter_mut().for_each(|released| _ = released.remove(&location)),
+            AccessKind::Write => self
+                .released
+                .iter_mut()
+                .for_each(|released| _ = released.remove(&location)),
             AccessKind::Update => {}
         }
         let own = sync.order.releases().then(|| self.release(lane));
         let agent = self.agents.get(&self.agent(lane));
-        for scope in within(if touch.space == Space::Global { sync.scope } else { Scope::Workgroup }) {
+        for scope in within(if touch.space == Space::Global {
+            sync.scope
+        } else {
+            Scope::Workgroup
+        }) {
             if let Some(clock) = own.as_ref().or(agent.map(|agent| &agent.fenced[scope])) {
-                self.released[scope].entry(location).or_default().join(clock);
+                self.released[scope]
+                    .entry(location)
+                    .or_default()
+                    .join(clock);
             }
         }
     }

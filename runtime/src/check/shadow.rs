@@ -63,7 +63,11 @@ pub struct Cells {
 
 impl Cells {
     pub fn only(self, n: usize) -> Self {
-        Self { first: self.first + n, count: 1, ..self }
+        Self {
+            first: self.first + n,
+            count: 1,
+            ..self
+        }
     }
 }
 
@@ -86,7 +90,10 @@ impl Arena {
     fn plane(&mut self, shift: u8) -> Result<u32, Full> {
         let first = self.blocks;
         self.blocks += 8 >> shift;
-        u32::try_from(first).ok().filter(|_| self.blocks * BLOCK <= self.stamps().len()).ok_or(Full)
+        u32::try_from(first)
+            .ok()
+            .filter(|_| self.blocks * BLOCK <= self.stamps().len())
+            .ok_or(Full)
     }
 }
 
@@ -109,8 +116,19 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub fn new(class: Class, space: Space, order: &Order, acquires: bool, lockstep: (u32, u32)) -> Self {
-        Self { class, settled: order.settled(space), acquires, lockstep }
+    pub fn new(
+        class: Class,
+        space: Space,
+        order: &Order,
+        acquires: bool,
+        lockstep: (u32, u32),
+    ) -> Self {
+        Self {
+            class,
+            settled: order.settled(space),
+            acquires,
+            lockstep,
+        }
     }
 
     /// Whether an access of the running workgroup was made by the agent of `lane`.
@@ -127,7 +145,11 @@ impl Shadow {
         // Only a hint: without huge pages, checking is merely slower.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { arena: Arena { map, blocks: 0 }, pages: Vec::new(), regions: Vec::new() })
+        Ok(Self {
+            arena: Arena { map, blocks: 0 },
+            pages: Vec::new(),
+            regions: Vec::new(),
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -153,16 +175,25 @@ impl Shadow {
             self.split(page, shift)?;
         }
         let shift = self.pages[page].shift.into();
-        Ok(Cells { page, first: (offset % PAGE) as usize >> shift, count: bytes as usize >> shift, shift })
+        Ok(Cells {
+            page,
+            first: (offset % PAGE) as usize >> shift,
+            count: bytes as usize >> shift,
+            shift,
+        })
     }
 
     #[cold]
     fn add_page(&mut self, region: usize, len: u64, number: usize, shift: u8) -> usize {
-        self.regions.resize(self.regions.len().max(region + 1), Vec::new());
+        self.regions
+            .resize(self.regions.len().max(region + 1), Vec::new());
         if self.regions[region].is_empty() {
             self.regions[region] = vec![0; len.div_ceil(PAGE) as usize];
         }
-        self.pages.push(Page { shift, ..Page::default() });
+        self.pages.push(Page {
+            shift,
+            ..Page::default()
+        });
         self.regions[region][number] = self.pages.len() as u32;
         self.pages.len() - 1
     }
@@ -173,7 +204,10 @@ impl Shadow {
         let page = &mut self.pages[page];
         for plane in bits(page.present) {
             let new = self.arena.plane(shift)?;
-            let (old, stamps) = (std::mem::replace(&mut page.planes[plane], new), self.arena.stamps());
+            let (old, stamps) = (
+                std::mem::replace(&mut page.planes[plane], new),
+                self.arena.stamps(),
+            );
             for cell in 0..PAGE as usize >> shift {
                 stamps[new as usize * BLOCK + cell] =
                     stamps[old as usize * BLOCK + (cell >> (page.shift - shift))];
@@ -188,7 +222,9 @@ impl Shadow {
     pub fn rivals(&self, cells: Cells, visit: Visit) -> impl Iterator<Item = &[u64]> {
         let page = &self.pages[cells.page];
         let is_open = |class: usize| !visit.settled.reaches(page.latest[class]);
-        let open = (0..4).fold(0, |open, class| open | (3 * u8::from(is_open(class))) << (2 * class));
+        let open = (0..4).fold(0, |open, class| {
+            open | (3 * u8::from(is_open(class))) << (2 * class)
+        });
         bits(page.present & visit.class.rivals() & open).map(move |plane| {
             let stamps: &[u64] = bytemuck::cast_slice(&self.arena.map);
             &stamps[page.planes[plane % 8] as usize * BLOCK + cells.first..][..cells.count]
@@ -197,7 +233,14 @@ impl Shadow {
 
     /// Whether every conflicting access is settled or the agent's own. Each `2^per_lane` cells are the next lane's.
     #[inline(always)]
-    pub fn is_quiet(&self, cells: Cells, visit: Visit, order: &Order, lane: u32, per_lane: u32) -> bool {
+    pub fn is_quiet(
+        &self,
+        cells: Cells,
+        visit: Visit,
+        order: &Order,
+        lane: u32,
+        per_lane: u32,
+    ) -> bool {
         let is_harmless = |(n, &stamp): (usize, &u64)| {
             let stamp = Stamp(stamp);
             visit.settled.has(stamp)
@@ -205,7 +248,10 @@ impl Shadow {
         };
         for stamps in self.rivals(cells, visit) {
             if !all_settled(stamps, visit.settled)
-                && !stamps.iter().enumerate().fold(true, |all, cell| all & is_harmless(cell))
+                && !stamps
+                    .iter()
+                    .enumerate()
+                    .fold(true, |all, cell| all & is_harmless(cell))
             {
                 return false;
             }
@@ -239,20 +285,31 @@ impl Shadow {
         let first = self.locate(cells, plane)?;
         let kept = &mut self.arena.stamps()[first..][..cells.count];
         if per_lane == 0 && all_settled(kept, visit.settled) {
-            kept.iter_mut().zip(stamp.0..).for_each(|(kept, new)| *kept = new);
+            kept.iter_mut()
+                .zip(stamp.0..)
+                .for_each(|(kept, new)| *kept = new);
             return Ok(());
         }
         // Whatever comes will race with an earlier workgroup's access, so there is no need of another.
         let is_final = |old: Stamp| order.is_foreign(old) & !visit.acquires;
-        if kept.iter().fold(true, |all, &old| all & is_final(Stamp(old)) & !visit.settled.has(Stamp(old))) {
+        if kept.iter().fold(true, |all, &old| {
+            all & is_final(Stamp(old)) & !visit.settled.has(Stamp(old))
+        }) {
             return Ok(());
         }
         for n in 0..cells.count {
-            let (old, new) = (Stamp(self.arena.stamps()[first + n]), Stamp(stamp.0 + (n >> per_lane) as u64));
+            let (old, new) = (
+                Stamp(self.arena.stamps()[first + n]),
+                Stamp(stamp.0 + (n >> per_lane) as u64),
+            );
             let at = if visit.settled.has(old) {
                 first
             } else if !order.is_foreign(old) && visit.is_own(old, new.lane()) {
-                if old.time() == new.time() { continue } else { first }
+                if old.time() == new.time() {
+                    continue;
+                } else {
+                    first
+                }
             } else if is_final(old) {
                 continue;
             } else if order.has_heard(new.lane(), old) {
@@ -269,7 +326,9 @@ impl Shadow {
 /// It has no early exit, so that it is vectorised.
 #[inline(always)]
 fn all_settled(stamps: &[u64], settled: Settled) -> bool {
-    stamps.iter().fold(true, |all, &stamp| all & settled.has(Stamp(stamp)))
+    stamps
+        .iter()
+        .fold(true, |all, &stamp| all & settled.has(Stamp(stamp)))
 }
 
 #[inline(always)]

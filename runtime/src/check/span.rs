@@ -14,12 +14,21 @@ pub struct Span {
 
 impl Span {
     pub fn single(lane: u32, address: u64) -> Self {
-        Self { lane, count: 1, address, stride: 0 }
+        Self {
+            lane,
+            count: 1,
+            address,
+            stride: 0,
+        }
     }
 
     /// Its `n`th lane.
     pub fn nth(self, n: u32) -> Self {
-        Self::single(self.lane + n, self.address.wrapping_add(self.stride.wrapping_mul(n.into())))
+        Self::single(
+            self.lane + n,
+            self.address
+                .wrapping_add(self.stride.wrapping_mul(n.into())),
+        )
     }
 }
 
@@ -43,14 +52,24 @@ pub fn each_span<E>(
         mask &= u128::MAX.checked_shl(end).unwrap_or(0);
         while lane < end {
             let span = match addresses {
-                Addresses::Runs { firsts, lanes, stride } => {
+                Addresses::Runs {
+                    firsts,
+                    lanes,
+                    stride,
+                } => {
                     while lane >= run_start + lanes {
                         (run, run_start) = (run + 1, run_start + lanes);
                     }
-                    let address = firsts[run].wrapping_add(stride.wrapping_mul((lane - run_start).into()));
+                    let address =
+                        firsts[run].wrapping_add(stride.wrapping_mul((lane - run_start).into()));
                     let count = end.min(run_start + lanes) - lane;
                     if stride == 0 || stride == size {
-                        Span { lane, count, address, stride }
+                        Span {
+                            lane,
+                            count,
+                            address,
+                            stride,
+                        }
                     } else {
                         Span::single(lane, address)
                     }
@@ -61,7 +80,12 @@ pub fn each_span<E>(
                     match steps.next().filter(|&step| step == 0 || step == size) {
                         Some(stride) => {
                             let count = 2 + steps.take_while(|&step| step == stride).count() as u32;
-                            Span { lane, count, address: rest[0], stride }
+                            Span {
+                                lane,
+                                count,
+                                address: rest[0],
+                                stride,
+                            }
                         }
                         None => Span::single(lane, rest[0]),
                     }

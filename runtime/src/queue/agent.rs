@@ -30,7 +30,11 @@ pub struct Variant {
 impl Variant {
     /// That of a launch which chooses nothing.
     pub fn usual(kernel: &Kernel) -> Self {
-        Self { wave_size: kernel.signature.wave_size.unwrap_or(32), offset: [0; 3], arena: None }
+        Self {
+            wave_size: kernel.signature.wave_size.unwrap_or(32),
+            offset: [0; 3],
+            arena: None,
+        }
     }
 }
 
@@ -52,7 +56,10 @@ pub struct Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.objects.write().unwrap_or_else(PoisonError::into_inner).remove(&self.value);
+        self.objects
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&self.value);
     }
 }
 
@@ -92,26 +99,49 @@ impl Agent {
     /// Starts no thread and compiles nothing.
     pub fn new(engine: Engine, workers: Arc<Workers>, memory: Memory) -> Self {
         let (tensor_kernels, bell, objects) = Default::default();
-        Self { engine, workers, memory, tensor_kernels, bell, objects }
+        Self {
+            engine,
+            workers,
+            memory,
+            tensor_kernels,
+            bell,
+            objects,
+        }
     }
 
     /// Gives `object` the handle `wanted`, or a new one if that is 0.
     pub(super) fn register(&self, wanted: u64, object: Object) -> Handle {
-        let value = if wanted == 0 { NEXT_HANDLE.fetch_add(1, Relaxed) } else { wanted };
-        self.objects.write().unwrap_or_else(PoisonError::into_inner).insert(value, object);
-        Handle { value, objects: self.objects.clone() }
+        let value = if wanted == 0 {
+            NEXT_HANDLE.fetch_add(1, Relaxed)
+        } else {
+            wanted
+        };
+        self.objects
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(value, object);
+        Handle {
+            value,
+            objects: self.objects.clone(),
+        }
     }
 
     /// A new signal.
     pub fn new_signal(&self, value: i64) -> Named<Signal> {
         let object = Arc::new(Signal::new(value, self.bell.clone()));
-        Named { handle: self.register(0, Object::Signal(object.clone())), object }
+        Named {
+            handle: self.register(0, Object::Signal(object.clone())),
+            object,
+        }
     }
 
     /// A new group.
     pub fn new_group(&self, members: usize) -> Named<Group> {
         let object = Arc::new(Group::new(members, self.bell.clone()));
-        Named { handle: self.register(0, Object::Group(object.clone())), object }
+        Named {
+            handle: self.register(0, Object::Group(object.clone())),
+            object,
+        }
     }
 
     /// Whether `named` was made here.
@@ -121,19 +151,43 @@ impl Agent {
 
     /// The handle of a kernel of this device in its usual variant. For machine code it is the descriptor's address.
     pub fn kernel_handle(&self, executable: &Arc<Executable>) -> u64 {
-        let object = || Object::Kernel(Arc::downgrade(executable), Variant::usual(executable.kernel()));
-        executable.handle.get_or_init(|| self.register(executable.kernel_object, object())).value
+        let object = || {
+            Object::Kernel(
+                Arc::downgrade(executable),
+                Variant::usual(executable.kernel()),
+            )
+        };
+        executable
+            .handle
+            .get_or_init(|| self.register(executable.kernel_object, object()))
+            .value
     }
 
     /// A new handle for a kernel of this device.
-    pub(super) fn variant_handle(&self, executable: &Arc<Executable>, variant: Variant) -> (u64, Handle) {
+    pub(super) fn variant_handle(
+        &self,
+        executable: &Arc<Executable>,
+        variant: Variant,
+    ) -> (u64, Handle) {
         let handle = self.register(0, Object::Kernel(Arc::downgrade(executable), variant));
         (handle.value, handle)
     }
 
-    fn find<T>(&self, what: &str, handle: u64, pick: impl FnOnce(&Object) -> Option<T>) -> Result<T, Cause> {
-        let found = self.objects.read().unwrap_or_else(PoisonError::into_inner).get(&handle).and_then(pick);
-        found.ok_or_else(|| format!("{handle:#x} is not the handle of a live {what} of this device").into())
+    fn find<T>(
+        &self,
+        what: &str,
+        handle: u64,
+        pick: impl FnOnce(&Object) -> Option<T>,
+    ) -> Result<T, Cause> {
+        let found = self
+            .objects
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&handle)
+            .and_then(pick);
+        found.ok_or_else(|| {
+            format!("{handle:#x} is not the handle of a live {what} of this device").into()
+        })
     }
 
     pub(super) fn kernel(&self, handle: u64) -> Result<(Arc<Executable>, Variant), Cause> {
@@ -144,18 +198,22 @@ impl Agent {
     }
 
     pub(super) fn signal(&self, handle: u64) -> Result<Arc<Signal>, Cause> {
-        self.find(
-            "signal",
-            handle,
-            |object| if let Object::Signal(it) = object { Some(it.clone()) } else { None },
-        )
+        self.find("signal", handle, |object| {
+            if let Object::Signal(it) = object {
+                Some(it.clone())
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn group(&self, handle: u64) -> Result<Arc<Group>, Cause> {
-        self.find(
-            "group",
-            handle,
-            |object| if let Object::Group(it) = object { Some(it.clone()) } else { None },
-        )
+        self.find("group", handle, |object| {
+            if let Object::Group(it) = object {
+                Some(it.clone())
+            } else {
+                None
+            }
+        })
     }
 }

@@ -19,7 +19,11 @@ pub struct Bell {
 
 impl Default for Bell {
     fn default() -> Self {
-        Self { mark: AtomicU64::new(NOBODY), lock: Mutex::new(()), rung: Condvar::new() }
+        Self {
+            mark: AtomicU64::new(NOBODY),
+            lock: Mutex::new(()),
+            rung: Condvar::new(),
+        }
     }
 }
 
@@ -41,7 +45,12 @@ impl Bell {
     }
 
     /// Waits until `ready` gives something, spinning briefly and then sleeping until a ring reaches `mark`.
-    pub fn wait<T>(&self, mark: u64, timeout: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    pub fn wait<T>(
+        &self,
+        mark: u64,
+        timeout: Duration,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
         if let Some(found) = ready() {
             return Some(found);
         }
@@ -57,7 +66,11 @@ impl Bell {
             if found.is_some() || left.is_zero() {
                 return found;
             }
-            guard = self.rung.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0;
+            guard = self
+                .rung
+                .wait_timeout(guard, left)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
     }
 }

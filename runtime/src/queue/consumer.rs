@@ -43,13 +43,20 @@ pub(super) fn consume(queue: &Shared, mut logs: Logs) -> Result<(), super::FileE
         progress: Some(Box::new(|_, _| queue.beat())),
         ..Control::default()
     };
-    let mut consumer = Consumer { queue, logs: &mut logs, control, index: 0 };
+    let mut consumer = Consumer {
+        queue,
+        logs: &mut logs,
+        control,
+        index: 0,
+    };
     // Waiters must hear of a bug too, rather than time out.
     let ended = catch_unwind(AssertUnwindSafe(|| consumer.run()));
-    let halt =
-        consumer.leave(ended.unwrap_or_else(|_| Err("wavejit panicked, which is a bug".to_owned().into())));
+    let halt = consumer
+        .leave(ended.unwrap_or_else(|_| Err("wavejit panicked, which is a bug".to_owned().into())));
     drop(consumer);
-    let capture = logs.capture.map_or(Ok(()), |capture| capture.finish(halt.as_deref()));
+    let capture = logs
+        .capture
+        .map_or(Ok(()), |capture| capture.finish(halt.as_deref()));
     capture.and(logs.timeline.map_or(Ok(()), Timeline::finish))
 }
 
@@ -60,7 +67,9 @@ impl Consumer<'_> {
 
     /// Returns at a STOP command, or with why the packet in hand failed.
     fn run(&mut self) -> Result<(), Cause> {
-        let Shared { ring, agent, stop, .. } = self.queue;
+        let Shared {
+            ring, agent, stop, ..
+        } = self.queue;
         loop {
             if stop.load(Acquire) {
                 return Err(Cause::Stopped);
@@ -112,16 +121,25 @@ impl Consumer<'_> {
     }
 
     fn signal(&self, handle: u64) -> Result<Option<Arc<Signal>>, Cause> {
-        (handle != 0).then(|| self.queue.agent.signal(handle)).transpose()
+        (handle != 0)
+            .then(|| self.queue.agent.signal(handle))
+            .transpose()
     }
 
     /// Says whether the packet is a STOP.
     fn execute(&mut self, body: &Body, words: &Words) -> Result<bool, Cause> {
         match *body {
-            Body::Dispatch(dispatch) => self.queue.agent.dispatch(&dispatch, words, &mut self.control)?,
+            Body::Dispatch(dispatch) => {
+                self.queue
+                    .agent
+                    .dispatch(&dispatch, words, &mut self.control)?
+            }
             Body::BarrierAnd(handles) | Body::BarrierOr(handles) => self.barrier(body, handles)?,
             Body::Agent { function, args, .. } => {
-                self.queue.vitals.last_opcode.store(function.into(), Relaxed);
+                self.queue
+                    .vitals
+                    .last_opcode
+                    .store(function.into(), Relaxed);
                 let command = Command::decode(function, args)?;
                 self.command(body, command)?;
                 return Ok(command == Command::Stop);
@@ -133,25 +151,43 @@ impl Consumer<'_> {
     fn command(&mut self, body: &Body, command: Command) -> Result<(), Cause> {
         let (agent, limit) = (&self.queue.agent, self.queue.settings.wait_timeout);
         match command {
-            Command::Delay(time) if time > limit => {
-                Err(format!("a delay of {time:?} is past the queue's wait timeout of {limit:?}").into())
+            Command::Delay(time) if time > limit => Err(format!(
+                "a delay of {time:?} is past the queue's wait timeout of {limit:?}"
+            )
+            .into()),
+            Command::Delay(time) => {
+                match self.wait(body, time, || Some(format!("{time:?} to pass"))) {
+                    Err(Cause::Timeout(_)) => Ok(()),
+                    ended => ended,
+                }
             }
-            Command::Delay(time) => match self.wait(body, time, || Some(format!("{time:?} to pass"))) {
-                Err(Cause::Timeout(_)) => Ok(()),
-                ended => ended,
-            },
             Command::SemPost { signal, amount } => {
                 self.checkpoint();
                 agent.signal(signal).map(|signal| signal.add(amount))
             }
-            Command::SemWait { signal: handle, value } => {
+            Command::SemWait {
+                signal: handle,
+                value,
+            } => {
                 let signal = agent.signal(handle)?;
                 let unmet = || Some(signal.load()).filter(|&seen| seen < value);
-                self.wait(body, limit, || unmet().map(|seen| Want { handle, value, seen }))
+                self.wait(body, limit, || {
+                    unmet().map(|seen| Want {
+                        handle,
+                        value,
+                        seen,
+                    })
+                })
             }
-            Command::GroupPost { group, member, sequence } => {
+            Command::GroupPost {
+                group,
+                member,
+                sequence,
+            } => {
                 self.checkpoint();
-                Ok(agent.group(group)?.post(member, sequence, self.queue.ring.token(self.index))?)
+                Ok(agent
+                    .group(group)?
+                    .post(member, sequence, self.queue.ring.token(self.index))?)
             }
             _ => agent.apply(command, &mut self.control),
         }
@@ -164,18 +200,29 @@ impl Consumer<'_> {
         }
         let (any, count) = (matches!(body, Body::BarrierOr(_)), left.len());
         if any && count == 0 {
-            return Err("it names no signal, so it could never end".to_owned().into());
+            return Err("it names no signal, so it could never end"
+                .to_owned()
+                .into());
         }
         self.wait(body, self.queue.settings.wait_timeout, || {
             // Each must be seen at 0, not all together.
             left.retain(|(_, signal)| signal.load() != 0);
-            let met = if any { left.len() < count } else { left.is_empty() };
+            let met = if any {
+                left.len() < count
+            } else {
+                left.is_empty()
+            };
             let want = |(handle, signal): &(u64, Arc<Signal>)| Want {
                 handle: *handle,
                 value: 0,
                 seen: signal.load(),
             };
-            (!met).then(|| Wants(left.iter().map(want).collect(), if any { " or " } else { " and " }))
+            (!met).then(|| {
+                Wants(
+                    left.iter().map(want).collect(),
+                    if any { " or " } else { " and " },
+                )
+            })
         })
     }
 
@@ -196,8 +243,11 @@ impl Consumer<'_> {
             let Some(left) = limit.checked_sub(start.elapsed()) else {
                 return Err(Cause::Timeout(format!("it waited {limit:?} for {what}")));
             };
-            *queue.waiting.lock().unwrap_or_else(PoisonError::into_inner) =
-                format!("packet {} ({}) waits for {what}", self.index, title(body, None));
+            *queue.waiting.lock().unwrap_or_else(PoisonError::into_inner) = format!(
+                "packet {} ({}) waits for {what}",
+                self.index,
+                title(body, None)
+            );
             self.set_state(State::Waiting);
             queue.beat();
             queue.agent.bell.wait(0, left.min(BEAT), || {
@@ -212,10 +262,23 @@ impl Consumer<'_> {
     fn leave(&self, ended: Result<(), Cause>) -> Option<Arc<Halt>> {
         let Shared { ring, agent, .. } = self.queue;
         let halt = ended.err().map(|cause| {
-            let packet = ring.peek(self.index).and_then(|words| Packet::decode(&words).ok());
-            let title = packet.map(|packet| title(&packet.body, Some(agent))).unwrap_or_default();
-            let halt =
-                self.queue.halt.get_or_init(|| Arc::new(Halt { index: self.index, title, cause })).clone();
+            let packet = ring
+                .peek(self.index)
+                .and_then(|words| Packet::decode(&words).ok());
+            let title = packet
+                .map(|packet| title(&packet.body, Some(agent)))
+                .unwrap_or_default();
+            let halt = self
+                .queue
+                .halt
+                .get_or_init(|| {
+                    Arc::new(Halt {
+                        index: self.index,
+                        title,
+                        cause,
+                    })
+                })
+                .clone();
             packet.inspect(|_| ring.post_token(self.index));
             halt
         });
@@ -230,8 +293,13 @@ impl Consumer<'_> {
 
     fn abandon(&self, packet: &Packet) -> Result<(), Cause> {
         let agent = &self.queue.agent;
-        agent.signal(packet.completion).iter().for_each(|signal| signal.abandon());
-        let Body::Agent { function, args, .. } = packet.body else { return Ok(()) };
+        agent
+            .signal(packet.completion)
+            .iter()
+            .for_each(|signal| signal.abandon());
+        let Body::Agent { function, args, .. } = packet.body else {
+            return Ok(());
+        };
         match Command::decode(function, args)? {
             Command::SemPost { signal, .. } => agent.signal(signal)?.abandon(),
             Command::GroupPost { group, member, .. } => agent.group(group)?.abandon(member)?,
@@ -250,7 +318,11 @@ struct Want {
 
 impl std::fmt::Display for Want {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "signal {:#x} to reach {} from {}", self.handle, self.value, self.seen)
+        write!(
+            f,
+            "signal {:#x} to reach {} from {}",
+            self.handle, self.value, self.seen
+        )
     }
 }
 
@@ -259,6 +331,13 @@ struct Wants(smallvec::SmallVec<[Want; 5]>, &'static str);
 
 impl std::fmt::Display for Wants {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.iter().map(Want::to_string).collect::<Vec<_>>().join(self.1))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(Want::to_string)
+                .collect::<Vec<_>>()
+                .join(self.1),
+        )
     }
 }

@@ -31,7 +31,17 @@ pub struct Pending {
 
 impl Group {
     pub(super) fn new(members: usize, bell: Arc<Bell>) -> Self {
-        Self { block: Mutex::new(vec![Post { sequence: 0, token: POISON, abandoned: false }; members]), bell }
+        Self {
+            block: Mutex::new(vec![
+                Post {
+                    sequence: 0,
+                    token: POISON,
+                    abandoned: false
+                };
+                members
+            ]),
+            bell,
+        }
     }
 
     fn block(&self) -> MutexGuard<'_, Vec<Post>> {
@@ -56,7 +66,13 @@ impl Group {
     }
 
     pub(super) fn post(&self, member: u64, sequence: u64, token: u64) -> Result<(), String> {
-        self.change(member, |post| *post = Post { sequence, token, abandoned: false })
+        self.change(member, |post| {
+            *post = Post {
+                sequence,
+                token,
+                abandoned: false,
+            }
+        })
     }
 
     pub(super) fn abandon(&self, member: u64) -> Result<(), String> {
@@ -66,15 +82,26 @@ impl Group {
     /// Who is short of `sequence` now.
     pub fn pending(&self, sequence: u64) -> Pending {
         let block = self.block();
-        let is_short = |&member: &usize| block[member].token == POISON || block[member].sequence < sequence;
+        let is_short =
+            |&member: &usize| block[member].token == POISON || block[member].sequence < sequence;
         let members: Vec<_> = (0..block.len()).filter(is_short).collect();
-        Pending { abandoned: members.iter().copied().find(|&member| block[member].abandoned), members }
+        Pending {
+            abandoned: members
+                .iter()
+                .copied()
+                .find(|&member| block[member].abandoned),
+            members,
+        }
     }
 
     /// Waits until nobody is short of `sequence`, one who is has halted, or time runs out.
     pub fn wait(&self, sequence: u64, timeout: Duration) -> Pending {
-        let ended =
-            || Some(self.pending(sequence)).filter(|it| it.members.is_empty() || it.abandoned.is_some());
-        self.bell.wait(0, timeout, ended).unwrap_or_else(|| self.pending(sequence))
+        let ended = || {
+            Some(self.pending(sequence))
+                .filter(|it| it.members.is_empty() || it.abandoned.is_some())
+        };
+        self.bell
+            .wait(0, timeout, ended)
+            .unwrap_or_else(|| self.pending(sequence))
     }
 }

@@ -17,7 +17,10 @@ pub(super) struct Output {
 impl Output {
     pub fn create(path: &Path) -> Result<Self, FileError> {
         let file = File::create(path).map_err(|error| FileError(path.into(), error))?;
-        Ok(Self { path: path.into(), file: Ok(BufWriter::new(file)) })
+        Ok(Self {
+            path: path.into(),
+            file: Ok(BufWriter::new(file)),
+        })
     }
 
     /// Does nothing after the first failure.
@@ -28,6 +31,8 @@ impl Output {
     }
 
     pub fn finish(self) -> Result<(), FileError> {
-        self.file.and_then(|mut file| file.flush()).map_err(|error| FileError(self.path, error))
+        self.file
+            .and_then(|mut file| file.flush())
+            .map_err(|error| FileError(self.path, error))
     }
 }

@@ -28,8 +28,14 @@ pub enum PacketError {
     Dimensions,
     #[error("the workgroup size is 0 in {0}")]
     ZeroWorkgroup(char),
-    #[error("the grid of {grid} in {axis} is smaller than the workgroup of {workgroup}, which AQL forbids")]
-    SmallGrid { axis: char, grid: u32, workgroup: u16 },
+    #[error(
+        "the grid of {grid} in {axis} is smaller than the workgroup of {workgroup}, which AQL forbids"
+    )]
+    SmallGrid {
+        axis: char,
+        grid: u32,
+        workgroup: u16,
+    },
     #[error("the dispatch does not use {0}, so its grid and workgroup sizes there must be 1")]
     UnusedDimension(char),
 }
@@ -100,9 +106,19 @@ pub struct Packet {
 impl KernelDispatch {
     /// A dispatch of a validated geometry, with no memory, kernel or arguments yet.
     pub(crate) fn of(geometry: &Geometry) -> Self {
-        let Geometry { dimensions, grid, .. } = *geometry;
+        let Geometry {
+            dimensions, grid, ..
+        } = *geometry;
         let workgroup = geometry.workgroup.map(|size| size as u16);
-        Self { dimensions, workgroup, grid, private_bytes: 0, group_bytes: 0, kernel_object: 0, kernarg: 0 }
+        Self {
+            dimensions,
+            workgroup,
+            grid,
+            private_bytes: 0,
+            group_bytes: 0,
+            kernel_object: 0,
+            kernarg: 0,
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), PacketError> {
@@ -116,7 +132,11 @@ impl KernelDispatch {
             } else if workgroup == 0 {
                 return Err(PacketError::ZeroWorkgroup(axis));
             } else if grid < workgroup.into() {
-                return Err(PacketError::SmallGrid { axis, grid, workgroup });
+                return Err(PacketError::SmallGrid {
+                    axis,
+                    grid,
+                    workgroup,
+                });
             }
         }
         Ok(())
@@ -126,7 +146,13 @@ impl KernelDispatch {
 impl From<Body> for Packet {
     /// With the barrier bit, fences of system scope and no completion signal.
     fn from(body: Body) -> Self {
-        Self { barrier: true, acquire: Scope::System, release: Scope::System, completion: 0, body }
+        Self {
+            barrier: true,
+            acquire: Scope::System,
+            release: Scope::System,
+            completion: 0,
+            body,
+        }
     }
 }
 
@@ -143,16 +169,36 @@ impl Packet {
                     dispatch.kernel_object,
                     dispatch.kernarg,
                 ];
-                (KERNEL_DISPATCH, u64::from(dispatch.dimensions) | x << 16 | y << 32, rest)
+                (
+                    KERNEL_DISPATCH,
+                    u64::from(dispatch.dimensions) | x << 16 | y << 32,
+                    rest,
+                )
             }
             Body::BarrierAnd(signals) => (BARRIER_AND, 0, signals),
             Body::BarrierOr(signals) => (BARRIER_OR, 0, signals),
-            Body::Agent { function, return_address, args: [a, b, c, d] } => {
-                (AGENT_DISPATCH, function.into(), [return_address, a, b, c, d])
-            }
+            Body::Agent {
+                function,
+                return_address,
+                args: [a, b, c, d],
+            } => (
+                AGENT_DISPATCH,
+                function.into(),
+                [return_address, a, b, c, d],
+            ),
         };
-        let flags = u64::from(self.barrier) | (self.acquire as u64) << 1 | (self.release as u64) << 3;
-        [u64::from(kind) | flags << 8 | setup << 16, w1, w2, w3, w4, w5, 0, self.completion]
+        let flags =
+            u64::from(self.barrier) | (self.acquire as u64) << 1 | (self.release as u64) << 3;
+        [
+            u64::from(kind) | flags << 8 | setup << 16,
+            w1,
+            w2,
+            w3,
+            w4,
+            w5,
+            0,
+            self.completion,
+        ]
     }
 
     /// Reads and validates a packet. Reserved bytes are ignored, since HIP's profiler writes in them.
@@ -160,7 +206,8 @@ impl Packet {
         let [head, w1, w2, w3, w4, w5, _, completion] = *words;
         let body = match head as u8 {
             KERNEL_DISPATCH => {
-                let ([z, x], [y, depth], [private_bytes, group_bytes]) = (split(w1), split(w2), split(w3));
+                let ([z, x], [y, depth], [private_bytes, group_bytes]) =
+                    (split(w1), split(w2), split(w3));
                 let dispatch = KernelDispatch {
                     dimensions: (head >> 16) as u8 & 3,
                     workgroup: [(head >> 32) as u16, (head >> 48) as u16, z as u16],
@@ -175,17 +222,28 @@ impl Packet {
             }
             BARRIER_AND => Body::BarrierAnd([w1, w2, w3, w4, w5]),
             BARRIER_OR => Body::BarrierOr([w1, w2, w3, w4, w5]),
-            AGENT_DISPATCH => {
-                Body::Agent { function: (head >> 16) as u16, return_address: w1, args: [w2, w3, w4, w5] }
-            }
+            AGENT_DISPATCH => Body::Agent {
+                function: (head >> 16) as u16,
+                return_address: w1,
+                args: [w2, w3, w4, w5],
+            },
             INVALID => return Err(PacketError::Invalid),
             other => return Err(PacketError::Type(other)),
         };
         let scope = |shift: u32| {
             let scopes = [Scope::None, Scope::Agent, Scope::System];
-            scopes.get((head >> shift & 3) as usize).copied().ok_or(PacketError::Scope)
+            scopes
+                .get((head >> shift & 3) as usize)
+                .copied()
+                .ok_or(PacketError::Scope)
         };
-        Ok(Self { barrier: head >> 8 & 1 == 1, acquire: scope(9)?, release: scope(11)?, completion, body })
+        Ok(Self {
+            barrier: head >> 8 & 1 == 1,
+            acquire: scope(9)?,
+            release: scope(11)?,
+            completion,
+            body,
+        })
     }
 }
 
@@ -199,8 +257,12 @@ pub(super) fn split(word: u64) -> [u32; 2] {
 
 /// The words of 64 bytes.
 pub fn to_words(bytes: &[u8]) -> Result<Words, PacketError> {
-    let bytes: [u8; 64] = bytes.try_into().map_err(|_| PacketError::Length(bytes.len()))?;
-    Ok(std::array::from_fn(|n| u64::from_le_bytes(bytes.as_chunks().0[n])))
+    let bytes: [u8; 64] = bytes
+        .try_into()
+        .map_err(|_| PacketError::Length(bytes.len()))?;
+    Ok(std::array::from_fn(|n| {
+        u64::from_le_bytes(bytes.as_chunks().0[n])
+    }))
 }
 
 /// The bytes of eight words.

@@ -85,7 +85,9 @@ pub(super) struct Shared {
 impl Shared {
     /// Only the consumer beats, so this needs no atomic update.
     pub fn beat(&self) {
-        self.vitals.heartbeat.store(self.vitals.heartbeat.load(Relaxed) + 1, Relaxed);
+        self.vitals
+            .heartbeat
+            .store(self.vitals.heartbeat.load(Relaxed) + 1, Relaxed);
     }
 }
 
@@ -106,23 +108,43 @@ impl Queue {
         }
         let rotating = constant_memory(&agent.memory, capacity as u64 * ROTATING_BYTES)?;
         let logs = Logs {
-            capture: settings.capture.as_deref().map(Recorder::create).transpose()?,
-            timeline: settings.timeline.as_deref().map(Timeline::create).transpose()?,
+            capture: settings
+                .capture
+                .as_deref()
+                .map(Recorder::create)
+                .transpose()?,
+            timeline: settings
+                .timeline
+                .as_deref()
+                .map(Timeline::create)
+                .transpose()?,
         };
         let shared = Arc::new(Shared {
             agent,
             settings,
             ring: Ring::new(capacity, RandomState::new().hash_one(())),
             stop: false.into(),
-            vitals: Vitals { state: POISON.into(), last_opcode: POISON.into(), heartbeat: 0.into() },
+            vitals: Vitals {
+                state: POISON.into(),
+                last_opcode: POISON.into(),
+                heartbeat: 0.into(),
+            },
             waiting: Mutex::default(),
             halt: OnceLock::new(),
             rotating,
         });
-        let (queue, builder) = (shared.clone(), thread::Builder::new().name("wavejit-queue".into()));
-        let thread =
-            builder.stack_size(STACK).spawn(move || consume(&queue, logs)).map_err(StartError::Thread)?;
-        Ok(Self { shared, thread: Some(thread) })
+        let (queue, builder) = (
+            shared.clone(),
+            thread::Builder::new().name("wavejit-queue".into()),
+        );
+        let thread = builder
+            .stack_size(STACK)
+            .spawn(move || consume(&queue, logs))
+            .map_err(StartError::Thread)?;
+        Ok(Self {
+            shared,
+            thread: Some(thread),
+        })
     }
 
     /// How it was made.
@@ -140,9 +162,18 @@ impl Queue {
             NoRoom::Full => Unpublished::Full,
             NoRoom::Closed => Unpublished::Closed,
         })?;
-        let place = |n| stage.place(n as usize, rotating, ring.position(first + n) * ROTATING_BYTES);
+        let place = |n| {
+            stage.place(
+                n as usize,
+                rotating,
+                ring.position(first + n) * ROTATING_BYTES,
+            )
+        };
         ring.publish(first, (0..count).map(place), stage.held.clone());
-        Ok(Ticket { count: first + count, token: ring.token(first + count - 1) })
+        Ok(Ticket {
+            count: first + count,
+            token: ring.token(first + count - 1),
+        })
     }
 
     /// Waits up to `timeout` for a batch, and then judges it.
@@ -157,9 +188,20 @@ impl Queue {
 
     /// A look at it. The figures are read one after another, while it runs.
     pub fn status(&self) -> Status {
-        let Shared { ring, vitals, waiting, halt, .. } = &*self.shared;
+        let Shared {
+            ring,
+            vitals,
+            waiting,
+            halt,
+            ..
+        } = &*self.shared;
         let state = State::of(vitals.state.load(Acquire));
-        let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let waiting = || {
+            waiting
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone()
+        };
         Status {
             state,
             heartbeat: vitals.heartbeat.load(Relaxed),
@@ -181,7 +223,10 @@ impl Queue {
     /// Stops the consumer, waits for its thread to end, and says whether its files were written.
     pub fn join(&mut self) -> Result<(), FileError> {
         self.stop();
-        self.thread.take().and_then(|thread| thread.join().ok()).unwrap_or(Ok(()))
+        self.thread
+            .take()
+            .and_then(|thread| thread.join().ok())
+            .unwrap_or(Ok(()))
     }
 }
 

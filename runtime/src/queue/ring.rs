@@ -73,7 +73,10 @@ impl<T> Ring<T> {
             nonce: 1 << 62 | seed >> 2,
             closed: AtomicBool::new(false),
             write: Apart(AtomicU64::new(0)),
-            done: Apart(Completion { token: AtomicU64::new(POISON), count: AtomicU64::new(0) }),
+            done: Apart(Completion {
+                token: AtomicU64::new(POISON),
+                count: AtomicU64::new(0),
+            }),
             done_batches: Apart(AtomicU64::new(0)),
             doorbell: Apart(Bell::default()),
             progress: Apart(Bell::default()),
@@ -105,7 +108,10 @@ impl<T> Ring<T> {
 
     /// The count of completed packets, and the token of the last of them or of a later one.
     pub fn completion(&self) -> (u64, u64) {
-        (self.done.0.count.load(Acquire), self.done.0.token.load(Acquire))
+        (
+            self.done.0.count.load(Acquire),
+            self.done.0.token.load(Acquire),
+        )
     }
 
     pub fn is_closed(&self) -> bool {
@@ -122,9 +128,16 @@ impl<T> Ring<T> {
             }
             let limit = self.done.0.count.load(Acquire) + self.capacity();
             let advance = |first| Some(first + count).filter(|&end| end <= limit);
-            self.write.0.fetch_update(Relaxed, Relaxed, advance).ok().map(Ok)
+            self.write
+                .0
+                .fetch_update(Relaxed, Relaxed, advance)
+                .ok()
+                .map(Ok)
         };
-        self.progress.0.wait(mark, timeout, attempt).unwrap_or(Err(NoRoom::Full))
+        self.progress
+            .0
+            .wait(mark, timeout, attempt)
+            .unwrap_or(Err(NoRoom::Full))
     }
 
     /// Fills the slots reserved from `first` on, and rings once. No packet may be of the invalid type.
@@ -133,7 +146,11 @@ impl<T> Ring<T> {
         for (words, index) in packets.zip(first..) {
             let slot = self.slot(index);
             let held_back = usize::from(index == first);
-            slot.words.iter().zip(words).skip(held_back).for_each(|(to, word)| to.store(word, Relaxed));
+            slot.words
+                .iter()
+                .zip(words)
+                .skip(held_back)
+                .for_each(|(to, word)| to.store(word, Relaxed));
             slot.token.store(self.token(index), Relaxed);
             slot.ends_batch.store(false, Relaxed);
             if index == first {
@@ -142,14 +159,19 @@ impl<T> Ring<T> {
             last = index;
         }
         self.slot(last).ends_batch.store(true, Relaxed);
-        *self.slot(last).cargo.lock().unwrap_or_else(PoisonError::into_inner) = Some(cargo);
+        *self
+            .slot(last)
+            .cargo
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(cargo);
         self.slot(first).words[0].store(first_header, Release);
         self.doorbell.0.ring_all();
     }
 
     /// Waits until `count` packets, of which the last ends a batch, are complete, or the ring is closed.
     pub fn wait_for(&self, count: u64, timeout: Duration) {
-        let ended = || (self.done_batches.0.load(Acquire) >= count || self.is_closed()).then_some(());
+        let ended =
+            || (self.done_batches.0.load(Acquire) >= count || self.is_closed()).then_some(());
         self.progress.0.wait(count, timeout, ended);
     }
 
@@ -161,25 +183,40 @@ impl<T> Ring<T> {
     /// For the consumer: packet `index`, if it is there. Those before it must have been found.
     pub fn peek(&self, index: u64) -> Option<[u64; 8]> {
         let words = &self.slot(index).words;
-        (words[0].load(Acquire) as u8 != INVALID).then(|| std::array::from_fn(|n| words[n].load(Relaxed)))
+        (words[0].load(Acquire) as u8 != INVALID)
+            .then(|| std::array::from_fn(|n| words[n].load(Relaxed)))
     }
 
     /// For the consumer: waits for packet `index`. None after `timeout`, or once `stop` is set and nudged.
     pub fn next(&self, index: u64, stop: &AtomicBool, timeout: Duration) -> Option<[u64; 8]> {
-        let arrived = || if stop.load(Acquire) { Some(None) } else { self.peek(index).map(Some) };
+        let arrived = || {
+            if stop.load(Acquire) {
+                Some(None)
+            } else {
+                self.peek(index).map(Some)
+            }
+        };
         self.doorbell.0.wait(0, timeout, arrived).flatten()
     }
 
     /// For the consumer: the cargo of the batch, if packet `index` is its last.
     pub fn unload(&self, index: u64) -> Option<T> {
         let slot = self.slot(index);
-        let take = || slot.cargo.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let take = || {
+            slot.cargo
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take()
+        };
         slot.ends_batch.load(Relaxed).then(take).flatten()
     }
 
     /// For the consumer: says that packet `index` has run, well or not.
     pub fn post_token(&self, index: u64) {
-        self.done.0.token.store(self.slot(index).token.load(Relaxed), Release);
+        self.done
+            .0
+            .token
+            .store(self.slot(index).token.load(Relaxed), Release);
     }
 
     /// For the consumer: counts packet `index` as complete, and frees its slot.
@@ -201,7 +238,11 @@ impl<T> Ring<T> {
         let end = self.write.0.fetch_or(CLOSED, Relaxed);
         self.closed.store(true, Release);
         self.progress.0.ring_all();
-        (index..end)
-            .map_while(move |index| Some((index, self.doorbell.0.wait(0, patience, || self.peek(index))?)))
+        (index..end).map_while(move |index| {
+            Some((
+                index,
+                self.doorbell.0.wait(0, patience, || self.peek(index))?,
+            ))
+        })
     }
 }

@@ -25,7 +25,11 @@ pub struct Signal {
 
 impl Signal {
     pub(super) fn new(value: i64, bell: Arc<Bell>) -> Self {
-        Self { value: AtomicI64::new(value), abandoned: AtomicBool::new(false), bell }
+        Self {
+            value: AtomicI64::new(value),
+            abandoned: AtomicBool::new(false),
+            bell,
+        }
     }
 
     /// The value.
@@ -58,7 +62,11 @@ impl Signal {
             // In this order, so that what the queue did before it halted still counts.
             let abandoned = self.abandoned.load(Acquire);
             seen = self.load();
-            if wanted(seen) { Some(Ok(seen)) } else { abandoned.then_some(Err(Unmet::Abandoned(seen))) }
+            if wanted(seen) {
+                Some(Ok(seen))
+            } else {
+                abandoned.then_some(Err(Unmet::Abandoned(seen)))
+            }
         });
         ended.unwrap_or(Err(Unmet::Timeout(seen)))
     }

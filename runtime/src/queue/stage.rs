@@ -61,7 +61,14 @@ impl Stage {
 
     /// Keeps `buffer` at its address for as long as these packets may run.
     pub fn hold_buffer(&mut self, buffer: &Buffer) {
-        if !self.held.buffers.iter().rev().take(RECENT).any(|held| held.address() == buffer.address()) {
+        if !self
+            .held
+            .buffers
+            .iter()
+            .rev()
+            .take(RECENT)
+            .any(|held| held.address() == buffer.address())
+        {
             Arc::make_mut(&mut self.held).buffers.push(buffer.clone());
         }
     }
@@ -88,16 +95,29 @@ impl Stage {
         let start = self.blocks.len();
         self.blocks.extend(bytes);
         // Whole words, as the device writes them, and aligned as hardware aligns an argument block.
-        self.blocks.resize(self.blocks.len().next_multiple_of(16), 0);
+        self.blocks
+            .resize(self.blocks.len().next_multiple_of(16), 0);
         let block = Some((pointer, start..self.blocks.len()));
-        self.packets.push(Staged { words: Packet::from(body).encode(), block });
+        self.packets.push(Staged {
+            words: Packet::from(body).encode(),
+            block,
+        });
     }
 
     /// Gives the last packet a completion signal. If it has one, or there is none, a NOP carries it.
     pub fn complete_with(&mut self, signal: u64) {
         match self.packets.last_mut() {
-            Some(Staged { words: [.., completion @ 0], .. }) => *completion = signal,
-            _ => self.push_words(Packet { completion: signal, ..Body::from(Command::Nop).into() }.encode()),
+            Some(Staged {
+                words: [.., completion @ 0],
+                ..
+            }) => *completion = signal,
+            _ => self.push_words(
+                Packet {
+                    completion: signal,
+                    ..Body::from(Command::Nop).into()
+                }
+                .encode(),
+            ),
         }
     }
 
@@ -109,9 +129,16 @@ impl Stage {
         block: Words,
         words: [u32; 6],
     ) -> Result<(), String> {
-        tensor.plan(words)?.check(&block, &agent.memory.snapshot())?;
+        tensor
+            .plan(words)?
+            .check(&block, &agent.memory.snapshot())?;
         self.push_with_block(
-            Command::Tensor { tensor, block: 0, words }.into(),
+            Command::Tensor {
+                tensor,
+                block: 0,
+                words,
+            }
+            .into(),
             DESCRIPTOR_WORD,
             &to_bytes(&block),
         );
@@ -137,7 +164,11 @@ impl Stage {
         let arena = arena
             .inspect(|arena| self.hold_buffer(arena))
             .map(|arena| (arena.address(), kernarg.len() as u32));
-        let variant = Variant { wave_size: geometry.wave_size, offset: geometry.offset, arena };
+        let variant = Variant {
+            wave_size: geometry.wave_size,
+            offset: geometry.offset,
+            arena,
+        };
         dispatch.kernel_object = if variant == Variant::usual(kernel) {
             agent.kernel_handle(executable)
         } else {
@@ -146,7 +177,9 @@ impl Stage {
             value
         };
         if kernarg.len() as u64 > ROTATING_BYTES {
-            dispatch.kernarg = self.upload(&agent.memory, kernarg).map_err(|error| error.to_string())?;
+            dispatch.kernarg = self
+                .upload(&agent.memory, kernarg)
+                .map_err(|error| error.to_string())?;
         }
         if dispatch.kernarg == 0 && !kernarg.is_empty() {
             self.push_with_block(Body::Dispatch(dispatch), KERNARG_WORD, kernarg);
@@ -180,9 +213,14 @@ impl Stage {
 
     /// The `n`th packet as it goes into a slot, after writing its block, if it has one, to `offset` in `rotating`.
     pub(super) fn place(&self, n: usize, rotating: &Buffer, offset: u64) -> Words {
-        let Staged { mut words, ref block } = self.packets[n];
+        let Staged {
+            mut words,
+            ref block,
+        } = self.packets[n];
         if let Some((pointer, bytes)) = block {
-            rotating.allocation().write(offset, &self.blocks[bytes.clone()]);
+            rotating
+                .allocation()
+                .write(offset, &self.blocks[bytes.clone()]);
             words[*pointer] = rotating.address() + offset;
         }
         words

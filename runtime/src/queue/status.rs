@@ -58,12 +58,18 @@ pub struct Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the queue has completed {} of {} packets, and ", self.completed, self.published)?;
+        write!(
+            f,
+            "the queue has completed {} of {} packets, and ",
+            self.completed, self.published
+        )?;
         match (self.state, &self.waiting) {
             (State::Boot, _) => write!(f, "has not started"),
             (State::Idle, _) => write!(f, "is idle"),
             (State::Waiting, Some(waiting)) => write!(f, "{waiting}"),
-            (State::Executing | State::Waiting, _) => write!(f, "is running packet {}", self.completed),
+            (State::Executing | State::Waiting, _) => {
+                write!(f, "is running packet {}", self.completed)
+            }
             (State::Exited, _) => write!(f, "has exited"),
         }
     }
@@ -119,14 +125,49 @@ mod tests {
 
     #[test]
     fn the_checks_come_in_order() {
-        let halt = Arc::new(Halt { index: 2, title: String::new(), cause: Cause::Stopped });
-        let (ours, foreign) = (Ticket { count: 3, token: 102 }, Ticket { count: 3, token: 902 });
-        assert!(matches!(foreign.check((0, POISON), Some(&halt), 100), Err(Incomplete::Poison)));
-        assert!(matches!(foreign.check((2, 102), Some(&halt), 100), Err(Incomplete::Halted(_))));
-        assert!(matches!(foreign.check((2, 101), None, 100), Err(Incomplete::Count)));
-        assert!(matches!(foreign.check((3, 102), None, 100), Err(Incomplete::Token)));
-        assert!(matches!(ours.check((3, 101), None, 100), Err(Incomplete::Token)));
+        let halt = Arc::new(Halt {
+            index: 2,
+            title: String::new(),
+            cause: Cause::Stopped,
+        });
+        let (ours, foreign) = (
+            Ticket {
+                count: 3,
+                token: 102,
+            },
+            Ticket {
+                count: 3,
+                token: 902,
+            },
+        );
+        assert!(matches!(
+            foreign.check((0, POISON), Some(&halt), 100),
+            Err(Incomplete::Poison)
+        ));
+        assert!(matches!(
+            foreign.check((2, 102), Some(&halt), 100),
+            Err(Incomplete::Halted(_))
+        ));
+        assert!(matches!(
+            foreign.check((2, 101), None, 100),
+            Err(Incomplete::Count)
+        ));
+        assert!(matches!(
+            foreign.check((3, 102), None, 100),
+            Err(Incomplete::Token)
+        ));
+        assert!(matches!(
+            ours.check((3, 101), None, 100),
+            Err(Incomplete::Token)
+        ));
         assert!(ours.check((3, 102), None, 100).is_ok() && ours.check((7, 106), None, 100).is_ok());
-        assert!(Ticket { count: 2, token: 101 }.check((2, 102), Some(&halt), 100).is_ok());
+        assert!(
+            Ticket {
+                count: 2,
+                token: 101
+            }
+            .check((2, 102), Some(&halt), 100)
+            .is_ok()
+        );
     }
 }

@@ -16,7 +16,10 @@ impl Timeline {
         let mut output = Output::create(path)?;
         let name = json!({"name": "thread_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": "queue"}});
         output.write(|file| write!(file, "{{\"traceEvents\":[\n{name}"));
-        Ok(Self { output, start: Instant::now() })
+        Ok(Self {
+            output,
+            start: Instant::now(),
+        })
     }
 
     /// Notes a packet that has just ended.

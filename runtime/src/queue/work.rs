@@ -60,8 +60,12 @@ pub(super) fn locate<'a>(
         Some((_, read_only)) if written && offset < read_only => "is read-only".into(),
         Some((allocation, _)) => return Ok(Span { allocation, offset }),
         None if address == 0 => "is a null pointer".into(),
-        None if memory.was_freed(address) => format!("is at {address:#x}, in a buffer that has been dropped"),
-        None => format!("is at the foreign address {address:#x}, which is in no buffer of this device"),
+        None if memory.was_freed(address) => {
+            format!("is at {address:#x}, in a buffer that has been dropped")
+        }
+        None => {
+            format!("is at the foreign address {address:#x}, which is in no buffer of this device")
+        }
     };
     Err(format!("{what} {problem}"))
 }
@@ -82,7 +86,10 @@ impl Agent {
         let (kernel, memory) = (executable.kernel(), self.memory.snapshot());
         let fixed = array_bytes(kernel, Sharing::Group, 0) as u32;
         let group_bytes = packet.group_bytes.checked_sub(fixed).ok_or_else(|| {
-            format!("it has {fixed} bytes of group memory, but the packet gives {}", packet.group_bytes)
+            format!(
+                "it has {fixed} bytes of group memory, but the packet gives {}",
+                packet.group_bytes
+            )
         })?;
         let geometry = Geometry {
             grid: packet.grid,
@@ -91,20 +98,34 @@ impl Agent {
             dimensions: packet.dimensions,
             wave_size: variant.wave_size,
         };
-        let request = Request { geometry, group_bytes };
+        let request = Request {
+            geometry,
+            group_bytes,
+        };
         let launch = if let Some((arena, bytes)) = variant.arena {
             let bytes = bytes.min(MAX_KERNARG_BYTES + 1);
             let kernarg = read_kernarg(&memory, packet.kernarg, bytes, bytes)?;
             Launch::raw(
                 kernel,
                 request,
-                locate(&memory, "the arena", arena, 0, true)?.allocation.clone(),
+                locate(&memory, "the arena", arena, 0, true)?
+                    .allocation
+                    .clone(),
                 &kernarg,
             )
         } else {
-            let explicit = kernel.signature.params.iter().map(|param| param.offset + param.size).max();
-            let kernarg =
-                read_kernarg(&memory, packet.kernarg, explicit.unwrap_or(0), kernel.signature.kernarg_bytes)?;
+            let explicit = kernel
+                .signature
+                .params
+                .iter()
+                .map(|param| param.offset + param.size)
+                .max();
+            let kernarg = read_kernarg(
+                &memory,
+                packet.kernarg,
+                explicit.unwrap_or(0),
+                kernel.signature.kernarg_bytes,
+            )?;
             // A kernel that prints gets a buffer, which would copy the table while this holds it.
             drop(memory);
             Launch::packed(&executable, request, kernarg, to_bytes(words), &self.memory)
@@ -119,26 +140,37 @@ impl Agent {
         control: &mut Control,
     ) -> Result<(), Cause> {
         let launch = launch.map_err(|error| error.to_string())?;
-        executable.run(launch, &self.workers, control).map_err(|failure| match failure {
-            Failure::Cancelled => Cause::Stopped,
-            failure => Cause::Kernel(executable.kernel().clone(), failure),
-        })
+        executable
+            .run(launch, &self.workers, control)
+            .map_err(|failure| match failure {
+                Failure::Cancelled => Cause::Stopped,
+                failure => Cause::Kernel(executable.kernel().clone(), failure),
+            })
     }
 
     /// Does what `command` does to memory, which for some is nothing.
     pub(super) fn apply(&self, command: Command, control: &mut Control) -> Result<(), Cause> {
         match command {
-            Command::WriteWord { address, value, size: size @ (1 | 2 | 4 | 8) } => {
+            Command::WriteWord {
+                address,
+                value,
+                size: size @ (1 | 2 | 4 | 8),
+            } => {
                 let memory = self.memory.snapshot();
                 let word = locate(&memory, "the word", address, size, true)?;
-                word.allocation.write(word.offset, &value.to_le_bytes()[..size as usize]);
+                word.allocation
+                    .write(word.offset, &value.to_le_bytes()[..size as usize]);
                 Ok(())
             }
             Command::WriteWord { size, .. } => {
                 Err(format!("a word has 1, 2, 4 or 8 bytes, not {size}").into())
             }
             Command::Copy { to, from, bytes } => self.copy(to, from, bytes, control),
-            Command::Tensor { tensor, block, words } => self.tensor(tensor, block, words, control),
+            Command::Tensor {
+                tensor,
+                block,
+                words,
+            } => self.tensor(tensor, block, words, control),
             _ => Ok(()),
         }
     }
@@ -147,7 +179,10 @@ impl Agent {
         let memory = self.memory.snapshot();
         let source = locate(&memory, "the source", from, bytes, false)?;
         let target = locate(&memory, "the destination", to, bytes, true)?;
-        let (mut chunk, chunks) = (vec![0; bytes.min(COPY_CHUNK) as usize], bytes.div_ceil(COPY_CHUNK));
+        let (mut chunk, chunks) = (
+            vec![0; bytes.min(COPY_CHUNK) as usize],
+            bytes.div_ceil(COPY_CHUNK),
+        );
         for n in 0..chunks {
             if control.is_cancelled() {
                 return Err(Cause::Stopped);
@@ -171,21 +206,35 @@ impl Agent {
         let (memory, mut bytes) = (self.memory.snapshot(), [0; 64]);
         let block = locate(&memory, "the parameter block", block, 64, false)?;
         block.allocation.read(block.offset, &mut bytes);
-        let (plan, addresses) = (tensor.plan(words)?, to_words(&bytes).expect("a block has 64 bytes"));
+        let (plan, addresses) = (
+            tensor.plan(words)?,
+            to_words(&bytes).expect("a block has 64 bytes"),
+        );
         plan.check(&addresses, &memory)?;
         let executable = self.tensor_kernels.get(plan.kernel, &self.engine);
         let (request, kernarg) = plan.launch(executable.kernel(), &addresses, words);
-        self.launch(executable, Launch::packed(executable, request, kernarg, [0; 64], &self.memory), control)
+        self.launch(
+            executable,
+            Launch::packed(executable, request, kernarg, [0; 64], &self.memory),
+            control,
+        )
     }
 }
 
 /// Copies an argument block of `bytes`, of which the first `needed` must exist and the rest count as zeros.
-fn read_kernarg(memory: &Snapshot, address: u64, needed: u32, bytes: u32) -> Result<Vec<u8>, String> {
+fn read_kernarg(
+    memory: &Snapshot,
+    address: u64,
+    needed: u32,
+    bytes: u32,
+) -> Result<Vec<u8>, String> {
     let mut kernarg = vec![0; bytes as usize];
     if needed > 0 || address != 0 {
         let block = locate(memory, "the argument block", address, needed.into(), false)?;
         let present = (block.allocation.len() - block.offset).min(bytes.into());
-        block.allocation.read(block.offset, &mut kernarg[..present as usize]);
+        block
+            .allocation
+            .read(block.offset, &mut kernarg[..present as usize]);
     }
     Ok(kernarg)
 }

@@ -99,7 +99,10 @@ fn inputs_reach_the_consumer_and_its_work_and_token_come_before_the_count() {
 #[test]
 fn a_stop_wakes_the_consumer_and_closing_wakes_every_waiter() {
     explore(2, || {
-        let (ring, stop) = (Arc::new(Ring::<u64>::new(2, 7)), Arc::new(AtomicBool::new(false)));
+        let (ring, stop) = (
+            Arc::new(Ring::<u64>::new(2, 7)),
+            Arc::new(AtomicBool::new(false)),
+        );
         ring.reserve(2, FOR_EVER).unwrap();
         let consumer = thread::spawn({
             let (ring, stop) = (ring.clone(), stop.clone());
@@ -115,7 +118,9 @@ fn a_stop_wakes_the_consumer_and_closing_wakes_every_waiter() {
         stop.store(true, Release);
         ring.nudge();
         ring.wait_for(2, FOR_EVER);
-        [consumer, producer].into_iter().for_each(|thread| thread.join().unwrap());
+        [consumer, producer]
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
     });
 }
 
@@ -126,7 +131,8 @@ fn a_batch_that_races_with_closing_is_refused_or_handed_over() {
         let producer = thread::spawn({
             let ring = ring.clone();
             move || {
-                ring.reserve(2, FOR_EVER).map(|first| ring.publish(first, [1, 2].map(packet).into_iter(), 0))
+                ring.reserve(2, FOR_EVER)
+                    .map(|first| ring.publish(first, [1, 2].map(packet).into_iter(), 0))
             }
         });
         let left: Vec<_> = ring.close(0, FOR_EVER).collect();
@@ -151,7 +157,9 @@ fn a_signal_loses_no_change_and_hands_over_memory() {
         });
         assert_eq!(signal.wait(|value| value == 0, FOR_EVER), Ok(0));
         assert!(writers.iter().all(|(memory, _)| memory.get() == 5));
-        writers.into_iter().for_each(|(_, writer)| writer.join().unwrap());
+        writers
+            .into_iter()
+            .for_each(|(_, writer)| writer.join().unwrap());
     });
 }
 

@@ -48,11 +48,29 @@ fn bytes(fields: &[(usize, usize, u64)]) -> [u8; 64] {
 
 /// The fields of a dispatch of one workgroup.
 fn dispatch(kernel: u64, items: u64, kernarg: u64) -> Vec<(usize, usize, u64)> {
-    let sizes = [(4, 2, items), (6, 2, 1), (8, 2, 1), (12, 4, items), (16, 4, 1), (20, 4, 1)];
-    [&[(0, 2, 2), (2, 2, 1), (32, 8, kernel), (40, 8, kernarg)][..], &sizes].concat()
+    let sizes = [
+        (4, 2, items),
+        (6, 2, 1),
+        (8, 2, 1),
+        (12, 4, items),
+        (16, 4, 1),
+        (20, 4, 1),
+    ];
+    [
+        &[(0, 2, 2), (2, 2, 1), (32, 8, kernel), (40, 8, kernarg)][..],
+        &sizes,
+    ]
+    .concat()
 }
 
 fn command(opcode: u64, [a, b, c, d]: [u64; 4]) -> Packet {
-    Packet::decode(&bytes(&[(0, 2, 4), (2, 2, opcode), (16, 8, a), (24, 8, b), (32, 8, c), (40, 8, d)]))
-        .unwrap()
+    Packet::decode(&bytes(&[
+        (0, 2, 4),
+        (2, 2, opcode),
+        (16, 8, a),
+        (24, 8, b),
+        (32, 8, c),
+        (40, 8, d),
+    ]))
+    .unwrap()
 }

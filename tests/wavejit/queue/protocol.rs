@@ -10,9 +10,11 @@ use wavejit::{Arg, Args, Device, ErrorKind, Grid, Result};
 fn each_packet_of_four_producers_runs_once_and_in_order() -> Result<()> {
     const EACH: u32 = 50_000;
     let device = Device::new()?;
-    let body =
-        "seen = load next[who]; wrong = ne seen, n; if wrong { trap }; n = add n, 1; store next[who], n";
-    let (kernel, next) = (kernel(&device, "next: *u32, who: u32, n: u32", body), device.zeros::<u32>(4)?);
+    let body = "seen = load next[who]; wrong = ne seen, n; if wrong { trap }; n = add n, 1; store next[who], n";
+    let (kernel, next) = (
+        kernel(&device, "next: *u32, who: u32, n: u32", body),
+        device.zeros::<u32>(4)?,
+    );
     let queue = Queue::builder().capacity(64).build(&device)?;
     let produce = |who: u32| -> Result<()> {
         let (mut batch, mut rng) = (Batch::new(&device), fastrand::Rng::with_seed(who.into()));
@@ -25,7 +27,9 @@ fn each_packet_of_four_producers_runs_once_and_in_order() -> Result<()> {
         }
         Ok(())
     };
-    std::thread::scope(|scope| (0..4).for_each(|who| _ = scope.spawn(move || produce(who).unwrap())));
+    std::thread::scope(|scope| {
+        (0..4).for_each(|who| _ = scope.spawn(move || produce(who).unwrap()))
+    });
     assert_eq!(queue.status().published(), u64::from(4 * EACH));
     queue.finish(LONG)?;
     assert_eq!(next.read()?, [EACH; 4]);
@@ -38,12 +42,18 @@ fn a_queued_launch_does_what_a_direct_one_does() -> Result<()> {
         let body = "group g: u32[3 + dynamic]; i = local_id x; a = global_id x; b = wave_size; c = group_bytes; \
                     b = mul b, c; a = add a, b; a = add a, n; store out[i], a";
         let sfir = kernel(&device, "out: *u32, n: u32", body);
-        let wide = kernel(&device, "out: *u32, n: u32", &format!("require kernarg_bytes 4000; {body}"));
+        let wide = kernel(
+            &device,
+            "out: *u32, n: u32",
+            &format!("require kernarg_bytes 4000; {body}"),
+        );
         let object = device.load_bytes("launch.hsaco", LAUNCH_OBJECT)?;
         let (ids, hidden) = (object.kernel("ids")?, object.kernel("hidden")?);
         let out = device.zeros::<u32>(6 * 35)?;
         for mut launch in [
-            sfir.configure(Grid::new(9, 9).offset(100), (&out, 5u32)).wave_size(7).group_bytes(40),
+            sfir.configure(Grid::new(9, 9).offset(100), (&out, 5u32))
+                .wave_size(7)
+                .group_bytes(40),
             wide.configure(Grid::new(9, 9), (&out, 6u32)),
             ids.configure(Grid::new([7, 5], [4, 2]), (&out,)),
             hidden.configure(Grid::new([7, 5], [4, 2]).offset([3, 9]), (&out,)),
@@ -52,7 +62,10 @@ fn a_queued_launch_does_what_a_direct_one_does() -> Result<()> {
             let direct = out.read()?;
             out.write(&[0; 6 * 35])?;
             run(&device, |batch| batch.launch(&launch).map(drop))?;
-            assert!(out.read()? == direct && direct.iter().any(|&word| word != 0), "{launch:?}");
+            assert!(
+                out.read()? == direct && direct.iter().any(|&word| word != 0),
+                "{launch:?}"
+            );
             out.write(&[0; 6 * 35])?;
         }
 
@@ -62,7 +75,9 @@ fn a_queued_launch_does_what_a_direct_one_does() -> Result<()> {
         let kernarg = bytemuck::bytes_of(&[0u64, 128, 256, 0]);
         v1.launch(Grid::new(32, 32), Args::arena(&direct, kernarg))?;
         run(&device, |batch| {
-            batch.dispatch(&v1, Grid::new(32, 32), Args::arena(&queued, kernarg)).map(drop)
+            batch
+                .dispatch(&v1, Grid::new(32, 32), Args::arena(&queued, kernarg))
+                .map(drop)
         })?;
         assert!(direct.read()? == queued.read()? && direct.read()? != start);
     }
@@ -72,8 +87,18 @@ fn a_queued_launch_does_what_a_direct_one_does() -> Result<()> {
 #[test]
 fn a_pending_packet_keeps_what_it_needs_and_then_lets_go() -> Result<()> {
     let device = Device::new()?;
-    let (queue, gate, out) = (Queue::new(&device)?, Signal::new(&device, 1), device.zeros::<u32>(1)?);
-    let copy = || kernel(&device, "to: *u32, from: *u32", "x = load from[0]; store to[0], x");
+    let (queue, gate, out) = (
+        Queue::new(&device)?,
+        Signal::new(&device, 1),
+        device.zeros::<u32>(1)?,
+    );
+    let copy = || {
+        kernel(
+            &device,
+            "to: *u32, from: *u32",
+            "x = load from[0]; store to[0], x",
+        )
+    };
     let (input, mut batch) = (device.upload(&[7u32])?, Batch::new(&device));
     batch
         .barrier_and(&[&gate])?
@@ -84,17 +109,30 @@ fn a_pending_packet_keeps_what_it_needs_and_then_lets_go() -> Result<()> {
     gate.store(0);
     queue.wait(ticket, LONG)?;
     assert_eq!(out.read()?, [7]);
-    let error = copy().launch(Grid::items(1), (&out, Arg::address(address))).unwrap_err();
-    assert_eq!(error.fault().unwrap().kind(), wavejit::FaultKind::UseAfterFree);
+    let error = copy()
+        .launch(Grid::items(1), (&out, Arg::address(address)))
+        .unwrap_err();
+    assert_eq!(
+        error.fault().unwrap().kind(),
+        wavejit::FaultKind::UseAfterFree
+    );
     Ok(())
 }
 
 #[test]
 fn blocks_rotate_or_are_cached_and_a_batch_runs_at_each_publication() -> Result<()> {
     let device = Device::new()?;
-    let (add, sum) = (kernel(&device, "sum: *u32, n: u32", "atomic_add sum[0], n"), device.zeros::<u32>(1)?);
-    let (queue, mut cached) = (Queue::builder().capacity(4).build(&device)?, Batch::new(&device));
-    cached.dispatch(&add, Grid::items(1), (&sum, 1000u32))?.cache()?;
+    let (add, sum) = (
+        kernel(&device, "sum: *u32, n: u32", "atomic_add sum[0], n"),
+        device.zeros::<u32>(1)?,
+    );
+    let (queue, mut cached) = (
+        Queue::builder().capacity(4).build(&device)?,
+        Batch::new(&device),
+    );
+    cached
+        .dispatch(&add, Grid::items(1), (&sum, 1000u32))?
+        .cache()?;
     // Neither a later addition nor a batch that is abandoned disturbs it.
     cached.dispatch(&add, Grid::items(1), (&sum, 10_000u32))?;
     Batch::new(&device).dispatch(&add, Grid::items(1), (&sum, 1u32))?;
@@ -117,7 +155,10 @@ fn signals_wait_on_the_four_conditions() -> Result<()> {
         (Condition::AtLeast(9), 8, 9),
     ] {
         signal.store(unmet);
-        assert_eq!(signal.wait(condition, SHORT).unwrap_err().kind(), ErrorKind::WaitTimeout);
+        assert_eq!(
+            signal.wait(condition, SHORT).unwrap_err().kind(),
+            ErrorKind::WaitTimeout
+        );
         std::thread::scope(|scope| {
             let waiter = scope.spawn(|| signal.wait(condition, Duration::MAX));
             signal.add(met - unmet);
@@ -130,10 +171,19 @@ fn signals_wait_on_the_four_conditions() -> Result<()> {
 #[test]
 fn barriers_hold_back_later_packets() -> Result<()> {
     let device = Device::new()?;
-    let ([a, b, done], mut batch) = ([1; 3].map(|value| Signal::new(&device, value)), Batch::new(&device));
+    let ([a, b, done], mut batch) = (
+        [1; 3].map(|value| Signal::new(&device, value)),
+        Batch::new(&device),
+    );
     let (queue, step) = (Queue::new(&device)?, device.zeros::<u8>(1)?);
-    batch.barrier_and(&[])?.barrier_or(&[&a, &b])?.write_word(&step, 0, 1)?;
-    batch.barrier_and(&[&a, &b])?.write_word(&step, 0, 2)?.signal(&done)?;
+    batch
+        .barrier_and(&[])?
+        .barrier_or(&[&a, &b])?
+        .write_word(&step, 0, 1)?;
+    batch
+        .barrier_and(&[&a, &b])?
+        .write_word(&step, 0, 2)?
+        .signal(&done)?;
     let ticket = queue.publish(&batch)?;
     let waits = |packet: &str| eventually(|| queue.status().to_string().contains(packet));
     waits("packet 1 (barrier-OR) waits for signal");
@@ -142,7 +192,10 @@ fn barriers_hold_back_later_packets() -> Result<()> {
         (ErrorKind::WaitTimeout, vec![0])
     );
     b.store(0);
-    waits(&format!("packet 3 (barrier-AND) waits for signal {:#x} to reach 0 from 1", a.handle()));
+    waits(&format!(
+        "packet 3 (barrier-AND) waits for signal {:#x} to reach 0 from 1",
+        a.handle()
+    ));
     assert_eq!((step.read()?, done.load()), (vec![1], 1));
     // It has been seen at 0, which is enough.
     b.store(1);
@@ -156,8 +209,11 @@ fn barriers_hold_back_later_packets() -> Result<()> {
 fn semaphores_order_the_work_of_two_queues() -> Result<()> {
     let device = Device::new()?;
     let body = "x = load v[0]; x = mul x, 3; x = add x, n; store v[0], x";
-    let (step, value, turn) =
-        (kernel(&device, "v: *u32, n: u32", body), device.zeros::<u32>(1)?, Signal::new(&device, 0));
+    let (step, value, turn) = (
+        kernel(&device, "v: *u32, n: u32", body),
+        device.zeros::<u32>(1)?,
+        Signal::new(&device, 0),
+    );
     let queues = [Queue::new(&device)?, Queue::new(&device)?];
     for (first, queue) in (0..).zip(&queues) {
         let mut batch = Batch::new(&device);
@@ -170,7 +226,10 @@ fn semaphores_order_the_work_of_two_queues() -> Result<()> {
         queue.publish(&batch)?;
     }
     turn.wait(Condition::AtLeast(200), LONG)?;
-    assert_eq!(value.read()?, [(0..200).fold(0u32, |x, n| x.wrapping_mul(3).wrapping_add(n))]);
+    assert_eq!(
+        value.read()?,
+        [(0..200).fold(0u32, |x, n| x.wrapping_mul(3).wrapping_add(n))]
+    );
     Ok(())
 }
 
@@ -179,8 +238,15 @@ fn copies_may_overlap_and_be_unaligned() -> Result<()> {
     let (device, mut rng) = (Device::new()?, fastrand::Rng::with_seed(1));
     let mut expected: Vec<u8> = (0..200_003).map(|_| rng.u8(..)).collect();
     let buffer = device.upload(&expected)?;
-    for (at, range) in [(5, 0..150_001), (1, 70_000..200_003), (200_003, 9..9), (3, 200_000..200_003)] {
-        run(&device, |batch| batch.copy(&buffer, at, &buffer, range.clone()).map(drop))?;
+    for (at, range) in [
+        (5, 0..150_001),
+        (1, 70_000..200_003),
+        (200_003, 9..9),
+        (3, 200_000..200_003),
+    ] {
+        run(&device, |batch| {
+            batch.copy(&buffer, at, &buffer, range.clone()).map(drop)
+        })?;
         expected.copy_within(range, at);
         assert!(buffer.read()? == expected);
     }
@@ -203,7 +269,13 @@ fn a_group_names_its_pending_members() -> Result<()> {
     }
     group.wait(1, LONG)?;
     eventually(|| group.pending(2) == [1]);
-    assert!(group.wait(2, SHORT).unwrap_err().to_string().contains("members [1] have not posted 2"));
+    assert!(
+        group
+            .wait(2, SHORT)
+            .unwrap_err()
+            .to_string()
+            .contains("members [1] have not posted 2")
+    );
     gate.add(1);
     group.wait(2, LONG)
 }
@@ -211,22 +283,41 @@ fn a_group_names_its_pending_members() -> Result<()> {
 #[test]
 fn the_status_follows_a_queue_to_its_stop() -> Result<()> {
     let device = Device::new()?;
-    let (queue, gate, word) = (Queue::new(&device)?, Signal::new(&device, 0), device.zeros::<f64>(2)?);
+    let (queue, gate, word) = (
+        Queue::new(&device)?,
+        Signal::new(&device, 0),
+        device.zeros::<f64>(2)?,
+    );
     reach(&queue, State::Idle);
-    assert_eq!((queue.status().heartbeat(), queue.status().last_opcode()), (0, None));
+    assert_eq!(
+        (queue.status().heartbeat(), queue.status().last_opcode()),
+        (0, None)
+    );
     let mut batch = Batch::new(&device);
-    let before = queue.publish(batch.delay(SHORT).sem_wait(&gate, 1)?.write_word(&word, 1, 2.5)?.stop())?;
+    let before = queue.publish(
+        batch
+            .delay(SHORT)
+            .sem_wait(&gate, 1)?
+            .write_word(&word, 1, 2.5)?
+            .stop(),
+    )?;
     let after = queue.publish(batch.clear().write_word(&word, 0, 1.)?)?;
     eventually(|| queue.status().last_opcode() == Some(6));
     let beat = queue.status().heartbeat();
     eventually(|| queue.status().heartbeat() > beat + 1);
     gate.add(1);
     queue.wait(before, LONG)?;
-    for error in [queue.wait(after, LONG).unwrap_err(), queue.publish(&batch).unwrap_err()] {
+    for error in [
+        queue.wait(after, LONG).unwrap_err(),
+        queue.publish(&batch).unwrap_err(),
+    ] {
         assert_eq!(error.to_string(), "the queue ended at the STOP in packet 3");
     }
     let status = queue.status();
-    assert_eq!((status.state(), status.completed(), status.published()), (State::Exited, 4, 5));
+    assert_eq!(
+        (status.state(), status.completed(), status.published()),
+        (State::Exited, 4, 5)
+    );
     assert!(status.error().is_none() && word.read()? == [0., 2.5] && queue.finish(LONG).is_err());
     Ok(())
 }
@@ -235,9 +326,17 @@ fn the_status_follows_a_queue_to_its_stop() -> Result<()> {
 fn a_held_buffer_outlives_its_owner() -> wavejit::Result<()> {
     let device = Device::new()?;
     let (queue, mut batch) = (Queue::new(&device)?, Batch::new(&device));
-    let copy = kernel(&device, "from: *u32, to: *u32", "v = load from[0]; store to[0], v");
+    let copy = kernel(
+        &device,
+        "from: *u32, to: *u32",
+        "v = load from[0]; store to[0], v",
+    );
     let (from, to) = (device.upload(&[7u32])?, device.zeros::<u32>(1)?);
-    batch.nop().hold(&from)?.dispatch(&copy, Grid::items(1), (wavejit::Arg::address(from.address()), &to))?;
+    batch.nop().hold(&from)?.dispatch(
+        &copy,
+        Grid::items(1),
+        (wavejit::Arg::address(from.address()), &to),
+    )?;
     drop(from);
     let ticket = queue.publish(&batch)?;
     queue.wait(ticket, LONG)?;

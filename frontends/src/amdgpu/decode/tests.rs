@@ -6,28 +6,56 @@ use std::collections::BTreeSet;
 
 /// The registers of an operand as LLVM writes it.
 fn registers_of(word: &str) -> std::ops::Range<Code> {
-    let word = word.trim_matches(['-', '|', ',']).trim_end_matches(".l").trim_end_matches(".h");
-    let named = [("vcc_lo", VCC, 1), ("vcc_hi", VCC + 1, 1), ("m0", M0, 1), ("exec", EXEC, 2)];
+    let word = word
+        .trim_matches(['-', '|', ','])
+        .trim_end_matches(".l")
+        .trim_end_matches(".h");
+    let named = [
+        ("vcc_lo", VCC, 1),
+        ("vcc_hi", VCC + 1, 1),
+        ("m0", M0, 1),
+        ("exec", EXEC, 2),
+    ];
     if let Some(&(_, first, count)) = named.iter().find(|row| row.0 == word) {
         return first..first + count;
     }
-    let numbered = [("ttmp", TTMP0), ("s", 0), ("v", V0)].into_iter().find_map(|(prefix, base)| {
-        let numbers = word.strip_prefix(prefix)?.trim_matches(['[', ']']);
-        let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
-        Some(base + first.parse::<Code>().ok()?..base + last.parse::<Code>().ok()? + 1)
-    });
+    let numbered = [("ttmp", TTMP0), ("s", 0), ("v", V0)]
+        .into_iter()
+        .find_map(|(prefix, base)| {
+            let numbers = word.strip_prefix(prefix)?.trim_matches(['[', ']']);
+            let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
+            Some(base + first.parse::<Code>().ok()?..base + last.parse::<Code>().ok()? + 1)
+        });
     numbered.unwrap_or(0..0)
 }
 
 /// Each operand and its dwords, for the kinds of row that state them.
 fn operands(instruction: &Instruction) -> Option<Vec<(Code, u16)>> {
-    let Instruction { row, dst, carry, src, base, scalar_offset, .. } = *instruction;
+    let Instruction {
+        row,
+        dst,
+        carry,
+        src,
+        base,
+        scalar_offset,
+        ..
+    } = *instruction;
     let dwords = |ty: Ty| ty.bits().div_ceil(32) as u16;
     let mut operands = match row.meaning {
         Meaning::Value(_) | Meaning::ToScalar(_) | Meaning::Packed(_) => {
             let mut operands: Vec<_> = src.into_iter().zip(row.sources().map(dwords)).collect();
-            operands.push((dst, if row.result() == Ty::Exec { 0 } else { row.result_dwords() }));
-            operands.push((carry, (row.name.contains("_co_") || row.name.contains("div_scale")).into()));
+            operands.push((
+                dst,
+                if row.result() == Ty::Exec {
+                    0
+                } else {
+                    row.result_dwords()
+                },
+            ));
+            operands.push((
+                carry,
+                (row.name.contains("_co_") || row.name.contains("div_scale")).into(),
+            ));
             return Some(operands);
         }
         Meaning::Memory(Transfer::Load(_, count)) => vec![(dst, count)],
@@ -55,20 +83,38 @@ fn compare(text: &str, instruction: &Instruction) {
     let name = text.split(' ').next().unwrap().replace("v_dual_", "v_");
     assert_eq!(
         instruction.row.name,
-        name.trim_end_matches("_dpp").trim_end_matches("_e32").trim_end_matches("_e64")
+        name.trim_end_matches("_dpp")
+            .trim_end_matches("_e32")
+            .trim_end_matches("_e64")
     );
     let words = || text.split([' ', ',']).skip(1);
     if let Some(offset) = words().find_map(|word| number(word.strip_prefix("offset:")?)) {
         assert_eq!(i64::from(instruction.offset), offset, "{text}");
     }
-    let Some(operands) = operands(instruction) else { return };
-    let registers = operands.into_iter().filter(|&(code, _)| code != NULL && !(128..V0).contains(&code));
-    let found: BTreeSet<_> = registers.flat_map(|(code, dwords)| code..code + dwords).collect();
+    let Some(operands) = operands(instruction) else {
+        return;
+    };
+    let registers = operands
+        .into_iter()
+        .filter(|&(code, _)| code != NULL && !(128..V0).contains(&code));
+    let found: BTreeSet<_> = registers
+        .flat_map(|(code, dwords)| code..code + dwords)
+        .collect();
     let implied = text.starts_with("v_dual_cndmask").then_some(VCC);
-    assert_eq!(found, words().flat_map(registers_of).chain(implied).collect(), "{text}");
-    if let Some(literal) = words().filter(|word| word.starts_with("0x")).find_map(number) {
+    assert_eq!(
+        found,
+        words().flat_map(registers_of).chain(implied).collect(),
+        "{text}"
+    );
+    if let Some(literal) = words()
+        .filter(|word| word.starts_with("0x"))
+        .find_map(number)
+    {
         let is_literal = instruction.reads_literal() && i64::from(instruction.literal) == literal;
-        assert!(is_literal || matches!(instruction.row.meaning, Meaning::Memory(_)), "{text}");
+        assert!(
+            is_literal || matches!(instruction.row.meaning, Meaning::Memory(_)),
+            "{text}"
+        );
     }
 }
 
@@ -76,8 +122,16 @@ fn compare(text: &str, instruction: &Instruction) {
 fn names_sizes_and_operands_are_llvms() {
     let listing = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/amdgpu/encodings.txt");
     let mut unseen: BTreeSet<_> = table::rows().map(|row| row.name).collect();
-    assert_eq!(unseen.len(), table::rows().count(), "a name is in the table twice");
-    for line in std::fs::read_to_string(listing).unwrap().lines().filter(|line| !line.starts_with('#')) {
+    assert_eq!(
+        unseen.len(),
+        table::rows().count(),
+        "a name is in the table twice"
+    );
+    for line in std::fs::read_to_string(listing)
+        .unwrap()
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+    {
         let (text, dwords) = line.split_once(" = ").unwrap();
         let code: Vec<_> = dwords
             .split(' ')
@@ -87,8 +141,12 @@ fn names_sizes_and_operands_are_llvms() {
         assert_eq!(decoded.size as usize, code.len(), "{text}");
         assert!(decode(&code[..code.len() - 1]).is_err(), "{text}");
         assert_eq!(decoded.second.is_some(), text.contains(" :: "), "{text}");
-        let halves = [&decoded.first].into_iter().chain(decoded.second.as_deref());
-        text.split(" :: ").zip(halves).for_each(|(text, instruction)| compare(text, instruction));
+        let halves = [&decoded.first]
+            .into_iter()
+            .chain(decoded.second.as_deref());
+        text.split(" :: ")
+            .zip(halves)
+            .for_each(|(text, instruction)| compare(text, instruction));
         unseen.remove(decoded.first.row.name);
     }
     assert!(unseen.is_empty(), "{unseen:?}");

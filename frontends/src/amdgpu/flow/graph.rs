@@ -59,14 +59,21 @@ impl Site {
 
     /// Puts `why` after the instruction's name and place.
     pub fn refuse(&self, why: &str) -> Refusal {
-        format!("`{}` at offset {:#x} {why}", self.decoded.first.row.name, self.offset)
+        format!(
+            "`{}` at offset {:#x} {why}",
+            self.decoded.first.row.name, self.offset
+        )
     }
 
     /// Works out where control goes from here.
     fn follow(&mut self, pointers: &Pointers) -> Result<(), Refusal> {
         let instruction = &self.decoded.first;
-        let Meaning::Flow(flow) = instruction.row.meaning else { return Ok(()) };
-        let relative = self.next().wrapping_add(instruction.literal.wrapping_mul(4));
+        let Meaning::Flow(flow) = instruction.row.meaning else {
+            return Ok(());
+        };
+        let relative = self
+            .next()
+            .wrapping_add(instruction.literal.wrapping_mul(4));
         let pointer = pointers.in_sgpr(instruction.src[0]);
         self.end = match flow {
             Flow::Jump => Some(End::Jump(relative)),
@@ -76,11 +83,17 @@ impl Site {
             Flow::Trap if instruction.literal == DEBUG_TRAP => None,
             Flow::Trap | Flow::Stop | Flow::Padding => Some(End::Leave),
             Flow::Call | Flow::CallRegister => {
-                self.targets.extend(if flow == Flow::Call { Some(relative) } else { pointer });
+                self.targets.extend(if flow == Flow::Call {
+                    Some(relative)
+                } else {
+                    pointer
+                });
                 None
             }
             Flow::JumpRegister if pointer.is_none() && instruction.src[0] != RETURN_ADDRESS => {
-                return Err(self.refuse("is an indirect jump whose target is not known before it runs"));
+                return Err(
+                    self.refuse("is an indirect jump whose target is not known before it runs")
+                );
             }
             Flow::JumpRegister => {
                 self.targets.extend(pointer);
@@ -121,34 +134,57 @@ impl Function {
                     return Ok(None);
                 }
                 let code = image.code(offset);
-                let code =
-                    code.ok_or_else(|| format!("control reaches offset {offset:#x}, which is not code"))?;
-                let decoded = decode(code).map_err(|why| format!("at offset {offset:#x}, {why}"))?;
-                let mut site = Site { offset, decoded, targets: Vec::new(), end: None };
+                let code = code.ok_or_else(|| {
+                    format!("control reaches offset {offset:#x}, which is not code")
+                })?;
+                let decoded =
+                    decode(code).map_err(|why| format!("at offset {offset:#x}, {why}"))?;
+                let mut site = Site {
+                    offset,
+                    decoded,
+                    targets: Vec::new(),
+                    end: None,
+                };
                 site.follow(&pointers)?;
-                let made = pointers.step(&site, image).map_err(|why| site.refuse(&why))?;
+                let made = pointers
+                    .step(&site, image)
+                    .map_err(|why| site.refuse(&why))?;
                 code_pointers.extend(made.filter(|&pointer| image.code(pointer).is_some()));
                 let end = site.end;
                 offset = site.next();
                 sites.push(site);
                 if let Some(end) = end {
-                    work.extend(end.targets().iter().map(|&target| (target, pointers.clone())));
+                    work.extend(
+                        end.targets()
+                            .iter()
+                            .map(|&target| (target, pointers.clone())),
+                    );
                     break;
                 }
             }
         }
         guess_callees(&mut sites, code_pointers, image)?;
         let (blocks, ends) = cut(&sites, &leaders);
-        Ok(Some(Self { sites, blocks, pieces: structure::structure(&ends) }))
+        Ok(Some(Self {
+            sites,
+            blocks,
+            pieces: structure::structure(&ends),
+        }))
     }
 }
 
 /// Lets each call of an unknown pointer choose among the functions whose address the caller or the data takes.
 fn guess_callees(sites: &mut [Site], mut callees: Vec<u32>, image: &Image) -> Result<(), Refusal> {
     let is_open = |site: &Site| {
-        site.targets.is_empty() && matches!(site.decoded.first.row.meaning, Meaning::Flow(Flow::CallRegister))
+        site.targets.is_empty()
+            && matches!(
+                site.decoded.first.row.meaning,
+                Meaning::Flow(Flow::CallRegister)
+            )
     };
-    let Some(first) = sites.iter().find(|site| is_open(site)) else { return Ok(()) };
+    let Some(first) = sites.iter().find(|site| is_open(site)) else {
+        return Ok(());
+    };
     let jumped_to: FxHashSet<_> = sites.iter().map(|site| site.offset).collect();
     callees.extend(image.pointed_to_code());
     callees.retain(|callee| !jumped_to.contains(callee));
@@ -157,14 +193,23 @@ fn guess_callees(sites: &mut [Site], mut callees: Vec<u32>, image: &Image) -> Re
     if callees.is_empty() || callees.len() > MAX_CALL_TARGETS {
         return Err(first.refuse("is an indirect call whose target is not known before it runs"));
     }
-    sites.iter_mut().filter(|site| is_open(site)).for_each(|site| site.targets.clone_from(&callees));
+    sites
+        .iter_mut()
+        .filter(|site| is_open(site))
+        .for_each(|site| site.targets.clone_from(&callees));
     Ok(())
 }
 
 /// Every straight run of `sites` starts at a leader, so a block ends only where the next one starts.
 fn cut(sites: &[Site], leaders: &FxHashSet<u32>) -> (Vec<Range<usize>>, Vec<End>) {
-    let starts: Vec<_> = (0..sites.len()).filter(|&site| leaders.contains(&sites[site].offset)).collect();
-    let block_at: FxHashMap<_, _> = starts.iter().map(|&site| sites[site].offset).zip(0..).collect();
+    let starts: Vec<_> = (0..sites.len())
+        .filter(|&site| leaders.contains(&sites[site].offset))
+        .collect();
+    let block_at: FxHashMap<_, _> = starts
+        .iter()
+        .map(|&site| sites[site].offset)
+        .zip(0..)
+        .collect();
     let limits = starts.iter().skip(1).copied().chain([sites.len()]);
     let block = |(&start, limit): (&usize, usize)| {
         let last = &sites[limit - 1];

@@ -37,7 +37,10 @@ impl Pointers {
     }
 
     fn get(&self, code: Code, lane: Code) -> Option<u32> {
-        let fact = self.0.iter().find(|fact| fact.holder == Holder::Register(code) && fact.lane == lane);
+        let fact = self
+            .0
+            .iter()
+            .find(|fact| fact.holder == Holder::Register(code) && fact.lane == lane);
         fact.map(|fact| fact.pointer)
     }
 
@@ -52,19 +55,37 @@ impl Pointers {
 
     fn set(&mut self, code: Code, lane: Code, pointer: Option<u32>) {
         let holder = Holder::Register(code);
-        let new = pointer.map(|pointer| Fact { holder, lane, pointer });
-        self.replace(|fact| fact.holder == holder && fact.lane == lane, new.as_slice());
+        let new = pointer.map(|pointer| Fact {
+            holder,
+            lane,
+            pointer,
+        });
+        self.replace(
+            |fact| fact.holder == holder && fact.lane == lane,
+            new.as_slice(),
+        );
     }
 
     fn copy_lanes(&mut self, from: Holder, to: Holder) {
-        let lanes = self.0.iter().filter(|fact| fact.holder == from && fact.lane != NULL);
+        let lanes = self
+            .0
+            .iter()
+            .filter(|fact| fact.holder == from && fact.lane != NULL);
         let copies: Vec<_> = lanes.map(|&fact| Fact { holder: to, ..fact }).collect();
         self.replace(|fact| fact.holder == to, &copies);
     }
 
     /// Moves past `site`, and gives the address that it finishes computing, if it does.
     pub fn step(&mut self, site: &Site, image: &Image) -> Result<Option<u32>, Refusal> {
-        let Instruction { row, dst, src: [a, b, _], literal, base, offset, .. } = site.decoded.first;
+        let Instruction {
+            row,
+            dst,
+            src: [a, b, _],
+            literal,
+            base,
+            offset,
+            ..
+        } = site.decoded.first;
         if self.0.is_empty() && row.name != "s_getpc_b64" {
             return Ok(None);
         }
@@ -86,7 +107,9 @@ impl Pointers {
             "v_writelane_b32" => self.set(dst, b, self.in_sgpr(a)),
             "v_mov_b32" => self.copy_lanes(Holder::Register(a), Holder::Register(dst)),
             "scratch_store_b32" => self.copy_lanes(Holder::Register(b), Holder::Slot(base, offset)),
-            "scratch_load_b32" => self.copy_lanes(Holder::Slot(base, offset), Holder::Register(dst)),
+            "scratch_load_b32" => {
+                self.copy_lanes(Holder::Slot(base, offset), Holder::Register(dst))
+            }
             _ => {}
         }
         if dst < V0 && dst != NULL {

@@ -42,7 +42,9 @@ pub enum Piece {
 
 pub fn structure(ends: &[End]) -> Vec<Piece> {
     let order = reverse_postorder(ends);
-    Tree::new(ends, &order).and_then(|tree| tree.pieces()).unwrap_or_else(|| dispatch_loop(ends, &order))
+    Tree::new(ends, &order)
+        .and_then(|tree| tree.pieces())
+        .unwrap_or_else(|| dispatch_loop(ends, &order))
 }
 
 fn reverse_postorder(ends: &[End]) -> Vec<u32> {
@@ -50,7 +52,11 @@ fn reverse_postorder(ends: &[End]) -> Vec<u32> {
     seen[0] = true;
     let (mut order, mut path) = (Vec::new(), vec![0]);
     while let Some(&block) = path.last() {
-        match ends[block as usize].targets().iter().find(|&&target| !seen[target as usize]) {
+        match ends[block as usize]
+            .targets()
+            .iter()
+            .find(|&&target| !seen[target as usize])
+        {
             Some(&target) => {
                 seen[target as usize] = true;
                 path.push(target);
@@ -64,13 +70,20 @@ fn reverse_postorder(ends: &[End]) -> Vec<u32> {
 
 /// Forward jumps are taken within one round, since the blocks are in reverse postorder.
 fn dispatch_loop(ends: &[End], order: &[u32]) -> Vec<Piece> {
-    let mut pieces = vec![Piece::Loop { header: 0, follower: None }];
+    let mut pieces = vec![Piece::Loop {
+        header: 0,
+        follower: None,
+    }];
     for &block in order {
         pieces.extend([Piece::IfChosen(block), Piece::Code(block)]);
         match ends[block as usize] {
             End::Jump(target) => pieces.push(Piece::Choose(target)),
             End::Branch(condition, [taken, other]) => pieces.extend([
-                Piece::If { condition, holds: true, follower: None },
+                Piece::If {
+                    condition,
+                    holds: true,
+                    follower: None,
+                },
                 Piece::Choose(taken),
                 Piece::Otherwise,
                 Piece::Choose(other),
@@ -115,15 +128,32 @@ enum Task {
 impl<'a> Tree<'a> {
     fn new(ends: &'a [End], order: &'a [u32]) -> Option<Self> {
         let mut rank = vec![0; ends.len()];
-        order.iter().enumerate().for_each(|(node, &block)| rank[block as usize] = node);
+        order
+            .iter()
+            .enumerate()
+            .for_each(|(node, &block)| rank[block as usize] = node);
         let mut nodes = vec![Node::default(); order.len()];
         for (from, &block) in order.iter().enumerate() {
-            for to in ends[block as usize].targets().iter().map(|&target| rank[target as usize]) {
+            for to in ends[block as usize]
+                .targets()
+                .iter()
+                .map(|&target| rank[target as usize])
+            {
                 let node = &mut nodes[to];
-                if to > from { &mut node.forward_from } else { &mut node.back_from }.push(from);
+                if to > from {
+                    &mut node.forward_from
+                } else {
+                    &mut node.back_from
+                }
+                .push(from);
             }
         }
-        let mut tree = Self { ends, order, rank, nodes };
+        let mut tree = Self {
+            ends,
+            order,
+            rank,
+            nodes,
+        };
         tree.find_loops()?;
         tree.place_followers();
         Some(tree)
@@ -160,15 +190,27 @@ impl<'a> Tree<'a> {
                 }
                 a
             };
-            let dominator = nodes[node].forward_from.iter().copied().rev().reduce(meet).unwrap_or(0);
-            let innermost =
-                if nodes[dominator].back_from.is_empty() { nodes[dominator].within } else { Some(dominator) };
+            let dominator = nodes[node]
+                .forward_from
+                .iter()
+                .copied()
+                .rev()
+                .reduce(meet)
+                .unwrap_or(0);
+            let innermost = if nodes[dominator].back_from.is_empty() {
+                nodes[dominator].within
+            } else {
+                Some(dominator)
+            };
             let loops = std::iter::successors(innermost, |&header| nodes[header].within);
-            let exited = loops.take_while(|&header| Some(header) != nodes[node].within).last();
+            let exited = loops
+                .take_while(|&header| Some(header) != nodes[node].within)
+                .last();
             nodes[node].dominator = dominator;
             nodes[node].is_follower = exited.is_some() || nodes[node].forward_from.len() > 1;
             if nodes[node].is_follower {
-                nodes[exited.unwrap_or(dominator)].followers[usize::from(exited.is_some())].push(node);
+                nodes[exited.unwrap_or(dominator)].followers[usize::from(exited.is_some())]
+                    .push(node);
             }
         }
         for node in (1..nodes.len()).rev() {
@@ -184,7 +226,9 @@ impl<'a> Tree<'a> {
                 Task::Node(node) => work.extend(self.expand(node).into_iter().rev()),
                 Task::Write(piece) => {
                     match piece {
-                        Piece::If { .. } | Piece::Block(_) | Piece::Loop { .. } if depth == MAX_NESTING => {
+                        Piece::If { .. } | Piece::Block(_) | Piece::Loop { .. }
+                            if depth == MAX_NESTING =>
+                        {
                             return None;
                         }
                         Piece::If { .. } | Piece::Block(_) | Piece::Loop { .. } => depth += 1,
@@ -218,8 +262,17 @@ impl<'a> Tree<'a> {
         let end = self.ends[block as usize];
         // A loop or an `if` serves as the construct that the first follower comes after.
         let mut tasks: Vec<_> = outer.iter().skip(1).rev().map(open).collect();
-        tasks.extend(is_loop.then_some(Write(Piece::Loop { header: block, follower: first(outer) })));
-        tasks.extend(inner.iter().skip(usize::from(matches!(end, End::Branch(..)))).rev().map(open));
+        tasks.extend(is_loop.then_some(Write(Piece::Loop {
+            header: block,
+            follower: first(outer),
+        })));
+        tasks.extend(
+            inner
+                .iter()
+                .skip(usize::from(matches!(end, End::Branch(..))))
+                .rev()
+                .map(open),
+        );
         tasks.push(Write(Piece::Code(block)));
         match end {
             End::Jump(target) => tasks.push(self.edge(node, target)),
@@ -235,10 +288,25 @@ impl<'a> Tree<'a> {
                     Some(follower) => targets[0] != follower,
                     None => weight(targets[0]) <= weight(targets[1]),
                 };
-                let [near, far] = if holds { targets } else { [targets[1], targets[0]] };
-                tasks.extend([Write(Piece::If { condition, holds, follower }), self.edge(node, near)]);
+                let [near, far] = if holds {
+                    targets
+                } else {
+                    [targets[1], targets[0]]
+                };
+                tasks.extend([
+                    Write(Piece::If {
+                        condition,
+                        holds,
+                        follower,
+                    }),
+                    self.edge(node, near),
+                ]);
                 if follower != Some(far) {
-                    let between = if follower.is_some() { Piece::Otherwise } else { Piece::End };
+                    let between = if follower.is_some() {
+                        Piece::Otherwise
+                    } else {
+                        Piece::End
+                    };
                     tasks.extend([Write(between), self.edge(node, far)]);
                 }
             }

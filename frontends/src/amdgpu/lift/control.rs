@@ -16,7 +16,8 @@ const MODE_REFUSAL: &str = "rounding other than to nearest even is not supported
 
 fn barrier(s: &Step, half: Barrier) {
     if s.source(0).known() != Some(WORKGROUP_BARRIER) {
-        s.wave.refuse("is supported only for the workgroup's barrier, -1");
+        s.wave
+            .refuse("is supported only for the workgroup's barrier, -1");
     }
     s.wave.ir.builder().barrier(half);
 }
@@ -31,11 +32,18 @@ pub fn barrier_wait(s: &Step) {
 
 /// The work-items that an instruction's scope field stands for.
 pub fn scope(s: &Step) -> Scope {
-    if s.instruction.scope < 2 { Scope::Workgroup } else { Scope::Device }
+    if s.instruction.scope < 2 {
+        Scope::Workgroup
+    } else {
+        Scope::Device
+    }
 }
 
 pub fn fence(s: &Step, order: Order) {
-    s.wave.ir.builder().fence(Sync { scope: scope(s), order });
+    s.wave.ir.builder().fence(Sync {
+        scope: scope(s),
+        order,
+    });
 }
 
 /// Faults where `condition` holds.
@@ -76,7 +84,11 @@ pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
 /// The register that `s_getreg` or `s_setreg` names, and the offset and the width of the field.
 fn register_field(s: &Step) -> (i32, i64, i64) {
     let immediate = s.instruction.offset;
-    (immediate & 63, (immediate >> 6 & 31).into(), ((immediate >> 11 & 31) + 1).into())
+    (
+        immediate & 63,
+        (immediate >> 6 & 31).into(),
+        ((immediate >> 11 & 31) + 1).into(),
+    )
 }
 
 pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
@@ -99,7 +111,14 @@ pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
 pub fn set_mode_field(s: &Step) {
     let (register, offset, width) = register_field(s);
     if register != MODE_REGISTER {
-        s.wave.refuse(format!("writes hardware register {register}, and only MODE is supported"));
+        s.wave.refuse(format!(
+            "writes hardware register {register}, and only MODE is supported"
+        ));
     }
-    set_mode(s, offset, width, s.half(1, crate::amdgpu::table::Ty::U32, false));
+    set_mode(
+        s,
+        offset,
+        width,
+        s.half(1, crate::amdgpu::table::Ty::U32, false),
+    );
 }

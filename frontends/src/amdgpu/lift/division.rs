@@ -19,22 +19,39 @@ fn is_extreme<'a>(denominator: Expr<'a>, numerator: Expr<'a>) -> Expr<'a> {
 }
 
 /// Scales `value`, which is the numerator or the denominator, and flags the lanes whose quotient that changes.
-pub fn scale<'a>(s: &Step<'a>, value: Expr<'a>, denominator: Expr<'a>, numerator: Expr<'a>) -> Expr<'a> {
+pub fn scale<'a>(
+    s: &Step<'a>,
+    value: Expr<'a>,
+    denominator: Expr<'a>,
+    numerator: Expr<'a>,
+) -> Expr<'a> {
     let usual = [value, value.ir.constant(Type::Bool, 0)];
-    let [result, flag] =
-        is_extreme(denominator, numerator).rarely(usual, || scale_extreme(usual, denominator, numerator));
+    let [result, flag] = is_extreme(denominator, numerator)
+        .rarely(usual, || scale_extreme(usual, denominator, numerator));
     s.flag(result, |_| flag)
 }
 
-fn scale_extreme<'a>(usual: [Expr<'a>; 2], denominator: Expr<'a>, numerator: Expr<'a>) -> [Expr<'a>; 2] {
+fn scale_extreme<'a>(
+    usual: [Expr<'a>; 2],
+    denominator: Expr<'a>,
+    numerator: Expr<'a>,
+) -> [Expr<'a>; 2] {
     let value = usual[0];
     let (up, down) = (value * two_to(reach(value)), value * two_to(-reach(value)));
-    let (gap, small) = if value.ty == Type::F32 { (96, 23) } else { (768, 53) };
+    let (gap, small) = if value.ty == Type::F32 {
+        (96, 23)
+    } else {
+        (768, 53)
+    };
     let is_denominator = value.eq(denominator);
     let huge = denominator.abs().gt(two_to(value.bias() - 1));
     let underflows = (numerator / denominator).is_tiny();
     let rules = [
-        (numerator.eq(0) | denominator.eq(0), value.constant(f64::NAN), false),
+        (
+            numerator.eq(0) | denominator.eq(0),
+            value.constant(f64::NAN),
+            false,
+        ),
         (
             (numerator.exponent_field() - denominator.exponent_field()).ge(gap),
             is_denominator.pick(up, value),
@@ -46,11 +63,22 @@ fn scale_extreme<'a>(usual: [Expr<'a>; 2], denominator: Expr<'a>, numerator: Exp
         (underflows, value.eq(numerator).pick(up, value), true),
         (numerator.exponent_field().le(small), up, false),
     ];
-    let first_that_applies = |(result, flag): (Expr<'a>, Expr<'a>),
-                              (applies, scaled, flagged): (Expr<'a>, _, _)| {
-        (applies.pick(scaled, result), if flagged { flag | applies } else { flag & !applies })
-    };
-    rules.into_iter().rev().fold(usual.into(), first_that_applies).into()
+    let first_that_applies =
+        |(result, flag): (Expr<'a>, Expr<'a>), (applies, scaled, flagged): (Expr<'a>, _, _)| {
+            (
+                applies.pick(scaled, result),
+                if flagged {
+                    flag | applies
+                } else {
+                    flag & !applies
+                },
+            )
+        };
+    rules
+        .into_iter()
+        .rev()
+        .fold(usual.into(), first_that_applies)
+        .into()
 }
 
 /// A fused sum that is scaled back in the flagged lanes, with one rounding.
@@ -84,7 +112,10 @@ fn special_case<'a>(quotient: Expr<'a>, denominator: Expr<'a>, numerator: Expr<'
     let zero = numerator.eq(0) | denominator.is_infinite();
     quotient
         .unless(quotient.is_nan(), f64::INFINITY)
-        .unless(gap.lt(-quotient.bias() - quotient.fraction_bits()) | zero, 0)
+        .unless(
+            gap.lt(-quotient.bias() - quotient.fraction_bits()) | zero,
+            0,
+        )
         .unless(infinite, f64::INFINITY)
         .copysign(numerator.unsigned() ^ denominator)
         .unless(infinite & zero, -f64::NAN)

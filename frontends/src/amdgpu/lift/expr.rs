@@ -37,7 +37,11 @@ impl Emitter {
     }
 
     pub fn constant(&self, ty: Type, bits: u64) -> Expr<'_> {
-        Expr { ir: self, ty, term: Term::Known(bits & ty.mask()) }
+        Expr {
+            ir: self,
+            ty,
+            term: Term::Known(bits & ty.mask()),
+        }
     }
 
     pub fn u32(&self, bits: u32) -> Expr<'_> {
@@ -46,7 +50,11 @@ impl Emitter {
 
     /// The expression for what `make` adds to the builder.
     pub fn emit(&self, ty: Type, make: impl FnOnce(&mut Builder) -> Value) -> Expr<'_> {
-        Expr { ir: self, ty, term: Term::Value(make(&mut self.builder())) }
+        Expr {
+            ir: self,
+            ty,
+            term: Term::Value(make(&mut self.builder())),
+        }
     }
 
     pub fn query(&self, query: Query) -> Expr<'_> {
@@ -71,7 +79,14 @@ impl<'a> Operand<'a> for Expr<'a> {
 
 impl<'a> Operand<'a> for i64 {
     fn typed(self, ir: &'a Emitter, ty: Type) -> Expr<'a> {
-        ir.constant(ty, if ty.is_float() { ty.float_bits(self as f64) } else { self as u64 })
+        ir.constant(
+            ty,
+            if ty.is_float() {
+                ty.float_bits(self as f64)
+            } else {
+                self as u64
+            },
+        )
     }
 }
 
@@ -104,7 +119,11 @@ impl<'a> Expr<'a> {
     }
 
     pub fn known(self) -> Option<u64> {
-        if let Term::Known(bits) = self.term { Some(bits) } else { None }
+        if let Term::Known(bits) = self.term {
+            Some(bits)
+        } else {
+            None
+        }
     }
 
     pub fn value(self) -> Value {
@@ -147,14 +166,19 @@ impl<'a> Expr<'a> {
 
     /// The low 32 bits, without an operation if there are no others.
     pub fn low(self) -> Self {
-        if self.bits() == 64 { self.unsigned().to_u32() } else { self.unsigned() }
+        if self.bits() == 64 {
+            self.unsigned().to_u32()
+        } else {
+            self.unsigned()
+        }
     }
 
     /// An operation that works on this expression's type.
     fn apply(self, op: Op, args: &[Self]) -> Self {
         let ty = op.result_type(self.ty);
         if args.iter().all(|arg| arg.known().is_some()) {
-            let bits = std::array::from_fn(|arg| args.get(arg).and_then(|arg| arg.known()).unwrap_or(0));
+            let bits =
+                std::array::from_fn(|arg| args.get(arg).and_then(|arg| arg.known()).unwrap_or(0));
             return self.ir.constant(ty, op.eval(self.ty, bits));
         }
         let args: SmallVec<[Value; 3]> = args.iter().map(|arg| arg.value()).collect();
@@ -163,7 +187,9 @@ impl<'a> Expr<'a> {
 
     pub fn across(self, op: WaveOp, lane: Option<Self>) -> Self {
         let args: SmallVec<[Value; 2]> = [self].into_iter().chain(lane).map(Self::value).collect();
-        self.ir.emit(op.result_type(self.ty), |builder| builder.wave(op, self.ty, &args))
+        self.ir.emit(op.result_type(self.ty), |builder| {
+            builder.wave(op, self.ty, &args)
+        })
     }
 
     pub fn fma(self, factor: Self, addend: Self) -> Self {
@@ -201,12 +227,27 @@ impl<'a> Expr<'a> {
     }
 
     /// `usual`, or what `exact` makes in the lanes where this condition holds. A wave with no such lane skips it.
-    pub fn rarely<const N: usize>(self, usual: [Self; N], exact: impl FnOnce() -> [Self; N]) -> [Self; N] {
+    pub fn rarely<const N: usize>(
+        self,
+        usual: [Self; N],
+        exact: impl FnOnce() -> [Self; N],
+    ) -> [Self; N] {
         if self.known().is_some() {
-            return if self.known() == Some(0) { usual } else { exact() };
+            return if self.known() == Some(0) {
+                usual
+            } else {
+                exact()
+            };
         }
-        let vars = usual.map(Self::value).map(|value| self.ir.builder().local_var(value));
-        self.when(|| exact().into_iter().zip(vars).for_each(|(value, var)| value.assign_to(var)));
+        let vars = usual
+            .map(Self::value)
+            .map(|value| self.ir.builder().local_var(value));
+        self.when(|| {
+            exact()
+                .into_iter()
+                .zip(vars)
+                .for_each(|(value, var)| value.assign_to(var))
+        });
         std::array::from_fn(|index| self.ir.get(vars[index], usual[index].ty))
     }
 

@@ -68,11 +68,13 @@ impl Expr<'_> {
     }
 
     pub fn minimum(self, other: Self) -> Self {
-        self.min(other).unless(self.is_nan() | other.is_nan(), f64::NAN)
+        self.min(other)
+            .unless(self.is_nan() | other.is_nan(), f64::NAN)
     }
 
     pub fn maximum(self, other: Self) -> Self {
-        self.max(other).unless(self.is_nan() | other.is_nan(), f64::NAN)
+        self.max(other)
+            .unless(self.is_nan() | other.is_nan(), f64::NAN)
     }
 
     /// The fused sum of f16 values in f64, which is exact wherever rounding it to f16 could tell.
@@ -88,7 +90,9 @@ impl Expr<'_> {
 
     /// The reciprocal, with denormals flushed before and after. A factor of 0 or infinity does either.
     pub fn flushed_reciprocal(self) -> Self {
-        let factor = self.constant(1).unless(self.abs().gt(two_to(self.bias() - 1)), 0);
+        let factor = self
+            .constant(1)
+            .unless(self.abs().gt(two_to(self.bias() - 1)), 0);
         self.reciprocal() * factor.unless(self.is_tiny(), f64::INFINITY)
     }
 
@@ -108,7 +112,11 @@ impl Expr<'_> {
     /// This times 2 to the power `exponent`, which is that of a normal number.
     fn scaled(self, exponent: Self) -> Self {
         let field = exponent + self.bias();
-        self * (if self.ty == Type::F64 { field.to_i64() } else { field } << self.fraction_bits())
+        self * (if self.ty == Type::F64 {
+            field.to_i64()
+        } else {
+            field
+        } << self.fraction_bits())
     }
 
     /// This times 2 to the power `exponent`. Three factors span every exponent that matters, and the one that
@@ -119,7 +127,10 @@ impl Expr<'_> {
         let last = step(exponent);
         let second = step(exponent - last);
         let steps = [step(exponent - last - second), second, last];
-        steps.into_iter().filter(|step| step.known() != Some(0)).fold(self, Self::scaled)
+        steps
+            .into_iter()
+            .filter(|step| step.known() != Some(0))
+            .fold(self, Self::scaled)
     }
 
     /// Whether this is anything but a number of at least 2^`least` and less than 2^`limit` in magnitude.
@@ -136,14 +147,25 @@ impl Expr<'_> {
         let field = (2 * self.bias() + 1) << self.fraction_bits();
         let mantissa = normal.unsigned() & !field | (self.bias() - 1) << self.fraction_bits();
         let exponent = normal.exponent_field();
-        let exponent = exponent - exponent.constant(self.bias() - 1).unless(is_tiny, self.bias() + 63);
-        [is_finite_nonzero.pick(mantissa.float(), self), is_finite_nonzero.pick(exponent, 0)]
+        let exponent = exponent
+            - exponent
+                .constant(self.bias() - 1)
+                .unless(is_tiny, self.bias() + 63);
+        [
+            is_finite_nonzero.pick(mantissa.float(), self),
+            is_finite_nonzero.pick(exponent, 0),
+        ]
     }
 
     /// Folds the angle into a quarter turn first, which is exact, so that the zeros are exact too.
     pub fn sine_of_turns(self) -> Self {
         let turn = (self - self.round()).unless(self.eq(0), self);
-        (turn.abs().min(self.constant(0.5) - turn.abs()).copysign(turn) * TAU).sin()
+        (turn
+            .abs()
+            .min(self.constant(0.5) - turn.abs())
+            .copysign(turn)
+            * TAU)
+            .sin()
     }
 
     pub fn cosine_of_turns(self) -> Self {
@@ -154,7 +176,9 @@ impl Expr<'_> {
     /// A 16-bit integer whose range stands for -1 to 1, or 0 to 1.
     pub fn normalised(self, signed: bool) -> Self {
         let (least, scale) = if signed { (-1, 0x7fff) } else { (0, 0xffff) };
-        (self.unless(self.is_nan(), 0).clamp(least, 1).to_f64() * scale).round().to_i32()
+        (self.unless(self.is_nan(), 0).clamp(least, 1).to_f64() * scale)
+            .round()
+            .to_i32()
     }
 
     /// Whether the float of `width` bits, `fraction` of them its fraction, is in one of `classes`.
@@ -191,12 +215,15 @@ impl Expr<'_> {
         let shift = (segment.signed() & 31) * 53 + (exponent - 1077).max(0);
         let word = |index: Self| {
             let words = TWO_OVER_PI.iter().zip(0..);
-            words.fold(self.constant(0).unsigned(), |word, (&bits, at): (_, i64)| {
-                word.unless(index.eq(at), bits as i64)
-            })
+            words.fold(
+                self.constant(0).unsigned(),
+                |word, (&bits, at): (_, i64)| word.unless(index.eq(at), bits as i64),
+            )
         };
         let bits = word(shift >> 6) << shift | word((shift >> 6) + 1) >> 1 >> !shift;
         let scale = -shift - 53;
-        (bits >> 11).to_f64().ldexp(scale.unless(exponent.ge(1968), scale + 128))
+        (bits >> 11)
+            .to_f64()
+            .ldexp(scale.unless(exponent.ge(1968), scale + 128))
     }
 }

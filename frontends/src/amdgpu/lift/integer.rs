@@ -19,7 +19,11 @@ impl Expr<'_> {
 
     /// `width` bits from `offset` up, extended as the type says. Both are below the type's width.
     pub fn field(self, offset: Self, width: Self) -> Self {
-        let shifted = if offset.known() == Some(0) { self } else { self >> offset };
+        let shifted = if offset.known() == Some(0) {
+            self
+        } else {
+            self >> offset
+        };
         if self.ty.is_signed() {
             let spare = width.constant(self.bits()) - width;
             (shifted << spare >> spare).unless(width.eq(0), 0)
@@ -44,7 +48,11 @@ impl Expr<'_> {
 
     /// This dword with the low half of `half` in place of one of its own.
     pub fn with_half(self, half: Self, high: bool) -> Self {
-        if high { self.join_halves(half) } else { self & 0xffff_0000 | half & 0xffff }
+        if high {
+            self.join_halves(half)
+        } else {
+            self & 0xffff_0000 | half & 0xffff
+        }
     }
 
     /// The bitwise or of `count` parts.
@@ -80,8 +88,11 @@ impl Expr<'_> {
     /// One byte of `v_perm_b32`, from this dword above `low`.
     pub fn permuted_byte(self, low: Self, selector: Self) -> Self {
         let byte = || (selector & 4).ne(0).pick(self, low) >> ((selector & 3) << 3) & 0xff;
-        let sign = || ((selector & 2).ne(0).pick(self, low) >> (((selector & 1) << 4) + 15) & 1) * 0xff;
+        let sign =
+            || ((selector & 2).ne(0).pick(self, low) >> (((selector & 1) << 4) + 15) & 1) * 0xff;
         let fixed = || selector.eq(12).pick(self.constant(0), 0xff);
-        selector.lt(8).choose(byte, || selector.lt(12).choose(sign, fixed))
+        selector
+            .lt(8)
+            .choose(byte, || selector.lt(12).choose(sign, fixed))
     }
 }

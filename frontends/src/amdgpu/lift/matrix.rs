@@ -33,13 +33,28 @@ impl Factor {
     /// Element `index` of a dword of source `source`, as an f32 or an i32.
     pub fn element<'a>(self, s: &Step<'a>, source: usize, dword: Expr<'a>, index: i64) -> Expr<'a> {
         // The field of `abs` negates the high halves.
-        let [neg_low, neg_high] = [s.instruction.neg, s.instruction.abs].map(|bits| bits >> source & 1 != 0);
-        let bits = || if index == 0 { dword } else { dword >> (self.bits() * index) };
-        let half = |value: Expr<'a>| if [neg_low, neg_high][index as usize] { -value } else { value };
+        let [neg_low, neg_high] =
+            [s.instruction.neg, s.instruction.abs].map(|bits| bits >> source & 1 != 0);
+        let bits = || {
+            if index == 0 {
+                dword
+            } else {
+                dword >> (self.bits() * index)
+            }
+        };
+        let half = |value: Expr<'a>| {
+            if [neg_low, neg_high][index as usize] {
+                -value
+            } else {
+                value
+            }
+        };
         match self {
             Self::F16 => half(bits().widen_f16()),
             Self::Bf16 => half(bits().widen_bf16()),
-            Self::Int(bits) => if neg_low { dword.signed() } else { dword }.element(bits, index).signed(),
+            Self::Int(bits) => if neg_low { dword.signed() } else { dword }
+                .element(bits, index)
+                .signed(),
             _ if neg_low || neg_high => {
                 s.wave.refuse("cannot negate an 8-bit float");
                 dword.float()
@@ -52,12 +67,21 @@ impl Factor {
 
 /// This lane's elements of C.
 fn addends<'a>(s: &Step<'a>, ty: Ty, count: Code) -> Vec<Expr<'a>> {
-    let Instruction { src: [.., first], neg, abs, .. } = *s.instruction;
+    let Instruction {
+        src: [.., first],
+        neg,
+        abs,
+        ..
+    } = *s.instruction;
     let per_register = (32 / ty.bits()) as Code;
     let addend = |index: Code| {
         let value = match first {
             ..V0 => s.half(2, ty, false),
-            _ => s.interpret(s.wave.dword(first + index / per_register), ty, index % per_register == 1),
+            _ => s.interpret(
+                s.wave.dword(first + index / per_register),
+                ty,
+                index % per_register == 1,
+            ),
         };
         let value = if abs & 4 == 0 { value } else { value.abs() };
         if neg & 4 == 0 { value } else { -value }
@@ -78,8 +102,11 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
     let (column, first_row) = (lane & 15, (lane & 16) >> 1 | (lane & 32) >> 3);
     let addends = addends(s, ty, (256 / wave.lanes) as Code);
     // Only the whole of an integer sum is clamped.
-    let mut sums =
-        if ty == Ty::I32 { vec![wave.ir.constant(Type::I32, 0); addends.len()] } else { addends.clone() };
+    let mut sums = if ty == Ty::I32 {
+        vec![wave.ir.constant(Type::I32, 0); addends.len()]
+    } else {
+        addends.clone()
+    };
     // All elements are unpacked before any travels, so that nothing interrupts the sums.
     let unpack = |index| {
         [0, 1].map(|side| {
@@ -92,24 +119,45 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
             let b = b.shuffle(column | first_lane);
             for (sum, row) in sums.iter_mut().zip(first_lane..) {
                 let a = a.shuffle(first_row + row);
-                *sum = if ty == Ty::I32 { a * b + *sum } else { a.fma(b, *sum) };
+                *sum = if ty == Ty::I32 {
+                    a * b + *sum
+                } else {
+                    a.fma(b, *sum)
+                };
             }
         }
     }
-    let finish =
-        |(sum, addend)| s.finish(if ty == Ty::I32 { s.exact(sum) + s.exact(addend) } else { sum }, ty);
+    let finish = |(sum, addend)| {
+        s.finish(
+            if ty == Ty::I32 {
+                s.exact(sum) + s.exact(addend)
+            } else {
+                sum
+            },
+            ty,
+        )
+    };
     let results: Vec<_> = sums.into_iter().zip(addends).map(finish).collect();
     for (elements, register) in results.chunks(32 / ty.bits() as usize).zip(dst..) {
         wave.set(
             register,
-            if let [low, high] = *elements { low.join_halves(high) } else { elements[0] },
+            if let [low, high] = *elements {
+                low.join_halves(high)
+            } else {
+                elements[0]
+            },
             None,
         );
     }
 }
 
 /// The dot product of two dwords of 8-bit floats, plus `addend`.
-pub fn dot<'a>(s: &Step<'a>, factors: [Factor; 2], dwords: [Expr<'a>; 2], addend: Expr<'a>) -> Expr<'a> {
+pub fn dot<'a>(
+    s: &Step<'a>,
+    factors: [Factor; 2],
+    dwords: [Expr<'a>; 2],
+    addend: Expr<'a>,
+) -> Expr<'a> {
     (0..4).fold(addend, |sum, index| {
         let [a, b] = [0, 1].map(|side| factors[side].element(s, side, dwords[side], index));
         a.fma(b, sum)

@@ -19,7 +19,11 @@ struct Target<'a> {
 }
 
 fn plus(value: Expr, offset: i32) -> Expr {
-    if offset == 0 { value } else { value + i64::from(offset) }
+    if offset == 0 {
+        value
+    } else {
+        value + i64::from(offset)
+    }
 }
 
 /// Whether `size` bytes from `index` on end by `limit`.
@@ -31,28 +35,62 @@ fn fits<'a>(index: Expr<'a>, size: i64, limit: Expr<'a>) -> Expr<'a> {
 fn resource<'a>(s: &Step<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
     const SWIZZLED: i64 = 3 << 30;
     const ADDS_LANE: i64 = 1 << 23;
-    let (wave, Instruction { src: [offset, ..], base, scalar_offset, record, .. }) = (s.wave, *s.instruction);
+    let (
+        wave,
+        Instruction {
+            src: [offset, ..],
+            base,
+            scalar_offset,
+            record,
+            ..
+        },
+    ) = (s.wave, *s.instruction);
     let [low, high, records, flags] = [0, 1, 2, 3].map(|dword| wave.dword(base + dword));
     unsupported_if(
         (high & SWIZZLED | flags & ADDS_LANE).ne(0),
         "buffer resources with a swizzle or a lane offset are not supported",
     );
-    let (stride, skipped, index) = (high >> 16 & 0x3fff, wave.dword(scalar_offset), wave.dword(record));
+    let (stride, skipped, index) = (
+        high >> 16 & 0x3fff,
+        wave.dword(scalar_offset),
+        wave.dword(record),
+    );
     wave.cuts_addresses.set(true);
     let start = low.pack(high & 0xffff) + skipped.to_u64();
-    let start = if record == NULL { start } else { start + index.to_u64() * stride.to_u64() };
+    let start = if record == NULL {
+        start
+    } else {
+        start + index.to_u64() * stride.to_u64()
+    };
     // The resource chooses its rule: the record and the offset, the record alone, any records at all, or bytes.
     let rule = flags >> 28 & 3;
     let has_record = rule.eq(2).pick(records.ne(0), index.lt(records));
     let by_record = has_record.pick(rule.eq(0).pick(stride, -1), 0);
-    (start, wave.dword(offset), rule.eq(3).pick(records - skipped.min(records), by_record))
+    (
+        start,
+        wave.dword(offset),
+        rule.eq(3).pick(records - skipped.min(records), by_record),
+    )
 }
 
 pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
-    let Instruction { row, src: [address, ..], base, scalar_offset, offset, .. } = *s.instruction;
+    let Instruction {
+        row,
+        src: [address, ..],
+        base,
+        scalar_offset,
+        offset,
+        ..
+    } = *s.instruction;
     let wave = s.wave;
-    let global =
-        |base, index| Target { s, space: Space::Global, base: Some(base), index, offset, limit: None };
+    let global = |base, index| Target {
+        s,
+        space: Space::Global,
+        base: Some(base),
+        index,
+        offset,
+        limit: None,
+    };
     let array = |array: ArrayId, index| Target {
         s,
         space: Space::Array(array),
@@ -67,11 +105,17 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
     };
     let target = match row.unit {
         Unit::Smem => {
-            let align = if let Transfer::Load(cell, _) = transfer { -(cell.size() as i32) } else { -4 };
+            let align = if let Transfer::Load(cell, _) = transfer {
+                -(cell.size() as i32)
+            } else {
+                -4
+            };
             let aligned = |value: Expr<'a>| value & i64::from(align);
             let index = (scalar_offset != NULL).then(|| aligned(wave.dword(scalar_offset)));
-            let target =
-                Target { offset: offset & align, ..global(aligned(wave.get(base, Type::U64)), index) };
+            let target = Target {
+                offset: offset & align,
+                ..global(aligned(wave.get(base, Type::U64)), index)
+            };
             return target.transfer(transfer);
         }
         Unit::Flat => {
@@ -79,22 +123,32 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
             let is_in = |aperture: u64| high.eq((aperture >> 32) as i64);
             let private = || array(wave.private(), low).transfer(transfer);
             let outside_group = || {
-                is_in(PRIVATE_APERTURE).either(private, || global(low.pack(high), None).transfer(transfer))
+                is_in(PRIVATE_APERTURE)
+                    .either(private, || global(low.pack(high), None).transfer(transfer))
             };
             let group = || array(wave.group, low).transfer(transfer);
-            return s.active().when(|| is_in(GROUP_APERTURE).either(group, outside_group));
+            return s
+                .active()
+                .when(|| is_in(GROUP_APERTURE).either(group, outside_group));
         }
         Unit::Ds => array(wave.group, wave.dword(address)),
         Unit::Scratch => array(wave.private(), sum(address, base)),
         Unit::Buffer => {
             let (base, index, limit) = resource(s);
-            let target = Target { limit: Some(limit), ..global(base, Some(index)) };
-            let (Transfer::Load(_, count @ 2..) | Transfer::Store(_, count @ 2..)) = transfer else {
+            let target = Target {
+                limit: Some(limit),
+                ..global(base, Some(index))
+            };
+            let (Transfer::Load(_, count @ 2..) | Transfer::Store(_, count @ 2..)) = transfer
+            else {
                 return s.active().when(|| target.transfer(transfer));
             };
             // The range applies to each dword, but few accesses straddle its end, and a whole one is faster.
             let index = plus(index, offset);
-            let whole = Target { offset: 0, ..global(base, Some(index)) };
+            let whole = Target {
+                offset: 0,
+                ..global(base, Some(index))
+            };
             let fits = fits(index, 4 * i64::from(count), limit);
             return s
                 .active()
@@ -108,7 +162,11 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
 
 impl<'a> Target<'a> {
     fn transfer(&self, transfer: Transfer) {
-        let Instruction { dst, src: [_, data, second], .. } = *self.s.instruction;
+        let Instruction {
+            dst,
+            src: [_, data, second],
+            ..
+        } = *self.s.instruction;
         let wave = self.s.wave;
         // The offset field of a pair holds two counts, so it is taken out again.
         let pair = |dwords: u16, stride: i32| {
@@ -119,7 +177,9 @@ impl<'a> Target<'a> {
             Transfer::Load(cell, count) => self.load_registers(cell, count, 0, dst),
             Transfer::Store(cell, count) => self.store_registers(cell, count, 0, data),
             Transfer::LoadHalf { cell, high } => {
-                self.load(cell, 0, |value| wave.set(dst, wave.dword(dst).with_half(value, high), None));
+                self.load(cell, 0, |value| {
+                    wave.set(dst, wave.dword(dst).with_half(value, high), None)
+                });
             }
             Transfer::StoreHigh(cell) => self.store(cell, 0, wave.dword(data) >> 16),
             Transfer::LoadPair { dwords, stride } => {
@@ -132,7 +192,11 @@ impl<'a> Target<'a> {
                     self.store_registers(Cell::U32, dwords, at, data);
                 }
             }
-            Transfer::Atomic { cell, update, returns } => {
+            Transfer::Atomic {
+                cell,
+                update,
+                returns,
+            } => {
                 let give = |old| {
                     if returns || self.s.instruction.returns {
                         wave.set(dst, old, None)
@@ -144,7 +208,13 @@ impl<'a> Target<'a> {
     }
 
     /// Makes one access, or gives 0 to `outside` if it is past a buffer resource's limit.
-    fn within_limit(&self, cell: Cell, at: i32, outside: impl FnOnce(Expr<'a>), inside: impl FnOnce(Access)) {
+    fn within_limit(
+        &self,
+        cell: Cell,
+        at: i32,
+        outside: impl FnOnce(Expr<'a>),
+        inside: impl FnOnce(Access),
+    ) {
         let offset = self.offset + at;
         let (base, index) = match self.base {
             Some(base) if self.limit.is_none() => (Some(plus(base, offset)), self.index),
@@ -161,21 +231,28 @@ impl<'a> Target<'a> {
         };
         match self.limit.zip(index) {
             None => inside(access),
-            Some((limit, index)) => fits(index, cell.size().into(), limit)
-                .either(|| inside(access), || outside(limit.ir.constant(cell.value_type(), 0))),
+            Some((limit, index)) => fits(index, cell.size().into(), limit).either(
+                || inside(access),
+                || outside(limit.ir.constant(cell.value_type(), 0)),
+            ),
         }
     }
 
     /// A scope wider than the default is all that marks a load or a store as atomic.
     fn sync(&self, order: Order) -> Option<Sync> {
         let is_private = matches!(self.space, Space::Array(array) if array != self.s.wave.group);
-        (self.s.instruction.scope != 0 && !is_private).then(|| Sync { scope: scope(self.s), order })
+        (self.s.instruction.scope != 0 && !is_private).then(|| Sync {
+            scope: scope(self.s),
+            order,
+        })
     }
 
     fn load(&self, cell: Cell, at: i32, keep: impl Fn(Expr<'a>)) {
         let (ir, sync) = (&self.s.wave.ir, self.sync(Order::Acquire));
         self.within_limit(cell, at, &keep, |access| {
-            keep(ir.emit(cell.value_type(), |builder| builder.load(Access { sync, ..access })));
+            keep(ir.emit(cell.value_type(), |builder| {
+                builder.load(Access { sync, ..access })
+            }));
         });
     }
 
@@ -185,44 +262,79 @@ impl<'a> Target<'a> {
             cell,
             at,
             |_| {},
-            |access| self.s.wave.ir.builder().store(Access { sync, ..access }, value),
+            |access| {
+                self.s
+                    .wave
+                    .ir
+                    .builder()
+                    .store(Access { sync, ..access }, value)
+            },
         );
     }
 
     /// An atomic access to two registers must not tear.
     fn cells(&self, cell: Cell, count: u16) -> (Cell, u16) {
-        if count == 2 && self.s.instruction.scope != 0 { (Cell::U64, 1) } else { (cell, count) }
+        if count == 2 && self.s.instruction.scope != 0 {
+            (Cell::U64, 1)
+        } else {
+            (cell, count)
+        }
     }
 
     fn load_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
         let (cell, count) = self.cells(cell, count);
         for n in 0..count {
             let dst = if first == NULL { NULL } else { first + n };
-            self.load(cell, at + 4 * i32::from(n), |value| self.s.wave.set(dst, value, None));
+            self.load(cell, at + 4 * i32::from(n), |value| {
+                self.s.wave.set(dst, value, None)
+            });
         }
     }
 
     fn store_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
         let (cell, count) = self.cells(cell, count);
         for n in 0..count {
-            self.store(cell, at + 4 * i32::from(n), self.s.wave.get(first + n, cell.value_type()));
+            self.store(
+                cell,
+                at + 4 * i32::from(n),
+                self.s.wave.get(first + n, cell.value_type()),
+            );
         }
     }
 
     /// Machine code does not say what an atomic orders, so each is taken to order everything.
     fn atomic(&self, access: Access, update: Update) -> Expr<'a> {
         let (wave, ty) = (self.s.wave, access.cell.value_type());
-        let Instruction { row, src: [_, data, second], .. } = *self.s.instruction;
-        let scope = if self.space == Space::Global { Scope::Device } else { Scope::Workgroup };
-        let access = Access { sync: Some(Sync { scope, order: Order::AcqRel }), ..access };
+        let Instruction {
+            row,
+            src: [_, data, second],
+            ..
+        } = *self.s.instruction;
+        let scope = if self.space == Space::Global {
+            Scope::Device
+        } else {
+            Scope::Workgroup
+        };
+        let access = Access {
+            sync: Some(Sync {
+                scope,
+                order: Order::AcqRel,
+            }),
+            ..access
+        };
         let apply = |op, value: Expr, expected: Option<Expr>| {
             let (value, expected) = (value.value(), expected.map(Expr::value));
-            wave.ir.emit(ty, |builder| builder.atomic(access, op, value, expected))
+            wave.ir
+                .emit(ty, |builder| builder.atomic(access, op, value, expected))
         };
         let value = wave.get(data, ty);
         match update {
             Update::Native(op @ AtomicOp::CompareSwap) => {
-                let second = if row.unit == Unit::Ds { second } else { data + ty.bits() as Code / 32 };
+                let second = if row.unit == Unit::Ds {
+                    second
+                } else {
+                    data + ty.bits() as Code / 32
+                };
                 apply(op, value, Some(wave.get(second, ty)))
             }
             Update::Native(op) => apply(op, value, None),
@@ -232,7 +344,11 @@ impl<'a> Target<'a> {
                 let guess = wave.ir.builder().local_var(first);
                 let retry = wave.ir.builder().begin_loop();
                 let old = wave.ir.get(guess, ty);
-                let found = apply(AtomicOp::CompareSwap, compute([old, value, second]), Some(old));
+                let found = apply(
+                    AtomicOp::CompareSwap,
+                    compute([old, value, second]),
+                    Some(old),
+                );
                 found.assign_to(guess);
                 found.eq(old).when(|| wave.ir.builder().break_to(retry));
                 wave.ir.builder().end();

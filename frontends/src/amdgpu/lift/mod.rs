@@ -31,7 +31,8 @@ use wavejit_ir::{Kernel, Label, Place, Source, TrapKind, Type, WaveOp};
 /// The most machine instructions in a kernel, counting a function once for each call of it.
 const MAX_INSTRUCTIONS: usize = 500_000;
 const MAX_CALL_DEPTH: usize = 64;
-const UNFORESEEN_TARGET: &str = "an indirect call, jump or return goes to an address that was not foreseen";
+const UNFORESEEN_TARGET: &str =
+    "an indirect call, jump or return goes to an address that was not foreseen";
 
 /// One kernel, and what lifting needs of its code object.
 pub struct Job<'a> {
@@ -58,11 +59,19 @@ const UNSUPPORTED_FIELDS: [(Field, &str); 7] = [
 
 impl Job<'_> {
     pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
-        let (lanes, stated) = (64 >> self.descriptor.get(Field::Wave32), self.metadata.wavefront_size);
+        let (lanes, stated) = (
+            64 >> self.descriptor.get(Field::Wave32),
+            self.metadata.wavefront_size,
+        );
         if lanes != stated {
-            return Err(format!("its descriptor asks for waves of {lanes}, and its metadata for {stated}"));
+            return Err(format!(
+                "its descriptor asks for waves of {lanes}, and its metadata for {stated}"
+            ));
         }
-        if let Some((field, what)) = UNSUPPORTED_FIELDS.iter().find(|row| self.descriptor.get(row.0) != 0) {
+        if let Some((field, what)) = UNSUPPORTED_FIELDS
+            .iter()
+            .find(|row| self.descriptor.get(row.0) != 0)
+        {
             return Err(format!(
                 "its descriptor asks for {what} (`{}`), which is not supported",
                 field.name()
@@ -77,7 +86,9 @@ impl Job<'_> {
         signature.short_addresses = wave.cuts_addresses.get();
         let mut builder = wave.ir.into_builder();
         builder.signature = signature;
-        let mut kernel = builder.finish(source.clone()).map_err(|error| error.to_string())?;
+        let mut kernel = builder
+            .finish(source.clone())
+            .map_err(|error| error.to_string())?;
         super::services::forget_unused(&mut kernel);
         Ok(kernel)
     }
@@ -85,8 +96,14 @@ impl Job<'_> {
     fn lift_code(&self, variable_mode: i64) -> Result<Wave, Refusal> {
         let wave = Wave::start(self, variable_mode);
         let (functions, calls) = Default::default();
-        Lifter { job: self, wave: &wave, functions, calls, budget: MAX_INSTRUCTIONS }
-            .function(self.entry, None)?;
+        Lifter {
+            job: self,
+            wave: &wave,
+            functions,
+            calls,
+            budget: MAX_INSTRUCTIONS,
+        }
+        .function(self.entry, None)?;
         Ok(wave)
     }
 }
@@ -135,7 +152,11 @@ impl<'a> Lifter<'a> {
                     let sites = &function.sites[function.blocks[block as usize].clone()];
                     sites.iter().try_for_each(|site| self.site(site, back))?;
                 }
-                Piece::If { condition, holds, follower } => {
+                Piece::If {
+                    condition,
+                    holds,
+                    follower,
+                } => {
                     let value = match condition {
                         Condition::Scc => wave.scc(),
                         Condition::AnyVcc => wave.get(VCC, wave.mask_type()).ne(0),
@@ -197,9 +218,13 @@ impl<'a> Lifter<'a> {
             Meaning::Hint | Meaning::Unsupported => wave.refuse("is not supported"),
         }
         if wave.ir.builder().is_past_limits() {
-            wave.refuse("takes the kernel past the limit on its size or on how deep its control flow nests");
+            wave.refuse(
+                "takes the kernel past the limit on its size or on how deep its control flow nests",
+            );
         }
-        wave.refusal.get().map_or(Ok(()), |why| Err(site.refuse(why)))
+        wave.refusal
+            .get()
+            .map_or(Ok(()), |why| Err(site.refuse(why)))
     }
 
     /// The second half of a dual-issue pair.
@@ -207,9 +232,10 @@ impl<'a> Lifter<'a> {
         let step = Step::new(self.wave, instruction, 0);
         match &instruction.row.meaning {
             Meaning::Value(alu) => step.write(step.evaluate(alu)),
-            _ => {
-                self.wave.refuse(format!("is paired with `{}`, which is not supported", instruction.row.name))
-            }
+            _ => self.wave.refuse(format!(
+                "is paired with `{}`, which is not supported",
+                instruction.row.name
+            )),
         }
     }
 
@@ -218,20 +244,25 @@ impl<'a> Lifter<'a> {
         let (wave, instruction, base) = (self.wave, &site.decoded.first, self.job.base);
         let ir = &wave.ir;
         let target = || wave.get(instruction.src[0], Type::U64);
-        let is_at = |target: Expr<'a>, offset: u32| target.eq(base.wrapping_add(offset.into()) as i64);
+        let is_at =
+            |target: Expr<'a>, offset: u32| target.eq(base.wrapping_add(offset.into()) as i64);
         let expect = |offset| control::unsupported_if(!is_at(target(), offset), UNFORESEEN_TARGET);
         match (flow, site.targets.first(), back) {
             (Flow::Jump | Flow::Branch(..), ..) => {}
             (Flow::Stop, ..) => ir.builder().ret(),
             (Flow::Trap, ..) if !site.ends_block() => {}
             (Flow::Trap, ..) => self.trap(""),
-            (Flow::Padding, ..) => ir.builder().trap(TrapKind::Trap, "control ran past the end of the code"),
+            (Flow::Padding, ..) => ir
+                .builder()
+                .trap(TrapKind::Trap, "control ran past the end of the code"),
             (Flow::JumpRegister, Some(&offset), _) => expect(offset),
             (Flow::JumpRegister, None, Some((label, offset))) => {
                 expect(offset);
                 ir.builder().break_to(label);
             }
-            (Flow::JumpRegister, None, None) => ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET),
+            (Flow::JumpRegister, None, None) => {
+                ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET)
+            }
             (Flow::Call | Flow::CallRegister, ..) => {
                 if let (Flow::CallRegister, &[callee]) = (flow, &site.targets[..])
                     && self.job.assert_fail == Some(callee.into())
@@ -242,7 +273,11 @@ impl<'a> Lifter<'a> {
                     return Ok(());
                 }
                 let target = (flow == Flow::CallRegister).then(target);
-                wave.set(instruction.dst, ir.constant(Type::U64, self.address(site.next())), None);
+                wave.set(
+                    instruction.dst,
+                    ir.constant(Type::U64, self.address(site.next())),
+                    None,
+                );
                 self.call(site, |callee| target.map(|target| is_at(target, callee)))?;
             }
         }
@@ -257,21 +292,40 @@ impl<'a> Lifter<'a> {
     }
 
     /// Inlines each function that `site` may call. `goes_to` tells at run time whether it is the one.
-    fn call(&mut self, site: &Site, goes_to: impl Fn(u32) -> Option<Expr<'a>>) -> Result<(), Refusal> {
+    fn call(
+        &mut self,
+        site: &Site,
+        goes_to: impl Fn(u32) -> Option<Expr<'a>>,
+    ) -> Result<(), Refusal> {
         let ir = &self.wave.ir;
         if self.calls.len() > MAX_CALL_DEPTH {
-            return Err(
-                site.refuse(&format!("nests calls more than {MAX_CALL_DEPTH} deep, which is the limit"))
-            );
+            return Err(site.refuse(&format!(
+                "nests calls more than {MAX_CALL_DEPTH} deep, which is the limit"
+            )));
         }
-        if site.targets.iter().any(|callee| self.calls.contains(callee)) {
+        if site
+            .targets
+            .iter()
+            .any(|callee| self.calls.contains(callee))
+        {
             return Err(site.refuse("may be a recursive call, and recursion is not supported"));
         }
-        let Some((&last, others)) = site.targets.split_last() else { return Ok(()) };
-        let foreseen = site.targets.iter().filter_map(|&callee| goes_to(callee)).reduce(|a, b| a | b);
-        foreseen.into_iter().for_each(|foreseen| control::unsupported_if(!foreseen, UNFORESEEN_TARGET));
+        let Some((&last, others)) = site.targets.split_last() else {
+            return Ok(());
+        };
+        let foreseen = site
+            .targets
+            .iter()
+            .filter_map(|&callee| goes_to(callee))
+            .reduce(|a, b| a | b);
+        foreseen
+            .into_iter()
+            .for_each(|foreseen| control::unsupported_if(!foreseen, UNFORESEEN_TARGET));
         let back = Some((ir.builder().begin_block(), site.next()));
-        for (callee, chosen) in others.iter().filter_map(|&callee| Some((callee, goes_to(callee)?.value()))) {
+        for (callee, chosen) in others
+            .iter()
+            .filter_map(|&callee| Some((callee, goes_to(callee)?.value())))
+        {
             ir.builder().begin_if(chosen);
             self.function(callee, back)?;
             ir.builder().end();

@@ -19,14 +19,25 @@ pub struct Format {
     overflow: i64,
 }
 
-pub const FP8: Format = Format { fraction: 3, bias: 7, greatest: 448, overflow: 0x7f };
-pub const BF8: Format = Format { fraction: 2, bias: 15, greatest: 57344, overflow: 0x7c };
+pub const FP8: Format = Format {
+    fraction: 3,
+    bias: 7,
+    greatest: 448,
+    overflow: 0x7f,
+};
+pub const BF8: Format = Format {
+    fraction: 2,
+    bias: 15,
+    greatest: 57344,
+    overflow: 0x7c,
+};
 
 impl Expr<'_> {
     /// The fp8 in the low byte.
     pub fn widen_fp8(self) -> Self {
         let magnitude = self & 0x7f;
-        (((self & 0x80) << 8 | magnitude << 7).widen_f16() * 256).unless(magnitude.eq(0x7f), f64::NAN)
+        (((self & 0x80) << 8 | magnitude << 7).widen_f16() * 256)
+            .unless(magnitude.eq(0x7f), f64::NAN)
     }
 
     /// The bf8 in the low byte.
@@ -37,22 +48,35 @@ impl Expr<'_> {
 
 /// The byte of the nearest number, ties to even. With `random`, its top bits are instead added to the bits
 /// that are cut off.
-pub fn to_byte<'a>(s: &Step<'a>, value: Expr<'a>, format: Format, random: Option<Expr<'a>>) -> Expr<'a> {
-    let Format { fraction, bias, greatest, overflow } = format;
+pub fn to_byte<'a>(
+    s: &Step<'a>,
+    value: Expr<'a>,
+    format: Format,
+    random: Option<Expr<'a>>,
+) -> Expr<'a> {
+    let Format {
+        fraction,
+        bias,
+        greatest,
+        overflow,
+    } = format;
     let value = s.saturated(value, greatest);
     let (magnitude, dropped) = (value.abs(), 23 - fraction);
     let rebiased = magnitude.unsigned() - ((127 - bias) << 23);
     let steps = magnitude * two_to(bias - 1 + fraction);
     let (normal, denormal) = match random.map(|random| random >> (32 - dropped)) {
-        Some(random) => {
-            (rebiased + random, ((steps * two_to(dropped)).to_i32().unsigned() + random) >> dropped)
-        }
+        Some(random) => (
+            rebiased + random,
+            ((steps * two_to(dropped)).to_i32().unsigned() + random) >> dropped,
+        ),
         None => (
             rebiased + (rebiased >> dropped & 1) + ((1 << (dropped - 1)) - 1),
             steps.round().to_i32().unsigned(),
         ),
     };
-    let byte = magnitude.lt(two_to(1 - bias)).pick(denormal, (normal >> dropped).min(overflow));
+    let byte = magnitude
+        .lt(two_to(1 - bias))
+        .pick(denormal, (normal >> dropped).min(overflow));
     byte.unless(value.is_nan(), 0x7f) | value.unsigned() >> 24 & 0x80
 }
 
@@ -71,7 +95,8 @@ pub fn with_byte<'a>(s: &Step<'a>, byte: Expr<'a>) -> Expr<'a> {
 pub fn dot<'a>(s: &Step<'a>, ty: Ty, addend: Expr<'a>) -> Expr<'a> {
     let is_packed = s.instruction.row.result() == Ty::F32;
     if !is_packed && (s.instruction.neg | s.instruction.abs | s.instruction.opsel) & 3 != 0 {
-        s.wave.refuse("is not supported with modifiers on its factors");
+        s.wave
+            .refuse("is not supported with modifiers on its factors");
     }
     let product = |high| s.packed(0, ty, high).to_f64() * s.packed(1, ty, high).to_f64();
     (product(false) + product(true) + addend.to_f64()).to_f32()
@@ -81,8 +106,14 @@ pub fn dot<'a>(s: &Step<'a>, ty: Ty, addend: Expr<'a>) -> Expr<'a> {
 pub fn packed_fmac<'a>(s: &Step<'a>) -> Expr<'a> {
     let Instruction { src, dst, .. } = *s.instruction;
     let [low, high] = [false, true].map(|high| {
-        let (a, b) = (s.half(0, Ty::F16, high && !(240..=248).contains(&src[0])), s.half(1, Ty::F16, high));
-        s.finish(a.wide_fma(b, s.interpret(s.wave.dword(dst), Ty::F16, high)), Ty::F16)
+        let (a, b) = (
+            s.half(0, Ty::F16, high && !(240..=248).contains(&src[0])),
+            s.half(1, Ty::F16, high),
+        );
+        s.finish(
+            a.wide_fma(b, s.interpret(s.wave.dword(dst), Ty::F16, high)),
+            Ty::F16,
+        )
     });
     low.join_halves(high)
 }
@@ -93,6 +124,10 @@ pub fn swap_half<'a>(s: &Step<'a>, half: Expr<'a>) -> Expr<'a> {
     if source < V0 {
         s.wave.refuse("needs two VGPRs");
     }
-    s.wave.set(source, s.wave.dword(source).with_half(s.old(), is_high), Some(s.active()));
+    s.wave.set(
+        source,
+        s.wave.dword(source).with_half(s.old(), is_high),
+        Some(s.active()),
+    );
     half
 }

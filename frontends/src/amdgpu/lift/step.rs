@@ -14,8 +14,17 @@ use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE};
 use wavejit_ir::address::{LOW_WINDOWS, WINDOW_BITS};
 
 /// The inline float constants, from code 240 on. The last is 1/2π, which the hardware rounds down in an f64.
-const INLINE_FLOATS: [f64; 9] =
-    [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(0x3fc4_5f30_6dc9_c882)];
+const INLINE_FLOATS: [f64; 9] = [
+    0.5,
+    -0.5,
+    1.0,
+    -1.0,
+    2.0,
+    -2.0,
+    4.0,
+    -4.0,
+    f64::from_bits(0x3fc4_5f30_6dc9_c882),
+];
 
 /// The bits of MODE that keep denormal inputs; the next bit up keeps results.
 const KEEPS_F32: i64 = 1 << 4;
@@ -48,7 +57,13 @@ fn ir_type(ty: Ty) -> Type {
 
 impl<'a> Step<'a> {
     pub fn new(wave: &'a Wave, instruction: &'a Instruction, next_address: u64) -> Self {
-        Self { wave, instruction, next_address, active: Cell::new(None), widened: Cell::new(false) }
+        Self {
+            wave,
+            instruction,
+            next_address,
+            active: Cell::new(None),
+            widened: Cell::new(false),
+        }
     }
 
     pub fn active(&self) -> Expr<'a> {
@@ -71,15 +86,35 @@ impl<'a> Step<'a> {
             (128..=192, _) => u64::from(code - 128),
             (193..=208, _) => 192u64.wrapping_sub(code.into()),
             (235..=238, _) => {
-                let base = if code < 237 { GROUP_APERTURE } else { PRIVATE_APERTURE };
-                if code.is_multiple_of(2) { base | u64::from(u32::MAX) } else { base }
+                let base = if code < 237 {
+                    GROUP_APERTURE
+                } else {
+                    PRIVATE_APERTURE
+                };
+                if code.is_multiple_of(2) {
+                    base | u64::from(u32::MAX)
+                } else {
+                    base
+                }
             }
             (240..=248, Ty::F16 | Ty::Bits16 | Ty::Pair) => {
-                half::f16::from_f64(INLINE_FLOATS[usize::from(code - 240)]).to_bits().into()
+                half::f16::from_f64(INLINE_FLOATS[usize::from(code - 240)])
+                    .to_bits()
+                    .into()
             }
-            (240..=248, Ty::Bf16) => Type::F32.float_bits(INLINE_FLOATS[usize::from(code - 240)]) >> 16,
-            (240..=248, _) => width.float().float_bits(INLINE_FLOATS[usize::from(code - 240)]),
-            (253, _) => return if wide { wave.scc().to_u64() } else { wave.scc().to_u32() },
+            (240..=248, Ty::Bf16) => {
+                Type::F32.float_bits(INLINE_FLOATS[usize::from(code - 240)]) >> 16
+            }
+            (240..=248, _) => width
+                .float()
+                .float_bits(INLINE_FLOATS[usize::from(code - 240)]),
+            (253, _) => {
+                return if wide {
+                    wave.scc().to_u64()
+                } else {
+                    wave.scc().to_u32()
+                };
+            }
             (LITERAL, Ty::F64 | Ty::Bits64) => u64::from(literal) << 32,
             (LITERAL, Ty::I64) => literal as i32 as u64,
             (LITERAL, _) => literal.into(),
@@ -100,12 +135,19 @@ impl<'a> Step<'a> {
     }
 
     /// `value`, or its flushed form if MODE lacks the bit `keeps`.
-    fn flush_unless(&self, keeps: i64, value: Expr<'a>, flushed: impl FnOnce() -> Expr<'a>) -> Expr<'a> {
+    fn flush_unless(
+        &self,
+        keeps: i64,
+        value: Expr<'a>,
+        flushed: impl FnOnce() -> Expr<'a>,
+    ) -> Expr<'a> {
         self.wave.mode(keeps).ne(0).choose(|| value, flushed)
     }
 
     fn flush_half(&self, keeps: i64, bits: Expr<'a>) -> Expr<'a> {
-        self.flush_unless(keeps, bits, || bits.unless((bits & 0x7c00).eq(0), bits & 0x8000))
+        self.flush_unless(keeps, bits, || {
+            bits.unless((bits & 0x7c00).eq(0), bits & 0x8000)
+        })
     }
 
     /// The number that a register's `bits` stand for.
@@ -115,9 +157,9 @@ impl<'a> Step<'a> {
             Ty::U16 | Ty::I16 | Ty::Bits16 if high => value >> 16,
             Ty::U16 | Ty::Bits16 => value & 0xffff,
             Ty::I16 => value.to_i16(),
-            Ty::F16 | Ty::K16 => {
-                self.flush_half(KEEPS_F16_F64, if high { bits >> 16 } else { bits }).widen_f16()
-            }
+            Ty::F16 | Ty::K16 => self
+                .flush_half(KEEPS_F16_F64, if high { bits >> 16 } else { bits })
+                .widen_f16(),
             Ty::Bf16 => if high { bits >> 16 } else { bits }.widen_bf16(),
             Ty::F32 | Ty::K32 => self.flush_unless(KEEPS_F32, value, || value.flush()),
             Ty::F64 => self.flush_unless(KEEPS_F16_F64, value, || value.flush()),
@@ -132,34 +174,69 @@ impl<'a> Step<'a> {
 
     /// Source `index` as the low or the high half of a packed operation reads it.
     pub fn packed(&self, index: usize, ty: Ty, high: bool) -> Expr<'a> {
-        let Instruction { opsel, opsel_hi, neg, abs, .. } = *self.instruction;
+        let Instruction {
+            opsel,
+            opsel_hi,
+            neg,
+            abs,
+            ..
+        } = *self.instruction;
         let (select, negate) = if high { (opsel_hi, abs) } else { (opsel, neg) };
         match ty {
             Ty::No => self.wave.ir.u32(0),
-            _ => modify(self.half(index, ty, bit(select, index)), ty, false, bit(negate, index)),
+            _ => modify(
+                self.half(index, ty, bit(select, index)),
+                ty,
+                false,
+                bit(negate, index),
+            ),
         }
     }
 
     pub fn source(&self, index: usize) -> Expr<'a> {
-        let Instruction { row, src, opsel, opsel_hi, neg, abs, .. } = *self.instruction;
+        let Instruction {
+            row,
+            src,
+            opsel,
+            opsel_hi,
+            neg,
+            abs,
+            ..
+        } = *self.instruction;
         let ty = match row.sources()[index] {
             Ty::No | Ty::Pair => return self.wave.ir.u32(0),
             Ty::Raw => return self.fetch(index, Ty::Raw),
             Ty::Mask if src[index] < 128 => return self.wave.mask(src[index]),
             Ty::Mask => {
-                return lanes_of(self.fetch(index, if self.wave.lanes == 64 { Ty::U64 } else { Ty::U32 }));
+                return lanes_of(self.fetch(
+                    index,
+                    if self.wave.lanes == 64 {
+                        Ty::U64
+                    } else {
+                        Ty::U32
+                    },
+                ));
             }
             Ty::Mix if bit(opsel_hi, index) => Ty::F16,
             Ty::Mix => Ty::F32,
             ty => ty,
         };
-        modify(self.half(index, ty, bit(opsel, index)), ty, bit(abs, index), bit(neg, index))
+        modify(
+            self.half(index, ty, bit(opsel, index)),
+            ty,
+            bit(abs, index),
+            bit(neg, index),
+        )
     }
 
     /// What the destination holds, read as the result's type.
     pub fn old(&self) -> Expr<'a> {
         let ty = self.instruction.row.result();
-        self.interpret(self.bits(self.instruction.dst, ty), ty, bit(self.instruction.opsel, 3))
+        self.interpret(
+            self.bits(self.instruction.dst, ty),
+            ty,
+            bit(self.instruction.opsel, 3),
+        )
     }
 
     pub fn scc(&self) -> Expr<'a> {
@@ -211,7 +288,11 @@ impl<'a> Step<'a> {
     /// An integer in a type that cannot wrap if the result is to be clamped.
     pub fn exact(&self, integer: Expr<'a>) -> Expr<'a> {
         self.widened.set(self.instruction.clamp);
-        if self.instruction.clamp { integer.to_i64() } else { integer }
+        if self.instruction.clamp {
+            integer.to_i64()
+        } else {
+            integer
+        }
     }
 
     pub fn add_carrying(&self, a: Expr<'a>, b: Expr<'a>, carry: Option<Expr<'a>>) -> Expr<'a> {
@@ -221,7 +302,9 @@ impl<'a> Step<'a> {
             Some(carry) => self.flag(partial + carry, |sum| partial.lt(a) | sum.lt(partial)),
         };
         if self.instruction.clamp {
-            carry.into_iter().fold(self.exact(a) + self.exact(b), |sum, c| sum + self.exact(c))
+            carry
+                .into_iter()
+                .fold(self.exact(a) + self.exact(b), |sum, c| sum + self.exact(c))
         } else {
             sum
         }
@@ -234,7 +317,11 @@ impl<'a> Step<'a> {
             Some(borrow) => self.flag(partial - borrow, |_| a.lt(b) | partial.lt(borrow)),
         };
         if self.instruction.clamp {
-            borrow.into_iter().fold(self.exact(a) - self.exact(b), |rest, c| rest - self.exact(c))
+            borrow
+                .into_iter()
+                .fold(self.exact(a) - self.exact(b), |rest, c| {
+                    rest - self.exact(c)
+                })
         } else {
             rest
         }
@@ -242,9 +329,16 @@ impl<'a> Step<'a> {
 
     /// A dot product in which `neg` marks the signed sources.
     pub fn signed_dot(&self, a: Expr<'a>, b: Expr<'a>, bits: i64) -> Expr<'a> {
-        let typed =
-            |source: Expr<'a>, index| if bit(self.instruction.neg, index) { source.signed() } else { source };
-        typed(a, 0).sum_pairs(typed(b, 1), bits, |a, b| a * b).signed()
+        let typed = |source: Expr<'a>, index| {
+            if bit(self.instruction.neg, index) {
+                source.signed()
+            } else {
+                source
+            }
+        };
+        typed(a, 0)
+            .sum_pairs(typed(b, 1), bits, |a, b| a * b)
+            .signed()
     }
 
     /// `value`, kept within ±`greatest` if it is finite and MODE asks for that.
@@ -261,15 +355,24 @@ impl<'a> Step<'a> {
     pub fn half_towards_zero(&self, value: Expr<'a>) -> Expr<'a> {
         let value = self.scale_and_clamp(value, Ty::F16);
         let nearest = value.to_f16();
-        self.flush_half(KEEPS_F16_F64 << 1, nearest - nearest.widen_f16().abs().gt(value.abs()).to_u32())
+        self.flush_half(
+            KEEPS_F16_F64 << 1,
+            nearest - nearest.widen_f16().abs().gt(value.abs()).to_u32(),
+        )
     }
 
     fn scale_and_clamp(&self, mut value: Expr<'a>, ty: Ty) -> Expr<'a> {
         let Instruction { omod, clamp, .. } = *self.instruction;
         if omod != 0 {
             value = value * [2.0, 4.0, 0.5][usize::from(omod - 1)];
-            value =
-                value.unless(if ty.bits() == 16 { value.abs().lt(two_to(-14)) } else { value.is_tiny() }, 0);
+            value = value.unless(
+                if ty.bits() == 16 {
+                    value.abs().lt(two_to(-14))
+                } else {
+                    value.is_tiny()
+                },
+                0,
+            );
         }
         if clamp {
             value = value.clamp(0, 1);
@@ -294,7 +397,11 @@ impl<'a> Step<'a> {
             {
                 self.wave.refuse("is not supported with `clamp`");
             }
-            return if self.widened.get() { value.clamp(least, greatest).low() } else { value };
+            return if self.widened.get() {
+                value.clamp(least, greatest).low()
+            } else {
+                value
+            };
         }
         let value = self.scale_and_clamp(value, ty);
         match ty {
@@ -307,10 +414,17 @@ impl<'a> Step<'a> {
 
     /// What the destination is to hold. It is not written yet, since a dual-issue partner may read it.
     pub fn evaluate(&self, alu: &Alu) -> Expr<'a> {
-        let Instruction { row, src, dst, opsel, .. } = *self.instruction;
+        let Instruction {
+            row,
+            src,
+            dst,
+            opsel,
+            ..
+        } = *self.instruction;
         if let Meaning::Packed(_) = row.meaning {
             let [low, high] = [false, true].map(|high| {
-                let sources = std::array::from_fn(|index| self.packed(index, alu.sources[index], high));
+                let sources =
+                    std::array::from_fn(|index| self.packed(index, alu.sources[index], high));
                 self.finish((alu.compute)(self, sources), alu.result)
             });
             return low.join_halves(high);
@@ -325,7 +439,10 @@ impl<'a> Step<'a> {
         let bits = self.finish(value, alu.result);
         match alu.result.bits() {
             16 if dst < V0 => bits & 0xffff,
-            16 => self.wave.dword(dst).with_half(bits, bit(opsel, 3) || alu.result == Ty::High16),
+            16 => self
+                .wave
+                .dword(dst)
+                .with_half(bits, bit(opsel, 3) || alu.result == Ty::High16),
             _ => bits,
         }
     }
@@ -336,7 +453,9 @@ impl<'a> Step<'a> {
         match self.instruction.row.result() {
             Ty::Scc => self.wave.set_scc(value),
             Ty::Mask | Ty::Exec => self.wave.set_mask(dst, self.active() & value),
-            _ => self.wave.set(dst, value, (dst >= V0).then(|| self.active())),
+            _ => self
+                .wave
+                .set(dst, value, (dst >= V0).then(|| self.active())),
         }
     }
 }

@@ -56,8 +56,13 @@ impl Wave {
             bytes: field(Field::GroupBytes).max(job.metadata.group_segment_fixed_size),
             extent: Extent::Plus,
         });
-        let stack = if job.metadata.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
-        let first_mode = field(Field::Rsrc1) >> 12 & 0xff | field(Field::HalfOverflow) << SATURATES.ilog2();
+        let stack = if job.metadata.uses_dynamic_stack {
+            DYNAMIC_STACK_BYTES
+        } else {
+            0
+        };
+        let first_mode =
+            field(Field::Rsrc1) >> 12 & 0xff | field(Field::HalfOverflow) << SATURATES.ilog2();
         let lanes = job.metadata.wavefront_size;
         let wave = Self {
             group,
@@ -93,7 +98,10 @@ impl Wave {
             (Field::PrivateSize, Type::U32, self.private_bytes.into()),
         ];
         let mut next = 0;
-        for (_, ty, bits) in user_sgprs.into_iter().filter(|&(enabled, ..)| field(enabled) != 0) {
+        for (_, ty, bits) in user_sgprs
+            .into_iter()
+            .filter(|&(enabled, ..)| field(enabled) != 0)
+        {
             self.set(next, ir.constant(ty, bits), None);
             next += ty.bits() as Code / 32;
         }
@@ -122,14 +130,20 @@ impl Wave {
                 name: "private".into(),
                 sharing: Sharing::Private,
                 element: ir::Cell::U8,
-                bytes: self.private_bytes.checked_next_multiple_of(4).unwrap_or(u32::MAX),
+                bytes: self
+                    .private_bytes
+                    .checked_next_multiple_of(4)
+                    .unwrap_or(u32::MAX),
                 extent: Extent::Fixed,
             })
         })
     }
 
     fn var(&self, code: Code) -> Var {
-        let register = self.registers.get(usize::from(code)).filter(|_| !(128..V0).contains(&code));
+        let register = self
+            .registers
+            .get(usize::from(code))
+            .filter(|_| !(128..V0).contains(&code));
         let register = register.unwrap_or_else(|| {
             self.refuse("names a register that does not exist");
             &self.registers[0]
@@ -166,9 +180,13 @@ impl Wave {
                 self.set(code + 1, value.unsigned().high(), lanes);
             }
             EXEC => self.set(EXEC, value.unsigned().pack(self.dword(EXEC_HIGH)), None),
-            EXEC_HIGH if self.lanes == 64 => self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None),
+            EXEC_HIGH if self.lanes == 64 => {
+                self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None)
+            }
             _ => lanes
-                .map_or(value, |lanes| lanes.pick(value.unsigned(), self.dword(code)))
+                .map_or(value, |lanes| {
+                    lanes.pick(value.unsigned(), self.dword(code))
+                })
                 .assign_to(self.var(code)),
         }
     }
@@ -179,17 +197,29 @@ impl Wave {
 
     /// The integer with a bit for each lane.
     pub fn mask_type(&self) -> Type {
-        if self.lanes == 64 { Type::U64 } else { Type::U32 }
+        if self.lanes == 64 {
+            Type::U64
+        } else {
+            Type::U32
+        }
     }
 
     pub fn ballot<'a>(&self, lanes: Expr<'a>) -> Expr<'a> {
         let bits = lanes.across(WaveOp::Ballot, None);
-        if self.lanes == 64 { bits } else { bits.to_u32() }
+        if self.lanes == 64 {
+            bits
+        } else {
+            bits.to_u32()
+        }
     }
 
     /// Each lane's bit of the mask at `code`.
     pub fn mask(&self, code: Code) -> Expr<'_> {
-        if code == EXEC { self.exec() } else { lanes_of(self.get(code, self.mask_type())) }
+        if code == EXEC {
+            self.exec()
+        } else {
+            lanes_of(self.get(code, self.mask_type()))
+        }
     }
 
     pub fn set_mask(&self, code: Code, lanes: Expr) {
@@ -218,13 +248,18 @@ impl Wave {
     /// The bits of MODE that are in `field`.
     pub fn mode(&self, field: i64) -> Expr<'_> {
         let is_fixed = field & self.variable_mode == 0;
-        (if is_fixed { self.ir.u32(self.first_mode as u32) } else { self.ir.get(self.mode, Type::U32) })
-            & field
+        (if is_fixed {
+            self.ir.u32(self.first_mode as u32)
+        } else {
+            self.ir.get(self.mode, Type::U32)
+        }) & field
     }
 
     /// Replaces `field` of MODE with `bits`, which has no others.
     pub fn set_mode(&self, field: i64, bits: Expr) {
-        let changed = bits.known().map_or(field, |bits| bits as i64 ^ self.first_mode & field);
+        let changed = bits
+            .known()
+            .map_or(field, |bits| bits as i64 ^ self.first_mode & field);
         self.changed_mode.set(self.changed_mode.get() | changed);
         (self.ir.get(self.mode, Type::U32) & !field | bits).assign_to(self.mode);
     }

@@ -25,21 +25,31 @@ const SUB_IF_ENOUGH: Update = Computed(|[old, value, _]| (old - value).unless(ol
 const MASK_OR: Update = Computed(|[old, mask, value]| old & !mask | value);
 const ADD_F16_PAIR: Update = Computed(|[old, value, _]| {
     old.gather(2, |old, half| {
-        ((old >> (16 * half)).widen_f16() + (value >> (16 * half)).widen_f16()).to_f16() << (16 * half)
+        ((old >> (16 * half)).widen_f16() + (value >> (16 * half)).widen_f16()).to_f16()
+            << (16 * half)
     })
 });
 const ADD_BF16_PAIR: Update = Computed(|[old, value, _]| {
     old.gather(2, |old, half| {
-        ((old >> (16 * half)).widen_bf16() + (value >> (16 * half)).widen_bf16()).to_bf16() << (16 * half)
+        ((old >> (16 * half)).widen_bf16() + (value >> (16 * half)).widen_bf16()).to_bf16()
+            << (16 * half)
     })
 });
 
 const fn atomic(cell: Cell, update: Update) -> Meaning {
-    Memory(Atomic { cell, update, returns: false })
+    Memory(Atomic {
+        cell,
+        update,
+        returns: false,
+    })
 }
 
 const fn returning(cell: Cell, update: Update) -> Meaning {
-    Memory(Atomic { cell, update, returns: true })
+    Memory(Atomic {
+        cell,
+        update,
+        returns: true,
+    })
 }
 
 macro_rules! plain {

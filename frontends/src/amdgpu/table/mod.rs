@@ -127,7 +127,11 @@ impl Alu {
     const fn new(types: &[Ty], result: Ty, compute: Compute) -> Self {
         let mut sources = [Ty::No; 3];
         sources.split_at_mut(types.len()).0.copy_from_slice(types);
-        Self { sources, result, compute }
+        Self {
+            sources,
+            result,
+            compute,
+        }
     }
 }
 
@@ -234,23 +238,30 @@ impl Row {
 }
 
 pub fn rows() -> impl Iterator<Item = &'static Row> {
-    [scalar::ROWS, compare::ROWS, vector::ROWS, memory::ROWS, unsupported::ROWS]
-        .into_iter()
-        .flatten()
-        .copied()
-        .flatten()
+    [
+        scalar::ROWS,
+        compare::ROWS,
+        vector::ROWS,
+        memory::ROWS,
+        unsupported::ROWS,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
+    .flatten()
 }
 
 pub fn find(unit: Unit, opcode: u32) -> Option<&'static Row> {
-    static BY_OPCODE: LazyLock<[Vec<Option<&Row>>; Unit::Buffer as usize + 1]> = LazyLock::new(|| {
-        let mut units: [Vec<_>; _] = Default::default();
-        for row in rows() {
-            let (unit, opcode) = (&mut units[row.unit as usize], usize::from(row.opcode));
-            unit.resize(unit.len().max(opcode + 1), None);
-            unit[opcode] = Some(row);
-        }
-        units
-    });
+    static BY_OPCODE: LazyLock<[Vec<Option<&Row>>; Unit::Buffer as usize + 1]> =
+        LazyLock::new(|| {
+            let mut units: [Vec<_>; _] = Default::default();
+            for row in rows() {
+                let (unit, opcode) = (&mut units[row.unit as usize], usize::from(row.opcode));
+                unit.resize(unit.len().max(opcode + 1), None);
+                unit[opcode] = Some(row);
+            }
+            units
+        });
     *BY_OPCODE[unit as usize].get(opcode as usize)?
 }
 
@@ -258,7 +269,10 @@ pub fn find(unit: Unit, opcode: u32) -> Option<&'static Row> {
 pub fn dual(opcode: u32) -> Option<(Unit, u32)> {
     let index = opcode as usize;
     match opcode {
-        0..=11 => Some((Unit::Vector, [299, 301, 300, 264, 259, 260, 261, 263, 385, 257, 278, 277][index])),
+        0..=11 => Some((
+            Unit::Vector,
+            [299, 301, 300, 264, 259, 260, 261, 263, 385, 257, 278, 277][index],
+        )),
         12 | 13 => Some((Unit::Packed, [19, 26][index - 12])),
         16..=18 => Some((Unit::Vector, [293, 280, 283][index - 16])),
         _ => None,

@@ -6,8 +6,17 @@ use crate::amdgpu::lift::matrix::{self, Factor};
 use crate::amdgpu::lift::narrow::{self, BF8, FP8, to_byte};
 use crate::amdgpu::lift::{division, lanes};
 
-pub const ROWS: &[&[Row]] =
-    &[INTEGERS, FLOATS, CONVERSIONS, NARROW, TO_SCALAR, MOVES, PACKED, MIXED, MATRICES];
+pub const ROWS: &[&[Row]] = &[
+    INTEGERS,
+    FLOATS,
+    CONVERSIONS,
+    NARROW,
+    TO_SCALAR,
+    MOVES,
+    PACKED,
+    MIXED,
+    MATRICES,
+];
 
 const INTEGERS: &[Row] = computing! { Vector Value |s, a, b, c|
     385 v_mov_b32 [U32] U32 | 412 v_mov_b16 [U16] U16 => a;

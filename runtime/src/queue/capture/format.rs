@@ -14,15 +14,38 @@ pub const MAX_MEMORY: u64 = 8 << 30;
 /// The names and the order of the fields are the format.
 #[derive(Serialize, Deserialize)]
 pub enum Record {
-    Buffer { address: u64, bytes: u64, read_only: u64 },
-    Free { address: u64 },
-    Input { address: u64, bytes: ByteBuf },
-    Result { address: u64, bytes: ByteBuf },
+    Buffer {
+        address: u64,
+        bytes: u64,
+        read_only: u64,
+    },
+    Free {
+        address: u64,
+    },
+    Input {
+        address: u64,
+        bytes: ByteBuf,
+    },
+    Result {
+        address: u64,
+        bytes: ByteBuf,
+    },
     Compare,
-    File { name: String, format: Format, bytes: ByteBuf },
-    Kernel { handle: u64, file: usize, name: String, variant: Variant },
+    File {
+        name: String,
+        format: Format,
+        bytes: ByteBuf,
+    },
+    Kernel {
+        handle: u64,
+        file: usize,
+        name: String,
+        variant: Variant,
+    },
     Packet(Words),
-    End { halt: Option<Halted> },
+    End {
+        halt: Option<Halted>,
+    },
 }
 
 /// The packet at which a recorded queue ended.
@@ -50,7 +73,11 @@ pub fn write_header(file: &mut impl Write) -> io::Result<()> {
 
 pub fn write(file: &mut impl Write, record: &Record) -> io::Result<()> {
     let bytes = rmp_serde::to_vec(record).map_err(io::Error::other)?;
-    file.write_all([bytes.len() as u32, crc32fast::hash(&bytes)].map(u32::to_le_bytes).as_flattened())?;
+    file.write_all(
+        [bytes.len() as u32, crc32fast::hash(&bytes)]
+            .map(u32::to_le_bytes)
+            .as_flattened(),
+    )?;
     file.write_all(&bytes)
 }
 
@@ -68,16 +95,19 @@ impl<R: Read> Reader<R> {
         }
         match reader.number()? {
             VERSION => Ok(reader),
-            other => {
-                Err(format!("it is a version {other} capture, and this wavejit reads version {VERSION}"))
-            }
+            other => Err(format!(
+                "it is a version {other} capture, and this wavejit reads version {VERSION}"
+            )),
         }
     }
 
     /// Allocates only for bytes that are there.
     fn up_to(&mut self, count: u32) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
-        (&mut self.file).take(count.into()).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+        (&mut self.file)
+            .take(count.into())
+            .read_to_end(&mut bytes)
+            .map_err(|error| error.to_string())?;
         self.offset += bytes.len() as u64;
         Ok(bytes)
     }

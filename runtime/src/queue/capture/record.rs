@@ -29,7 +29,13 @@ impl Recorder {
         let mut output = Output::create(path)?;
         output.write(format::write_header);
         let (buffers, kernels, files) = Default::default();
-        Ok(Self { output, buffers, kernels, files, in_run: false })
+        Ok(Self {
+            output,
+            buffers,
+            kernels,
+            files,
+            in_run: false,
+        })
     }
 
     fn write(&mut self, record: &Record) {
@@ -58,14 +64,26 @@ impl Recorder {
     /// Brings the shadows up to date, and records how.
     fn memory(&mut self, agent: &Agent, page: fn(u64, ByteBuf) -> Record) {
         let memory = agent.memory.snapshot();
-        let live = || memory.addresses().filter_map(|address| Some((address, memory.find(address)?)));
-        if live().map(|(_, (allocation, _))| allocation.len()).sum::<u64>() > MAX_MEMORY {
-            let why = format!("the device's buffers are past a capture's limit of {MAX_MEMORY} bytes");
+        let live = || {
+            memory
+                .addresses()
+                .filter_map(|address| Some((address, memory.find(address)?)))
+        };
+        if live()
+            .map(|(_, (allocation, _))| allocation.len())
+            .sum::<u64>()
+            > MAX_MEMORY
+        {
+            let why =
+                format!("the device's buffers are past a capture's limit of {MAX_MEMORY} bytes");
             return self.output.write(|_| Err(io::Error::other(why)));
         }
         let mut kept = BTreeMap::new();
         for (address, known) in std::mem::take(&mut self.buffers) {
-            if memory.find(address).is_some_and(|(now, _)| Arc::as_ptr(now) == known.0.as_ptr()) {
+            if memory
+                .find(address)
+                .is_some_and(|(now, _)| Arc::as_ptr(now) == known.0.as_ptr())
+            {
                 kept.insert(address, known);
             } else {
                 self.write(&Record::Free { address });
@@ -73,7 +91,11 @@ impl Recorder {
         }
         for (address, (allocation, read_only)) in live() {
             let (_, shadow) = kept.entry(address).or_insert_with(|| {
-                self.write(&Record::Buffer { address, bytes: allocation.len(), read_only });
+                self.write(&Record::Buffer {
+                    address,
+                    bytes: allocation.len(),
+                    read_only,
+                });
                 (Arc::downgrade(allocation), Shadow::default())
             });
             let mut from = 0;
@@ -88,14 +110,22 @@ impl Recorder {
 
     fn kernel(&mut self, agent: &Agent, handle: u64) {
         // An unknown handle stays unknown in the replay.
-        let Ok((executable, variant)) = agent.kernel(handle) else { return };
+        let Ok((executable, variant)) = agent.kernel(handle) else {
+            return;
+        };
         let known = self.kernels.insert(handle, Arc::downgrade(&executable));
         if known.is_some_and(|known| known.as_ptr() == Arc::as_ptr(&executable)) {
             return;
         }
-        let (name, source) = (executable.kernel().name.clone(), &executable.kernel().source);
-        let file =
-            self.files.iter().position(|file| file.as_ptr() == Arc::as_ptr(source)).unwrap_or_else(|| {
+        let (name, source) = (
+            executable.kernel().name.clone(),
+            &executable.kernel().source,
+        );
+        let file = self
+            .files
+            .iter()
+            .position(|file| file.as_ptr() == Arc::as_ptr(source))
+            .unwrap_or_else(|| {
                 let (format, bytes) = match &executable.object {
                     Some((file, image)) => (Format::CodeObject(*image), &file[..]),
                     None if source.text.trim_start().starts_with('{') => {
@@ -103,11 +133,20 @@ impl Recorder {
                     }
                     None => (Format::SfirText, source.text.as_bytes()),
                 };
-                self.write(&Record::File { name: source.name.clone(), format, bytes: ByteBuf::from(bytes) });
+                self.write(&Record::File {
+                    name: source.name.clone(),
+                    format,
+                    bytes: ByteBuf::from(bytes),
+                });
                 self.files.push(Arc::downgrade(source));
                 self.files.len() - 1
             });
-        self.write(&Record::Kernel { handle, file, name, variant });
+        self.write(&Record::Kernel {
+            handle,
+            file,
+            name,
+            variant,
+        });
     }
 
     /// Ends the file. What a packet that failed left in memory is unspecified, so that is not recorded.

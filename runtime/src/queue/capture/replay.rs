@@ -35,20 +35,36 @@ pub fn list(file: impl Read) -> Result<Listed, String> {
             Record::Compare if std::mem::replace(&mut compared, packets.len()) == packets.len() => {
                 return Err("it has a comparison that follows no packet".into());
             }
-            Record::Kernel { handle, name, .. } => _ = kernels.insert(handle, format!("kernel `{name}`")),
+            Record::Kernel { handle, name, .. } => {
+                _ = kernels.insert(handle, format!("kernel `{name}`"))
+            }
             Record::Packet(words) => {
-                let Packet { body, completion, .. } =
-                    Packet::decode(&words).map_err(|error| format!("packet {}: {error}", packets.len()))?;
-                let kernel =
-                    if let Body::Dispatch(it) = body { kernels.get(&it.kernel_object) } else { None };
+                let Packet {
+                    body, completion, ..
+                } = Packet::decode(&words)
+                    .map_err(|error| format!("packet {}: {error}", packets.len()))?;
+                let kernel = if let Body::Dispatch(it) = body {
+                    kernels.get(&it.kernel_object)
+                } else {
+                    None
+                };
                 let signal = (completion != 0).then(|| format!("completes signal {completion:#x}"));
-                let parts: Vec<_> =
-                    [operands(&body)].into_iter().filter(|it| !it.is_empty()).chain(signal).collect();
-                packets.push((kernel.cloned().unwrap_or_else(|| title(&body, None)), parts.join("; ")));
+                let parts: Vec<_> = [operands(&body)]
+                    .into_iter()
+                    .filter(|it| !it.is_empty())
+                    .chain(signal)
+                    .collect();
+                packets.push((
+                    kernel.cloned().unwrap_or_else(|| title(&body, None)),
+                    parts.join("; "),
+                ));
             }
             Record::End { halt } => {
                 // A queue that is stopped between packets has nothing to answer for.
-                return Ok(Listed { halt: halt.filter(|halt| halt.packet < packets.len() as u64), packets });
+                return Ok(Listed {
+                    halt: halt.filter(|halt| halt.packet < packets.len() as u64),
+                    packets,
+                });
             }
             _ => {}
         }
@@ -117,26 +133,57 @@ struct Player<'a> {
 }
 
 /// Runs a capture on an `agent` that has no buffers. A packet that does not end within the `control`'s timeout fails.
-pub fn replay(file: impl Read, agent: &Agent, control: &mut Control) -> Result<Replayed, ReplayError> {
+pub fn replay(
+    file: impl Read,
+    agent: &Agent,
+    control: &mut Control,
+) -> Result<Replayed, ReplayError> {
     let (buffers, live_bytes, files, executables, handles, packets, counts) = Default::default();
-    let mut player = Player { agent, buffers, live_bytes, files, executables, handles, packets, counts };
+    let mut player = Player {
+        agent,
+        buffers,
+        live_bytes,
+        files,
+        executables,
+        handles,
+        packets,
+        counts,
+    };
     let mut reader = Reader::new(file)?;
     loop {
         match reader.next()? {
-            Record::Buffer { address, bytes, read_only } => player.allocate(address, bytes, read_only)?,
+            Record::Buffer {
+                address,
+                bytes,
+                read_only,
+            } => player.allocate(address, bytes, read_only)?,
             Record::Free { address } => {
-                let (buffer, _) = player.buffers.remove(&address).ok_or_else(|| nowhere(address))?;
+                let (buffer, _) = player
+                    .buffers
+                    .remove(&address)
+                    .ok_or_else(|| nowhere(address))?;
                 player.live_bytes -= buffer.allocation().len();
             }
             Record::Input { address, bytes } => player.page(address, bytes.into_vec(), false)?,
             Record::Result { address, bytes } => player.page(address, bytes.into_vec(), true)?,
-            Record::Compare => {
-                player.compare().map_or(Ok(()), |difference| Err(ReplayError::Differs(difference)))?
-            }
-            Record::File { name, format, bytes } => player.files.push(load(name, format, bytes.into_vec())?),
-            Record::Kernel { handle, file, name, variant } => player.kernel(handle, file, name, variant)?,
+            Record::Compare => player
+                .compare()
+                .map_or(Ok(()), |difference| Err(ReplayError::Differs(difference)))?,
+            Record::File {
+                name,
+                format,
+                bytes,
+            } => player.files.push(load(name, format, bytes.into_vec())?),
+            Record::Kernel {
+                handle,
+                file,
+                name,
+                variant,
+            } => player.kernel(handle, file, name, variant)?,
             Record::Packet(words) => player.packet(&words, control)?,
-            Record::End { halt: Some(halt) } if halt.recurs => return Err(ReplayError::NoFault(halt)),
+            Record::End { halt: Some(halt) } if halt.recurs => {
+                return Err(ReplayError::NoFault(halt));
+            }
             Record::End { .. } => return Ok(player.counts),
         }
     }
@@ -150,11 +197,14 @@ fn load(name: String, format: Format, bytes: Vec<u8>) -> Result<Loaded, ReplayEr
     let loaded = if let Format::CodeObject(image) = format {
         CodeObject::parse(&name, bytes.into()).map(|object| Loaded::Object(object.into(), image))
     } else {
-        let text =
-            String::from_utf8(bytes).map_err(|error| format!("its copy of {name} is not text: {error}"))?;
+        let text = String::from_utf8(bytes)
+            .map_err(|error| format!("its copy of {name} is not text: {error}"))?;
         let source = Arc::new(Source::new(name, text));
-        let kernels =
-            if format == Format::SfirV1 { v1::parse(source).map(|it| vec![it]) } else { text::parse(source) };
+        let kernels = if format == Format::SfirV1 {
+            v1::parse(source).map(|it| vec![it])
+        } else {
+            text::parse(source)
+        };
         kernels.map(|kernels| Loaded::Sfir(kernels.into_iter().map(Arc::new).collect()))
     };
     loaded.map_err(ReplayError::Program)
@@ -164,7 +214,9 @@ impl Player<'_> {
     fn allocate(&mut self, address: u64, bytes: u64, read_only: u64) -> Result<(), String> {
         self.live_bytes = self.live_bytes.saturating_add(bytes);
         if self.live_bytes > MAX_MEMORY {
-            return Err(format!("its buffers are past the limit of {MAX_MEMORY} bytes"));
+            return Err(format!(
+                "its buffers are past the limit of {MAX_MEMORY} bytes"
+            ));
         }
         let allocation = Allocation::zeroed(bytes).map_err(|error| error.to_string())?;
         let buffer = self
@@ -178,11 +230,16 @@ impl Player<'_> {
 
     fn page(&mut self, address: u64, bytes: Vec<u8>, is_result: bool) -> Result<(), String> {
         let offset = offset_in_window(address);
-        let (buffer, shadow) = self.buffers.get_mut(&(address - offset)).ok_or_else(|| nowhere(address))?;
+        let (buffer, shadow) = self
+            .buffers
+            .get_mut(&(address - offset))
+            .ok_or_else(|| nowhere(address))?;
         let (allocation, mut room) = (buffer.allocation(), [0; PAGE as usize]);
         let is_page = offset.is_multiple_of(PAGE) && offset < allocation.len();
         let now = is_page.then(|| read_page(allocation, offset, &mut room));
-        let now = now.filter(|now| now.len() == bytes.len()).ok_or_else(|| nowhere(address))?;
+        let now = now
+            .filter(|now| now.len() == bytes.len())
+            .ok_or_else(|| nowhere(address))?;
         if is_result && now != shadow.page(offset, now.len()) {
             // The comparison that follows sees whether it does match.
             self.counts.matching_pages += 1;
@@ -195,12 +252,21 @@ impl Player<'_> {
     }
 
     fn compare(&self) -> Option<Difference> {
-        self.buffers.iter().find_map(|(&address, (buffer, shadow))| {
-            let (offset, now) = shadow.next_change(buffer.allocation(), 0)?;
-            let pairs = shadow.page(offset, now.len()).iter().zip(&now);
-            let (offset, (&recorded, &replayed)) = (offset..).zip(pairs).find(|(_, (a, b))| a != b)?;
-            Some(Difference { packet: self.packets.saturating_sub(1), address, offset, recorded, replayed })
-        })
+        self.buffers
+            .iter()
+            .find_map(|(&address, (buffer, shadow))| {
+                let (offset, now) = shadow.next_change(buffer.allocation(), 0)?;
+                let pairs = shadow.page(offset, now.len()).iter().zip(&now);
+                let (offset, (&recorded, &replayed)) =
+                    (offset..).zip(pairs).find(|(_, (a, b))| a != b)?;
+                Some(Difference {
+                    packet: self.packets.saturating_sub(1),
+                    address,
+                    offset,
+                    recorded,
+                    replayed,
+                })
+            })
     }
 
     fn kernel(
@@ -215,17 +281,26 @@ impl Player<'_> {
         if !self.executables.contains_key(&key) {
             let mut printer = None;
             let kernel = match self.files.get(file).ok_or_else(missing)? {
-                Loaded::Sfir(kernels) => {
-                    kernels.iter().find(|it| it.name == name).ok_or_else(missing)?.clone()
-                }
+                Loaded::Sfir(kernels) => kernels
+                    .iter()
+                    .find(|it| it.name == name)
+                    .ok_or_else(missing)?
+                    .clone(),
                 Loaded::Object(object, image) => {
-                    let position =
-                        object.metadata.kernels.iter().position(|it| it.name == name).ok_or_else(missing)?;
+                    let position = object
+                        .metadata
+                        .kernels
+                        .iter()
+                        .position(|it| it.name == name)
+                        .ok_or_else(missing)?;
                     // The image is a buffer of the capture, which keeps its address in range.
                     self.buffers.get(image).ok_or_else(|| nowhere(*image))?;
                     // What it prints was seen when it was captured.
                     printer = Some(crate::Printer::new(&[], Arc::new(|_| {})).into());
-                    object.lift(position, *image).map_err(ReplayError::Program)?.into()
+                    object
+                        .lift(position, *image)
+                        .map_err(ReplayError::Program)?
+                        .into()
                 }
             };
             let mut executable = Executable::new(kernel, &self.agent.engine);
@@ -235,7 +310,8 @@ impl Player<'_> {
         // The old one first, since dropping it takes its value out of use.
         self.handles.remove(&handle);
         let object = Object::Kernel(Arc::downgrade(&self.executables[&key]), variant);
-        self.handles.insert(handle, self.agent.register(handle, object));
+        self.handles
+            .insert(handle, self.agent.register(handle, object));
         Ok(())
     }
 
@@ -244,15 +320,18 @@ impl Player<'_> {
         let Packet { body, .. } = Packet::decode(words).map_err(|error| error.to_string())?;
         let result: Result<(), Cause> = match body {
             Body::Dispatch(dispatch) => self.agent.dispatch(&dispatch, words, control),
-            Body::Agent { function, args, .. } => {
-                Command::decode(function, args).and_then(|command| self.agent.apply(command, control))
-            }
+            Body::Agent { function, args, .. } => Command::decode(function, args)
+                .and_then(|command| self.agent.apply(command, control)),
             Body::BarrierAnd(_) | Body::BarrierOr(_) => Ok(()),
         };
         let index = self.packets;
         self.packets += 1;
         result.map_err(|cause| {
-            ReplayError::Halted(Halt { index, title: title(&body, Some(self.agent)), cause })
+            ReplayError::Halted(Halt {
+                index,
+                title: title(&body, Some(self.agent)),
+                cause,
+            })
         })
     }
 }

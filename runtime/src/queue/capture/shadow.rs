@@ -10,7 +10,11 @@ static ZEROS: [u8; PAGE as usize] = [0; PAGE as usize];
 pub struct Shadow(BTreeMap<u64, Vec<u8>>);
 
 /// The page of `allocation` that starts at `offset`. The last one may be short.
-pub fn read_page<'a>(allocation: &Allocation, offset: u64, room: &'a mut [u8; PAGE as usize]) -> &'a [u8] {
+pub fn read_page<'a>(
+    allocation: &Allocation,
+    offset: u64,
+    room: &'a mut [u8; PAGE as usize],
+) -> &'a [u8] {
     let page = &mut room[..(allocation.len() - offset).min(PAGE) as usize];
     allocation.read(offset, page);
     page
@@ -28,9 +32,11 @@ impl Shadow {
     /// The first page, from `offset` on, where `allocation` differs: its offset and its bytes there.
     pub fn next_change(&self, allocation: &Allocation, offset: u64) -> Option<(u64, Vec<u8>)> {
         let mut room = ZEROS;
-        (offset..allocation.len()).step_by(PAGE as usize).find_map(|offset| {
-            let page = read_page(allocation, offset, &mut room);
-            (page != self.page(offset, page.len())).then(|| (offset, page.to_vec()))
-        })
+        (offset..allocation.len())
+            .step_by(PAGE as usize)
+            .find_map(|offset| {
+                let page = read_page(allocation, offset, &mut room);
+                (page != self.page(offset, page.len())).then(|| (offset, page.to_vec()))
+            })
     }
 }

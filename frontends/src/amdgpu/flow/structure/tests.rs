@@ -15,11 +15,16 @@ fn walk_graph(ends: &[End], mut choices: Rng) -> Vec<u32> {
         End::Branch(_, targets) => Some(targets[usize::from(!choices.bool())]),
         End::Leave => None,
     };
-    std::iter::successors(Some(0), next).take(PATH_LENGTH).collect()
+    std::iter::successors(Some(0), next)
+        .take(PATH_LENGTH)
+        .collect()
 }
 
 fn opens(piece: Piece) -> bool {
-    matches!(piece, Piece::If { .. } | Piece::IfChosen(_) | Piece::Block(_) | Piece::Loop { .. })
+    matches!(
+        piece,
+        Piece::If { .. } | Piece::IfChosen(_) | Piece::Block(_) | Piece::Loop { .. }
+    )
 }
 
 fn walk_pieces(pieces: &[Piece], ends: &[End], mut choices: Rng) -> Vec<u32> {
@@ -38,22 +43,36 @@ fn walk_pieces(pieces: &[Piece], ends: &[End], mut choices: Rng) -> Vec<u32> {
         }
     }
     let (mut path, mut at, mut chosen) = (Vec::new(), 0, 0);
-    while path.len() < PATH_LENGTH && path.last().is_none_or(|&block| ends[block as usize] != End::Leave) {
-        let enclosing =
-            |is_it: &dyn Fn(Piece) -> bool| *around[at].iter().rfind(|&&open| is_it(pieces[open])).unwrap();
+    while path.len() < PATH_LENGTH
+        && path
+            .last()
+            .is_none_or(|&block| ends[block as usize] != End::Leave)
+    {
+        let enclosing = |is_it: &dyn Fn(Piece) -> bool| {
+            *around[at]
+                .iter()
+                .rfind(|&&open| is_it(pieces[open]))
+                .unwrap()
+        };
         match pieces[at] {
             Piece::Code(block) => path.push(block),
             Piece::Choose(block) => chosen = block,
             Piece::If { holds, .. } if choices.bool() != holds => at = exits[at].0,
             Piece::IfChosen(block) if block != chosen => at = exits[at].0,
             Piece::Otherwise => at = exits[enclosing(&opens)].1,
-            Piece::End if matches!(pieces[enclosing(&opens)], Piece::Loop { .. }) => at = enclosing(&opens),
+            Piece::End if matches!(pieces[enclosing(&opens)], Piece::Loop { .. }) => {
+                at = enclosing(&opens)
+            }
             Piece::Continue(block) => {
-                at = enclosing(&|piece| matches!(piece, Piece::Loop { header, .. } if header == block))
+                at = enclosing(
+                    &|piece| matches!(piece, Piece::Loop { header, .. } if header == block),
+                )
             }
             Piece::Break(block) => {
                 let precedes = |piece| match piece {
-                    Piece::If { follower, .. } | Piece::Loop { follower, .. } => follower == Some(block),
+                    Piece::If { follower, .. } | Piece::Loop { follower, .. } => {
+                        follower == Some(block)
+                    }
                     _ => piece == Piece::Block(block),
                 };
                 at = exits[enclosing(&precedes)].1;
@@ -85,13 +104,20 @@ fn random_graphs_keep_their_paths() {
         let end = |block| {
             let from = if random.u8(..3) == 0 { 0 } else { block };
             let other = random.u32(from..=last);
-            if other == block + 1 { End::Jump(other) } else { branch(other, block + 1) }
+            if other == block + 1 {
+                End::Jump(other)
+            } else {
+                branch(other, block + 1)
+            }
         };
         let mut ends: Vec<_> = (0..last).map(end).chain([End::Leave]).collect();
         // Some blocks do not fall through, where that leaves every block reachable.
         for block in (0..last as usize).filter(|_| random.bool()) {
             let shorter = End::Jump(ends[block].targets()[0]);
-            let end = std::mem::replace(&mut ends[block], if block % 4 == 3 { End::Leave } else { shorter });
+            let end = std::mem::replace(
+                &mut ends[block],
+                if block % 4 == 3 { End::Leave } else { shorter },
+            );
             if reverse_postorder(&ends).len() < ends.len() {
                 ends[block] = end;
             }
@@ -114,12 +140,26 @@ fn long_chains_stay_shallow() {
     const LAST: u32 = 60_000;
     let early_exits = |block: u32| branch(LAST, block + 1);
     let skips = |block: u32| {
-        if block.is_multiple_of(2) { branch(block + 2, block + 1) } else { End::Jump(block + 1) }
+        if block.is_multiple_of(2) {
+            branch(block + 2, block + 1)
+        } else {
+            End::Jump(block + 1)
+        }
     };
     let loops = |block: u32| branch(block, block + 1);
-    let else_ifs =
-        |block: u32| if block.is_multiple_of(2) { branch(block + 2, block + 1) } else { End::Jump(LAST) };
-    for chain in [&early_exits as &dyn Fn(u32) -> End, &skips, &loops, &else_ifs] {
+    let else_ifs = |block: u32| {
+        if block.is_multiple_of(2) {
+            branch(block + 2, block + 1)
+        } else {
+            End::Jump(LAST)
+        }
+    };
+    for chain in [
+        &early_exits as &dyn Fn(u32) -> End,
+        &skips,
+        &loops,
+        &else_ifs,
+    ] {
         let mut ends: Vec<_> = (0..LAST).map(chain).chain([End::Leave]).collect();
         ends[LAST as usize - 1] = End::Jump(LAST);
         let pieces = structure(&ends);
@@ -130,8 +170,18 @@ fn long_chains_stay_shallow() {
 #[test]
 fn deep_nests_become_a_dispatch_loop() {
     const LOOPS: u32 = 20_000;
-    let end =
-        |block| if block < LOOPS { End::Jump(block + 1) } else { branch(2 * LOOPS - 1 - block, block + 1) };
-    let pieces = structure(&(0..2 * LOOPS).map(end).chain([End::Leave]).collect::<Vec<_>>());
+    let end = |block| {
+        if block < LOOPS {
+            End::Jump(block + 1)
+        } else {
+            branch(2 * LOOPS - 1 - block, block + 1)
+        }
+    };
+    let pieces = structure(
+        &(0..2 * LOOPS)
+            .map(end)
+            .chain([End::Leave])
+            .collect::<Vec<_>>(),
+    );
     assert!(is_dispatched(&pieces) && depth(&pieces) == 3);
 }
