@@ -7,7 +7,7 @@ use super::Lowering;
 use crate::context::{self, frame};
 use crate::plan::builder::Builder;
 use crate::plan::{BlockId, Call, Exit, Lanes, Level, Reg, Service};
-use wavejit_ir::{Barrier, InstKind, Kernel, Op, Type::*};
+use wavejit_ir::{Barrier, Kernel, Op, Type::*};
 
 /// The segment of a wave that has ended. A wave starts with segment 0.
 const ENDED: u64 = 1;
@@ -15,7 +15,6 @@ const ENDED: u64 = 1;
 const NOBODY: u64 = u64::MAX;
 
 pub struct Driver {
-    has_barriers: bool,
     /// Where each segment starts.
     segments: Vec<BlockId>,
     next_wave: BlockId,
@@ -29,10 +28,6 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(b: &mut Builder, kernel: &Kernel) -> Self {
-        let mut has_barriers = false;
-        kernel
-            .body
-            .each_inst(&mut |inst| has_barriers |= matches!(inst.kind, InstKind::Barrier(_)));
         let variant = b.plan.variant;
         let live = if variant.full_waves || kernel.whole_waves {
             b.constant_mask(u128::MAX >> (128 - variant.wave_size))
@@ -42,7 +37,6 @@ impl Driver {
         let (first, next_wave) = (b.new_block(), b.new_block());
         let (waiting, returned) = (b.new_reg(U64, Level::Driver), b.new_mask());
         Self {
-            has_barriers,
             segments: vec![first, next_wave],
             next_wave,
             waiting,
@@ -55,7 +49,6 @@ impl Driver {
 impl Lowering<'_> {
     pub fn workgroup(&mut self) {
         let Driver {
-            has_barriers,
             next_wave,
             waiting,
             returned,
@@ -77,8 +70,9 @@ impl Lowering<'_> {
         (self.mask, self.idle) = (live, ended);
         self.region(&self.kernel.body);
 
+        let has_segments = self.b.plan.has_segments();
         self.b.start(ended);
-        if has_barriers {
+        if has_segments {
             self.set_segment(ENDED);
             let segment = self.b.frame_field(frame::SEGMENT, U32);
             self.b.plan.blocks[dispatch.0 as usize].exit =
@@ -94,7 +88,7 @@ impl Lowering<'_> {
         let end = self.b.field(context::FRAMES_END, U64, Level::Driver);
         let is_last = self.b.op(Op::Eq, U64, &[Reg::FRAME, end]);
         self.b.continue_if(is_last, dispatch);
-        if has_barriers {
+        if has_segments {
             let is_done = self.b.op(Op::Eq, U64, &[waiting, nobody]);
             self.b.continue_if(is_done, round);
         }

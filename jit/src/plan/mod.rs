@@ -147,6 +147,15 @@ impl Plan {
         &self.blocks[block.0 as usize]
     }
 
+    /// Whether a wave can wait at a barrier, so that each frame notes the wave's next segment.
+    ///
+    /// The code that reads those notes and the runner that clears them for each workgroup must
+    /// agree, so both ask here. The kernel cannot tell: a barrier that is only signalled, or that
+    /// no lane can reach, ends no segment.
+    pub fn has_segments(&self) -> bool {
+        self.blocks.iter().any(|block| block.resumes)
+    }
+
     /// Registers and slots, numbered together.
     fn vars(&self) -> usize {
         self.regs.len() + self.slots.len()
