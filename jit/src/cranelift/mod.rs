@@ -1,6 +1,7 @@
 //! Turns a plan into machine code. No other module sees Cranelift's types.
 
 mod function;
+mod link;
 mod ops;
 mod stretch;
 mod strip;
@@ -17,9 +18,7 @@ use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, print_errors};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Linkage, Module, default_libcall_names};
-use std::mem::ManuallyDrop;
+use link::{CodeMemory, Linker};
 use std::sync::Mutex;
 
 /// What a function returns when the workgroup has finished or stopped. Otherwise it returns the block to go on at.
@@ -27,21 +26,13 @@ const DONE: u32 = u32::MAX;
 
 type Function = unsafe extern "C" fn(context: *mut u8, block: u32) -> u32;
 
-/// Owns executable memory.
-struct Owner(ManuallyDrop<JITModule>);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // SAFETY: the module is not used again. Its functions are reached only through the `Machine` that holds
-        // this owner, so none is running.
-        unsafe { ManuallyDrop::take(&mut self.0).free_memory() }
-    }
-}
+/// The number of the trampoline among a plan's functions. Its parts follow.
+const TRAMPOLINE: u32 = 0;
 
 /// The machine code of one plan.
 pub struct Machine {
     /// The mutex only makes the module `Sync`; nothing locks it.
-    _owner: Mutex<Owner>,
+    _memory: Mutex<CodeMemory>,
     /// The function that holds each block.
     functions: Vec<Function>,
     /// The calls of the service, by the number that the code passes.
@@ -85,15 +76,6 @@ fn isa_for(options: &Options) -> Result<OwnedTargetIsa, CompileError> {
         isa.set(feature, "false").map_err(failed)?;
     }
     isa.finish(settings::Flags::new(flags)).map_err(failed)
-}
-
-// Cranelift calls these on a machine without fused multiply-add.
-extern "C" fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
-    a.mul_add(b, c)
-}
-
-extern "C" fn fma_f64(a: f64, b: f64, c: f64) -> f64 {
-    a.mul_add(b, c)
 }
 
 fn signature(convention: CallConv) -> Signature {
@@ -146,40 +128,23 @@ impl Machine {
             ));
         }
         let isa = isa_for(options)?;
-        let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
-        builder.symbols([
-            ("fmaf", fma_f32 as *const u8),
-            ("fma", fma_f64 as *const u8),
-        ]);
-        let mut owner = Owner(ManuallyDrop::new(JITModule::new(builder)));
-        let module = &mut *owner.0;
+        let mut linker = Linker::new(isa.clone());
         let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
-        // Under `perf record`, Cranelift tells perf these names.
-        let define = |module: &mut JITModule, context: &mut Context, part: &str| {
-            let name = format!("wavejit::{}::{part}", name.escape_debug());
-            let id = module
-                .declare_function(&name, Linkage::Local, &context.func.signature)
-                .map_err(failed)?;
-            module
-                .define_function(id, context)
-                .map_err(|error| failed(format!("{error:?}")))?;
-            context.clear();
-            Ok(id)
-        };
+        let name = name.escape_debug();
+
         build_trampoline(&mut context.func, &mut scratch, &isa);
-        let trampoline = define(module, &mut context, "service")?;
+        linker.add(format!("wavejit::{name}::service"), &mut context)?;
+
         let mut emitter = function::Shared::new(plan, &isa, switches);
-        let mut defined = Vec::new();
-        for blocks in parts(plan) {
-            let service = module.declare_func_in_func(trampoline, &mut context.func);
+        for (number, blocks) in parts(plan).enumerate() {
+            let trampoline_signature = signature(CallConv::PreserveAll);
+            let service = link::import(&mut context.func, TRAMPOLINE, trampoline_signature);
             emitter.emit(blocks, &mut context.func, &mut scratch, service);
-            defined.push(define(module, &mut context, &defined.len().to_string())?);
+            linker.add(format!("wavejit::{name}::{number}"), &mut context)?;
         }
-        module.finalize_definitions().map_err(failed)?;
-        let addresses: Vec<_> = defined
-            .iter()
-            .map(|&id| module.get_finalized_function(id))
-            .collect();
+
+        let (memory, addresses) = linker.link()?;
+        let addresses = &addresses[TRAMPOLINE as usize + 1..];
         // SAFETY: each address is that of a finalised function with this signature, in the host's convention.
         let function_of =
             |part: usize| unsafe { std::mem::transmute::<*const u8, Function>(addresses[part]) };
@@ -189,7 +154,7 @@ impl Machine {
             .map(|block| function_of(block.part))
             .collect();
         Ok(Self {
-            _owner: Mutex::new(owner),
+            _memory: Mutex::new(memory),
             functions,
             calls: emitter.calls,
         })
