@@ -18,6 +18,7 @@ mod op;
 mod prune;
 mod signature;
 mod source;
+mod spill;
 mod ssa;
 mod types;
 mod verify;

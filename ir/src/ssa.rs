@@ -1,8 +1,10 @@
 //! Turns the builder's record of statements and variables into structured SSA.
 //!
-//! A jump carries each variable that its target construct assigns and that something may read afterwards.
+//! A jump carries each variable that its target construct assigns and that something may read afterwards,
+//! unless `spill` keeps the variable in memory.
 
 use crate::limits::MAX_JUMP_VALUES;
+use crate::spill::{self, Spill, Usage};
 use crate::*;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,25 +37,40 @@ pub(crate) fn construct(
     var_types: &[Type],
     var_starts: &[usize],
 ) -> Result<(), VerifyError> {
-    let carried = find_carried(&events, var_starts, kernel.labels)?;
+    let mut carried = find_carried(&events, var_starts, kernel.labels)?;
+
+    let usage = count_usage(&events, &carried, var_types.len());
+    let spills = spill::choose(kernel, var_types, &usage)?;
+    for carried in &mut carried {
+        spill::drop_spilled(&mut carried.on_break, &spills);
+        spill::drop_spilled(&mut carried.on_continue, &spills);
+    }
+
+    // Every variable starts as zero. Private memory does too, but a check would call it unwritten.
     let zeros = Type::ALL.map(|ty| kernel.new_value(ty));
+    let zero = |value| Inst {
+        kind: InstKind::Const(0),
+        results: Args::from_slice(&[value]),
+        loc: Loc::default(),
+    };
+    let mut prologue = Vec::from(zeros.map(zero));
+    for spill in spills.iter().flatten() {
+        spill.store(kernel, &mut prologue, zeros[spill.ty() as usize]);
+    }
+
     let mut renamer = Renamer {
         renamed: (0..kernel.types.len() as u32).map(Value).collect(),
         current: var_types.iter().map(|&ty| zeros[ty as usize]).collect(),
         kernel,
         events: events.into_iter(),
         carried: &carried,
+        spills: &spills,
         var_types,
         undo: Vec::new(),
         jump_values: 0,
     };
     let (mut body, _) = renamer.region(Exit::Return)?;
-    let zero = |value| Inst {
-        kind: InstKind::Const(0),
-        results: Args::from_slice(&[value]),
-        loc: Loc::default(),
-    };
-    body.insts.splice(..0, zeros.map(zero));
+    body.insts.splice(..0, prologue);
     kernel.body = body;
     Ok(())
 }
@@ -137,10 +154,37 @@ fn find_carried(
     }
 }
 
+/// How often each variable is mentioned, and how often jumps would carry it.
+fn count_usage(events: &[Event], carried: &[Carried], vars: usize) -> Vec<Usage> {
+    let mut usage = vec![Usage::default(); vars];
+    // Each count starts with the jump that falls through.
+    let mut breaks = vec![1; carried.len()];
+    let mut continues = vec![1; carried.len()];
+    for event in events {
+        match event {
+            Event::Get(var, _) | Event::Set(var, _) => usage[var.0 as usize].mentions += 1,
+            Event::Exit(Exit::Break(label, _)) => breaks[label.index()] += 1,
+            Event::Exit(Exit::Continue(label, _)) => continues[label.index()] += 1,
+            _ => {}
+        }
+    }
+
+    for (label, carried) in carried.iter().enumerate() {
+        for var in &carried.on_break {
+            usage[var.0 as usize].carries += breaks[label];
+        }
+        for var in &carried.on_continue {
+            usage[var.0 as usize].carries += continues[label];
+        }
+    }
+    usage
+}
+
 struct Renamer<'a> {
     kernel: &'a mut Kernel,
     events: std::vec::IntoIter<Event>,
     carried: &'a [Carried],
+    spills: &'a [Option<Spill>],
     var_types: &'a [Type],
     /// What each of the builder's values turned out to be.
     renamed: Vec<Value>,
@@ -161,9 +205,18 @@ impl Renamer<'_> {
                 None | Some(Event::End) => break false,
                 Some(Event::Otherwise) => break true,
                 Some(Event::Get(var, value)) => {
-                    self.renamed[value.index()] = self.current[var.0 as usize]
+                    self.renamed[value.index()] = match self.spills[var.0 as usize] {
+                        Some(spill) => spill.load(self.kernel, &mut insts),
+                        None => self.current[var.0 as usize],
+                    };
                 }
-                Some(Event::Set(var, value)) => self.assign(var, self.renamed[value.index()]),
+                Some(Event::Set(var, value)) => {
+                    let value = self.renamed[value.index()];
+                    match self.spills[var.0 as usize] {
+                        Some(spill) => spill.store(self.kernel, &mut insts, value),
+                        None => self.assign(var, value),
+                    }
+                }
                 Some(Event::Inst(mut inst)) => {
                     inst.kind
                         .each_operand_mut(|value| *value = self.renamed[value.index()]);

@@ -104,3 +104,28 @@ fn a_kernel_of_many_functions_keeps_its_values_across_them() {
         );
     }
 }
+
+/// With a value for each variable at each break, this kernel would be past the limit on jumps.
+#[test]
+fn many_breaks_with_many_variables_cost_no_more_than_their_text() {
+    const BREAKS: u32 = 4200;
+    let each = |statements: fn(u32) -> String| (0..BREAKS).map(statements).collect::<String>();
+    let declare = each(|j| format!("w{j}: u32 = 0;"));
+    let steps = each(|j| format!("w{j} = add i, {j}; c = eq i, {j}; if c {{ break b }};"));
+    let sum = each(|j| format!("v = add v, w{j};"));
+    let body = format!(
+        "i = global_id x; v: u32 = 0; is_late = false; wide: u64 = 0; {declare}
+         b: block {{; is_late = gt i, 9; wide = to_u64 i; {steps} }};
+         {sum} extra = to_u32 wide; if is_late {{ v = add v, extra }}; store out[i], v"
+    )
+    .replace('\n', " ");
+    let expected = |i: u32| (0..=i).map(|j| i + j).sum::<u32>() + if i > 9 { i } else { 0 };
+
+    for device in devices(1) {
+        let out = device.zeros::<u32>(64).unwrap();
+        kernel(&device, "out: *u32", &body)
+            .launch(Grid::items(64), (&out,))
+            .unwrap();
+        assert_eq!(out.read().unwrap(), Vec::from_iter((0..64).map(expected)));
+    }
+}
