@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use wavejit_frontends::amdgpu::{CodeObject, Container, KernelKind};
 use wavejit_ir::{Geometry, Source};
+use wavejit_memory::with_ieee_floats;
 use wavejit_memory::{Allocation, Buffer};
 use wavejit_runtime::queue::Variant;
 use wavejit_runtime::{Control, Executable, Launch, Printer, Request};
@@ -121,9 +122,7 @@ impl LoadedObject {
 
     /// Lifts the kernel at `position` in the metadata.
     pub fn executable(&self, position: usize) -> Result<Executable> {
-        let kernel = self
-            .object
-            .lift(position, self.image.address())
+        let kernel = with_ieee_floats(|| self.object.lift(position, self.image.address()))
             .map_err(Error::in_program)?;
         let mut executable = Executable::new(kernel.into(), &self.device.0.engine);
         executable.kernel_object =

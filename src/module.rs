@@ -5,6 +5,7 @@ use crate::device::MAX_MODULE_BYTES;
 use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result, names};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use wavejit_memory::with_ieee_floats;
 use wavejit_runtime::Executable;
 
 pub(crate) struct Loaded {
@@ -24,7 +25,7 @@ impl Module {
             let message = format!("{name} is past the limit of {MAX_MODULE_BYTES} bytes");
             return Err(Error::new(ErrorKind::Program, message));
         }
-        let contents = Contents::read(device, name, bytes)?;
+        let contents = with_ieee_floats(|| Contents::read(device, name, bytes))?;
         let kernels = contents
             .kernel_names()
             .into_iter()

@@ -12,7 +12,9 @@ mod wave;
 use std::ops::Range;
 use wave::{Halt, Shared, Wave};
 use wavejit_ir::{Barrier, Fault, FaultCause, Inst, InstKind, Kernel};
-use wavejit_memory::{ArrayLayout, Dispatch, LocalMemory, Poll, Stop, Supervision};
+use wavejit_memory::{
+    ArrayLayout, Dispatch, LocalMemory, Poll, Stop, Supervision, with_ieee_floats,
+};
 
 /// Runs workgroups of one launch on one thread.
 pub struct Runner<'a> {
@@ -53,7 +55,9 @@ impl<'a> Runner<'a> {
         poll: &mut Poll<'_>,
         supervision: &mut Supervision<'_>,
     ) -> Result<(), Stop> {
-        workgroups.try_for_each(|index| self.workgroup(index, poll, supervision))
+        with_ieee_floats(|| {
+            workgroups.try_for_each(|index| self.workgroup(index, poll, supervision))
+        })
     }
 
     fn workgroup(

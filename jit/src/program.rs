@@ -10,9 +10,9 @@ use crate::runner::Context;
 use crate::service::Shortcut;
 use crate::variant::Variant;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use wavejit_ir::{AccessKind, Kernel, Loc};
-use wavejit_memory::Dispatch;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use wavejit_ir::{AccessKind, Kernel, Loc, VerifyError};
+use wavejit_memory::{Dispatch, with_ieee_floats};
 
 /// Launch shapes whose code a program keeps. The oldest goes first.
 const MAX_CACHED: usize = 64;
@@ -63,7 +63,7 @@ pub(crate) struct Compiled {
     frame_bytes: u32,
     /// Kept, since working it out divides and every service call asks.
     waves: u32,
-    pub has_barriers: bool,
+    pub has_segments: bool,
     /// The fuel that a workgroup burns outside its loops, roughly.
     pub workgroup_cost: i64,
     pub spare_contexts: Mutex<Vec<Context>>,
@@ -105,15 +105,18 @@ impl Code {
 pub struct Program {
     kernel: Arc<Kernel>,
     options: Options,
+    /// Generated code is safe only for a well-formed kernel, and anyone can make a `Kernel`.
+    verified: OnceLock<Result<(), VerifyError>>,
     cache: RwLock<VecDeque<Arc<Code>>>,
 }
 
 impl Program {
-    /// Compiles nothing yet.
+    /// Compiles nothing yet. The kernel is verified before its first compilation.
     pub fn new(kernel: Arc<Kernel>, options: Options) -> Self {
         Self {
             kernel,
             options,
+            verified: OnceLock::new(),
             cache: RwLock::default(),
         }
     }
@@ -132,8 +135,9 @@ impl Program {
             return Ok(code);
         }
         let switches = Switches::new(&self.options);
-        let main = self.compile(main, &switches)?;
-        let edge = edge.map(|edge| self.compile(edge, &switches)).transpose()?;
+        let compile = |variant| with_ieee_floats(|| self.compile(variant, &switches));
+        let main = compile(main)?;
+        let edge = edge.map(compile).transpose()?;
         let code = Arc::new(Code {
             main,
             edge,
@@ -151,7 +155,8 @@ impl Program {
     /// Compiles for a launch, and gives the stages in place of the code.
     pub fn explain(&self, dispatch: &Dispatch) -> Result<Explanation, CompileError> {
         let switches = Switches::new(&self.options);
-        let (optimised, _, lowered) = self.plan(&Variant::of(dispatch).0, &switches)?;
+        let (optimised, _, lowered) =
+            with_ieee_floats(|| self.plan(&Variant::of(dispatch).0, &switches))?;
         let (clif, asm) = cranelift::listings(&lowered.plan, &self.options, &switches)?;
         Ok(Explanation {
             optimised: optimised.kernel,
@@ -166,6 +171,13 @@ impl Program {
         variant: &Variant,
         switches: &Switches,
     ) -> Result<(Optimised, Arrays, Lowered), CompileError> {
+        let verified = self
+            .verified
+            .get_or_init(|| wavejit_ir::verify(&self.kernel));
+        if let Err(error) = verified {
+            return Err(CompileError(error.to_string()));
+        }
+
         let optimised = optimise(&self.kernel, variant, switches, self.options.verify);
         let optimised = optimised.map_err(|error| CompileError(error.to_string()))?;
         let arrays = Arrays::of(&self.kernel, variant);
@@ -183,6 +195,7 @@ impl Program {
     fn compile(&self, variant: Variant, switches: &Switches) -> Result<Compiled, CompileError> {
         let (_, arrays, Lowered { plan, .. }) = self.plan(&variant, switches)?;
         let machine = Machine::compile(&self.kernel.name, &plan, &self.options, switches)?;
+        let has_segments = plan.has_segments();
         Ok(Compiled {
             variant: plan.variant,
             shortcuts: machine
@@ -191,7 +204,7 @@ impl Program {
                 .map(|call| Shortcut::of(call, &plan.regs, &plan.variant))
                 .collect(),
             machine,
-            has_barriers: plan.blocks.iter().any(|block| block.resumes),
+            has_segments,
             workgroup_cost: i64::from(variant.waves()) * (4 + plan.slots.len() as i64)
                 + i64::from(arrays.bytes / 256),
             arrays,

@@ -6,7 +6,7 @@ use crate::service::{Environment, FULL_TANK};
 use std::ops::Range;
 use std::sync::PoisonError;
 use wavejit_ir::Workgroup;
-use wavejit_memory::{Dispatch, Poll, Stop, Supervision};
+use wavejit_memory::{Dispatch, Poll, Stop, Supervision, with_ieee_floats};
 
 /// Contexts past this size are not kept for the next launch.
 const MAX_SPARE_BYTES: usize = 1 << 20;
@@ -133,7 +133,7 @@ impl Context {
     /// Gets ready for the workgroup at `x` in its row, and says whether it is time to poll.
     fn for_workgroup(&mut self, compiled: &Compiled, x: u32) -> bool {
         self.put(context::WORKGROUP_ID, x.to_le_bytes());
-        if compiled.has_barriers {
+        if compiled.has_segments {
             (0..self.waves).for_each(|wave| {
                 self.put(compiled.frame_at(wave) + frame::SEGMENT, 0u32.to_le_bytes())
             });
@@ -184,6 +184,15 @@ impl<'a> Runner<'a> {
 
     /// As [`Runner::run`], with an observer or an order for the waves.
     pub fn supervised(
+        &mut self,
+        workgroups: Range<u64>,
+        poll: &mut Poll,
+        supervision: &mut Supervision,
+    ) -> Result<(), Stop> {
+        with_ieee_floats(|| self.run_rows(workgroups, poll, supervision))
+    }
+
+    fn run_rows(
         &mut self,
         workgroups: Range<u64>,
         poll: &mut Poll,

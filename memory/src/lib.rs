@@ -6,6 +6,7 @@
 
 mod allocation;
 mod dispatch;
+mod float_mode;
 mod local;
 mod probe;
 mod table;
@@ -13,6 +14,7 @@ mod written;
 
 pub use allocation::{AllocError, Allocation};
 pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
+pub use float_mode::with_ieee_floats;
 pub use local::{ArrayLayout, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};
 pub use table::{Buffer, Memory, Snapshot, Window};

@@ -190,7 +190,9 @@ impl Launch {
 
     /// Passes on what the kernel has printed, once it has stopped.
     pub(crate) fn print(&self) {
-        self.printout.iter().for_each(Printout::print);
+        if let Some(printout) = &self.printout {
+            wavejit_memory::with_ieee_floats(|| printout.print());
+        }
     }
 
     /// The launch as the engines see it.

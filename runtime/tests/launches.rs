@@ -258,3 +258,25 @@ fn a_write_to_constant_data_is_told_from_an_overrun() {
         "out-of-bounds write in kernel `k`"
     );
 }
+
+/// Whatever the options say: code for such a kernel could leave its memory.
+#[test]
+fn the_jit_refuses_a_malformed_kernel() {
+    let well_formed = machine_code(&[], &[], |b| {
+        let offset = b.constant(Type::U64, 0);
+        b.load(Access::at(Space::Array(ArrayId(1)), Cell::U32, offset));
+    });
+    let mut kernel = Kernel::clone(well_formed.kernel());
+    kernel.arrays.pop();
+
+    let options = wavejit_jit::Options {
+        verify: false,
+        ..Default::default()
+    };
+    let malformed = Executable::new(kernel.into(), &Engine::Jit(options));
+    let failure = malformed.compile(&launch(&malformed, 0, &[]).unwrap());
+    let Err(Failure::Compile(error)) = failure else {
+        panic!("it compiled");
+    };
+    assert!(error.to_string().contains("malformed IR"), "{error}");
+}

@@ -5,6 +5,8 @@ mod check;
 mod commands;
 mod compiler;
 mod contract;
+#[cfg(target_arch = "x86_64")]
+mod float_mode;
 mod fuzz;
 mod library;
 mod process;

@@ -139,7 +139,7 @@ impl Queue {
         );
         let thread = builder
             .stack_size(STACK)
-            .spawn(move || consume(&queue, logs))
+            .spawn(move || wavejit_memory::with_ieee_floats(|| consume(&queue, logs)))
             .map_err(StartError::Thread)?;
         Ok(Self {
             shared,
