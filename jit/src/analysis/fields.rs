@@ -3,7 +3,7 @@
 //! In many affine values the lane's position in its run is a *field* of bits, and the other bits are the same
 //! throughout the run. An operation that keeps the whole field, or drops it, leaves the value affine.
 
-use super::facts::Facts;
+use super::range::ValueRange;
 use wavejit_ir::{Op, Type};
 
 /// What an operation makes of its operand's field.
@@ -19,7 +19,7 @@ pub enum Outcome {
 
 /// The first operand has a field of `width` bits at bit `at`. `other` describes the second, which is the same
 /// throughout the run.
-pub fn follow(op: Op, ty: Type, at: u32, width: u32, [own, other]: [Facts; 2]) -> Outcome {
+pub fn follow(op: Op, ty: Type, at: u32, width: u32, [own, other]: [ValueRange; 2]) -> Outcome {
     let all = (1u64 << width) - 1;
     let fits = |at: u32| {
         if at + width < op.result_type(ty).bits() {

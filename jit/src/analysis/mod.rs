@@ -1,6 +1,6 @@
 //! What the compiler can know about a kernel without changing it.
 
-pub mod facts;
 mod fields;
 pub mod index;
+pub mod range;
 pub mod shape;

@@ -5,9 +5,9 @@
 //! value is visible. That holds across loops because values leave a construct only through its label, and a
 //! target that lanes can reach at different times makes all its values varying.
 
-use super::facts::Facts;
 use super::fields::{self, Outcome};
 use super::index::{Def, Index, Side, padded, target};
+use super::range::ValueRange;
 use crate::options::{Optimisation, Switches};
 use crate::variant::{MAX_RUNS, VECTOR, Variant};
 use wavejit_ir::*;
@@ -53,16 +53,29 @@ impl Flow {
     }
 }
 
+/// A comparison of a 32-bit value that counts up across each run with one that is the same throughout it.
+#[derive(Clone, Copy)]
+pub struct IdComparison {
+    pub id: Value,
+    pub bound: Value,
+    /// Whether `id` is the comparison's first operand.
+    pub id_is_first: bool,
+}
+
+/// Whether an operation that the passes have left is done by the service, lane by lane.
+pub fn is_library_call(op: Op) -> bool {
+    matches!(op, Op::Sin | Op::Cos)
+}
+
 pub struct Shapes {
+    id_comparisons: Vec<Option<IdComparison>>,
     shapes: Vec<Option<Shape>>,
-    facts: Vec<Facts>,
+    facts: Vec<ValueRange>,
     flows: Vec<Flow>,
     /// For an affine value, the bit at which the lane's position in its run starts, if that is a field.
     fields: Vec<Option<u32>>,
     /// A shorter run with which more values would be affine.
     pub shorter_run: Option<u32>,
-    /// Answer for a wave of one lane, in which all is uniform.
-    pub is_one_lane: bool,
 }
 
 /// After this many rounds every loop parameter is taken as varying, which keeps the analysis linear.
@@ -72,10 +85,10 @@ impl Shapes {
     pub fn of(kernel: &Kernel, index: &Index, variant: &Variant, switches: &Switches) -> Self {
         let found = Self {
             shapes: vec![None; kernel.types.len()],
-            facts: kernel.types.iter().map(|&ty| Facts::any(ty)).collect(),
+            facts: kernel.types.iter().map(|&ty| ValueRange::any(ty)).collect(),
             fields: vec![None; kernel.types.len()],
             shorter_run: None,
-            is_one_lane: false,
+            id_comparisons: vec![None; kernel.types.len()],
             flows: vec![Flow::default(); kernel.labels as usize],
         };
         let mut solver = Solver {
@@ -95,26 +108,36 @@ impl Shapes {
         solver.found
     }
 
-    pub fn shape(&self, value: Value) -> Shape {
-        self.shapes[value.index()]
-            .filter(|_| !self.is_one_lane)
-            .unwrap_or(Shape::Uniform)
+    /// The shapes in a wave of one lane, where every value is uniform and nothing diverges.
+    pub fn for_one_lane(&self) -> Self {
+        let converged = |flow: &Flow| Flow {
+            ends: flow.ends,
+            ..Flow::default()
+        };
+        Self {
+            id_comparisons: vec![None; self.shapes.len()],
+            shapes: vec![Some(Shape::Uniform); self.shapes.len()],
+            facts: self.facts.clone(),
+            flows: self.flows.iter().map(converged).collect(),
+            fields: Vec::new(),
+            shorter_run: None,
+        }
     }
 
-    pub fn facts(&self, value: Value) -> Facts {
+    pub fn shape(&self, value: Value) -> Shape {
+        self.shapes[value.index()].unwrap_or(Shape::Uniform)
+    }
+
+    pub fn range(&self, value: Value) -> ValueRange {
         self.facts[value.index()]
     }
 
+    pub fn id_comparison(&self, value: Value) -> Option<IdComparison> {
+        self.id_comparisons[value.index()]
+    }
+
     pub fn flow(&self, label: Label) -> Flow {
-        let flow = self.flows[label.index()];
-        if self.is_one_lane {
-            Flow {
-                ends: flow.ends,
-                ..Flow::default()
-            }
-        } else {
-            flow
-        }
+        self.flows[label.index()]
     }
 }
 
@@ -140,6 +163,17 @@ impl Solver<'_> {
                 }
             } else if let Some(&result) = inst.results.first() {
                 let (mut shape, facts) = self.simple(inst, self.kernel.type_of(result));
+                self.found.id_comparisons[result.index()] = match &inst.kind {
+                    InstKind::Pure { ty, args, .. } if shape == Shape::Bits && ty.is_int() => {
+                        let id_is_first = self.found.shape(args[0]).stride() == Some(1);
+                        Some(IdComparison {
+                            id: args[usize::from(!id_is_first)],
+                            bound: args[usize::from(id_is_first)],
+                            id_is_first,
+                        })
+                    }
+                    _ => None,
+                };
                 self.found.fields[result.index()] = None;
                 match self.field_outcome(&inst.kind) {
                     Outcome::At(at) => {
@@ -188,7 +222,7 @@ impl Solver<'_> {
                 ty,
                 at,
                 run.trailing_zeros(),
-                args.map(|arg| self.found.facts(arg)),
+                args.map(|arg| self.found.range(arg)),
             ),
             None => Outcome::Lost,
         }
@@ -244,10 +278,10 @@ impl Solver<'_> {
             let incoming = self
                 .index
                 .incoming(result)
-                .map(|value| self.found.facts(value));
+                .map(|value| self.found.range(value));
             self.found.facts[result.index()] = incoming
-                .reduce(Facts::join)
-                .unwrap_or(self.found.facts(result));
+                .reduce(ValueRange::join)
+                .unwrap_or(self.found.range(result));
         }
     }
 
@@ -295,15 +329,15 @@ impl Solver<'_> {
         self.found.shapes[phi.index()] != old
     }
 
-    fn simple(&self, inst: &Inst, ty: Type) -> (Shape, Facts) {
+    fn simple(&self, inst: &Inst, ty: Type) -> (Shape, ValueRange) {
         let found = &self.found;
         match &inst.kind {
-            InstKind::Const(bits) => (Shape::Uniform, Facts::exactly(*bits)),
+            InstKind::Const(bits) => (Shape::Uniform, ValueRange::exactly(*bits)),
             InstKind::Pure { op, ty, args } => {
                 let args = padded(args);
                 (
                     self.pure(*op, *ty, args),
-                    Facts::of_op(*op, *ty, args.map(|arg| found.facts(arg))),
+                    ValueRange::of_op(*op, *ty, args.map(|arg| found.range(arg))),
                 )
             }
             InstKind::Query(query) => {
@@ -316,7 +350,7 @@ impl Solver<'_> {
                     Query::LaneExists => Shape::Bits,
                     _ => Shape::Uniform,
                 };
-                (shape, Facts::of_query(*query, self.variant))
+                (shape, ValueRange::of_query(*query, self.variant))
             }
             InstKind::Wave { op, args, .. } => {
                 let shape = match op {
@@ -327,7 +361,7 @@ impl Solver<'_> {
                     | WaveOp::PrefixSumInclusive => Shape::Varying,
                     _ => Shape::Uniform,
                 };
-                (shape, Facts::any(ty))
+                (shape, ValueRange::any(ty))
             }
             InstKind::Load(access) => {
                 let is_shared = match access.space {
@@ -341,18 +375,18 @@ impl Solver<'_> {
                 };
                 inst.kind
                     .each_operand(|operand| shape = without_stride([shape, found.shape(operand)]));
-                (shape, Facts::of_load(access.cell))
+                (shape, ValueRange::of_load(access.cell))
             }
-            _ => (Shape::Varying, Facts::any(ty)),
+            _ => (Shape::Varying, ValueRange::any(ty)),
         }
     }
 
     fn pure(&self, op: Op, ty: Type, args: [Value; 3]) -> Shape {
         let shapes = args.map(|arg| self.found.shape(arg));
         let [a, b, c] = shapes.map(Shape::stride);
-        let facts = args.map(|arg| self.found.facts(arg));
+        let facts = args.map(|arg| self.found.range(arg));
         let plain = without_stride(shapes);
-        if matches!(op, Op::Sin | Op::Cos) {
+        if is_library_call(op) {
             return Shape::Varying;
         }
         if plain != Shape::Varying {

@@ -1,8 +1,8 @@
 //! Takes an address apart into scalars and at most one index per lane, and finds the memory that it aims at.
 
 use super::Lowering;
-use crate::analysis::facts::Facts;
 use crate::analysis::index::{Def, Index};
+use crate::analysis::range::ValueRange;
 use crate::analysis::shape::Shape;
 use crate::context;
 use crate::plan::*;
@@ -135,8 +135,9 @@ impl Lowering<'_> {
             })
         };
         let constant = self.index.constant(b);
-        let [of_a, of_b] = [a, b].map(|value| self.shapes.facts(value));
-        let is_sum = ty.is_int() && (op == Op::Add || op == Op::Or && of_a.bits & of_b.bits == 0);
+        let [of_a, of_b] = [a, b].map(|value| self.shapes.range(value));
+        let is_sum =
+            ty.is_int() && (op == Op::Add || op == Op::Or && of_a.shares_no_bit_with(of_b));
         if term.ty.bits() == 32 {
             // Extension goes through arithmetic only where that cannot wrap.
             let fits = |exact: Option<u64>| {
@@ -189,10 +190,11 @@ impl Lowering<'_> {
     }
 
     /// The range of a sum whose terms are all held in scalars, if it cannot overflow.
-    pub fn range_of(&self, sum: &Sum) -> Option<Facts> {
-        let mut range = Facts::exactly(Some(sum.constant).filter(|&constant| constant < 1 << 31)?);
+    pub fn range_of(&self, sum: &Sum) -> Option<ValueRange> {
+        let mut range =
+            ValueRange::exactly(Some(sum.constant).filter(|&constant| constant < 1 << 31)?);
         for term in sum.scalars.iter().chain(&sum.others) {
-            let facts = self.shapes.facts(term.value);
+            let facts = self.shapes.range(term.value);
             (facts.max < 1 << 31 && term.scale < 1 << 20).then_some(())?;
             range.min += facts.min * term.scale;
             range.max += facts.max * term.scale;

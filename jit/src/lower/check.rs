@@ -186,7 +186,7 @@ impl Lowering<'_> {
             if let Some(term) = term.filter(|term| term.ty.bits() == 32)
                 && !self
                     .shapes
-                    .facts(term.value)
+                    .range(term.value)
                     .never_wraps(term.ty, stride / term.scale)
             {
                 // The index must not wrap within the run, so the bounds end where it would.

@@ -26,7 +26,7 @@ pub struct Target {
 }
 
 /// By [`Side`].
-pub type Targets = [Target; 2];
+pub type JumpTargets = [Target; 2];
 
 impl Lowering<'_> {
     /// Says whether lanes get past the instructions.
@@ -113,7 +113,7 @@ impl Lowering<'_> {
                 }
                 Lanes::Slot(dst) => {
                     let new = self.lanes(arg);
-                    let src = match only.filter(|_| !self.loose.contains(&phi)) {
+                    let src = match only.filter(|_| !self.unblended.contains(&phi)) {
                         Some(mask) => self.b.lane_op(
                             Op::Select,
                             ty,
@@ -305,7 +305,7 @@ impl Lowering<'_> {
             .zip(otherwise.exit.args())
         {
             let mut lanes = self.lanes(new);
-            if !self.loose.contains(&result) {
+            if !self.unblended.contains(&result) {
                 let choice = [self.lanes(*cond), lanes, self.lanes(old)];
                 lanes = self
                     .b

@@ -78,9 +78,10 @@ fn lower_with(
     let mut b = Builder::new(*variant, arrays.start + arrays.bytes, switches);
     let mut lowering = Lowering {
         kernel,
-        loose: &optimised.loose,
+        unblended: &optimised.unblended,
         tables: &optimised.tables,
         shapes: Shapes::of(kernel, index, variant, switches),
+        one_lane_shapes: None,
         anchors: address::anchors(kernel, index),
         index,
         variant,
@@ -108,17 +109,19 @@ fn lower_with(
 
 struct Lowering<'a> {
     kernel: &'a Kernel,
-    loose: &'a FxHashSet<Value>,
+    unblended: &'a FxHashSet<Value>,
     tables: &'a FxHashMap<Value, Table>,
     index: &'a Index,
     shapes: Shapes,
+    /// What `walk` puts in the place of `shapes`, kept for the next loop that it lowers.
+    one_lane_shapes: Option<Shapes>,
     anchors: Vec<Option<Value>>,
     variant: &'a Variant,
     arrays: &'a Arrays,
     switches: &'a Switches,
     b: Builder<'a>,
     held: Vec<Option<values::Held>>,
-    labels: Vec<Option<control::Targets>>,
+    labels: Vec<Option<control::JumpTargets>>,
     driver: driver::Driver,
     /// Present while code for a single lane is being made.
     walk: Option<walk::Walk>,

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::analysis::index::Def;
-use crate::analysis::shape::Shape;
+use crate::analysis::shape::{IdComparison, Shape, is_library_call};
 use crate::context::{self, frame};
 use crate::plan::*;
 use smallvec::SmallVec;
@@ -192,19 +192,14 @@ impl Lowering<'_> {
         // Two comparisons take one ballot if they are joined first. Anything else likely has its mask already.
         let joins_tests = op != Op::Not && args.iter().all(is_test);
         let mask = (is_logic && !joins_tests).then(|| self.logic(op, args));
-        let strides: SmallVec<[_; 3]> = args
-            .iter()
-            .map(|&arg| self.shapes.shape(arg).stride())
-            .collect();
-        match (shape, mask, &strides[..]) {
-            (Shape::Bits, Some(mask), _) => return Lanes::Bits(mask).into(),
-            (Shape::Bits, _, [Some(1), Some(0)] | [Some(0), Some(1)]) => {
-                return Lanes::Bits(self.compare_with_id(op, ty, args[0], args[1])).into();
-            }
-            _ => {}
+        if let (Shape::Bits, Some(mask)) = (shape, mask) {
+            return Lanes::Bits(mask).into();
+        }
+        if let Some(comparison) = self.shapes.id_comparison(result) {
+            return Lanes::Bits(self.compare_with_id(op, ty, comparison)).into();
         }
         let operands: SmallVec<[Lanes; 3]> = args.iter().map(|&arg| self.lanes(arg)).collect();
-        if let Op::Sin | Op::Cos = op {
+        if is_library_call(op) {
             let output = self.b.new_slot(ty);
             self.push_call(
                 self.call(None, Service::Library(op, ty), operands.to_vec()),
@@ -217,7 +212,7 @@ impl Lowering<'_> {
             && ty.is_int()
             && args
                 .iter()
-                .all(|&arg| self.shapes.facts(arg).is_non_negative(ty));
+                .all(|&arg| self.shapes.range(arg).is_non_negative(ty));
         let lanes = self
             .b
             .lane_op(op, if prefers_signed { ty.signed() } else { ty }, &operands);
@@ -239,10 +234,13 @@ impl Lowering<'_> {
     }
 
     /// Compares a 32-bit value that counts up across each run with one that does not, by counting lanes.
-    fn compare_with_id(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Reg {
-        let id_is_first = self.shapes.shape(a).stride() == Some(1);
-        let (id, bound) = if id_is_first { (a, b) } else { (b, a) };
-        let may_wrap = !self.shapes.facts(id).never_wraps(ty, 1);
+    fn compare_with_id(&mut self, op: Op, ty: Type, comparison: IdComparison) -> Reg {
+        let IdComparison {
+            id,
+            bound,
+            id_is_first,
+        } = comparison;
+        let may_wrap = !self.shapes.range(id).never_wraps(ty, 1);
         let run_lanes = u64::from(self.variant.run_lanes());
         self.join_runs(self.variant.runs(), |lowering, run, _| {
             let [first, bound] = [id, bound].map(|value| lowering.in_run(value, run));

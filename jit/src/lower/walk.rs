@@ -134,9 +134,13 @@ impl Lowering<'_> {
         for ((&input, source), &ty) in inputs.iter().zip(&sources).zip(&input_types) {
             self.held[input.index()] = Some(self.b.extract(ty, source, lanes.lane).into());
         }
-        (self.walk, self.shapes.is_one_lane, self.mask) = (Some(walk), true, self.b.all_lanes());
+        let one_lane = self.one_lane_shapes.take();
+        let one_lane = one_lane.unwrap_or_else(|| self.shapes.for_one_lane());
+        let whole_wave = std::mem::replace(&mut self.shapes, one_lane);
+        (self.walk, self.mask) = (Some(walk), self.b.all_lanes());
         self.in_lockstep(inst, label);
-        (self.walk, self.shapes.is_one_lane, self.mask) = (None, false, mask);
+        (self.walk, self.mask) = (None, mask);
+        self.one_lane_shapes = Some(std::mem::replace(&mut self.shapes, whole_wave));
         for (&result, &slot) in inst.results.iter().zip(&outputs) {
             self.b.push(Step::Insert {
                 slot,

@@ -50,7 +50,7 @@ pub fn look_through_selects(
         guessed_wrong: true,
         edits: false,
         changed: false,
-        loose: FxHashSet::default(),
+        unblended: FxHashSet::default(),
     };
     while !pass.edits {
         pass.edits = !std::mem::take(&mut pass.guessed_wrong);
@@ -59,7 +59,7 @@ pub fn look_through_selects(
         pass.tries += 1;
     }
     let changed = pass.changed && switches.take(Optimisation::Demand);
-    (pass.loose, changed)
+    (pass.unblended, changed)
 }
 
 struct Pass<'a> {
@@ -75,7 +75,7 @@ struct Pass<'a> {
     guessed_wrong: bool,
     edits: bool,
     changed: bool,
-    loose: FxHashSet<Value>,
+    unblended: FxHashSet<Value>,
 }
 
 impl Pass<'_> {
@@ -256,8 +256,8 @@ impl Pass<'_> {
     }
 
     fn construct(&mut self, inst: &mut Inst, active: Demand) {
-        let mut loose = Vec::new();
-        // The lowering writes a loose result without a mask, so only the first arm's end may write it later.
+        let mut unblended = Vec::new();
+        // The lowering writes a unblended result without a mask, so only the first arm's end may write it later.
         if let InstKind::If {
             label,
             cond,
@@ -276,10 +276,10 @@ impl Pass<'_> {
                 if ty != Type::Bool
                     && self.covers(Demand::Within(*cond), self.demands[result.index()])
                 {
-                    loose.push(result);
+                    unblended.push(result);
                     if self.edits {
                         *arg = self.zeros[ty as usize];
-                        self.loose.insert(result);
+                        self.unblended.insert(result);
                     }
                 }
             }
@@ -298,9 +298,9 @@ impl Pass<'_> {
                 let mut hide = |result: &Value| {
                     std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere)
                 };
-                let hidden: Vec<_> = loose.iter().map(&mut hide).collect();
+                let hidden: Vec<_> = unblended.iter().map(&mut hide).collect();
                 self.region(otherwise, active);
-                loose
+                unblended
                     .iter()
                     .zip(hidden)
                     .for_each(|(result, demand)| self.demands[result.index()] = demand);

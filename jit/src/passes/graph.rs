@@ -1,8 +1,8 @@
 //! Builds the instructions of a new kernel, simplifying and sharing pure operations as they are asked for.
 
 use super::tables::Table;
-use crate::analysis::facts::Facts;
 use crate::analysis::index::{Def, padded};
+use crate::analysis::range::ValueRange;
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
 use rustc_hash::FxHashMap;
@@ -27,7 +27,7 @@ pub struct Graph<'a> {
     pub switches: &'a Switches,
     pub types: Vec<Type>,
     defs: Vec<Def>,
-    facts: Vec<Facts>,
+    facts: Vec<ValueRange>,
     /// Values that depend on nothing. They go at the top of the kernel, so they are visible everywhere.
     pub pool: Vec<Inst>,
     is_pooled: Vec<bool>,
@@ -80,7 +80,7 @@ impl<'a> Graph<'a> {
         self.defs[value.index()]
     }
 
-    pub fn facts(&self, value: Value) -> Facts {
+    pub fn range(&self, value: Value) -> ValueRange {
         self.facts[value.index()]
     }
 
@@ -114,7 +114,7 @@ impl<'a> Graph<'a> {
         Some((a, self.bits(b)?))
     }
 
-    pub fn new_value(&mut self, ty: Type, def: Def, facts: Facts) -> Value {
+    pub fn new_value(&mut self, ty: Type, def: Def, facts: ValueRange) -> Value {
         self.types.push(ty);
         self.defs.push(def);
         self.facts.push(facts);
@@ -130,7 +130,7 @@ impl<'a> Graph<'a> {
         });
     }
 
-    pub fn define(&mut self, kind: InstKind, ty: Type, def: Def, facts: Facts) -> Value {
+    pub fn define(&mut self, kind: InstKind, ty: Type, def: Def, facts: ValueRange) -> Value {
         let value = self.new_value(ty, def, facts);
         self.push(kind, &[value]);
         value
@@ -148,7 +148,7 @@ impl<'a> Graph<'a> {
         value
     }
 
-    fn pooled(&mut self, key: Key, kind: InstKind, ty: Type, def: Def, facts: Facts) -> Value {
+    fn pooled(&mut self, key: Key, kind: InstKind, ty: Type, def: Def, facts: ValueRange) -> Value {
         self.recall(key).unwrap_or_else(|| {
             let value = self.new_value(ty, def, facts);
             self.pool.push(Inst {
@@ -169,12 +169,12 @@ impl<'a> Graph<'a> {
             InstKind::Const(bits),
             ty,
             Def::Const(bits),
-            Facts::exactly(bits),
+            ValueRange::exactly(bits),
         )
     }
 
     pub fn query(&mut self, query: Query) -> Value {
-        let facts = Facts::of_query(query, self.variant);
+        let facts = ValueRange::of_query(query, self.variant);
         let value = self.pooled(
             Key::Query(query),
             InstKind::Query(query),
@@ -207,7 +207,7 @@ impl<'a> Graph<'a> {
             load,
             cell.value_type(),
             def,
-            Facts::of_load(cell),
+            ValueRange::of_load(cell),
         )
     }
 
@@ -270,7 +270,7 @@ impl<'a> Graph<'a> {
             args = [args[1], args[0], args[1]];
         }
         let key = Key::Pure(op, ty, args);
-        let facts = Facts::of_op(op, ty, args.map(|arg| self.facts(arg)));
+        let facts = ValueRange::of_op(op, ty, args.map(|arg| self.range(arg)));
         let mut table = None;
         let simpler = self.switches.attempt(Optimisation::Simplify, || {
             self.recall(key).or_else(|| {

@@ -2,8 +2,8 @@
 //! code computes in two registers.
 
 use super::graph::Graph;
-use crate::analysis::facts::Facts;
 use crate::analysis::index::Def;
+use crate::analysis::range::ValueRange;
 use wavejit_ir::{Cell, Op, Type, Type::*, Value};
 
 const LOW: u64 = u32::MAX as u64;
@@ -17,7 +17,7 @@ impl Graph<'_> {
     pub fn narrow_pair(&mut self, a: Value, b: Value) -> Option<(Type, [Value; 2])> {
         let fits = |value, ty: Type| {
             self.made_by(value, Op::ToU64, ty).is_some()
-                || self.facts(value).max <= ty.int_range().1 as u64
+                || self.range(value).max <= ty.int_range().1 as u64
                 || self
                     .bits(value)
                     .is_some_and(|bits| ty.int_value(bits & LOW) as u64 == bits)
@@ -34,7 +34,7 @@ impl Graph<'_> {
         op: Op,
         ty: Type,
         args @ [a, b, _]: [Value; 3],
-        facts: Facts,
+        facts: ValueRange,
     ) -> Option<Value> {
         if ty.bits() != 64 {
             return match self.def(a) {
@@ -62,7 +62,7 @@ impl Graph<'_> {
                 let (source, halves) = self.narrow_pair(a, b)?;
                 Some(self.op(op, if ty.is_signed() { source } else { U32 }, &halves))
             }
-            Op::ToF32 | Op::ToF64 if self.facts(a).max <= LOW => {
+            Op::ToF32 | Op::ToF64 if self.range(a).max <= LOW => {
                 let low = self.low(a);
                 Some(self.op(op, U32, &[low]))
             }
@@ -96,7 +96,7 @@ impl Graph<'_> {
         let args = match op {
             Op::Add | Op::Sub | Op::Mul | Op::And | Op::Or | Op::Xor => [self.low(a), self.low(b)],
             Op::Shl if self.bits(b)? < 32 => [self.low(a), b],
-            Op::Shr if self.bits(b)? < 32 && self.facts(a).max <= LOW => [self.low(a), b],
+            Op::Shr if self.bits(b)? < 32 && self.range(a).max <= LOW => [self.low(a), b],
             _ => return None,
         };
         Some(self.op(op, U32, &args))
@@ -139,7 +139,7 @@ impl Graph<'_> {
             && mask == other
             && let Some(new) = self
                 .whole(new_low, new_high)
-                .filter(|&new| self.facts(new).max > LOW)
+                .filter(|&new| self.range(new).max > LOW)
         {
             let old = self.op(Op::Pack, U32, &[old_low, old_high]);
             return Some(self.op(Op::Select, U64, &[mask, new, old]));

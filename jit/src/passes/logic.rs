@@ -1,8 +1,8 @@
 //! Rules for booleans, and for the integers that machine code uses as masks of lanes.
 
 use super::graph::{Graph, Key};
-use crate::analysis::facts::Facts;
 use crate::analysis::index::Def;
+use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
 use smallvec::SmallVec;
 use wavejit_ir::{Args, InstKind, Op, Type, Type::*, Value, WaveOp};
@@ -104,7 +104,12 @@ impl Graph<'_> {
                 args: Args::from(args),
             },
         );
-        let value = self.define(kind, result, Def::Wave(op, args[0]), Facts::any(result));
+        let value = self.define(
+            kind,
+            result,
+            Def::Wave(op, args[0]),
+            ValueRange::any(result),
+        );
         if let (WaveOp::InverseBallot, Some(mask)) = (op, self.bits(args[0])) {
             self.tables.insert(
                 value,

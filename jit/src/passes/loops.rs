@@ -3,8 +3,8 @@
 use super::jam::Jam;
 use super::rewrite::{Left, Rewriter, Round, empty_region};
 use super::unroll;
-use crate::analysis::facts::Facts;
 use crate::analysis::index::{Def, Side};
+use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
 use wavejit_ir::*;
 
@@ -42,7 +42,7 @@ impl Rewriter<'_> {
         let first_inside = self.graph.types.len();
         let types = self.carried_types(old, Side::Head).into_iter();
         let received: Vec<_> = types
-            .map(|ty| self.graph.new_value(ty, Def::Opaque, Facts::any(ty)))
+            .map(|ty| self.graph.new_value(ty, Def::Opaque, ValueRange::any(ty)))
             .collect();
         let scope = self.graph.enter();
         self.receive(old, Side::Head, &received);

@@ -38,7 +38,7 @@ const MAX_ROUNDS: usize = 5;
 pub struct Optimised {
     pub kernel: Kernel,
     /// Results of `if`s whose value matters only in the lanes that took the first arm.
-    pub loose: FxHashSet<Value>,
+    pub unblended: FxHashSet<Value>,
     /// The values that are known in every lane.
     pub tables: FxHashMap<Value, Table>,
 }
@@ -57,7 +57,8 @@ pub fn optimise(
         // The second round flattens branches, which is easier while selects still name their masks.
         if round > 1 && kernel.whole_waves && switches.allows(Optimisation::Demand) {
             let changed;
-            (optimised.loose, changed) = demand::look_through_selects(kernel, variant, switches);
+            (optimised.unblended, changed) =
+                demand::look_through_selects(kernel, variant, switches);
             settled &= !changed;
             prune(kernel, Prune::Everything);
         }

@@ -4,8 +4,8 @@ use super::Optimised;
 use super::carry::{Carries, Carry};
 use super::graph::{Graph, Key};
 use super::jam::Jam;
-use crate::analysis::facts::Facts;
 use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
+use crate::analysis::range::ValueRange;
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
 use rustc_hash::FxHashMap;
@@ -58,7 +58,7 @@ pub fn rewrite(
     (
         Optimised {
             kernel,
-            loose: Default::default(),
+            unblended: Default::default(),
             tables: rewriter.graph.tables,
         },
         rewriter.reshaped,
@@ -246,11 +246,11 @@ impl Rewriter<'_> {
             let incoming = jumps.iter().map(|args| args[position]);
             let facts = incoming
                 .clone()
-                .map(|arg| self.graph.facts(arg))
-                .reduce(Facts::join);
-            let result = self
-                .graph
-                .new_value(ty, Def::Opaque, facts.unwrap_or(Facts::any(ty)));
+                .map(|arg| self.graph.range(arg))
+                .reduce(ValueRange::join);
+            let result =
+                self.graph
+                    .new_value(ty, Def::Opaque, facts.unwrap_or(ValueRange::any(ty)));
             let is_outside = |arg: Value| arg.index() < first_inside || self.graph.is_pooled(arg);
             let same = incoming
                 .clone()
@@ -383,12 +383,12 @@ impl Rewriter<'_> {
                         kind,
                         access.cell.value_type(),
                         Def::Opaque,
-                        Facts::of_load(access.cell),
+                        ValueRange::of_load(access.cell),
                     )
                 }))
             }
             _ => {
-                let value = result.map(|ty| graph.new_value(ty, Def::Opaque, Facts::any(ty)));
+                let value = result.map(|ty| graph.new_value(ty, Def::Opaque, ValueRange::any(ty)));
                 graph.push(kind, value.as_slice());
                 value
             }
@@ -424,7 +424,7 @@ impl Rewriter<'_> {
             },
             ty,
             Def::Opaque,
-            Facts::any(ty),
+            ValueRange::any(ty),
         )
     }
 }

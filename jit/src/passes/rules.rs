@@ -1,15 +1,21 @@
 //! Identities of integer arithmetic. Float arithmetic keeps its rounding.
 
 use super::graph::Graph;
-use crate::analysis::facts::Facts;
 use crate::analysis::index::Def;
+use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
 use wavejit_ir::{Op, Type, Value, WaveOp};
 
 impl Graph<'_> {
     /// A simpler value equal to `op(args)`, whose facts are `facts`. A constant operand of a commutative
     /// operation is the second.
-    pub fn simplify(&mut self, op: Op, ty: Type, args: [Value; 3], facts: Facts) -> Option<Value> {
+    pub fn simplify(
+        &mut self,
+        op: Op,
+        ty: Type,
+        args: [Value; 3],
+        facts: ValueRange,
+    ) -> Option<Value> {
         let switches = self.switches;
         match op {
             _ if ty == Type::Bool && op.result_type(ty) == Type::Bool => {
@@ -112,7 +118,7 @@ impl Graph<'_> {
     }
 
     fn with_constant(&mut self, op: Op, ty: Type, a: Value, constant: u64) -> Option<Value> {
-        let facts = self.facts(a);
+        let facts = self.range(a);
         let plain = ty.unsigned();
         let is_unsigned =
             !ty.is_signed() || facts.is_non_negative(ty) && constant <= ty.mask() >> 1;
@@ -147,7 +153,7 @@ impl Graph<'_> {
             Op::And if let Some([x, y, _]) = self.made_by(a, Op::Or, ty) => {
                 let kept = [(x, y), (y, x)]
                     .into_iter()
-                    .find(|&(_, dropped)| self.facts(dropped).bits & constant == 0)?;
+                    .find(|&(_, dropped)| self.range(dropped).bits & constant == 0)?;
                 self.op_with(op, ty, kept.0, constant)
             }
             Op::Add | Op::And | Op::Or | Op::Xor | Op::Mul => {
@@ -178,21 +184,21 @@ impl Graph<'_> {
     /// Takes a field out of ids that were packed with shifts and ors.
     fn shift_right(&mut self, ty: Type, a: Value, count: u64) -> Option<Value> {
         if let Some((x, left)) = self.made_with_constant(a, Op::Shl, ty) {
-            let loses_nothing = left < ty.bits().into() && self.facts(x).max <= ty.mask() >> left;
+            let loses_nothing = left < ty.bits().into() && self.range(x).max <= ty.mask() >> left;
             let op = if left >= count { Op::Shl } else { Op::Shr };
             return loses_nothing.then(|| self.op_with(op, ty, x, left.abs_diff(count)));
         }
         let [x, y, _] = self
             .made_by(a, Op::Or, ty)
-            .filter(|&[x, y, _]| self.facts(x).bits & self.facts(y).bits == 0)?;
+            .filter(|&[x, y, _]| self.range(x).bits & self.range(y).bits == 0)?;
         let is_field = |value| {
             self.made_with_constant(value, Op::Shl, ty)
                 .is_some_and(|(_, left)| left >= count)
         };
-        let vanishes = |value| self.facts(value).max >> count == 0;
+        let vanishes = |value| self.range(value).max >> count == 0;
         let is_packed = [x, y]
             .into_iter()
-            .any(|part| vanishes(part) || is_field(part) && self.facts(a).max < 1 << 30);
+            .any(|part| vanishes(part) || is_field(part) && self.range(a).max < 1 << 30);
         is_packed.then(|| {
             let parts = [x, y].map(|part| self.op_with(Op::Shr, ty, part, count));
             self.op(Op::Or, ty, &parts)
@@ -231,7 +237,7 @@ impl Graph<'_> {
                     self.constant(ty, outer.wrapping_sub(inner))
                 }
             },
-            Op::ToU64 if ty.is_signed() && self.facts(a).is_non_negative(ty) => {
+            Op::ToU64 if ty.is_signed() && self.range(a).is_non_negative(ty) => {
                 self.op(op, Type::U32, &[a])
             }
             Op::Shl | Op::Shr => {

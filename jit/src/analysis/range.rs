@@ -1,6 +1,6 @@
 //! Ranges and possible bits of integers.
 //!
-//! The lattice is an unsigned interval together with a mask of the bits that may be set. Facts ignore control
+//! The lattice is an unsigned interval together with a mask of the bits that may be set. ValueRange ignore control
 //! flow. For a value held in scalars they therefore hold in every lane of every run, active or not, and bounds
 //! checks may rely on them. For a varying value they hold only in active lanes.
 
@@ -8,7 +8,7 @@ use crate::variant::{SMALL_GRID, Variant};
 use wavejit_ir::{Cell, Op, Query, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Facts {
+pub struct ValueRange {
     pub min: u64,
     pub max: u64,
     pub bits: u64,
@@ -22,7 +22,7 @@ fn above(zeros: u32) -> u64 {
     u64::MAX.checked_shl(zeros).unwrap_or(0)
 }
 
-impl Facts {
+impl ValueRange {
     fn new(min: u64, max: u64, bits: u64) -> Self {
         Self {
             min,
@@ -49,6 +49,11 @@ impl Facts {
 
     pub fn constant(self) -> Option<u64> {
         (self.min == self.max).then_some(self.min)
+    }
+
+    /// Whether no bit can be set in both values, so that their `or` is their sum.
+    pub fn shares_no_bit_with(self, other: Self) -> bool {
+        self.bits & other.bits == 0
     }
 
     pub fn join(self, other: Self) -> Self {
