@@ -70,7 +70,6 @@ pub(crate) struct LoadedObject {
     pub object: CodeObject,
     device: Device,
     pub image: Buffer,
-    printer: Arc<Printer>,
     finishers: Vec<Executable>,
 }
 
@@ -95,9 +94,7 @@ impl LoadedObject {
                 format!("{name} has several init or fini kernels, and a linker makes one of each");
             return Err(Error::new(ErrorKind::Program, message));
         }
-        let printer = Printer::new(&object.metadata.printf, device.0.printf.0.clone()).into();
         let mut loaded = Self {
-            printer,
             object,
             device: device.clone(),
             image,
@@ -128,7 +125,9 @@ impl LoadedObject {
         executable.kernel_object =
             self.image.address() + u64::from(self.object.descriptors[position].0);
         executable.object = Some((self.object.image.file().clone(), self.image.address()));
-        executable.printer = Some(self.printer.clone());
+
+        let formats = self.object.metadata.formats_of(position);
+        executable.printer = Some(Printer::new(formats, self.device.0.printf.0.clone()).into());
         Ok(executable)
     }
 

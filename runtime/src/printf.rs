@@ -10,8 +10,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use wavejit_memory::{AllocError, Buffer, Memory};
 
-/// The room for one launch's records.
-const CAPACITY: u32 = 4 << 20;
+/// The most bytes of records that one launch prints.
+const MAX_RECORD_BYTES: u32 = 4 << 20;
+/// The room that the kernel is told of. It drops a record that does not fit and leaves no sign of that, so there is
+/// room past the limit for any record within it: the first to cross the limit is kept, and shows that text is lost.
+const CAPACITY: u32 = 2 * MAX_RECORD_BYTES + HEADER_BYTES;
 const HEADER_BYTES: u32 = 8;
 /// The most text that one launch prints. Formats count too, since they take time to read.
 const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -33,8 +36,8 @@ const ESCAPES: [(&str, &str); 7] = [
 pub type PrintfSink = Arc<dyn Fn(&str) + Send + Sync>;
 
 enum Formats {
-    /// By id, each with the sizes of its arguments.
-    OpenCl(HashMap<u32, (Vec<usize>, String)>),
+    /// By id, each with the sizes of its arguments. An id that several formats have stands for none.
+    OpenCl(HashMap<u32, Option<(Vec<usize>, String)>>),
     /// By hash.
     Hip(HashMap<u64, String>),
 }
@@ -77,7 +80,14 @@ impl Printer {
         let formats = if entries.clone().any(|entry| entry.starts_with(HIP_PREFIX)) {
             Formats::Hip(entries.filter_map(hip_format).collect())
         } else {
-            Formats::OpenCl(entries.filter_map(opencl_format).collect())
+            let mut by_id = HashMap::new();
+            for (id, format) in entries.filter_map(opencl_format) {
+                by_id
+                    .entry(id)
+                    .and_modify(|shared| *shared = None)
+                    .or_insert(Some(format));
+            }
+            Formats::OpenCl(by_id)
         };
         Self { formats, sink }
     }
@@ -87,7 +97,7 @@ impl Printer {
         let head = u32::from_le_bytes(*records.split_off(..4)?.first_chunk()?);
         match &self.formats {
             Formats::OpenCl(formats) => {
-                let (sizes, format) = formats.get(&head)?;
+                let (sizes, format) = formats.get(&head)?.as_ref()?;
                 *budget = budget.saturating_sub(sizes.len());
                 let values = sizes
                     .iter()
@@ -107,28 +117,38 @@ impl Printer {
         }
     }
 
-    fn print(&self, mut records: &[u8]) {
+    /// Why the record at the front of `records` cannot be read.
+    fn fault_in(&self, records: &[u8]) -> &'static str {
+        if let (Formats::OpenCl(formats), Some(&id)) = (&self.formats, records.first_chunk())
+            && let Some(None) = formats.get(&u32::from_le_bytes(id))
+        {
+            return "printf stops here, since several source files gave their formats the same id; compile them as one file";
+        }
+        "the rest of the printf buffer is unfinished or damaged"
+    }
+
+    fn print(&self, records: &[u8]) {
         let complain = |what: &str| (self.sink)(&format!("\nwavejit: {what}\n"));
-        let (room, mut budget, mut longest) =
-            (CAPACITY as usize - records.len(), MAX_TEXT_BYTES, 0);
-        while !records.is_empty() {
-            let before = records.len();
-            let Some(text) = self.record(&mut records, &mut budget) else {
-                return complain("the rest of the printf buffer is unfinished or damaged");
+        let mut budget = MAX_TEXT_BYTES;
+        let mut rest = records;
+
+        while !rest.is_empty() {
+            let before = rest;
+            let Some(text) = self.record(&mut rest, &mut budget) else {
+                return complain(self.fault_in(before));
             };
+            if records.len() - rest.len() > MAX_RECORD_BYTES as usize {
+                return complain(&format!(
+                    "the printf buffer of {MAX_RECORD_BYTES} bytes is full, so the rest of this launch's text is lost"
+                ));
+            }
+
             (self.sink)(&text);
             if budget == 0 {
                 return complain(&format!(
                     "printf stops here, at the limit of {MAX_TEXT_BYTES} bytes for a launch"
                 ));
             }
-            longest = longest.max(before - records.len());
-        }
-        // A kernel drops what does not fit, and leaves no other sign of it.
-        if room < longest {
-            complain(&format!(
-                "the printf buffer of {CAPACITY} bytes is full, so some output may be lost"
-            ));
         }
     }
 }

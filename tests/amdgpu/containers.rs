@@ -28,6 +28,12 @@ fn every_container_and_target_runs() {
 }
 
 #[test]
+fn files_that_are_not_linked_yet_are_named() {
+    assert!(refusal(b"BC\xc0\xde\x35\x14").contains("LLVM bitcode"));
+    assert!(refusal(b"!<arch>\n").contains("static library"));
+}
+
+#[test]
 fn version_2_and_zlib_unpack() {
     let plain = read("gfx1200.bundle");
     let packed = miniz_oxide::deflate::compress_to_vec_zlib(&plain, 6);

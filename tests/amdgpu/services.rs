@@ -2,6 +2,8 @@
 
 use crate::{DEVICES, command, each, path};
 use std::sync::mpsc;
+use std::time::Duration;
+use wavejit::queue::{Batch, Queue};
 use wavejit::{Arg, Device, FaultKind, Grid, Kernel};
 
 const BUFFERED: [&str; 2] = ["buffered.bundle", "buffered-O0.bundle"];
@@ -87,6 +89,63 @@ fn buffered_hip_printf() {
             .unwrap();
     };
     prints(&BUFFERED, "echo", echo, &["-1 and ff, %d%n".into()]);
+}
+
+#[test]
+fn linked_files_and_partitions_keep_their_own_formats() {
+    for name in ["first", "second"] {
+        let launch = |_: &Device, kernel: Kernel| kernel.launch(Grid::new(1, 1), (7u32,)).unwrap();
+        prints(
+            &["linked.hsaco", "partitions.o"],
+            name,
+            launch,
+            &[format!("{name} 7\n")],
+        );
+    }
+}
+
+/// The text of each call of `printf` that `launch` causes on the JIT.
+fn calls_of(object: &str, name: &str, launch: impl Fn(&Device, Kernel)) -> Vec<String> {
+    let (sender, calls) = mpsc::channel();
+    let builder = Device::builder().on_printf(move |text| sender.send(text.to_owned()).unwrap());
+    let device = builder.threads(1).build().unwrap();
+    launch(
+        &device,
+        device.load(path(object)).unwrap().kernel(name).unwrap(),
+    );
+    calls.try_iter().collect()
+}
+
+#[test]
+fn opencl_printf_says_when_its_buffer_is_full() {
+    let calls = calls_of("printf.hsaco", "report", |device, kernel| {
+        let values = device.zeros::<i32>(256).unwrap();
+        kernel.launch(Grid::groups(512, 256), (&values,)).unwrap();
+    });
+    let (last, text) = calls.split_last().unwrap();
+    assert!(last.contains("is full"), "{last}");
+    assert!(text.len() > 50_000 && text.iter().all(|line| *line == text[0]));
+}
+
+#[test]
+fn a_queued_hip_printf_says_when_its_buffer_is_full() {
+    // Four of these fit, and leave much room that the fifth cannot use.
+    let name = [vec![b'x'; 900_000], vec![0]].concat();
+    let calls = calls_of(BUFFERED[0], "greet", |device, kernel| {
+        let name = device.upload(&name).unwrap();
+        let (queue, mut batch) = (Queue::new(device).unwrap(), Batch::new(device));
+        for items in [5, 4] {
+            batch
+                .dispatch(&kernel, Grid::groups(items, 1), (&name,))
+                .unwrap();
+        }
+        let ticket = queue.publish(&batch).unwrap();
+        queue.wait(ticket, Duration::from_secs(120)).unwrap();
+    });
+    let complaints: Vec<_> = (0..calls.len())
+        .filter(|&call| calls[call].contains("is full"))
+        .collect();
+    assert_eq!((calls.len(), complaints), (9, vec![4]));
 }
 
 #[test]

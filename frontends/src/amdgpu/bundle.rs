@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED: &[u8] = b"CCOB";
+const BITCODE: &[u8] = b"BC\xc0\xde";
+const ARCHIVE: &[u8] = b"!<arch>\n";
 const MACHINE_AT: usize = 18;
 
 /// The most bytes that the compressed bundles of one file may unpack to.
@@ -57,13 +59,23 @@ fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
 impl Container {
     /// Whether `bytes` start as a code object does, or as something that holds some.
     pub fn is_one(bytes: &[u8]) -> bool {
-        [&elf::ELFMAG, PLAIN, COMPRESSED]
+        [&elf::ELFMAG, PLAIN, COMPRESSED, BITCODE, ARCHIVE]
             .iter()
             .any(|magic| bytes.starts_with(magic))
     }
 
     /// Finds the code objects, without reading them.
     pub fn open(file: &[u8]) -> Result<Self, Refusal> {
+        if file.starts_with(BITCODE) {
+            return Err("it is LLVM bitcode, which has no machine code yet; link it, or compile without -fgpu-rdc, \
+                        -flto and -emit-llvm".into());
+        }
+        if file.starts_with(ARCHIVE) {
+            return Err(
+                "it is a static library; link it, or take an object out of it with `ar x`".into(),
+            );
+        }
+
         let is_for_host = file
             .get(MACHINE_AT..)
             .and_then(<[u8]>::first_chunk)

@@ -1,4 +1,4 @@
-//! The MessagePack note that describes a code object's kernels. Unknown keys are skipped.
+//! The MessagePack notes that describe a code object's kernels. Unknown keys are skipped.
 
 #![expect(
     missing_docs,
@@ -6,6 +6,8 @@
 )]
 
 use super::Refusal;
+use super::object::damaged;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// Known keys nest five deep; this leaves room for unknown ones and bounds the reader's recursion.
@@ -21,6 +23,9 @@ pub struct Metadata {
     pub printf: Vec<String>,
     #[serde(rename(deserialize = "amdhsa.kernels"), default, skip_serializing)]
     pub kernels: Vec<KernelMetadata>,
+    /// The `printf` formats of each note, if two notes give one id to different formats.
+    #[serde(skip)]
+    clashing_formats: Option<Vec<Vec<String>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -93,6 +98,9 @@ pub struct KernelMetadata {
     pub device_enqueue_symbol: Option<String>,
     #[serde(rename(deserialize = ".args"), default)]
     pub args: Vec<Argument>,
+    /// The position of the note that describes it.
+    #[serde(skip)]
+    note: usize,
 }
 
 /// When a kernel runs: on request, after loading, or before unloading.
@@ -221,8 +229,66 @@ fn read<'de, T: Deserialize<'de>>(note: &'de [u8]) -> Result<T, Refusal> {
     T::deserialize(&mut reader).map_err(|error| format!("the metadata is damaged: {error}"))
 }
 
+/// OpenCL numbers the formats of each source file from 1. HIP's all have the id 0, and are told apart by a hash.
+fn have_clashing_ids(formats: &[String]) -> bool {
+    let mut seen = FxHashSet::default();
+    formats
+        .iter()
+        .filter_map(|format| format.split(':').next())
+        .any(|id| id != "0" && !seen.insert(id))
+}
+
 impl Metadata {
-    pub(super) fn parse(note: &[u8]) -> Result<Self, Refusal> {
+    /// Reads all the notes of a code object as one.
+    pub(super) fn parse(notes: &[&[u8]]) -> Result<Self, Refusal> {
+        let (first, others) = notes
+            .split_first()
+            .ok_or_else(|| damaged("it has no AMDGPU metadata note"))?;
+        let mut merged = Self::parse_note(first)?;
+        if others.is_empty() {
+            return Ok(merged);
+        }
+
+        let mut formats = vec![std::mem::take(&mut merged.printf)];
+        for note in others {
+            let part = Self::parse_note(note)?;
+            for kernel in part.kernels {
+                merged.kernels.push(KernelMetadata {
+                    note: formats.len(),
+                    ..kernel
+                });
+            }
+            formats.push(part.printf);
+        }
+
+        // Of a kernel that several parts define, such as a template, the linker keeps the first.
+        let mut symbols = FxHashSet::default();
+        merged
+            .kernels
+            .retain(|kernel| symbols.insert(kernel.symbol.clone()));
+
+        // Each partition of one program repeats all of its formats.
+        let mut seen = FxHashSet::default();
+        let distinct = formats
+            .iter()
+            .flatten()
+            .filter(|&format| seen.insert(format));
+        merged.printf = distinct.cloned().collect();
+        merged.clashing_formats = have_clashing_ids(&merged.printf).then_some(formats);
+        Ok(merged)
+    }
+
+    /// The `printf` formats that the kernel at `position` may use.
+    pub fn formats_of(&self, position: usize) -> &[String] {
+        let kernel = &self.kernels[position];
+        match &self.clashing_formats {
+            // A kernel that calls into another source file has a dynamic stack, and may use that file's formats too.
+            Some(formats) if !kernel.uses_dynamic_stack => &formats[kernel.note],
+            _ => &self.printf,
+        }
+    }
+
+    fn parse_note(note: &[u8]) -> Result<Self, Refusal> {
         #[derive(Deserialize)]
         struct Versioned {
             #[serde(rename = "amdhsa.version")]

@@ -1,4 +1,4 @@
-//! The ELF file: its target, its metadata note and its kernels' descriptors.
+//! The ELF file: its target, its metadata notes and its kernels' descriptors.
 
 use super::lines::Lines;
 use super::{Descriptor, Image, Metadata, Refusal, lift};
@@ -79,16 +79,16 @@ impl CodeObject {
         let elf = Elf::parse(&*file).map_err(damaged)?;
         let header = elf.elf_header();
         let version = version(header)?;
-        let note = metadata_note(&elf)?;
+        let notes = metadata_notes(&elf)?;
         let machine = header.e_flags(LE).0 as u8;
         let Some(&(_, target)) = TARGETS.iter().find(|target| target.0 == machine) else {
-            let stated = Metadata::parse(note)
+            let stated = Metadata::parse(&notes)
                 .ok()
                 .and_then(|metadata| metadata.target);
             let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
             return Err(only_these_run(&format!("`{name}`")));
         };
-        let metadata = Metadata::parse(note)?;
+        let metadata = Metadata::parse(&notes)?;
         let image = Image::parse(&elf, file.clone())?;
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;
@@ -167,8 +167,9 @@ fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
     }
 }
 
-fn metadata_note<'a>(elf: &Elf<'a>) -> Result<&'a [u8], Refusal> {
-    let mut found = None;
+/// A linked object has a note from each part that was compiled by itself: a source file, or a partition of bitcode.
+fn metadata_notes<'a>(elf: &Elf<'a>) -> Result<Vec<&'a [u8]>, Refusal> {
+    let mut found = Vec::new();
     let segments = elf
         .elf_program_headers()
         .iter()
@@ -180,14 +181,12 @@ fn metadata_note<'a>(elf: &Elf<'a>) -> Result<&'a [u8], Refusal> {
         for note in notes {
             let note = note.map_err(damaged)?;
             let is_metadata = note.name() == b"AMDGPU" && note.n_type(LE).0 == METADATA_NOTE;
-            if is_metadata && found.replace(note.desc()).is_some() {
-                return Err(
-                    "it has several metadata notes; link its parts as bitcode (-flto)".into(),
-                );
+            if is_metadata {
+                found.push(note.desc());
             }
         }
     }
-    found.ok_or_else(|| damaged("it has no AMDGPU metadata note"))
+    Ok(found)
 }
 
 /// The offset of each symbol that the object defines.

@@ -73,7 +73,9 @@ fn a_launch_prints_a_bounded_text() {
     let entry = format!("1:0:{}", "x".repeat(1 << 20));
     let text = printed(&entry, &1u32.to_le_bytes().repeat(1 << 16));
     assert!(text.len() < MAX_TEXT_BYTES + 100 && text.ends_with("bytes for a launch\n"));
-    assert!(printed("1:0:", &1u32.to_le_bytes().repeat(CAPACITY as usize / 4)).contains("is full"));
+    let calls = |count: u32| printed("1:0:", &1u32.to_le_bytes().repeat(count as usize));
+    assert_eq!(calls(MAX_RECORD_BYTES / 4), "");
+    assert!(calls(MAX_RECORD_BYTES / 4 + 1).contains("is full"));
     assert!(printed("1:1:8:%d", &[1, 0, 0, 0, 5]).contains("damaged"));
 }
 
