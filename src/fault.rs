@@ -26,6 +26,8 @@ pub enum FaultKind {
     DataRace,
     /// A read of memory that nothing has written. Only a check finds this.
     UninitializedRead,
+    /// An atomic instruction of machine code whose address is not a multiple of its size.
+    Misaligned,
 }
 
 impl fmt::Display for FaultKind {
@@ -40,6 +42,7 @@ impl fmt::Display for FaultKind {
             Self::Timeout => "timeout",
             Self::DataRace => "data_race",
             Self::UninitializedRead => "uninitialized_read",
+            Self::Misaligned => "misaligned",
         })
     }
 }
@@ -77,6 +80,7 @@ impl Fault {
             ReportKind::Timeout => FaultKind::Timeout,
             ReportKind::DataRace => FaultKind::DataRace,
             ReportKind::UninitializedRead => FaultKind::UninitializedRead,
+            ReportKind::Misaligned => FaultKind::Misaligned,
         }
     }
 

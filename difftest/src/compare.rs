@@ -160,7 +160,9 @@ fn unplaced(mut outcome: Outcome) -> Outcome {
         match cause {
             FaultCause::DifferentBarrier { other } => *other = Loc::default(),
             FaultCause::Trap(index) => *index = 0,
-            FaultCause::OutOfBounds { .. } | FaultCause::MaskedAtBarrier => {}
+            FaultCause::OutOfBounds { .. }
+            | FaultCause::Misaligned { .. }
+            | FaultCause::MaskedAtBarrier => {}
         }
     }
     outcome

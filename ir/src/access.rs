@@ -89,7 +89,7 @@ pub struct Sync {
     pub order: Order,
 }
 
-/// One element in memory, at `base + index * scale` (wrapping at 64 bits). It may be unaligned.
+/// One element in memory, at `base + index * scale` (wrapping at 64 bits).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     /// What the address counts from.
@@ -104,8 +104,12 @@ pub struct Access {
     pub scale: u32,
     /// Present exactly when the access is atomic.
     pub sync: Option<Sync>,
-    /// A load from global memory that may read on to the next multiple of 4 past a buffer's end.
+    /// A load or an update that may run on to the next multiple of 4 past the end of its buffer or array. The bytes
+    /// there are never touched: they read as zeros, and an update faults unless it is an `and`, `or`, `xor` or
+    /// `cas` whose operands leave them alone.
     pub padded: bool,
+    /// An update that faults unless its address is a multiple of its size.
+    pub aligned: bool,
 }
 
 impl Access {
@@ -119,6 +123,7 @@ impl Access {
             scale: 1,
             sync: None,
             padded: false,
+            aligned: false,
         }
     }
 
@@ -138,6 +143,7 @@ impl Access {
             scale: cell.size(),
             sync: None,
             padded: false,
+            aligned: false,
         }
     }
 

@@ -36,6 +36,15 @@ pub enum FaultCause {
         /// Its bytes.
         size: u32,
     },
+    /// An [aligned](crate::Access::aligned) update whose address is no multiple of its size.
+    Misaligned {
+        /// What its address counts from.
+        space: Space,
+        /// Its first byte.
+        address: u64,
+        /// Its bytes.
+        size: u32,
+    },
     /// A lane that has not returned is masked off at a barrier. The fault's lane is the first such.
     MaskedAtBarrier,
     /// The wave reached a barrier other than the one that an earlier wave waits at. The fault's lane is 0.

@@ -238,10 +238,12 @@ impl<'a> Verifier<'a> {
                 Space::Array(id) => (id.0 as usize) < self.kernel.arrays.len(),
             };
             let padding_allowed =
-                !access.padded || kind == AccessKind::Read && access.space == Space::Global;
+                !access.padded || kind != AccessKind::Write && access.space != Space::Kernarg;
+            let alignment_allowed = !access.aligned || kind == AccessKind::Update;
             require(
                 space_allows
                     && padding_allowed
+                    && alignment_allowed
                     && access.index.is_none_or(|index| index.1.is_int()),
                 describe,
             )?;

@@ -3,7 +3,10 @@
 use crate::allocation::from_bytes;
 use crate::{LocalMemory, Snapshot};
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE, offset_in_window};
-use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Space};
+use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Op, Space};
+
+/// A padded access may run on to the next multiple of this.
+const PADDED_TO: u64 = 4;
 
 /// One launch, as the engines see it.
 #[derive(Clone, Copy)]
@@ -46,6 +49,8 @@ pub struct Location {
     pub atomic: bool,
     /// See [`Access::padded`].
     pub padded: bool,
+    /// See [`Access::aligned`].
+    pub aligned: bool,
 }
 
 impl From<&Access> for Location {
@@ -55,6 +60,7 @@ impl From<&Access> for Location {
             cell: access.cell,
             atomic: access.sync.is_some(),
             padded: access.padded,
+            aligned: access.aligned,
         }
     }
 }
@@ -92,6 +98,26 @@ impl Action {
             } => op.eval(cell.value_type(), old, value, expected),
         }
     }
+
+    /// Whether its operands alone show that it leaves a cell's bytes from `first` on as they are. So it is with
+    /// every word that a compiler makes of a narrower atomic.
+    fn keeps_bytes_from(self, cell: Cell, first: u32) -> bool {
+        let tail = |bits: u64| (bits & cell.value_type().mask()) >> (8 * first);
+        match self {
+            Self::Load => true,
+            Self::Store(_) => false,
+            Self::Atomic {
+                op,
+                value,
+                expected,
+            } => match op {
+                AtomicOp::CompareSwap => tail(value) == tail(expected),
+                AtomicOp::Apply(Op::And) => tail(!value) == 0,
+                AtomicOp::Apply(Op::Or | Op::Xor) => tail(value) == 0,
+                _ => false,
+            },
+        }
+    }
 }
 
 impl Dispatch<'_> {
@@ -107,6 +133,14 @@ impl Dispatch<'_> {
     ) -> Result<u64, FaultCause> {
         let Location { space, cell, .. } = location;
         let size = cell.size();
+        if location.aligned && !address.is_multiple_of(size.into()) {
+            return Err(FaultCause::Misaligned {
+                space,
+                address,
+                size,
+            });
+        }
+
         let old = match space {
             Space::Global => self.global(location, address, action),
             Space::Kernarg => constant(self.kernarg, address, size, action),
@@ -117,7 +151,8 @@ impl Dispatch<'_> {
                 old
             }),
         };
-        old.map(|raw| cell.widen(raw))
+        old.or_else(|| self.past_the_end(local, lane, location, address, action))
+            .map(|raw| cell.widen(raw))
             .ok_or(FaultCause::OutOfBounds {
                 kind: action.kind(),
                 space,
@@ -159,18 +194,71 @@ impl Dispatch<'_> {
             QUEUE => return constant(self.queue, offset, size, action),
             _ => self.memory.find(address)?,
         };
-        let end = if location.padded {
-            allocation.len().next_multiple_of(4)
-        } else {
-            allocation.len()
-        };
-        if offset + u64::from(size) > end {
+        if offset + u64::from(size) > allocation.len() {
             None
         } else if let Action::Load = action {
             Some(allocation.load(offset, size, location.atomic))
         } else {
             (offset >= read_only)
                 .then(|| allocation.update(offset, size, |old| action.apply(location.cell, old)))
+        }
+    }
+
+    /// Makes an access that is not wholly in bounds, if it is padded and reaches no further than padding allows.
+    #[cold]
+    fn past_the_end(
+        &self,
+        local: &mut LocalMemory,
+        lane: u32,
+        location: Location,
+        address: u64,
+        action: Action,
+    ) -> Option<u64> {
+        let Location {
+            space,
+            cell,
+            padded,
+            ..
+        } = location;
+        if !padded {
+            return None;
+        }
+
+        let (offset, len) = match space {
+            Space::Global => (
+                offset_in_window(address),
+                self.memory.find(address)?.0.len(),
+            ),
+            Space::Array(array) => (address, local.layout[array.0 as usize].bytes.into()),
+            Space::Kernarg => return None,
+        };
+        let end = offset.checked_add(cell.size().into())?;
+        if end <= len || end > len.next_multiple_of(PADDED_TO) {
+            return None;
+        }
+
+        // Only these bytes exist. What follows them may belong to somebody else.
+        let inside = len.saturating_sub(offset) as u32;
+        if !action.keeps_bytes_from(cell, inside) {
+            return None;
+        }
+        if inside == 0 {
+            return Some(0);
+        }
+
+        if let Space::Array(array) = space {
+            let range = local.range(array, lane, offset, inside)?;
+            let old = from_bytes(&local.bytes[range.clone()]);
+            let new = action.apply(cell, old).to_le_bytes();
+            local.bytes[range].copy_from_slice(&new[..inside as usize]);
+            return Some(old);
+        }
+
+        let (allocation, read_only) = self.memory.find(address)?;
+        match action {
+            Action::Load => Some(allocation.load(offset, inside, location.atomic)),
+            _ if offset < read_only => None,
+            _ => Some(allocation.update(offset, inside, |old| action.apply(cell, old))),
         }
     }
 }

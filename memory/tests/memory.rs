@@ -35,6 +35,7 @@ fn plain(cell: Cell) -> Location {
         cell,
         atomic: false,
         padded: false,
+        aligned: false,
     }
 }
 
@@ -89,6 +90,31 @@ fn bounds_are_exact() {
         memory.allocate(MAX_ALLOCATION + 1),
         Err(AllocError::TooLarge(_))
     ));
+}
+
+#[test]
+fn a_padded_access_leaves_the_bytes_past_the_end_alone() {
+    let memory = Memory::default();
+    let buffer = memory.allocate(6).unwrap();
+    // The allocation's last word has room for two bytes of a neighbour.
+    buffer.allocation().write(4, &[1, 2, 0xaa, 0xbb]);
+    let padded = Location {
+        padded: true,
+        ..plain(Cell::U32)
+    };
+    let last_word = |action| access(&memory.snapshot(), padded, buffer.address() + 4, action);
+    let swap = |expected, value| {
+        last_word(Action::Atomic {
+            op: AtomicOp::CompareSwap,
+            value,
+            expected,
+        })
+    };
+
+    assert_eq!(last_word(Action::Load), Some(0x0201));
+    assert_eq!(swap(0x0201, 0x0301), Some(0x0201));
+    assert_eq!(swap(0x0301, 0x01_0000), None);
+    assert_eq!(buffer.allocation().load(4, 4, false), 0xbbaa_0301);
 }
 
 #[test]

@@ -11,6 +11,8 @@ use wavejit_memory::{Dispatch, Snapshot};
 
 /// An access this close to address 0 went through a null pointer.
 const NEAR_NULL: u64 = 1 << 20;
+/// An offset this close below 2^32 was probably meant to be negative.
+const NEAR_WRAP: i32 = 1 << 30;
 
 /// The kinds of fault that users tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,7 @@ pub enum ReportKind {
     Timeout,
     DataRace,
     UninitializedRead,
+    Misaligned,
 }
 
 /// The lane that faulted, and its instruction.
@@ -143,6 +146,19 @@ impl Report {
                 Self {
                     access,
                     ..new(kind, &what, &detail)
+                }
+            }
+            FaultCause::Misaligned {
+                space,
+                address,
+                size,
+            } => {
+                let (access, words) = Self::aim(kernel, dispatch, space, address, size);
+                let detail =
+                    format!("{words}; a GPU faults unless the address is a multiple of {size}");
+                Self {
+                    access: Some(access),
+                    ..new(ReportKind::Misaligned, "misaligned atomic update", &detail)
                 }
             }
             FaultCause::MaskedAtBarrier => {
@@ -393,8 +409,9 @@ impl Target {
                 )
             }
             Found::Bytes { title, len, .. } => out_of_bounds(format!(
-                "{bytes} at offset {offset} of {title}, which has {}",
-                byte_count(*len)
+                "{bytes} at offset {offset} of {title}, which has {}{}",
+                byte_count(*len),
+                wrapped_offset(offset)
             )),
             Found::Freed => {
                 let detail =
@@ -448,6 +465,16 @@ impl Found {
             len: bytes.len() as u64,
             read_only: bytes.len() as u64,
         }
+    }
+}
+
+/// A hint for an offset just short of 4 GiB, which is what a small negative one becomes in 32 bits.
+fn wrapped_offset(offset: i64) -> String {
+    match u32::try_from(offset).map(u32::cast_signed) {
+        Ok(signed) if (-NEAR_WRAP..0).contains(&signed) => {
+            format!("; as a signed 32-bit number, the offset is {signed}")
+        }
+        _ => String::new(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Code objects, on both engines. `rebuild.sh` makes the objects and the instructions' bytes.
 
+mod atomics;
 mod cases;
 mod check;
 mod containers;

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [hip] [triton] [known] [encodings] [cases] [cases64]
+# Usage: rebuild.sh [objects] [hip] [linked] [triton] [known] [encodings] [cases] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
-# ROCm's device libraries in $DEVICE_LIBS. `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
+# ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
+# `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -26,6 +27,8 @@ objects() {
   done
   compile programs.cl programs.hsaco -gline-tables-only
   compile programs.cl programs-O0.hsaco -O0
+  compile atomics.cl atomics.hsaco
+  compile atomics.cl atomics-O0.hsaco -O0
   compile bugs.cl bugs.hsaco -gline-tables-only
   compile division.cl division.hsaco -cl-fp32-correctly-rounded-divide-sqrt
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
@@ -67,6 +70,16 @@ hip() {
   clang-22 -cl-std=CL1.2 --target=amdgcn-amd-amdhsa -mcpu=gfx1201 -O2 -fno-ident -w -s \
     --rocm-device-lib-path="$DEVICE_LIBS" -Xclang -mlink-builtin-bitcode-postopt sources/printf.cl -o objects/printf.hsaco
   chmod -x objects/printf.hsaco
+}
+
+# Objects with several metadata notes.
+linked() {
+  local common=(-O2 -fno-ident -w --rocm-device-lib-path="$DEVICE_LIBS")
+  clang-22 -cl-std=CL1.2 --target=amdgcn-amd-amdhsa -mcpu=gfx1201 "${common[@]}" -s \
+    -Xclang -mlink-builtin-bitcode-postopt sources/{first,second}.cl -o objects/linked.hsaco
+  chmod -x objects/linked.hsaco
+  clang++-22 -x hip --offload-arch=gfx1201 "${common[@]}" -nogpuinc -cuid=partitions -mprintf-kind=buffered \
+    --offload-new-driver --offload-compress -c sources/partitions.hip -o objects/partitions.o
 }
 
 triton() {
@@ -125,7 +138,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects hip triton known encodings cases cases64}"; do
+for part in "${@:-objects hip linked triton known encodings cases cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

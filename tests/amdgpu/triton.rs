@@ -3,7 +3,7 @@
 use crate::hip::{running_sums, small};
 use crate::matrices::encode;
 use half::{bf16, f16};
-use wavejit::{Arg, Dims, Element, Grid};
+use wavejit::{Arg, Dims, Element, FaultKind, Grid};
 
 /// Runs `program` on `inputs`, an output of `len` elements and `sizes`, and checks the output.
 fn run<T: Element, R: Element>(
@@ -156,6 +156,43 @@ fn matrix_products() {
             |value| encode("bf8", value.into()).1 as u8,
         ],
     );
+}
+
+#[test]
+fn a_row_of_minus_one_faults_unless_it_is_masked() {
+    let objects = ["triton-indirect.hsaco", "triton-indirect-buffer.hsaco"];
+    crate::each(&objects, "indirect", |device, kernel| {
+        let table = device.upload(&(1..=128).collect::<Vec<i32>>()).unwrap();
+
+        // What the load, the store and the atomic leave in element 37 when that row of theirs is masked.
+        for (list, verb, masked) in [
+            (0, "read", 1000),
+            (1, "write", 1000),
+            (2, "atomic update", 38),
+        ] {
+            let mut rows = (0..128).collect::<Vec<i32>>().repeat(3);
+            rows[128 * list + 37] = -1;
+            let rows = device.upload(&rows).unwrap();
+            let out = device.zeros::<i32>(128).unwrap();
+            let launch = |least: i32| {
+                let args = (&table, &rows, &out, least, Arg::null(), Arg::null());
+                kernel.launch(Grid::groups(1, 128), args)
+            };
+
+            launch(0).unwrap();
+            assert_eq!(out.read().unwrap()[36..39], [1037, masked, 1039]);
+
+            let error = launch(-1).unwrap_err();
+            let fault = error.fault().unwrap();
+            assert_eq!(fault.kind(), FaultKind::OutOfBounds);
+            assert_eq!(fault.work_item(), Some([37, 0, 0]));
+            let message = error.render();
+            assert!(
+                message.contains(verb) && message.contains(" -4"),
+                "{message}"
+            );
+        }
+    });
 }
 
 #[test]

@@ -5,13 +5,14 @@ use super::lexer::{Parsed, Token};
 use super::literal;
 use super::operation::Term;
 use super::scope::{Binding, TextType};
-use super::words::{KERNARG, ORDERS, PADDED, SCOPES, Verb};
+use super::words::{ALIGNED, KERNARG, ORDERS, PADDED, SCOPES, Verb};
 use wavejit_ir::{Access, AtomicOp, Cell, Space, Sync, Type, Value};
 
 /// What the `.words` after an operation's name say.
 pub struct Modifiers {
     pub sync: Option<Sync>,
     padded: bool,
+    aligned: bool,
 }
 
 pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
@@ -27,9 +28,18 @@ pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
             .find(|row| words.next_if_eq(&row.0).is_some())
             .map_or(sync.scope, |row| row.1);
     }
-    let padded = matches!(verb, Verb::Load { .. }) && words.next_if_eq(&PADDED).is_some();
+
+    let is_update = matches!(verb, Verb::Atomic(_));
+    let reads = is_update || matches!(verb, Verb::Load { .. });
+    let padded = reads && words.next_if_eq(&PADDED).is_some();
+    let aligned = is_update && words.next_if_eq(&ALIGNED).is_some();
+
     match words.next() {
-        None => Ok(Modifiers { sync, padded }),
+        None => Ok(Modifiers {
+            sync,
+            padded,
+            aligned,
+        }),
         Some(_) if sync.is_none() => token.refuse(format!("`{}` takes no modifiers", verb.name())),
         Some(_) => token.refuse(format!(
             "`{}` takes an order ({}) and then a scope ({}), each optional",
@@ -55,10 +65,11 @@ impl Parser<'_, '_> {
         let access = Access {
             sync: modifiers.sync,
             padded: modifiers.padded,
+            aligned: modifiers.aligned,
             ..access
         };
-        if access.padded && access.space != Space::Global {
-            return token.refuse("only a load from a buffer can be padded");
+        if access.padded && access.space == Space::Kernarg {
+            return token.refuse("only an access to a buffer or an array can be padded");
         }
         let mut operand = || {
             self.tokens
@@ -181,6 +192,7 @@ impl Parser<'_, '_> {
             scale,
             sync: None,
             padded: false,
+            aligned: false,
         })
     }
 }

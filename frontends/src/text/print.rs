@@ -10,7 +10,9 @@ use super::declaration::variable_of;
 use super::lexer::quote;
 use super::literal;
 use super::scope::TextType;
-use super::words::{self, AXES, KERNARG, ORDERS, PADDED, SCOPES, TRAP_KINDS, Verb, word_for};
+use super::words::{
+    self, ALIGNED, AXES, KERNARG, ORDERS, PADDED, SCOPES, TRAP_KINDS, Verb, word_for,
+};
 use header::Names;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
@@ -311,16 +313,14 @@ impl<'a> Printer<'a> {
         access: Access,
         values: [Option<Value>; 2],
     ) -> (String, Option<Type>) {
-        let padded = if access.padded {
-            format!(".{PADDED}")
-        } else {
-            String::new()
-        };
-        let mut text = format!(
-            "{}{padded} {}",
-            with_modifiers(verb, access.sync),
-            self.address(access)
-        );
+        let mut text = with_modifiers(verb, access.sync);
+        for (is_set, word) in [(access.padded, PADDED), (access.aligned, ALIGNED)] {
+            if is_set {
+                text = format!("{text}.{word}");
+            }
+        }
+        text = format!("{text} {}", self.address(access));
+
         let ty = access.cell.value_type();
         for value in values.into_iter().flatten() {
             text = format!("{text}, {}", self.operand(value, ty));

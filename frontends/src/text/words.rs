@@ -24,6 +24,7 @@ pub const TRAP_KINDS: [(&str, TrapKind); 2] = [
     ("unstable_unsupported", TrapKind::Unsupported),
 ];
 pub const PADDED: &str = "unstable_padded";
+pub const ALIGNED: &str = "unstable_aligned";
 pub const KERNARG: &str = "@kernarg";
 
 /// Makes a hidden argument's kind from its number: a dimension, a constant, or 0 if it has neither.

@@ -42,13 +42,19 @@ pub struct Needs {
     pub writes: bool,
     /// The lanes will be served one at a time, so only one pointer is of use.
     pub one_by_one: bool,
+    /// An address that is no multiple of the size must go to the service.
     pub aligned: bool,
 }
 
 impl Lowering<'_> {
-    pub fn check(&mut self, access: &Access, needs: Needs) -> Checked {
+    pub fn check(&mut self, access: &Access, mut needs: Needs) -> Checked {
         let sum = self.sum_of(access);
         let size = u64::from(access.cell.size());
+        // The host's own atomics must never be misaligned, so global memory is always tested.
+        if access.space != Space::Global && needs.aligned {
+            needs.aligned = !self.is_multiple(&sum, size);
+        }
+
         let lane_stride = u64::from(self.lane_stride(access));
         let stride = match &sum.others[..] {
             [] if lane_stride == 0
@@ -82,6 +88,16 @@ impl Lowering<'_> {
             Some(stride) => self.check_runs(access, &sum, stride, needs),
             None => self.check_lanes(access, &sum, needs),
         }
+    }
+
+    /// Whether known bits show that `sum` is a multiple of `size`, which is a power of two.
+    fn is_multiple(&self, sum: &Sum, size: u64) -> bool {
+        let mut terms = sum.scalars.iter().chain(&sum.others);
+        sum.constant.is_multiple_of(size)
+            && terms.all(|term| {
+                let zeros = self.shapes.facts(term.value).bits.trailing_zeros();
+                zeros + term.scale.trailing_zeros() >= size.trailing_zeros()
+            })
     }
 
     /// Whether ranges show that an address held in scalars is inside its array in every lane.
@@ -165,7 +181,7 @@ impl Lowering<'_> {
             }),
             scale: term.map_or(0, |term| term.scale as u32),
         };
-        if self.is_proven(access, sum) {
+        if !needs.aligned && self.is_proven(access, sum) {
             checked.pointer.offset += sum.constant as i32;
             for run in 0..runs {
                 let start = self.add_in_run(host, &sum.scalars, run);

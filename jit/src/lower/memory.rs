@@ -57,7 +57,7 @@ impl Lowering<'_> {
             Needs {
                 writes: kind != AccessKind::Read,
                 one_by_one,
-                aligned: is_atomic,
+                aligned: is_atomic || access.aligned,
             },
         );
         self.accesses.push((inst.loc, kind, checked.shape(cell)));

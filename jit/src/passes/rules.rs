@@ -65,20 +65,26 @@ impl Graph<'_> {
     fn compare_choice(&mut self, op: Op, ty: Type, args: [Value; 3]) -> Option<Value> {
         let position = usize::from(self.bits(args[0]).is_some());
         self.bits(args[1 - position])?;
-        let Def::Pure(Op::Select, _, [cond, yes, no]) = self.def(args[position]) else {
+
+        // A test of a range that does not start at 0 adds a constant first.
+        let (choice, addend) = match self.def(args[position]) {
+            Def::Pure(Op::Add, _, [a, b, _]) if ty.is_int() && self.bits(b).is_some() => {
+                (a, Some(b))
+            }
+            _ => (args[position], None),
+        };
+        let Def::Pure(Op::Select, _, [cond, yes, no]) = self.def(choice) else {
             return None;
         };
         self.bits(no).or(self.bits(yes))?;
+
         let [yes, no] = [yes, no].map(|arm| {
-            self.op(
-                op,
-                ty,
-                &if position == 0 {
-                    [arm, args[1]]
-                } else {
-                    [args[0], arm]
-                },
-            )
+            let mut operands = [args[0], args[1]];
+            operands[position] = match addend {
+                Some(addend) => self.op(Op::Add, ty.unsigned(), &[arm, addend]),
+                None => arm,
+            };
+            self.op(op, ty, &operands)
         });
         Some(self.expanded(Op::Select, Type::Bool, &[cond, yes, no]))
     }

@@ -61,6 +61,16 @@ def cast(x: tl.tensor, out: tl.tensor) -> None:
     tl.store(out + at, tl.load(x + at).to(out.dtype.element_ty))
 
 
+@triton.jit
+def indirect(table: tl.tensor, rows: tl.tensor, out: tl.tensor, least: tl.tensor) -> None:
+    """Loads, stores and adds through three lists of rows, and masks the rows below `least`."""
+    at = tl.arange(0, 128)
+    source, target, tally = tl.load(rows + at), tl.load(rows + 128 + at), tl.load(rows + 256 + at)
+    value = tl.load(table + source, mask=source >= least, other=0)
+    tl.store(out + target, value, mask=target >= least)
+    tl.atomic_add(out + tally, 1000, mask=tally >= least)
+
+
 @triton.jit(debug=True)
 def insist(x: tl.tensor) -> None:
     tl.device_assert(tl.load(x + tl.program_id(0) * 128 + tl.arange(0, 128)) >= 0, "negative")
@@ -72,6 +82,7 @@ PROGRAMS: list[tuple[str, triton.JITFunction, list[str]]] = [
     ("normalise", normalise, ["*bf16", "*bf16", "i32"]),
     ("scan", scan, ["*i32", "*i32"]),
     ("cast", cast, ["*fp32", "*fp8e4nv"]),
+    ("indirect", indirect, ["*i32", "*i32", "*i32", "i32"]),
     ("insist", insist, ["*i32"]),
     ("dot", dot, ["*fp16", "*fp16", "*fp32", "i32"]),
     ("dot-i8", dot, ["*i8", "*i8", "*fp32", "i32"]),

@@ -1,6 +1,9 @@
 //! Memory instructions: each encoding makes a [`Target`], and every [`Transfer`] works on any target.
 
-use super::control::{scope, unsupported_if};
+mod resource;
+
+use self::resource::{Limit, Record};
+use super::control::scope;
 use super::{Expr, Step};
 use crate::amdgpu::decode::{Code, Instruction, NULL};
 use crate::amdgpu::table::{Transfer, Unit, Update};
@@ -14,8 +17,10 @@ struct Target<'a> {
     base: Option<Expr<'a>>,
     index: Option<Expr<'a>>,
     offset: i32,
-    /// Past this index, a buffer instruction loads 0 and stores nothing.
-    limit: Option<Expr<'a>>,
+    /// Outside this, a buffer instruction loads 0 and stores nothing.
+    limit: Option<Limit<'a>>,
+    /// See [`Access::padded`].
+    padded: bool,
 }
 
 fn plus(value: Expr, offset: i32) -> Expr {
@@ -26,54 +31,32 @@ fn plus(value: Expr, offset: i32) -> Expr {
     }
 }
 
-/// Whether `size` bytes from `index` on end by `limit`.
-fn fits<'a>(index: Expr<'a>, size: i64, limit: Expr<'a>) -> Expr<'a> {
-    index.lt(limit - limit.min(size - 1))
-}
-
-/// Where a buffer instruction's record starts, the offset in it, and the bytes of it that are in range.
-fn resource<'a>(s: &Step<'a>) -> (Expr<'a>, Expr<'a>, Expr<'a>) {
-    const SWIZZLED: i64 = 3 << 30;
-    const ADDS_LANE: i64 = 1 << 23;
-    let (
-        wave,
-        Instruction {
-            src: [offset, ..],
-            base,
-            scalar_offset,
-            record,
+/// Whether `transfer` is the 32-bit compare-and-swap that compilers build narrower atomics from.
+pub fn swaps_a_word(transfer: Transfer) -> bool {
+    matches!(
+        transfer,
+        Transfer::Atomic {
+            cell: Cell::U32,
+            update: Update::Native(AtomicOp::CompareSwap),
             ..
-        },
-    ) = (s.wave, *s.instruction);
-    let [low, high, records, flags] = [0, 1, 2, 3].map(|dword| wave.dword(base + dword));
-    unsupported_if(
-        (high & SWIZZLED | flags & ADDS_LANE).ne(0),
-        "buffer resources with a swizzle or a lane offset are not supported",
-    );
-    let (stride, skipped, index) = (
-        high >> 16 & 0x3fff,
-        wave.dword(scalar_offset),
-        wave.dword(record),
-    );
-    wave.cuts_addresses.set(true);
-    let start = low.pack(high & 0xffff) + skipped.to_u64();
-    let start = if record == NULL {
-        start
-    } else {
-        start + index.to_u64() * stride.to_u64()
-    };
-    // The resource chooses its rule: the record and the offset, the record alone, any records at all, or bytes.
-    let rule = flags >> 28 & 3;
-    let has_record = rule.eq(2).pick(records.ne(0), index.lt(records));
-    let by_record = has_record.pick(rule.eq(0).pick(stride, -1), 0);
-    (
-        start,
-        wave.dword(offset),
-        rule.eq(3).pick(records - skipped.min(records), by_record),
+        }
     )
 }
 
-pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
+/// Whether `transfer` may touch a whole word where the source asked for a part of it.
+///
+/// There are no atomics of 8 or 16 bits. A compiler uses `and`, `or` or `xor` on the word around one, or loads that
+/// word and loops on a compare-and-swap. Nothing marks that load, so any in the same function may be it.
+fn may_be_widened(transfer: Transfer, function_swaps_words: bool) -> bool {
+    match transfer {
+        Transfer::Load(Cell::U32, 1) => function_swaps_words,
+        Transfer::Atomic { cell, .. } => cell == Cell::U32,
+        _ => false,
+    }
+}
+
+/// `function_swaps_words` says whether [`swaps_a_word`] holds of any instruction in the same function.
+pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer, function_swaps_words: bool) {
     let Instruction {
         row,
         src: [address, ..],
@@ -83,6 +66,7 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
         ..
     } = *s.instruction;
     let wave = s.wave;
+    let padded = row.unit == Unit::Smem || may_be_widened(transfer, function_swaps_words);
     let global = |base, index| Target {
         s,
         space: Space::Global,
@@ -90,6 +74,7 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
         index,
         offset,
         limit: None,
+        padded,
     };
     let array = |array: ArrayId, index| Target {
         s,
@@ -98,6 +83,7 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
         index: Some(index),
         offset,
         limit: None,
+        padded,
     };
     let sum = |a, b| match (a, b) {
         (NULL, only) | (only, NULL) => wave.dword(only),
@@ -134,7 +120,8 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
         Unit::Ds => array(wave.group, wave.dword(address)),
         Unit::Scratch => array(wave.private(), sum(address, base)),
         Unit::Buffer => {
-            let (base, index, limit) = resource(s);
+            let Record { start: base, limit } = Record::of(s);
+            let index = wave.dword(address);
             let target = Target {
                 limit: Some(limit),
                 ..global(base, Some(index))
@@ -149,7 +136,7 @@ pub fn lift<'a>(s: &'a Step<'a>, transfer: Transfer) {
                 offset: 0,
                 ..global(base, Some(index))
             };
-            let fits = fits(index, 4 * i64::from(count), limit);
+            let fits = limit.admits(index, 4 * i64::from(count));
             return s
                 .active()
                 .when(|| fits.either(|| whole.transfer(transfer), || target.transfer(transfer)));
@@ -227,13 +214,14 @@ impl<'a> Target<'a> {
             index: index.map(|index| (index.value(), Type::U32)),
             scale: 1,
             sync: None,
-            padded: self.s.instruction.row.unit == Unit::Smem,
+            padded: self.padded,
+            aligned: false,
         };
         match self.limit.zip(index) {
             None => inside(access),
-            Some((limit, index)) => fits(index, cell.size().into(), limit).either(
+            Some((limit, index)) => limit.admits(index, cell.size().into()).either(
                 || inside(access),
-                || outside(limit.ir.constant(cell.value_type(), 0)),
+                || outside(index.ir.constant(cell.value_type(), 0)),
             ),
         }
     }
@@ -272,9 +260,9 @@ impl<'a> Target<'a> {
         );
     }
 
-    /// An atomic access to two registers must not tear.
+    /// An atomic access to two registers must not tear, unless a resource's limit may fall between them.
     fn cells(&self, cell: Cell, count: u16) -> (Cell, u16) {
-        if count == 2 && self.s.instruction.scope != 0 {
+        if count == 2 && self.s.instruction.scope != 0 && self.limit.is_none() {
             (Cell::U64, 1)
         } else {
             (cell, count)
@@ -320,6 +308,7 @@ impl<'a> Target<'a> {
                 scope,
                 order: Order::AcqRel,
             }),
+            aligned: true,
             ..access
         };
         let apply = |op, value: Expr, expected: Option<Expr>| {

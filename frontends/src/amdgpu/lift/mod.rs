@@ -140,6 +140,9 @@ impl<'a> Lifter<'a> {
         let (function, wave) = (self.explore(entry)?, self.wave);
         let ir = &wave.ir;
         self.calls.push(entry);
+        let swaps_words = function.sites.iter().any(|site| {
+            matches!(site.decoded.first.row.meaning, Meaning::Memory(transfer) if memory::swaps_a_word(transfer))
+        });
         // Per block, the construct that it follows and the loop that it heads.
         let (mut after, mut headed) = (vec![Label(0); function.blocks.len()], FxHashMap::default());
         let entry_block = ir.u32(0).value();
@@ -150,7 +153,9 @@ impl<'a> Lifter<'a> {
             match piece {
                 Piece::Code(block) => {
                     let sites = &function.sites[function.blocks[block as usize].clone()];
-                    sites.iter().try_for_each(|site| self.site(site, back))?;
+                    sites
+                        .iter()
+                        .try_for_each(|site| self.site(site, back, swaps_words))?;
                 }
                 Piece::If {
                     condition,
@@ -190,7 +195,7 @@ impl<'a> Lifter<'a> {
         self.job.base.wrapping_add(offset.into())
     }
 
-    fn site(&mut self, site: &Site, back: Return) -> Result<(), Refusal> {
+    fn site(&mut self, site: &Site, back: Return, swaps_words: bool) -> Result<(), Refusal> {
         let (wave, first) = (self.wave, &site.decoded.first);
         if let Meaning::Hint = first.row.meaning {
             return Ok(());
@@ -213,7 +218,7 @@ impl<'a> Lifter<'a> {
                 step.write(value);
             }
             Meaning::Effect(_, effect) => effect(&step),
-            Meaning::Memory(transfer) => memory::lift(&step, *transfer),
+            Meaning::Memory(transfer) => memory::lift(&step, *transfer, swaps_words),
             Meaning::Flow(flow) => self.flow(site, *flow, back)?,
             Meaning::Hint | Meaning::Unsupported => wave.refuse("is not supported"),
         }
