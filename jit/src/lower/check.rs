@@ -95,7 +95,7 @@ impl Lowering<'_> {
         let mut terms = sum.scalars.iter().chain(&sum.others);
         sum.constant.is_multiple_of(size)
             && terms.all(|term| {
-                let zeros = self.shapes.facts(term.value).bits.trailing_zeros();
+                let zeros = self.shapes.range(term.value).bits.trailing_zeros();
                 zeros + term.scale.trailing_zeros() >= size.trailing_zeros()
             })
     }
