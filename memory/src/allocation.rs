@@ -3,7 +3,7 @@
 use crate::Written;
 use memmap2::{MmapMut, MmapRaw};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use wavejit_ir::address::MAX_ALLOCATION;
 
 /// Why memory could not be had.
@@ -27,6 +27,15 @@ enum Storage {
     Mapped(MmapRaw),
 }
 
+/// What reports call an allocation that a kernel reaches through a pointer in its data.
+#[derive(Clone)]
+pub struct Label {
+    /// Its name.
+    pub name: String,
+    /// The position of the argument that leads to it.
+    pub argument: usize,
+}
+
 /// Zeroed bytes that start on a cache line and are padded to a whole word.
 pub struct Allocation {
     storage: Storage,
@@ -34,6 +43,7 @@ pub struct Allocation {
     len: u64,
     /// For one that starts as never written: what has been since, and whether that may have missed a write.
     written: Option<Box<(Written, AtomicBool)>>,
+    label: OnceLock<Label>,
 }
 
 /// Held by every atomic access that straddles two words.
@@ -57,6 +67,7 @@ impl Allocation {
                 first_word,
                 len,
                 written: None,
+                label: OnceLock::new(),
             });
         }
         // Buffers that start at the same place in a page fight over cache sets when walked together.
@@ -78,6 +89,7 @@ impl Allocation {
             first_word,
             len,
             written: None,
+            label: OnceLock::new(),
         })
     }
 
@@ -104,6 +116,16 @@ impl Allocation {
         self.written
             .iter()
             .for_each(|written| written.1.store(true, Relaxed));
+    }
+
+    /// Names it in reports. The first label stays.
+    pub fn set_label(&self, label: Label) {
+        self.label.get_or_init(|| label);
+    }
+
+    /// What [`Allocation::set_label`] gave it.
+    pub fn label(&self) -> Option<&Label> {
+        self.label.get()
     }
 
     /// The size in bytes.

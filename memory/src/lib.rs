@@ -12,7 +12,7 @@ mod probe;
 mod table;
 mod written;
 
-pub use allocation::{AllocError, Allocation};
+pub use allocation::{AllocError, Allocation, Label};
 pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
 pub use local::{ArrayLayout, LocalMemory};

@@ -58,6 +58,13 @@ impl Written {
         });
     }
 
+    /// Becomes equal to `other`, a set for as many bytes.
+    pub fn copy_from(&self, other: &Self) {
+        for (ours, theirs) in self.0.words().iter().zip(other.0.words()) {
+            ours.store(theirs.load(Relaxed), Relaxed);
+        }
+    }
+
     /// Empties the set.
     pub fn clear(&mut self) {
         self.0

@@ -1,12 +1,14 @@
 //! `wavejit bench`.
 
 use super::check::{CheckFlags, require_none};
-use super::compare::Results;
-use super::outcome::{Failure, Output, merged};
+use super::inputs::Inputs;
+use super::outcome::{Failure, Output};
+use super::results::Results;
 use super::run::{self, heading, timed};
+use super::setup::Setup;
 use super::terminal::{Progress, counted, table};
-use crate::{Device, Launch};
-use serde_json::json;
+use crate::{Checks, Finding, Launch, Result};
+use std::time::Duration;
 
 #[derive(clap::Args)]
 #[command(mut_group("checking", |group| group.requires("check")))]
@@ -28,44 +30,27 @@ pub struct Flags {
 
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let checks = flags.checks.checks()?;
-    let once = |launch: &mut Launch<'_>| {
-        if flags.check {
-            launch.check(&checks)
-        } else {
-            launch.run().map(|()| Vec::new())
-        }
-    };
+    let checks = flags.check.then_some(&checks);
     let (setup, compile) = flags.run.compile(flags.check)?;
     let results = Results::new(&flags.run.results, &setup)?;
-    let originals = flags
-        .fresh
-        .then(|| setup.inputs.copy_to(&Device::builder().threads(1).build()?))
-        .transpose()?;
-    let findings = once(&mut setup.watched())?;
-    require_none(&setup, &findings)?;
-    results.finish()?;
+    let originals = flags.fresh.then(|| setup.inputs.set_aside()).transpose()?;
 
-    let (mut launch, mut progress, mut times) =
-        (setup.launch(), Progress::new("launches"), Vec::new());
-    for done in 0..flags.runs {
-        progress.show(done.into(), flags.runs.into());
-        if let Some(originals) = &originals {
-            setup
-                .inputs
-                .arrays()
-                .zip(originals.arrays())
-                .for_each(|((_, array), (_, original))| array.assign(original));
-        }
-        let (findings, time) = timed(|| once(&mut launch)).map_err(|error| match originals {
-            None => error.note(
-                "the launch ran on the last one's output; --fresh restores the buffers each time",
-            ),
-            Some(_) => error,
-        })?;
-        require_none(&setup, &findings)?;
-        times.push(time);
+    // The warm-up is the launch that `run` would make, so its result is the one to compare and to write.
+    let findings = launch_once(&mut setup.watched(), checks)?;
+    require_none(&setup, &findings)?;
+    if let Err(mismatch) = results.compare() {
+        results.write(&setup.inputs)?;
+        return Err(mismatch);
     }
-    times.sort_unstable();
+
+    // The files wait until the end: writing them would disturb the times, and a later fault must leave none.
+    let wants_files = flags.run.results.out.is_some();
+    let first_result = wants_files.then(|| setup.inputs.set_aside()).transpose()?;
+    let times = time_launches(&setup, flags.runs, checks, originals.as_ref())?;
+    if let Some(buffers) = &first_result {
+        results.write(buffers)?;
+    }
+
     let last = times.len() - 1;
     let median = (times[last / 2] + times[last.div_ceil(2)]) / 2;
     let figures = [
@@ -75,16 +60,53 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         ("max", times[last]),
     ];
 
-    let Output { mut text, json } = heading(&setup, flags.check)?;
+    let Output { mut text, mut json } = heading(&setup, flags.check)?;
     text += &format!("{}\n", counted(flags.runs, "run"));
     text += &table(figures.map(|(name, time)| [name.into(), format!("{time:.2?}")]));
     text += &results.summary();
-    let seconds = figures
-        .iter()
-        .map(|(name, time)| (format!("{name}_s"), time.as_secs_f64()))
-        .collect();
-    Ok(Output {
-        text,
-        json: merged(merged(json, json!({"runs": flags.runs})), seconds),
-    })
+
+    json["runs"] = flags.runs.into();
+    for (name, time) in figures {
+        json[format!("{name}_s")] = time.as_secs_f64().into();
+    }
+    Ok(Output { text, json })
+}
+
+fn launch_once(launch: &mut Launch<'_>, checks: Option<&Checks>) -> Result<Vec<Finding>> {
+    match checks {
+        Some(checks) => launch.check(checks),
+        None => launch.run().map(|()| Vec::new()),
+    }
+}
+
+/// The times of `runs` launches, shortest first. Each starts from `originals`, if there are any.
+fn time_launches(
+    setup: &Setup<'_>,
+    runs: u32,
+    checks: Option<&Checks>,
+    originals: Option<&Inputs>,
+) -> Result<Vec<Duration>, Failure> {
+    const STALE: &str =
+        "the launch ran on the last one's output; --fresh restores the buffers each time";
+
+    let mut launch = setup.launch();
+    let mut progress = Progress::new("launches");
+    let mut times = Vec::new();
+    for done in 0..runs {
+        progress.show(done.into(), runs.into());
+        if let Some(originals) = originals {
+            setup.inputs.restore(originals);
+        }
+
+        let (findings, time) = match timed(|| launch_once(&mut launch, checks)) {
+            Ok(outcome) => outcome,
+            Err(error) if originals.is_none() => return Err(error.note(STALE).into()),
+            Err(error) => return Err(error.into()),
+        };
+        require_none(setup, &findings)?;
+        times.push(time);
+    }
+
+    times.sort_unstable();
+    Ok(times)
 }

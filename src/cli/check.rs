@@ -1,7 +1,7 @@
 //! `wavejit check`.
 
-use super::compare::Results;
 use super::outcome::{Failure, Output, fault_json, merged, without_nulls};
+use super::results::Results;
 use super::run::{self, heading, timed};
 use super::setup::Setup;
 use super::terminal::counted;

@@ -1,185 +1,130 @@
-//! Compares buffers, with each other or with what `--expect` gives.
+//! Compares a buffer with another, element by element.
 
 use super::array::Array;
-use super::flags::ResultFlags;
-use super::npy;
+use super::inputs::ArgPath;
 use super::number::Number;
-use super::outcome::Failure;
-use super::setup::{Inputs, Setup};
-use super::staging::Destination;
-use crate::{Error, ErrorKind, Result};
+use super::outcome::{Failure, merged};
+use super::setup::Setup;
 use serde_json::json;
-use std::path::Path;
 use wavejit_ir::Cell;
+
+/// When two elements count as equal. Under either rule, any NaN equals any other.
+#[derive(Clone, Copy)]
+pub enum Rule {
+    SameBits,
+    /// The same value, which a float may miss by `atol + rtol * abs(expected)`.
+    SameValue {
+        rtol: f64,
+        atol: f64,
+    },
+}
+
+impl Rule {
+    fn accepts(self, actual: Number, expected: Number) -> bool {
+        if actual == expected || (actual.is_nan() && expected.is_nan()) {
+            return true;
+        }
+        let Self::SameValue { rtol, atol } = self else {
+            return false;
+        };
+        let Some(value) = actual.float() else {
+            return actual.exact_integer() == expected.exact_integer();
+        };
+
+        // A finite reference that is too large for the buffer's type would round to infinity. That is an
+        // overflow, and no match.
+        let wanted = expected.as_f64();
+        if !value.is_finite() || !wanted.is_finite() {
+            return value == wanted;
+        }
+
+        // Of a wider reference, the buffer can at best hold the nearest value.
+        let nearest = Number::nearest(actual.cell, wanted).and_then(Number::float);
+        nearest == Some(value) || (value - wanted).abs() <= atol + rtol * wanted.abs()
+    }
+}
+
+/// A buffer beside its reference.
+pub struct Comparison<'a> {
+    pub actual: &'a Array,
+    /// The type that `actual` is read as. It then has as many elements as `expected`.
+    pub read_as: Cell,
+    pub expected: &'a Array,
+    pub rule: Rule,
+}
+
+impl Comparison<'_> {
+    pub fn mismatch(&self) -> Option<Mismatch> {
+        let Self {
+            actual, expected, ..
+        } = *self;
+        let size = u64::from(expected.cell.size());
+        let same_type = self.read_as == expected.cell;
+
+        let mut first = None;
+        let mut count = 0;
+        for piece in expected.pieces() {
+            if same_type && actual.read(piece.clone()) == expected.read(piece.clone()) {
+                continue;
+            }
+            for index in piece.start / size..piece.end / size {
+                let ours = actual.get_as(self.read_as, index);
+                if !self.rule.accepts(ours, expected.get(index)) {
+                    first.get_or_insert(index);
+                    count += 1;
+                }
+            }
+        }
+
+        let index = first?;
+        Some(Mismatch {
+            index,
+            position: expected.position(index),
+            actual: actual.get_as(self.read_as, index),
+            expected: expected.get(index),
+            count,
+            len: expected.len(),
+        })
+    }
+}
 
 /// Where two buffers first differ.
 pub struct Mismatch {
     index: u64,
     /// The index in each dimension.
     position: Vec<u64>,
-    values: [Number; 2],
+    actual: Number,
+    expected: Number,
+    /// The elements that differ, of `len`.
     count: u64,
     len: u64,
 }
 
 impl Mismatch {
-    /// Compares arrays of as many bytes, as the elements of `reference`. Any NaN equals any other; other floats
-    /// with different bits are equal if `close` says so.
-    pub fn find(ours: &Array, reference: &Array, close: impl Fn(f64, f64) -> bool) -> Option<Self> {
-        let (cell, size) = (reference.cell, reference.cell.size());
-        let values = |index: u64| {
-            [ours, reference].map(|array| Number {
-                cell,
-                bits: array.bytes().load(index * u64::from(size), size, false),
-            })
-        };
-        let differs = |&index: &u64| {
-            let [a, b] = values(index);
-            a != b
-                && !a
-                    .float()
-                    .zip(b.float())
-                    .is_some_and(|(a, b)| a.is_nan() && b.is_nan() || close(a, b))
-        };
-        let pieces = ours
-            .pieces()
-            .filter(|piece| ours.read(piece.clone()) != reference.read(piece.clone()));
-        let mut wrong = pieces
-            .flat_map(|piece| piece.start / u64::from(size)..piece.end / u64::from(size))
-            .filter(differs);
-        let index = wrong.next()?;
-        let shape = &reference.shape;
-        let position = (0..shape.len())
-            .map(|d| index / shape[d + 1..].iter().product::<u64>() % shape[d])
-            .collect();
-        Some(Self {
-            index,
-            position,
-            values: values(index),
-            count: 1 + wrong.count() as u64,
-            len: reference.len(),
-        })
-    }
-
-    /// The failure for argument `index`. `sides` are the JSON keys of the two values, and name them in the message.
+    /// The failure for the buffer at `path`. The sides are the JSON keys of the two values, and name them in the
+    /// message.
     pub fn failure(
         &self,
         setup: &Setup<'_>,
-        index: usize,
+        path: &ArgPath,
         differs: &str,
-        sides: [&str; 2],
+        [our_side, their_side]: [&str; 2],
     ) -> Failure {
-        let Self {
-            position,
-            values: [ours, reference],
-            count,
-            len,
-            ..
-        } = self;
-        let [our_side, reference_side] = sides;
-        Failure::Check {
-            title: format!("{} {differs} at index {position:?}", setup.title(index)),
-            notes: vec![
-                format!("{our_side} {ours}, {reference_side} {reference}"),
-                format!("{count} of {len} elements differ"),
-            ],
-            json: json!({"mismatch": {
-                "argument": index, "name": setup.name(index), "index": self.index, "position": position,
-                our_side: ours.json(), reference_side: reference.json(), "count": count,
-            }}),
-        }
-    }
-}
-
-/// What happens to a launch's buffers after it has run. All that can be refused is refused before.
-pub struct Results<'a> {
-    setup: &'a Setup<'a>,
-    flags: &'a ResultFlags,
-    /// An argument's position and buffer, and a file with its contents.
-    expected: Vec<(usize, &'a Array, &'a Path, Array)>,
-    destination: Option<Destination<'a>>,
-}
-
-impl<'a> Results<'a> {
-    pub fn new(flags: &'a ResultFlags, setup: &'a Setup<'a>) -> Result<Self> {
-        // On a device of their own, where no stray pointer can reach them.
-        let device = crate::Device::builder().threads(1).build()?;
-        let mut expected = Vec::new();
-        for (index, path) in &flags.expect {
-            let refuse = |why| {
-                Error::new(
-                    ErrorKind::Usage,
-                    format!("cannot compare with {}: {why}", path.display()),
-                )
-            };
-            let ours = setup
-                .inputs
-                .array(*index)
-                .ok_or_else(|| refuse(format!("argument {index} is not a buffer")))?;
-            let mut theirs = npy::read(&device, path)?;
-            if (ours.cell, theirs.cell) == (Cell::Bf16, Cell::U16) {
-                theirs.cell = Cell::Bf16;
-            }
-            let untyped = ours.cell == Cell::U8 && ours.shape.len() == 1;
-            let flat = ours.shape.len() <= 1 || theirs.shape.len() <= 1;
-            let alike = ours.cell == theirs.cell && (flat || ours.shape == theirs.shape);
-            if ours.bytes().len() != theirs.bytes().len() || !(alike || untyped) {
-                let title = setup.title(*index);
-                return Err(refuse(format!(
-                    "it holds {}, but {title} is {}",
-                    theirs.describe(),
-                    ours.describe()
-                )));
-            }
-            expected.push((*index, ours, path.as_path(), theirs));
-        }
-        let destination = flags
-            .out
-            .as_ref()
-            .map(|folder| Destination::new(folder, setup, flags))
-            .transpose()?;
-        Ok(Self {
-            setup,
-            flags,
-            expected,
-            destination,
-        })
-    }
-
-    /// Writes the buffers, so that a mismatch can be looked into, and then compares them.
-    pub fn finish(&self) -> Result<(), Failure> {
-        self.destination.iter().try_for_each(Destination::write)?;
-        let ResultFlags { rtol, atol, .. } = *self.flags;
-        let close = |ours: f64, theirs: f64| {
-            theirs.is_finite() && (ours - theirs).abs() <= atol + rtol * theirs.abs()
-        };
-        for (index, ours, path, theirs) in &self.expected {
-            if let Some(mismatch) = Mismatch::find(ours, theirs, close) {
-                let differs = format!("differs from {}", path.display());
-                return Err(mismatch.failure(self.setup, *index, &differs, ["actual", "expected"]));
-            }
-        }
-        Ok(())
-    }
-
-    /// Lines that say what was done.
-    pub fn summary(&self) -> String {
-        let matches = self.expected.iter().map(|(index, _, path, _)| {
-            format!("{} matches {}", self.setup.title(*index), path.display())
+        let position = &self.position;
+        let particulars = json!({
+            "index": self.index,
+            "position": position,
+            our_side: self.actual.json(),
+            their_side: self.expected.json(),
+            "count": self.count,
         });
-        let what = if matches!(self.setup.inputs, Inputs::Arena { .. }) {
-            "arena"
-        } else {
-            "buffers"
-        };
-        let wrote = self
-            .flags
-            .out
-            .iter()
-            .map(|folder| format!("wrote the {what} to {}", folder.display()));
-        matches
-            .chain(wrote)
-            .map(|line| crate::error::printable(&line) + "\n")
-            .collect()
+        Failure::Check {
+            title: format!("{} {differs} at index {position:?}", setup.title(path)),
+            notes: vec![
+                format!("{our_side} {}, {their_side} {}", self.actual, self.expected),
+                format!("{} of {} elements differ", self.count, self.len),
+            ],
+            json: json!({"mismatch": merged(setup.buffer_json(path), particulars)}),
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! `wavejit diff`.
 
-use super::compare::{Mismatch, Results};
+use super::compare::{Comparison, Rule};
 use super::flags::{LaunchFlags, ResultFlags};
 use super::outcome::{Failure, Output, error_json};
+use super::results::Results;
 use super::setup::{Setup, load_kernel};
 use super::terminal::counted;
 use crate::error::printable;
@@ -37,8 +38,9 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     run_and_compare(&jit, &interp)?;
     results.finish()?;
 
-    let (name, buffers) = (jit.kernel.name(), jit.inputs.arrays().count() as u64);
-    let elements: u64 = jit.inputs.arrays().map(|(_, array)| array.len()).sum();
+    let name = jit.kernel.name();
+    let buffers = jit.inputs.listed().count() as u64;
+    let elements: u64 = jit.inputs.listed().map(|(_, array)| array.len()).sum();
     let text = format!(
         "{}: the JIT and the interpreter agree on {} in {}\n{}",
         printable(name),
@@ -60,14 +62,17 @@ fn run_and_compare(jit: &Setup<'_>, interp: &Setup<'_>) -> Result<(), Failure> {
         }
         faults => return Err(different_faults(&faults)),
     }
-    for ((index, ours), (_, theirs)) in jit.inputs.arrays().zip(interp.inputs.arrays()) {
-        if let Some(mismatch) = Mismatch::find(ours, theirs, |_, _| false) {
-            return Err(mismatch.failure(
-                jit,
-                index,
-                "differs between the engines",
-                ["jit", "interp"],
-            ));
+
+    for ((path, actual), (_, expected)) in jit.inputs.listed().zip(interp.inputs.listed()) {
+        let comparison = Comparison {
+            actual,
+            read_as: actual.cell,
+            expected,
+            rule: Rule::SameBits,
+        };
+        if let Some(mismatch) = comparison.mismatch() {
+            let differs = "differs between the engines";
+            return Err(mismatch.failure(jit, path, differs, ["jit", "interp"]));
         }
     }
     Ok(())

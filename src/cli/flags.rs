@@ -1,5 +1,7 @@
 //! The flags that several commands share.
 
+use super::inputs::ArgPath;
+use super::number::whole_number;
 use crate::{Device, DeviceBuilder, Dims, Engine, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, ValueEnum};
@@ -17,10 +19,20 @@ One explicit argument; give them all, in order
   same:0                the buffer of an earlier argument again
   f32:2.5  u32:7        a scalar; a bare 7 will do where the kernel states the type
   hex:0000803f00000040  the bytes of a vector or struct
+  bytes:params.bin      the same, from a file
   group:4096            dynamic group memory
   null                  a null pointer
 
-Types: i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64";
+Data that holds pointers; quote these for the shell:
+
+  {x.npy, u32:8}        a struct by value, laid out as in C; a buffer in it is its address
+  [a.npy, b.npy]        a buffer that holds these values: here a table of two pointers
+  x.npy+64              an address 64 bytes into a buffer
+  nodes.npy{8=x.npy}    a buffer or bytes, with a value written at byte 8
+
+The second value in argument 0's brackets is 0.1, as in same:0.1 and --expect 0.1=FILE.npy.
+
+Types: i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64, or as NumPy names them";
 
 /// Which kernel to launch, in what shape and on what.
 #[derive(Args)]
@@ -34,7 +46,7 @@ pub struct LaunchFlags {
     /// The kernel, if the file has several
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
-    /// Work-items in each dimension
+    /// Work-items in each dimension, as 1024, 64,64 or 64x64
     #[arg(long, value_name = SIZES, value_parser = dims, conflicts_with = "groups")]
     pub grid: Option<Dims>,
     /// Workgroups in each dimension, instead of --grid
@@ -169,9 +181,9 @@ impl EngineFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Results")]
 pub struct ResultFlags {
-    /// Compare the buffer of argument N (0 for the arena) with a file; a difference gives exit status 1
+    /// Compare the buffer of argument N (0 for the arena; 2.1 for one inside argument 2) with a file; a difference gives exit status 1
     #[arg(long, value_name = "N=FILE.npy", value_parser = expectation)]
-    pub expect: Vec<(usize, PathBuf)>,
+    pub expect: Vec<Expectation>,
     /// Let a float differ from the expected one by this share of it, plus --atol
     #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = tolerance)]
     pub rtol: f64,
@@ -183,27 +195,52 @@ pub struct ResultFlags {
     pub out: Option<PathBuf>,
 }
 
+/// One `--expect`.
+#[derive(Clone)]
+pub struct Expectation {
+    pub path: ArgPath,
+    pub file: PathBuf,
+}
+
+/// One to three numbers, as `16,16`, `16x16` or `(16, 16)`.
 fn per_dimension(text: &str) -> Option<Vec<u32>> {
-    let numbers: Vec<_> = text
-        .split(',')
-        .map(|number| number.trim().parse().ok())
-        .collect::<Option<_>>()?;
-    (numbers.len() <= 3).then_some(numbers)
+    let mut text = text.trim();
+    for (open, close) in [('(', ')'), ('[', ']')] {
+        if let Some(inner) = text
+            .strip_prefix(open)
+            .and_then(|rest| rest.strip_suffix(close))
+        {
+            // Python writes a tuple of one as `(16,)`.
+            text = inner.strip_suffix(',').unwrap_or(inner);
+        }
+    }
+
+    // `0x10` could be sixteen, or zero by ten.
+    if text.starts_with("0x") || text.starts_with("0X") {
+        return None;
+    }
+    let separators: &[char] = if text.contains(',') {
+        &[',']
+    } else {
+        &['x', 'X', '×']
+    };
+    let numbers: Option<Vec<u32>> = text.split(separators).map(whole_number).collect();
+    numbers.filter(|numbers| numbers.len() <= 3)
 }
 
 fn dims(text: &str) -> Result<Dims, String> {
-    let dims = per_dimension(text).map(|sizes| Dims::of(&sizes));
-    dims.ok_or_else(|| {
-        format!(
-            "give one to three whole numbers up to {}, such as 1024 or 64,64",
+    match per_dimension(text) {
+        Some(sizes) => Ok(Dims::of(&sizes)),
+        None => Err(format!(
+            "give one to three decimal numbers up to {}, such as 1024, 64x64 or 0,16",
             u32::MAX
-        )
-    })
+        )),
+    }
 }
 
 pub fn work_item(text: &str) -> Result<[u32; 3], &'static str> {
     let ids = per_dimension(text)
-        .ok_or("give a global id as one to three whole numbers, such as 17 or 3,5")?;
+        .ok_or("give a global id as one to three decimal numbers, such as 17 or 3,5")?;
     Ok([0, 1, 2].map(|d| ids.get(d).copied().unwrap_or(0)))
 }
 
@@ -230,9 +267,11 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a finite number, 0 or more")
 }
 
-fn expectation(text: &str) -> Result<(usize, PathBuf), &'static str> {
-    let parts = text
-        .split_once('=')
-        .and_then(|(index, path)| Some((index.parse().ok()?, path.into())));
-    parts.ok_or("give an argument's position and a file, such as 2=expected.npy")
+fn expectation(text: &str) -> Result<Expectation, &'static str> {
+    const MALFORMED: &str = "give an argument's position and a file, such as 2=expected.npy";
+    let (path, file) = text.split_once('=').ok_or(MALFORMED)?;
+    Ok(Expectation {
+        path: path.parse().map_err(|_| MALFORMED)?,
+        file: file.into(),
+    })
 }

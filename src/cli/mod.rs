@@ -8,15 +8,18 @@ mod compare;
 mod diff;
 mod flags;
 mod fuzz;
+mod inputs;
 mod inspect;
 mod metadata;
 mod npy;
 mod number;
 mod outcome;
 mod replay;
+mod results;
 mod run;
 mod setup;
 mod staging;
+mod syntax;
 mod terminal;
 mod trace;
 

@@ -1,8 +1,8 @@
 //! `wavejit run`.
 
-use super::compare::Results;
 use super::flags::{EngineFlags, LaunchFlags, ResultFlags, engine_name};
 use super::outcome::{Failure, Output, merged};
+use super::results::Results;
 use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
 use crate::Result;
@@ -80,39 +80,40 @@ pub fn heading(setup: &Setup<'_>, observed: bool) -> Result<Output> {
 pub fn execute(Command { trace, flags }: &Command) -> Result<Output, Failure> {
     let (setup, compile) = flags.compile(false)?;
     let results = Results::new(&flags.results, &setup)?;
-    let (steps, run) = timed(|| match *trace {
-        Some(item) => Ok(super::trace::run(&setup, item).map(Some)),
-        None => setup.run().map(|()| Ok(None)),
-    })?;
-    let steps = steps?.unwrap_or(Output {
-        text: String::new(),
-        json: json!({}),
-    });
+
+    let start = Instant::now();
+    let steps = match *trace {
+        Some(item) => super::trace::run(&setup, item)?,
+        None => {
+            setup.run()?;
+            Output {
+                text: String::new(),
+                json: json!({}),
+            }
+        }
+    };
+    let run = start.elapsed();
     results.finish()?;
+
+    let mut rows = Vec::new();
+    let mut buffers = Vec::new();
+    for (path, array) in setup.inputs.listed() {
+        let name = setup.name(path).unwrap_or_default();
+        rows.push([path.to_string(), name, array.describe(), array.preview()]);
+        buffers.push(merged(setup.buffer_json(path), array.json()));
+    }
 
     let Output { mut text, json } = heading(&setup, trace.is_some())?;
     text += &steps.text;
     text += &format!("compiled in {compile:.1?}, ran in {run:.1?}\n");
-    text += &table(setup.inputs.arrays().map(|(index, array)| {
-        [
-            index.to_string(),
-            setup.name(index).unwrap_or_default().into(),
-            array.describe(),
-            array.preview(),
-        ]
-    }));
+    text += &table(rows);
     text += &results.summary();
-    let buffers = setup.inputs.arrays();
-    let buffers: Vec<_> = buffers
-        .map(|(index, array)| {
-            merged(
-                json!({"argument": index, "name": setup.name(index)}),
-                array.json(),
-            )
-        })
-        .collect();
-    let more =
-        json!({"compile_s": compile.as_secs_f64(), "run_s": run.as_secs_f64(), "buffers": buffers});
+
+    let more = json!({
+        "compile_s": compile.as_secs_f64(),
+        "run_s": run.as_secs_f64(),
+        "buffers": buffers,
+    });
     Ok(Output {
         text,
         json: merged(merged(json, more), steps.json),

@@ -1,129 +1,14 @@
 //! Turns the launch flags into a kernel with its arguments on a device.
 
-use super::argument::Given;
-use super::array::Array;
 use super::flags::LaunchFlags;
+use super::inputs::{ArgPath, Inputs};
 use super::terminal;
-use crate::args::Form;
-use crate::device::read_file;
-use crate::{Arg, Args, Device, Dims, Error, ErrorKind, Grid, Kernel, Launch, Result};
-use std::fs::File;
-use std::path::Path;
-use wavejit_ir::Cell;
-use wavejit_ir::limits::MAX_KERNARG_BYTES;
-use wavejit_runtime::{Argument, ArgumentError, param_title};
+use crate::{Device, Dims, Grid, Kernel, Launch, Result};
+use serde_json::{Value, json};
 
-/// What a launch is given.
-pub enum Inputs {
-    List(Vec<Given>),
-    Arena { arena: Array, kernarg: Vec<u8> },
-}
-
-impl Inputs {
-    pub fn read(flags: &LaunchFlags, kernel: &Kernel) -> Result<Self> {
-        let device = kernel.device();
-        if flags.arena.is_some() || flags.kernarg.is_some() {
-            let kernarg = flags
-                .kernarg
-                .as_ref()
-                .map(|path| read_file(path, MAX_KERNARG_BYTES.into()));
-            let arena = match &flags.arena {
-                Some(path) => read_arena(device, path)?,
-                None => Array::zeros(device, Cell::U8, vec![0])?,
-            };
-            return Ok(Self::Arena {
-                arena,
-                kernarg: kernarg.transpose()?.unwrap_or_default(),
-            });
-        }
-        let params = &kernel.ir().signature.params;
-        if params.len() != flags.args.len() {
-            return Err(kernel.wrong_count(ArgumentError::Count {
-                wanted: params.len(),
-                given: flags.args.len(),
-            }));
-        }
-        let mut list = Vec::new();
-        for (index, (text, param)) in flags.args.iter().zip(params).enumerate() {
-            let given =
-                Given::parse(text, param, &list, device, flags.seed).map_err(
-                    |error| match error.kind() {
-                        ErrorKind::Io => error.note(format!("it is {}", param_title(index, param))),
-                        _ => error.context(&format!(
-                            "cannot use `{text}` as {}",
-                            param_title(index, param)
-                        )),
-                    },
-                )?;
-            list.push(given);
-        }
-        Ok(Self::List(list))
-    }
-
-    pub fn copy_to(&self, device: &Device) -> Result<Self> {
-        Ok(match self {
-            Self::List(list) => Self::List(
-                list.iter()
-                    .map(|given| given.copy_to(device))
-                    .collect::<Result<_>>()?,
-            ),
-            Self::Arena { arena, kernarg } => Self::Arena {
-                arena: arena.copy_to(device)?,
-                kernarg: kernarg.clone(),
-            },
-        })
-    }
-
-    /// The buffer of argument `index`. The arena counts as argument 0.
-    pub fn array(&self, index: usize) -> Option<&Array> {
-        match self {
-            Self::Arena { arena, .. } => (index == 0).then_some(arena),
-            Self::List(list) => match list.get(index)? {
-                Given::Array(array) => Some(array),
-                Given::Same(earlier) => self.array(*earlier),
-                _ => None,
-            },
-        }
-    }
-
-    /// Every buffer, with its argument's position.
-    pub fn arrays(&self) -> impl Iterator<Item = (usize, &Array)> {
-        let count = if let Self::List(list) = self {
-            list.len()
-        } else {
-            1
-        };
-        (0..count).filter_map(|index| Some((index, self.array(index)?)))
-    }
-
-    fn args(&self) -> Args<'_> {
-        let list = match self {
-            Self::Arena { arena, kernarg } => return Args(Form::Arena(&arena.buffer, kernarg)),
-            Self::List(list) => list,
-        };
-        let arg = |(index, given)| match (self.array(index), given) {
-            (Some(array), _) => Arg(Argument::Buffer(&array.buffer, array.cell)),
-            (_, &Given::Scalar(number)) => Arg(Argument::Scalar(number.cell, number.bits)),
-            (_, &Given::Group(bytes)) => Arg::group(bytes),
-            (_, Given::Bytes(bytes)) => Arg::bytes(bytes),
-            _ => Arg::null(),
-        };
-        list.iter().enumerate().map(arg).collect()
-    }
-}
-
-fn read_arena(device: &Device, path: &Path) -> Result<Array> {
-    let failed = |error| Error::io("read", path, error);
-    let file = File::open(path).map_err(failed)?;
-    let metadata = file.metadata().map_err(failed)?;
-    if !metadata.is_file() {
-        return Err(Error::io("read", path, "an arena must be a regular file"));
-    }
-    let arena = Array::zeros(device, Cell::U8, vec![metadata.len()])
-        .map_err(|why| Error::io("read", path, why))?;
-    arena.read_from(file).map_err(failed)?;
-    Ok(arena)
-}
+/// Without a grid, a kernel is compiled for this many work-items, or else for this many whole workgroups.
+const TYPICAL_ITEMS: u32 = 1 << 20;
+const TYPICAL_GROUPS: [u32; 2] = [64, 64];
 
 /// The kernel that the flags name.
 pub fn load_kernel(flags: &LaunchFlags, device: &Device) -> Result<Kernel> {
@@ -180,11 +65,13 @@ impl<'a> Setup<'a> {
         let workgroup = flags
             .workgroup
             .or(signature.required_workgroup.map(Dims::from));
-        let typical = workgroup.map_or(Grid::items(1 << 20), |workgroup| {
-            Grid::groups([64, 64], workgroup)
-        });
+        let typical = match workgroup {
+            Some(workgroup) => Grid::groups(TYPICAL_GROUPS, workgroup),
+            None => Grid::items(TYPICAL_ITEMS),
+        };
+
         let inputs = if flags.args.is_empty() && flags.arena.is_none() && flags.kernarg.is_none() {
-            Inputs::List(signature.params.iter().map(Given::placeholder).collect())
+            Inputs::placeholders(&signature.params)
         } else {
             Inputs::read(flags, &kernel)?
         };
@@ -197,29 +84,26 @@ impl<'a> Setup<'a> {
     }
 
     pub fn launch(&self) -> Launch<'_> {
-        let LaunchFlags {
-            offset,
-            wave_size,
-            group_bytes,
-            timeout,
-            ..
-        } = *self.flags;
-        let grid = offset.into_iter().fold(self.grid, Grid::offset);
-        let launch = self
+        let flags = self.flags;
+        let mut grid = self.grid;
+        if let Some(offset) = flags.offset {
+            grid = grid.offset(offset);
+        }
+
+        let mut launch = self
             .kernel
             .configure(grid, self.inputs.args())
-            .group_bytes(group_bytes);
-        let launch = wave_size.into_iter().fold(launch, Launch::wave_size);
-        let launch = self
-            .flags
-            .schedule_seed
-            .into_iter()
-            .fold(launch, Launch::schedule_seed);
-        if timeout.is_zero() {
-            launch
-        } else {
-            launch.timeout(timeout)
+            .group_bytes(flags.group_bytes);
+        if let Some(lanes) = flags.wave_size {
+            launch = launch.wave_size(lanes);
         }
+        if let Some(seed) = flags.schedule_seed {
+            launch = launch.schedule_seed(seed);
+        }
+        if !flags.timeout.is_zero() {
+            launch = launch.timeout(flags.timeout);
+        }
+        launch
     }
 
     pub fn run(&self) -> Result<()> {
@@ -233,23 +117,31 @@ impl<'a> Setup<'a> {
             .progress(move |done, total| progress.show(done, total))
     }
 
-    /// How messages name the buffer of argument `index`.
-    pub fn title(&self, index: usize) -> String {
-        self.param(index)
-            .map_or("the arena".into(), |param| param_title(index, param))
+    /// How messages name the buffer at `path`.
+    pub fn title(&self, path: &ArgPath) -> String {
+        if self.inputs.is_raw() {
+            return "the arena".into();
+        }
+        match self.name(path) {
+            Some(name) => format!("argument {path} (`{name}`)"),
+            None => format!("argument {path}"),
+        }
     }
 
     /// The name of that buffer, if it has one.
-    pub fn name(&self, index: usize) -> Option<&str> {
-        Some(self.param(index).map_or("arena", |param| &param.name)).filter(|name| !name.is_empty())
+    pub fn name(&self, path: &ArgPath) -> Option<String> {
+        if self.inputs.is_raw() {
+            return Some("arena".into());
+        }
+        path.name(&self.kernel.ir().signature.params[path.argument])
     }
 
-    fn param(&self, index: usize) -> Option<&wavejit_ir::Param> {
-        self.kernel
-            .ir()
-            .signature
-            .params
-            .get(index)
-            .filter(|_| matches!(self.inputs, Inputs::List(_)))
+    /// The JSON keys that say which buffer is meant.
+    pub fn buffer_json(&self, path: &ArgPath) -> Value {
+        let mut json = json!({"argument": path.argument, "name": self.name(path)});
+        if path.is_inner() {
+            json["path"] = path.to_string().into();
+        }
+        json
     }
 }

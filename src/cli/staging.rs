@@ -1,11 +1,11 @@
 //! Writes `--out` so that no failure, and no Ctrl-C, leaves a file half written.
 
-use super::argument::Given;
-use super::array::Array;
 use super::flags::ResultFlags;
+use super::inputs::{ArgPath, Inputs};
 use super::npy;
-use super::setup::{Inputs, Setup};
+use super::setup::Setup;
 use crate::{Error, Result};
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -30,100 +30,84 @@ pub fn exit_on_ctrl_c() {
     });
 }
 
-/// The files that `--out` will write.
+/// The folder of `--out`.
 pub struct Destination<'a> {
     folder: &'a Path,
-    files: Vec<(String, &'a Array)>,
-    raw: bool,
 }
 
 impl<'a> Destination<'a> {
     /// Refuses, before the launch, a folder that cannot take the files or in which they would replace an input.
-    pub fn new(folder: &'a Path, setup: &'a Setup<'_>, results: &ResultFlags) -> Result<Self> {
-        if folder
-            .ancestors()
-            .find(|path| path.exists())
-            .is_some_and(|path| !path.is_dir())
-        {
+    pub fn new(folder: &'a Path, setup: &Setup<'_>, results: &ResultFlags) -> Result<Self> {
+        let nearest_existing = folder.ancestors().find(|path| path.exists());
+        if nearest_existing.is_some_and(|path| !path.is_dir()) {
             return Err(Error::io("write to", folder, "it is not a folder"));
         }
-        let flags = setup.flags;
-        let mut inputs: Vec<&Path> = results.expect.iter().map(|(_, path)| &**path).collect();
-        inputs.extend(
-            flags
-                .arena
-                .iter()
-                .chain(&flags.kernarg)
-                .chain([&flags.kernel])
-                .map(PathBuf::as_path),
-        );
-        if let Inputs::List(list) = &setup.inputs {
-            let buffers = flags
-                .args
-                .iter()
-                .zip(list)
-                .filter(|(_, given)| matches!(given, Given::Array(_)));
-            inputs.extend(buffers.map(|(text, _)| Path::new(text)));
-        }
-        let inputs: Vec<_> = inputs
-            .iter()
-            .filter_map(|path| path.canonicalize().ok())
-            .collect();
 
-        let raw = matches!(setup.inputs, Inputs::Arena { .. });
-        let name = |index| {
-            if raw {
-                "arena.bin".into()
-            } else {
-                format!("arg{index}.npy")
+        let inputs = input_files(setup, results);
+        for (path, _) in setup.inputs.listed() {
+            let file = folder.join(file_name(&setup.inputs, path));
+            if file.is_dir() {
+                return Err(Error::io("write", &file, "it is a folder"));
             }
-        };
-        let files: Vec<_> = setup
-            .inputs
-            .arrays()
-            .map(|(index, array)| (name(index), array))
-            .collect();
-        for path in files.iter().map(|(name, _)| folder.join(name)) {
-            if path.is_dir() {
-                return Err(Error::io("write", &path, "it is a folder"));
-            }
-            if path.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
-                return Err(Error::io(
-                    "write",
-                    &path,
-                    "it is an input of this run; give --out another folder",
-                ));
+            if file.canonicalize().is_ok_and(|file| inputs.contains(&file)) {
+                let why = "it is an input of this run; give --out another folder";
+                return Err(Error::io("write", &file, why));
             }
         }
-        Ok(Self { folder, files, raw })
+        Ok(Self { folder })
     }
 
-    pub fn write(&self) -> Result<()> {
-        let result = self.stage_and_rename();
+    pub fn write(&self, buffers: &Inputs) -> Result<()> {
+        let result = self.stage_and_rename(buffers);
         *stage() = None;
         result.map_err(|error| Error::io("write to", self.folder, error))
     }
 
-    fn stage_and_rename(&self) -> std::io::Result<()> {
+    fn stage_and_rename(&self, buffers: &Inputs) -> std::io::Result<()> {
         fs::create_dir_all(self.folder)?;
         let staged = stage()
             .insert(TempDir::with_prefix_in(".wavejit-", self.folder)?)
             .path()
             .to_owned();
-        for (name, array) in &self.files {
+
+        for (path, array) in buffers.listed() {
             let file = {
                 let _stage = stage();
-                File::create(staged.join(name))?
+                File::create(staged.join(file_name(buffers, path)))?
             };
-            if self.raw {
-                array.write_to(file)
+            if buffers.is_raw() {
+                array.write_to(file)?;
             } else {
-                npy::write(array, file)
-            }?;
+                npy::write(array, file)?;
+            }
         }
+
         let _stage = stage();
-        self.files
-            .iter()
-            .try_for_each(|(name, _)| fs::rename(staged.join(name), self.folder.join(name)))
+        for (path, _) in buffers.listed() {
+            let name = file_name(buffers, path);
+            fs::rename(staged.join(&name), self.folder.join(&name))?;
+        }
+        Ok(())
     }
+}
+
+fn file_name(buffers: &Inputs, path: &ArgPath) -> String {
+    if buffers.is_raw() {
+        "arena.bin".into()
+    } else {
+        format!("arg{path}.npy")
+    }
+}
+
+/// The canonical path of every file that the command reads.
+fn input_files(setup: &Setup<'_>, results: &ResultFlags) -> HashSet<PathBuf> {
+    let mut files = vec![&setup.flags.kernel];
+    files.extend(&setup.flags.arena);
+    files.extend(&setup.flags.kernarg);
+    files.extend(&setup.inputs.files);
+    files.extend(results.expect.iter().map(|expected| &expected.file));
+    files
+        .into_iter()
+        .filter_map(|file| file.canonicalize().ok())
+        .collect()
 }

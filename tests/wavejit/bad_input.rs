@@ -83,14 +83,42 @@ fn arguments() {
 }
 
 #[test]
+fn structs_lists_and_patches() {
+    let sandbox = Sandbox::new();
+    sandbox.kernel("x: *u64", "");
+    let arguments = [
+        "[null",
+        "[null,,null]",
+        "[null]]",
+        "[nonsense]",
+        "[missing.npy]",
+        "[{7}]",
+        "[group:4]",
+        "[same:0]",
+        "[{null}+8]",
+        "[hex:0x10]",
+        "{null}",
+        "zeros:u64:2+17",
+        "zeros:u64:2+-1",
+        "zeros:u32:2+4",
+        "zeros:u64:2{9=null}",
+        "zeros:u64:2{null}",
+        "null{0=null}",
+        &"[".repeat(40),
+    ];
+    let lines = arguments.map(|argument| format!("run k.sfir --grid 1 --out out --arg {argument}"));
+    assert_snapshot!(lines.map(|line| refusal(&sandbox, &line)).concat());
+}
+
+#[test]
 fn numpy_files() {
     let sandbox = Sandbox::new();
     sandbox
         .kernel("x: *f32", "")
         .npy("short.npy", "<f4", "(3,)", &[0f32; 2])
-        .npy("big.npy", ">f4", "(1,)", &[0f32]);
+        .npy("strings.npy", "<U1", "(1,)", &[0f32]);
     sandbox
-        .npy("complex.npy", "<c8", "(1,)", &[0f64])
+        .npy("long.npy", "<f16", "(1,)", &[0f64; 2])
         .npy("pickle.npy", "|O", "(1,)", &[0u64]);
     sandbox
         .npy("vast.npy", "<f4", "(8000000000,)", &[0f32])
@@ -98,18 +126,19 @@ fn numpy_files() {
     sandbox
         .npy("nested.npy", "<f4", &"(".repeat(5000), &[0f32])
         .npy("negative.npy", "<f4", "(-1,)", &[0f32]);
-    sandbox.write(
-        "fortran.npy",
-        npy(
-            "{'descr': '<f4', 'fortran_order': True, 'shape': (2, 2)}",
-            &[0; 16],
-        ),
-    );
+    let records = "{'descr': [('a', '>f4')], 'fortran_order': False, 'shape': (1,)}";
+    let crlf = "{'descr': '<f4', 'fortran_order': False, 'shape': (1,)}\r";
+    let mut converted = npy(crlf, &[0; 4]);
+    converted[8] -= 1;
+    sandbox
+        .write("records.npy", npy(records, &[0; 4]))
+        .write("crlf.npy", converted)
+        .write("zip.npy", b"PK\x03\x04");
     sandbox
         .write("text.npy", "1,2,3")
         .write("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff{");
-    let names =
-        "short big fortran complex pickle vast wraps nested negative text header".split(' ');
+    let names = "short strings long records crlf zip pickle vast wraps nested negative text header"
+        .split(' ');
     let lines = names.map(|name| format!("run k.sfir --grid 1 --out out --arg {name}.npy"));
     assert_snapshot!(
         lines
@@ -151,8 +180,7 @@ fn flags() {
     let sandbox = Sandbox::new();
     sandbox
         .kernel("x: *f32", "")
-        .npy("arg0.npy", "<f4", "(2, 3)", &[0f32; 6])
-        .npy("ints.npy", "<i4", "(6,)", &[0; 6]);
+        .npy("arg0.npy", "<f4", "(2, 3)", &[0f32; 6]);
     sandbox
         .npy("turned.npy", "<f4", "(3, 2)", &[0f32; 6])
         .npy("few.npy", "<f4", "(5,)", &[0f32; 5]);
@@ -168,7 +196,7 @@ fn flags() {
         "--grid 1 --group-bytes 65537",
         "--grid 1 --expect 1=few.npy",
         "--grid 1 --expect 0=few.npy --out out",
-        "--grid 1 --expect 0=ints.npy",
+        "--grid 1 --offset 0x10",
         "--grid 1 --expect 0=turned.npy",
         "--grid 1 --out k.sfir/sub",
         "--grid 1 --out .",

@@ -221,6 +221,24 @@ fn bench_times_launches_and_can_restore_their_buffers() {
 }
 
 #[test]
+fn bench_writes_one_launchs_result_once_all_have_succeeded() {
+    let sandbox = Sandbox::new();
+    sandbox.kernel(
+        "next: *u32, out: *u32",
+        "at = atomic_add next[0], 1; store out[at], 1",
+    );
+    let line = "bench k.sfir --grid 1 --arg zeros:u32:1 --arg empty:u32:3 --out out";
+
+    sandbox.json(&format!("{line} --runs 3"), 1);
+    assert!(!sandbox.path("out").exists());
+
+    for flags in ["--runs 2", "--runs 9 --fresh --check"] {
+        sandbox.json(&format!("{line} {flags}"), 0);
+        assert_eq!(sandbox.read_npy::<u32>("out/arg1.npy").2, [1, 0, 0]);
+    }
+}
+
+#[test]
 fn inspect_lists_kernels_and_prints_sfir_that_runs() {
     let sandbox = Sandbox::new();
     let second = "kernel \"tab\\tbed\"(n: u8) {\n require workgroup_size 4, 4\n group g: f32[4 + dynamic]\n barrier\n}\n";

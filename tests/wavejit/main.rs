@@ -9,9 +9,11 @@ mod contract;
 mod float_mode;
 mod fuzz;
 mod library;
+mod pointers;
 mod process;
 mod queue;
 mod races;
+mod readers;
 mod sandbox;
 
 use wavejit::{Device, Engine, Kernel};
