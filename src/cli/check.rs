@@ -30,15 +30,14 @@ pub struct CheckFlags {
 
 impl CheckFlags {
     pub fn checks(&self) -> Result<Checks> {
-        let checks = Checks::new().same_value_stores(self.same_value_stores);
-        let checks = self
-            .shadow_limit
-            .map(|mib| mib << 20)
-            .into_iter()
-            .fold(checks, Checks::shadow_limit);
-        self.suppress
-            .iter()
-            .try_fold(checks, |checks, rule| checks.suppress(rule))
+        let mut checks = Checks::new().same_value_stores(self.same_value_stores);
+        if let Some(mib) = self.shadow_limit {
+            checks = checks.shadow_limit(mib << 20);
+        }
+        for rule in &self.suppress {
+            checks = checks.suppress(rule)?;
+        }
+        Ok(checks)
     }
 }
 
@@ -63,29 +62,23 @@ pub fn require_none(setup: &Setup<'_>, findings: &[Finding]) -> Result<(), Failu
     if findings.is_empty() {
         return Ok(());
     }
-    let Output { mut text, json } = heading(setup, true)?;
+
+    let Output { mut text, mut json } = heading(setup, true)?;
+    json["findings"] = findings.iter().map(finding_json).collect();
     text += &counted(findings.len() as u64, "finding");
-    text += &if findings.len() > SHOWN {
-        format!("; {SHOWN} and the last are shown, and --json lists all\n")
-    } else {
-        "\n".into()
-    };
-    // The last may be the fault that ended the launch.
-    let shown = findings
-        .iter()
-        .take(SHOWN)
-        .chain(findings.iter().skip(SHOWN).last());
+
+    let mut shown: Vec<_> = findings.iter().take(SHOWN).collect();
+    if findings.len() > SHOWN {
+        // The last may be the fault that ended the launch.
+        shown.extend(findings.last());
+        text += &format!("; {SHOWN} and the last are shown, and --json lists all");
+    }
+    text += "\n";
+
+    let render = |finding: &Finding| finding.render_with(&Renderer::styled());
     Err(Failure::Reported {
-        reports: shown
-            .map(|finding| finding.render_with(&Renderer::styled()))
-            .collect(),
-        output: Output {
-            text,
-            json: merged(
-                json,
-                json!({"findings": findings.iter().map(finding_json).collect::<Vec<_>>()}),
-            ),
-        },
+        reports: shown.into_iter().map(render).collect(),
+        output: Output { text, json },
     })
 }
 
@@ -93,6 +86,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let checks = flags.checks.checks()?;
     let (setup, compile) = flags.run.compile(true)?;
     let results = Results::new(&flags.run.results, &setup)?;
+
     let (findings, run) = timed(|| setup.watched().check(&checks))?;
     require_none(&setup, &findings)?;
     results.finish()?;

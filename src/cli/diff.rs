@@ -80,25 +80,23 @@ fn run_and_compare(jit: &Setup<'_>, interp: &Setup<'_>) -> Result<(), Failure> {
 
 /// Runs the launch. A timeout tells nothing about the engine, so it ends the comparison as other errors do.
 fn fault_of(setup: &Setup<'_>) -> Result<Option<Error>> {
-    match setup.run() {
-        Err(error)
-            if error
-                .fault()
-                .is_some_and(|fault| fault.kind() != FaultKind::Timeout) =>
-        {
-            Ok(Some(error))
-        }
-        result => result.map(|()| None),
+    let Err(error) = setup.run() else {
+        return Ok(None);
+    };
+    match error.fault() {
+        Some(fault) if fault.kind() != FaultKind::Timeout => Ok(Some(error)),
+        _ => Err(error),
     }
 }
 
 fn different_faults([jit, interp]: &[Option<Error>; 2]) -> Failure {
-    let note = |engine, error: &Option<Error>| match error
-        .as_ref()
-        .and_then(|error| Some((error, error.fault()?)))
-    {
-        Some((error, fault)) => format!("{engine}: {error}; {}", fault.culprit()),
-        None => format!("{engine}: no fault"),
+    let note = |engine, error: &Option<Error>| {
+        if let Some(error) = error
+            && let Some(fault) = error.fault()
+        {
+            return format!("{engine}: {error}; {}", fault.culprit());
+        }
+        format!("{engine}: no fault")
     };
     let json = |error: &Option<Error>| error.as_ref().map(error_json);
     Failure::Check {

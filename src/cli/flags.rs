@@ -99,20 +99,21 @@ pub struct LaunchFlags {
 impl LaunchFlags {
     /// The settings that hold for either engine.
     pub fn device(&self) -> DeviceBuilder {
-        let builder = Device::builder().target(match self.target {
+        let mut builder = Device::builder().target(match self.target {
             TargetName::Host => Target::Host,
             TargetName::NoAvx512 => Target::NoAvx512,
             TargetName::NoAvx2 => Target::NoAvx2,
             TargetName::Aarch64 => Target::Aarch64,
         });
-        let builder = if self.json == Some(true) {
-            builder.on_printf(|text| crate::printf::show(std::io::stderr(), text))
-        } else {
-            builder
-        };
-        self.disable
-            .iter()
-            .fold(builder, |builder, name| builder.disable(name))
+
+        // Standard output is for the JSON object alone.
+        if self.json == Some(true) {
+            builder = builder.on_printf(|text| crate::printf::show(std::io::stderr(), text));
+        }
+        for name in &self.disable {
+            builder = builder.disable(name);
+        }
+        builder
     }
 }
 
@@ -166,14 +167,14 @@ impl EngineFlags {
     }
 
     pub fn build(&self, builder: DeviceBuilder) -> Result<Device> {
-        let builder = builder.engine(match self.engine {
+        let mut builder = builder.engine(match self.engine {
             EngineName::Jit => Engine::Jit,
             EngineName::Interp => Engine::Interpreter,
         });
-        self.threads
-            .into_iter()
-            .fold(builder, DeviceBuilder::threads)
-            .build()
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads);
+        }
+        builder.build()
     }
 }
 
@@ -245,19 +246,14 @@ pub fn work_item(text: &str) -> Result<[u32; 3], &'static str> {
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    // Only 0 itself means none.
-    let raised = |seconds: f64| {
-        if seconds > 0.0 {
-            seconds.max(1e-9)
-        } else {
-            seconds
-        }
-    };
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(raised(seconds)).ok());
-    seconds.ok_or("give a number of seconds, or 0 for no timeout")
+    const MALFORMED: &str = "give a number of seconds, or 0 for no timeout";
+    let mut seconds: f64 = text.parse().map_err(|_| MALFORMED)?;
+
+    // Only 0 itself means none, so a tiny time must not round to it.
+    if seconds > 0.0 {
+        seconds = seconds.max(1e-9);
+    }
+    Duration::try_from_secs_f64(seconds).map_err(|_| MALFORMED)
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {

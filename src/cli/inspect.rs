@@ -2,15 +2,15 @@
 
 use super::flags::LaunchFlags;
 use super::metadata;
-use super::outcome::{Failure, Output, error_json, location_json, merged};
+use super::outcome::{Failure, Output, error_json, location_json};
 use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
 use crate::contents::Contents;
 use crate::error::printable;
-use crate::{ErrorKind, Location, Result, names, printed_image};
+use crate::{ErrorKind, Location, Module, Result, names, printed_image};
 use clap::ValueEnum;
 use serde_json::{Value, json};
-use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Sharing};
+use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Place, Sharing};
 use wavejit_jit::AccessShape;
 use wavejit_runtime::{array_bytes, describe_param};
 
@@ -38,67 +38,74 @@ pub struct Flags {
 pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let device = flags.launch.device().threads(1).build()?;
     if let Some(stage) = flags.emit {
-        return Ok(emit(
-            stage,
-            &Setup::typical(&flags.launch, load_kernel(&flags.launch, &device)?)?,
-        )?);
+        let kernel = load_kernel(&flags.launch, &device)?;
+        let setup = Setup::typical(&flags.launch, kernel)?;
+        return Ok(emit(stage, &setup)?);
     }
+
     let module = device.load(&flags.launch.kernel)?;
-    let (file, format) = (module.name(), module.contents().format());
-    let mut text = format!(
-        "{}: {format}, {}\n",
-        printable(file),
-        counted(module.kernel_names().len() as u64, "kernel")
-    );
-    let mut json = json!({"file": file, "format": format});
-    let loaded = if let Contents::MachineCode(code) = module.contents() {
-        Some(code)
-    } else {
-        None
+    let file = module.name();
+    let format = module.contents().format();
+    let count = counted(module.kernel_names().len() as u64, "kernel");
+    let mut output = Output {
+        text: format!("{}: {format}, {count}\n", printable(file)),
+        json: json!({"file": file, "format": format}),
     };
-    if let Some(about) = loaded.map(metadata::of_file) {
-        text += &about.text;
-        json = merged(json, about.json);
+    if let Contents::MachineCode(code) = module.contents() {
+        output.append(metadata::of_file(code));
     }
+
+    let chosen = match &flags.launch.entry {
+        Some(name) => Some(module.position(name)?),
+        None => None,
+    };
     let mut kernels = Vec::new();
-    let entry = flags
-        .launch
-        .entry
-        .as_deref()
-        .map(|name| module.position(name))
-        .transpose()?;
-    let listed = module.kernel_names().enumerate();
-    for (index, name) in listed.filter(|&(index, _)| entry.is_none_or(|entry| entry == index)) {
-        // One kernel that cannot run does not hide the others.
-        let summary = module
-            .kernel_at(index)
-            .and_then(|kernel| summarise(&Setup::typical(&flags.launch, kernel)?));
-        let Output { text: about, json } = match summary {
-            Ok(summary) => summary,
-            Err(error) if error.kind() != ErrorKind::Program => return Err(error.into()),
-            Err(error) => Output {
-                text: format!("  cannot run: {error}\n"),
-                json: error_json(&error),
-            },
-        };
-        let mut json = merged(json!({"name": name}), json);
-        text += &format!("\nkernel {}\n", printable(name));
-        if let Some(demangled) = names::demangled(name) {
-            text += &format!("  {}\n", printable(&demangled));
-            json["demangled"] = demangled.into();
+    for (index, name) in module.kernel_names().enumerate() {
+        if chosen.is_none_or(|chosen| chosen == index) {
+            let about = describe_kernel(&flags.launch, &module, index, name)?;
+            output.text += &about.text;
+            kernels.push(about.json);
         }
-        text += &about;
-        if let Some((loaded, position)) = loaded.map(|code| code.kernel(index)) {
-            let about = metadata::of_kernel(&loaded.object, position);
-            text += &about.text;
-            json = merged(json, about.json);
-        }
-        kernels.push(json);
     }
-    Ok(Output {
-        text,
-        json: merged(json, json!({"kernels": kernels})),
-    })
+    output.json["kernels"] = kernels.into();
+    Ok(output)
+}
+
+/// All that is shown of the `index`th kernel of `module`.
+fn describe_kernel(
+    flags: &LaunchFlags,
+    module: &Module,
+    index: usize,
+    name: &str,
+) -> Result<Output> {
+    let mut output = Output {
+        text: format!("\nkernel {}\n", printable(name)),
+        json: json!({"name": name}),
+    };
+
+    // One kernel that cannot run does not hide the others.
+    let summary = module
+        .kernel_at(index)
+        .and_then(|kernel| summarise(&Setup::typical(flags, kernel)?));
+    let mut summary = match summary {
+        Ok(summary) => summary,
+        Err(error) if error.kind() != ErrorKind::Program => return Err(error),
+        Err(error) => Output {
+            text: format!("  cannot run: {error}\n"),
+            json: error_json(&error),
+        },
+    };
+    if let Some(demangled) = names::demangled(name) {
+        output.text += &format!("  {}\n", printable(&demangled));
+        summary.json["demangled"] = demangled.into();
+    }
+    output.append(summary);
+
+    if let Contents::MachineCode(code) = module.contents() {
+        let (loaded, position) = code.kernel(index);
+        output.append(metadata::of_kernel(&loaded.object, position));
+    }
+    Ok(output)
 }
 
 fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
@@ -126,68 +133,73 @@ fn summarise(setup: &Setup<'_>) -> Result<Output> {
             format!("at offset {}", param.offset),
         ]
     });
-    let (resource_rows, resources) = resources(kernel.ir());
+    let resources = resources(kernel.ir());
     let accesses = accesses(setup)?;
-    let text =
-        section("arguments", table(rows)) + &section("resources", resource_rows) + &accesses.text;
+
+    let text = section("arguments", table(rows)) + &resources.text + &accesses.text;
     let arguments: Vec<_> = params.iter().map(param_json).collect();
     Ok(Output {
         text,
-        json: json!({"arguments": arguments, "resources": resources, "accesses": accesses.json}),
+        json: json!({"arguments": arguments, "resources": resources.json, "accesses": accesses.json}),
     })
+}
+
+/// One memory access, in the words that `inspect` uses.
+#[derive(PartialEq)]
+struct Access<'a> {
+    place: &'a Place,
+    kind: &'static str,
+    shape: &'static str,
 }
 
 /// The shape that the JIT finds for each access, in the file's order.
 fn accesses(setup: &Setup<'_>) -> Result<Output> {
-    let (kernel, launch) = (setup.kernel.ir(), setup.launch());
-    let named = launch
-        .explain()?
-        .accesses
-        .into_iter()
-        .map(|(loc, kind, shape)| {
-            let kind = match kind {
+    let kernel = setup.kernel.ir();
+    let launch = setup.launch();
+
+    let mut accesses = Vec::new();
+    for (loc, kind, shape) in launch.explain()?.accesses {
+        accesses.push(Access {
+            place: kernel.place(loc),
+            kind: match kind {
                 AccessKind::Read => "read",
                 AccessKind::Write => "write",
                 AccessKind::Update => "update",
-            };
-            let shape = match shape {
+            },
+            shape: match shape {
                 AccessShape::Uniform => "uniform",
                 AccessShape::Contiguous => "contiguous",
                 AccessShape::Strided => "strided",
                 AccessShape::Scattered => "scattered",
-            };
-            (kernel.place(loc), kind, shape)
+            },
         });
-    // Unrolling and wide instructions give one place several accesses.
-    let mut named: Vec<_> = named.collect();
-    named.sort_by_key(|&(place, kind, shape)| {
-        (
-            place.span.as_ref().map(|span| span.start),
-            place.offset,
-            kind,
-            shape,
-        )
-    });
-    named.dedup();
+    }
 
-    let (rows, json): (Vec<_>, Vec<_>) = named
-        .into_iter()
-        .map(|(place, kind, shape)| {
-            let location = Location::new(&kernel.source, place.clone());
-            let spelled = location
-                .excerpt
-                .as_ref()
-                .map(|excerpt| &excerpt.text[excerpt.span.clone()]);
-            let what = spelled
-                .filter(|text| !text.starts_with('{'))
-                .unwrap_or(&place.operation);
-            let row = [format!("  {location}"), shape.into(), what.into()];
-            (
-                row,
-                json!({"kind": kind, "shape": shape, "location": location_json(&location)}),
-            )
-        })
-        .unzip();
+    // Unrolling and wide instructions give one place several accesses.
+    accesses.sort_by_key(|access| {
+        let start = access.place.span.as_ref().map(|span| span.start);
+        (start, access.place.offset, access.kind, access.shape)
+    });
+    accesses.dedup();
+
+    let mut rows = Vec::new();
+    let mut json = Vec::new();
+    for Access { place, kind, shape } in accesses {
+        let location = Location::new(&kernel.source, place.clone());
+
+        // A statement is quoted, but SFIR v1's JSON object would be too long.
+        let spelled = location
+            .excerpt
+            .as_ref()
+            .map(|excerpt| &excerpt.text[excerpt.span.clone()]);
+        let what = spelled
+            .filter(|text| !text.starts_with('{'))
+            .unwrap_or(&place.operation);
+
+        rows.push([format!("  {location}"), shape.into(), what.into()]);
+        json.push(json!({"kind": kind, "shape": shape, "location": location_json(&location)}));
+    }
+
     let geometry = launch.validate()?.dispatch().geometry;
     let title = format!(
         "accesses, in workgroups of {:?} and waves of {}",
@@ -220,7 +232,7 @@ fn param_json(param: &Param) -> Value {
 }
 
 /// What the kernel uses and demands, as a table and as JSON.
-fn resources(kernel: &wavejit_ir::Kernel) -> (String, Value) {
+fn resources(kernel: &wavejit_ir::Kernel) -> Output {
     let signature = &kernel.signature;
     let (mut operations, mut barriers) = (0, 0);
     kernel.body.each_inst(&mut |inst| {
@@ -230,6 +242,7 @@ fn resources(kernel: &wavejit_ir::Kernel) -> (String, Value) {
             InstKind::Barrier(Barrier::Whole | Barrier::Wait)
         ));
     });
+
     let json = json!({
         "kernarg_bytes": signature.kernarg_bytes,
         "group_bytes": array_bytes(kernel, Sharing::Group, 0),
@@ -242,15 +255,13 @@ fn resources(kernel: &wavejit_ir::Kernel) -> (String, Value) {
         "operations": operations,
         "barriers": barriers,
     });
-    let stated = json
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null() && **value != false);
-    (
-        table(
-            stated.map(|(key, value)| [format!("  {}", key.replace('_', " ")), value.to_string()]),
-        ),
-        json,
-    )
+
+    let mut rows = Vec::new();
+    for (key, value) in json.as_object().into_iter().flatten() {
+        if !value.is_null() && *value != false {
+            rows.push([format!("  {}", key.replace('_', " ")), value.to_string()]);
+        }
+    }
+    let text = section("resources", table(rows));
+    Output { text, json }
 }

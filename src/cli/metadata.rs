@@ -5,7 +5,7 @@ use super::terminal::{counted, table};
 use crate::code_object::MachineCode;
 use crate::error::printable;
 use crate::names;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use wavejit_frontends::amdgpu::{CodeObject, Container, Field, KernelKind};
 
 /// The members of `object` that say something, each value as people read it.
@@ -34,7 +34,8 @@ pub fn of_file(code: &MachineCode) -> Output {
     let Container {
         targets, unusable, ..
     } = &code.container;
-    let (mut text, mut json) = (String::new(), json!({}));
+    let mut text = String::new();
+    let mut json = json!({});
     if !targets.is_empty() {
         text = format!(
             "  targets: {}\n",
@@ -45,21 +46,19 @@ pub fn of_file(code: &MachineCode) -> Output {
     if *unusable > 0 {
         text += &format!("  bundles with code only for other GPUs: {unusable}\n");
     }
-    let objects = code.objects.iter().map(|loaded| of_object(&loaded.object));
-    let (texts, objects): (String, Vec<_>) = objects.map(|about| (about.text, about.json)).unzip();
-    json["code_objects"] = objects.into();
-    Output {
-        text: text + &texts,
-        json,
+
+    let mut objects = Vec::new();
+    for loaded in &code.objects {
+        let about = of_object(&loaded.object);
+        text += &about.text;
+        objects.push(about.json);
     }
+    json["code_objects"] = objects.into();
+    Output { text, json }
 }
 
 /// One code object, with the kernels that run by themselves.
 fn of_object(object: &CodeObject) -> Output {
-    let kernels = object.metadata.kernels.iter().enumerate();
-    let automatic: Vec<_> = kernels
-        .filter(|(_, kernel)| kernel.kind != KernelKind::Normal)
-        .collect();
     let mut about = json!({
         "target": object.target,
         "version": object.version,
@@ -68,6 +67,7 @@ fn of_object(object: &CodeObject) -> Output {
     });
     let metadata = about["metadata"].take();
     let mut text = section("code object", &about) + &section("metadata", &metadata);
+
     if !object.variables.is_empty() {
         let rows = object.variables.iter().map(|variable| {
             let name = names::demangled(&variable.name).unwrap_or_else(|| variable.name.clone());
@@ -80,59 +80,59 @@ fn of_object(object: &CodeObject) -> Output {
         text += &format!("  variables\n{}", table(rows));
     }
     about["variables"] = json!(object.variables);
-    let mut described = Vec::new();
-    for (position, _) in automatic {
-        let kernel = of_kernel(object, position);
-        text += &format!("\nkernel run on loading or unloading\n{}", kernel.text);
-        described.push(kernel.json);
+
+    let mut automatic = Vec::new();
+    for (position, kernel) in object.metadata.kernels.iter().enumerate() {
+        if kernel.kind != KernelKind::Normal {
+            let kernel = of_kernel(object, position);
+            text += &format!("\nkernel run on loading or unloading\n{}", kernel.text);
+            automatic.push(kernel.json);
+        }
     }
-    (about["metadata"], about["init_and_fini"]) = (metadata, described.into());
+
+    about["metadata"] = metadata;
+    about["init_and_fini"] = automatic.into();
     Output { text, json: about }
 }
 
 /// The kernel at `position` in the metadata.
 pub fn of_kernel(object: &CodeObject, position: usize) -> Output {
     let metadata = json!(object.metadata.kernels[position]);
-    let arguments = metadata["args"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|argument| {
-            let mut facts = stated(argument).map(|(key, value)| match key {
-                "value_kind" => value,
-                _ if argument[key] == true => key.into(),
-                _ => format!("{key} {value}"),
-            });
-            let [offset, size, kind] = [(); 3].map(|()| facts.next().unwrap_or_default());
-            [
-                format!("  {offset}"),
-                size,
-                kind,
-                facts.collect::<Vec<_>>().join(", "),
-            ]
-        });
-    let (offset, descriptor) = &object.descriptors[position];
-    let place = [
-        ("offset", json!(offset)),
-        (
-            "kernel_code_entry_byte_offset",
-            json!(descriptor.entry_offset()),
-        ),
-    ];
-    let fields = Field::ALL
-        .iter()
-        .map(|&field| (field.name(), json!(descriptor.get(field))));
-    let descriptor: Map<_, _> = place
-        .into_iter()
-        .chain(fields)
-        .map(|(key, value)| (key.into(), value))
-        .collect();
-    let descriptor = Value::from(descriptor);
-    let text = section("metadata", &metadata)
-        + &format!("  argument block\n{}", table(arguments))
-        + &section("descriptor", &descriptor);
+    let arguments = metadata["args"].as_array().into_iter().flatten();
+    let descriptor = descriptor_json(object, position);
+
+    let mut text = section("metadata", &metadata);
+    text += &format!("  argument block\n{}", table(arguments.map(argument_row)));
+    text += &section("descriptor", &descriptor);
     Output {
         text,
         json: json!({"metadata": metadata, "descriptor": descriptor}),
     }
+}
+
+/// An argument's offset, size and kind, which its metadata states first, and then the rest in one column.
+fn argument_row(argument: &Value) -> [String; 4] {
+    let mut facts = stated(argument).map(|(key, value)| match key {
+        "value_kind" => value,
+        _ if argument[key] == true => key.into(),
+        _ => format!("{key} {value}"),
+    });
+
+    let offset = facts.next().unwrap_or_default();
+    let size = facts.next().unwrap_or_default();
+    let kind = facts.next().unwrap_or_default();
+    let rest: Vec<_> = facts.collect();
+    [format!("  {offset}"), size, kind, rest.join(", ")]
+}
+
+fn descriptor_json(object: &CodeObject, position: usize) -> Value {
+    let (offset, descriptor) = &object.descriptors[position];
+    let mut json = json!({
+        "offset": offset,
+        "kernel_code_entry_byte_offset": descriptor.entry_offset(),
+    });
+    for &field in Field::ALL.iter() {
+        json[field.name()] = json!(descriptor.get(field));
+    }
+    json
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+const SUCCEEDED: u8 = 0;
 const FAILED: u8 = 1;
 const REFUSED: u8 = 2;
 
@@ -14,6 +15,20 @@ const REFUSED: u8 = 2;
 pub struct Output {
     pub text: String,
     pub json: Value,
+}
+
+impl Output {
+    /// An output with no text.
+    pub fn of_json(json: Value) -> Self {
+        let text = String::new();
+        Self { text, json }
+    }
+
+    /// Adds the text and the keys of `more`.
+    pub fn append(&mut self, more: Output) {
+        self.text += &more.text;
+        self.json = merged(self.json.take(), more.json);
+    }
 }
 
 pub enum Failure {
@@ -38,45 +53,32 @@ impl From<Error> for Failure {
     }
 }
 
+/// Prints how a command ended, and gives its exit status.
 pub fn report(result: Result<Output, Failure>, as_json: bool) -> ExitCode {
-    let (status, Output { text, json }) = match result {
-        Ok(output) => (0, output),
+    let (status, output) = match result {
+        Ok(output) => (SUCCEEDED, output),
         Err(Failure::Error(error)) => {
             complain(&error);
-            (
-                if error.fault().is_some() {
-                    FAILED
-                } else {
-                    REFUSED
-                },
-                Output {
-                    text: String::new(),
-                    json: error_json(&error),
-                },
-            )
+            let is_fault = error.fault().is_some();
+            let status = if is_fault { FAILED } else { REFUSED };
+            (status, Output::of_json(error_json(&error)))
         }
         Err(Failure::Check { title, notes, json }) => {
-            complain(
-                &notes
-                    .iter()
-                    .fold(Error::new(ErrorKind::Fault, title), Error::note),
-            );
-            (
-                FAILED,
-                Output {
-                    text: String::new(),
-                    json,
-                },
-            )
+            let mut error = Error::new(ErrorKind::Fault, title);
+            for note in notes {
+                error = error.note(note);
+            }
+            complain(&error);
+            (FAILED, Output::of_json(json))
         }
         Err(Failure::Reported { reports, output }) => {
-            reports
-                .iter()
-                .for_each(|report| tell(&format!("{report}\n")));
+            for report in reports {
+                tell(&format!("{report}\n"));
+            }
             (FAILED, output)
         }
     };
-    print(&if as_json { format!("{json}\n") } else { text }, status)
+    print(output, as_json, status)
 }
 
 /// Ends with what clap has to say, which may be help.
@@ -86,27 +88,22 @@ pub fn report_usage(error: &clap::Error, as_json: bool) -> ExitCode {
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
     }
+
+    // The JSON message is clap's first paragraph, on one line.
     let text = error.to_string();
-    let words: Vec<_> = text
-        .split("\n\n")
-        .take(1)
-        .flat_map(str::split_whitespace)
-        .collect();
-    let error = Error::new(
-        ErrorKind::Usage,
-        words.join(" ").trim_start_matches("error: "),
-    );
-    print(
-        &if as_json {
-            format!("{}\n", error_json(&error))
-        } else {
-            String::new()
-        },
-        REFUSED,
-    )
+    let paragraph = text.split("\n\n").next().unwrap_or_default();
+    let line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
+    let error = Error::new(ErrorKind::Usage, line.trim_start_matches("error: "));
+    print(Output::of_json(error_json(&error)), as_json, REFUSED)
 }
 
-fn print(text: &str, status: u8) -> ExitCode {
+fn print(output: Output, as_json: bool, status: u8) -> ExitCode {
+    let text = if as_json {
+        format!("{}\n", output.json)
+    } else {
+        output.text
+    };
+
     let mut stdout = io::stdout().lock();
     match stdout
         .write_all(text.as_bytes())
@@ -134,27 +131,43 @@ fn tell(report: &str) {
 pub fn error_json(error: &Error) -> Value {
     let message = printable(&error.to_string());
     let packet = without_nulls(json!({"packet": error.packet()}));
-    match error.fault() {
-        Some(fault) => json!({"fault": merged(fault_json(fault, message), packet)}),
-        None => json!({"error": merged(without_nulls(json!({
-            "kind": error.kind().to_string(), "message": message, "location": error.location().map(location_json),
-        })), packet)}),
+    if let Some(fault) = error.fault() {
+        return json!({"fault": merged(fault_json(fault, message), packet)});
     }
+
+    let refusal = without_nulls(json!({
+        "kind": error.kind().to_string(),
+        "message": message,
+        "location": error.location().map(location_json),
+    }));
+    json!({"error": merged(refusal, packet)})
 }
 
 pub fn fault_json(fault: &Fault, message: String) -> Value {
     without_nulls(json!({
-        "kind": fault.kind().to_string(), "message": message, "kernel": fault.kernel(),
-        "workgroup": fault.workgroup(), "work_item": fault.work_item(), "wave": fault.wave(), "lane": fault.lane(),
-        "location": fault.location().map(location_json), "address": fault.address(), "size": fault.size(),
-        "buffer": fault.buffer(), "argument": fault.argument(), "offset": fault.offset(),
+        "kind": fault.kind().to_string(),
+        "message": message,
+        "kernel": fault.kernel(),
+        "workgroup": fault.workgroup(),
+        "work_item": fault.work_item(),
+        "wave": fault.wave(),
+        "lane": fault.lane(),
+        "location": fault.location().map(location_json),
+        "address": fault.address(),
+        "size": fault.size(),
+        "buffer": fault.buffer(),
+        "argument": fault.argument(),
+        "offset": fault.offset(),
     }))
 }
 
 pub fn location_json(location: &Location) -> Value {
     without_nulls(json!({
-        "file": location.file(), "line": location.line(), "column": location.column(),
-        "operation": location.operation(), "instruction_offset": location.instruction_offset(),
+        "file": location.file(),
+        "line": location.line(),
+        "column": location.column(),
+        "operation": location.operation(),
+        "instruction_offset": location.instruction_offset(),
         "origin": location.origin().map(|(file, line)| json!({"file": file, "line": line})),
     }))
 }

@@ -6,7 +6,7 @@ use super::terminal::{counted, table};
 use crate::error::printable;
 use crate::queue::halt_error;
 use crate::{Device, Error, ErrorKind};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::PathBuf;
@@ -37,6 +37,7 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
             format!("cannot replay {}: {why}", flags.file.display()),
         )
     };
+
     let mut file = BufReader::new(File::open(&flags.file).map_err(unreadable)?);
     // All of it first, so that a damaged file is refused before anything runs.
     let listed = queue::list(&mut file).map_err(damaged)?;
@@ -44,6 +45,7 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     if flags.list {
         return Ok(output);
     }
+
     file.rewind().map_err(unreadable)?;
     let device = flags.engine.build(Device::builder())?;
     let mut control = Control {
@@ -67,6 +69,7 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
             json: json!({"mismatch": {"packet": packet, "recorded_fault": message}}),
         },
     })?;
+
     let engine = engine_name(device.engine());
     output.text += &format!(
         "Replayed {} on {engine}: {} as recorded; {} written from outside the queue.\n",
@@ -84,15 +87,20 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
 
 /// A capture may have millions of packets, so only the form that is asked for lists them.
 fn listing(Listed { packets, halt }: &Listed, as_json: bool) -> Output {
-    let numbered = |wanted: bool| packets.iter().enumerate().filter(move |_| wanted);
-    let mut text = table(
-        numbered(!as_json)
-            .map(|(index, (name, operands))| [index.to_string(), name.clone(), operands.clone()]),
-    );
-    let rows = numbered(as_json).map(
-        |(index, (name, operands))| json!({"index": index, "name": name, "operands": operands}),
-    );
-    let mut json = Value::from_iter([("packets", Value::from_iter(rows))]);
+    let packets = packets.iter().enumerate();
+    let mut text = String::new();
+    let mut json = json!({});
+    if as_json {
+        json["packets"] = packets
+            .map(|(index, (name, operands))| json!({"index": index, "name": name, "operands": operands}))
+            .collect();
+    } else {
+        text =
+            table(packets.map(|(index, (name, operands))| {
+                [index.to_string(), name.clone(), operands.clone()]
+            }));
+    }
+
     if let Some(Halted {
         packet, message, ..
     }) = halt
@@ -106,22 +114,25 @@ fn listing(Listed { packets, halt }: &Listed, as_json: bool) -> Output {
     Output { text, json }
 }
 
-fn mismatch(
-    &Difference {
+fn mismatch(difference: &Difference) -> Failure {
+    let Difference {
         packet,
         address,
         offset,
         recorded,
         replayed,
-    }: &Difference,
-) -> Failure {
+    } = *difference;
     Failure::Check {
         title: format!("the replay differs from the capture after packet {packet}"),
         notes: vec![format!(
             "byte {offset} of the buffer at {address:#x} is {replayed:#04x}, and was {recorded:#04x}"
         )],
         json: json!({"mismatch": {
-            "packet": packet, "address": address, "offset": offset, "recorded": recorded, "replayed": replayed,
+            "packet": packet,
+            "address": address,
+            "offset": offset,
+            "recorded": recorded,
+            "replayed": replayed,
         }}),
     }
 }

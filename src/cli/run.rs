@@ -55,13 +55,15 @@ pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
 /// One line on the launch and what ran it. A launch that is `observed` has one thread.
 pub fn heading(setup: &Setup<'_>, observed: bool) -> Result<Output> {
     let geometry = setup.launch().validate()?.dispatch().geometry;
-    let (name, device) = (setup.kernel.name(), setup.kernel.device());
+    let name = setup.kernel.name();
+    let device = setup.kernel.device();
     let engine = engine_name(device.engine());
     let threads = if observed || setup.flags.schedule_seed.is_some() {
         1
     } else {
         device.threads()
     };
+
     let text = format!(
         "{}: {} in {} of {}; {engine}, {}\n",
         printable(name),
@@ -71,8 +73,12 @@ pub fn heading(setup: &Setup<'_>, observed: bool) -> Result<Output> {
         counted(threads as u64, "thread"),
     );
     let json = json!({
-        "kernel": name, "engine": engine, "threads": threads,
-        "grid": geometry.grid, "workgroup": geometry.workgroup, "wave_size": geometry.wave_size,
+        "kernel": name,
+        "engine": engine,
+        "threads": threads,
+        "grid": geometry.grid,
+        "workgroup": geometry.workgroup,
+        "wave_size": geometry.wave_size,
     });
     Ok(Output { text, json })
 }
@@ -86,10 +92,7 @@ pub fn execute(Command { trace, flags }: &Command) -> Result<Output, Failure> {
         Some(item) => super::trace::run(&setup, item)?,
         None => {
             setup.run()?;
-            Output {
-                text: String::new(),
-                json: json!({}),
-            }
+            Output::of_json(json!({}))
         }
     };
     let run = start.elapsed();

@@ -40,7 +40,9 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
     }
 }
 
@@ -50,21 +52,25 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
         .into_iter()
         .map(|row| row.map(|cell| crate::error::printable(&cell)))
         .collect();
-    let widths: [usize; N] = std::array::from_fn(|n| {
-        rows.iter()
-            .map(|row| row[n].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells: String = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("  {cell:width$}"))
-            .collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+
+    let mut widths = [0; N];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+
+    let mut text = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            let padding = " ".repeat(width - cell.chars().count());
+            line += &format!("  {cell}{padding}");
+        }
+        text += line.trim_end();
+        text += "\n";
+    }
+    text
 }
 
 /// `count` of `noun`, in the right number.
