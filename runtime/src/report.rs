@@ -331,9 +331,13 @@ impl Target {
             matches!(param.kind, ParamKind::Buffer(_))
                 && bits.is_some_and(|&bits| Snapshot::aim(u64::from_le_bytes(bits)).0 == start)
         });
-        let name = argument
-            .map(|index| params[index].name.clone())
-            .filter(|name| !name.is_empty());
+        let label = allocation.and_then(|(allocation, _)| allocation.label());
+        let name = match argument {
+            Some(index) => Some(params[index].name.clone()).filter(|name| !name.is_empty()),
+            None => label.map(|label| label.name.clone()),
+        };
+        let argument = argument.or(label.map(|label| label.argument));
+
         let found = match (start, allocation) {
             (_, Some((allocation, read_only))) => {
                 let title = match (&name, argument) {
