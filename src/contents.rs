@@ -28,6 +28,16 @@ impl Contents {
             let message = format!("{name} is neither a code object nor UTF-8 text: {error}");
             Error::new(ErrorKind::Program, message).note("if it is SFIR, save it as UTF-8")
         })?;
+        // ASCII saved as UTF-16 or UTF-32 without a byte-order mark is valid UTF-8, with zeros between the letters.
+        if bytes.iter().take(2).any(|&byte| byte == 0) {
+            let message = format!(
+                "{name} is neither a code object nor UTF-8 text: it has zero bytes, as UTF-16 does"
+            );
+            return Err(
+                Error::new(ErrorKind::Program, message).note("if it is SFIR, save it as UTF-8")
+            );
+        }
+
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let source = Arc::new(Source::new(name, text));
         if text.trim_start().starts_with(['{', '[']) || name.ends_with(".json") {

@@ -237,6 +237,11 @@ fn check_header(head: &[u8]) -> Result<(), &'static str> {
     if text.ends_with(b"\r") {
         return Err("its line ends were converted as if it were text; copy it again as binary");
     }
+    if str::from_utf8(text).is_err() {
+        return Err(
+            "its header is damaged, or has field names in Latin-1; give fields ASCII names",
+        );
+    }
 
     // Brackets in a field's name must not hide the real ones.
     let mut depth = 0usize;

@@ -39,6 +39,11 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     };
 
     let mut file = BufReader::new(File::open(&flags.file).map_err(unreadable)?);
+    if !flags.list && file.rewind().is_err() {
+        let why = "a capture is read twice, so it must be a file and not a pipe";
+        return Err(Error::io("read", &flags.file, why).into());
+    }
+
     // All of it first, so that a damaged file is refused before anything runs.
     let listed = queue::list(&mut file).map_err(damaged)?;
     let mut output = listing(&listed, as_json);

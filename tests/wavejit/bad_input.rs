@@ -24,6 +24,7 @@ fn kernel_files() {
     sandbox
         .write("empty.sfir", "")
         .write("empty.json", "")
+        .write("unmarked.sfir", &utf16[2..])
         .write("utf16.sfir", utf16);
     sandbox.write("cut.json", &crate::GATHER_V1[..300]).write(
         "op.json",
@@ -36,7 +37,7 @@ fn kernel_files() {
         .unwrap()
         .set_len(1 << 30)
         .unwrap();
-    let files = "missing.sfir . empty.sfir empty.json utf16.sfir cut.json op.json deep.json huge.sfir two.sfir";
+    let files = "missing.sfir . empty.sfir empty.json utf16.sfir unmarked.sfir cut.json op.json deep.json huge.sfir two.sfir";
     let lines = files
         .split(' ')
         .chain(["two.sfir --entry c"])
