@@ -1,4 +1,5 @@
-//! Runs `cases.txt`, and `cases64.txt` in waves of 64. A line with no values is for `matrices.rs`.
+//! Runs `cases.txt` and `cases-corners.txt`, and `cases64.txt` in waves of 64. A line with no values is
+//! for `matrices.rs`.
 //!
 //! A register is `v0` to `v15`, `s0` to `s15`, `scc`, `exec` or `vcc`; `m0` to `m3` are each lane's cell in
 //! memory, and `g` and `p` its copies in group and private memory. A value is an integer, an f32 with a point or
@@ -10,7 +11,11 @@ use crate::probe::{self, Wave};
 use crate::{DEVICES, listing};
 
 const CASES: &str = include_str!("cases.txt");
-pub const FILES: [(usize, &str); 2] = [(32, CASES), (64, include_str!("cases64.txt"))];
+pub const FILES: [(usize, &str); 3] = [
+    (32, CASES),
+    (32, include_str!("cases-corners.txt")),
+    (64, include_str!("cases64.txt")),
+];
 
 pub fn covers(name: &str) -> bool {
     CASES.contains(&format!("{name} ")) || CASES.contains(&format!("{name};"))

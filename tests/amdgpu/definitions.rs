@@ -10,7 +10,7 @@ use std::f64::consts::TAU;
 
 /// `b`, `i`, `u` or `f`, and a width.
 #[derive(Clone, Copy, PartialEq)]
-struct Type(char, u32);
+pub struct Type(pub char, pub u32);
 
 impl Type {
     fn parse(word: &str) -> Option<Self> {
@@ -24,11 +24,11 @@ impl Type {
         ))
     }
 
-    fn mask(self) -> u64 {
+    pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.1)
     }
 
-    fn int(self, bits: u64) -> i128 {
+    pub fn int(self, bits: u64) -> i128 {
         let spare = 64 - self.1;
         if self.0 == 'i' {
             ((bits << spare) as i64 >> spare).into()
@@ -37,7 +37,7 @@ impl Type {
         }
     }
 
-    fn float(self, bits: u64) -> f64 {
+    pub fn float(self, bits: u64) -> f64 {
         match self.1 {
             16 => f16::from_bits(bits as u16).to_f64(),
             32 => f32::from_bits(bits as u32).into(),
@@ -205,9 +205,10 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
         "sub" => a - b,
         "subrev" => b - a,
         "mul_dx9_zero" if a == 0.0 || b == 0.0 => 0.0,
-        "fma_dx9_zero" if a == 0.0 || b == 0.0 => c,
+        "fma_dx9_zero" if flush(a) == 0.0 || flush(b) == 0.0 => 0.0 + flush(c),
+        "fma_dx9_zero" => flush(fma(flush(a), flush(b), flush(c))),
         "mul" | "mul_dx9_zero" => a * b,
-        "fma" | "fma_dx9_zero" => fma(a, b, c),
+        "fma" => fma(a, b, c),
         "fmac" => fma(a, b, old),
         "fmaak" => fma(a, b, 3.0),
         "fmamk" => fma(a, 3.0, b),
@@ -390,7 +391,7 @@ pub fn covers(name: &str) -> bool {
 }
 
 /// Bits that are awkward for `ty`, or random; every element of a register gets its own.
-fn awkward(random: &mut fastrand::Rng, ty: Type) -> u64 {
+pub fn awkward(random: &mut fastrand::Rng, ty: Type) -> u64 {
     let bits = ty.1.next_power_of_two().max(16);
     let (top, (precision, least)) = (1u64 << (bits - 1), Type('f', bits).format());
     let (unit, bias) = (1u64 << (precision - 1), (1 - least) as u64);

@@ -12,6 +12,7 @@ mod memory;
 mod probe;
 mod programs;
 mod refusals;
+mod rounding;
 mod services;
 mod triton;
 

@@ -5,6 +5,24 @@ use wavejit_frontends::amdgpu::{Support, instructions};
 
 const PAGE: &str = "docs/instructions.md";
 
+const APPROXIMATE: &str = "\
+A card approximates these in its own way, so its last bits may differ from wavejit's. Both engines give the same
+bits on every host. Like a card, they ignore the rounding mode, and the f32 functions flush denormals in every
+mode, `v_sin_f32` aside.
+
+The two results differ by at most the sum of their errors. A card's are:
+
+| Instructions | A card's error | Source |
+|---|---|---|
+| f16 reciprocals, roots, exponentials and logarithms | 0.51 ulp | AMD's RDNA4 instruction set manual, under each instruction |
+| Those of f32 | 1 ulp | The same |
+| `v_rcp_f64` `v_rsq_f64` `v_sqrt_f64` | 2²⁹ ulp; compilers refine the result | The same. A card's 1/3 is 112,984,064 ulp off in `tests/isa` of yoshou/amdgpu-sim |
+| Sines and cosines | We know of no published bound | |
+| Float matrix products | Each step adds four products (eight of 8-bit floats), cut to 24 bits below the greatest, and rounds once. So a step may differ from wavejit's by a few f32 ulp of its greatest term | `gfx12_dot.h` of AMD's rocjitsu, a model fitted to a gfx1201 |
+
+wavejit's own errors, from the mathematical result, are:
+";
+
 fn paragraph(names: &[&str]) -> String {
     let lines: Vec<_> = names
         .chunks(4)
@@ -25,9 +43,7 @@ fn page() -> String {
          Image, export and interpolation instructions are not counted, and are refused too.\n\
          [Code objects](code-objects.md#limits) lists the operands and modes that are refused.\n\n\
          ## Unsupported\n\nA kernel that can reach one of these is refused before it runs.\n\n{}\n\n\
-         ## Approximate\n\nThe hardware approximates these in its own way, so the last bits may differ from a GPU's.\n\
-         Both engines give the same bits on every host. The f32 forms flush denormals in every mode, `v_sin_f32`\n\
-         aside.\n\n| Greatest error | Instructions |\n|---|---|\n",
+         ## Approximate\n\n{APPROXIMATE}\n| Greatest error | Instructions |\n|---|---|\n",
         all - unsupported.len(),
         paragraph(unsupported),
     );
@@ -38,7 +54,9 @@ fn page() -> String {
     }
     page + &format!(
         "\n## Without effect\n\nThese change no result when a wave runs in order.\n\n{}\n\n\
-         ## Exact\n\nThese give the bits that their definitions state, except that a computed NaN may be any NaN.\n\n{}\n",
+         ## Exact\n\nThese give the bits that their definitions state, except that a computed NaN may be any NaN. Where\n\
+         values captured on cards contradict AMD's manual, they follow the cards: so do the steps of a division, the\n\
+         inner rounding of dot products, and the saturation of integer matrix products.\n\n{}\n",
         paragraph(&groups[&Support::Hint]),
         paragraph(&groups[&Support::Exact]),
     )

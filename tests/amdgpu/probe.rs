@@ -53,7 +53,8 @@ pub fn run_light(device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wa
     )
 }
 
-fn run_in(
+/// As [`run_lanes`], in a probe that the caller may have changed.
+pub fn run_in(
     object: &[u8],
     lanes: usize,
     device: &Device,

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [hip] [linked] [triton] [known] [encodings] [cases] [cases64]
+# Usage: rebuild.sh [objects] [hip] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
@@ -138,7 +138,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects hip linked triton known encodings cases cases64}"; do
+for part in "${@:-objects hip linked triton known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -317,6 +317,10 @@ impl Reader<'_> {
                 ..self.start(2, unit, opcode)?
             };
             imply_operands(&mut instruction);
+            if unit == Unit::Packed && instruction.is_inline(0) {
+                // The constant serves as both halves.
+                instruction.opsel_hi &= !1;
+            }
             Ok(instruction)
         };
         let (mut x, mut y) = (half(x_opcode, x_dst, 0)?, half(y_opcode, y_dst, 32)?);
@@ -398,6 +402,11 @@ fn imply_operands(instruction: &mut Instruction) {
 }
 
 impl Instruction {
+    /// Whether source `index` is an inline constant: a small integer or one of the common floats.
+    pub fn is_inline(&self, index: usize) -> bool {
+        matches!(self.src[index], 128..=208 | 240..=248)
+    }
+
     fn reads_literal(&self) -> bool {
         self.src
             .iter()

@@ -10,9 +10,6 @@ const MODE_REGISTER: i32 = 1;
 const CYCLES_LOW_REGISTER: i32 = 29;
 const CYCLES_HIGH_REGISTER: i32 = 30;
 const TICKS_PER_READ: i64 = 1000;
-/// The bits of MODE that ask for another rounding.
-const UNSUPPORTED_MODES: i64 = 15;
-const MODE_REFUSAL: &str = "rounding other than to nearest even is not supported";
 
 fn barrier(s: &Step, half: Barrier) {
     if s.source(0).known() != Some(WORKGROUP_BARRIER) {
@@ -72,12 +69,6 @@ pub fn ask<'a>(s: &Step<'a>) -> Expr<'a> {
 pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
     let field = ((1 << width) - 1) << offset;
     let bits = value.unsigned() << offset & field;
-    let unsupported = (bits & UNSUPPORTED_MODES).ne(0);
-    match unsupported.known() {
-        Some(0) => {}
-        Some(_) => s.wave.refuse(format!("sets a float mode: {MODE_REFUSAL}")),
-        None => unsupported_if(unsupported, MODE_REFUSAL),
-    }
     s.wave.set_mode(field, bits);
 }
 

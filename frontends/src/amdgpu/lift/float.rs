@@ -55,7 +55,28 @@ impl Expr<'_> {
     }
 
     pub fn flush(self) -> Self {
-        self.unless(self.is_tiny(), self.constant(0).copysign(self))
+        self.unless(self.is_tiny(), self.signed_zero())
+    }
+
+    /// The zero of this sign.
+    pub fn signed_zero(self) -> Self {
+        self.constant(0).copysign(self)
+    }
+
+    /// This NaN with its quiet bit set.
+    pub fn quiet(self) -> Self {
+        (self.unsigned() | 1 << (self.fraction_bits() - 1)).float()
+    }
+
+    /// This value, unless `first` or `second` is a NaN: then the earlier such one.
+    pub fn unless_nan(self, first: Self, second: Self) -> Self {
+        let nan = first.is_nan().pick(first, second);
+        self.unless(nan.is_nan(), nan.quiet())
+    }
+
+    /// This number, or for a NaN the infinity of its sign.
+    pub fn nan_to_infinity(self) -> Self {
+        self.unless(self.is_nan(), self.constant(f64::INFINITY).copysign(self))
     }
 
     /// The biased exponent field, as an i32.
@@ -68,24 +89,11 @@ impl Expr<'_> {
     }
 
     pub fn minimum(self, other: Self) -> Self {
-        self.min(other)
-            .unless(self.is_nan() | other.is_nan(), f64::NAN)
+        self.min(other).unless_nan(self, other)
     }
 
     pub fn maximum(self, other: Self) -> Self {
-        self.max(other)
-            .unless(self.is_nan() | other.is_nan(), f64::NAN)
-    }
-
-    /// The fused sum of f16 values in f64, which is exact wherever rounding it to f16 could tell.
-    pub fn wide_fma(self, factor: Self, addend: Self) -> Self {
-        (self * factor).to_f64() + addend.to_f64()
-    }
-
-    /// What is left above the floor, kept below 1 in a format of `precision` bits.
-    pub fn fraction(self, precision: i64) -> Self {
-        let (rest, greatest) = (self - self.floor(), 1.0 - two_to(-precision));
-        rest.unless(rest.gt(greatest), greatest)
+        self.max(other).unless_nan(self, other)
     }
 
     /// The reciprocal, with denormals flushed before and after. A factor of 0 or infinity does either.

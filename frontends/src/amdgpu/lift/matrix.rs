@@ -5,6 +5,7 @@
 //! `C[m][n]` and the result are in lane `n + 16 * (m >> 3)`, as element `m & 7`. In a wave of 64, the last four of
 //! those eight elements move up 32 lanes.
 
+use super::result::GREATEST_F16;
 use super::{Expr, Step};
 use crate::amdgpu::decode::{Code, Instruction, V0};
 use crate::amdgpu::table::Ty;
@@ -74,19 +75,70 @@ fn addends<'a>(s: &Step<'a>, ty: Ty, count: Code) -> Vec<Expr<'a>> {
         ..
     } = *s.instruction;
     let per_register = (32 / ty.bits()) as Code;
+    // No mode flushes them, so floats are read as bits.
+    let read_as = match ty {
+        Ty::F16 => Ty::Bits16,
+        Ty::F32 => Ty::U32,
+        _ => ty,
+    };
     let addend = |index: Code| {
         let value = match first {
-            ..V0 => s.half(2, ty, false),
+            ..V0 => s.half(2, read_as, false),
             _ => s.interpret(
                 s.wave.dword(first + index / per_register),
-                ty,
+                read_as,
                 index % per_register == 1,
             ),
+        };
+        let value = match ty {
+            Ty::F16 => value.widen_f16(),
+            Ty::F32 => value.float(),
+            _ => value,
         };
         let value = if abs & 4 == 0 { value } else { value.abs() };
         if neg & 4 == 0 { value } else { -value }
     };
     (0..count).map(addend).collect()
+}
+
+/// One place along the inner dimension: an element of the share that 16 lanes hold.
+#[derive(Clone, Copy)]
+struct Place {
+    holder: i64,
+    element: usize,
+}
+
+/// The inner dimension, in the groups of products after which a card saturates or narrows its sums. They are those
+/// that AMD's rocjitsu found on a gfx1201.
+fn groups(s: &Step, ty: Ty, holders: i64, share: usize) -> Vec<Vec<Place>> {
+    let mut places = Vec::new();
+    for element in 0..share {
+        places.extend((0..holders).map(|holder| Place { holder, element }));
+    }
+
+    match ty {
+        Ty::I32 if s.instruction.clamp => {
+            let (even, odd) = places.iter().partition(|place| place.holder % 2 == 0);
+            vec![even, odd]
+        }
+        Ty::F16 | Ty::Bf16 => {
+            places.sort_by_key(|place| (place.element / 4, place.holder));
+            places.chunks(4).map(Vec::from).collect()
+        }
+        _ => vec![places],
+    }
+}
+
+/// The bits of a float sum as an element of `ty`. A bf16 is cut off, and a 16-bit zero has no sign.
+fn narrow<'a>(s: &Step<'a>, sum: Expr<'a>, ty: Ty) -> Expr<'a> {
+    match ty {
+        Ty::F16 => {
+            let bits = s.saturated(sum, GREATEST_F16).to_f16();
+            bits.unless(bits.eq(0x8000), 0)
+        }
+        Ty::Bf16 => sum.unless(sum.eq(0), 0).unsigned() >> 16,
+        _ => sum,
+    }
 }
 
 /// The product of a 16×`depth` and a `depth`×16 matrix, plus one of `ty`.
@@ -95,18 +147,14 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
     if src[0].min(src[1]) < V0 {
         return wave.refuse("needs VGPRs as factors");
     }
+
     // A share fills at least a register, so the upper half of a wave of 64 may have none.
     let per_register = 32 / factors[0].bits();
     let share = (depth * 16 / wave.lanes).max(per_register);
     let lane = wave.ir.query(Query::LaneId);
     let (column, first_row) = (lane & 15, (lane & 16) >> 1 | (lane & 32) >> 3);
-    let addends = addends(s, ty, (256 / wave.lanes) as Code);
-    // Only the whole of an integer sum is clamped.
-    let mut sums = if ty == Ty::I32 {
-        vec![wave.ir.constant(Type::I32, 0); addends.len()]
-    } else {
-        addends.clone()
-    };
+    let mut addends = addends(s, ty, (256 / wave.lanes) as Code);
+
     // All elements are unpacked before any travels, so that nothing interrupts the sums.
     let unpack = |index| {
         [0, 1].map(|side| {
@@ -114,52 +162,48 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
             factors[side].element(s, side, dword, index % per_register)
         })
     };
-    for [a, b] in Vec::from_iter((0..share).map(unpack)) {
-        for first_lane in (0..depth / share).map(|holder| 16 * holder) {
+    let elements = Vec::from_iter((0..share).map(unpack));
+
+    let mut results: Vec<Expr> = Vec::new();
+    for group in groups(s, ty, depth / share, elements.len()) {
+        // Each group adds to what the one before it left.
+        for (addend, &result) in addends.iter_mut().zip(&results) {
+            *addend = match ty {
+                Ty::F16 => result.widen_f16(),
+                Ty::Bf16 => result.widen_bf16(),
+                _ => result.cast(addend.ty),
+            };
+        }
+
+        // Integer products are summed apart from the addend, since only the total can overflow.
+        let mut sums = match ty {
+            Ty::I32 => vec![wave.ir.constant(Type::I32, 0); addends.len()],
+            _ => addends.clone(),
+        };
+        for Place { holder, element } in group {
+            let ([a, b], first_lane) = (elements[element], 16 * holder);
             let b = b.shuffle(column | first_lane);
             for (sum, row) in sums.iter_mut().zip(first_lane..) {
                 let a = a.shuffle(first_row + row);
-                *sum = if ty == Ty::I32 {
-                    a * b + *sum
-                } else {
-                    a.fma(b, *sum)
+                *sum = match ty {
+                    Ty::I32 => a * b + *sum,
+                    _ => a.fma(b, *sum),
                 };
             }
         }
-    }
-    let finish = |(sum, addend)| {
-        s.finish(
-            if ty == Ty::I32 {
-                s.exact(sum) + s.exact(addend)
-            } else {
-                sum
-            },
-            ty,
-        )
-    };
-    let results: Vec<_> = sums.into_iter().zip(addends).map(finish).collect();
-    for (elements, register) in results.chunks(32 / ty.bits() as usize).zip(dst..) {
-        wave.set(
-            register,
-            if let [low, high] = *elements {
-                low.join_halves(high)
-            } else {
-                elements[0]
-            },
-            None,
-        );
-    }
-}
 
-/// The dot product of two dwords of 8-bit floats, plus `addend`.
-pub fn dot<'a>(
-    s: &Step<'a>,
-    factors: [Factor; 2],
-    dwords: [Expr<'a>; 2],
-    addend: Expr<'a>,
-) -> Expr<'a> {
-    (0..4).fold(addend, |sum, index| {
-        let [a, b] = [0, 1].map(|side| factors[side].element(s, side, dwords[side], index));
-        a.fma(b, sum)
-    })
+        let finish = |(sum, &addend)| match ty {
+            Ty::I32 => s.finish(s.exact(sum) + s.exact(addend), ty),
+            _ => narrow(s, sum, ty),
+        };
+        results = sums.into_iter().zip(&addends).map(finish).collect();
+    }
+
+    for (elements, register) in results.chunks(32 / ty.bits() as usize).zip(dst..) {
+        let dword = match *elements {
+            [low, high] => low.join_halves(high),
+            _ => elements[0],
+        };
+        wave.set(register, dword, None);
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod control;
 pub mod division;
+pub mod dot;
 mod expr;
 mod float;
 mod integer;
@@ -9,6 +10,8 @@ pub mod lanes;
 pub mod matrix;
 mod memory;
 pub mod narrow;
+mod result;
+mod rounding;
 mod step;
 mod wave;
 
@@ -47,9 +50,7 @@ pub struct Job<'a> {
 }
 
 /// Descriptor fields that must be 0, and what a kernel asks for with each.
-const UNSUPPORTED_FIELDS: [(Field, &str); 7] = [
-    (Field::Round32, "rounding other than to nearest even"),
-    (Field::Round64, "rounding other than to nearest even"),
+const UNSUPPORTED_FIELDS: [(Field, &str); 5] = [
     (Field::DynamicVgprs, "dynamic VGPRs"),
     (Field::Exceptions, "traps on arithmetic exceptions"),
     (Field::SegmentBuffer, "a scratch resource in SGPRs"),

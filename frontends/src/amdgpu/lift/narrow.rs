@@ -5,6 +5,7 @@
 //! of an f16.
 
 use super::float::two_to;
+use super::step::KEEPS_F16_F64;
 use super::{Expr, Step};
 use crate::amdgpu::decode::{Instruction, V0};
 use crate::amdgpu::table::Ty;
@@ -17,6 +18,8 @@ pub struct Format {
     greatest: i64,
     /// The magnitude that stands for whatever is too great.
     overflow: i64,
+    /// The byte that every NaN becomes.
+    nan: i64,
 }
 
 pub const FP8: Format = Format {
@@ -24,12 +27,14 @@ pub const FP8: Format = Format {
     bias: 7,
     greatest: 448,
     overflow: 0x7f,
+    nan: 0xff,
 };
 pub const BF8: Format = Format {
     fraction: 2,
     bias: 15,
     greatest: 57344,
     overflow: 0x7c,
+    nan: 0xfe,
 };
 
 impl Expr<'_> {
@@ -37,7 +42,7 @@ impl Expr<'_> {
     pub fn widen_fp8(self) -> Self {
         let magnitude = self & 0x7f;
         (((self & 0x80) << 8 | magnitude << 7).widen_f16() * 256)
-            .unless(magnitude.eq(0x7f), f64::NAN)
+            .unless(magnitude.eq(0x7f), -f64::NAN)
     }
 
     /// The bf8 in the low byte.
@@ -59,6 +64,7 @@ pub fn to_byte<'a>(
         bias,
         greatest,
         overflow,
+        nan,
     } = format;
     let value = s.saturated(value, greatest);
     let (magnitude, dropped) = (value.abs(), 23 - fraction);
@@ -77,7 +83,7 @@ pub fn to_byte<'a>(
     let byte = magnitude
         .lt(two_to(1 - bias))
         .pick(denormal, (normal >> dropped).min(overflow));
-    byte.unless(value.is_nan(), 0x7f) | value.unsigned() >> 24 & 0x80
+    (byte | value.unsigned() >> 24 & 0x80).unless(value.is_nan(), nan)
 }
 
 /// The byte of `dword` that `opsel` picks, moved to the bottom. The two bits of its number are swapped.
@@ -91,18 +97,17 @@ pub fn with_byte<'a>(s: &Step<'a>, byte: Expr<'a>) -> Expr<'a> {
     s.old() & !(0xff << shift) | byte << shift
 }
 
-/// The sum of `addend` and the products of the halves of the first two sources.
-pub fn dot<'a>(s: &Step<'a>, ty: Ty, addend: Expr<'a>) -> Expr<'a> {
-    let is_packed = s.instruction.row.result() == Ty::F32;
-    if !is_packed && (s.instruction.neg | s.instruction.abs | s.instruction.opsel) & 3 != 0 {
-        s.wave
-            .refuse("is not supported with modifiers on its factors");
-    }
-    let product = |high| s.packed(0, ty, high).to_f64() * s.packed(1, ty, high).to_f64();
-    (product(false) + product(true) + addend.to_f64()).to_f32()
+/// `v_pack_b32_f16`, which flushes its sources and quiets NaNs as arithmetic does.
+pub fn pack<'a>(s: &Step<'a>, halves: [Expr<'a>; 2]) -> Expr<'a> {
+    let [low, high] = halves.map(|bits| {
+        let bits = s.flush_half(KEEPS_F16_F64, bits);
+        bits.unless((bits & 0x7fff).gt(0x7c00), bits | 0x200)
+    });
+
+    low.join_halves(high)
 }
 
-/// `v_pk_fmac_f16`, which alone takes an inline float for both halves.
+/// `v_pk_fmac_f16`, which takes an inline float for both halves.
 pub fn packed_fmac<'a>(s: &Step<'a>) -> Expr<'a> {
     let Instruction { src, dst, .. } = *s.instruction;
     let [low, high] = [false, true].map(|high| {
@@ -111,7 +116,7 @@ pub fn packed_fmac<'a>(s: &Step<'a>) -> Expr<'a> {
             s.half(1, Ty::F16, high),
         );
         s.finish(
-            a.wide_fma(b, s.interpret(s.wave.dword(dst), Ty::F16, high)),
+            s.half_fma(a, b, s.interpret(s.wave.dword(dst), Ty::F16, high)),
             Ty::F16,
         )
     });

@@ -1,10 +1,10 @@
 //! One instruction being lifted: its operands, with everything that encodings and modifiers do to them.
 //!
 //! A source is fetched (from another lane, under DPP), cut to a half, flushed, then given `abs` and `neg`. A
-//! result is given `omod` and `clamp`, flushed, and merged into its register.
+//! result is finished, which `result.rs` does for floats, and merged into its register.
 
-use super::float::two_to;
-use super::wave::{SATURATES, Wave, lanes_of};
+use super::result::Denormals;
+use super::wave::{Wave, lanes_of};
 use super::{Expr, lanes};
 use crate::amdgpu::decode::{Code, EXEC, Instruction, LITERAL, M0, NULL, V0, VCC};
 use crate::amdgpu::table::{Alu, Meaning, Ty, Unit};
@@ -27,8 +27,8 @@ const INLINE_FLOATS: [f64; 9] = [
 ];
 
 /// The bits of MODE that keep denormal inputs; the next bit up keeps results.
-const KEEPS_F32: i64 = 1 << 4;
-const KEEPS_F16_F64: i64 = 1 << 6;
+pub const KEEPS_F32: i64 = 1 << 4;
+pub const KEEPS_F16_F64: i64 = 1 << 6;
 
 pub struct Step<'a> {
     pub wave: &'a Wave,
@@ -38,6 +38,7 @@ pub struct Step<'a> {
     active: Cell<Option<Expr<'a>>>,
     /// Whether the meaning has dealt with an integer `clamp`.
     widened: Cell<bool>,
+    pub(super) denormals: Cell<Denormals>,
 }
 
 fn bit(bits: u8, index: usize) -> bool {
@@ -63,6 +64,7 @@ impl<'a> Step<'a> {
             next_address,
             active: Cell::new(None),
             widened: Cell::new(false),
+            denormals: Cell::new(Denormals::ByMode),
         }
     }
 
@@ -144,7 +146,7 @@ impl<'a> Step<'a> {
         self.wave.mode(keeps).ne(0).choose(|| value, flushed)
     }
 
-    fn flush_half(&self, keeps: i64, bits: Expr<'a>) -> Expr<'a> {
+    pub fn flush_half(&self, keeps: i64, bits: Expr<'a>) -> Expr<'a> {
         self.flush_unless(keeps, bits, || {
             bits.unless((bits & 0x7c00).eq(0), bits & 0x8000)
         })
@@ -221,8 +223,11 @@ impl<'a> Step<'a> {
             Ty::Mix => Ty::F32,
             ty => ty,
         };
+
+        // In a dot product of pairs, an inline addend fills both halves.
+        let fills = row.sources()[0] == Ty::Pair && self.instruction.is_inline(index);
         modify(
-            self.half(index, ty, bit(opsel, index)),
+            self.half(index, ty, bit(opsel, index) && !fills),
             ty,
             bit(abs, index),
             bit(neg, index),
@@ -327,89 +332,29 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// A dot product in which `neg` marks the signed sources.
-    pub fn signed_dot(&self, a: Expr<'a>, b: Expr<'a>, bits: i64) -> Expr<'a> {
-        let typed = |source: Expr<'a>, index| {
-            if bit(self.instruction.neg, index) {
-                source.signed()
-            } else {
-                source
-            }
-        };
-        typed(a, 0)
-            .sum_pairs(typed(b, 1), bits, |a, b| a * b)
-            .signed()
-    }
-
-    /// `value`, kept within ±`greatest` if it is finite and MODE asks for that.
-    pub fn saturated(&self, value: Expr<'a>, greatest: i64) -> Expr<'a> {
-        let clamped = || {
-            value.unless(
-                value.abs().gt(greatest) & !value.is_infinite(),
-                value.constant(greatest).copysign(value),
-            )
-        };
-        self.wave.mode(SATURATES).ne(0).choose(clamped, || value)
-    }
-
-    pub fn half_towards_zero(&self, value: Expr<'a>) -> Expr<'a> {
-        let value = self.scale_and_clamp(value, Ty::F16);
-        let nearest = value.to_f16();
-        self.flush_half(
-            KEEPS_F16_F64 << 1,
-            nearest - nearest.widen_f16().abs().gt(value.abs()).to_u32(),
-        )
-    }
-
-    fn scale_and_clamp(&self, mut value: Expr<'a>, ty: Ty) -> Expr<'a> {
-        let Instruction { omod, clamp, .. } = *self.instruction;
-        if omod != 0 {
-            value = value * [2.0, 4.0, 0.5][usize::from(omod - 1)];
-            value = value.unless(
-                if ty.bits() == 16 {
-                    value.abs().lt(two_to(-14))
-                } else {
-                    value.is_tiny()
-                },
-                0,
-            );
-        }
-        if clamp {
-            value = value.clamp(0, 1);
-        }
-        value
-    }
-
     /// The bits that a meaning's `value` leaves in a destination of type `ty`.
     pub fn finish(&self, value: Expr<'a>, ty: Ty) -> Expr<'a> {
-        let integer_range = match ty {
-            Ty::F16 | Ty::Bf16 | Ty::High16 | Ty::F32 | Ty::F64 => None,
-            Ty::U16 => Some((0, 0xffff)),
-            Ty::I16 => Some((-0x8000, 0x7fff)),
-            Ty::I32 => Some((i32::MIN.into(), i32::MAX.into())),
-            _ => Some((0, u32::MAX.into())),
+        let (least, greatest) = match ty {
+            Ty::F16 | Ty::High16 => return self.finish_half(value),
+            Ty::F32 | Ty::F64 => return self.finish_float(value),
+            Ty::Raw | Ty::Bits16 => return value,
+            Ty::U16 => (0, 0xffff),
+            Ty::I16 => (-0x8000, 0x7fff),
+            Ty::I32 => (i32::MIN.into(), i32::MAX.into()),
+            _ => (0, u32::MAX.into()),
         };
-        if let Some((least, greatest)) = integer_range {
-            // On a conversion from a float, which saturates anyway, `clamp` only enables an exception.
-            if self.instruction.clamp
-                && !self.widened.get()
-                && !ir_type(self.instruction.row.sources()[0]).is_float()
-            {
-                self.wave.refuse("is not supported with `clamp`");
-            }
-            return if self.widened.get() {
-                value.clamp(least, greatest).low()
-            } else {
-                value
-            };
+        if self.widened.get() {
+            return value.clamp(least, greatest).low();
         }
-        let value = self.scale_and_clamp(value, ty);
-        match ty {
-            Ty::F32 => self.flush_unless(KEEPS_F32 << 1, value, || value.flush()),
-            Ty::F64 => self.flush_unless(KEEPS_F16_F64 << 1, value, || value.flush()),
-            Ty::Bf16 => value.to_bf16(),
-            _ => self.flush_half(KEEPS_F16_F64 << 1, self.saturated(value, 0xffe0).to_f16()),
+
+        // On a conversion from a float, which saturates anyway, `clamp` only enables an exception. Packed
+        // operations other than sums ignore it.
+        let row = self.instruction.row;
+        let ignores_clamp = ir_type(row.sources()[0]).is_float() || row.unit == Unit::Packed;
+        if self.instruction.clamp && !ignores_clamp {
+            self.wave.refuse("is not supported with `clamp`");
         }
+        value
     }
 
     /// What the destination is to hold. It is not written yet, since a dual-issue partner may read it.
@@ -468,9 +413,15 @@ fn modify(value: Expr, ty: Ty, abs: bool, neg: bool) -> Expr {
         true if is_float => value.abs(),
         true => value & !sign,
     };
-    match neg {
+    let modified = match neg {
         false => magnitude,
         true if is_float => -magnitude,
         true => magnitude ^ sign,
+    };
+
+    if ty == Ty::I16 && (abs || neg) {
+        modified.to_i16()
+    } else {
+        modified
     }
 }

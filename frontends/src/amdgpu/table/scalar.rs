@@ -48,7 +48,7 @@ pub const ROWS: &[&[Row]] = &[
         97 s_floor_f32 [F32] F32 | 108 s_floor_f16 [F16] F16 => a.floor();
         98 s_trunc_f32 [F32] F32 | 109 s_trunc_f16 [F16] F16 => a.trunc();
         99 s_rndne_f32 [F32] F32 | 110 s_rndne_f16 [F16] F16 => a.round();
-        100 s_cvt_f32_i32 [I32] F32 | 101 s_cvt_f32_u32 [U32] F32 => a.to_f32();
+        100 s_cvt_f32_i32 [I32] F32 | 101 s_cvt_f32_u32 [U32] F32 => s.single(a);
         102 s_cvt_i32_f32 [F32] I32 => a.to_i32();
         103 s_cvt_u32_f32 [F32] U32 => a.to_u32();
         104 s_cvt_f16_f32 [F32] F16 | 105 s_cvt_f32_f16 [F16] F32 => a;
@@ -95,25 +95,27 @@ pub const ROWS: &[&[Row]] = &[
             };
         42 s_bfm_b32 [U32 U32] U32 => ((a.constant(1) << a) - 1) << b;
         43 s_bfm_b64 [U32 U32] U64 => ((a.constant(1).to_u64() << a) - 1) << b;
-        44 s_mul_i32 [I32 I32] I32 | 85 s_mul_u64 [U64 U64] U64
-            | 68 s_mul_f32 [F32 F32] F32 | 77 s_mul_f16 [F16 F16] F16 => a * b;
+        44 s_mul_i32 [I32 I32] I32 | 85 s_mul_u64 [U64 U64] U64 | 77 s_mul_f16 [F16 F16] F16 => a * b;
+        68 s_mul_f32 [F32 F32] F32 => s.product(a, b);
         45 s_mul_hi_u32 [U32 U32] U32 | 46 s_mul_hi_i32 [I32 I32] I32 => a.mul_high(b);
         48 s_cselect_b32 [U32 U32] U32 | 49 s_cselect_b64 [U64 U64] U64 => s.scc().pick(a, b);
         50 s_pack_ll_b32_b16 [U32 U32] U32 => a.join_halves(b);
         51 s_pack_lh_b32_b16 [U32 U32] U32 => a.join_halves(b >> 16);
         52 s_pack_hh_b32_b16 [U32 U32] U32 => (a >> 16).join_halves(b >> 16);
         53 s_pack_hl_b32_b16 [U32 U32] U32 => (a >> 16).join_halves(b);
-        64 s_add_f32 [F32 F32] F32 | 73 s_add_f16 [F16 F16] F16 | 83 s_add_nc_u64 [U64 U64] U64 => a + b;
-        65 s_sub_f32 [F32 F32] F32 | 74 s_sub_f16 [F16 F16] F16 | 84 s_sub_nc_u64 [U64 U64] U64 => a - b;
-        66 s_min_num_f32 [F32 F32] F32 | 75 s_min_num_f16 [F16 F16] F16 => a.min(b);
-        67 s_max_num_f32 [F32 F32] F32 | 76 s_max_num_f16 [F16 F16] F16 => a.max(b);
-        69 s_fmaak_f32 [F32 F32 K32] F32 => a.fma(b, c);
-        70 s_fmamk_f32 [F32 F32 K32] F32 => a.fma(c, b);
-        71 s_fmac_f32 [F32 F32] F32 => a.fma(b, s.old());
+        64 s_add_f32 [F32 F32] F32 | 73 s_add_f16 [F16 F16] F16 => s.sum(a, b);
+        83 s_add_nc_u64 [U64 U64] U64 => a + b;
+        65 s_sub_f32 [F32 F32] F32 | 74 s_sub_f16 [F16 F16] F16 => s.difference(a, b);
+        84 s_sub_nc_u64 [U64 U64] U64 => a - b;
+        66 s_min_num_f32 [F32 F32] F32 | 75 s_min_num_f16 [F16 F16] F16 => s.selected(a.min(b));
+        67 s_max_num_f32 [F32 F32] F32 | 76 s_max_num_f16 [F16 F16] F16 => s.selected(a.max(b));
+        69 s_fmaak_f32 [F32 F32 K32] F32 => s.fma(a, b, c);
+        70 s_fmamk_f32 [F32 F32 K32] F32 => s.fma(a, c, b);
+        71 s_fmac_f32 [F32 F32] F32 => s.fma(a, b, s.old());
         72 s_cvt_pk_rtz_f16_f32 [F32 F32] U32 => s.half_towards_zero(a).join_halves(s.half_towards_zero(b));
-        78 s_fmac_f16 [F16 F16] F16 => a.wide_fma(b, s.old());
-        79 s_minimum_f32 [F32 F32] F32 | 81 s_minimum_f16 [F16 F16] F16 => a.minimum(b);
-        80 s_maximum_f32 [F32 F32] F32 | 82 s_maximum_f16 [F16 F16] F16 => a.maximum(b);
+        78 s_fmac_f16 [F16 F16] F16 => s.half_fma(a, b, s.old());
+        79 s_minimum_f32 [F32 F32] F32 | 81 s_minimum_f16 [F16 F16] F16 => s.selected(a.minimum(b));
+        80 s_maximum_f32 [F32 F32] F32 | 82 s_maximum_f16 [F16 F16] F16 => s.selected(a.maximum(b));
     },
     // Source 0 is the immediate, and source 1 the register.
     computing! { Sopk Value |s, a, b, c|
