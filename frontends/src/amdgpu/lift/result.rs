@@ -1,6 +1,6 @@
 //! What happens to a float result on its way to a register.
 //!
-//! It is rounded to its format, flushed if MODE says so, scaled by `omod`, and clamped, in that order.
+//! It is rounded to its format, flushed if MODE or `omod` says so, scaled by `omod`, and clamped, in that order.
 
 use super::float::two_to;
 use super::step::{KEEPS_F16_F64, KEEPS_F32};
@@ -38,9 +38,11 @@ impl<'a> Step<'a> {
         };
 
         match self.denormals.get() {
-            Denormals::ByMode => self.wave.mode(keeps_sources << 1).eq(0),
+            Denormals::ByMode if self.instruction.omod == 0 => {
+                self.wave.mode(keeps_sources << 1).eq(0)
+            }
             Denormals::Kept => self.wave.ir.constant(Type::Bool, 0),
-            Denormals::Flushed => self.wave.ir.constant(Type::Bool, 1),
+            Denormals::ByMode | Denormals::Flushed => self.wave.ir.constant(Type::Bool, 1),
         }
     }
 
@@ -78,9 +80,8 @@ impl<'a> Step<'a> {
         self.wave.mode(SATURATES).ne(0).choose(finite, || value)
     }
 
-    /// One half of `v_cvt_pk_rtz_f16_f32`.
+    /// One half of `v_cvt_pk_rtz_f16_f32`. Cards ignore its `omod` and `clamp`, although LLVM may emit them.
     pub fn half_towards_zero(&self, value: Expr<'a>) -> Expr<'a> {
-        let value = self.clamped(self.scaled(value, LEAST_F16_EXPONENT));
         let nearest = value.to_f16();
         let overshoots = nearest.widen_f16().abs().gt(value.abs());
 
