@@ -2,9 +2,10 @@
 
 use crate::engine::{Ending, Engine};
 use std::sync::Arc;
-use wavejit_ir::{Geometry, Kernel};
+use wavejit_ir::{Geometry, Image, Kernel, Param, ParamKind};
 use wavejit_jit::Options;
-use wavejit_memory::{Buffer, Dispatch, Memory};
+use wavejit_memory::{Allocation, Buffer, Dispatch, Memory};
+use wavejit_runtime::{Argument, Executable, Launch, Request};
 
 /// One argument.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +16,28 @@ pub enum Arg {
     Same(usize),
     /// A number's bits.
     Scalar(u64),
+    /// A buffer of gigabytes, of which only the end takes up memory and is compared.
+    Large {
+        /// The zero bytes that it starts with.
+        zeros: u64,
+        /// The bytes after those.
+        tail: Vec<u8>,
+    },
+    /// Bytes passed by value.
+    Bytes(Vec<u8>),
+    /// This many bytes of dynamic group memory.
+    Group(u32),
+}
+
+impl Arg {
+    /// For a buffer of its own: how many zeros it starts with, and the bytes that follow.
+    pub(crate) fn contents(&self) -> Option<(u64, &[u8])> {
+        match self {
+            Self::Buffer(bytes) => Some((0, bytes)),
+            Self::Large { zeros, tail } => Some((*zeros, tail)),
+            _ => None,
+        }
+    }
 }
 
 /// A kernel and its launch.
@@ -37,7 +60,7 @@ pub struct Case {
 pub struct Outcome {
     /// How it ended.
     pub ending: Ending,
-    /// The bytes of each [`Arg::Buffer`], by argument; empty for the other arguments.
+    /// The bytes of each [`Arg::Buffer`] and the tail of each [`Arg::Large`], by argument; empty for the other arguments.
     pub buffers: Vec<Vec<u8>>,
 }
 
@@ -50,54 +73,84 @@ impl Case {
     }
 
     /// Sets the launch up in fresh memory for `job`, and gives its result and [`Outcome::buffers`].
+    ///
+    /// # Panics
+    /// If the runtime refuses the launch, or the host has no room for it.
     pub fn with_dispatch<T>(&self, job: impl FnOnce(Dispatch<'_>) -> T) -> (T, Vec<Vec<u8>>) {
+        self.try_with_dispatch(job)
+            .unwrap_or_else(|why| panic!("the case cannot be launched: {why}"))
+    }
+
+    /// As [`Case::with_dispatch`], or says why there can be no such launch.
+    pub(crate) fn try_with_dispatch<T>(
+        &self,
+        job: impl FnOnce(Dispatch<'_>) -> T,
+    ) -> Result<(T, Vec<Vec<u8>>), String> {
         let memory = Memory::default();
-        let upload = |arg: &Arg| {
-            let Arg::Buffer(bytes) = arg else { return None };
-            let buffer = memory
-                .allocate(bytes.len() as u64)
-                .expect("a case's buffers are small");
-            buffer.allocation().write(0, bytes);
-            Some(buffer)
-        };
-        let buffers: Vec<_> = self.args.iter().map(upload).collect();
-        let address = |position: usize| buffers[position].as_ref().map_or(0, Buffer::address);
-        let mut kernarg = vec![0; self.kernel.signature.kernarg_bytes as usize];
-        for (position, (param, arg)) in self
-            .kernel
-            .signature
-            .params
-            .iter()
-            .zip(&self.args)
-            .enumerate()
-        {
-            let bits = match *arg {
-                Arg::Buffer(_) => address(position),
-                Arg::Same(earlier) => address(earlier),
-                Arg::Scalar(bits) => bits,
-            };
-            let size = param.size as usize;
-            kernarg[param.offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        let image = self.kernel.signature.image.as_ref();
+        let _image = image.map(|image| load_image(&memory, image)).transpose()?;
+
+        let mut buffers = Vec::new();
+        for arg in &self.args {
+            buffers.push(upload(&memory, arg)?);
         }
-        let result = job(Dispatch {
+        let launch = self.launch(&memory, &buffers)?;
+        let result = job(launch.dispatch());
+
+        let contents = self.args.iter().zip(&buffers).map(|(arg, buffer)| {
+            let (zeros, before) = arg.contents().unwrap_or_default();
+            let mut after = vec![0; before.len()];
+            if let Some(buffer) = buffer {
+                buffer.allocation().read(zeros, &mut after);
+            }
+            after
+        });
+        Ok((result, contents.collect()))
+    }
+
+    /// Has the runtime pack the arguments, so that the hidden ones and the dispatch packet are what users get.
+    fn launch(&self, memory: &Memory, buffers: &[Option<Buffer>]) -> Result<Launch, String> {
+        let address = |position: usize| buffers[position].as_ref().map_or(0, Buffer::address);
+        let params: &[Param] = &self.kernel.signature.params;
+        let mut arguments = Vec::new();
+        for (position, (param, arg)) in params.iter().zip(&self.args).enumerate() {
+            arguments.push(match (arg, param.kind) {
+                (Arg::Buffer(_) | Arg::Large { .. }, _) => Argument::Address(address(position)),
+                (Arg::Same(earlier), _) => Argument::Address(address(*earlier)),
+                (Arg::Scalar(bits), ParamKind::Scalar(cell)) => Argument::Scalar(cell, *bits),
+                (Arg::Scalar(bits), _) => Argument::Address(*bits),
+                (Arg::Bytes(bytes), _) => Argument::Bytes(bytes),
+                (Arg::Group(bytes), _) => Argument::Group(*bytes),
+            });
+        }
+
+        let request = Request {
             geometry: self.geometry,
             group_bytes: self.group_bytes,
-            kernarg: &kernarg,
-            packet: &[],
-            queue: &[],
-            memory: &memory.snapshot(),
-        });
-        let download = |buffer: &Buffer| {
-            let mut bytes = vec![0; buffer.allocation().len() as usize];
-            buffer.allocation().read(0, &mut bytes);
-            bytes
         };
-        (
-            result,
-            buffers
-                .iter()
-                .map(|buffer| buffer.as_ref().map(download).unwrap_or_default())
-                .collect(),
-        )
+        let executable =
+            Executable::new(self.kernel.clone(), &wavejit_runtime::Engine::Interpreter);
+        Launch::new(&executable, request, &arguments, memory).map_err(|error| error.to_string())
     }
+}
+
+fn upload(memory: &Memory, arg: &Arg) -> Result<Option<Buffer>, String> {
+    let Some((zeros, bytes)) = arg.contents() else {
+        return Ok(None);
+    };
+    let buffer = memory
+        .allocate(zeros + bytes.len() as u64)
+        .map_err(|error| error.to_string())?;
+    buffer.allocation().write(zeros, bytes);
+    Ok(Some(buffer))
+}
+
+fn load_image(memory: &Memory, image: &Image) -> Result<Buffer, String> {
+    let bytes = Allocation::zeroed(image.size.into()).map_err(|error| error.to_string())?;
+    for (offset, piece) in &image.pieces {
+        bytes.write((*offset).into(), piece);
+    }
+    memory
+        .map_at(image.address, Arc::new(bytes), image.read_only.into())
+        .ok_or_else(|| format!("no image can lie at {:#x}", image.address))
 }

@@ -8,8 +8,10 @@ use wavejit_ir::{Fault, FaultCause, Loc, Source};
 use wavejit_jit::{Options, Program, Target};
 
 /// What is set against the interpreter's run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Check {
+    /// Nothing: the case need only be made, and interpreted, without a crash.
+    Setup,
     /// The JIT's run.
     Jit,
     /// The interpreter's run of the kernel after it has been printed and parsed.
@@ -34,7 +36,7 @@ pub enum Difference {
     Bytes {
         /// The first argument that differs.
         argument: usize,
-        /// The first byte that differs in it, rounded down to a multiple of 4.
+        /// The first byte that differs in it, or in the tail of a large buffer, rounded down to a multiple of 4.
         offset: usize,
         /// Up to 4 bytes from there, after the interpreter's run.
         expected: Vec<u8>,
@@ -101,9 +103,10 @@ impl Check {
         self,
         case: &Case,
         expected: &Outcome,
-        reached: &mut impl FnMut(String),
+        reached: &mut dyn FnMut(String),
     ) -> Option<Difference> {
         match self {
+            Self::Setup => None,
             Self::Jit => {
                 let ((ending, used), buffers) = case.with_dispatch(|dispatch| {
                     Engine::Jit.run(&case.kernel, &case.options, dispatch)

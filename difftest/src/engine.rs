@@ -9,7 +9,7 @@ use wavejit_memory::{Dispatch, Stop};
 
 /// A run is taken to be endless after this many polls, which no generated program comes near. Counting them,
 /// unlike a clock, gives the same answer every time.
-const MAX_POLLS: u32 = 10_000;
+pub(crate) const MAX_POLLS: u32 = 10_000;
 
 /// Which engine to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +43,22 @@ impl Engine {
         options: &Options,
         dispatch: Dispatch<'_>,
     ) -> (Ending, Vec<Optimisation>) {
+        self.run_within(MAX_POLLS, kernel, options, dispatch)
+    }
+
+    /// As [`Engine::run`], but the run is endless after `max_polls`.
+    pub(crate) fn run_within(
+        self,
+        max_polls: u32,
+        kernel: &Arc<Kernel>,
+        options: &Options,
+        dispatch: Dispatch<'_>,
+    ) -> (Ending, Vec<Optimisation>) {
         let workgroups = 0..dispatch.geometry.workgroup_total();
         let mut polls = 0;
         let mut poll = |_| {
             polls += 1;
-            polls < MAX_POLLS
+            polls < max_polls
         };
         let mut used = Vec::new();
         let result = catching(|| match self {

@@ -1,4 +1,4 @@
-//! Internal to `wavejit`, with no stable API: random programs, comparison of the engines, and shrinking.
+//! Internal to `wavejit`, with no stable API: random programs, mutants of machine code, comparison of the engines, and shrinking.
 
 #![forbid(unsafe_code)]
 
@@ -8,13 +8,21 @@ mod compare;
 mod engine;
 mod fuzz;
 mod generate;
+mod mutate;
+mod nan;
 mod save;
 mod shrink;
+mod trial;
+mod worker;
 
 pub use awkward::awkward;
 pub use case::{Arg, Case, Outcome};
 pub use compare::{Check, Difference};
 pub use engine::{Ending, Engine};
-pub use fuzz::{Mismatch, Summary, fuzz};
+pub use fuzz::{Fuzzer, Mismatch, Summary};
 pub use generate::generate;
+pub use mutate::{Corpus, Mutant};
+pub use nan::canonicalise_nans;
 pub use shrink::shrink;
+pub use trial::{Checker, Subject};
+pub use worker::serve;

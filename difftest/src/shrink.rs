@@ -3,15 +3,17 @@
 //! No change may expose the bits of a computed NaN, or the engines could disagree without a bug. So the
 //! instructions that canonicalise one stay as they are, and a float never stands in for an integer.
 
-use crate::generate::CANONICALISE;
+use crate::engine::catching;
+use crate::nan::CANONICALISE;
 use crate::{Arg, Case};
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
 use wavejit_ir::*;
 
 /// A change to one instruction.
-#[derive(Clone, Copy)]
-enum Edit {
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Edit {
     /// Its results become this constant.
     Constant(u64),
     /// Its result becomes this operand.
@@ -36,52 +38,81 @@ const EDITS: [Edit; 8] = {
     ]
 };
 
+/// One change to a case. Another process that has the case can repeat it, so cases need never be sent.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Step {
+    /// This one of the simpler launches.
+    Launch(usize),
+    /// An edit to each instruction at these positions.
+    Code(Range<usize>, Edit),
+}
+
+impl Step {
+    /// The case after this step, unless the step does not apply.
+    pub fn apply(&self, case: &Case) -> Option<Case> {
+        match self {
+            Self::Launch(position) => simpler_launches(case).into_iter().nth(*position),
+            Self::Code(positions, edit) => Some(Case {
+                kernel: Arc::new(edited(&case.kernel, positions.clone(), *edit)?),
+                ..case.clone()
+            }),
+        }
+    }
+}
+
 /// Shrinks `case`, which must end, while `fails` holds; the last call that said so was about the result.
-pub fn shrink(mut case: Case, mut fails: impl FnMut(&Case) -> bool) -> Case {
+pub fn shrink(case: Case, mut fails: impl FnMut(&Case) -> bool) -> Case {
+    shrink_in_steps(case, |_, smaller| fails(smaller))
+}
+
+/// As [`shrink`]. `fails` is also told the step that leads to its case from the last one that failed.
+pub(crate) fn shrink_in_steps(mut case: Case, mut fails: impl FnMut(&Step, &Case) -> bool) -> Case {
     // Many changes make a loop endless, and those are best given up early.
-    let budget = 2 * polls(&case, u32::MAX) + 8;
-    let mut fails = |case: &Case| polls(case, budget) < budget && fails(case);
+    let Some(budget) = polls(&case, u32::MAX).map(|polls| 2 * polls + 8) else {
+        return case;
+    };
+    let mut take = |case: &mut Case, step: Step| {
+        let smaller = step.apply(case).filter(|smaller| {
+            polls(smaller, budget).is_some_and(|polls| polls < budget) && fails(&step, smaller)
+        });
+        smaller.map(|smaller| *case = smaller).is_some()
+    };
+
     // Every change lowers the kernel's weight or simplifies the launch for good, so this ends.
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        while let Some(simpler) = simpler_launches(&case).into_iter().find(&mut fails) {
-            (case, changed) = (simpler, true);
+        while (0..simpler_launches(&case).len()).any(|at| take(&mut case, Step::Launch(at))) {
+            changed = true;
         }
+
         // Long stretches go first, since each try costs a compilation of all that is left.
-        let lengths = std::iter::successors(Some(count(&case.kernel, |_| 1) / 2), |length| {
-            Some(length / 2)
-        });
+        let half = count(&case.kernel, |_| 1) / 2;
+        let lengths = std::iter::successors(Some(half), |length| Some(length / 2));
         for length in lengths.take_while(|&length| length > 4).chain([1]) {
+            let edits = &EDITS[..if length == 1 { EDITS.len() } else { 1 }];
             for start in (0..count(&case.kernel, |_| 1)).step_by(length).rev() {
-                let edits = &EDITS[..if length == 1 { EDITS.len() } else { 1 }];
-                let kernels = edits
+                changed |= edits
                     .iter()
-                    .filter_map(|&edit| edited(&case.kernel, start..start + length, edit));
-                let mut smaller = kernels.map(|kernel| Case {
-                    kernel: Arc::new(kernel),
-                    ..case.clone()
-                });
-                if let Some(smaller) = smaller.find(&mut fails) {
-                    (case, changed) = (smaller, true);
-                }
+                    .any(|&edit| take(&mut case, Step::Code(start..start + length, edit)));
             }
         }
     }
     case
 }
 
-/// The interpreter's work on `case`, up to `limit`.
-fn polls(case: &Case, limit: u32) -> u32 {
+/// The interpreter's work on `case`, up to `limit` or a panic. None if the runtime refuses the launch.
+fn polls(case: &Case, limit: u32) -> Option<u32> {
     let mut polls = 0;
     let mut poll = |_| {
         polls += 1;
         polls < limit
     };
     let workgroups = 0..case.geometry.workgroup_total();
-    case.with_dispatch(|dispatch| {
-        _ = wavejit_interp::Runner::new(&case.kernel, dispatch).run(workgroups, &mut poll)
+    let launched = case.try_with_dispatch(|dispatch| {
+        let mut runner = wavejit_interp::Runner::new(&case.kernel, dispatch);
+        _ = catching(|| Ok(runner.run(workgroups, &mut poll)));
     });
-    polls
+    launched.is_ok().then_some(polls)
 }
 
 fn simpler_launches(case: &Case) -> Vec<Case> {
@@ -95,6 +126,8 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
                 case.options.disabled.len(),
                 case.options.target,
                 case.kernel.arrays.len(),
+                case.kernel.signature.hidden.len(),
+                case.kernel.signature.image.is_some(),
             )
         };
         if (key(&new) != key(case) || new.args != case.args)
@@ -110,12 +143,19 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
     add(&|case| {
         let signature = &mut Arc::make_mut(&mut case.kernel).signature;
         signature.params.pop();
-        signature.kernarg_bytes = signature
+        let explicit = signature
             .params
-            .last()
-            .map_or(0, |param| param.offset + param.size);
+            .iter()
+            .map(|param| param.offset + param.size);
+        let hidden = signature
+            .hidden
+            .iter()
+            .map(|hidden| hidden.offset + hidden.size);
+        signature.kernarg_bytes = explicit.chain(hidden).max().unwrap_or(0);
         case.args.pop();
     });
+    add(&|case| Arc::make_mut(&mut case.kernel).signature.hidden.clear());
+    add(&|case| Arc::make_mut(&mut case.kernel).signature.image = None);
     add(&|case| case.geometry.offset = [0; 3]);
     for d in 0..3 {
         add(&|case| case.geometry.grid[d] = case.geometry.grid[d].min(case.geometry.workgroup[d]));
@@ -128,7 +168,7 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
     }
     for position in 0..case.args.len() {
         add(&|case| {
-            if let Arg::Buffer(bytes) = &mut case.args[position] {
+            if let Arg::Buffer(bytes) | Arg::Large { tail: bytes, .. } = &mut case.args[position] {
                 bytes.fill(0);
             }
         });

@@ -52,7 +52,7 @@ enum Command {
     Bench(bench::Flags),
     /// List a file's kernels with their arguments, resources and accesses, or show a stage of compilation
     Inspect(inspect::Flags),
-    /// Run random programs on both engines; shrink and save any on which they disagree
+    /// Run random programs or mutated machine code on both engines; shrink and save any on which they disagree
     Fuzz(fuzz::Flags),
     /// List a captured queue, run it again, and compare the results with the recorded ones
     Replay(replay::Flags),

@@ -213,7 +213,7 @@ impl Generator {
     }
 
     /// `base + index * scale`, computed by instructions.
-    fn advance(&mut self, base: Option<Value>, index: Value, ty: Type, scale: u32) -> Value {
+    pub fn advance(&mut self, base: Option<Value>, index: Value, ty: Type, scale: u32) -> Value {
         let wide = self.b.op(
             if ty.is_signed() { Op::ToI64 } else { Op::ToU64 },
             ty,

@@ -1,4 +1,4 @@
-//! Branches, loops, jumps and barriers.
+//! Branches, loops and jumps.
 
 use super::Generator;
 use super::address::{Index, Pointer};
@@ -18,7 +18,10 @@ pub struct Enclosing {
 
 impl Generator {
     /// A condition for a real branch. In machine code those are the same in the whole wave.
-    fn branch_condition(&mut self, spread: Spread) -> Known {
+    pub fn branch_condition(&mut self, spread: Spread) -> Known {
+        if self.one_in(10) {
+            return self.foldable_condition();
+        }
         let condition = self.condition(spread);
         if self.exec.is_none() || condition.spread == Spread::Workgroup {
             return condition;
@@ -293,27 +296,5 @@ impl Generator {
         self.b.end();
         self.values.truncate(marks.0);
         self.indices.truncate(marks.1);
-    }
-
-    pub fn barrier(&mut self) {
-        self.new_place("barrier");
-        if self.exec.is_some() {
-            self.b.barrier(Barrier::Arrive);
-            if self.one_in(3) {
-                self.access();
-            }
-            self.b.barrier(Barrier::Wait);
-        } else if self.reckless && self.one_in(3) {
-            let condition = self.condition(Spread::Wave).value;
-            self.b.begin_if(condition);
-            self.b.barrier(Barrier::Whole);
-            self.b.otherwise();
-            self.new_place("barrier");
-            self.b.barrier(Barrier::Whole);
-            self.b.end();
-        } else if self.together || self.reckless {
-            self.b.barrier(Barrier::Whole);
-        }
-        self.access();
     }
 }

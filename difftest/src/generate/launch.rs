@@ -51,8 +51,21 @@ pub fn geometry(rng: &mut Rng, is_lifted: bool) -> Geometry {
         if grid.iter().product::<u32>() <= 256 {
             grid[d] *= pick(rng, &[1, 1, 2, 2, 3]);
         }
+        if grid.iter().product::<u32>() <= 32 && rng.u32(..4) == 0 {
+            grid[d] *= rng.u32(2..8);
+        }
         if is_partial {
-            grid[d] -= rng.u32(..workgroup[d]);
+            // The JIT specialises on which dimensions are partial, and on whether waves and vectors stay whole.
+            let any = rng.u32(..workgroup[d]);
+            let missing = [
+                any,
+                any,
+                0,
+                workgroup[d] - 1,
+                any - any % 4,
+                any - any % wave_size,
+            ];
+            grid[d] -= pick(rng, &missing);
         }
         if has_offset {
             let choices = [

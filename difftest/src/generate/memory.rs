@@ -56,7 +56,7 @@ impl Generator {
         }
     }
 
-    fn new_buffer(&mut self, sums: Option<Cell>) -> usize {
+    pub fn new_buffer(&mut self, sums: Option<Cell>) -> usize {
         let position = self.parameter(Cell::U64, Arg::Buffer(Vec::new()));
         self.stores.push(Store {
             home: Home::Buffer(position),
@@ -94,7 +94,7 @@ impl Generator {
         (self.stores.len() - 1, id)
     }
 
-    fn need(&mut self, store: usize, end: u32) {
+    pub fn need(&mut self, store: usize, end: u32) {
         self.stores[store].end = self.stores[store].end.max(end);
     }
 
@@ -129,6 +129,12 @@ impl Generator {
 
     /// Picks a buffer or an array, and a place in it.
     fn target(&mut self, cell: Cell, sums: Option<Cell>, kind: AccessKind) -> Aimed {
+        if let Some(large) = self.large
+            && sums.is_none()
+            && self.rng.bool()
+        {
+            return self.aim_far(large, cell);
+        }
         let sharing = match self.rng.u32(..16) {
             0..5 => Sharing::Group,
             5..7 => Sharing::Private,
@@ -390,7 +396,10 @@ pub fn fit(
                 } else {
                     launch::bytes(rng, len as usize, &types)
                 };
-                args[position] = Arg::Buffer(bytes);
+                match &mut args[position] {
+                    Arg::Large { tail, .. } => *tail = bytes,
+                    arg => *arg = Arg::Buffer(bytes),
+                }
                 let cell = if len.is_multiple_of(4) {
                     Cell::U32
                 } else {

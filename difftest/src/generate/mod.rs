@@ -5,9 +5,12 @@
 //! one thread is deterministic. Only *reckless* ones are meant to fault.
 
 mod address;
+mod barrier;
 mod control;
 mod formula;
-mod launch;
+mod hidden;
+mod large;
+pub(crate) mod launch;
 mod lifted;
 mod memory;
 mod values;
@@ -16,9 +19,9 @@ use crate::{Arg, Case};
 use address::{Index, Pointer};
 use control::Enclosing;
 use fastrand::Rng;
+use large::LargeBuffer;
 use memory::Store;
 use std::sync::Arc;
-pub(crate) use values::CANONICALISE;
 use values::{Known, Spread};
 use wavejit_ir::*;
 use wavejit_memory::ArrayLayout;
@@ -54,6 +57,7 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
         geometry,
         args: Vec::new(),
         stores: Vec::new(),
+        large: None,
         vars: Vec::new(),
         values: Vec::new(),
         indices: Vec::new(),
@@ -100,6 +104,7 @@ struct Generator {
     exec: Option<Var>,
     /// The output, and then the other buffers and the arrays.
     stores: Vec<Store>,
+    large: Option<LargeBuffer>,
     vars: Vec<(Var, Type, Spread)>,
     // What is in scope.
     values: Vec<Known>,
@@ -111,6 +116,9 @@ struct Generator {
 impl Generator {
     fn program(&mut self) {
         self.declare_memory();
+        if self.one_in(12) {
+            self.declare_large_buffer();
+        }
         if let Some(exec) = self.exec {
             let exists = self.b.query(Query::LaneExists);
             self.b.set(exec, exists);
@@ -213,7 +221,7 @@ impl Generator {
     }
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.u32(..choices.len() as u32) as usize]
 }
 

@@ -2,10 +2,8 @@
 
 use super::{Generator, launch};
 use crate::Arg;
+use crate::nan::CANONICALISE;
 use wavejit_ir::*;
-
-/// The place of the instructions that replace any NaN by one fixed NaN.
-pub(crate) const CANONICALISE: &str = "canonicalise";
 
 const COMPARISONS: [Op; 6] = [Op::Eq, Op::Ne, Op::Lt, Op::Le, Op::Gt, Op::Ge];
 
@@ -145,6 +143,7 @@ impl Generator {
                 Known::computed(self.b.get(var), ty, spread.max(Spread::Wave))
             }
             3 if spread == Spread::Lane && ty != Type::Bool => self.load_input(ty),
+            0..5 if self.one_in(5) => self.launch_fact(),
             0..5 => self.query(spread),
             _ => {
                 let bits = launch::bits(&mut self.rng, ty);

@@ -24,7 +24,7 @@ fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
             &executable,
             request,
             dispatch.kernarg.to_vec(),
-            [0; 64],
+            dispatch.packet.try_into().unwrap_or([0; 64]),
             &memory,
         )
         .unwrap();

@@ -5,9 +5,31 @@ use wavejit_difftest::*;
 use wavejit_ir::*;
 use wavejit_jit::Optimisation;
 
+/// Fuzzes random programs for the test that calls this, which is run again as each worker.
+pub fn fuzz(checker: Checker, first_seed: u64, count: u64) -> Summary {
+    const IS_WORKER: &str = "WAVEJIT_TEST_WORKER";
+    if std::env::var_os(IS_WORKER).is_some() {
+        serve(&Subject::Programs, checker).unwrap();
+        std::process::exit(0);
+    }
+
+    let test = std::thread::current().name().unwrap().to_owned();
+    let worker = || {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", &test]).env(IS_WORKER, "1");
+        command
+    };
+    let fuzzer = Fuzzer {
+        subject: &Subject::Programs,
+        worker: &worker,
+        on_seed: &|_, _| {},
+    };
+    fuzzer.run(first_seed, count).unwrap()
+}
+
 #[test]
 fn a_short_run_reaches_everything_and_finds_nothing() {
-    let summary = fuzz(0, 1500, &drop);
+    let summary = fuzz(Check::run, 0, 1500);
     let found: Vec<_> = summary
         .shrunk
         .iter()
@@ -58,6 +80,60 @@ fn programs_end_and_depend_only_on_their_seed() {
             first.ending
         );
         assert!(first == second, "seed {seed}");
+    }
+}
+
+#[test]
+fn programs_have_lone_barrier_halves_hidden_arguments_and_large_buffers() {
+    let cases: Vec<_> = (0..500).map(generate).collect();
+    let count = |has: &dyn Fn(&Case) -> bool| cases.iter().filter(|case| has(case)).count();
+    let has_barrier = |case: &Case, barrier| {
+        let mut found = false;
+        case.kernel
+            .body
+            .each_inst(&mut |inst| found |= inst.kind == InstKind::Barrier(barrier));
+        found
+    };
+
+    let counts = [
+        count(&|case| has_barrier(case, Barrier::Arrive) && !has_barrier(case, Barrier::Wait)),
+        count(&|case| has_barrier(case, Barrier::Wait) && !has_barrier(case, Barrier::Arrive)),
+        count(&|case| !case.kernel.signature.hidden.is_empty()),
+        count(&|case| case.args.iter().any(|arg| matches!(arg, Arg::Large { .. }))),
+        count(&|case| !case.geometry.grid[0].is_multiple_of(case.geometry.workgroup[0])),
+    ];
+    assert!(counts.iter().all(|&count| count >= 3), "{counts:?}");
+}
+
+#[test]
+fn only_computed_nans_are_made_canonical() {
+    let text = "sfir 2\nkernel k(x: *f32) {\n a = load x[0]\n b = add a, a\n store x[1], b\n store x[2], a\n c = atomic_add x[3], a\n}";
+    let kernel = wavejit_frontends::text::parse(Arc::new(Source::new("k", text)))
+        .unwrap()
+        .remove(0);
+    let kernel = canonicalise_nans(&kernel);
+    verify(&kernel).unwrap();
+
+    let (odd, canonical) = (0xffc1_2345_u32, f32::NAN.to_bits());
+    let bytes = |words: [u32; 4]| words.map(u32::to_le_bytes).concat();
+    let case = Case {
+        kernel: Arc::new(kernel),
+        geometry: Geometry {
+            grid: [1; 3],
+            workgroup: [1; 3],
+            offset: [0; 3],
+            dimensions: 1,
+            wave_size: 4,
+        },
+        group_bytes: 0,
+        args: vec![Arg::Buffer(bytes([odd, 0, 0, 0]))],
+        options: Default::default(),
+    };
+    for engine in Engine::ALL {
+        assert_eq!(
+            case.run(engine).buffers[0],
+            bytes([odd, canonical, odd, canonical])
+        );
     }
 }
 

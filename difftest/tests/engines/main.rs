@@ -1,6 +1,8 @@
 //! Both engines against each other, against the operation tables and against `softgpu-functional`.
 
 mod checker;
+#[cfg(unix)]
+mod crash;
 mod fuzzer;
 mod operations;
 mod scheduling;

@@ -11,6 +11,7 @@ mod flow;
 mod image;
 mod lift;
 mod lines;
+mod locate;
 mod metadata;
 mod object;
 mod services;
