@@ -228,8 +228,10 @@ impl Generator {
         if kind == Update || access.space != Space::Kernarg && self.one_in(12) {
             access.sync = Some(self.some_sync());
         }
-        access.padded =
-            kind == Read && access.space == Space::Global && self.exec.is_some() && self.one_in(4);
+        let may_pad = kind != Write && access.space != Space::Kernarg;
+        access.padded = may_pad && self.exec.is_some() && self.one_in(4);
+        // Only the addresses of sums are sure to be aligned.
+        access.aligned = kind == Update && (self.reckless || sums.is_some()) && self.rng.bool();
         if let Some(exec) = self.exec {
             let exec = self.b.get(exec);
             guard =
