@@ -2,7 +2,7 @@
 
 use crate::{Error, ErrorKind, Fault, FaultKind, Finding, Launch, Location, Result};
 use std::path::Path;
-use wavejit_runtime::{CheckError, CheckSettings};
+use wavejit_checker::{CheckError, CheckSettings};
 
 /// The kinds that need not end a launch.
 const SUPPRESSIBLE: [FaultKind; 3] = [
@@ -130,7 +130,7 @@ impl Launch<'_> {
     pub fn check(&mut self, checks: &Checks) -> Result<Vec<Finding>> {
         let (kernel, launch) = (self.kernel, self.validate()?);
         let found = kernel
-            .executable
+            .checked()
             .check(&launch, checks.settings, &mut self.control)
             .map_err(|error| match error {
                 CheckError::Stopped(failure) => self.failed(failure),
@@ -157,8 +157,8 @@ impl Launch<'_> {
 
     pub(crate) fn compile_checked(&self) -> Result<()> {
         self.kernel
-            .executable
-            .compile_checked(&self.validate()?)
+            .checked()
+            .compile(&self.validate()?)
             .map_err(|failure| self.failed(failure))
     }
 }

@@ -7,7 +7,7 @@ use wavejit_frontends::amdgpu::{CodeObject, Container, KernelKind};
 use wavejit_ir::{Geometry, Source};
 use wavejit_memory::with_ieee_floats;
 use wavejit_memory::{Allocation, Buffer};
-use wavejit_runtime::queue::Variant;
+use wavejit_queue::Variant;
 use wavejit_runtime::{Control, Executable, Launch, Printer, Request};
 
 /// Loading and unloading take no options, and must end whatever the file holds.

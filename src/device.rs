@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 use wavejit_jit::{Optimisation, Options, Target};
 use wavejit_memory::{Allocation, Memory};
+use wavejit_queue::Agent;
 use wavejit_runtime::Workers;
-use wavejit_runtime::queue::Agent;
 
 /// The bytes of a file of kernels.
 pub(crate) const MAX_MODULE_BYTES: u64 = 1 << 28;

@@ -15,7 +15,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(kernel: &wavejit_ir::Kernel, found: wavejit_runtime::Finding) -> Self {
+    pub(crate) fn new(kernel: &wavejit_ir::Kernel, found: wavejit_checker::Finding) -> Self {
         let fault = |report| Fault::new(kernel, report);
         Self {
             fault: fault(found.report),

@@ -6,7 +6,7 @@ use crate::{Args, Error, ErrorKind, Grid, Kernel, Result};
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
-use wavejit_runtime::queue::Variant;
+use wavejit_queue::Variant;
 use wavejit_runtime::{
     ArgumentError, Control, Failure, LaunchError, Request, describe_param, param_title,
 };

@@ -5,14 +5,35 @@ use crate::device::MAX_MODULE_BYTES;
 use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result, names};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use wavejit_checker::CheckedKernel;
 use wavejit_memory::with_ieee_floats;
+use wavejit_queue::Dispatchable;
 use wavejit_runtime::Executable;
 
 pub(crate) struct Loaded {
     device: Device,
     name: String,
+    kernels: Vec<(String, OnceLock<Result<Arc<Forms>>>)>,
     contents: Contents,
-    kernels: Vec<(String, OnceLock<Result<Arc<Executable>>>)>,
+}
+
+/// One kernel, in the form that each way of running it needs.
+struct Forms {
+    executable: Arc<Executable>,
+    dispatchable: Dispatchable,
+    /// Made for the first checked launch.
+    checked: OnceLock<CheckedKernel>,
+}
+
+impl Forms {
+    fn new(executable: Executable) -> Arc<Self> {
+        let executable = Arc::new(executable);
+        Arc::new(Self {
+            dispatchable: Dispatchable::new(executable.clone()),
+            checked: OnceLock::new(),
+            executable,
+        })
+    }
 }
 
 /// A file of kernels on a device; see [`Device::load`]. Clones are the same module.
@@ -85,11 +106,13 @@ impl Module {
             kernels,
             ..
         } = &*self.0;
-        let executable = kernels[index]
+        let forms = kernels[index]
             .1
-            .get_or_init(|| contents.executable(device, index).map(Arc::new));
+            .get_or_init(|| contents.executable(device, index).map(Forms::new))
+            .clone()?;
         Ok(Kernel {
-            executable: executable.clone()?,
+            executable: forms.executable.clone(),
+            forms,
             module: self.clone(),
         })
     }
@@ -131,6 +154,7 @@ impl fmt::Debug for Module {
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) executable: Arc<Executable>,
+    forms: Arc<Forms>,
     pub(crate) module: Module,
 }
 
@@ -154,6 +178,16 @@ impl Kernel {
 
     pub(crate) fn ir(&self) -> &wavejit_ir::Kernel {
         self.executable.kernel()
+    }
+
+    pub(crate) fn checked(&self) -> &CheckedKernel {
+        self.forms
+            .checked
+            .get_or_init(|| CheckedKernel::new(&self.executable))
+    }
+
+    pub(crate) fn dispatchable(&self) -> &Dispatchable {
+        &self.forms.dispatchable
     }
 
     pub(crate) fn device(&self) -> &Device {

@@ -1,6 +1,6 @@
 //! Checks arguments against a kernel's signature and packs them, with the hidden ones, into its argument block.
 
-use crate::queue::packet::put;
+use crate::aql::put;
 use crate::report::byte_count;
 use std::fmt;
 use wavejit_ir::{Cell, Extent, Geometry, Hidden, HiddenKind, Kernel, Param, ParamKind};

@@ -1,9 +1,9 @@
 //! A kernel on one engine, ready for launches.
 
 use crate::schedule::{Job, Pace, Run, Work};
-use crate::supervised::{Probing, Runner, Shuffle, run_in_turn};
+use crate::supervised::{Runner, Shuffle, run_in_turn};
 use crate::{Control, Launch, Report, Workers};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_jit::{CompileError, Explanation, Options, Program};
 use wavejit_memory::{Dispatch, Stop};
@@ -28,14 +28,31 @@ pub enum Failure {
     Compile(CompileError),
 }
 
+impl Failure {
+    /// Explains why an engine stopped. An engine knows only that it was interrupted; `control` knows why.
+    pub(crate) fn of(
+        stop: Stop,
+        kernel: &Kernel,
+        dispatch: &Dispatch<'_>,
+        control: &Control<'_>,
+    ) -> Self {
+        let report = match (stop, control.timeout) {
+            (Stop::Fault(fault), _) => Report::of_fault(kernel, dispatch, fault),
+            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
+                Report::of_timeout(kernel, &dispatch.geometry, workgroup, timeout)
+            }
+            (Stop::Interrupted(_), _) => return Self::Cancelled,
+        };
+        Self::Fault(Box::new(report))
+    }
+}
+
 /// A kernel, with what its launches have in common.
 pub struct Executable {
     /// What a dispatch packet calls the kernel: the address of its descriptor, if it has one.
     pub kernel_object: u64,
     /// For machine code, what a capture needs to lift it again: its code object, and the address of the image.
     pub object: Option<(Arc<[u8]>, u64)>,
-    /// Keeps it known to queues, once one has needed it.
-    pub(crate) handle: OnceLock<crate::queue::Handle>,
     /// What reads its `printf` buffer. Without one, that is null.
     pub printer: Option<Arc<crate::Printer>>,
     kernel: Arc<Kernel>,
@@ -43,8 +60,6 @@ pub struct Executable {
     program: Option<Program>,
     pace: Pace,
     pub(crate) engine: Engine,
-    /// With the checker's probes, once a launch has been checked.
-    pub(crate) checked: std::sync::OnceLock<Box<Probing>>,
 }
 
 pub(crate) enum Code {
@@ -99,13 +114,11 @@ impl Executable {
         Self {
             kernel_object: 0,
             object: None,
-            handle: OnceLock::new(),
             printer: None,
             kernel,
             program,
             pace: Pace::default(),
             engine: engine.clone(),
-            checked: Default::default(),
         }
     }
 
@@ -172,25 +185,6 @@ impl Executable {
             workers.run(&job, &self.pace, control)
         };
         job.work.launch.print();
-        result.map_err(|stop| self.failure(stop, &dispatch, control))
-    }
-
-    pub(crate) fn failure(
-        &self,
-        stop: Stop,
-        dispatch: &Dispatch<'_>,
-        control: &Control<'_>,
-    ) -> Failure {
-        match (stop, control.timeout) {
-            (Stop::Fault(fault), _) => {
-                Failure::Fault(Report::of_fault(&self.kernel, dispatch, fault).into())
-            }
-            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
-                Failure::Fault(
-                    Report::of_timeout(&self.kernel, &dispatch.geometry, workgroup, timeout).into(),
-                )
-            }
-            (Stop::Interrupted(_), _) => Failure::Cancelled,
-        }
+        result.map_err(|stop| Failure::of(stop, &self.kernel, &dispatch, control))
     }
 }

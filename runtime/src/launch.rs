@@ -1,8 +1,8 @@
 //! One launch: checked against its kernel, and owning all that the engines read.
 
+use crate::aql::{Body, KernelDispatch, Packet, put, to_bytes};
 use crate::arguments::{pack_explicit, pack_hidden};
 use crate::printf::Printout;
-use crate::queue::packet::{Body, KernelDispatch, Packet, put, to_bytes};
 use crate::{Argument, ArgumentError, Executable};
 use std::sync::Arc;
 use wavejit_ir::address::{FIRST_WINDOW, GROUP_APERTURE, KERNARG, LOW_WINDOWS, PRIVATE_APERTURE};
@@ -12,6 +12,9 @@ use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
 
 /// Bytes of private memory per workgroup. Each thread of a launch holds one workgroup's.
 const MAX_WORKGROUP_PRIVATE_BYTES: u64 = 1 << 26;
+
+/// The default for a kernel that runs in waves of any size.
+const SFIR_WAVE_SIZE: u32 = 32;
 
 /// The `amd_queue_t` that machine code sees: it shows no ring, and tells where the apertures are.
 static QUEUE_BYTES: [u8; 256] = {
@@ -217,6 +220,11 @@ impl Launch {
             memory,
         }
     }
+}
+
+/// The lanes in a wave, in a launch that does not choose.
+pub fn default_wave_size(kernel: &Kernel) -> u32 {
+    kernel.signature.wave_size.unwrap_or(SFIR_WAVE_SIZE)
 }
 
 /// The bytes of one kind of a kernel's arrays, in a launch that asks for `group_bytes`.

@@ -78,7 +78,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(
+    /// A report of `what`, with no site or access yet.
+    pub fn new(
         kernel: &Kernel,
         workgroup: [u32; 3],
         kind: ReportKind,
@@ -184,14 +185,7 @@ impl Report {
     }
 
     /// Says who in its workgroup did it, and where.
-    pub(crate) fn by(
-        self,
-        kernel: &Kernel,
-        geometry: &Geometry,
-        loc: Loc,
-        wave: u32,
-        lane: u32,
-    ) -> Self {
+    pub fn by(self, kernel: &Kernel, geometry: &Geometry, loc: Loc, wave: u32, lane: u32) -> Self {
         let workgroup = geometry.workgroup_with_id(self.workgroup);
         let local_id = workgroup.local_id(wave * geometry.wave_size + lane);
         let work_item = local_id.map(|local_id| geometry.global_id(&workgroup, local_id));
@@ -207,7 +201,7 @@ impl Report {
     }
 
     /// What an access aims at, in figures and in words.
-    pub(crate) fn aim(
+    pub fn aim(
         kernel: &Kernel,
         dispatch: &Dispatch<'_>,
         space: Space,
@@ -482,7 +476,8 @@ fn wrapped_offset(offset: i64) -> String {
     }
 }
 
-pub(crate) fn verb(kind: AccessKind) -> &'static str {
+/// What messages call an access.
+pub fn verb(kind: AccessKind) -> &'static str {
     match kind {
         AccessKind::Read => "read",
         AccessKind::Write => "write",
@@ -490,6 +485,7 @@ pub(crate) fn verb(kind: AccessKind) -> &'static str {
     }
 }
 
-pub(crate) fn byte_count(count: u64) -> String {
+/// A count with its unit, such as `1 byte`.
+pub fn byte_count(count: u64) -> String {
     format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }

@@ -45,7 +45,8 @@ impl Control<'_> {
             || self.schedule_seed.is_some()
     }
 
-    pub(crate) fn is_cancelled(&self) -> bool {
+    /// Whether the flag for cancelling is set.
+    pub fn is_cancelled(&self) -> bool {
         self.cancel.is_some_and(|flag| flag.load(Relaxed))
     }
 }

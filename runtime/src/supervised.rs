@@ -1,33 +1,16 @@
 //! Runs a launch on the caller's thread, one workgroup at a time: under an observer, or in a seeded order.
 
-use crate::{Control, Executable};
-use std::sync::Arc;
+use crate::Control;
 use std::time::Instant;
 use wavejit_ir::Geometry;
-use wavejit_ir::instrument::Instrumented;
 use wavejit_memory::{Observer, Poll, Stop, Supervision};
-
-/// A kernel with probes, on the engine of the original.
-pub(crate) struct Probing {
-    pub program: Instrumented,
-    pub executable: Executable,
-}
-
-impl Probing {
-    pub fn new(original: &Executable, program: Instrumented) -> Self {
-        Self {
-            executable: Executable::new(Arc::clone(&program.kernel), &original.engine),
-            program,
-        }
-    }
-}
 
 /// Either engine's runner.
 pub(crate) type Runner<'a> =
     Box<dyn FnMut(u64, &mut Poll<'_>, &mut Supervision<'_>) -> Result<(), Stop> + 'a>;
 
 /// An order for a launch's workgroups and for the waves of each. It takes no memory, however many there are.
-pub(crate) struct Shuffle {
+pub struct Shuffle {
     geometry: Geometry,
     seed: Option<u64>,
 }

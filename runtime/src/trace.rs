@@ -1,8 +1,8 @@
 //! Follows one work-item through a launch. Only its workgroup runs with probes.
 
 use crate::report::Report;
-use crate::supervised::{Probing, Shuffle, run_in_turn};
-use crate::{Control, Executable, Failure, Launch};
+use crate::supervised::{Shuffle, run_in_turn};
+use crate::{Control, Executable, Failure, InstrumentedKernel, Launch};
 use wavejit_ir::instrument::{Event, Instrumented};
 use wavejit_ir::{Geometry, Loc, Type};
 use wavejit_memory::{Dispatch, Observer, Probed};
@@ -101,13 +101,13 @@ impl Executable {
         tell: &mut dyn FnMut(TraceStep<'_>),
     ) -> Result<(), Failure> {
         let (traced, dispatch) = (
-            Probing::new(self, Instrumented::for_tracing(self.kernel())),
+            InstrumentedKernel::new(self, Instrumented::for_tracing(self.kernel())),
             launch.dispatch(),
         );
         let codes = [self.code(launch)?, traced.executable.code(launch)?];
         let mut runners = codes.each_ref().map(|code| code.runner(dispatch));
         let mut tracer = Tracer {
-            program: &traced.program,
+            program: traced.program(),
             dispatch,
             item,
             tell,
@@ -122,6 +122,6 @@ impl Executable {
             },
         );
         launch.print();
-        result.map_err(|stop| self.failure(stop, &dispatch, control))
+        result.map_err(|stop| Failure::of(stop, self.kernel(), &dispatch, control))
     }
 }

@@ -11,8 +11,8 @@ use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::PathBuf;
 use std::time::Duration;
+use wavejit_queue::{self as queue, Difference, Halted, Listed, ReplayError, Replayed};
 use wavejit_runtime::Control;
-use wavejit_runtime::queue::{self, Difference, Halted, Listed, ReplayError, Replayed};
 
 #[derive(clap::Args)]
 #[group(id = "replay")]

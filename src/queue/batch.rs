@@ -7,8 +7,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
+use wavejit_queue::{Body, Command, Named, Stage};
 use wavejit_runtime::Argument;
-use wavejit_runtime::queue::{Body, Command, Named, Stage};
 
 /// Packets that are staged privately, to be [published](super::Queue::publish) together, any number of times.
 ///
@@ -96,7 +96,7 @@ impl Batch {
         let agent = &self.device.0.agent;
         let staged = self
             .stage
-            .push_launch(agent, &kernel.executable, &checked, arena);
+            .push_launch(agent, kernel.dispatchable(), &checked, arena);
         staged.map_err(|why| kernel.refusal(why))?;
         self.stage.hold(&kernel.module.0);
         if let Form::List(list) = &launch.args.0 {

@@ -42,7 +42,7 @@ use crate::{Device, Error, ErrorKind, Result};
 use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use wavejit_runtime::queue::{self as inner, Incomplete, Settings, StartError, Unpublished};
+use wavejit_queue::{self as inner, Incomplete, Settings, StartError, Unpublished};
 
 /// The settings of a [`Queue`].
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use crate::{Device, Error, ErrorKind, Kernel, Result};
 use std::fmt;
-use wavejit_runtime::queue::{self as inner, Body, PacketError, Words};
+use wavejit_queue::{self as inner, Body, PacketError, Words};
 
 /// The type of a [`Packet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,6 +136,6 @@ impl Kernel {
     /// What a [`Packet`] calls it, in the field `kernel_object`, for as long as its module lives. For machine code
     /// this is the address of its descriptor.
     pub fn handle(&self) -> u64 {
-        self.device().0.agent.kernel_handle(&self.executable)
+        self.device().0.agent.kernel_handle(self.dispatchable())
     }
 }

@@ -4,7 +4,7 @@ use crate::{Device, Error, ErrorKind, Result};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use wavejit_runtime::queue::{self as inner, Named, Unmet};
+use wavejit_queue::{self as inner, Named, Unmet};
 
 const MAX_MEMBERS: usize = 1 << 16;
 

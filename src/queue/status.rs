@@ -3,7 +3,7 @@
 use crate::error::printable;
 use crate::{Error, ErrorKind};
 use std::fmt;
-use wavejit_runtime::queue::{self as inner, Cause, Halt};
+use wavejit_queue::{self as inner, Cause, Halt};
 
 /// What a queue's thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use crate::buffer::cell_of;
 use crate::{Buffer, Element, Result};
 use std::fmt;
 use wavejit_ir::Cell;
-use wavejit_runtime::queue::Tensor;
+use wavejit_queue::Tensor;
 
 /// Rows that lie one after another in a buffer. A `&Buffer` converts to one row of all its elements.
 ///

@@ -1,9 +1,10 @@
 //! Random programs under the checker: both engines find the same, and probes change no result.
 
 use rayon::prelude::*;
+use wavejit_checker::{CheckSettings, CheckedKernel};
 use wavejit_difftest::{Case, Ending, generate};
 use wavejit_memory::Memory;
-use wavejit_runtime::{CheckSettings, Control, Engine, Executable, Launch, Request};
+use wavejit_runtime::{Control, Engine, Executable, Launch, Request};
 
 /// The findings, and the bytes of each buffer afterwards.
 fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
@@ -30,7 +31,7 @@ fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
         .unwrap();
         format!(
             "{:?}",
-            executable
+            CheckedKernel::new(&executable)
                 .check(&launch, CheckSettings::default(), &mut Control::default())
                 .unwrap()
         )

@@ -1,9 +1,9 @@
 //! The built-in commands: agent dispatch packets whose function is an opcode and whose arguments are a descriptor.
 
-use super::packet::{Body, join, split};
-use super::tensor::Tensor;
-use super::{Agent, Cause};
+use crate::tensor::Tensor;
+use crate::{Agent, Cause};
 use std::time::Duration;
+use wavejit_runtime::aql::{Body, join, split};
 
 /// The control commands' names, by opcode.
 const NAMES: [&str; 8] = [
@@ -88,7 +88,7 @@ impl From<Command> for Body {
 }
 
 impl Command {
-    pub(super) fn decode(opcode: u16, [a, b, c, d]: [u64; 4]) -> Result<Self, Cause> {
+    pub(crate) fn decode(opcode: u16, [a, b, c, d]: [u64; 4]) -> Result<Self, Cause> {
         Ok(match opcode {
             0 => Self::Nop,
             1 => Self::Delay(Duration::from_nanos(a)),

@@ -1,17 +1,17 @@
 //! What a device's queues share: its engine, threads and memory, and the objects that packets name by handle.
 
-use super::Cause;
-use super::bell::Bell;
-use super::group::Group;
-use super::signal::Signal;
-use super::tensor::Kernels;
-use crate::{Engine, Executable, Workers};
+use crate::Cause;
+use crate::bell::Bell;
+use crate::group::Group;
+use crate::signal::Signal;
+use crate::tensor::Kernels;
 use rustc_hash::FxHashMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock, Weak};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
 use wavejit_ir::Kernel;
 use wavejit_memory::Memory;
+use wavejit_runtime::{Engine, Executable, Workers, default_wave_size};
 
 /// Handles count up from here, past every address, and are never reused, on any device.
 static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1 << 60);
@@ -31,7 +31,7 @@ impl Variant {
     /// That of a launch which chooses nothing.
     pub fn usual(kernel: &Kernel) -> Self {
         Self {
-            wave_size: kernel.signature.wave_size.unwrap_or(32),
+            wave_size: default_wave_size(kernel),
             offset: [0; 3],
             arena: None,
         }
@@ -39,8 +39,8 @@ impl Variant {
 }
 
 #[derive(Clone)]
-pub(super) enum Object {
-    /// Weak, since an executable owns its usual handle.
+pub(crate) enum Object {
+    /// Weak, since a handle does not keep its kernel alive.
     Kernel(Weak<Executable>, Variant),
     Signal(Arc<Signal>),
     Group(Arc<Group>),
@@ -84,14 +84,31 @@ impl<T> Deref for Named<T> {
     }
 }
 
+/// A kernel that packets can name.
+pub struct Dispatchable {
+    pub(crate) executable: Arc<Executable>,
+    /// The handle of its usual variant, once a queue has needed it.
+    usual_handle: OnceLock<Handle>,
+}
+
+impl Dispatchable {
+    /// Takes no handle yet, so a kernel that is never queued costs the agent nothing.
+    pub fn new(executable: Arc<Executable>) -> Self {
+        Self {
+            executable,
+            usual_handle: OnceLock::new(),
+        }
+    }
+}
+
 /// A device, as its queues see it.
 pub struct Agent {
-    pub(super) engine: Engine,
-    pub(super) workers: Arc<Workers>,
-    pub(super) memory: Memory,
-    pub(super) tensor_kernels: Kernels,
+    pub(crate) engine: Engine,
+    pub(crate) workers: Arc<Workers>,
+    pub(crate) memory: Memory,
+    pub(crate) tensor_kernels: Kernels,
     /// Rung when a signal or a group changes.
-    pub(super) bell: Arc<Bell>,
+    pub(crate) bell: Arc<Bell>,
     objects: Arc<Objects>,
 }
 
@@ -110,7 +127,7 @@ impl Agent {
     }
 
     /// Gives `object` the handle `wanted`, or a new one if that is 0.
-    pub(super) fn register(&self, wanted: u64, object: Object) -> Handle {
+    pub(crate) fn register(&self, wanted: u64, object: Object) -> Handle {
         let value = if wanted == 0 {
             NEXT_HANDLE.fetch_add(1, Relaxed)
         } else {
@@ -150,21 +167,18 @@ impl Agent {
     }
 
     /// The handle of a kernel of this device in its usual variant. For machine code it is the descriptor's address.
-    pub fn kernel_handle(&self, executable: &Arc<Executable>) -> u64 {
-        let object = || {
-            Object::Kernel(
-                Arc::downgrade(executable),
-                Variant::usual(executable.kernel()),
-            )
-        };
-        executable
-            .handle
-            .get_or_init(|| self.register(executable.kernel_object, object()))
-            .value
+    pub fn kernel_handle(&self, kernel: &Dispatchable) -> u64 {
+        let handle = kernel.usual_handle.get_or_init(|| {
+            let executable = &kernel.executable;
+            let variant = Variant::usual(executable.kernel());
+            let object = Object::Kernel(Arc::downgrade(executable), variant);
+            self.register(executable.kernel_object, object)
+        });
+        handle.value
     }
 
     /// A new handle for a kernel of this device.
-    pub(super) fn variant_handle(
+    pub(crate) fn variant_handle(
         &self,
         executable: &Arc<Executable>,
         variant: Variant,
@@ -190,14 +204,14 @@ impl Agent {
         })
     }
 
-    pub(super) fn kernel(&self, handle: u64) -> Result<(Arc<Executable>, Variant), Cause> {
+    pub(crate) fn kernel(&self, handle: u64) -> Result<(Arc<Executable>, Variant), Cause> {
         self.find("kernel", handle, |object| match object {
             Object::Kernel(executable, variant) => Some((executable.upgrade()?, *variant)),
             _ => None,
         })
     }
 
-    pub(super) fn signal(&self, handle: u64) -> Result<Arc<Signal>, Cause> {
+    pub(crate) fn signal(&self, handle: u64) -> Result<Arc<Signal>, Cause> {
         self.find("signal", handle, |object| {
             if let Object::Signal(it) = object {
                 Some(it.clone())
@@ -207,7 +221,7 @@ impl Agent {
         })
     }
 
-    pub(super) fn group(&self, handle: u64) -> Result<Arc<Group>, Cause> {
+    pub(crate) fn group(&self, handle: u64) -> Result<Arc<Group>, Cause> {
         self.find("group", handle, |object| {
             if let Object::Group(it) = object {
                 Some(it.clone())

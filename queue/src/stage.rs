@@ -1,18 +1,18 @@
 //! A batch as its producer stages it: packets, their parameter blocks, and what they keep alive.
 
-use super::agent::{Agent, Variant};
-use super::command::Command;
-use super::packet::{Body, KernelDispatch, Packet, Words, to_bytes};
-use super::tensor::Tensor;
-use crate::{Executable, Launch, array_bytes};
+use crate::agent::{Agent, Dispatchable, Variant};
+use crate::command::Command;
+use crate::tensor::Tensor;
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use wavejit_ir::Sharing;
 use wavejit_memory::{AllocError, Allocation, Buffer, Memory};
+use wavejit_runtime::aql::{Body, KernelDispatch, Packet, Words, to_bytes};
+use wavejit_runtime::{Launch, array_bytes};
 
 /// The bytes of each slot's rotating block. A larger argument block gets a buffer to itself.
-pub(super) const ROTATING_BYTES: u64 = 512;
+pub(crate) const ROTATING_BYTES: u64 = 512;
 /// Repeats further apart than this are held twice, which is cheaper than searching.
 const RECENT: usize = 8;
 /// Which word of a packet points to its block.
@@ -21,7 +21,7 @@ const DESCRIPTOR_WORD: usize = 2;
 
 /// What must outlive a batch's last packet.
 #[derive(Clone, Default)]
-pub(super) struct Held {
+pub(crate) struct Held {
     buffers: Vec<Buffer>,
     others: Vec<Arc<dyn Any + Send + Sync>>,
 }
@@ -38,11 +38,11 @@ struct Staged {
 pub struct Stage {
     packets: Vec<Staged>,
     blocks: Vec<u8>,
-    pub(super) held: Arc<Held>,
+    pub(crate) held: Arc<Held>,
 }
 
 /// Device memory that kernels cannot write.
-pub(super) fn constant_memory(memory: &Memory, bytes: u64) -> Result<Buffer, AllocError> {
+pub(crate) fn constant_memory(memory: &Memory, bytes: u64) -> Result<Buffer, AllocError> {
     memory.map(Arc::new(Allocation::zeroed(bytes)?), bytes)
 }
 
@@ -149,10 +149,11 @@ impl Stage {
     pub fn push_launch(
         &mut self,
         agent: &Agent,
-        executable: &Arc<Executable>,
+        dispatchable: &Dispatchable,
         launch: &Launch,
         arena: Option<&Buffer>,
     ) -> Result<(), String> {
+        let executable = &dispatchable.executable;
         let (kernel, launch) = (executable.kernel(), launch.dispatch());
         let (geometry, kernarg) = (launch.geometry, launch.kernarg);
         let mut dispatch = KernelDispatch {
@@ -170,7 +171,7 @@ impl Stage {
             arena,
         };
         dispatch.kernel_object = if variant == Variant::usual(kernel) {
-            agent.kernel_handle(executable)
+            agent.kernel_handle(dispatchable)
         } else {
             let (value, handle) = agent.variant_handle(executable, variant);
             self.hold(&Arc::new(handle));
@@ -212,7 +213,7 @@ impl Stage {
     }
 
     /// The `n`th packet as it goes into a slot, after writing its block, if it has one, to `offset` in `rotating`.
-    pub(super) fn place(&self, n: usize, rotating: &Buffer, offset: u64) -> Words {
+    pub(crate) fn place(&self, n: usize, rotating: &Buffer, offset: u64) -> Words {
         let Staged {
             mut words,
             ref block,

@@ -1,8 +1,10 @@
-//! HSA queues, and the resident protocol that is carried on them.
+//! Internal to `wavejit`, with no stable API: HSA queues, and the resident protocol that is carried on them.
 //!
 //! A producer fills a [`Stage`] with AQL [`Packet`]s and publishes it to a [`Queue`], whose thread takes them from
 //! the ring in order. Packets hold only numbers: the [`Agent`] turns handles into objects, and every address is
 //! looked up in its memory, so no packet can hurt the host.
+
+#![forbid(unsafe_code)]
 
 mod agent;
 mod bell;
@@ -11,7 +13,6 @@ mod command;
 mod consumer;
 mod group;
 mod output;
-pub(crate) mod packet;
 mod resident;
 mod ring;
 mod signal;
@@ -22,16 +23,17 @@ mod tensor;
 mod timeline;
 mod work;
 
-pub(crate) use agent::Handle;
-pub use agent::{Agent, Named, Variant};
+pub use agent::{Agent, Dispatchable, Named, Variant};
 pub use capture::{Difference, Halted, Listed, ReplayError, Replayed, list, replay};
 pub use command::{Command, operands, title};
 pub use group::{Group, Pending};
 pub use output::FileError;
-pub use packet::{Body, KernelDispatch, Packet, PacketError, Scope, Words, to_bytes, to_words};
 pub use resident::{Queue, Settings, StartError, Unpublished};
 pub use signal::{Signal, Unmet};
 pub use stage::Stage;
 pub use status::{Halt, Incomplete, State, Status, Ticket};
 pub use tensor::Tensor;
+pub use wavejit_runtime::aql::{
+    Body, KernelDispatch, Packet, PacketError, Scope, Words, to_bytes, to_words,
+};
 pub use work::Cause;

@@ -1,11 +1,12 @@
 //! AQL packets, as `hsa.h` lays them out: 64 bytes, handled as eight little-endian words.
 
-use super::ring::INVALID;
 use wavejit_ir::Geometry;
 
 /// A packet in a slot.
 pub type Words = [u64; 8];
 
+/// The type of a slot that holds no packet.
+pub const INVALID: u8 = 1;
 const KERNEL_DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const AGENT_DISPATCH: u8 = 4;
@@ -105,7 +106,7 @@ pub struct Packet {
 
 impl KernelDispatch {
     /// A dispatch of a validated geometry, with no memory, kernel or arguments yet.
-    pub(crate) fn of(geometry: &Geometry) -> Self {
+    pub fn of(geometry: &Geometry) -> Self {
         let Geometry {
             dimensions, grid, ..
         } = *geometry;
@@ -121,7 +122,8 @@ impl KernelDispatch {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<(), PacketError> {
+    /// Checks the sizes against the rules of AQL.
+    pub fn validate(&self) -> Result<(), PacketError> {
         if self.dimensions == 0 {
             return Err(PacketError::Dimensions);
         }
@@ -247,11 +249,13 @@ impl Packet {
     }
 }
 
-pub(super) fn join(low: u32, high: u32) -> u64 {
+/// The word with these halves.
+pub fn join(low: u32, high: u32) -> u64 {
     u64::from(low) | u64::from(high) << 32
 }
 
-pub(super) fn split(word: u64) -> [u32; 2] {
+/// The low and the high half of a word.
+pub fn split(word: u64) -> [u32; 2] {
     [word as u32, (word >> 32) as u32]
 }
 
@@ -273,7 +277,7 @@ pub fn to_bytes(words: &Words) -> [u8; 64] {
 }
 
 /// Writes the low `size` bytes of `value`, little-endian.
-pub(crate) const fn put(bytes: &mut [u8], offset: usize, size: usize, value: u64) {
+pub const fn put(bytes: &mut [u8], offset: usize, size: usize, value: u64) {
     let field = bytes.split_at_mut(offset).1.split_at_mut(size).0;
     field.copy_from_slice(value.to_le_bytes().split_at(size).0);
 }

@@ -3,13 +3,13 @@
 //! A command's parameter block holds its operands' addresses, and its descriptor six 32-bit words. Its kernel takes
 //! those addresses and then those words, in the same order. `docs/queues.md` defines each.
 
-use super::packet::{Words, put};
-use super::work::locate;
-use crate::{Engine, Executable, Request};
+use crate::work::locate;
 use smallvec::{SmallVec, smallvec};
 use std::sync::{Arc, OnceLock};
 use wavejit_ir::{Geometry, Kernel, Source};
 use wavejit_memory::Snapshot;
+use wavejit_runtime::aql::{Words, put};
+use wavejit_runtime::{Engine, Executable, Request};
 
 /// The most elements in an operand, so that the kernels' 32-bit indices cannot wrap.
 const MAX_ELEMENTS: u64 = 1 << 31;
@@ -96,11 +96,11 @@ sources!(
 
 /// A file, and whether its weights are `bf16`, as it is written, or `f32`.
 #[derive(Clone, Copy)]
-pub(super) struct Choice(File, bool);
+pub(crate) struct Choice(File, bool);
 
 /// The kernels of one device, each read when it is first needed.
 #[derive(Default)]
-pub(super) struct Kernels([[OnceLock<Executable>; 2]; SOURCES.len()]);
+pub(crate) struct Kernels([[OnceLock<Executable>; 2]; SOURCES.len()]);
 
 impl Kernels {
     pub fn get(&self, Choice(file, bf16): Choice, engine: &Engine) -> &Executable {
@@ -150,14 +150,14 @@ impl Role {
 }
 
 /// A descriptor that makes sense.
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub kernel: Choice,
     grid: [u32; 3],
     operands: SmallVec<[Operand; 7]>,
 }
 
 impl Tensor {
-    pub(super) fn of(opcode: u16) -> Option<Self> {
+    pub(crate) fn of(opcode: u16) -> Option<Self> {
         COMMANDS
             .get(usize::from(opcode.checked_sub(Self::Matmul as u16)?))
             .map(|row| row.0)
@@ -179,7 +179,7 @@ impl Tensor {
         self.row().1
     }
 
-    pub(super) fn describe(self, words: [u32; 6]) -> String {
+    pub(crate) fn describe(self, words: [u32; 6]) -> String {
         let show = |(&name, word): (&&str, u32)| match name {
             "scale" | "theta" => format!("{name} {}", f32::from_bits(word)),
             _ => format!("{name} {word}"),
@@ -194,7 +194,7 @@ impl Tensor {
             .join(", ")
     }
 
-    pub(super) fn plan(self, words: [u32; 6]) -> Result<Plan, String> {
+    pub(crate) fn plan(self, words: [u32; 6]) -> Result<Plan, String> {
         use Role::{InPlace, Read, Written};
         let require = |holds: bool, rule: &str| {
             if holds {

@@ -1,8 +1,11 @@
-//! The checker: finds data races, reads of unwritten memory, and waves that meet at different barriers.
+//! Internal to `wavejit`, with no stable API: the checker. It finds data races, reads of unwritten memory, and waves
+//! that meet at different barriers.
 //!
 //! It observes an instrumented kernel on one thread. `order` knows which accesses are ordered, `shadow` remembers
 //! accesses, and `access` holds each new one against both, unless `log` can put it off. Every race that it reports is
 //! a pair of accesses that the run really made and that nothing orders.
+
+#![forbid(unsafe_code)]
 
 mod access;
 mod clock;
@@ -14,13 +17,14 @@ mod span;
 
 pub use finding::Finding;
 
-use crate::supervised::{Probing, Shuffle, run_in_turn};
-use crate::{Control, Executable, Failure, Launch};
 use finding::{Findings, Problem, Witness};
 use order::{MAX_SITES, MAX_TIME, Order, Stamp};
 use shadow::Shadow;
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_memory::{ArrayLayout, Dispatch, Observer, Probed, Written};
+use wavejit_runtime::{
+    Control, Executable, Failure, InstrumentedKernel, Launch, LaunchObserver, Shuffle,
+};
 
 /// How to check a launch.
 #[derive(Clone, Copy, Debug)]
@@ -130,13 +134,6 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn begin_workgroup(&mut self) -> bool {
-        self.order.begin_workgroup();
-        self.written.clear();
-        self.passed.fill(self.opened);
-        self.is_within_limits()
-    }
-
     fn is_within_limits(&mut self) -> bool {
         if self.order.now() > MAX_TIME {
             self.error = Some(CheckError::Time);
@@ -201,15 +198,28 @@ impl Observer for Checker<'_> {
     }
 }
 
-impl Executable {
-    fn checked(&self) -> &Probing {
-        self.checked
-            .get_or_init(|| Probing::new(self, Instrumented::for_checking(self.kernel())).into())
+impl LaunchObserver for Checker<'_> {
+    fn begin_workgroup(&mut self) -> bool {
+        self.order.begin_workgroup();
+        self.written.clear();
+        self.passed.fill(self.opened);
+        self.is_within_limits()
+    }
+}
+
+/// A kernel with the checker's probes. Keep it between launches, since it holds their compiled code.
+pub struct CheckedKernel(InstrumentedKernel);
+
+impl CheckedKernel {
+    /// Adds the probes. Nothing is compiled until a launch needs it.
+    pub fn new(original: &Executable) -> Self {
+        let program = Instrumented::for_checking(original.kernel());
+        Self(InstrumentedKernel::new(original, program))
     }
 
     /// Makes the code for checking `launch` ready.
-    pub fn compile_checked(&self, launch: &Launch) -> Result<(), Failure> {
-        self.checked().executable.compile(launch)
+    pub fn compile(&self, launch: &Launch) -> Result<(), Failure> {
+        self.0.compile(launch)
     }
 
     /// Runs a launch on this thread, and gives its findings. A fault or a timeout is the last of them.
@@ -219,34 +229,22 @@ impl Executable {
         settings: CheckSettings,
         control: &mut Control<'_>,
     ) -> Result<Vec<Finding>, CheckError> {
-        let (
-            Probing {
-                program,
-                executable,
-            },
-            dispatch,
-        ) = (self.checked(), launch.dispatch());
-        let code = executable.code(launch).map_err(CheckError::Stopped)?;
-        let (mut checker, mut runner) = (
-            Checker::new(program, dispatch, settings)?,
-            code.runner(dispatch),
-        );
-        let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
-        let result = run_in_turn(&shuffle, control, |turn| {
-            if checker.begin_workgroup() {
-                turn.run(&mut runner, Some(&mut checker))
-            } else {
-                Err(turn.interrupted())
-            }
-        });
-        launch.print();
+        // A kernel that does not compile is refused before any shadow memory is reserved.
+        self.compile(launch).map_err(CheckError::Stopped)?;
+
+        let dispatch = launch.dispatch();
+        let mut checker = Checker::new(self.0.program(), dispatch, settings)?;
+        let result = self.0.run(launch, control, &mut checker);
         if let Some(error) = checker.error {
+            // The checker interrupted the launch, so `result` says nothing about the kernel.
             return Err(error);
         }
+
+        let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
         let mut findings = checker
             .findings
             .reports(&dispatch, &checker.order, &shuffle);
-        match result.map_err(|stop| self.failure(stop, &dispatch, control)) {
+        match result {
             Ok(()) => {}
             Err(Failure::Fault(report)) => findings.push(Finding {
                 report: *report,

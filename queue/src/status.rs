@@ -1,7 +1,7 @@
 //! What a consumer tells of itself, and the check that turns its completion into a verdict.
 
-use super::Cause;
-use super::ring::POISON;
+use crate::Cause;
+use crate::ring::POISON;
 use std::fmt;
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub enum State {
 
 impl State {
     /// Poison is no state: the consumer has yet to write one.
-    pub(super) fn of(word: u64) -> Self {
+    pub(crate) fn of(word: u64) -> Self {
         [Self::Idle, Self::Executing, Self::Waiting, Self::Exited]
             .into_iter()
             .find(|&state| state as u64 == word)
@@ -99,7 +99,7 @@ pub enum Incomplete {
 
 impl Ticket {
     /// Judges a queue's count and last token. Its tokens count up from `first_token`.
-    pub(super) fn check(
+    pub(crate) fn check(
         self,
         (count, token): (u64, u64),
         halt: Option<&Arc<Halt>>,

@@ -2,11 +2,9 @@
 
 use super::format::{Format, Halted, MAX_MEMORY, Reader, Record};
 use super::shadow::{PAGE, Shadow, read_page};
-use crate::queue::agent::{Handle, Object};
-use crate::queue::command::{Command, operands, title};
-use crate::queue::packet::{Body, Packet, Words};
-use crate::queue::{Agent, Cause, Halt, Variant};
-use crate::{Control, Executable};
+use crate::agent::{Handle, Object};
+use crate::command::{Command, operands, title};
+use crate::{Agent, Cause, Halt, Variant};
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
@@ -15,6 +13,8 @@ use wavejit_frontends::{text, v1};
 use wavejit_ir::address::offset_in_window;
 use wavejit_ir::{Kernel, Source};
 use wavejit_memory::{Allocation, Buffer};
+use wavejit_runtime::aql::{Body, Packet, Words};
+use wavejit_runtime::{Control, Executable};
 
 /// A capture's contents.
 #[derive(Default)]
@@ -296,7 +296,7 @@ impl Player<'_> {
                     // The image is a buffer of the capture, which keeps its address in range.
                     self.buffers.get(image).ok_or_else(|| nowhere(*image))?;
                     // What it prints was seen when it was captured.
-                    printer = Some(crate::Printer::new(&[], Arc::new(|_| {})).into());
+                    printer = Some(wavejit_runtime::Printer::new(&[], Arc::new(|_| {})).into());
                     object
                         .lift(position, *image)
                         .map_err(ReplayError::Program)?

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 #[error("cannot write {}: {}", .0.display(), .1)]
 pub struct FileError(PathBuf, io::Error);
 
-pub(super) struct Output {
+pub(crate) struct Output {
     path: PathBuf,
     file: io::Result<BufWriter<File>>,
 }

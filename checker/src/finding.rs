@@ -1,12 +1,11 @@
 //! Collects what the checker finds, once for each pair of places, and puts it into words.
 
 use super::order::{Order, Stamp};
-use crate::report::{Report, ReportKind, verb};
-use crate::supervised::Shuffle;
 use rustc_hash::FxHashMap;
 use wavejit_ir::instrument::{Event, Instrumented};
 use wavejit_ir::{AccessKind, Loc};
 use wavejit_memory::Dispatch;
+use wavejit_runtime::{Report, ReportKind, Shuffle, verb};
 
 /// Something wrong with a launch.
 #[derive(Clone, Debug)]

@@ -1,16 +1,16 @@
 //! Does the packets that touch memory, for a queue and for a replay. Nothing in a packet is trusted.
 
-use super::agent::Agent;
-use super::command::Command;
-use super::packet::{KernelDispatch, Words, to_bytes, to_words};
-use super::tensor::Tensor;
-use crate::report::byte_count;
-use crate::{Control, Executable, Failure, Launch, LaunchError, Request, array_bytes};
+use crate::agent::Agent;
+use crate::command::Command;
+use crate::tensor::Tensor;
 use std::sync::Arc;
 use wavejit_ir::address::offset_in_window;
 use wavejit_ir::limits::MAX_KERNARG_BYTES;
 use wavejit_ir::{Geometry, Kernel, Sharing};
 use wavejit_memory::{Allocation, Snapshot};
+use wavejit_runtime::aql::{KernelDispatch, Words, to_bytes, to_words};
+use wavejit_runtime::byte_count;
+use wavejit_runtime::{Control, Executable, Failure, Launch, LaunchError, Request, array_bytes};
 
 /// A copy looks at the stop request after this many bytes.
 const COPY_CHUNK: u64 = 1 << 16;
@@ -35,13 +35,13 @@ impl From<String> for Cause {
 }
 
 /// Bytes of a live allocation.
-pub(super) struct Span<'a> {
+pub(crate) struct Span<'a> {
     pub allocation: &'a Arc<Allocation>,
     pub offset: u64,
 }
 
 /// Finds `bytes` at `address`. `what` names them in the refusal.
-pub(super) fn locate<'a>(
+pub(crate) fn locate<'a>(
     memory: &'a Snapshot,
     what: &str,
     address: u64,
@@ -76,7 +76,7 @@ impl Agent {
         locate(&self.memory.snapshot(), "", address, 0, false).is_ok()
     }
 
-    pub(super) fn dispatch(
+    pub(crate) fn dispatch(
         &self,
         packet: &KernelDispatch,
         words: &Words,
@@ -149,7 +149,7 @@ impl Agent {
     }
 
     /// Does what `command` does to memory, which for some is nothing.
-    pub(super) fn apply(&self, command: Command, control: &mut Control) -> Result<(), Cause> {
+    pub(crate) fn apply(&self, command: Command, control: &mut Control) -> Result<(), Cause> {
         match command {
             Command::WriteWord {
                 address,

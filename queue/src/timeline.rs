@@ -1,12 +1,12 @@
 //! A queue's packets as complete events in Chrome's trace format.
 
-use super::output::{FileError, Output};
+use crate::output::{FileError, Output};
 use serde_json::json;
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     output: Output,
     start: Instant,
 }

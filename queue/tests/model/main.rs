@@ -1,11 +1,11 @@
 //! Explores the interleavings of the ring, the bell and the signals with `loom`. Their source files are compiled
 //! here against loom's types. Its timed waits never time out, so a lost wake-up shows as a deadlock.
 
-#[path = "../../src/queue/bell.rs"]
+#[path = "../../src/bell.rs"]
 mod bell;
-#[path = "../../src/queue/ring.rs"]
+#[path = "../../src/ring.rs"]
 mod ring;
-#[path = "../../src/queue/signal.rs"]
+#[path = "../../src/signal.rs"]
 mod signal;
 
 mod sync {

@@ -1,10 +1,10 @@
 //! The capture file: a header, then checksummed MessagePack records. `docs/queues.md` defines it.
 
-use crate::queue::agent::Variant;
-use crate::queue::packet::Words;
+use crate::agent::Variant;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::io::{self, Read, Write};
+use wavejit_runtime::aql::Words;
 
 const MAGIC: [u8; 8] = *b"WAVEJITQ";
 const VERSION: u32 = 1;

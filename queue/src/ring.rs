@@ -10,9 +10,8 @@ use super::sync::{AtomicBool, AtomicU64, Mutex};
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
+use wavejit_runtime::aql::INVALID;
 
-/// The packet type of an empty slot, which is the low byte of its first word.
-pub const INVALID: u8 = 1;
 /// The last token, and the state, of a queue that has run nothing.
 pub const POISON: u64 = 0xdead_dead_dead_dead;
 

@@ -1,12 +1,12 @@
 //! A queue as its producers see it: a ring, and the thread that stays resident on it.
 
-use super::capture::Recorder;
-use super::consumer::{Logs, consume};
-use super::ring::{NoRoom, POISON, Ring};
-use super::stage::{Held, ROTATING_BYTES, Stage, constant_memory};
-use super::status::{Halt, Incomplete, State, Status, Ticket};
-use super::timeline::Timeline;
-use super::{Agent, FileError};
+use crate::capture::Recorder;
+use crate::consumer::{Logs, consume};
+use crate::ring::{NoRoom, POISON, Ring};
+use crate::stage::{Held, ROTATING_BYTES, Stage, constant_memory};
+use crate::status::{Halt, Incomplete, State, Status, Ticket};
+use crate::timeline::Timeline;
+use crate::{Agent, FileError};
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -64,13 +64,13 @@ pub enum Unpublished {
 
 /// What the consumer writes at every packet, away from what producers read.
 #[repr(align(128))]
-pub(super) struct Vitals {
+pub(crate) struct Vitals {
     pub state: AtomicU64,
     pub last_opcode: AtomicU64,
     heartbeat: AtomicU64,
 }
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     pub agent: Arc<Agent>,
     pub settings: Settings,
     pub ring: Ring<Arc<Held>>,

@@ -2,10 +2,8 @@
 
 use super::format::{self, Format, Halted, MAX_MEMORY, Record};
 use super::shadow::{PAGE, Shadow};
-use crate::queue::output::{FileError, Output};
-use crate::queue::packet::{Body, Packet, Words};
-use crate::queue::{Agent, Cause, Halt};
-use crate::{Executable, Failure, ReportKind};
+use crate::output::{FileError, Output};
+use crate::{Agent, Cause, Halt};
 use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
 use std::io;
@@ -13,8 +11,10 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use wavejit_ir::Source;
 use wavejit_memory::Allocation;
+use wavejit_runtime::aql::{Body, Packet, Words};
+use wavejit_runtime::{Executable, Failure, ReportKind};
 
-pub(in crate::queue) struct Recorder {
+pub(crate) struct Recorder {
     output: Output,
     /// A weak pointer tells the buffer from a later one at the same address.
     buffers: BTreeMap<u64, (Weak<Allocation>, Shadow)>,

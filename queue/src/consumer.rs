@@ -2,19 +2,19 @@
 //!
 //! That is the strongest order that the barrier bit and the fence scopes can ask for, so they need no code here.
 
-use super::Cause;
-use super::capture::Recorder;
-use super::command::{Command, operands, title};
-use super::packet::{Body, Packet, Words};
-use super::resident::Shared;
-use super::signal::Signal;
-use super::status::{Halt, State};
-use super::timeline::Timeline;
-use crate::Control;
+use crate::Cause;
+use crate::capture::Recorder;
+use crate::command::{Command, operands, title};
+use crate::resident::Shared;
+use crate::signal::Signal;
+use crate::status::{Halt, State};
+use crate::timeline::Timeline;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
+use wavejit_runtime::Control;
+use wavejit_runtime::aql::{Body, Packet, Words};
 
 /// Between heartbeats during a wait.
 const BEAT: Duration = Duration::from_millis(50);
@@ -22,7 +22,7 @@ const BEAT: Duration = Duration::from_millis(50);
 const IDLE: Duration = Duration::from_secs(3600);
 
 /// The files that a queue writes.
-pub(super) struct Logs {
+pub(crate) struct Logs {
     pub capture: Option<Recorder>,
     pub timeline: Option<Timeline>,
 }
@@ -36,7 +36,7 @@ struct Consumer<'a> {
 }
 
 /// Runs the queue to its end, and finishes its files.
-pub(super) fn consume(queue: &Shared, mut logs: Logs) -> Result<(), super::FileError> {
+pub(crate) fn consume(queue: &Shared, mut logs: Logs) -> Result<(), crate::FileError> {
     let control = Control {
         timeout: Some(queue.settings.kernel_timeout),
         cancel: Some(&queue.stop),

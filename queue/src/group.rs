@@ -1,7 +1,7 @@
 //! Group completion: several queues post into one block, which the host reads at once.
 
-use super::bell::Bell;
-use super::ring::POISON;
+use crate::bell::Bell;
+use crate::ring::POISON;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub struct Pending {
 }
 
 impl Group {
-    pub(super) fn new(members: usize, bell: Arc<Bell>) -> Self {
+    pub(crate) fn new(members: usize, bell: Arc<Bell>) -> Self {
         Self {
             block: Mutex::new(vec![
                 Post {
@@ -65,7 +65,7 @@ impl Group {
         Ok(())
     }
 
-    pub(super) fn post(&self, member: u64, sequence: u64, token: u64) -> Result<(), String> {
+    pub(crate) fn post(&self, member: u64, sequence: u64, token: u64) -> Result<(), String> {
         self.change(member, |post| {
             *post = Post {
                 sequence,
@@ -75,7 +75,7 @@ impl Group {
         })
     }
 
-    pub(super) fn abandon(&self, member: u64) -> Result<(), String> {
+    pub(crate) fn abandon(&self, member: u64) -> Result<(), String> {
         self.change(member, |post| post.abandoned = true)
     }
 

@@ -1,0 +1,67 @@
+//! Runs a kernel that has probes, and shows what they see to an observer. The checker is one.
+
+use crate::supervised::{Shuffle, run_in_turn};
+use crate::{Control, Executable, Failure, Launch};
+use std::sync::Arc;
+use wavejit_ir::Kernel;
+use wavejit_ir::instrument::Instrumented;
+use wavejit_memory::Observer;
+
+/// Watches a whole launch: the start of each workgroup, and then each probe that its waves pass.
+pub trait LaunchObserver: Observer {
+    /// Hears that the next workgroup is about to run. `false` interrupts the launch.
+    fn begin_workgroup(&mut self) -> bool;
+}
+
+/// A kernel with probes, on the engine of the original. It keeps its compiled code, as an [`Executable`] does.
+pub struct InstrumentedKernel {
+    original: Arc<Kernel>,
+    program: Instrumented,
+    pub(crate) executable: Executable,
+}
+
+impl InstrumentedKernel {
+    /// `program` must be an instrumented form of `original`'s kernel.
+    pub fn new(original: &Executable, program: Instrumented) -> Self {
+        Self {
+            original: Arc::clone(original.kernel()),
+            executable: Executable::new(Arc::clone(&program.kernel), &original.engine),
+            program,
+        }
+    }
+
+    /// The kernel with its probes, and what each stands for.
+    pub fn program(&self) -> &Instrumented {
+        &self.program
+    }
+
+    /// Makes the code for `launch` ready, so that running it compiles nothing.
+    pub fn compile(&self, launch: &Launch) -> Result<(), Failure> {
+        self.executable.compile(launch)
+    }
+
+    /// Runs a launch that was made for the original, on this thread. The workgroups come in the order of the
+    /// [`Shuffle`] that has `control`'s seed.
+    pub fn run(
+        &self,
+        launch: &Launch,
+        control: &mut Control<'_>,
+        observer: &mut impl LaunchObserver,
+    ) -> Result<(), Failure> {
+        let dispatch = launch.dispatch();
+        let code = self.executable.code(launch)?;
+        let mut runner = code.runner(dispatch);
+
+        let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
+        let result = run_in_turn(&shuffle, control, |turn| {
+            if observer.begin_workgroup() {
+                turn.run(&mut runner, Some(observer))
+            } else {
+                Err(turn.interrupted())
+            }
+        });
+
+        launch.print();
+        result.map_err(|stop| Failure::of(stop, &self.original, &dispatch, control))
+    }
+}
