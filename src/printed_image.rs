@@ -6,7 +6,7 @@ use crate::{Device, Error, ErrorKind, Result};
 use std::sync::Arc;
 use wavejit_frontends::text;
 use wavejit_ir::{Image, Kernel};
-use wavejit_memory::{Allocation, Buffer, Snapshot};
+use wavejit_memory::{Allocation, Buffer};
 
 /// Bytes in one line of text.
 const PIECE: u64 = 32;
@@ -18,9 +18,11 @@ pub(crate) fn print(kernel: &Kernel, original: &crate::Kernel) -> String {
         .places
         .iter()
         .any(|place| place.operation == "s_getpc_b64");
-    let (home, _) = Snapshot::aim(original.executable.kernel_object);
+    let memory = original.device().0.memory.snapshot();
+    let home = memory.region(original.executable.kernel_object);
+    let home = home.map(|region| region.start);
     let mut objects = original.module.contents().code_objects().iter();
-    let Some(loaded) = objects.find(|loaded| reaches_image && loaded.image.address() == home)
+    let Some(loaded) = objects.find(|loaded| reaches_image && Some(loaded.image.address()) == home)
     else {
         return text::print(kernel);
     };

@@ -10,7 +10,6 @@ use super::order::Stamp;
 use super::shadow::{Class, Full, PAGE, Visit};
 use super::span::{Span, each_span, lanes};
 use std::ops::Range;
-use wavejit_ir::address::WINDOW_BITS;
 use wavejit_ir::instrument::{Event, Touch};
 use wavejit_ir::{AccessKind, Space};
 use wavejit_memory::{Allocation, Probed, Written};
@@ -130,9 +129,10 @@ impl<'a> Checker<'a> {
                 start,
             }
         } else {
-            let allocation = &**self.dispatch.memory.find(address)?.0;
-            let region = Some(self.layout.len() + (address >> WINDOW_BITS) as usize);
-            let offset = address % (1 << WINDOW_BITS);
+            let buffer = self.dispatch.memory.region(address)?;
+            let allocation = &**buffer.allocation;
+            let region = Some(self.layout.len() + buffer.id);
+            let offset = address.wrapping_sub(buffer.start);
             Target {
                 region,
                 len: allocation.len(),

@@ -7,9 +7,8 @@
 
 use super::Checker;
 use super::shadow::{Class, Full};
-use super::span::{each_span, lanes};
+use super::span::lanes;
 use wavejit_ir::Space;
-use wavejit_ir::address::WINDOW_BITS;
 use wavejit_ir::instrument::{Event, Touch};
 use wavejit_memory::{Addresses, Probed};
 
@@ -36,6 +35,8 @@ pub struct Region {
     /// The time of each class's latest access.
     latest: [u32; 4],
     entries: Vec<Entry>,
+    /// For a buffer, the address of its first byte.
+    start: u64,
     /// The offset at which each run starts, modulo 2^32.
     firsts: Vec<u32>,
     /// For an array: when it was last looked at, and whether every byte had been written by then.
@@ -48,7 +49,7 @@ impl Region {
     }
 
     #[inline(always)]
-    fn push(&mut self, probed: &Probed<'_>, time: u32) {
+    fn push(&mut self, probed: &Probed<'_>, origin: u64, time: u32) {
         let (firsts, lanes, stride) = match probed.addresses {
             Addresses::Runs {
                 firsts,
@@ -57,10 +58,11 @@ impl Region {
             } => (firsts, lanes as u8, stride as u32),
             Addresses::Each(each) => (each, 1, 0),
         };
+        let offset = |address: u64| address.wrapping_sub(origin) as u32;
         match *firsts {
-            [only] => self.firsts.push(only as u32),
-            [first, second] => self.firsts.extend([first as u32, second as u32]),
-            _ => self.firsts.extend(firsts.iter().map(|&first| first as u32)),
+            [only] => self.firsts.push(offset(only)),
+            [first, second] => self.firsts.extend([offset(first), offset(second)]),
+            _ => self.firsts.extend(firsts.iter().copied().map(offset)),
         }
         let (mask, runs) = (
             [probed.mask as u64, (probed.mask >> 64) as u64],
@@ -78,47 +80,30 @@ impl Region {
     }
 }
 
-/// The window of an access, if all its active lanes aim at the first 4 GiB of one.
+/// Whether all active lanes aim inside `buffer`, at offsets that fit the log's 32 bits.
 #[inline(always)]
-fn only_window(probed: &Probed<'_>) -> Option<u64> {
-    let is_window = |start: u64| start.trailing_zeros() >= WINDOW_BITS;
-    let (first, differences) = match probed.addresses {
+fn stays_inside(probed: &Probed<'_>, buffer: &wavejit_memory::Region<'_>) -> bool {
+    let end = buffer.allocation.len().min(1 << 32);
+    let is_inside = |address: u64| address.wrapping_sub(buffer.start) < end;
+
+    // Usually the inactive lanes are inside too, and that is quicker to see.
+    let all_are_inside = match probed.addresses {
         Addresses::Runs {
             firsts,
             lanes,
-            stride: stride @ 0..0x1_0000_0000,
-        } => {
-            let ends = |first: u64| {
-                first ^ firsts[0] | first.wrapping_add(stride * u64::from(lanes - 1)) ^ firsts[0]
-            };
-            (
-                firsts[0],
-                firsts.iter().fold(0, |all, &first| all | ends(first)),
-            )
+            stride,
+        } if stride < 1 << 32 => {
+            let reach = stride * u64::from(lanes - 1);
+            firsts
+                .iter()
+                .all(|&first| is_inside(first) && is_inside(first.wrapping_add(reach)))
         }
-        Addresses::Runs { .. } => (0, u64::MAX),
-        Addresses::Each(each) => (
-            each[0],
-            each.iter().fold(0, |all, address| all | address ^ each[0]),
-        ),
+        Addresses::Runs { .. } => false,
+        Addresses::Each(each) => each
+            .iter()
+            .fold(true, |all, &address| all & is_inside(address)),
     };
-    let start = if differences >> 32 == 0 {
-        first
-    } else {
-        common_to_active_lanes(probed)?
-    } >> 32
-        << 32;
-    is_window(start).then_some(start)
-}
-
-/// An address whose high half all active lanes share.
-fn common_to_active_lanes(probed: &Probed<'_>) -> Option<u64> {
-    let first = probed.addresses.at(probed.mask.trailing_zeros());
-    let is_near = |address: u64| (address ^ first) >> 32 == 0;
-    let check = each_span(probed.addresses, probed.mask, 0, |span| {
-        is_near(span.address).then_some(()).ok_or(())
-    });
-    check.ok().map(|()| first)
+    all_are_inside || lanes(probed.mask).all(|lane| is_inside(probed.addresses.at(lane)))
 }
 
 impl Checker<'_> {
@@ -145,17 +130,14 @@ impl Checker<'_> {
                 (number, 0, region.seen.1)
             }
             _ => {
-                let Some(window) = only_window(probed) else {
-                    return self.enter_each(probed, class).map(|()| false);
-                };
-                let Some((allocation, _)) = self.dispatch.memory.find(window) else {
-                    return Ok(true);
-                };
-                (
-                    self.region_at(window),
-                    window,
-                    allocation.written().is_none(),
-                )
+                let first = probed.addresses.at(probed.mask.trailing_zeros());
+                match self.dispatch.memory.region(first) {
+                    Some(buffer) if stays_inside(probed, &buffer) => {
+                        let is_written = buffer.allocation.written().is_none();
+                        (self.region_of(&buffer), buffer.start, is_written)
+                    }
+                    _ => return self.enter_each(probed, class).map(|()| false),
+                }
             }
         };
         let (region, settled) = (&self.regions[number], self.order.settled(touch.space));
@@ -176,7 +158,7 @@ impl Checker<'_> {
         let region = &mut self.regions[number];
         let before = region.bytes();
         region.latest[class as usize] = now;
-        region.push(probed, now);
+        region.push(probed, origin, now);
         self.logged += region.bytes() - before;
         if touch.space == Space::Global
             && self.logged > MAX_BYTES.min(self.settings.memory_limit / 8)
@@ -187,11 +169,12 @@ impl Checker<'_> {
     }
 
     #[inline(always)]
-    fn region_at(&mut self, address: u64) -> usize {
-        let number = self.layout.len() + (address >> WINDOW_BITS) as usize;
+    fn region_of(&mut self, buffer: &wavejit_memory::Region<'_>) -> usize {
+        let number = self.layout.len() + buffer.id;
         if number >= self.regions.len() {
             self.regions.resize_with(number + 1, Region::default);
         }
+        self.regions[number].start = buffer.start;
         number
     }
 
@@ -208,8 +191,8 @@ impl Checker<'_> {
 
     fn enter_each(&mut self, probed: &Probed<'_>, class: Class) -> Result<(), Full> {
         for address in lanes(probed.mask).map(|lane| probed.addresses.at(lane)) {
-            if self.dispatch.memory.find(address).is_some() {
-                let number = self.region_at(address);
+            if let Some(buffer) = self.dispatch.memory.region(address) {
+                let number = self.region_of(&buffer);
                 self.enter(number, class)?;
             }
         }
@@ -224,7 +207,7 @@ impl Checker<'_> {
             std::mem::take(&mut region.entries),
             std::mem::take(&mut region.firsts),
         );
-        let window = (number.saturating_sub(self.layout.len()) as u64) << WINDOW_BITS;
+        let start = region.start;
         let (mut rest, mut each) = (&firsts[..], std::mem::take(&mut self.replayed));
         for entry in &entries {
             let Event::Access(touch) = &self.program.sites[entry.site as usize].event else {
@@ -233,7 +216,7 @@ impl Checker<'_> {
             each.clear();
             for &first in rest.split_off(..entry.runs.into()).unwrap_or_default() {
                 let offset = |lane: u32| first.wrapping_add(entry.stride.wrapping_mul(lane));
-                each.extend((0..entry.lanes.into()).map(|lane| window + u64::from(offset(lane))));
+                each.extend((0..entry.lanes.into()).map(|lane| start + u64::from(offset(lane))));
             }
             let (mask, addresses) = (
                 u128::from(entry.mask[1]) << 64 | u128::from(entry.mask[0]),

@@ -1,8 +1,8 @@
 //! What an engine is given to run, and the checked access that every address ends in.
 
 use crate::allocation::from_bytes;
-use crate::{LocalMemory, Snapshot};
-use wavejit_ir::address::{KERNARG, PACKET, QUEUE, offset_in_window};
+use crate::{LocalMemory, Region, Snapshot, window_centre};
+use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
 use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Op, Space};
 
 /// A padded access may run on to the next multiple of this.
@@ -170,38 +170,42 @@ impl Dispatch<'_> {
         address: u64,
         out: &mut [u8],
     ) -> bool {
-        let offset = offset_in_window(address);
-        let copied = match space {
-            Space::Array(array) => local
-                .range(array, lane, address, out.len() as u32)
-                .map(|range| out.copy_from_slice(&local.bytes[range])),
-            Space::Global => self
-                .memory
-                .find(address)
-                .filter(|found| offset + out.len() as u64 <= found.0.len())
-                .map(|found| found.0.read(offset, out)),
-            Space::Kernarg => None,
-        };
-        copied.is_some()
+        let size = out.len() as u32;
+        match space {
+            Space::Array(array) => {
+                let Some(range) = local.range(array, lane, address, size) else {
+                    return false;
+                };
+                out.copy_from_slice(&local.bytes[range]);
+            }
+            Space::Global => {
+                let Some(region) = self.memory.region(address) else {
+                    return false;
+                };
+                let Some(offset) = region.offset_of(address, size.into()) else {
+                    return false;
+                };
+                region.allocation.read(offset, out);
+            }
+            Space::Kernarg => return false,
+        }
+        true
     }
 
     fn global(&self, location: Location, address: u64, action: Action) -> Option<u64> {
         let size = location.cell.size();
-        let offset = offset_in_window(address);
-        let (allocation, read_only) = match address - offset {
-            KERNARG => return constant(self.kernarg, offset, size, action),
-            PACKET => return constant(self.packet, offset, size, action),
-            QUEUE => return constant(self.queue, offset, size, action),
-            _ => self.memory.find(address)?,
+        let launch_bytes = match window_centre(address) {
+            KERNARG => self.kernarg,
+            PACKET => self.packet,
+            QUEUE => self.queue,
+            _ => {
+                let region = self.memory.region(address)?;
+                let offset = region.offset_of(address, size.into())?;
+                return in_region(region, offset, size, location, action);
+            }
         };
-        if offset + u64::from(size) > allocation.len() {
-            None
-        } else if let Action::Load = action {
-            Some(allocation.load(offset, size, location.atomic))
-        } else {
-            (offset >= read_only)
-                .then(|| allocation.update(offset, size, |old| action.apply(location.cell, old)))
-        }
+        let offset = address.wrapping_sub(window_centre(address));
+        constant(launch_bytes, offset, size, action)
     }
 
     /// Makes an access that is not wholly in bounds, if it is padded and reaches no further than padding allows.
@@ -225,10 +229,10 @@ impl Dispatch<'_> {
         }
 
         let (offset, len) = match space {
-            Space::Global => (
-                offset_in_window(address),
-                self.memory.find(address)?.0.len(),
-            ),
+            Space::Global => {
+                let region = self.memory.region(address)?;
+                (address.checked_sub(region.start)?, region.allocation.len())
+            }
             Space::Array(array) => (address, local.layout[array.0 as usize].bytes.into()),
             Space::Kernarg => return None,
         };
@@ -254,12 +258,24 @@ impl Dispatch<'_> {
             return Some(old);
         }
 
-        let (allocation, read_only) = self.memory.find(address)?;
-        match action {
-            Action::Load => Some(allocation.load(offset, inside, location.atomic)),
-            _ if offset < read_only => None,
-            _ => Some(allocation.update(offset, inside, |old| action.apply(cell, old))),
-        }
+        let region = self.memory.region(address)?;
+        in_region(region, offset, inside, location, action)
+    }
+}
+
+/// Makes an access to `size` bytes that lie inside `region`, unless it writes constant ones.
+fn in_region(
+    region: Region<'_>,
+    offset: u64,
+    size: u32,
+    location: Location,
+    action: Action,
+) -> Option<u64> {
+    let allocation = region.allocation;
+    match action {
+        Action::Load => Some(allocation.load(offset, size, location.atomic)),
+        _ if offset < region.read_only => None,
+        _ => Some(allocation.update(offset, size, |old| action.apply(location.cell, old))),
     }
 }
 

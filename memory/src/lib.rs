@@ -17,5 +17,5 @@ pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
 pub use local::{ArrayLayout, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};
-pub use table::{Buffer, Memory, Snapshot, Window};
+pub use table::{Aim, Buffer, Memory, Region, Snapshot, Window, window_centre};
 pub use written::Written;

@@ -19,6 +19,49 @@ pub struct Window {
     pub writable: u64,
 }
 
+/// A live buffer: an allocation, and the addresses at which kernels reach it.
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    /// A small number that no other region of the snapshot has.
+    pub id: usize,
+    /// The address of the first byte. Nothing may be assumed of its low bits.
+    pub start: u64,
+    /// The bytes.
+    pub allocation: &'a Arc<Allocation>,
+    /// How many of the first bytes kernels cannot write.
+    pub read_only: u64,
+}
+
+impl Region<'_> {
+    /// The offset of `address`, if the `size` bytes there all lie inside the region.
+    #[inline]
+    pub fn offset_of(&self, address: u64, size: u64) -> Option<u64> {
+        // An address before the start wraps to an offset that is greater than any length.
+        let offset = address.wrapping_sub(self.start);
+        let room = self.allocation.len().checked_sub(offset)?;
+        (size <= room).then_some(offset)
+    }
+}
+
+/// What an address is meant for. The address itself may be out of bounds.
+#[derive(Clone, Copy)]
+pub enum Aim<'a> {
+    /// A live buffer.
+    Live(Region<'a>),
+    /// A buffer that has been freed.
+    Freed {
+        /// Where it started. If others have had its slot since, this is the address itself.
+        start: u64,
+    },
+    /// No buffer.
+    Nothing,
+}
+
+/// The centre of the window that holds `address`.
+pub fn window_centre(address: u64) -> u64 {
+    address.wrapping_add(MAX_ALLOCATION) >> WINDOW_BITS << WINDOW_BITS
+}
+
 #[derive(Clone, Default)]
 enum Entry {
     #[default]
@@ -103,9 +146,9 @@ impl Snapshot {
         let watched = self
             .watched
             .iter()
-            .filter_map(|&window| self.find((window as u64) << WINDOW_BITS));
+            .filter_map(|&window| self.region((window as u64) << WINDOW_BITS));
         self.assumed
-            .get_or_init(|| watched.for_each(|(allocation, _)| allocation.assume_written()));
+            .get_or_init(|| watched.for_each(|region| region.allocation.assume_written()));
     }
 
     /// Whether every allocation lies in one of the low windows.
@@ -118,37 +161,38 @@ impl Snapshot {
         &self.windows
     }
 
-    /// The start of the window that `address` aims at, and its signed distance from there.
-    pub fn aim(address: u64) -> (u64, i64) {
-        let start = address.wrapping_add(MAX_ALLOCATION) >> WINDOW_BITS << WINDOW_BITS;
-        (start, address.wrapping_sub(start) as i64)
-    }
-
-    fn entry(&self, address: u64) -> Option<&Entry> {
-        self.entries.get((address >> WINDOW_BITS) as usize)
-    }
-
-    /// The allocation in the window of `address`, and how many of its first bytes are read-only.
+    /// What `address` is meant for.
     #[inline]
-    pub fn find(&self, address: u64) -> Option<(&Arc<Allocation>, u64)> {
-        match self.entry(address)? {
-            Entry::Live {
+    pub fn aim(&self, address: u64) -> Aim<'_> {
+        let start = window_centre(address);
+        let id = (start >> WINDOW_BITS) as usize;
+        match self.entries.get(id) {
+            Some(Entry::Live {
                 allocation,
                 read_only,
-            } => Some((allocation, *read_only)),
-            _ => None,
+            }) => Aim::Live(Region {
+                id,
+                start,
+                allocation,
+                read_only: *read_only,
+            }),
+            Some(Entry::Freed) => Aim::Freed { start },
+            Some(Entry::Unused) | None => Aim::Nothing,
         }
     }
 
-    /// The address of each allocation, in order.
-    pub fn addresses(&self) -> impl Iterator<Item = u64> {
-        let starts = (0..self.entries.len() as u64).map(|window| window << WINDOW_BITS);
-        starts.filter(|&address| self.find(address).is_some())
+    /// The live buffer that `address` is meant for.
+    #[inline]
+    pub fn region(&self, address: u64) -> Option<Region<'_>> {
+        match self.aim(address) {
+            Aim::Live(region) => Some(region),
+            Aim::Freed { .. } | Aim::Nothing => None,
+        }
     }
 
-    /// Whether the window of `address` held a buffer that has been freed.
-    pub fn was_freed(&self, address: u64) -> bool {
-        matches!(self.entry(address), Some(Entry::Freed))
+    /// Every live buffer, in the order of their addresses.
+    pub fn regions(&self) -> impl Iterator<Item = Region<'_>> {
+        (0..self.entries.len() as u64).filter_map(|window| self.region(window << WINDOW_BITS))
     }
 }
 
@@ -211,7 +255,7 @@ impl Memory {
         let (mut state, window) = (self.lock(), (address >> WINDOW_BITS) as usize);
         let is_window = address.trailing_zeros() >= WINDOW_BITS
             && (FIRST_WINDOW..MAX_WINDOWS).contains(&window);
-        if !is_window || state.table.find(address).is_some() {
+        if !is_window || state.table.region(address).is_some() {
             return None;
         }
         state

@@ -85,7 +85,7 @@ fn bounds_are_exact() {
     for address in [0, u64::MAX, buffers[2].address()] {
         assert_eq!(access(&table, plain(Cell::U8), address, Action::Load), None);
     }
-    assert_eq!(Snapshot::aim(start - 4), (start, -4));
+    assert_eq!(table.region(start - 4).unwrap().start, start);
     assert!(matches!(
         memory.allocate(MAX_ALLOCATION + 1),
         Err(AllocError::TooLarge(_))
@@ -125,7 +125,8 @@ fn a_stale_pointer_faults_but_a_running_launch_keeps_its_bytes() {
     let (address, before) = (buffer.address(), memory.snapshot());
     drop(buffer);
     let later: Vec<_> = (0..100).map(|_| memory.allocate(4).unwrap()).collect();
-    assert!(later.iter().all(|buffer| memory.owns(buffer)) && memory.snapshot().was_freed(address));
+    assert!(later.iter().all(|buffer| memory.owns(buffer)));
+    assert!(matches!(memory.snapshot().aim(address), Aim::Freed { .. }));
     assert_eq!(
         access(&memory.snapshot(), plain(Cell::U8), address, Action::Load),
         None

@@ -4,10 +4,9 @@ use crate::agent::Agent;
 use crate::command::Command;
 use crate::tensor::Tensor;
 use std::sync::Arc;
-use wavejit_ir::address::offset_in_window;
 use wavejit_ir::limits::MAX_KERNARG_BYTES;
 use wavejit_ir::{Geometry, Kernel, Sharing};
-use wavejit_memory::{Allocation, Snapshot};
+use wavejit_memory::{Aim, Allocation, Snapshot};
 use wavejit_runtime::aql::{KernelDispatch, Words, to_bytes, to_words};
 use wavejit_runtime::byte_count;
 use wavejit_runtime::{Control, Executable, Failure, Launch, LaunchError, Request, array_bytes};
@@ -48,22 +47,23 @@ pub(crate) fn locate<'a>(
     bytes: u64,
     written: bool,
 ) -> Result<Span<'a>, String> {
-    let offset = offset_in_window(address);
-    let problem = match memory.find(address) {
-        Some((allocation, _)) if offset.saturating_add(bytes) > allocation.len() => {
-            format!(
-                "needs {} at offset {offset} of a buffer that has {}",
+    let problem = match memory.aim(address) {
+        Aim::Live(region) => match region.offset_of(address, bytes) {
+            Some(offset) if written && offset < region.read_only => "is read-only".into(),
+            Some(offset) => {
+                let allocation = region.allocation;
+                return Ok(Span { allocation, offset });
+            }
+            None => format!(
+                "needs {} at offset {} of a buffer that has {}",
                 byte_count(bytes),
-                allocation.len()
-            )
-        }
-        Some((_, read_only)) if written && offset < read_only => "is read-only".into(),
-        Some((allocation, _)) => return Ok(Span { allocation, offset }),
-        None if address == 0 => "is a null pointer".into(),
-        None if memory.was_freed(address) => {
-            format!("is at {address:#x}, in a buffer that has been dropped")
-        }
-        None => {
+                address.wrapping_sub(region.start) as i64,
+                region.allocation.len()
+            ),
+        },
+        Aim::Freed { .. } => format!("is at {address:#x}, in a buffer that has been dropped"),
+        Aim::Nothing if address == 0 => "is a null pointer".into(),
+        Aim::Nothing => {
             format!("is at the foreign address {address:#x}, which is in no buffer of this device")
         }
     };

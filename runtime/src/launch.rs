@@ -5,7 +5,7 @@ use crate::arguments::{pack_explicit, pack_hidden};
 use crate::printf::Printout;
 use crate::{Argument, ArgumentError, Executable};
 use std::sync::Arc;
-use wavejit_ir::address::{FIRST_WINDOW, GROUP_APERTURE, KERNARG, LOW_WINDOWS, PRIVATE_APERTURE};
+use wavejit_ir::address::{GROUP_APERTURE, KERNARG, PRIVATE_APERTURE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Geometry, GeometryError, HiddenKind, Kernel, Sharing};
 use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
@@ -53,8 +53,7 @@ pub enum LaunchError {
     KernargSize(usize),
     #[error(
         "it keeps only 47 bits of some addresses, as buffer instructions do, so it cannot run beside a buffer that \
-         was made while the device had {} others",
-        LOW_WINDOWS - FIRST_WINDOW
+         lies higher; the device puts buffers there only when it has very many"
     )]
     ShortAddresses,
     #[error("it is machine code, and an arena is for SFIR only")]

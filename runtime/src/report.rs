@@ -7,7 +7,7 @@ use wavejit_ir::{
     AccessKind, Fault, FaultCause, Geometry, Kernel, Loc, ParamKind, Place, Sharing, Space,
     TrapKind,
 };
-use wavejit_memory::{Dispatch, Snapshot};
+use wavejit_memory::{Aim, Dispatch, Region, window_centre};
 
 /// An access this close to address 0 went through a null pointer.
 const NEAR_NULL: u64 = 1 << 20;
@@ -299,14 +299,20 @@ impl Target {
     }
 
     fn global(kernel: &Kernel, dispatch: &Dispatch<'_>, address: u64) -> Self {
-        let (start, offset) = Snapshot::aim(address);
-        let allocation = dispatch.memory.find(start);
+        // Where the memory that an address is meant for starts, whatever it is.
+        let start_of = |address| match dispatch.memory.aim(address) {
+            Aim::Live(Region { start, .. }) | Aim::Freed { start } => start,
+            Aim::Nothing => window_centre(address),
+        };
+        let start = start_of(address);
+        let offset = address.wrapping_sub(start) as i64;
+        let region = dispatch.memory.region(address);
         if start == 0
-            && let Some((arena, _)) = allocation
+            && let Some(arena) = region
         {
             let found = Found::Bytes {
                 title: "the arena".into(),
-                len: arena.len(),
+                len: arena.allocation.len(),
                 read_only: 0,
             };
             return Self {
@@ -323,17 +329,24 @@ impl Target {
                 .get(param.offset as usize..)
                 .and_then(<[u8]>::first_chunk);
             matches!(param.kind, ParamKind::Buffer(_))
-                && bits.is_some_and(|&bits| Snapshot::aim(u64::from_le_bytes(bits)).0 == start)
+                && bits.is_some_and(|&bits| start_of(u64::from_le_bytes(bits)) == start)
         });
-        let label = allocation.and_then(|(allocation, _)| allocation.label());
+        let label = region.and_then(|region| region.allocation.label());
         let name = match argument {
             Some(index) => Some(params[index].name.clone()).filter(|name| !name.is_empty()),
             None => label.map(|label| label.name.clone()),
         };
         let argument = argument.or(label.map(|label| label.argument));
 
-        let found = match (start, allocation) {
-            (_, Some((allocation, read_only))) => {
+        let found = match (start, region) {
+            (
+                _,
+                Some(Region {
+                    allocation,
+                    read_only,
+                    ..
+                }),
+            ) => {
                 let title = match (&name, argument) {
                     (Some(name), _) => format!("`{name}`"),
                     (None, Some(index)) => format!("argument {index}"),
@@ -351,7 +364,7 @@ impl Target {
             }
             (QUEUE, _) if kernel.whole_waves => Found::constant("the queue", dispatch.queue),
             (HOST_CALLS, _) if kernel.whole_waves => Found::HostCalls,
-            _ if dispatch.memory.was_freed(start) => Found::Freed,
+            _ if matches!(dispatch.memory.aim(address), Aim::Freed { .. }) => Found::Freed,
             (0, _) if argument.is_some() => Found::Null,
             (0, _) if offset.unsigned_abs() < NEAR_NULL => {
                 let mut services = Vec::new();

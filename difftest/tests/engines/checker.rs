@@ -3,19 +3,19 @@
 use rayon::prelude::*;
 use wavejit_checker::{CheckSettings, CheckedKernel};
 use wavejit_difftest::{Case, Ending, generate};
-use wavejit_memory::Memory;
+use wavejit_memory::{Memory, Region};
 use wavejit_runtime::{Control, Engine, Executable, Launch, Request};
 
 /// The findings, and the bytes of each buffer afterwards.
 fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
     case.with_dispatch(|dispatch| {
         let (memory, table) = (Memory::default(), dispatch.memory);
-        let share = |address| {
+        let share = |region: Region| {
             memory
-                .map_at(address, table.find(address).unwrap().0.clone(), 0)
+                .map_at(region.start, region.allocation.clone(), 0)
                 .unwrap()
         };
-        let _buffers: Vec<_> = table.addresses().map(share).collect();
+        let _buffers: Vec<_> = table.regions().map(share).collect();
         let executable = Executable::new(case.kernel.clone(), engine);
         let request = Request {
             geometry: case.geometry,

@@ -26,8 +26,8 @@ fn check_without_large_buffers(
     }
     case.with_dispatch(|dispatch| {
         let protect = |protection| {
-            for address in dispatch.memory.addresses() {
-                let (buffer, _) = dispatch.memory.find(address).unwrap();
+            for region in dispatch.memory.regions() {
+                let buffer = region.allocation;
                 if buffer.len() < 1 << 30 {
                     continue;
                 }

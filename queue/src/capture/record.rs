@@ -10,7 +10,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 use wavejit_ir::Source;
-use wavejit_memory::Allocation;
+use wavejit_memory::{Allocation, Region};
 use wavejit_runtime::aql::{Body, Packet, Words};
 use wavejit_runtime::{Executable, Failure, ReportKind};
 
@@ -64,16 +64,8 @@ impl Recorder {
     /// Brings the shadows up to date, and records how.
     fn memory(&mut self, agent: &Agent, page: fn(u64, ByteBuf) -> Record) {
         let memory = agent.memory.snapshot();
-        let live = || {
-            memory
-                .addresses()
-                .filter_map(|address| Some((address, memory.find(address)?)))
-        };
-        if live()
-            .map(|(_, (allocation, _))| allocation.len())
-            .sum::<u64>()
-            > MAX_MEMORY
-        {
+        let live_bytes: u64 = memory.regions().map(|region| region.allocation.len()).sum();
+        if live_bytes > MAX_MEMORY {
             let why =
                 format!("the device's buffers are past a capture's limit of {MAX_MEMORY} bytes");
             return self.output.write(|_| Err(io::Error::other(why)));
@@ -81,15 +73,21 @@ impl Recorder {
         let mut kept = BTreeMap::new();
         for (address, known) in std::mem::take(&mut self.buffers) {
             if memory
-                .find(address)
-                .is_some_and(|(now, _)| Arc::as_ptr(now) == known.0.as_ptr())
+                .region(address)
+                .is_some_and(|now| Arc::as_ptr(now.allocation) == known.0.as_ptr())
             {
                 kept.insert(address, known);
             } else {
                 self.write(&Record::Free { address });
             }
         }
-        for (address, (allocation, read_only)) in live() {
+        for Region {
+            start: address,
+            allocation,
+            read_only,
+            ..
+        } in memory.regions()
+        {
             let (_, shadow) = kept.entry(address).or_insert_with(|| {
                 self.write(&Record::Buffer {
                     address,

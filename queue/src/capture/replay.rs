@@ -10,7 +10,6 @@ use std::io::Read;
 use std::sync::Arc;
 use wavejit_frontends::amdgpu::CodeObject;
 use wavejit_frontends::{text, v1};
-use wavejit_ir::address::offset_in_window;
 use wavejit_ir::{Kernel, Source};
 use wavejit_memory::{Allocation, Buffer};
 use wavejit_runtime::aql::{Body, Packet, Words};
@@ -229,10 +228,15 @@ impl Player<'_> {
     }
 
     fn page(&mut self, address: u64, bytes: Vec<u8>, is_result: bool) -> Result<(), String> {
-        let offset = offset_in_window(address);
+        let memory = self.agent.memory.snapshot();
+        let start = memory
+            .region(address)
+            .ok_or_else(|| nowhere(address))?
+            .start;
+        let offset = address.wrapping_sub(start);
         let (buffer, shadow) = self
             .buffers
-            .get_mut(&(address - offset))
+            .get_mut(&start)
             .ok_or_else(|| nowhere(address))?;
         let (allocation, mut room) = (buffer.allocation(), [0; PAGE as usize]);
         let is_page = offset.is_multiple_of(PAGE) && offset < allocation.len();
