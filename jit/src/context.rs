@@ -1,61 +1,92 @@
 //! The layout of the memory that generated code works in.
 //!
-//! Each thread has a *context*: the fields below, the argument block, the workgroup's arrays, values that do
-//! not outlive a segment, and then one *frame* per wave, which holds the wave's ids and what it keeps across
-//! barriers.
+//! Each thread has a *context*. In order, it holds:
+//!
+//! 1. the fields below, and the argument block;
+//! 2. the workgroup's arrays;
+//! 3. constant tables, and the variables that do not outlive a segment;
+//! 4. one *frame* for each wave, with the wave's ids and what it keeps across barriers.
 
 use crate::variant::{MAX_RUNS, Variant};
 use wavejit_ir::Kernel;
 use wavejit_memory::{ArrayLayout, LocalMemory};
 
-/// `i64`: work left before the next poll.
+/// The context, its parts and each frame start at a multiple of this. No vector is larger.
+pub const CACHE_LINE: u32 = 64;
+
+/// `i64`: the work left before the next poll.
 pub const FUEL: u32 = 0;
-/// `u32`: set by a service when the workgroup must stop.
+/// `u32`: set by the service when the workgroup must stop.
 pub const STOPPED: u32 = 8;
 /// `u32`: set until the values that the whole launch shares have been computed.
 pub const FRESH: u32 = 12;
 /// Pointer to the service's environment.
 pub const ENVIRONMENT: u32 = 16;
-/// Pointer to the windows, and the `u64` index of the last.
+/// Pointer to the table of windows.
 pub const WINDOWS: u32 = 24;
+/// `u64`: the index of the last window.
 pub const LAST_WINDOW: u32 = 32;
-/// Pointers to the first frame, and past the last.
+/// Pointer to the first frame.
 pub const FRAMES: u32 = 40;
+/// Pointer past the last frame of this workgroup.
 pub const FRAMES_END: u32 = 48;
-/// Three `u32` each.
+
+// Three `u32` each: see `component`.
 pub const WORKGROUP_ID: u32 = 56;
 pub const WORKGROUP_COUNT: u32 = 68;
 pub const GRID_SIZE: u32 = 80;
 pub const GLOBAL_OFFSET: u32 = 92;
-/// A service call's frame pointer, its 16-byte mask, and the scalars of its operands in 8 bytes each.
+
+// A call of the service passes here those of its registers that have no home in memory.
+/// Pointer to the calling wave's frame.
 pub const CALL_FRAME: u32 = 104;
+/// `u128`: the call's mask.
 pub const CALL_MASK: u32 = 112;
-pub const CALL_SCALARS: u32 = 128;
-const CALL_OPERANDS: u32 = 4;
+/// The registers of the call's operands: see `call_scalar`.
+const CALL_SCALARS: u32 = 128;
+/// A base, an index, a value and an expected value.
+pub const MAX_CALL_OPERANDS: usize = 4;
+
 /// The argument block.
-pub const KERNARG: u32 = CALL_SCALARS + 8 * CALL_OPERANDS * MAX_RUNS;
+pub const KERNARG: u32 = call_scalar(MAX_CALL_OPERANDS * MAX_RUNS as usize);
 
-/// Fields of a frame.
+/// One dimension of a field that has three.
+pub fn component(triple: u32, dimension: usize) -> u32 {
+    triple + (dimension * size_of::<u32>()) as u32
+}
+
+/// Where a call passes a register, by its position among those of all its operands.
+pub const fn call_scalar(position: usize) -> u32 {
+    CALL_SCALARS + (position * size_of::<u64>()) as u32
+}
+
+/// The fields of a frame.
 pub mod frame {
-    use super::*;
+    use super::{MAX_RUNS, Variant};
 
-    /// 16 bytes: the lanes that have a work-item.
+    /// `u128`: the lanes that have a work-item.
     pub const LIVE: u32 = 0;
     /// `u32`: the segment to run next.
     pub const SEGMENT: u32 = 16;
-    /// `u32`.
+    /// `u32`: the wave's number in its workgroup.
     pub const WAVE_ID: u32 = 20;
-    const IDS: u32 = 32;
+    /// The local ids follow, from the next whole vector on.
+    const FIXED_FIELDS_END: u32 = 24;
 
-    /// The local id in a dimension: one `u32` per run, or per lane if there are no runs.
-    pub fn local_ids(variant: &Variant, dimension: usize) -> u32 {
-        IDS + 4
-            * dimension as u32
-            * if variant.run.is_some() {
-                MAX_RUNS
-            } else {
-                variant.lanes()
-            }
+    /// `u32`: a local id. There is an entry for each run, or for each lane if there are no runs.
+    pub fn local_id(variant: &Variant, dimension: usize, entry: usize) -> u32 {
+        let entries = match variant.run {
+            Some(_) => MAX_RUNS,
+            None => variant.lanes(),
+        };
+        let start = FIXED_FIELDS_END.next_multiple_of(variant.capabilities.vector_bytes());
+        let position = dimension * entries as usize + entry;
+        start + (position * size_of::<u32>()) as u32
+    }
+
+    /// Where the plan's own variables may start: past the ids of all three dimensions.
+    pub fn fields_end(variant: &Variant) -> u32 {
+        local_id(variant, 3, 0)
     }
 }
 
@@ -67,20 +98,25 @@ pub struct Arrays {
 }
 
 impl Arrays {
-    pub fn within<'a>(&'a self, context: &'a mut [u8]) -> LocalMemory<'a> {
-        LocalMemory {
-            layout: &self.layout,
-            bytes: &mut context[self.start as usize..][..self.bytes as usize],
-        }
-    }
-
     pub fn of(kernel: &Kernel, variant: &Variant) -> Self {
         let lanes = variant.waves() * variant.wave_size;
         let (layout, bytes) = ArrayLayout::of(&kernel.arrays, lanes, variant.group_bytes);
         Self {
-            start: (KERNARG + variant.kernarg_bytes).next_multiple_of(64),
+            start: (KERNARG + variant.kernarg_bytes).next_multiple_of(CACHE_LINE),
             bytes: bytes as u32,
             layout,
+        }
+    }
+
+    /// Their bytes in the context.
+    pub fn range(&self) -> std::ops::Range<usize> {
+        self.start as usize..self.start as usize + self.bytes as usize
+    }
+
+    pub fn within<'a>(&'a self, context: &'a mut [u8]) -> LocalMemory<'a> {
+        LocalMemory {
+            layout: &self.layout,
+            bytes: &mut context[self.range()],
         }
     }
 }

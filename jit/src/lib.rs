@@ -2,16 +2,20 @@
 //!
 //! A kernel goes through these stages, once per launch shape:
 //!
-//! 1. `passes` rewrite the IR: they fold in the shape, expand what the machine lacks, and clean up.
+//! 1. `passes` rewrite the IR: they fold in the shape, expand what has no instruction, and clean up.
 //! 2. `analysis` finds each value's range and lane shape, and where control flow diverges.
-//! 3. `lower` makes a `plan`: the program of a whole workgroup, with explicit masks, checks and barriers.
-//! 4. `plan` groups the work on lanes into stretches and gives every value a home.
+//! 3. `lower` makes a `plan`: the program of a whole workgroup, with explicit masks, checks and
+//!    barriers, in steps that say what a wave does on any machine.
+//! 4. `plan` expands the steps that the code generator's `capabilities` lack, groups the work on
+//!    lanes into stretches, and gives every value a home.
 //! 5. `cranelift` emits each stretch as a loop over strips of vectors.
 //!
-//! Generated code has only fast paths. Whatever they cannot prove safe goes to `service`, which does it lane by
-//! lane through the checked access of `wavejit-memory`.
+//! `program` drives these stages, and `runner` runs the result in a `context`. Generated code has
+//! only fast paths. Whatever they cannot prove safe goes to `service`, which does it lane by lane
+//! through the checked access of `wavejit-memory`.
 
 mod analysis;
+mod capabilities;
 mod context;
 mod cranelift;
 mod lower;

@@ -1,14 +1,14 @@
 //! A kernel together with the code that has been compiled for it.
 
 use crate::context::Arrays;
-use crate::cranelift::{self, Machine};
-use crate::lower::{Lowered, lower};
+use crate::cranelift::{self, CAPABILITIES, Machine};
+use crate::lower::lower;
 use crate::options::{Optimisation, Options, Switches};
-use crate::passes::{Optimised, optimise};
-use crate::plan::{RegInfo, SlotInfo};
+use crate::passes::optimise;
+use crate::plan::{self, ConstantLanes, Plan, RegInfo, SlotInfo, Stage};
 use crate::runner::Context;
 use crate::service::Shortcut;
-use crate::variant::Variant;
+use crate::variant::{Variant, Variants};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use wavejit_ir::{AccessKind, Kernel, Loc, VerifyError};
@@ -23,6 +23,12 @@ const MAX_CONTEXT_BYTES: u64 = 1 << 30;
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct CompileError(pub(crate) String);
+
+impl CompileError {
+    fn new(error: impl std::fmt::Display) -> Self {
+        Self(error.to_string())
+    }
+}
 
 /// How the addresses of an access lie across the lanes of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +47,10 @@ pub enum AccessShape {
 pub struct Explanation {
     /// The kernel after the passes.
     pub optimised: Kernel,
+    /// The plan as lowering makes it, whatever the machine.
+    pub lowered: String,
+    /// The plan as it is emitted: legalised, in stretches, and with homes.
+    pub plan: String,
     /// Cranelift's IR.
     pub clif: String,
     /// The machine code.
@@ -58,7 +68,7 @@ pub(crate) struct Compiled {
     pub arrays: Arrays,
     pub regs: Vec<RegInfo>,
     pub slots: Vec<SlotInfo>,
-    pub tables: Vec<(u32, Box<[u32]>)>,
+    pub tables: Vec<ConstantLanes>,
     context_bytes: u32,
     frame_bytes: u32,
     /// Kept, since working it out divides and every service call asks.
@@ -85,8 +95,8 @@ pub struct Code {
     pub(crate) main: Compiled,
     /// For the workgroups that are partial in x, if their lanes lie differently.
     pub(crate) edge: Option<Compiled>,
-    /// What [`Variant::of`] gives for the launches that this code serves.
-    variants: (Variant, Option<Variant>),
+    /// Those of the launches that this code serves.
+    variants: Variants,
     used: Vec<Optimisation>,
 }
 
@@ -97,8 +107,25 @@ impl Code {
     }
 
     pub(crate) fn fits(&self, dispatch: &Dispatch) -> bool {
-        self.variants == Variant::of(dispatch)
+        self.variants == Variants::of(dispatch, CAPABILITIES)
     }
+}
+
+/// A kernel, taken as far as the code generator.
+struct Planned {
+    optimised: Kernel,
+    arrays: Arrays,
+    plan: Plan,
+    accesses: Vec<(Loc, AccessKind, AccessShape)>,
+}
+
+/// The fuel that a workgroup burns outside its loops, roughly: it is charged as one round of a
+/// loop for each wave, and a little for clearing its arrays.
+fn workgroup_cost(plan: &Plan, arrays: &Arrays) -> i64 {
+    const PER_WAVE: i64 = 4;
+    const BYTES_CLEARED_PER_UNIT: u32 = 256;
+    let waves = i64::from(plan.variant.waves());
+    waves * (PER_WAVE + plan.slots.len() as i64) + i64::from(arrays.bytes / BYTES_CLEARED_PER_UNIT)
 }
 
 /// A kernel, compiled on demand for each shape of launch.
@@ -123,27 +150,20 @@ impl Program {
 
     /// The code for a launch, from the cache if it is there.
     pub fn specialise(&self, dispatch: &Dispatch) -> Result<Arc<Code>, CompileError> {
-        let variants @ (main, edge) = Variant::of(dispatch);
-        let find = |cache: &VecDeque<Arc<Code>>| {
-            cache
-                .iter()
-                .rev()
-                .find(|code| code.variants == variants)
-                .cloned()
-        };
-        if let Some(code) = find(&self.cache.read().unwrap_or_else(PoisonError::into_inner)) {
+        let variants = Variants::of(dispatch, CAPABILITIES);
+        if let Some(code) = self.cached(variants) {
             return Ok(code);
         }
+
         let switches = Switches::new(&self.options);
         let compile = |variant| with_ieee_floats(|| self.compile(variant, &switches));
-        let main = compile(main)?;
-        let edge = edge.map(compile).transpose()?;
         let code = Arc::new(Code {
-            main,
-            edge,
+            main: compile(variants.main)?,
+            edge: variants.edge.map(compile).transpose()?,
             variants,
             used: switches.used(),
         });
+
         let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() == MAX_CACHED {
             cache.pop_front();
@@ -152,61 +172,87 @@ impl Program {
         Ok(code)
     }
 
+    fn cached(&self, variants: Variants) -> Option<Arc<Code>> {
+        let cache = self.cache.read().unwrap_or_else(PoisonError::into_inner);
+        let mut newest_first = cache.iter().rev();
+        newest_first.find(|code| code.variants == variants).cloned()
+    }
+
     /// Compiles for a launch, and gives the stages in place of the code.
     pub fn explain(&self, dispatch: &Dispatch) -> Result<Explanation, CompileError> {
         let switches = Switches::new(&self.options);
-        let (optimised, _, lowered) =
-            with_ieee_floats(|| self.plan(&Variant::of(dispatch).0, &switches))?;
-        let (clif, asm) = cranelift::listings(&lowered.plan, &self.options, &switches)?;
+        let variant = Variants::of(dispatch, CAPABILITIES).main;
+
+        let mut lowered = String::new();
+        let keep_text = |plan: &Plan| lowered = plan.to_string();
+        let planned = with_ieee_floats(|| self.plan(&variant, &switches, keep_text))?;
+        let listings = cranelift::listings(&planned.plan, &self.options, &switches)?;
         Ok(Explanation {
-            optimised: optimised.kernel,
-            clif,
-            asm,
-            accesses: lowered.accesses,
+            optimised: planned.optimised,
+            lowered,
+            plan: planned.plan.to_string(),
+            clif: listings.clif,
+            asm: listings.asm,
+            accesses: planned.accesses,
         })
     }
 
+    /// Runs every stage before the code generator. `on_lowered` sees the plan before it is legalised.
     fn plan(
         &self,
         variant: &Variant,
         switches: &Switches,
-    ) -> Result<(Optimised, Arrays, Lowered), CompileError> {
-        let verified = self
-            .verified
-            .get_or_init(|| wavejit_ir::verify(&self.kernel));
-        if let Err(error) = verified {
-            return Err(CompileError(error.to_string()));
+        on_lowered: impl FnOnce(&Plan),
+    ) -> Result<Planned, CompileError> {
+        let verify_kernel = || wavejit_ir::verify(&self.kernel);
+        if let Err(error) = self.verified.get_or_init(verify_kernel) {
+            return Err(CompileError::new(error));
         }
+        let optimised = optimise(&self.kernel, variant, switches, self.options.verify)
+            .map_err(CompileError::new)?;
 
-        let optimised = optimise(&self.kernel, variant, switches, self.options.verify);
-        let optimised = optimised.map_err(|error| CompileError(error.to_string()))?;
         let arrays = Arrays::of(&self.kernel, variant);
-        let lowered = lower(&optimised, variant, &arrays, switches);
-        let bytes = u64::from(lowered.plan.context_bytes)
-            + u64::from(lowered.plan.frame_bytes) * u64::from(variant.waves());
+        let mut lowered = lower(&optimised, variant, &arrays, switches);
+        self.verify(&lowered.builder.plan, Stage::Lowered)?;
+        on_lowered(&lowered.builder.plan);
+
+        plan::legalise(&mut lowered.builder);
+        let mut plan = lowered.builder.plan;
+        plan.finish(switches);
+        self.verify(&plan, Stage::Finished)?;
+
+        let frames = u64::from(plan.frame_bytes) * u64::from(variant.waves());
+        let bytes = u64::from(plan.context_bytes) + frames;
         if bytes > MAX_CONTEXT_BYTES {
             return Err(CompileError(format!(
                 "a workgroup would need {bytes} bytes of state; the limit is {MAX_CONTEXT_BYTES}"
             )));
         }
-        Ok((optimised, arrays, lowered))
+        Ok(Planned {
+            optimised: optimised.kernel,
+            arrays,
+            plan,
+            accesses: lowered.accesses,
+        })
+    }
+
+    fn verify(&self, plan: &Plan, stage: Stage) -> Result<(), CompileError> {
+        if self.options.verify {
+            plan::verify(plan, stage).map_err(CompileError::new)?;
+        }
+        Ok(())
     }
 
     fn compile(&self, variant: Variant, switches: &Switches) -> Result<Compiled, CompileError> {
-        let (_, arrays, Lowered { plan, .. }) = self.plan(&variant, switches)?;
+        let Planned { plan, arrays, .. } = self.plan(&variant, switches, |_| {})?;
         let machine = Machine::compile(&self.kernel.name, &plan, &self.options, switches)?;
-        let has_segments = plan.has_segments();
+        let shortcut = |call| Shortcut::of(call, &plan.regs, &plan.variant);
         Ok(Compiled {
             variant: plan.variant,
-            shortcuts: machine
-                .calls
-                .iter()
-                .map(|call| Shortcut::of(call, &plan.regs, &plan.variant))
-                .collect(),
+            shortcuts: machine.calls.iter().map(shortcut).collect(),
             machine,
-            has_segments,
-            workgroup_cost: i64::from(variant.waves()) * (4 + plan.slots.len() as i64)
-                + i64::from(arrays.bytes / 256),
+            has_segments: plan.has_segments(),
+            workgroup_cost: workgroup_cost(&plan, &arrays),
             arrays,
             context_bytes: plan.context_bytes,
             frame_bytes: plan.frame_bytes,

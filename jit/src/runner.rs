@@ -2,7 +2,7 @@
 
 use crate::context::{self, frame};
 use crate::program::{Code, Compiled};
-use crate::service::{Environment, FULL_TANK};
+use crate::service::{Environment, FULL_TANK, Stopped};
 use std::ops::Range;
 use std::sync::PoisonError;
 use wavejit_ir::Workgroup;
@@ -50,7 +50,7 @@ impl Context {
             size: [0; 3],
             waves: 0,
         };
-        for (offset, lanes) in &compiled.tables {
+        for crate::plan::ConstantLanes { offset, lanes } in &compiled.tables {
             lanes
                 .iter()
                 .zip((*offset..).step_by(4))
@@ -121,10 +121,7 @@ impl Context {
                     .into_iter()
                     .enumerate()
                 {
-                    self.put(
-                        at + frame::local_ids(variant, d) + 4 * entry as u32,
-                        id.to_le_bytes(),
-                    );
+                    self.put(at + frame::local_id(variant, d, entry), id.to_le_bytes());
                 }
             }
         }
@@ -263,7 +260,10 @@ impl<'a> Runner<'a> {
             context.put(context::FRESH, 0u32.to_le_bytes());
             if let Some(stopped) = environment.stopped {
                 context.put(context::STOPPED, 0u32.to_le_bytes());
-                return Err(stopped.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                match stopped {
+                    Stopped::Normally(stop) => return Err(stop),
+                    Stopped::ByPanic(panic) => std::panic::resume_unwind(panic),
+                }
             }
         }
         Ok(())

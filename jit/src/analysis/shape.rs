@@ -9,7 +9,7 @@ use super::fields::{self, Outcome};
 use super::index::{Def, Index, Side, padded, target};
 use super::range::ValueRange;
 use crate::options::{Optimisation, Switches};
-use crate::variant::{MAX_RUNS, VECTOR, Variant};
+use crate::variant::{MAX_RUNS, Variant};
 use wavejit_ir::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +182,12 @@ impl Solver<'_> {
                     }
                     Outcome::Gone => shape = Shape::Affine(0),
                     Outcome::Cut(bits)
-                        if 1 << bits >= VECTOR.max(self.variant.lanes() / MAX_RUNS) =>
+                        if 1 << bits
+                            >= self
+                                .variant
+                                .capabilities
+                                .vector_lanes
+                                .max(self.variant.lanes() / MAX_RUNS) =>
                     {
                         self.found.shorter_run =
                             Some(self.found.shorter_run.unwrap_or(u32::MAX).min(1 << bits));

@@ -286,9 +286,9 @@ impl Emitter<'_, '_> {
             Step::Atomic {
                 dst,
                 cell,
-                address,
+                ref at,
                 atomic,
-            } => (dst, self.atomic(cell, address, atomic)),
+            } => (dst, self.atomic(cell, at.runs[0], atomic)),
             Step::Fence => {
                 self.ops.b.ins().fence();
                 return;
@@ -308,6 +308,7 @@ impl Emitter<'_, '_> {
                 src,
                 ref sources,
             } => return self.permute(dst, src, sources),
+            Step::Shuffle { .. } => unreachable!("the legaliser expands shuffles"),
             Step::Declare(_) => return,
             Step::Call(ref call) => return self.call(call),
             Step::Lane(ref op) => return self.stretch(std::slice::from_ref(op)),
@@ -408,7 +409,7 @@ impl Emitter<'_, '_> {
             let fast: Vec<BlockArg> = call
                 .redirects
                 .iter()
-                .map(|redirect| self.read(redirect.1).into())
+                .map(|redirect| self.read(redirect.fast).into())
                 .collect();
             let skips = self.read(unless);
             self.ops.b.ins().brif(skips, after, &fast, slow, &[]);
@@ -420,7 +421,7 @@ impl Emitter<'_, '_> {
             .iter()
             .flat_map(plan::Lanes::regs)
             .copied()
-            .zip((context::CALL_SCALARS..).step_by(8));
+            .zip((0..).map(context::call_scalar));
         for (reg, offset) in [
             (Reg::FRAME, context::CALL_FRAME),
             (call.mask, context::CALL_MASK),
@@ -445,7 +446,7 @@ impl Emitter<'_, '_> {
             .iter()
             .zip(std::iter::repeat(call.output).map_while(|output| output));
         let slow: Vec<BlockArg> = redirected
-            .map(|(redirect, output)| self.address_in(output, redirect.2).into())
+            .map(|(redirect, output)| self.address_in(output, redirect.output_offset).into())
             .collect();
         let is_stopped = self
             .ops
@@ -471,7 +472,7 @@ impl Emitter<'_, '_> {
         call.redirects
             .iter()
             .zip(pointers)
-            .for_each(|(redirect, pointer)| self.write(redirect.0, pointer));
+            .for_each(|(redirect, pointer)| self.write(redirect.dst, pointer));
     }
 }
 

@@ -8,6 +8,7 @@ mod strip;
 mod transfer;
 mod vector;
 
+use crate::capabilities::Capabilities;
 use crate::options::{Options, Switches, Target};
 use crate::plan::{BlockId, Call, Plan};
 use crate::program::CompileError;
@@ -20,6 +21,17 @@ use cranelift_codegen::{Context, print_errors};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use link::{CodeMemory, Linker};
 use std::sync::Mutex;
+
+/// Cranelift's vectors have 128 bits, on every machine, and no masks.
+pub const CAPABILITIES: Capabilities = Capabilities {
+    vector_lanes: vector::QUAD,
+    masked_loads: false,
+    masked_stores: false,
+    wide_accesses: false,
+    scatters: false,
+    shuffles: false,
+    f16_conversions: false,
+};
 
 /// What a function returns when the workgroup has finished or stopped. Otherwise it returns the block to go on at.
 const DONE: u32 = u32::MAX;
@@ -174,12 +186,17 @@ impl Machine {
     }
 }
 
-/// The plan as Cranelift's IR, and as assembly.
+/// A plan as Cranelift's IR, and as assembly.
+pub struct Listings {
+    pub clif: String,
+    pub asm: String,
+}
+
 pub fn listings(
     plan: &Plan,
     options: &Options,
     switches: &Switches,
-) -> Result<(String, String), CompileError> {
+) -> Result<Listings, CompileError> {
     let isa = isa_for(options)?;
     let (mut clif, mut asm) = (String::new(), String::new());
     let mut emitter = function::Shared::new(plan, &isa, switches);
@@ -208,5 +225,5 @@ pub fn listings(
             code.map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
         asm += code.vcode.as_deref().unwrap_or_default();
     }
-    Ok((clif, asm))
+    Ok(Listings { clif, asm })
 }

@@ -2,10 +2,10 @@
 
 use super::function::Emitter;
 use super::strip::{Hoisted, Strip};
+use super::vector::QUAD;
 use super::vector::{halves, vector_type};
 use crate::options::Optimisation;
 use crate::plan::{Home, LaneOp, Lanes, Pattern, Plan, Reg, Slot, Step, Touch};
-use crate::variant::VECTOR;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types::*};
 use rustc_hash::FxHashMap;
@@ -63,19 +63,13 @@ fn cost(op: &LaneOp) -> u32 {
     match *op {
         LaneOp::Move { .. } => 0,
         LaneOp::Load {
-            pattern: Pattern::Indexed { .. },
-            ..
-        } => 8,
-        LaneOp::Load {
-            pattern: Pattern::Strided(stride),
-            cell,
-            ..
+            from: ref access, ..
         }
-        | LaneOp::Store { stride, cell, .. }
-            if stride != cell.size() =>
-        {
-            4
-        }
+        | LaneOp::Store { to: ref access, .. } => match access.pattern {
+            Pattern::Indexed { .. } => 8,
+            Pattern::Strided(stride) if stride != access.cell.size() => 4,
+            _ => 1,
+        },
         LaneOp::Pure {
             op: Op::Div | Op::Rem | Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse,
             ty,
@@ -158,12 +152,12 @@ impl Emitter<'_, '_> {
             op.operands()
                 .iter()
                 .map(Lanes::regs)
-                .chain(op.pointer().map(|pointer| &pointer.runs[..]))
+                .chain(op.access().map(|access| &access.pointer.runs[..]))
         });
         let loops = runs.map(<[Reg]>::len).fold(1, usize::max) as u32;
         let lanes = self.plan.variant.lanes() / loops;
         let usages = usages(ops);
-        let (quads, copies) = self.strip_width(ops, &usages, lanes / VECTOR, loops);
+        let (quads, copies) = self.strip_width(ops, &usages, lanes / QUAD, loops);
         let start = |op: &LaneOp| match *op {
             LaneOp::Ballot { dst, .. } => Some(self.ops.constant(self.type_of(dst), 0)),
             LaneOp::Reduce { ty, identity, .. } => {
@@ -174,7 +168,7 @@ impl Emitter<'_, '_> {
         let mut totals: Vec<Value> = ops.iter().filter_map(start).collect();
         for first in (0..loops).map(|run| run * lanes) {
             let hoisted = self.hoist(ops, first);
-            let body = (quads * copies * VECTOR != lanes).then(|| self.ops.b.create_block());
+            let body = (quads * copies * QUAD != lanes).then(|| self.ops.b.create_block());
             let position = body.map(|body| {
                 let zero = self.ops.constant(I64, 0);
                 let args: Vec<BlockArg> = totals
@@ -199,7 +193,7 @@ impl Emitter<'_, '_> {
                     .ops
                     .b
                     .ins()
-                    .iadd_imm_u(position, i64::from(quads * copies * VECTOR));
+                    .iadd_imm_u(position, i64::from(quads * copies * QUAD));
                 let goes_on = self
                     .ops
                     .b
@@ -268,19 +262,15 @@ impl Emitter<'_, '_> {
                         .insert(reg, self.ops.b.ins().splat(vector_type(info.ty), scalar));
                 }
             }
-            if let LaneOp::Load {
-                pattern: Pattern::Indexed { table, .. },
-                ..
-            } = *op
-            {
+            if let Some(Pattern::Indexed { table, .. }) = op.access().map(|access| access.pattern) {
                 hoisted
                     .scalars
                     .entry(table)
                     .or_insert_with(|| self.read(table));
             }
             if let Some((reg, _)) = op
-                .pointer()
-                .map(|pointer| self.run_at(&pointer.runs, first))
+                .access()
+                .map(|access| self.run_at(&access.pointer.runs, first))
             {
                 hoisted.scalars.entry(reg).or_insert_with(|| self.read(reg));
             }

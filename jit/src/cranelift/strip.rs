@@ -6,9 +6,9 @@
 use super::function::Emitter;
 use super::ops::scalar_type;
 use super::stretch::Usage;
+use super::vector::QUAD;
 use super::vector::{Quad, halves, vector_type};
 use crate::plan::{Home, LaneOp, Lanes, Reg, Slot};
-use crate::variant::VECTOR;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types::*};
 use rustc_hash::FxHashMap;
@@ -87,14 +87,14 @@ impl Emitter<'_, '_> {
                         self.bits_of(strip, &Lanes::Slot(dst), self.plain_type(dst)),
                     )
                 }
-                LaneOp::Store {
-                    cell,
-                    ref to,
-                    stride,
-                    ref src,
-                    mask,
-                } => {
-                    self.store(strip, cell, to, stride, src, mask);
+                LaneOp::WideLoad { .. } | LaneOp::WideStore { .. } => {
+                    unreachable!("the legaliser splits wide accesses")
+                }
+                LaneOp::Store { ref to, ref src } => {
+                    let crate::plan::Pattern::Strided(stride) = to.pattern else {
+                        unreachable!("the legaliser expands scatters")
+                    };
+                    self.store(strip, to.cell, &to.pointer, stride, src, to.mask);
                     continue;
                 }
                 LaneOp::Ballot { src, .. } => {
@@ -125,7 +125,7 @@ impl Emitter<'_, '_> {
         carried.into_iter().for_each(|slot| self.save(strip, slot));
         strip.values.clear();
         strip.masks.clear();
-        strip.first += strip.quads * VECTOR;
+        strip.first += strip.quads * QUAD;
     }
 
     fn plain_type(&self, slot: Slot) -> Type {
@@ -185,12 +185,9 @@ impl Emitter<'_, '_> {
         match lanes {
             Lanes::Slot(slot) => strip.values.get(slot).cloned().unwrap_or_else(|| {
                 let quads = match strip.loads.get(slot) {
-                    Some(&&LaneOp::Load {
-                        cell,
-                        ref from,
-                        pattern,
-                        ..
-                    }) => self.load(strip, cell, from, pattern, ty),
+                    Some(&LaneOp::Load { from, .. }) => {
+                        self.load(strip, from.cell, &from.pointer, from.pattern, ty)
+                    }
                     _ => self.restore(strip, *slot, ty),
                 };
                 strip.values.insert(*slot, quads.clone());
@@ -251,7 +248,7 @@ impl Emitter<'_, '_> {
         if let Some(position) = strip.position {
             bits = self.ops.b.ins().ushr(bits, position);
         }
-        if first + strip.quads * VECTOR > 32 {
+        if first + strip.quads * QUAD > 32 {
             bits = self
                 .ops
                 .b
@@ -263,7 +260,7 @@ impl Emitter<'_, '_> {
         let quad = |quad: u32| {
             let own = self
                 .ops
-                .vector_constant(I32X4, |lane| 1 << (u64::from(first + quad * VECTOR) + lane));
+                .vector_constant(I32X4, |lane| 1 << (u64::from(first + quad * QUAD) + lane));
             let set = self.ops.b.ins().band(bits, own);
             smallvec![self.ops.b.ins().icmp(IntCC::Equal, set, own)]
         };

@@ -3,9 +3,9 @@
 use super::function::{CHECKED, Emitter, cell_type};
 use super::ops::scalar_type;
 use super::strip::{Quads, Strip};
+use super::vector::QUAD;
 use super::vector::{halves, vector_type};
 use crate::plan::{Home, Lanes, Pattern, Pointer, Reg, Slot};
-use crate::variant::VECTOR;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types::*};
 use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{Cell, Op, Type};
@@ -79,7 +79,7 @@ impl Emitter<'_, '_> {
         );
         let mut vector = |number: u32| {
             self.ops.assemble(vector_type(int), |ops, lane| {
-                let (base, offset) = address(ops, number * VECTOR / vectors + lane as u32);
+                let (base, offset) = address(ops, number * QUAD / vectors + lane as u32);
                 ops.load(cell, base, offset)
             })
         };
@@ -166,7 +166,7 @@ impl Emitter<'_, '_> {
                         chunks.lane_type(),
                         CHECKED,
                         base,
-                        offset + (quad * VECTOR * size) as i32,
+                        offset + (quad * QUAD * size) as i32,
                     );
                     let chunk = self.ops.b.ins().scalar_to_vector(chunks, chunk);
                     let narrow = self.ops.cast(chunk, lanes);
@@ -205,7 +205,7 @@ impl Emitter<'_, '_> {
                 .collect();
         }
         let (base, offset) = self.element_address(strip, to, stride);
-        let lanes = VECTOR / halves(ty) as u32;
+        let lanes = QUAD / halves(ty) as u32;
         for (&vector, offset) in quads
             .iter()
             .flatten()

@@ -6,6 +6,10 @@ use cranelift_codegen::ir::{self, InstBuilder, Value, types::*};
 use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{Op, Type};
 
+/// The lanes of a quad.
+pub const QUAD: u32 = 4;
+
+/// A value in four adjacent lanes.
 pub type Quad = SmallVec<[Value; 2]>;
 
 pub fn vector_type(ty: Type) -> ir::Type {

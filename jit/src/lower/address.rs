@@ -1,19 +1,22 @@
-//! Takes an address apart into scalars and at most one index per lane, and finds the memory that it aims at.
+//! Takes an address apart into a sum of terms, and finds the memory that it aims at.
+//!
+//! The more of an address is in scalars, the cheaper its check: at best it is a scalar for each
+//! run plus one index that steps evenly from lane to lane.
 
 use super::Lowering;
-use crate::analysis::index::{Def, Index};
-use crate::analysis::range::ValueRange;
+use crate::analysis::index::Def;
 use crate::analysis::shape::Shape;
 use crate::context;
-use crate::plan::*;
-use wavejit_ir::address::{MAX_ALLOCATION, WINDOW_BITS};
-use wavejit_ir::{Access, Cell, InstKind, Kernel, Op, ParamKind, Space, Type, Type::*, Value};
-use wavejit_memory::Window;
+use crate::plan::Reg;
+use smallvec::{SmallVec, smallvec};
+use wavejit_ir::{Access, Op, Space, Type, Type::*, Value};
 
-/// Sums are opened up to this many terms.
-const MAX_TERMS: usize = 12;
+/// At most this many terms of one address are taken apart further.
+const MAX_OPENED_TERMS: usize = 12;
+/// A shift by up to this many bits is taken as the scale of an index, as for an element's size.
+const MAX_SCALE_SHIFT: u64 = 3;
 
-/// A value, extended to 64 bits from its type and multiplied.
+/// A value, extended to 64 bits from its type, and multiplied.
 #[derive(Clone, Copy)]
 pub struct Term {
     pub value: Value,
@@ -21,188 +24,148 @@ pub struct Term {
     pub scale: u64,
 }
 
-/// An address as a constant plus terms.
+/// An address as a constant plus terms, modulo 2^64.
+#[derive(Default)]
 pub struct Sum {
     pub constant: u64,
     /// The terms that are the same throughout each run.
     pub scalars: Vec<Term>,
-    pub others: Vec<Term>,
+    /// The terms that differ from lane to lane.
+    pub indices: Vec<Term>,
 }
 
-/// The bytes that an access may touch.
+impl Sum {
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.scalars.iter().chain(&self.indices)
+    }
+}
+
+/// The bytes that an access may touch. The address `start + i`, for `i < len`, is at
+/// `host + host_offset + i` in the host's memory.
+///
+/// The checks rely on two things alone. `len` is at most `MAX_ALLOCATION`. And in global memory
+/// `start` and `host` are equal modulo 8, so that an address is aligned just if its host address
+/// is; neither need be aligned itself.
 #[derive(Clone, Copy)]
 pub struct Bounds {
-    /// The address of the first.
     pub start: Reg,
     pub len: Reg,
-    /// Where the first lies in the host's memory.
     pub host: Reg,
     pub host_offset: i32,
 }
 
-/// For each 64-bit value, the buffer argument that it seems to point into. A wrong guess only costs time.
-pub fn anchors(kernel: &Kernel, index: &Index) -> Vec<Option<Value>> {
-    let buffers = kernel
-        .signature
-        .params
-        .iter()
-        .filter(|param| matches!(param.kind, ParamKind::Buffer(_)));
-    let buffers: rustc_hash::FxHashSet<_> = buffers.map(|param| u64::from(param.offset)).collect();
-    let mut anchors: Vec<Option<Value>> = vec![None; kernel.types.len()];
-    let mut visit = |value: Value| {
-        let of = |value: Value| anchors[value.index()];
-        anchors[value.index()] = match index.def(value) {
-            Def::Kernarg(offset) if kernel.type_of(value).bits() == 64 && buffers.contains(&offset) => {
-                Some(value)
-            }
-            Def::Pure(Op::Add, U64, [a, b, _]) => of(a).xor(of(b)),
-            Def::Pure(Op::Sub | Op::And, U64, [a, b, _]) if of(b).is_none() => of(a),
-            // A loop's parameter counts if each round only adds to it.
-            Def::Phi(..) => index.incoming(value).next().and_then(of).filter(|&anchor| {
-                let steps =
-                    |arg| matches!(index.def(arg), Def::Pure(Op::Add, U64, args) if args.contains(&value));
-                index.incoming(value).all(|arg| of(arg) == Some(anchor) || steps(arg))
-            }),
-            _ => None,
-        };
-    };
-    kernel.body.each_inst(&mut |inst| match &inst.kind {
-        InstKind::Loop { params, .. } => params.iter().copied().for_each(&mut visit),
-        _ => inst.results.iter().copied().for_each(&mut visit),
-    });
-    anchors
-}
-
 impl Lowering<'_> {
     pub fn sum_of(&self, access: &Access) -> Sum {
-        let base = access.base.map(|value| Term {
-            value,
-            ty: U64,
-            scale: 1,
-        });
-        let index = access.index.map(|(value, ty)| Term {
-            value,
-            ty,
-            scale: access.scale.into(),
-        });
-        let mut pending: Vec<_> = base.into_iter().chain(index).collect();
-        let mut sum = Sum {
-            constant: 0,
-            scalars: Vec::new(),
-            others: Vec::new(),
-        };
+        let mut pending = Vec::new();
+        if let Some(value) = access.base {
+            let (ty, scale) = (U64, 1);
+            pending.push(Term { value, ty, scale });
+        }
+        if let Some((value, ty)) = access.index {
+            let scale = access.scale.into();
+            pending.push(Term { value, ty, scale });
+        }
+
+        let mut sum = Sum::default();
         let mut opened = 0;
         while let Some(term) = pending.pop() {
             let is_scalar = self.shapes.shape(term.value).stride() == Some(0);
             if let Some(bits) = self.index.constant(term.value) {
-                sum.constant = sum
-                    .constant
-                    .wrapping_add((term.ty.int_value(bits) as u64).wrapping_mul(term.scale));
-            } else if let Some(parts) = self
-                .parts_of(term, is_scalar)
-                .filter(|_| opened < MAX_TERMS)
+                let value = term.ty.int_value(bits) as u64;
+                sum.constant = sum.constant.wrapping_add(value.wrapping_mul(term.scale));
+            } else if opened < MAX_OPENED_TERMS
+                && let Some(parts) = self.parts_of(term, is_scalar)
             {
                 opened += 1;
-                pending.extend(parts.into_iter().flatten());
+                pending.extend(parts);
             } else if is_scalar {
                 sum.scalars.push(term);
             } else {
-                sum.others.push(term);
+                sum.indices.push(term);
             }
         }
+
         // What changes least is added first, so that it can be hoisted.
-        sum.scalars
-            .sort_by_key(|term| self.b.plan.reg(self.in_run(term.value, 0)).level);
+        let level = |term: &Term| self.b.plan.reg(self.in_run(term.value, 0)).level;
+        sum.scalars.sort_by_key(level);
         sum
     }
 
-    fn parts_of(&self, term: Term, is_scalar: bool) -> Option<[Option<Term>; 2]> {
+    /// Terms that add up to `term`, if taking it apart is exact and may pay. From a scalar it pays
+    /// only to split off a constant.
+    fn parts_of(&self, term: Term, is_scalar: bool) -> Option<SmallVec<[Term; 2]>> {
         // A walking lane has the values that its loop uses, but not those that they were made from.
-        if self
-            .walk
-            .is_some_and(|walk| self.index.is_defined_before(term.value, walk.label))
+        if let Some(walk) = self.walk
+            && self.index.is_defined_before(term.value, walk.label)
         {
             return None;
         }
         let Def::Pure(op, ty, [a, b, _]) = self.index.def(term.value) else {
             return None;
         };
-        let part = |value, factor: u64| {
-            Some(Term {
-                value,
-                scale: term.scale.wrapping_mul(factor),
-                ..term
-            })
+        if !ty.is_int() {
+            return None;
+        }
+
+        let part = |value, factor: u64| Term {
+            value,
+            ty: term.ty,
+            scale: term.scale.wrapping_mul(factor),
         };
         let constant = self.index.constant(b);
-        let [of_a, of_b] = [a, b].map(|value| self.shapes.range(value));
-        let is_sum =
-            ty.is_int() && (op == Op::Add || op == Op::Or && of_a.shares_no_bit_with(of_b));
+        let (range_a, range_b) = (self.shapes.range(a), self.shapes.range(b));
+        let is_sum = op == Op::Add || (op == Op::Or && range_a.shares_no_bit_with(range_b));
+
+        // Extending to 64 bits commutes with arithmetic only if that does not wrap in 32.
         if term.ty.bits() == 32 {
-            // Extension goes through arithmetic only where that cannot wrap.
-            let fits = |exact: Option<u64>| {
-                exact.is_some_and(|exact| exact <= term.ty.int_range().1 as u64)
-            };
-            return match (op, constant) {
-                (_, Some(_)) if is_sum && fits(of_a.max.checked_add(of_b.max)) => {
-                    Some([part(a, 1), part(b, 1)])
-                }
-                (Op::Shl, Some(count @ 0..=3)) if !is_scalar && fits(Some(of_a.max << count)) => {
-                    Some([part(a, 1 << count), None])
-                }
-                _ => None,
-            };
+            let max = term.ty.int_range().1 as u64;
+            let constant = constant?;
+            if is_sum && range_a.max.saturating_add(range_b.max) <= max {
+                return Some(smallvec![part(a, 1), part(b, 1)]);
+            }
+            let is_scaling = op == Op::Shl && constant <= MAX_SCALE_SHIFT && !is_scalar;
+            if is_scaling && range_a.max << constant <= max {
+                return Some(smallvec![part(a, 1 << constant)]);
+            }
+            return None;
+        }
+
+        if is_sum && (!is_scalar || constant.is_some()) {
+            return Some(smallvec![part(a, 1), part(b, 1)]);
+        }
+        if is_scalar {
+            return None;
         }
         match (op, constant) {
-            _ if is_sum && (!is_scalar || constant.is_some()) => Some([part(a, 1), part(b, 1)]),
-            _ if is_scalar || !ty.is_int() => None,
-            (Op::Sub, _) => Some([part(a, 1), part(b, u64::MAX)]),
-            (Op::Mul, Some(factor)) => Some([part(a, factor), None]),
-            (Op::Shl, Some(count)) => Some([part(a, 1 << (count % 64)), None]),
-            (Op::ToU64, _) => Some([
-                Some(Term {
-                    value: a,
-                    ty,
-                    ..term
-                }),
-                None,
-            ]),
+            (Op::Sub, _) => Some(smallvec![part(a, 1), part(b, 1u64.wrapping_neg())]),
+            (Op::Mul, Some(factor)) => Some(smallvec![part(a, factor)]),
+            (Op::Shl, Some(count)) => Some(smallvec![part(a, 1 << (count % 64))]),
+            (Op::ToU64, _) => Some(smallvec![Term { ty, ..part(a, 1) }]),
             _ => None,
         }
     }
 
     pub fn is_uniform(&self, terms: &[Term]) -> bool {
-        terms
-            .iter()
-            .all(|term| self.shapes.shape(term.value) == Shape::Uniform)
+        let is_uniform = |term: &Term| self.shapes.shape(term.value) == Shape::Uniform;
+        terms.iter().all(is_uniform)
     }
 
     /// `start` plus the terms, in the first lane of a run.
     pub fn add_in_run(&mut self, start: Reg, terms: &[Term], run: usize) -> Reg {
-        terms.iter().fold(start, |total, term| {
+        let mut total = start;
+        for term in terms {
             let mut value = self.in_run(term.value, run);
             if term.ty.bits() == 32 {
                 value = self.b.op(Op::ToU64, term.ty, &[value]);
             }
             let scaled = self.b.op_with(Op::Mul, U64, value, term.scale);
-            self.b.op(Op::Add, U64, &[total, scaled])
-        })
-    }
-
-    /// The range of a sum whose terms are all held in scalars, if it cannot overflow.
-    pub fn range_of(&self, sum: &Sum) -> Option<ValueRange> {
-        let mut range =
-            ValueRange::exactly(Some(sum.constant).filter(|&constant| constant < 1 << 31)?);
-        for term in sum.scalars.iter().chain(&sum.others) {
-            let facts = self.shapes.range(term.value);
-            (facts.max < 1 << 31 && term.scale < 1 << 20).then_some(())?;
-            range.min += facts.min * term.scale;
-            range.max += facts.max * term.scale;
+            total = self.b.op(Op::Add, U64, &[total, scaled]);
         }
-        Some(range)
+        total
     }
 
-    /// The bounds of the memory that `access` aims at. `example` gives one of its addresses.
+    /// The bounds of the memory that `access` aims at. If that is a buffer with no anchor,
+    /// `example` is asked for one of the addresses.
     pub fn bounds(
         &mut self,
         access: &Access,
@@ -216,42 +179,18 @@ impl Lowering<'_> {
                 (self.arrays.start + layout.start as u32, layout.bytes)
             }
             Space::Global => {
-                let address = match access.base.and_then(|base| self.anchors[base.index()]) {
+                let address = match access.base.and_then(|base| self.anchors.of(base)) {
                     Some(anchor) => self.scalar(anchor),
                     None => example(self),
                 };
                 return self.window(address, writes);
             }
         };
-        let (start, len) = (self.b.constant(U64, 0), self.b.constant(U64, len.into()));
         Bounds {
-            start,
-            len,
+            start: self.b.constant(U64, 0),
+            len: self.b.constant(U64, len.into()),
             host: Reg::CONTEXT,
             host_offset: offset as i32,
-        }
-    }
-
-    /// Looks up the window nearest to `address`, as `Snapshot::aim` does.
-    fn window(&mut self, address: Reg, writes: bool) -> Bounds {
-        let b = &mut self.b;
-        let rounded = b.op_with(Op::Add, U64, address, MAX_ALLOCATION);
-        let number = b.op_with(Op::Shr, U64, rounded, WINDOW_BITS.into());
-        let [table, last] = [context::WINDOWS, context::LAST_WINDOW]
-            .map(|field| b.field(field, U64, Level::Launch));
-        let position = b.op(Op::Min, U64, &[number, last]);
-        let offset = b.op_with(Op::Mul, U64, position, size_of::<Window>() as u64);
-        let entry = b.op(Op::Add, U64, &[table, offset]);
-        let len = if writes {
-            std::mem::offset_of!(Window, writable)
-        } else {
-            std::mem::offset_of!(Window, readable)
-        };
-        Bounds {
-            start: b.op_with(Op::Shl, U64, number, WINDOW_BITS.into()),
-            len: b.load_fixed(Cell::U64, entry, len as i32),
-            host: b.load_fixed(Cell::U64, entry, std::mem::offset_of!(Window, host) as i32),
-            host_offset: 0,
         }
     }
 }

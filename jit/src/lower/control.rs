@@ -96,7 +96,7 @@ impl Lowering<'_> {
         let (mut scalars, mut slots) = (Vec::new(), Vec::new());
         for (&phi, &arg) in phis.iter().zip(args).filter(|(phi, arg)| phi != arg) {
             let ty = self.kernel.type_of(phi);
-            match self.held(phi).lanes.clone() {
+            match self.lowered(phi).lanes.clone() {
                 Lanes::Runs(runs, _) => scalars.extend(
                     runs.iter()
                         .enumerate()

@@ -1,24 +1,34 @@
 //! The loop over a workgroup's waves, and barriers.
 //!
-//! A barrier ends a segment: the wave notes in its frame which segment comes next, and the next wave runs. When
-//! the last wave has had its turn and some wave waits, another round starts.
+//! A barrier ends a *segment*: the wave notes in its frame which segment comes next, and the next
+//! wave runs. When the last wave has had its turn and some wave waits, another round starts.
+//!
+//! ```text
+//! round:      frame = the first; nobody waits
+//! dispatch:   go to the segment that the frame names
+//!             ... the kernel: each barrier, and its end, go to next_wave ...
+//! next_wave:  frame = the next; if there is one, go to dispatch
+//!             if some wave waits, go to round
+//! ```
 
 use super::Lowering;
 use crate::context::{self, frame};
 use crate::plan::builder::Builder;
-use crate::plan::{BlockId, Call, Exit, Lanes, Level, Reg, Service};
+use crate::plan::{BlockId, Exit, Lanes, Level, Reg, Service, first_lanes};
 use wavejit_ir::{Barrier, Kernel, Op, Type::*};
 
-/// The segment of a wave that has ended. A wave starts with segment 0.
-const ENDED: u64 = 1;
+/// The segment with which a wave starts, as the runner sets it.
+const FIRST_SEGMENT: usize = 0;
+/// The segment of a wave that has ended. It leads straight to the next wave.
+const ENDED: usize = 1;
 /// What [`Driver::waiting`] holds when no wave waits.
 const NOBODY: u64 = u64::MAX;
 
 pub struct Driver {
     /// Where each segment starts.
     segments: Vec<BlockId>,
-    next_wave: BlockId,
-    /// The barrier that this round's waves wait at: its `Loc`, with a number above that tells it from others.
+    /// The barrier that this round's waves wait at: its `Loc` in the low half, and in the high half
+    /// a number that tells it from other barriers with the same `Loc`.
     waiting: Reg,
     /// The lanes of the running wave that have returned.
     returned: Reg,
@@ -30,76 +40,76 @@ impl Driver {
     pub fn new(b: &mut Builder, kernel: &Kernel) -> Self {
         let variant = b.plan.variant;
         let live = if variant.full_waves || kernel.whole_waves {
-            b.constant_mask(u128::MAX >> (128 - variant.wave_size))
+            b.constant_mask(first_lanes(variant.wave_size))
         } else {
             b.frame_field(frame::LIVE, U64)
         };
-        let (first, next_wave) = (b.new_block(), b.new_block());
-        let (waiting, returned) = (b.new_reg(U64, Level::Driver), b.new_mask());
         Self {
-            segments: vec![first, next_wave],
-            next_wave,
-            waiting,
-            returned,
+            segments: vec![b.new_block(), b.new_block()],
+            waiting: b.new_reg(U64, Level::Driver),
+            returned: b.new_mask(),
             live,
         }
+    }
+
+    fn next_wave(&self) -> BlockId {
+        self.segments[ENDED]
     }
 }
 
 impl Lowering<'_> {
+    /// Lowers the kernel, inside the loop over the waves.
     pub fn workgroup(&mut self) {
-        let Driver {
-            next_wave,
-            waiting,
-            returned,
-            live,
-            ..
-        } = self.driver;
         let round = self.b.continue_in_new_block();
         let frames = self.b.field(context::FRAMES, U64, Level::Driver);
         self.b.assign(Reg::FRAME, frames);
         let nobody = self.b.constant(U64, NOBODY);
-        self.b.assign(waiting, nobody);
+        self.b.assign(self.driver.waiting, nobody);
+
         let dispatch = self.b.continue_in_new_block();
-        self.b.end(Exit::Jump(self.driver.segments[0]));
+        self.b.end(Exit::Jump(self.driver.segments[FIRST_SEGMENT]));
+        self.one_wave();
 
-        self.b.start(self.driver.segments[0]);
-        let none = self.b.constant_mask(0);
-        self.b.assign(returned, none);
-        let ended = self.b.new_block();
-        (self.mask, self.idle) = (live, ended);
-        self.region(&self.kernel.body);
-
+        // Only now is it known whether there are segments to choose between.
         let has_segments = self.b.plan.has_segments();
-        self.b.start(ended);
         if has_segments {
             self.set_segment(ENDED);
             let segment = self.b.frame_field(frame::SEGMENT, U32);
-            self.b.plan.blocks[dispatch.0 as usize].exit =
-                Exit::Switch(segment, self.driver.segments.clone());
+            let segments = self.driver.segments.clone();
+            self.b.plan.block_mut(dispatch).exit = Exit::Switch(segment, segments);
         }
-        self.b.end(Exit::Jump(next_wave));
+        self.b.end(Exit::Jump(self.driver.next_wave()));
 
-        self.b.start(next_wave);
-        let next = self
-            .b
-            .op(Op::Add, U64, &[Reg::FRAME, self.b.plan.frame_stride]);
+        self.b.start(self.driver.next_wave());
+        let next = self.b.op(Op::Add, U64, &[Reg::FRAME, Reg::FRAME_BYTES]);
         self.b.assign(Reg::FRAME, next);
         let end = self.b.field(context::FRAMES_END, U64, Level::Driver);
-        let is_last = self.b.op(Op::Eq, U64, &[Reg::FRAME, end]);
-        self.b.continue_if(is_last, dispatch);
+        let was_last = self.b.op(Op::Eq, U64, &[Reg::FRAME, end]);
+        self.b.continue_if(was_last, dispatch);
+
         if has_segments {
-            let is_done = self.b.op(Op::Eq, U64, &[waiting, nobody]);
+            let is_done = self.b.op(Op::Eq, U64, &[self.driver.waiting, nobody]);
             self.b.continue_if(is_done, round);
         }
         self.b.end(Exit::Return);
     }
 
-    fn set_segment(&mut self, segment: u64) {
-        let (field, segment) = (
-            self.b.frame_field(frame::SEGMENT, U32),
-            self.b.constant(U32, segment),
-        );
+    /// Lowers the kernel's body, and starts the block that a wave reaches when it has ended.
+    fn one_wave(&mut self) {
+        self.b.start(self.driver.segments[FIRST_SEGMENT]);
+        let none = self.b.constant_mask(0);
+        self.b.assign(self.driver.returned, none);
+
+        let ended = self.b.new_block();
+        self.mask = self.driver.live;
+        self.idle = ended;
+        self.region(&self.kernel.body);
+        self.b.start(ended);
+    }
+
+    fn set_segment(&mut self, segment: usize) {
+        let field = self.b.frame_field(frame::SEGMENT, U32);
+        let segment = self.b.constant(U32, segment as u64);
         self.b.assign(field, segment);
     }
 
@@ -111,52 +121,54 @@ impl Lowering<'_> {
     }
 
     pub fn barrier(&mut self, barrier: Barrier) {
-        let Driver {
-            waiting,
-            returned,
-            live,
-            next_wave,
-            ..
-        } = self.driver;
-        let segment = self.driver.segments.len() as u64;
-        let number = if barrier == Barrier::Whole {
-            segment
-        } else {
-            0
-        };
-        let here = self.b.constant(U64, number << 32 | u64::from(self.loc.0));
-        match barrier {
+        let segment = self.driver.segments.len();
+        let loc = u64::from(self.loc.0);
+        let identity = match barrier {
             Barrier::Arrive => return,
-            Barrier::Wait => {}
+            // Machine code's barriers have no identity.
+            Barrier::Wait => loc,
             Barrier::Whole => {
-                if self.mask != live {
-                    let present = self.b.op(Op::Or, U64, &[self.mask, returned]);
-                    let mask = self.b.op(Op::Xor, U64, &[present, live]);
-                    let is_whole = self.b.op_with(Op::Eq, U64, mask, 0);
-                    self.push_call(
-                        Call {
-                            mask,
-                            ..self.call(Some(is_whole), Service::MaskedAtBarrier, Vec::new())
-                        },
-                        None,
-                    );
-                }
-                let tests = [NOBODY, number << 32 | u64::from(self.loc.0)]
-                    .map(|at| self.b.op_with(Op::Eq, U64, waiting, at));
-                let agrees = self.b.op(Op::Or, Bool, &tests);
-                let call = self.call(
-                    Some(agrees),
-                    Service::DifferentBarrier,
-                    vec![Lanes::splat(waiting)],
-                );
-                self.push_call(Call { mask: live, ..call }, None);
+                let identity = (segment as u64) << 32 | loc;
+                self.require_all_lanes();
+                self.require_same_barrier(identity);
+                identity
             }
-        }
-        self.b.assign(waiting, here);
+        };
+
+        let identity = self.b.constant(U64, identity);
+        self.b.assign(self.driver.waiting, identity);
         self.set_segment(segment);
-        self.b.end(Exit::Jump(next_wave));
+        self.b.end(Exit::Jump(self.driver.next_wave()));
+
         let resume = self.b.new_block();
         self.b.start(resume).resumes = true;
         self.driver.segments.push(resume);
+    }
+
+    /// Faults unless every lane is here or has returned.
+    fn require_all_lanes(&mut self) {
+        if self.mask == self.driver.live {
+            return;
+        }
+        let present = self.b.op(Op::Or, U64, &[self.mask, self.driver.returned]);
+        let missing = self.b.op(Op::Xor, U64, &[present, self.driver.live]);
+        let is_whole = self.b.op_with(Op::Eq, U64, missing, 0);
+
+        let mut call = self.call(Some(is_whole), Service::MaskedAtBarrier, Vec::new());
+        call.mask = missing;
+        self.push_call(call, None);
+    }
+
+    /// Faults if an earlier wave of this round waits at another barrier.
+    fn require_same_barrier(&mut self, identity: u64) {
+        let waiting = self.driver.waiting;
+        let is_first = self.b.op_with(Op::Eq, U64, waiting, NOBODY);
+        let is_same = self.b.op_with(Op::Eq, U64, waiting, identity);
+        let agrees = self.b.op(Op::Or, Bool, &[is_first, is_same]);
+
+        let operands = vec![Lanes::splat(waiting)];
+        let mut call = self.call(Some(agrees), Service::DifferentBarrier, operands);
+        call.mask = self.driver.live;
+        self.push_call(call, None);
     }
 }

@@ -79,7 +79,7 @@ impl Lowering<'_> {
         needed
             .iter()
             .zip(kept)
-            .for_each(|(value, held)| self.held[value.index()] = Some(held));
+            .for_each(|(value, held)| self.values[value.index()] = Some(held));
         if self.insts(std::slice::from_ref(test)) {
             self.jump(label, Side::Head, &[]);
         }
@@ -87,12 +87,17 @@ impl Lowering<'_> {
     }
 
     /// Where `value` will be once the parameters have been given `next`.
-    fn keep(&mut self, value: Value, params: &[Value], next: &[Value]) -> super::values::Held {
-        let (mut held, ty) = (self.held(value).clone(), self.kernel.type_of(value));
+    fn keep(
+        &mut self,
+        value: Value,
+        params: &[Value],
+        next: &[Value],
+    ) -> super::values::LoweredValue {
+        let (mut held, ty) = (self.lowered(value).clone(), self.kernel.type_of(value));
         let heir = next
             .iter()
             .position(|&arg| arg == value)
-            .map(|at| self.held(params[at]).lanes.clone());
+            .map(|at| self.lowered(params[at]).lanes.clone());
         held.lanes = match (held.lanes, heir) {
             (Lanes::Slot(_), Some(heir @ Lanes::Slot(_))) => heir,
             (slot @ Lanes::Slot(_), _) => Lanes::Slot(self.b.copy(ty, slot)),

@@ -1,362 +1,331 @@
 //! Loads, stores and atomics: a check, a fast path, and the service for everything else.
 //!
-//! A load needs no second copy of the code after it. When its check fails the service reads into a spare slot,
-//! and the fast path's pointer is turned to that slot.
+//! A store or an atomic branches on its check. A load does not, so that it needs no second copy of
+//! the code after it: when its check fails, the service reads into a spare slot, and the fast
+//! path's pointers are redirected to that slot.
 
 use super::Lowering;
 use super::check::{Checked, Needs};
-use super::values::Held;
+use super::values::{LoweredValue, Reload};
 use crate::analysis::index::Def;
 use crate::context;
 use crate::plan::builder::Builder;
 use crate::plan::*;
 use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Inst, InstKind, Op, Space, Type::*};
 
-/// What one lane does, when the lanes are served one at a time.
-#[derive(Clone, Copy)]
-struct Operation {
-    cell: Cell,
+/// What each lane does to its element.
+struct Operation<'a> {
+    access: &'a Access,
     kind: AccessKind,
     op: Option<AtomicOp>,
-    /// Other threads may touch the same bytes atomically.
-    is_atomic: bool,
+    /// The value to store or apply, and then the one that a compare-and-swap expects.
+    values: Vec<Lanes>,
+}
+
+impl Operation<'_> {
+    /// Whether other threads may touch the same bytes atomically. One thread runs a whole
+    /// workgroup, so in its arrays an atomic is an ordinary load and store.
+    fn is_atomic(&self) -> bool {
+        self.access.sync.is_some() && self.access.space == Space::Global
+    }
+
+    /// Whether each lane must finish before the next starts.
+    fn is_sequential(&self) -> bool {
+        self.is_atomic() || self.kind == AccessKind::Update
+    }
 }
 
 impl Lowering<'_> {
-    pub fn memory(&mut self, inst: &Inst) -> Option<Held> {
+    /// Lowers an instruction that accesses memory, and gives what it reads.
+    pub fn memory(&mut self, inst: &Inst) -> Option<LoweredValue> {
         let (access, kind) = inst.kind.access()?;
-        let cell = access.cell;
-        if let Some(Def::Kernarg(offset)) =
-            inst.results.first().map(|&result| self.index.def(result))
-            && offset.saturating_add(cell.size().into()) <= self.variant.kernarg_bytes.into()
-        {
-            let at = context::KERNARG + offset as u32;
-            return Some(match cell.size() {
-                4.. => self.b.field(at, cell.value_type(), Level::Launch).into(),
-                _ => self.b.load_fixed(cell, Reg::CONTEXT, at as i32).into(),
-            });
+        if let Some(argument) = self.argument(inst, access.cell) {
+            return Some(argument.into());
         }
-        let (op, values) = match inst.kind {
-            InstKind::Store(_, value) => (None, vec![value]),
+
+        let (op, value, expected) = match inst.kind {
+            InstKind::Store(_, value) => (None, Some(value), None),
             InstKind::Atomic {
                 op,
                 value,
                 expected,
                 ..
-            } => (Some(op), [value].into_iter().chain(expected).collect()),
-            _ => (None, Vec::new()),
+            } => (Some(op), Some(value), expected),
+            _ => (None, None, None),
         };
-        let values: Vec<_> = values
-            .into_iter()
-            .map(|value| self.held(value).lanes.clone())
-            .collect();
-        let is_atomic = access.sync.is_some() && access.space == Space::Global;
-        let one_by_one = is_atomic || kind == AccessKind::Update;
-        let checked = self.check(
-            access,
-            Needs {
-                writes: kind != AccessKind::Read,
-                one_by_one,
-                aligned: is_atomic || access.aligned,
-            },
-        );
-        self.accesses.push((inst.loc, kind, checked.shape(cell)));
+        let values = value.into_iter().chain(expected);
         let operation = Operation {
-            cell,
+            access,
             kind,
             op,
-            is_atomic,
+            values: values
+                .map(|each| self.lowered(each).lanes.clone())
+                .collect(),
         };
-        if kind == AccessKind::Read && !one_by_one {
-            return Some(self.load(access, operation, checked));
+
+        let needs = Needs {
+            writes: kind != AccessKind::Read,
+            one_by_one: operation.is_sequential(),
+            aligned: operation.is_atomic() || access.aligned,
+        };
+        let checked = self.check(access, needs);
+        self.accesses.push((inst.loc, kind, checked.shape(access)));
+
+        if kind == AccessKind::Read && !operation.is_sequential() {
+            return Some(self.load(&operation, &checked));
         }
         self.b.epoch += 1;
-        self.update(access, operation, checked, values)
-            .map(|slot| Lanes::Slot(slot).into())
+        let old = self.update(&operation, &checked)?;
+        Some(Lanes::Slot(old).into())
     }
 
-    fn access_call(
-        &self,
-        access: &Access,
-        operation: Operation,
-        checked: &Checked,
-        values: &[Lanes],
-        result: Landing,
-    ) -> Call {
-        let (Operation { kind, op, .. }, scale) = (operation, checked.scale);
-        let service = Service::Access(Transfer {
-            location: access.into(),
-            kind,
-            op,
-            index_type: checked.index.1,
-            scale,
-            result,
+    /// A load from a known place inside the argument block is a field of the context.
+    fn argument(&mut self, inst: &Inst, cell: Cell) -> Option<Reg> {
+        let Def::Kernarg(offset) = self.index.def(*inst.results.first()?) else {
+            return None;
+        };
+        if offset.saturating_add(cell.size().into()) > self.variant.kernarg_bytes.into() {
+            return None;
+        }
+
+        let at = context::KERNARG + offset as u32;
+        let needs_widening = cell.size() < 4;
+        Some(if needs_widening {
+            self.b.load_fixed(cell, Reg::CONTEXT, at as i32)
+        } else {
+            self.b.field(at, cell.value_type(), Level::Launch)
+        })
+    }
+
+    /// The call that has the service make an access.
+    fn exact_call(&self, operation: &Operation, checked: &Checked, layout: OutputLayout) -> Call {
+        let service = Service::Access(ExactAccess {
+            location: operation.access.into(),
+            kind: operation.kind,
+            op: operation.op,
+            address: checked.exact.form,
+            layout,
         });
-        self.call(
-            None,
-            service,
-            [&checked.base, &checked.index.0]
-                .into_iter()
-                .chain(values)
-                .cloned()
-                .collect(),
-        )
+        let mut operands = vec![checked.exact.base.clone(), checked.exact.index.clone()];
+        operands.extend_from_slice(&operation.values);
+        self.call(None, service, operands)
     }
 
-    fn load(&mut self, access: &Access, operation: Operation, checked: Checked) -> Held {
-        let (cell, ty, mut pattern) = (access.cell, access.cell.value_type(), checked.pattern);
-        let mut from = checked.pointer.clone();
+    fn load(&mut self, operation: &Operation, checked: &Checked) -> LoweredValue {
+        let cell = operation.access.cell;
+        let mut from = LaneAccess {
+            cell,
+            pointer: checked.pointer.clone(),
+            pattern: checked.pattern,
+            mask: checked.mask,
+        };
+
         if let Some(walk) = self.walk {
             self.b.continue_if(checked.passes, walk.give_up);
-        } else if self.b.bits(checked.passes) != Some(1) {
-            let lanes = self.variant.lanes() / from.runs.len() as u32;
-            let stride = if let Pattern::Strided(stride) = pattern {
-                stride
-            } else {
-                cell.size()
-            };
-            let landing = match pattern {
-                Pattern::Strided(stride) => Landing::Strided(stride),
-                Pattern::Broadcast => Landing::Shared(lanes),
-                Pattern::Indexed { scale, .. } => Landing::Indexed(scale),
-            };
-            let mut call = Call {
-                unless: Some(checked.passes),
-                ..self.access_call(access, operation, &checked, &[], landing)
-            };
-            for (run, pointer) in from.runs.iter_mut().enumerate() {
-                let fast = self.b.op_with(Op::Add, U64, *pointer, from.offset as u64);
-                *pointer = self.b.new_reg(U64, Level::Wave);
-                call.redirects
-                    .push((*pointer, fast, run as u32 * lanes * stride));
-            }
-            let spare = self.b.new_slot(ty);
-            let mut bytes = stride.next_multiple_of(4);
-            if let Pattern::Indexed { table, .. } = &mut pattern {
-                let fast = std::mem::replace(table, self.b.new_reg(U64, Level::Wave));
-                call.redirects.push((*table, fast, 8 * lanes));
-                bytes = 12;
-            }
-            self.b.plan.slots[spare.0 as usize].size = bytes;
-            (from.offset, from.via) = (0, Some(spare));
-            self.push_call(call, from.via);
+        } else if !self.b.always_holds(checked.passes) {
+            self.redirect_on_failure(operation, checked, &mut from);
         }
-        if let Pattern::Broadcast = pattern {
-            let runs = from.runs.iter().map(|&pointer| {
-                let dst = self.b.new_reg(ty, Level::Wave);
-                self.b.push(Step::Load {
-                    dst,
-                    cell,
-                    from: Pointer {
-                        runs: Runs::from_slice(&[pointer]),
-                        ..from.clone()
-                    },
-                });
-                dst
-            });
-            let lanes = Lanes::Runs(runs.collect(), 0);
-            let source = (access.space != Space::Global && cell.size() >= 4)
-                .then(|| Box::new((from, cell, self.b.epoch)));
-            return Held {
-                lanes,
-                mask: None,
-                source,
-            };
-        }
-        let dst = self.b.new_slot(ty);
-        self.b.push(Step::Lane(LaneOp::Load {
-            dst,
-            cell,
-            from,
-            pattern,
-        }));
 
+        if from.pattern == Pattern::Broadcast {
+            return self.load_scalars(from);
+        }
+        let dst = self.b.new_slot(cell.value_type());
+        self.b.push_access(LaneOp::Load { dst, from });
         Lanes::Slot(dst).into()
     }
 
-    /// A store or an atomic access. Gives the slot of the values read.
-    fn update(
+    /// Has the service read into a spare slot if the check fails, and gives the load pointers that
+    /// then lead there.
+    fn redirect_on_failure(
         &mut self,
-        access: &Access,
-        operation: Operation,
-        checked: Checked,
-        values: Vec<Lanes>,
-    ) -> Option<Slot> {
-        let ty = operation.cell.value_type();
-        let output = (operation.kind != AccessKind::Write).then(|| self.b.new_slot(ty));
-        output
-            .into_iter()
-            .for_each(|slot| self.b.push(Step::Declare(slot)));
-        let paths = (self.b.bits(checked.passes) != Some(1))
-            .then(|| (self.b.new_block(), self.b.new_block()));
-        if let Some((slow, _)) = paths {
-            self.b.continue_if(checked.passes, slow);
-        }
-        match checked.pattern {
-            Pattern::Strided(stride) => self.store_strided(
-                operation.cell,
-                checked.pointer.clone(),
-                stride,
-                values[0].clone(),
-            ),
-            _ => self.one_by_one(operation, &checked, &values, output),
-        }
-        if let Some((slow, done)) = paths {
-            self.b.end(Exit::Jump(done));
-            self.b.start(slow).cold = true;
-            self.push_call(
-                self.access_call(access, operation, &checked, &values, Landing::Values),
-                output,
-            );
-            self.b.end(Exit::Jump(done));
-            self.b.start(done);
-        }
-        output
-    }
-
-    fn store_strided(&mut self, cell: Cell, to: Pointer, stride: u32, src: Lanes) {
-        let all = self.b.all_lanes();
-        // No other thread can see a workgroup's array, so writing back what was there does no harm.
-        let may_blend = to.space != Some(Space::Global);
-        if self.mask == all || may_blend {
-            let mask = (self.mask != all).then_some(self.mask);
-            return self.b.push(Step::Lane(LaneOp::Store {
-                cell,
-                to,
-                stride,
-                src,
-                mask,
-            }));
-        }
-        let (partial, done) = (self.b.new_block(), self.b.new_block());
-        let is_whole = self.b.op(Op::Eq, U64, &[self.mask, all]);
-        self.b.continue_if(is_whole, partial);
-        self.b.push(Step::Lane(LaneOp::Store {
-            cell,
-            to: to.clone(),
-            stride,
-            src: src.clone(),
-            mask: None,
-        }));
-        self.b.end(Exit::Jump(done));
-
-        self.b.start(partial);
-        let src = self.b.extractable(cell.value_type(), src);
-        let (lanes, size) = (u64::from(self.variant.run_lanes()), u64::from(stride));
-        // Where lane 0 would be, if it were in each run.
-        let origins = to
-            .runs
-            .iter()
-            .zip(0..)
-            .map(|(&pointer, run)| self.b.op_with(Op::Sub, U64, pointer, run * lanes * size));
-        let origins: Runs = origins.collect();
-        self.b.for_each_lane(self.mask, |b, lane| {
-            let origin =
-                origins
-                    .iter()
-                    .zip(0..)
-                    .skip(1)
-                    .fold(origins[0], |origin, (&later, run)| {
-                        let is_earlier = b.op_with(Op::Lt, U64, lane, run * lanes);
-                        b.op(Op::Select, U64, &[is_earlier, origin, later])
-                    });
-            let (to, src) = (
-                element(b, &to, origin, lane, size),
-                b.extract(cell.value_type(), &src, lane),
-            );
-            b.push(Step::Store { cell, to, src });
-        });
-        self.b.end(Exit::Jump(done));
-        self.b.start(done);
-    }
-
-    fn one_by_one(
-        &mut self,
-        operation: Operation,
+        operation: &Operation,
         checked: &Checked,
-        values: &[Lanes],
+        load: &mut LaneAccess,
+    ) {
+        let size = load.cell.size();
+        let pointer = &mut load.pointer;
+        let run_lanes = self.variant.lanes() / pointer.runs.len() as u32;
+        let layout = OutputLayout::for_load(load.pattern, run_lanes);
+        let mut call = self.exact_call(operation, checked, layout);
+        call.unless = Some(checked.passes);
+
+        // The constant offset holds only for the kernel's memory, so it is added beforehand.
+        let offset = std::mem::take(&mut pointer.offset) as u64;
+        for (run, reg) in pointer.runs.iter_mut().enumerate() {
+            let fast = self.b.op_with(Op::Add, U64, *reg, offset);
+            *reg = self.b.new_reg(U64, Level::Wave);
+            call.redirects.push(Redirect {
+                dst: *reg,
+                fast,
+                output_offset: layout.cell_offset(run as u32 * run_lanes, size),
+            });
+        }
+
+        // The indices that failed the check must not be followed either.
+        if let Pattern::Indexed { table, .. } = &mut load.pattern {
+            let fast = *table;
+            *table = self.b.new_reg(U64, Level::Wave);
+            call.redirects.push(Redirect {
+                dst: *table,
+                fast,
+                output_offset: OutputLayout::indices_offset(run_lanes),
+            });
+        }
+
+        let output = self.b.new_slot_of_size(layout.bytes_per_lane(size));
+        if let Origin::Checked { spare, .. } = &mut pointer.origin {
+            *spare = Some(output);
+        }
+        self.push_call(call, Some(output));
+    }
+
+    /// Loads one scalar for each of a broadcast's pointers.
+    fn load_scalars(&mut self, access: LaneAccess) -> LoweredValue {
+        let (cell, pointer) = (access.cell, &access.pointer);
+        let mut scalars = Runs::new();
+        for &address in &pointer.runs {
+            let dst = self.b.new_reg(cell.value_type(), Level::Wave);
+            let from = Pointer::new(address, pointer.offset, pointer.origin);
+            self.b.push(Step::Load { dst, cell, from });
+            scalars.push(dst);
+        }
+
+        // Another thread may change global memory, so a second load might not give the same.
+        let mut value = LoweredValue::from(Lanes::Runs(scalars, 0));
+        if pointer.space() != Some(Space::Global) && cell.size() >= 4 {
+            let epoch = self.b.epoch;
+            value.reload = Some(Box::new(Reload { access, epoch }));
+        }
+        value
+    }
+
+    /// A store or an atomic access. Gives the slot of the values that it reads.
+    fn update(&mut self, operation: &Operation, checked: &Checked) -> Option<Slot> {
+        let mut output = None;
+        if operation.kind != AccessKind::Write {
+            let slot = self.b.new_slot(operation.access.cell.value_type());
+            self.b.push(Step::Declare(slot));
+            output = Some(slot);
+        }
+
+        if self.b.always_holds(checked.passes) {
+            self.fast_update(operation, checked, output);
+            return output;
+        }
+
+        let slow = self.b.new_block();
+        let done = self.b.new_block();
+        self.b.continue_if(checked.passes, slow);
+        self.fast_update(operation, checked, output);
+        self.b.end(Exit::Jump(done));
+
+        self.b.start(slow).cold = true;
+        let call = self.exact_call(operation, checked, OutputLayout::Values);
+        self.push_call(call, output);
+        self.b.end(Exit::Jump(done));
+
+        self.b.start(done);
+        output
+    }
+
+    fn fast_update(&mut self, operation: &Operation, checked: &Checked, output: Option<Slot>) {
+        if operation.is_sequential() {
+            return self.update_lane_by_lane(operation, checked, output);
+        }
+
+        let cell = operation.access.cell;
+        let pointer = checked.pointer.clone();
+        let src = operation.values[0].clone();
+        if checked.pattern == Pattern::Broadcast
+            && let Some(src) = src.as_splat()
+        {
+            let to = pointer;
+            return self.b.push(Step::Store { cell, to, src });
+        }
+
+        let to = LaneAccess {
+            cell,
+            pointer,
+            pattern: checked.pattern,
+            mask: checked.mask,
+        };
+        self.b.push_access(LaneOp::Store { to, src });
+
+        // This may become a loop, and computing a value again is cheaper than keeping it that long.
+        if !matches!(checked.pattern, Pattern::Strided(_)) {
+            self.b.forget();
+        }
+    }
+
+    fn update_lane_by_lane(
+        &mut self,
+        operation: &Operation,
+        checked: &Checked,
         output: Option<Slot>,
     ) {
-        let ty = operation.cell.value_type();
-        let values: Vec<_> = values
-            .iter()
-            .map(|value| self.b.extractable(ty, value.clone()))
-            .collect();
-        let pointer = &checked.pointer;
-        let serve = |b: &mut Builder, lane| {
-            let at = match checked.pattern {
-                Pattern::Indexed { indices, scale, .. } => {
-                    let index = b.extract(U32, &Lanes::Slot(indices), lane);
-                    let index = b.op(Op::ToU64, U32, &[index]);
-                    element(b, pointer, pointer.runs[0], index, scale.into())
-                }
-                _ => pointer.clone(),
+        let ty = operation.access.cell.value_type();
+        let mut values = Vec::new();
+        for value in &operation.values {
+            values.push(self.b.extractable(ty, value.clone()));
+        }
+
+        let addresses = self.b.lane_addresses(&checked.pointer, checked.pattern);
+        self.b.for_each_lane(self.mask, |b, lane| {
+            let at = b.lane_pointer(&addresses, lane);
+            let own: Runs = values.iter().map(|all| b.extract(ty, all, lane)).collect();
+            let src = if operation.is_atomic() {
+                operation.apply_atomically(b, at, &own)
+            } else {
+                operation.apply_plainly(b, at, &own)
             };
-            let values: Runs = values
-                .iter()
-                .map(|value| b.extract(ty, value, lane))
-                .collect();
-            let src = operation.apply(b, at, &values);
-            output
-                .into_iter()
-                .for_each(|slot| b.push(Step::Insert { slot, lane, src }));
+            if let Some(slot) = output {
+                b.push(Step::Insert { slot, lane, src });
+            }
+        });
+    }
+}
+
+/// These make one lane's access with its `values`, and give what the element held.
+impl Operation<'_> {
+    fn apply_atomically(&self, b: &mut Builder, at: Pointer, values: &[Reg]) -> Reg {
+        let atomic = match (self.op, values.first()) {
+            (_, None) => Atomic::Load,
+            (None, Some(&value)) => Atomic::Store(value),
+            (Some(op), Some(&value)) => Atomic::Update {
+                op,
+                value,
+                expected: values.get(1).copied(),
+            },
         };
-        let is_one_store = matches!(
-            (checked.pattern, &values[..]),
-            (Pattern::Broadcast, [Lanes::Runs(..)])
-        );
-        if is_one_store && operation.kind == AccessKind::Write && !operation.is_atomic {
-            serve(&mut self.b, self.mask);
-        } else {
-            self.b.for_each_lane(self.mask, serve);
-        }
-    }
-}
 
-/// A pointer like `like`, to `origin + index * scale`.
-fn element(b: &mut Builder, like: &Pointer, origin: Reg, index: Reg, scale: u64) -> Pointer {
-    let offset = b.op_with(Op::Mul, U64, index, scale);
-    Pointer {
-        runs: Runs::from_slice(&[b.op(Op::Add, U64, &[origin, offset])]),
-        ..like.clone()
+        let cell = self.access.cell;
+        let dst = b.new_reg(cell.value_type(), Level::Wave);
+        b.push(Step::Atomic {
+            dst,
+            cell,
+            at,
+            atomic,
+        });
+        dst
     }
-}
 
-impl Operation {
-    /// Gives the old value, unless the operation is a store.
-    fn apply(self, b: &mut Builder, at: Pointer, values: &[Reg]) -> Reg {
-        let (cell, ty) = (self.cell, self.cell.value_type());
+    fn apply_plainly(&self, b: &mut Builder, at: Pointer, values: &[Reg]) -> Reg {
+        let cell = self.access.cell;
+        let ty = cell.value_type();
         let old = b.new_reg(ty, Level::Wave);
-        if self.is_atomic {
-            let atomic = match (self.op, values) {
-                (_, []) => Atomic::Load,
-                (None, _) => Atomic::Store(values[0]),
-                (Some(op), _) => Atomic::Update {
-                    op,
-                    value: values[0],
-                    expected: values.get(1).copied(),
-                },
-            };
-            b.push(Step::Atomic {
-                dst: old,
-                cell,
-                address: at.runs[0],
-                atomic,
-            });
-            return old;
-        }
         b.push(Step::Load {
             dst: old,
             cell,
             from: at.clone(),
         });
+
         let src = match self.op {
             Some(AtomicOp::Apply(op)) => b.op(op, ty, &[old, values[0]]),
             Some(AtomicOp::CompareSwap) => {
                 let matches = b.op(Op::Eq, ty.unsigned(), &[old, values[1]]);
                 b.op(Op::Select, ty, &[matches, values[0], old])
             }
-            _ => values[0],
+            Some(AtomicOp::Swap) | None => values[0],
         };
         b.push(Step::Store { cell, to: at, src });
         old

@@ -1,18 +1,22 @@
 //! Lowers an optimised kernel to a plan.
 //!
-//! The lowering keeps the mask of the active lanes. Code runs only when that mask is not empty, except in the
-//! arms that `control` predicates.
+//! Lowering walks the kernel once, and keeps the mask of the active lanes. Code runs only when that
+//! mask is not empty, except in the arms that `control` predicates. Each file adds the methods for
+//! one kind of instruction to [`Lowering`].
 
 mod address;
+mod anchors;
 mod check;
 mod control;
 mod driver;
 mod late_test;
+mod masks;
 mod memory;
 mod probe;
 mod values;
 mod walk;
 mod wave;
+mod window;
 
 use crate::analysis::index::Index;
 use crate::analysis::shape::Shapes;
@@ -20,60 +24,65 @@ use crate::context::Arrays;
 use crate::options::{Optimisation, Switches};
 use crate::passes::{Optimised, Table};
 use crate::plan::builder::Builder;
-use crate::plan::{BlockId, Call, Lanes, Plan, Reg, Service, Slot, Step};
+use crate::plan::{BlockId, Call, Lanes, Reg, Service, Slot, Step};
 use crate::program::AccessShape;
 use crate::variant::Variant;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavejit_ir::{AccessKind, Inst, InstKind, Kernel, Loc, Scope, Value};
 
-pub struct Lowered {
-    pub plan: Plan,
+pub struct Lowered<'a> {
+    /// Holds the plan, and is ready for the legaliser to go on with.
+    pub builder: Builder<'a>,
     pub accesses: Vec<(Loc, AccessKind, AccessShape)>,
+    /// A shorter run with which more values would be affine.
+    shorter_run: Option<u32>,
+}
+
+impl Lowered<'_> {
+    fn scattered_accesses(&self) -> usize {
+        let shapes = self.accesses.iter().map(|&(_, _, shape)| shape);
+        shapes
+            .filter(|&shape| shape == AccessShape::Scattered)
+            .count()
+    }
 }
 
 /// The plan's variant may have shorter runs than `variant`, if that leaves fewer accesses scattered.
-pub fn lower(
+pub fn lower<'a>(
     optimised: &Optimised,
     variant: &Variant,
     arrays: &Arrays,
-    switches: &Switches,
-) -> Lowered {
+    switches: &'a Switches,
+) -> Lowered<'a> {
     let index = Index::of(&optimised.kernel);
-    let scattered = |lowered: &Lowered| {
-        lowered
-            .accesses
-            .iter()
-            .filter(|access| access.2 == AccessShape::Scattered)
-            .count()
-    };
-    let (mut best, shorter_run) = lower_with(optimised, &index, variant, arrays, switches);
-    if shorter_run.is_some() && scattered(&best) > 0 && switches.allows(Optimisation::ShortRuns) {
-        let (other, _) = lower_with(
-            optimised,
-            &index,
-            &Variant {
-                run: shorter_run,
-                ..*variant
-            },
-            arrays,
-            switches,
-        );
-        if scattered(&other) < scattered(&best) && switches.take(Optimisation::ShortRuns) {
-            best = other;
-        }
+    let plain = lower_with(optimised, &index, variant, arrays, switches);
+    if plain.shorter_run.is_none()
+        || plain.scattered_accesses() == 0
+        || !switches.allows(Optimisation::ShortRuns)
+    {
+        return plain;
     }
-    best.plan.finish(switches);
-    best
+
+    let shortened = Variant {
+        run: plain.shorter_run,
+        ..*variant
+    };
+    let shortened = lower_with(optimised, &index, &shortened, arrays, switches);
+    let is_better = shortened.scattered_accesses() < plain.scattered_accesses();
+    if is_better && switches.take(Optimisation::ShortRuns) {
+        shortened
+    } else {
+        plain
+    }
 }
 
-/// Also gives a shorter run with which more values would be affine.
-fn lower_with(
+fn lower_with<'a>(
     optimised: &Optimised,
     index: &Index,
     variant: &Variant,
     arrays: &Arrays,
-    switches: &Switches,
-) -> (Lowered, Option<u32>) {
+    switches: &'a Switches,
+) -> Lowered<'a> {
     let kernel = &optimised.kernel;
     let mut b = Builder::new(*variant, arrays.start + arrays.bytes, switches);
     let mut lowering = Lowering {
@@ -82,29 +91,29 @@ fn lower_with(
         tables: &optimised.tables,
         shapes: Shapes::of(kernel, index, variant, switches),
         one_lane_shapes: None,
-        anchors: address::anchors(kernel, index),
+        anchors: anchors::Anchors::find(kernel, index),
         index,
         variant,
         arrays,
         switches,
-        held: vec![None; kernel.types.len()],
+        values: vec![None; kernel.types.len()],
         labels: vec![None; kernel.labels as usize],
         driver: driver::Driver::new(&mut b, kernel),
         walk: None,
+        // The driver sets these two when it starts the kernel's body.
         mask: Reg::CONTEXT,
-        idle: BlockId(0),
+        idle: BlockId::ENTRY,
         loc: Loc::default(),
         accesses: Vec::new(),
         b,
     };
     lowering.workgroup();
-    (
-        Lowered {
-            plan: lowering.b.plan,
-            accesses: lowering.accesses,
-        },
-        lowering.shapes.shorter_run,
-    )
+
+    Lowered {
+        builder: lowering.b.with_switches(switches),
+        accesses: lowering.accesses,
+        shorter_run: lowering.shapes.shorter_run,
+    }
 }
 
 struct Lowering<'a> {
@@ -115,12 +124,13 @@ struct Lowering<'a> {
     shapes: Shapes,
     /// What `walk` puts in the place of `shapes`, kept for the next loop that it lowers.
     one_lane_shapes: Option<Shapes>,
-    anchors: Vec<Option<Value>>,
+    anchors: anchors::Anchors,
     variant: &'a Variant,
     arrays: &'a Arrays,
     switches: &'a Switches,
     b: Builder<'a>,
-    held: Vec<Option<values::Held>>,
+    /// Where each of the kernel's values is, once it has been lowered.
+    values: Vec<Option<values::LoweredValue>>,
     labels: Vec<Option<control::JumpTargets>>,
     driver: driver::Driver,
     /// Present while code for a single lane is being made.
@@ -129,6 +139,7 @@ struct Lowering<'a> {
     mask: Reg,
     /// Where to go when no lane is left active: the next place at which lanes wait.
     idle: BlockId,
+    /// Where the current instruction comes from.
     loc: Loc,
     accesses: Vec<(Loc, AccessKind, AccessShape)>,
 }
@@ -137,31 +148,37 @@ impl Lowering<'_> {
     /// Lowers an instruction that is not a construct.
     fn simple(&mut self, inst: &Inst) {
         let result = inst.results.first().copied();
-        let held = match (&inst.kind, result) {
-            (InstKind::Const(bits), Some(result)) => Some(self.constant(result, *bits)),
-            (InstKind::Pure { op, ty, args }, Some(result)) => {
-                Some(self.pure(result, *op, *ty, args))
+        let lowered = match &inst.kind {
+            InstKind::Const(bits) => result.map(|result| self.constant(result, *bits)),
+            InstKind::Pure { op, ty, args } => {
+                result.map(|result| self.pure(result, *op, *ty, args))
             }
-            (InstKind::Query(query), _) => Some(self.query(*query)),
-            (InstKind::Wave { op, ty, args }, _) => Some(self.wave(*op, *ty, args)),
-            (InstKind::Barrier(barrier), _) => return self.barrier(*barrier),
-            (
-                InstKind::Probe {
-                    site,
-                    access,
-                    value,
-                },
-                _,
-            ) => {
-                return self.probe(*site, access.as_ref(), *value);
+            InstKind::Query(query) => Some(self.query(*query)),
+            InstKind::Wave { op, ty, args } => Some(self.wave(*op, *ty, args)),
+            InstKind::Barrier(barrier) => {
+                self.barrier(*barrier);
+                None
             }
-            // One thread runs a whole workgroup.
-            (InstKind::Fence(sync), _) if sync.scope == Scope::Workgroup => None,
-            (InstKind::Fence(_), _) => return self.b.push(Step::Fence),
+            InstKind::Probe {
+                site,
+                access,
+                value,
+            } => {
+                self.probe(*site, access.as_ref(), *value);
+                None
+            }
+            InstKind::Fence(sync) => {
+                // One thread runs a whole workgroup, so within one all is in order already.
+                if sync.scope != Scope::Workgroup {
+                    self.b.push(Step::Fence);
+                }
+                None
+            }
             _ => self.memory(inst),
         };
-        if let (Some(result), Some(held)) = (result, held) {
-            self.define(result, held);
+
+        if let (Some(result), Some(lowered)) = (result, lowered) {
+            self.define(result, lowered);
         }
     }
 

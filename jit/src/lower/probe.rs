@@ -7,26 +7,19 @@ use wavejit_ir::{Access, Value};
 
 impl Lowering<'_> {
     pub fn probe(&mut self, site: u32, access: Option<&Access>, value: Option<Value>) {
-        let mut operands: Vec<_> = value
-            .map(|value| self.held(value).lanes.clone())
-            .into_iter()
-            .collect();
-        let address = access.map(|access| {
+        let mut operands = Vec::new();
+        let mut address = None;
+        if let Some(access) = access {
             // Nothing uses the check itself, so its steps are removed from the plan.
-            let checked = self.check(
-                access,
-                Needs {
-                    writes: false,
-                    one_by_one: false,
-                    aligned: false,
-                },
-            );
-            operands.splice(..0, [checked.base, checked.index.0]);
-            (access.space, checked.index.1, checked.scale)
-        });
-        self.push_call(
-            self.call(None, Service::Probe { site, address }, operands),
-            None,
-        );
+            let exact = self.check(access, Needs::default()).exact;
+            operands.extend([exact.base, exact.index]);
+            address = Some(exact.form);
+        }
+        if let Some(value) = value {
+            operands.push(self.lowered(value).lanes.clone());
+        }
+
+        let call = self.call(None, Service::Probe { site, address }, operands);
+        self.push_call(call, None);
     }
 }

@@ -1,34 +1,45 @@
-//! How values are held, and pure operations on them.
+//! Where the kernel's values are in the plan, and the lowering of queries and pure operations.
+//!
+//! A value's shape decides its form: a uniform or affine value is in scalars, a boolean may be a
+//! mask, and anything else is in a slot.
 
 use super::Lowering;
 use crate::analysis::index::Def;
-use crate::analysis::shape::{IdComparison, Shape, is_library_call};
+use crate::analysis::shape::{Shape, is_library_call};
 use crate::context::{self, frame};
 use crate::plan::*;
 use smallvec::SmallVec;
-use wavejit_ir::{Cell, Op, Query, Type, Type::*, Value};
+use wavejit_ir::{Op, Query, Type, Type::*, Value};
 
-/// Where a value is. Forms that end up unused are removed from the plan later.
+/// The forms in which the plan has one value. Those that end up unused are removed later.
 #[derive(Clone)]
-pub struct Held {
+pub struct LoweredValue {
     pub lanes: Lanes,
     /// For a boolean in a slot, its mask.
     pub mask: Option<Reg>,
-    /// For a scalar that was read from memory: where, and the builder's epoch then.
-    pub source: Option<Box<(Pointer, Cell, u32)>>,
+    pub reload: Option<Box<Reload>>,
 }
 
-impl From<Lanes> for Held {
+/// How to load a scalar again, straight into all lanes. That saves keeping it in a vector register
+/// through the stretch that uses it.
+#[derive(Clone)]
+pub struct Reload {
+    pub access: LaneAccess,
+    /// Memory still holds the value as long as the builder's epoch is this.
+    pub epoch: u32,
+}
+
+impl From<Lanes> for LoweredValue {
     fn from(lanes: Lanes) -> Self {
         Self {
             lanes,
             mask: None,
-            source: None,
+            reload: None,
         }
     }
 }
 
-impl From<Reg> for Held {
+impl From<Reg> for LoweredValue {
     fn from(reg: Reg) -> Self {
         Lanes::splat(reg).into()
     }
@@ -36,104 +47,63 @@ impl From<Reg> for Held {
 
 impl Lowering<'_> {
     /// Records a value, in the form that its shape promises to later code.
-    pub fn define(&mut self, value: Value, mut held: Held) {
-        if let (Lanes::Slot(src), Bool, None) = (&held.lanes, self.kernel.type_of(value), held.mask)
+    pub fn define(&mut self, value: Value, mut lowered: LoweredValue) {
+        if let Lanes::Slot(src) = lowered.lanes
+            && self.kernel.type_of(value) == Bool
+            && lowered.mask.is_none()
         {
             let dst = self.b.new_mask();
-            self.b.push(Step::Lane(LaneOp::Ballot { dst, src: *src }));
-            held.mask = Some(dst);
+            self.b.push(Step::Lane(LaneOp::Ballot { dst, src }));
+            lowered.mask = Some(dst);
         }
-        self.held[value.index()] = Some(held);
+        self.values[value.index()] = Some(lowered);
     }
 
-    pub fn held(&self, value: Value) -> &Held {
-        self.held[value.index()]
+    pub fn lowered(&self, value: Value) -> &LoweredValue {
+        self.values[value.index()]
             .as_ref()
             .expect("values are defined before they are used")
     }
 
+    /// A value as the operand of a lane operation.
     pub fn lanes(&mut self, value: Value) -> Lanes {
-        // Reading it again where it is used saves keeping it in a register through the stretch.
-        if let Some((from, cell, _)) = self
-            .held(value)
-            .source
-            .as_deref()
-            .filter(|source| source.2 == self.b.epoch)
-            .cloned()
-        {
-            let dst = self.b.new_slot(cell.value_type());
-            self.b.push(Step::Lane(LaneOp::Load {
-                dst,
-                cell,
-                from,
-                pattern: Pattern::Broadcast,
-            }));
-            return Lanes::Slot(dst);
-        }
-        self.held(value).lanes.clone()
+        let lowered = self.lowered(value);
+        let from = match &lowered.reload {
+            Some(reload) if reload.epoch == self.b.epoch => reload.access.clone(),
+            _ => return lowered.lanes.clone(),
+        };
+        let dst = self.b.new_slot(from.cell.value_type());
+        self.b.push(Step::Lane(LaneOp::Load { dst, from }));
+        Lanes::Slot(dst)
     }
 
     /// The scalar of a uniform value.
     pub fn scalar(&self, value: Value) -> Reg {
-        self.held(value).lanes.regs()[0]
+        self.in_run(value, 0)
     }
 
     /// The value in the first lane of a run. Its shape must have a stride.
     pub fn in_run(&self, value: Value, run: usize) -> Reg {
-        let runs = self.held(value).lanes.regs();
+        let runs = self.lowered(value).lanes.regs();
         runs[run % runs.len()]
     }
 
-    /// A boolean as a mask, in which the bits of inactive lanes mean nothing.
-    pub fn mask_of(&mut self, value: Value) -> Reg {
-        let held = self.held(value).clone();
-        match held.lanes {
-            Lanes::Runs(runs, _) => self.join_runs(runs.len(), |lowering, run, lanes| {
-                let choice = [
-                    runs[run],
-                    lowering.b.constant_mask(lanes),
-                    lowering.b.constant_mask(0),
-                ];
-                lowering.b.op(Op::Select, U64, &choice)
-            }),
-            Lanes::Bits(mask) => mask,
-            Lanes::Slot(_) => held
-                .mask
-                .expect("`define` gives every boolean in a slot a mask"),
-        }
-    }
-
-    /// The union of one mask per run. `part` gets the run's number and the mask of all its lanes.
-    fn join_runs(
-        &mut self,
-        runs: usize,
-        mut part: impl FnMut(&mut Self, usize, u128) -> Reg,
-    ) -> Reg {
-        let lanes = self.variant.lanes() as usize / runs;
-        (0..runs).fold(self.b.constant_mask(0), |mask, run| {
-            let part = part(self, run, u128::MAX >> (128 - lanes) << (run * lanes));
-            self.b.op(Op::Or, U64, &[part, mask])
-        })
-    }
-
-    pub fn constant(&mut self, result: Value, bits: u64) -> Held {
+    pub fn constant(&mut self, result: Value, bits: u64) -> LoweredValue {
         self.b.constant(self.kernel.type_of(result), bits).into()
     }
 
     /// Each lane's number.
     pub fn lane_ids(&mut self) -> Lanes {
-        let step = u64::from(self.variant.run_lanes());
-        Lanes::Runs(
-            (0..self.variant.runs() as u64)
-                .map(|run| self.b.constant(U32, run * step))
-                .collect(),
-            1,
-        )
+        let firsts = (0..self.variant.lanes()).step_by(self.variant.run_lanes() as usize);
+        let firsts = firsts.map(|first| self.b.constant(U32, first.into()));
+        Lanes::Runs(firsts.collect(), 1)
     }
 
-    pub fn query(&mut self, query: Query) -> Held {
-        let mut field =
-            |first: u32, d: u8, level| self.b.field(first + 4 * u32::from(d), U32, level).into();
+    pub fn query(&mut self, query: Query) -> LoweredValue {
+        let mut field = |triple: u32, dimension: u8, level| {
+            let offset = context::component(triple, dimension.into());
+            self.b.field(offset, U32, level).into()
+        };
         match query {
             Query::WorkgroupId(d) => field(context::WORKGROUP_ID, d, Level::Workgroup),
             Query::WorkgroupCount(d) => field(context::WORKGROUP_COUNT, d, Level::Launch),
@@ -142,156 +112,109 @@ impl Lowering<'_> {
             Query::WaveId => self.b.frame_field(frame::WAVE_ID, U32).into(),
             Query::LaneId => self.lane_ids().into(),
             Query::LaneExists => Lanes::Bits(self.b.frame_field(frame::LIVE, U64)).into(),
-            Query::LocalId(d) => {
-                let first = frame::local_ids(self.variant, d.into());
-                if self.variant.run.is_some() {
-                    let runs = (0..self.variant.runs() as u32)
-                        .map(|run| self.b.frame_field(first + 4 * run, U32));
-                    return Lanes::Runs(runs.collect(), (d == 0).into()).into();
-                }
-                let table = self.b.new_slot(U32);
-                self.b.plan.slots[table.0 as usize].home = Home::Frame(first);
-                Lanes::Slot(table).into()
-            }
+            Query::LocalId(d) => self.local_ids(d.into()).into(),
             Query::GlobalId(_) | Query::WorkgroupSize(_) | Query::WaveSize | Query::GroupBytes => {
                 unreachable!("the first pass answers {query:?}")
             }
         }
     }
 
-    pub fn pure(&mut self, result: Value, op: Op, ty: Type, args: &[Value]) -> Held {
+    /// The ids that the runner has written to the frame: one for each run, or else for each lane.
+    fn local_ids(&mut self, dimension: usize) -> Lanes {
+        let offset = |entry| frame::local_id(self.variant, dimension, entry);
+        if self.variant.run.is_none() {
+            return Lanes::Slot(self.b.input_slot(Home::Frame(offset(0))));
+        }
+
+        // Within a run, x counts up and the others stay.
+        let stride = u64::from(dimension == 0);
+        let firsts = (0..self.variant.runs()).map(|run| self.b.frame_field(offset(run), U32));
+        Lanes::Runs(firsts.collect(), stride)
+    }
+
+    pub fn pure(&mut self, result: Value, op: Op, ty: Type, args: &[Value]) -> LoweredValue {
+        // A value with a stride is computed for the first lane of each run only.
         let shape = self.shapes.shape(result);
         if let Some(stride) = shape.stride() {
-            let runs = (0..if shape == Shape::Uniform {
-                1
-            } else {
-                self.variant.runs()
-            })
-                .map(|run| {
-                    let args: SmallVec<[Reg; 3]> =
-                        args.iter().map(|&arg| self.in_run(arg, run)).collect();
-                    self.b.op(op, ty, &args)
-                });
-            return Lanes::Runs(runs.collect(), stride).into();
+            let runs = match shape {
+                Shape::Uniform => 1,
+                _ => self.variant.runs(),
+            };
+            let mut firsts = Runs::new();
+            for run in 0..runs {
+                let args: Runs = args.iter().map(|&arg| self.in_run(arg, run)).collect();
+                firsts.push(self.b.op(op, ty, &args));
+            }
+            return Lanes::Runs(firsts, stride).into();
         }
-        let table = self
-            .tables
-            .get(&result)
-            .filter(|_| op.result_type(ty).bits() == 32);
-        if let Some(slot) = table.and_then(|table| {
-            self.b
+
+        // A value that is known in every lane is read from a table.
+        if op.result_type(ty).bits() == 32
+            && let Some(table) = self.tables.get(&result)
+            && let Some(slot) = self
+                .b
                 .table(table.iter().map(|&bits| bits as u32).collect())
-        }) {
+        {
             return Lanes::Slot(slot).into();
         }
-        let is_logic = ty == Bool && op.result_type(ty) == Bool;
-        let is_test = |&arg: &Value| {
-            self.shapes.shape(arg) == Shape::Varying
-                && !matches!(self.index.def(arg), Def::Pure(_, Bool, _))
-        };
-        // Two comparisons take one ballot if they are joined first. Anything else likely has its mask already.
-        let joins_tests = op != Op::Not && args.iter().all(is_test);
-        let mask = (is_logic && !joins_tests).then(|| self.logic(op, args));
+
+        // A boolean may need no work on lanes at all.
+        let mask = self.logic_on_masks(op, ty, args);
         if let (Shape::Bits, Some(mask)) = (shape, mask) {
             return Lanes::Bits(mask).into();
         }
         if let Some(comparison) = self.shapes.id_comparison(result) {
             return Lanes::Bits(self.compare_with_id(op, ty, comparison)).into();
         }
+
         let operands: SmallVec<[Lanes; 3]> = args.iter().map(|&arg| self.lanes(arg)).collect();
         if is_library_call(op) {
             let output = self.b.new_slot(ty);
-            self.push_call(
-                self.call(None, Service::Library(op, ty), operands.to_vec()),
-                Some(output),
-            );
+            let call = self.call(None, Service::Library(op, ty), operands.to_vec());
+            self.push_call(call, Some(output));
             return Lanes::Slot(output).into();
         }
-        // Vector units do these better on signed integers.
-        let prefers_signed = matches!(op, Op::Lt | Op::Le | Op::ToF32 | Op::ToF64)
-            && ty.is_int()
-            && args
-                .iter()
-                .all(|&arg| self.shapes.range(arg).is_non_negative(ty));
-        let lanes = self
-            .b
-            .lane_op(op, if prefers_signed { ty.signed() } else { ty }, &operands);
-        Held {
+
+        let ty = self.cheapest_type(op, ty, args);
+        LoweredValue {
+            lanes: self.b.lane_op(op, ty, &operands),
             mask,
-            ..lanes.into()
+            reload: None,
         }
     }
 
-    fn logic(&mut self, op: Op, args: &[Value]) -> Reg {
-        let a = self.mask_of(args[0]);
-        let b = if op == Op::Not {
-            self.b.all_lanes()
+    /// Vector units compare and convert signed integers best, so those stand in where no operand
+    /// has its top bit set.
+    fn cheapest_type(&self, op: Op, ty: Type, args: &[Value]) -> Type {
+        let prefers_signed = ty.is_int() && matches!(op, Op::Lt | Op::Le | Op::ToF32 | Op::ToF64);
+        let is_non_negative = |&arg: &Value| self.shapes.range(arg).is_non_negative(ty);
+        if prefers_signed && args.iter().all(is_non_negative) {
+            ty.signed()
         } else {
-            self.mask_of(args[1])
-        };
-        self.b
-            .op(if op == Op::Not { Op::Xor } else { op }, U64, &[a, b])
+            ty
+        }
     }
 
-    /// Compares a 32-bit value that counts up across each run with one that does not, by counting lanes.
-    fn compare_with_id(&mut self, op: Op, ty: Type, comparison: IdComparison) -> Reg {
-        let IdComparison {
-            id,
-            bound,
-            id_is_first,
-        } = comparison;
-        let may_wrap = !self.shapes.range(id).never_wraps(ty, 1);
-        let run_lanes = u64::from(self.variant.run_lanes());
-        self.join_runs(self.variant.runs(), |lowering, run, _| {
-            let [first, bound] = [id, bound].map(|value| lowering.in_run(value, run));
-            let b = &mut lowering.b;
-            let [first, bound] = [first, bound].map(|reg| b.op(Op::ToI64, ty, &[reg]));
-            let first_lanes = |b: &mut builder::Builder, count: Reg| {
-                let count = b.op_with(Op::Max, I64, count, 0);
-                let count = b.op_with(Op::Min, I64, count, run_lanes);
-                let shift = [b.constant(U64, 1), b.op(Op::ToU32, U64, &[count])];
-                let next = b.op(Op::Shl, U64, &shift);
-                b.op_with(Op::Sub, U64, next, 1)
-            };
-            let below = |b: &mut builder::Builder, inclusive: bool| {
-                let bound = b.op_with(Op::Add, U64, bound, inclusive.into());
-                let count = b.op(Op::Sub, U64, &[bound, first]);
-                let lanes = first_lanes(b, count);
-                if !may_wrap {
-                    return lanes;
-                }
-                // Lanes past the greatest value start again from the least.
-                let past = b.constant(U64, ty.int_range().1 as u64 + 1);
-                let ends = [
-                    b.op(Op::Sub, U64, &[past, first]),
-                    b.op_with(Op::Add, U64, count, 1 << 32),
-                ];
-                let ends = ends.map(|count| first_lanes(b, count));
-                let wrapped = b.op(Op::Xor, U64, &ends);
-                b.op(Op::Or, U64, &[lanes, wrapped])
-            };
-            let (lanes, inverted) = match op {
-                Op::Lt | Op::Le => (below(b, (op == Op::Le) == id_is_first), !id_is_first),
-                _ => {
-                    let halves = [bound, first].map(|wide| b.op(Op::ToU32, U64, &[wide]));
-                    let lane = b.op(Op::Sub, U32, &halves);
-                    let one = b.constant(U64, 1);
-                    let choice = [
-                        b.op_with(Op::Lt, U32, lane, run_lanes),
-                        b.op(Op::Shl, U64, &[one, lane]),
-                        b.constant(U64, 0),
-                    ];
-                    (b.op(Op::Select, U64, &choice), op == Op::Ne)
-                }
-            };
-            let lanes = b.op_with(
-                Op::Xor,
-                U64,
-                lanes,
-                if inverted { (1 << run_lanes) - 1 } else { 0 },
-            );
-            let lanes = b.mask_from(lanes);
-            b.op_with(Op::Shl, U64, lanes, run as u64 * run_lanes)
-        })
+    /// The mask of a Boolean operation, from those of its operands, unless a ballot is cheaper.
+    fn logic_on_masks(&mut self, op: Op, ty: Type, args: &[Value]) -> Option<Reg> {
+        if ty != Bool || op.result_type(ty) != Bool {
+            return None;
+        }
+        if op == Op::Not {
+            let masks = [self.mask_of(args[0]), self.b.all_lanes()];
+            return Some(self.b.op(Op::Xor, U64, &masks));
+        }
+
+        // Two comparisons take one ballot if they are joined first. Anything else is likely to
+        // have its mask already.
+        let is_comparison = |&arg: &Value| {
+            self.shapes.shape(arg) == Shape::Varying
+                && !matches!(self.index.def(arg), Def::Pure(_, Bool, _))
+        };
+        if args.iter().all(is_comparison) {
+            return None;
+        }
+        let masks = [self.mask_of(args[0]), self.mask_of(args[1])];
+        Some(self.b.op(op, U64, &masks))
     }
 }

@@ -110,7 +110,7 @@ impl Lowering<'_> {
         let (input_types, result_types) = (types(&inputs), types(&inst.results));
         let held: Vec<_> = inputs
             .iter()
-            .map(|&input| self.held(input).clone())
+            .map(|&input| self.lowered(input).clone())
             .collect();
         let sources: Vec<_> = held
             .iter()
@@ -132,7 +132,7 @@ impl Lowering<'_> {
         let (mask, reported) = (self.mask, self.accesses.len());
         let lanes = self.b.begin_lanes(mask);
         for ((&input, source), &ty) in inputs.iter().zip(&sources).zip(&input_types) {
-            self.held[input.index()] = Some(self.b.extract(ty, source, lanes.lane).into());
+            self.values[input.index()] = Some(self.b.extract(ty, source, lanes.lane).into());
         }
         let one_lane = self.one_lane_shapes.take();
         let one_lane = one_lane.unwrap_or_else(|| self.shapes.for_one_lane());
@@ -159,14 +159,14 @@ impl Lowering<'_> {
         inputs
             .iter()
             .zip(held)
-            .for_each(|(input, held)| self.held[input.index()] = Some(held));
+            .for_each(|(input, held)| self.values[input.index()] = Some(held));
         self.accesses.truncate(reported);
         self.b.start(walk.give_up).cold = true;
         self.in_lockstep(inst, label);
         for (&result, &dst) in inst.results.iter().zip(&outputs) {
             self.b.push(Step::Lane(plan::LaneOp::Move {
                 dst,
-                src: self.held(result).lanes.clone(),
+                src: self.lowered(result).lanes.clone(),
             }));
             self.define(result, Lanes::Slot(dst).into());
         }

@@ -1,203 +1,232 @@
-//! Cuts a plan into functions, and decides where each register and slot is kept.
+//! Decides where each register and slot is kept.
 //!
-//! A variable lives from its first mention to its last, in program order, and on to the end of any loop that
-//! mentions it and starts later than it does. Only what lives across a barrier takes room in every wave's frame.
+//! A variable lives from its first mention to its last, in program order, and on to the end of
+//! any loop that mentions it and starts later than it does. The further it lives, the dearer its
+//! home: machine registers, then the context, which all waves use in turn, and last a place in
+//! every wave's frame, for what lives across a barrier.
 
 use super::*;
-use crate::options::Optimisation;
+use crate::context::CACHE_LINE;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Cranelift's time per instruction grows with the function, so functions end at about this weight.
-const PART_WEIGHT: usize = 1200;
-
-fn weight(step: &Step) -> usize {
-    match step {
-        Step::Stretch(ops) => 4 + 2 * ops.len(),
-        Step::Call(_) => 8,
-        _ => 1,
-    }
-}
-
-pub fn split(plan: &mut Plan, switches: &Switches) {
-    let (mut part, mut filled, mut depth) = (0, 0, 0);
-    for id in &plan.order {
-        let block = &mut plan.blocks[id.0 as usize];
-        // A cut inside a loop is paid for in every round, so it is put off.
-        let inside = block
-            .depth
-            .min(std::mem::replace(&mut depth, block.depth))
-            .min(2) as usize;
-        if filled > PART_WEIGHT * (1 + inside) && switches.take(Optimisation::Split) {
-            (part, filled) = (part + 1, 0);
-        }
-        block.part = part;
-        filled += 2 + block.steps.iter().map(weight).sum::<usize>();
-    }
+/// A point in program order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Point {
+    /// The number of steps and exits up to here.
+    time: u32,
+    /// The position of its block in the plan's order.
+    block: usize,
 }
 
 #[derive(Clone, Copy)]
-struct Life {
-    first: u32,
-    last: u32,
-    first_block: usize,
-    last_block: usize,
-    is_stored: bool,
+struct LiveRange {
+    variable: usize,
+    first: Point,
+    last: Point,
+    /// It is a slot that something reaches by its address.
+    needs_memory: bool,
 }
 
-/// Each variable's life, in steps and in positions of `order`.
-fn lives(plan: &Plan) -> Vec<Option<Life>> {
-    let mut ends = Vec::with_capacity(plan.order.len());
-    for &id in &plan.order {
-        ends.push(ends.last().unwrap_or(&0) + plan.block(id).steps.len() as u32 + 1);
+impl LiveRange {
+    fn times(&self) -> RangeInclusive<u32> {
+        self.first.time..=self.last.time
     }
-    let mut loops = plan.loops.clone();
-    loops.sort_by_key(|range| (Reverse(*range.start()), *range.end()));
-    let mut open: Vec<RangeInclusive<usize>> = Vec::new();
-    let mut lives: Vec<Option<Life>> = vec![None; plan.vars()];
+}
+
+/// The live range of each variable that is mentioned, the earliest first.
+fn live_ranges(plan: &Plan) -> Vec<LiveRange> {
+    let mut exits = Vec::with_capacity(plan.order.len());
     let mut time = 0;
-    for (position, &id) in plan.order.iter().enumerate() {
-        while open.pop_if(|range| *range.end() < position).is_some() {}
-        open.extend(std::iter::from_fn(|| {
-            loops.pop_if(|range| *range.start() == position)
-        }));
-        let mut mention = |touch: Touch, time: u32| {
-            let Some((var, _)) = touch.var(plan.regs.len()) else {
+    for (block, &id) in plan.order.iter().enumerate() {
+        time += plan.block(id).steps.len() as u32 + 1;
+        exits.push(Point { time, block });
+    }
+
+    // The next loop to start is last, and of those that start together, the outermost.
+    let mut loops_ahead = plan.loops.clone();
+    loops_ahead.sort_by_key(|blocks| (Reverse(*blocks.start()), *blocks.end()));
+    let mut loops_around: Vec<RangeInclusive<usize>> = Vec::new();
+
+    let mut ranges: Vec<Option<LiveRange>> = vec![None; plan.variables()];
+    let mut time = 0;
+    for (block, &id) in plan.order.iter().enumerate() {
+        while loops_around.pop_if(|ended| *ended.end() < block).is_some() {}
+        while let Some(started) = loops_ahead.pop_if(|next| *next.start() == block) {
+            loops_around.push(started);
+        }
+
+        let mut mention = |touch: Touch, time: u32, in_stretch: bool| {
+            let Some(variable) = touch.variable(plan.regs.len()) else {
                 return;
             };
-            let fresh = Life {
-                first: time,
-                last: time,
-                first_block: position,
-                last_block: position,
-                is_stored: false,
+            let here = Point { time, block };
+            let range = ranges[variable].get_or_insert(LiveRange {
+                variable,
+                first: here,
+                last: here,
+                needs_memory: false,
+            });
+
+            // A loop that starts after the variable does needs it again in its next round.
+            let older = loops_around.partition_point(|blocks| *blocks.start() <= range.first.block);
+            let needed_until = match loops_around.get(older) {
+                Some(outermost) => exits[*outermost.end()],
+                None => here,
             };
-            let life = lives[var].get_or_insert(fresh);
-            let (last, last_block) =
-                match open.get(open.partition_point(|range| *range.start() <= life.first_block)) {
-                    Some(range) => (ends[*range.end()], *range.end()),
-                    None => (time, position),
-                };
-            (life.last, life.last_block) = (life.last.max(last), life.last_block.max(last_block));
-            life.is_stored |= matches!(touch, Touch::ReadStored(_));
+            range.last = range.last.max(needed_until);
+            range.needs_memory |= !in_stretch || matches!(touch, Touch::ReadStored(_));
         };
-        let block = plan.block(id);
-        for step in &block.steps {
+
+        for step in &plan.block(id).steps {
             time += 1;
-            step.touches(&mut |touch| mention(touch, time));
+            let in_stretch = matches!(step, Step::Stretch(_));
+            step.touches(&mut |touch| mention(touch, time, in_stretch));
         }
         time += 1;
-        block
-            .exit
-            .operand()
-            .into_iter()
-            .for_each(|reg| mention(Touch::Read(reg), time));
+        if let Some(reg) = plan.block(id).exit.operand() {
+            mention(Touch::Read(reg), time, false);
+        }
     }
-    lives
+
+    let mut ranges: Vec<_> = ranges.into_iter().flatten().collect();
+    ranges.sort_by_key(|range| range.first.time);
+    ranges
 }
 
-/// Hands out room in the context or in a frame, and takes it back when a life ends.
+/// Some bytes of an [`Area`]. Places are ordered by when they become free.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    busy_until: u32,
+    offset: u32,
+}
+
+/// Hands out room in the context or in a frame, and reuses it when a live range has ended.
 struct Area {
     end: u32,
-    /// By size: until when each place is in use, and its offset. The one that is free soonest is first.
-    places: FxHashMap<u32, BinaryHeap<Reverse<(u32, u32)>>>,
+    /// A place is aligned to its size, up to this.
+    max_alignment: u32,
+    /// By size, with the one that is free soonest on top.
+    places: FxHashMap<u32, BinaryHeap<Reverse<Place>>>,
 }
 
 impl Area {
-    fn place(&mut self, bytes: u32, life: RangeInclusive<u32>) -> u32 {
-        let places = self.places.entry(bytes).or_default();
-        let is_free = places
-            .peek()
-            .is_some_and(|Reverse((busy_until, _))| busy_until < life.start());
-        let offset = if is_free {
-            places.pop().map(|Reverse(place)| place.1)
-        } else {
-            None
+    fn new(start: u32, variant: &Variant) -> Self {
+        Self {
+            end: start,
+            max_alignment: variant.capabilities.vector_bytes(),
+            places: FxHashMap::default(),
         }
-        .unwrap_or_else(|| {
-            let offset = self.end.next_multiple_of(bytes.min(16));
+    }
+
+    /// The offset of `bytes` bytes that nothing else uses at these times.
+    fn place(&mut self, bytes: u32, times: RangeInclusive<u32>) -> u32 {
+        let places = self.places.entry(bytes).or_default();
+        let offset = if let Some(Reverse(soonest)) = places.peek()
+            && soonest.busy_until < *times.start()
+        {
+            let offset = soonest.offset;
+            places.pop();
+            offset
+        } else {
+            let offset = self.end.next_multiple_of(bytes.min(self.max_alignment));
             self.end = offset + bytes;
             offset
-        });
-        places.push(Reverse((*life.end(), offset)));
+        };
+
+        let busy_until = *times.end();
+        places.push(Reverse(Place { busy_until, offset }));
         offset
     }
 }
 
-pub fn assign(plan: &mut Plan) {
-    let mut barriers_until = Vec::with_capacity(plan.order.len());
-    for &id in &plan.order {
-        barriers_until
-            .push(barriers_until.last().unwrap_or(&0) + u32::from(plan.block(id).resumes));
-    }
-    let parts: Vec<_> = plan.order.iter().map(|&id| plan.block(id).part).collect();
-    let is_split = parts.last() != Some(&0);
-    let mut lives: Vec<_> = lives(plan)
-        .into_iter()
-        .enumerate()
-        .filter_map(|(var, life)| Some((var, life?)))
-        .collect();
-    lives.sort_by_key(|(_, life)| life.first);
-    let [mut context, mut frame] = [plan.context_bytes, plan.frame_bytes].map(|end| Area {
-        end,
-        places: FxHashMap::default(),
-    });
-    let mut by_step = vec![false; plan.slots.len()];
-    for step in plan
-        .blocks
-        .iter()
-        .flat_map(|block| &block.steps)
-        .filter(|step| !matches!(step, Step::Stretch(_)))
-    {
-        step.touches(&mut |touch| {
-            if let Touch::ReadLanes(slot) | Touch::WriteLanes(slot) = touch {
-                by_step[slot.0 as usize] = true;
-            }
-        });
-    }
-    // Slots go first, so that they stay aligned to cache lines.
-    let (regs, slots): (Vec<_>, Vec<_>) = lives
-        .into_iter()
-        .partition(|&(var, _)| var < plan.regs.len());
-    let crosses_barrier =
-        |life: Life| barriers_until[life.first_block] != barriers_until[life.last_block];
-    for (var, life) in slots {
-        let number = var - plan.regs.len();
-        let slot = &mut plan.slots[number];
-        let bytes = slot.size * plan.variant.lanes();
-        slot.home = match slot.home {
-            Home::Local if crosses_barrier(life) => {
-                Home::Frame(frame.place(bytes, life.first..=life.last))
-            }
-            Home::Local if life.first != life.last || life.is_stored || by_step[number] => {
-                Home::Context(context.place(bytes, life.first..=life.last))
-            }
-            home => home,
+struct Allocator {
+    context: Area,
+    frame: Area,
+    /// For each position in the plan's order, the barriers up to it.
+    barriers: Vec<u32>,
+    /// For each position in the plan's order, its function.
+    parts: Vec<usize>,
+}
+
+impl Allocator {
+    fn new(plan: &Plan) -> Self {
+        let mut allocator = Self {
+            context: Area::new(plan.context_bytes, &plan.variant),
+            frame: Area::new(plan.frame_bytes, &plan.variant),
+            barriers: Vec::with_capacity(plan.order.len()),
+            parts: Vec::with_capacity(plan.order.len()),
         };
+        let mut barriers = 0;
+        for &id in &plan.order {
+            barriers += u32::from(plan.block(id).resumes);
+            allocator.barriers.push(barriers);
+            allocator.parts.push(plan.block(id).part);
+        }
+        allocator
     }
-    for (var, life) in regs
-        .into_iter()
-        .filter(|&(var, _)| Reg(var as u32) != Reg::CONTEXT)
-    {
-        let reg = &mut plan.regs[var];
+
+    fn crosses_barrier(&self, range: &LiveRange) -> bool {
+        self.barriers[range.first.block] != self.barriers[range.last.block]
+    }
+
+    fn slot_home(&mut self, bytes: u32, range: &LiveRange) -> Home {
+        if self.crosses_barrier(range) {
+            Home::Frame(self.frame.place(bytes, range.times()))
+        } else if range.first != range.last || range.needs_memory {
+            Home::Context(self.context.place(bytes, range.times()))
+        } else {
+            Home::Local
+        }
+    }
+
+    fn reg_home(&mut self, reg: RegInfo, range: &LiveRange) -> Home {
+        const ALWAYS: RangeInclusive<u32> = 0..=u32::MAX;
         let bytes = if reg.wide { 16 } else { 8 };
-        reg.home = match (reg.home, reg.level) {
-            (Home::Local, Level::Driver) if !is_split => Home::Function,
-            (Home::Local, Level::Driver) => Home::Context(context.place(bytes, 0..=u32::MAX)),
-            (Home::Local, _) if life.first_block == life.last_block => Home::Local,
-            (Home::Local, Level::Launch | Level::Workgroup) => {
-                Home::Context(context.place(bytes, 0..=u32::MAX))
+        let is_one_function = self.parts.last() == Some(&0);
+
+        match reg.level {
+            // The loop over the waves is not among the plan's loops, so live ranges do not show
+            // that these outlast each wave.
+            Level::Driver if is_one_function => Home::Function,
+            Level::Driver => Home::Context(self.context.place(bytes, ALWAYS)),
+            _ if range.first.block == range.last.block => Home::Local,
+            Level::Launch | Level::Workgroup => Home::Context(self.context.place(bytes, ALWAYS)),
+
+            Level::Wave if self.crosses_barrier(range) => {
+                Home::Frame(self.frame.place(bytes, range.times()))
             }
-            (Home::Local, _) if crosses_barrier(life) => {
-                Home::Frame(frame.place(bytes, life.first..=life.last))
+            Level::Wave if self.parts[range.first.block] == self.parts[range.last.block] => {
+                Home::Function
             }
-            (Home::Local, _) if parts[life.first_block] == parts[life.last_block] => Home::Function,
-            (Home::Local, _) => Home::Context(context.place(bytes, life.first..=life.last)),
-            (home, _) => home,
-        };
+            Level::Wave => Home::Context(self.context.place(bytes, range.times())),
+        }
     }
-    plan.context_bytes = context.end.next_multiple_of(64);
-    plan.frame_bytes = frame.end.next_multiple_of(64);
-    plan.regs[plan.frame_stride.0 as usize].home = Home::Const(plan.frame_bytes.into());
+}
+
+pub fn assign(plan: &mut Plan) {
+    let ranges = live_ranges(plan);
+    let mut allocator = Allocator::new(plan);
+
+    // Slots go first, so that no register's few bytes push them off their cache lines.
+    for range in &ranges {
+        if let Some(number) = range.variable.checked_sub(plan.regs.len())
+            && !plan.slots[number].is_input
+        {
+            let slot = &mut plan.slots[number];
+            slot.home = allocator.slot_home(slot.size * plan.variant.lanes(), range);
+        }
+    }
+    for range in &ranges {
+        if let Some(reg) = plan.regs.get_mut(range.variable)
+            && !reg.is_input
+        {
+            reg.home = allocator.reg_home(*reg, range);
+        }
+    }
+
+    plan.context_bytes = allocator.context.end.next_multiple_of(CACHE_LINE);
+    plan.frame_bytes = allocator.frame.end.next_multiple_of(CACHE_LINE);
+    plan.regs[Reg::FRAME_BYTES.0 as usize].home = Home::Const(plan.frame_bytes.into());
 }

@@ -1,12 +1,19 @@
-//! Hands a probe's operands to the observer: as runs where the plan has them so, and else lane by lane.
+//! Hands a probe's operands to the observer: as runs where the plan has them so, and otherwise lane
+//! by lane.
+//!
+//! A checked launch makes a probe for each access, so this is its hot path.
 
-use super::{Environment, Server};
-use crate::context::{self, CALL_SCALARS};
-use crate::plan::{Call, Home, Lanes, Reg, RegInfo, Service};
+use super::Environment;
+use super::state::State;
+use crate::context::{self, call_scalar};
+use crate::plan::{AddressForm, Call, Home, Lanes, Reg, RegInfo, Service};
 use crate::variant::{MAX_RUNS, Variant};
 use wavejit_ir::Type;
 use wavejit_ir::limits::MAX_WAVE_SIZE;
 use wavejit_memory::{Addresses, Probed};
+
+/// Most waves have no more lanes than this, and need not fill a buffer for the widest.
+const USUAL_LANES: usize = 32;
 
 /// An integer's bits, extended to 64.
 fn extended(ty: Type, bits: u64) -> u64 {
@@ -17,149 +24,164 @@ fn extended(ty: Type, bits: u64) -> u64 {
     }
 }
 
-/// How to get a scalar without a branch: some bits of the 8 bytes at an offset, plus a constant.
+/// How to get a scalar without a branch, whatever its home: some bits of the 8 bytes at an offset,
+/// plus a constant.
 #[derive(Clone, Copy, Default)]
-struct Source {
-    at: u32,
-    /// All ones if the offset counts from the frame.
+struct ScalarSource {
+    offset: u32,
+    /// All ones if the offset counts from the frame, and otherwise 0.
     in_frame: u32,
-    bits: u64,
-    plus: u64,
+    mask: u64,
+    addend: u64,
 }
 
-impl Source {
+impl ScalarSource {
     fn new(info: RegInfo, passed_at: u32) -> Self {
-        let (bits, own) = (info.ty.mask(), Self::default());
+        let in_memory = |offset, in_frame| Self {
+            offset,
+            in_frame,
+            mask: info.ty.mask(),
+            addend: 0,
+        };
         match info.home {
-            Home::Const(constant) => Self {
-                plus: constant as u64,
-                ..own
-            },
-            Home::Context(at) => Self { at, bits, ..own },
-            Home::Frame(at) => Self {
-                at,
-                in_frame: u32::MAX,
-                bits,
-                ..own
-            },
-            Home::Local | Home::Function => Self {
-                at: passed_at,
-                bits,
-                ..own
-            },
+            Home::Const(bits) => Self::default().plus(bits as u64),
+            Home::Context(offset) => in_memory(offset, 0),
+            Home::Frame(offset) => in_memory(offset, u32::MAX),
+            Home::Local | Home::Function => in_memory(passed_at, 0),
         }
     }
 
+    fn plus(mut self, addend: u64) -> Self {
+        self.addend = self.addend.wrapping_add(addend);
+        self
+    }
+
     #[inline(always)]
-    fn get(self, context: &[u8], frame: usize) -> u64 {
-        let at = self.at as usize + (frame & self.in_frame as usize);
-        let bytes = context[at..]
+    fn get(self, state: &State) -> u64 {
+        let at = self.offset as usize + (state.frame & self.in_frame as usize);
+        let bytes = state.bytes[at..]
             .first_chunk()
             .expect("no scalar lies in the last bytes of a frame");
-        (u64::from_le_bytes(*bytes) & self.bits).wrapping_add(self.plus)
+        (u64::from_le_bytes(*bytes) & self.mask).wrapping_add(self.addend)
     }
+}
+
+/// The operands in the first lane of a run.
+#[derive(Clone, Copy)]
+struct RunSource {
+    base: ScalarSource,
+    index: ScalarSource,
 }
 
 /// A probe whose mask and address are in scalars, with all that can be worked out in advance.
 pub struct Shortcut {
     site: u32,
-    frame: Source,
-    mask: Source,
-    /// The base and the index of each run.
-    runs: Vec<[Source; 2]>,
-    lanes: u32,
+    frame: ScalarSource,
+    mask: ScalarSource,
+    /// Empty if the probe has no address.
+    runs: Vec<RunSource>,
+    run_lanes: u32,
+    /// The bytes from one lane's address to the next.
     stride: u64,
     scale: u64,
     index_type: Type,
     /// From the index of a run's first lane to that of its last.
-    reach: u64,
+    index_span: u64,
 }
 
 impl Shortcut {
     pub fn of(call: &Call, regs: &[RegInfo], variant: &Variant) -> Option<Box<Self>> {
-        let info = |reg: Reg| regs[reg.0 as usize];
         let Service::Probe { site, address } = call.service else {
             return None;
         };
-        let (_, index_type, scale) = address.unwrap_or((wavejit_ir::Space::Global, Type::U64, 0));
-        let [(bases, base_step), (indices, index_step)] = match (address, &call.operands[..]) {
-            _ if info(call.mask).wide => return None,
-            (None, _) => [(&[][..], 0); 2],
-            (_, [Lanes::Runs(bases, a), Lanes::Runs(indices, b), ..]) => {
-                [(&bases[..], *a), (&indices[..], *b)]
-            }
-            _ => return None,
+        if regs[call.mask.0 as usize].wide {
+            return None;
+        }
+
+        let source = |reg: Reg, passed_at| ScalarSource::new(regs[reg.0 as usize], passed_at);
+        let without_address = Self {
+            site,
+            frame: source(Reg::FRAME, context::CALL_FRAME),
+            mask: source(call.mask, context::CALL_MASK),
+            runs: Vec::new(),
+            run_lanes: variant.lanes(),
+            stride: 0,
+            scale: 0,
+            index_type: Type::U64,
+            index_span: 0,
         };
-        let count = bases.len().max(indices.len()) as u32;
-        let (lanes, step) = (
-            variant.lanes() / count.max(1),
-            extended(index_type.signed(), index_step),
-        );
-        let in_run = |regs: &[Reg], step: u64, passed_at: u32, run: u32| {
-            // One scalar may stand for the whole wave.
-            let own = run % regs.len() as u32;
-            let source = Source::new(info(regs[own as usize]), passed_at + 8 * own);
-            Source {
-                plus: source
-                    .plus
-                    .wrapping_add(step.wrapping_mul(((run - own) * lanes).into())),
-                ..source
-            }
+        let Some(AddressForm { index_type, scale }) = address else {
+            return Some(Box::new(without_address));
         };
-        let index_at = CALL_SCALARS + 8 * bases.len() as u32;
-        let run = |run| {
-            [
-                in_run(bases, base_step, CALL_SCALARS, run),
-                in_run(indices, step, index_at, run),
-            ]
+        let [
+            Lanes::Runs(bases, base_step),
+            Lanes::Runs(indices, index_step),
+            ..,
+        ] = &call.operands[..]
+        else {
+            return None;
+        };
+
+        let runs = bases.len().max(indices.len());
+        let run_lanes = variant.lanes() / runs as u32;
+        let index_step = extended(index_type.signed(), *index_step);
+
+        // One scalar may stand for the whole wave. Then a later run starts some steps on from it.
+        let in_run = |scalars: &[Reg], step: u64, regs_before: usize, run: usize| {
+            let own = run % scalars.len();
+            let lanes_on = (run - own) as u64 * u64::from(run_lanes);
+            source(scalars[own], call_scalar(regs_before + own)).plus(step.wrapping_mul(lanes_on))
+        };
+        let run_source = |run| RunSource {
+            base: in_run(bases, *base_step, 0, run),
+            index: in_run(indices, index_step, bases.len(), run),
         };
         Some(Box::new(Self {
-            site,
-            frame: Source::new(info(Reg::FRAME), context::CALL_FRAME),
-            mask: Source::new(info(call.mask), context::CALL_MASK),
-            runs: (0..count).map(run).collect(),
-            lanes,
-            stride: base_step.wrapping_add(step.wrapping_mul(scale.into())),
+            runs: (0..runs).map(run_source).collect(),
+            run_lanes,
+            stride: base_step.wrapping_add(index_step.wrapping_mul(scale.into())),
             scale: scale.into(),
             index_type,
-            reach: step.wrapping_mul((lanes - 1).into()),
+            index_span: index_step.wrapping_mul((run_lanes - 1).into()),
+            ..without_address
         }))
     }
 
-    /// Says whether to go on, unless an index wraps within a run.
+    /// Tells the observer, and says whether to go on. It does nothing if an index wraps within a
+    /// run, since that run's addresses are not evenly spaced.
     #[inline(always)]
     pub(super) fn take(
         &self,
-        server: &mut Server,
+        state: &mut State,
         environment: &mut Environment,
         call: usize,
     ) -> Option<bool> {
-        server.frame = self.frame.get(server.bytes, 0) as usize - server.bytes.as_ptr().addr();
-        let (mut firsts, get) = ([0; MAX_RUNS as usize], |source: Source| {
-            source.get(server.bytes, server.frame)
-        });
-        for (first, &[base, index]) in firsts.iter_mut().zip(&self.runs) {
-            let index = extended(self.index_type, get(index));
-            let last = index.wrapping_add(self.reach);
-            (extended(self.index_type, last) == last).then_some(())?;
-            *first = get(base).wrapping_add(index.wrapping_mul(self.scale));
+        state.set_frame(self.frame.get(state));
+
+        let mut firsts = [0; MAX_RUNS as usize];
+        for (first, run) in firsts.iter_mut().zip(&self.runs) {
+            let index = extended(self.index_type, run.index.get(state));
+            let last_index = index.wrapping_add(self.index_span);
+            if extended(self.index_type, last_index) != last_index {
+                return None;
+            }
+            let offset = index.wrapping_mul(self.scale);
+            *first = run.base.get(state).wrapping_add(offset);
         }
+
         let addresses = Addresses::Runs {
             firsts: &firsts[..self.runs.len()],
-            lanes: self.lanes,
+            lanes: self.run_lanes,
             stride: self.stride,
         };
-        Some(server.tell(
-            environment,
-            &server.compiled.machine.calls[call],
-            self.site,
-            get(self.mask).into(),
-            addresses,
-        ))
+        let call = &state.compiled.machine.calls[call];
+        let mask = self.mask.get(state).into();
+        Some(state.tell(environment, call, self.site, mask, addresses))
     }
 }
 
-impl Server<'_> {
+impl State<'_> {
+    /// Tells the observer, and says whether to go on.
     #[inline(always)]
     fn tell(
         &self,
@@ -169,84 +191,87 @@ impl Server<'_> {
         mask: u128,
         addresses: Addresses,
     ) -> bool {
-        let arrays = &self.compiled.arrays;
-        let local = &self.bytes[arrays.start as usize..][..arrays.bytes as usize];
-        let value = &|lane| self.operands(call, lane)[call.operands.len() - 1];
-        let wave = self.get(self.frame + context::frame::WAVE_ID as usize, 4) as u32;
         environment.supervision.observe(&Probed {
             site,
-            wave,
+            wave: self.wave(),
             mask,
             addresses,
-            value,
-            local,
+            value: &|lane| self.operands(call, lane)[call.operands.len() - 1],
+            local: &self.bytes[self.compiled.arrays.range()],
         })
     }
 
-    /// Works out each lane's address, and says whether to go on.
+    /// Works out each lane's address, tells the observer, and says whether to go on.
     #[inline(never)]
     pub(super) fn probe(
         &self,
         environment: &mut Environment,
         call: &Call,
         site: u32,
-        address: Option<(Type, u32)>,
+        address: Option<AddressForm>,
         mask: u128,
     ) -> bool {
-        let (Some((ty, scale)), [base, index, ..]) = (address, &call.operands[..]) else {
+        let (Some(form), [base, index, ..]) = (address, &call.operands[..]) else {
             return self.tell(environment, call, site, mask, Addresses::Each(&[]));
         };
-        let (lanes, index_at) = (
-            self.compiled.variant.lanes() as usize,
-            CALL_SCALARS + 8 * base.regs().len() as u32,
-        );
-        let shared = match base {
-            Lanes::Runs(regs, 0) if regs.len() == 1 => {
-                Some(self.scalar(regs[0], CALL_SCALARS) as u64)
-            }
-            _ => None,
-        };
-        let (mut narrow, mut wide);
-        let each = if lanes <= 32 {
-            narrow = [shared.unwrap_or(0); 32];
-            &mut narrow[..lanes]
+
+        // Start every lane's address from the base.
+        let lanes = self.compiled.variant.lanes() as usize;
+        let shared_base = base.as_splat().map(|reg| self.scalar(reg, call_scalar(0)));
+        let start = shared_base.unwrap_or(0) as u64;
+        let (mut usual, mut widest);
+        let addresses = if lanes <= USUAL_LANES {
+            usual = [start; USUAL_LANES];
+            &mut usual[..lanes]
         } else {
-            wide = [shared.unwrap_or(0); MAX_WAVE_SIZE as usize];
-            &mut wide[..lanes]
+            widest = [start; MAX_WAVE_SIZE as usize];
+            &mut widest[..lanes]
         };
-        if shared.is_none() {
-            self.add_lanes(each, base, CALL_SCALARS, |bits| bits);
+        if shared_base.is_none() {
+            self.add_lanes(addresses, base, 0, |bits| bits);
         }
-        match ty {
-            Type::U32 => self.add_lanes(each, index, index_at, |bits| {
-                u64::from(bits as u32) * u64::from(scale)
+
+        // The usual type of index has a loop of its own, which the compiler can vectorise.
+        let regs_before = base.regs().len();
+        let scale = u64::from(form.scale);
+        match form.index_type {
+            Type::U32 => self.add_lanes(addresses, index, regs_before, |bits| {
+                u64::from(bits as u32) * scale
             }),
-            _ => self.add_lanes(each, index, index_at, |bits| {
-                extended(ty, bits).wrapping_mul(scale.into())
+            ty => self.add_lanes(addresses, index, regs_before, |bits| {
+                extended(ty, bits).wrapping_mul(scale)
             }),
         }
-        self.tell(environment, call, site, mask, Addresses::Each(each))
+        self.tell(environment, call, site, mask, Addresses::Each(addresses))
     }
 
-    /// Adds a function of an operand to each lane's sum.
+    /// Adds a function of an operand to each lane's sum. The call passes `regs_before` registers
+    /// before this operand's.
     fn add_lanes(
         &self,
         sums: &mut [u64],
         operand: &Lanes,
-        passed_at: u32,
+        regs_before: usize,
         term: impl Fn(u64) -> u64,
     ) {
         let add = |sum: &mut u64, bits| *sum = sum.wrapping_add(term(bits));
         match operand {
-            Lanes::Slot(slot) => match self.slot(*slot) {
-                (at, 4) => (sums.iter_mut().zip(self.bytes[at..].as_chunks().0))
-                    .for_each(|(sum, bytes)| add(sum, u32::from_le_bytes(*bytes).into())),
-                (at, _) => (sums.iter_mut().zip(self.bytes[at..].as_chunks().0))
-                    .for_each(|(sum, bytes)| add(sum, u64::from_le_bytes(*bytes))),
-            },
+            Lanes::Slot(slot) => {
+                let place = self.slot(*slot);
+                let bytes = &self.bytes[place.offset..];
+                if place.size == size_of::<u32>() {
+                    for (sum, lane) in sums.iter_mut().zip(bytes.as_chunks().0) {
+                        add(sum, u32::from_le_bytes(*lane).into());
+                    }
+                } else {
+                    for (sum, lane) in sums.iter_mut().zip(bytes.as_chunks().0) {
+                        add(sum, u64::from_le_bytes(*lane));
+                    }
+                }
+            }
             Lanes::Runs(regs, stride) => {
                 for (run, sums) in sums.chunks_mut(sums.len() / regs.len()).enumerate() {
-                    let mut bits = self.scalar(regs[run], passed_at + 8 * run as u32) as u64;
+                    let mut bits = self.scalar(regs[run], call_scalar(regs_before + run)) as u64;
                     for sum in sums {
                         add(sum, bits);
                         bits = bits.wrapping_add(*stride);

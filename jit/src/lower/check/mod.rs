@@ -1,0 +1,212 @@
+//! Checks all the addresses of a wave's access at once, and turns them into host pointers.
+//!
+//! A check may fail for an access that is valid; the service then decides. It must never pass
+//! unless every byte that the fast path touches, for inactive lanes too, lies inside the bounds.
+//!
+//! This file chooses between the two kinds of check. Where the lanes of a run are evenly spaced,
+//! `runs` tests one scalar for each run, or proves the access from ranges. Otherwise `indices`
+//! tests the greatest of the lanes' indices.
+
+mod indices;
+mod runs;
+
+use super::Lowering;
+use super::address::Sum;
+use crate::context::frame;
+use crate::options::Optimisation;
+use crate::plan::*;
+use crate::program::AccessShape;
+use wavejit_ir::{Access, Op, Space, Type::*};
+
+/// A load whose check may fail needs room for a wave's worth of its stride, so that is bounded.
+const MAX_STRIDE: u64 = 256;
+
+/// What a check needs to know beside the address.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub writes: bool,
+    /// The lanes will be served one at a time, so a pointer for each run is of no use.
+    pub one_by_one: bool,
+    /// An address that is no multiple of the size must go to the service.
+    pub aligned: bool,
+}
+
+/// An access's address as the service takes it: `base + index * scale`.
+pub struct ExactAddress {
+    pub base: Lanes,
+    pub index: Lanes,
+    pub form: AddressForm,
+}
+
+/// An access whose fast path may run if `passes`. The first fields are those of its [`Check`].
+pub struct Checked {
+    pub passes: Reg,
+    pub pointer: Pointer,
+    pub pattern: Pattern,
+    pub mask: Option<Reg>,
+    pub exact: ExactAddress,
+}
+
+impl Checked {
+    pub fn shape(&self, access: &Access) -> AccessShape {
+        match self.pattern {
+            Pattern::Broadcast => AccessShape::Uniform,
+            Pattern::Strided(stride) if stride == access.cell.size() => AccessShape::Contiguous,
+            Pattern::Strided(_) => AccessShape::Strided,
+            Pattern::Indexed { .. } => AccessShape::Scattered,
+        }
+    }
+}
+
+/// What either kind of check works out.
+struct Outcome {
+    passes: Reg,
+    /// The host address of each run, or of index 0, is one of these plus `host_offset`.
+    pointers: Runs,
+    host_offset: i32,
+    pattern: Pattern,
+    evidence: Evidence,
+    exact: ExactAddress,
+}
+
+impl Lowering<'_> {
+    pub fn check(&mut self, access: &Access, mut needs: Needs) -> Checked {
+        let sum = self.sum_of(access);
+        let size = access.cell.size();
+
+        // The host's own atomics must never be misaligned, so global memory is always tested.
+        if needs.aligned && access.space != Space::Global {
+            needs.aligned = !self.is_multiple(&sum, size.into());
+        }
+
+        let outcome = match self.even_stride(access, &sum, needs) {
+            Some(stride) if self.may_use_stride(stride, size.into()) => {
+                self.check_runs(access, &sum, stride, needs)
+            }
+            _ => self.check_indices(access, &sum, needs),
+        };
+
+        let pointer = Pointer {
+            runs: outcome.pointers,
+            offset: outcome.host_offset,
+            origin: Origin::Checked {
+                check: self.b.next_check(),
+                space: access.space,
+                spare: None,
+                lane: None,
+            },
+        };
+        let mask = (self.mask != self.b.all_lanes()).then_some(self.mask);
+        self.b.add_check(Check {
+            passes: outcome.passes,
+            pointer: pointer.clone(),
+            pattern: outcome.pattern,
+            size,
+            writes: needs.writes,
+            mask,
+            evidence: outcome.evidence,
+        });
+        Checked {
+            passes: outcome.passes,
+            pointer,
+            pattern: outcome.pattern,
+            mask,
+            exact: outcome.exact,
+        }
+    }
+
+    /// The bytes from each lane's element to the next in its run, if those are constant and the
+    /// fast path can use them. Elements are then either the same or do not overlap.
+    fn even_stride(&self, access: &Access, sum: &Sum, needs: Needs) -> Option<u64> {
+        let size = u64::from(access.cell.size());
+        let lane_stride = u64::from(self.lane_stride(access));
+        let is_uniform = self.is_uniform(&sum.scalars);
+
+        // One address for the whole wave; for a plain load, one for each run will do.
+        if sum.indices.is_empty() && lane_stride == 0 {
+            let is_plain_load = !needs.writes && !needs.one_by_one;
+            return (is_uniform || is_plain_load).then_some(0);
+        }
+        if needs.one_by_one {
+            return None;
+        }
+
+        match sum.indices[..] {
+            // Each lane is at the same offset of its own private array. Padding lanes have none.
+            [] => {
+                let applies = is_uniform
+                    && self.variant.lanes() == self.variant.wave_size
+                    && lane_stride >= size
+                    && (lane_stride <= MAX_STRIDE
+                        || needs.writes
+                        || self.prove(access, sum).is_some());
+                applies.then_some(lane_stride)
+            }
+            [index] if lane_stride == 0 && index.scale <= MAX_STRIDE => {
+                let step = self.shapes.shape(index.value).stride()?;
+                let stride = step.checked_mul(index.scale)?;
+                (size..=MAX_STRIDE).contains(&stride).then_some(stride)
+            }
+            _ => None,
+        }
+    }
+
+    fn may_use_stride(&self, stride: u64, size: u64) -> bool {
+        if stride == 0 {
+            true
+        } else if stride == size {
+            self.switches.take(Optimisation::Contiguous)
+        } else {
+            self.switches.take(Optimisation::Strided)
+        }
+    }
+
+    /// Whether known bits show that `sum` is a multiple of `size`, which is a power of two.
+    fn is_multiple(&self, sum: &Sum, size: u64) -> bool {
+        sum.constant.is_multiple_of(size)
+            && sum.terms().all(|term| {
+                let zeros = self.shapes.range(term.value).bits.trailing_zeros();
+                zeros + term.scale.trailing_zeros() >= size.trailing_zeros()
+            })
+    }
+
+    /// The bytes from one lane's copy of a private array to the next; 0 for any other memory.
+    pub fn lane_stride(&self, access: &Access) -> u32 {
+        match access.space {
+            Space::Array(array) => self.arrays.layout[array.0 as usize].lane_stride,
+            Space::Global | Space::Kernarg => 0,
+        }
+    }
+
+    /// Moves `host` from the first wave's copies of a private array to the running wave's.
+    fn in_own_wave(&mut self, access: &Access, host: Reg) -> Reg {
+        let wave_bytes = u64::from(self.lane_stride(access)) * u64::from(self.variant.wave_size);
+        if wave_bytes == 0 {
+            return host;
+        }
+        let wave = self.b.frame_field(frame::WAVE_ID, U32);
+        let wave = self.b.op(Op::ToU64, U32, &[wave]);
+        let earlier_waves = self.b.op_with(Op::Mul, U64, wave, wave_bytes);
+        self.b.op(Op::Add, U64, &[host, earlier_waves])
+    }
+
+    /// The constant and the scalar terms of an address, in one run.
+    fn base_in_run(&mut self, sum: &Sum, run: usize) -> Reg {
+        let constant = self.b.constant(U64, sum.constant);
+        self.add_in_run(constant, &sum.scalars, run)
+    }
+
+    /// Whether the address that lies `offset` bytes into its bounds, and at `host` in the host's
+    /// memory, is a multiple of the access's size.
+    fn is_aligned(&mut self, access: &Access, offset: Reg, host: Reg) -> Reg {
+        // A buffer may start anywhere, but its host addresses are as aligned as its own. In any
+        // other space, an address is an offset.
+        let address = match access.space {
+            Space::Global => host,
+            Space::Array(_) | Space::Kernarg => offset,
+        };
+        let low_bits = u64::from(access.cell.size()) - 1;
+        let excess = self.b.op_with(Op::And, U64, address, low_bits);
+        self.b.op_with(Op::Eq, U64, excess, 0)
+    }
+}

@@ -1,0 +1,131 @@
+//! The calls that generated code makes to the service, for the work that has no fast path.
+
+use super::{Lanes, Pattern, Reg, Slot};
+use wavejit_ir::{AccessKind, AtomicOp, Loc, Op, Space, Type};
+use wavejit_memory::Location;
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The call is skipped when this holds.
+    pub unless: Option<Reg>,
+    pub service: Service,
+    pub loc: Loc,
+    /// The lanes to serve.
+    pub mask: Reg,
+    pub operands: Vec<Lanes>,
+    pub output: Option<Slot>,
+    pub redirects: Vec<Redirect>,
+}
+
+/// A pointer that a call defines, so that the same code can go on whether it was made or skipped.
+#[derive(Clone, Copy, Debug)]
+pub struct Redirect {
+    pub dst: Reg,
+    /// Its value if the call is skipped.
+    pub fast: Reg,
+    /// Otherwise it is the address of this byte of the call's output.
+    pub output_offset: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Service {
+    /// Asks whether to go on, and refuels.
+    Poll,
+    /// Makes an access lane by lane. The operands are its base, its index, and then its values.
+    Access(ExactAccess),
+    /// Computes a function from the math library.
+    Library(Op, Type),
+    Trap(u32),
+    /// The mask holds the lanes that are missing at a barrier.
+    MaskedAtBarrier,
+    /// The low half of the operand is the `Loc` of the barrier that earlier waves wait at.
+    DifferentBarrier,
+    /// Tells the observer. With an address, the operands start with its base and its index. The
+    /// probe's value comes last.
+    Probe {
+        site: u32,
+        address: Option<AddressForm>,
+    },
+}
+
+/// How a call's first two operands make an address: `base + index * scale`.
+#[derive(Clone, Copy, Debug)]
+pub struct AddressForm {
+    pub index_type: Type,
+    pub scale: u32,
+}
+
+impl AddressForm {
+    pub fn address(&self, base: u64, index: u64) -> u64 {
+        let index = self.index_type.int_value(index) as u64;
+        base.wrapping_add(index.wrapping_mul(self.scale.into()))
+    }
+}
+
+/// An access that is checked and made for each active lane in turn, and so faults exactly.
+#[derive(Clone, Copy, Debug)]
+pub struct ExactAccess {
+    pub location: Location,
+    pub kind: AccessKind,
+    pub op: Option<AtomicOp>,
+    pub address: AddressForm,
+    pub layout: OutputLayout,
+}
+
+impl ExactAccess {
+    pub fn space(&self) -> Space {
+        self.location.space
+    }
+}
+
+/// How the service leaves what it has read in its output slot. For a load this mimics the memory
+/// that the fast path expects, so that its code can go on from there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputLayout {
+    /// One cell for each lane, `stride` bytes apart.
+    Strided { stride: u32 },
+    /// Cells side by side, of which only the first in each run of `lanes` is filled in.
+    Broadcast { lanes: u32 },
+    /// Cells side by side, followed by the indices that find them at this scale.
+    Indexed { scale: u32 },
+    /// One value for each lane, as in any slot.
+    Values,
+}
+
+impl OutputLayout {
+    /// The room for a lane's cell in [`Self::Indexed`], which is enough for the largest.
+    const CELL_ROOM: u32 = 8;
+
+    /// The layout that stands in for the memory of a load with a pointer for each `run_lanes`.
+    pub fn for_load(pattern: Pattern, run_lanes: u32) -> Self {
+        match pattern {
+            Pattern::Strided(stride) => Self::Strided { stride },
+            Pattern::Broadcast => Self::Broadcast { lanes: run_lanes },
+            Pattern::Indexed { scale, .. } => Self::Indexed { scale },
+        }
+    }
+
+    /// The offset of what a lane has read, with cells of `size` bytes.
+    pub fn cell_offset(self, lane: u32, size: u32) -> u32 {
+        match self {
+            Self::Strided { stride } => lane * stride,
+            Self::Broadcast { lanes } => (lane - lane % lanes) * size,
+            Self::Indexed { .. } => lane * size,
+            Self::Values => lane * self.bytes_per_lane(size),
+        }
+    }
+
+    /// The size of the output slot for each lane, with cells of `size` bytes.
+    pub fn bytes_per_lane(self, size: u32) -> u32 {
+        match self {
+            Self::Strided { stride } => stride.next_multiple_of(4),
+            Self::Broadcast { .. } | Self::Values => size.next_multiple_of(4),
+            Self::Indexed { .. } => Self::CELL_ROOM + size_of::<u32>() as u32,
+        }
+    }
+
+    /// The offset of the indices of [`Self::Indexed`], in a wave of this many lanes.
+    pub fn indices_offset(lanes: u32) -> u32 {
+        Self::CELL_ROOM * lanes
+    }
+}
