@@ -27,13 +27,15 @@ macro_rules! optimisations {
     };
 }
 
+// A row gives an optimisation its off switch: `--disable NAME`. It needs a test,
+// `tests/files/passes/NAME.sfir`, and the fuzzer must reach it. Names never change.
 optimisations! {
     Simplify "simplify" "Folds constants and identities, and shares repeated operations",
     Narrow "narrow" "Keeps 64-bit values in 32 bits where their range or their use allows",
     Flatten "flatten" "Removes constructs that change nothing, and turns small branches into selects",
     Unroll "unroll" "Unrolls short counted loops",
     Invariants "invariants" "Moves loads that do not change out of a loop that writes nothing",
-    Jam "jam" "Runs several rounds of a counted loop with no test between them",
+    PartialUnroll "jam" "Runs several rounds of a counted loop with no test between them",
     Masks "masks" "Turns arithmetic on ballots back into per-lane booleans",
     Pairs "pairs" "Rejoins 64-bit values that were split into halves",
     Tables "tables" "Works out at compile time what depends only on the lane, such as the pattern of a shuffle",
@@ -81,34 +83,39 @@ pub struct Options {
     pub verify: bool,
 }
 
+const OPTIMISATIONS: usize = Optimisation::ALL.len();
+
 /// The switches of one compilation, with a record of the optimisations that did something.
 pub(crate) struct Switches {
-    disabled: u32,
-    used: Cell<u32>,
+    is_on: [bool; OPTIMISATIONS],
+    was_used: [Cell<bool>; OPTIMISATIONS],
 }
 
 impl Switches {
     pub fn new(options: &Options) -> Self {
+        let mut is_on = [true; OPTIMISATIONS];
+        for &disabled in &options.disabled {
+            is_on[disabled as usize] = false;
+        }
         Self {
-            disabled: options
-                .disabled
-                .iter()
-                .fold(0, |bits, &off| bits | 1 << off as u32),
-            used: Cell::new(0),
+            is_on,
+            was_used: [const { Cell::new(false) }; OPTIMISATIONS],
         }
     }
 
     pub fn allows(&self, optimisation: Optimisation) -> bool {
-        self.disabled >> optimisation as u32 & 1 == 0
+        self.is_on[optimisation as usize]
     }
 
     /// Asked when an optimisation applies: says whether it may, and records that it did.
     pub fn take(&self, optimisation: Optimisation) -> bool {
-        // Not with the answer cast to a number: Rust 1.95 miscompiles a comparison that is both cast and branched
-        // on (rust-lang/rust#158206).
-        self.used
-            .set(self.used.get() | 1 << optimisation as u32 & !self.disabled);
-        self.allows(optimisation)
+        // Do not cast the answer to a number here: Rust 1.95 miscompiles a comparison that is both
+        // cast and branched on (rust-lang/rust#158206).
+        if !self.allows(optimisation) {
+            return false;
+        }
+        self.was_used[optimisation as usize].set(true);
+        true
     }
 
     /// Runs `attempt` if the optimisation is on, and records it if that gives something.
@@ -117,17 +124,17 @@ impl Switches {
         optimisation: Optimisation,
         attempt: impl FnOnce() -> Option<T>,
     ) -> Option<T> {
-        self.allows(optimisation)
-            .then(attempt)
-            .flatten()
-            .filter(|_| self.take(optimisation))
+        if !self.allows(optimisation) {
+            return None;
+        }
+        let found = attempt()?;
+        self.take(optimisation);
+        Some(found)
     }
 
     pub fn used(&self) -> Vec<Optimisation> {
-        Optimisation::ALL
-            .iter()
-            .copied()
-            .filter(|&each| self.used.get() >> each as u32 & 1 != 0)
+        let all = Optimisation::ALL.iter().copied();
+        all.filter(|&each| self.was_used[each as usize].get())
             .collect()
     }
 }

@@ -30,6 +30,7 @@ objects() {
   compile atomics.cl atomics.hsaco
   compile atomics.cl atomics-O0.hsaco -O0
   compile bugs.cl bugs.hsaco -gline-tables-only
+  compile benchmarks.cl benchmarks.hsaco -cl-uniform-work-group-size
   compile division.cl division.hsaco -cl-fp32-correctly-rounded-divide-sqrt
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
   compile lifetime.c lifetime.hsaco

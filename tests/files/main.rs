@@ -14,6 +14,8 @@
 //! Runs that follow one another share the expectations after them. Files in `frozen` are never edited.
 
 mod case;
+mod machine_code;
+mod optimisations;
 mod values;
 
 use case::{Case, Expectation};

@@ -1,9 +1,12 @@
 //! Finds the definition of a value, and the jumps that feed a construct, in constant time.
+//!
+//! A *phi* is a value that jumps define: a parameter of a loop, or a result of an `if`, a `block`
+//! or a loop. An index describes the kernel as it was when the index was made.
 
-use wavejit_ir::{Exit, InstKind, Kernel, Label, Op, Region, Space, Type, Value, WaveOp};
+use wavejit_ir::{Exit, Inst, InstKind, Kernel, Label, Op, Region, Space, Type, Value, WaveOp};
 
 /// The two places in a construct that a jump can reach.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
     /// Its end, which defines its results.
     End,
@@ -33,10 +36,12 @@ pub fn only_goes_to_end(region: &Region, label: Label) -> bool {
 /// How a value is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Def {
+    /// In a way that no analysis looks into.
     Opaque,
     Const(u64),
     /// Operands that the operation lacks repeat the first.
     Pure(Op, Type, [Value; 3]),
+    /// An operation across lanes, with its first operand.
     Wave(WaveOp, Value),
     /// A load from this offset of the argument block.
     Kernarg(u64),
@@ -49,7 +54,8 @@ pub fn padded<T: Copy>(args: &[T]) -> [T; 3] {
     [0, 1, 2].map(|i| *args.get(i).unwrap_or(&args[0]))
 }
 
-/// The values that a target defines, and those that each jump gives it. A loop's entry is its first jump.
+/// The values that a target defines, and those that each jump gives it. A loop's entry is its first
+/// jump.
 #[derive(Clone, Default)]
 pub struct Join {
     pub phis: Vec<Value>,
@@ -61,9 +67,11 @@ pub struct Index {
     /// When each value is defined, and when each construct starts, in program order.
     defined_at: Vec<u32>,
     starts_at: Vec<u32>,
+    /// By label and [`Side`].
     joins: Vec<[Join; 2]>,
     /// Every phi, in program order.
     pub phis: Vec<Value>,
+    /// The instructions seen so far.
     clock: u32,
 }
 
@@ -85,48 +93,60 @@ impl Index {
     fn region(&mut self, region: &Region) {
         for inst in &region.insts {
             self.clock += 1;
-            let def = match &inst.kind {
-                InstKind::Const(bits) => Def::Const(*bits),
-                InstKind::Pure { op, ty, args } => Def::Pure(*op, *ty, padded(args)),
-                InstKind::Wave { op, args, .. } => Def::Wave(*op, args[0]),
-                InstKind::Load(access)
-                    if access.space == Space::Kernarg && access.index.is_none() =>
-                {
-                    access
-                        .base
-                        .and_then(|base| self.constant(base))
-                        .map_or(Def::Opaque, Def::Kernarg)
-                }
-                _ => Def::Opaque,
-            };
             if let Some(label) = inst.kind.label() {
-                self.starts_at[label.index()] = self.clock;
-                if let InstKind::Loop { params, init, .. } = &inst.kind {
-                    self.define_phis(label, Side::Head, params);
-                    self.joins[label.index()][Side::Head as usize]
-                        .jumps
-                        .push(init.clone());
-                }
-                inst.kind.regions().for_each(|region| self.region(region));
-                self.define_phis(label, Side::End, &inst.results);
-            } else if let Some(result) = inst.results.first() {
-                (self.defs[result.index()], self.defined_at[result.index()]) = (def, self.clock);
+                self.construct(inst, label);
+            } else if let Some(&result) = inst.results.first() {
+                self.define(result, self.def_by(&inst.kind));
             }
         }
+
         if let Some((label, side)) = target(&region.exit) {
-            self.joins[label.index()][side as usize]
-                .jumps
-                .push(region.exit.args().to_vec());
+            self.add_jump(label, side, region.exit.args());
         }
     }
 
+    fn construct(&mut self, inst: &Inst, label: Label) {
+        self.starts_at[label.index()] = self.clock;
+        if let InstKind::Loop { params, init, .. } = &inst.kind {
+            self.define_phis(label, Side::Head, params);
+            self.add_jump(label, Side::Head, init);
+        }
+
+        for region in inst.kind.regions() {
+            self.region(region);
+        }
+        self.define_phis(label, Side::End, &inst.results);
+    }
+
+    fn def_by(&self, kind: &InstKind) -> Def {
+        match kind {
+            InstKind::Const(bits) => Def::Const(*bits),
+            InstKind::Pure { op, ty, args } => Def::Pure(*op, *ty, padded(args)),
+            InstKind::Wave { op, args, .. } => Def::Wave(*op, args[0]),
+            InstKind::Load(access) if access.space == Space::Kernarg && access.index.is_none() => {
+                let offset = access.base.and_then(|base| self.constant(base));
+                offset.map_or(Def::Opaque, Def::Kernarg)
+            }
+            _ => Def::Opaque,
+        }
+    }
+
+    fn define(&mut self, value: Value, def: Def) {
+        self.defs[value.index()] = def;
+        self.defined_at[value.index()] = self.clock;
+    }
+
     fn define_phis(&mut self, label: Label, side: Side, phis: &[Value]) {
-        for (position, phi) in phis.iter().enumerate() {
-            (self.defs[phi.index()], self.defined_at[phi.index()]) =
-                (Def::Phi(label, side, position), self.clock);
+        for (position, &phi) in phis.iter().enumerate() {
+            self.define(phi, Def::Phi(label, side, position));
         }
         self.joins[label.index()][side as usize].phis = phis.to_vec();
         self.phis.extend(phis);
+    }
+
+    fn add_jump(&mut self, label: Label, side: Side, args: &[Value]) {
+        let join = &mut self.joins[label.index()][side as usize];
+        join.jumps.push(args.to_vec());
     }
 
     pub fn def(&self, value: Value) -> Def {
@@ -145,6 +165,14 @@ impl Index {
         &self.joins[label.index()][side as usize]
     }
 
+    /// The position of `value` among the phis of a target, if it is one of them.
+    pub fn position_in(&self, value: Value, label: Label, side: Side) -> Option<usize> {
+        match self.def(value) {
+            Def::Phi(own, own_side, position) if own == label && own_side == side => Some(position),
+            _ => None,
+        }
+    }
+
     /// What each jump gives to a phi; nothing for any other value.
     pub fn incoming(&self, value: Value) -> impl Iterator<Item = Value> {
         let (jumps, position) = match self.def(value) {
@@ -154,6 +182,7 @@ impl Index {
         jumps.iter().map(move |args| args[position])
     }
 
+    /// Whether `value` is defined before the construct starts, and so cannot change within it.
     pub fn is_defined_before(&self, value: Value, construct: Label) -> bool {
         self.defined_at[value.index()] < self.starts_at[construct.index()]
     }

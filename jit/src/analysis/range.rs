@@ -1,8 +1,13 @@
-//! Ranges and possible bits of integers.
+//! The range and the known bits of integers.
 //!
-//! The lattice is an unsigned interval together with a mask of the bits that may be set. ValueRange ignore control
-//! flow. For a value held in scalars they therefore hold in every lane of every run, active or not, and bounds
-//! checks may rely on them. For a varying value they hold only in active lanes.
+//! **Lattice.** An unsigned interval `min..=max`, together with a mask of the bits that may be set.
+//! A constant is at the bottom, and [`ValueRange::any`] at the top. Signed values are described by
+//! their bits.
+//!
+//! **Invariant.** The value lies in the interval and has no bit outside the mask. Ranges ignore
+//! control flow: no test narrows one, and a loop's parameters may be anything. For a value held in
+//! scalars they therefore hold in every lane of every run, active or not, and bounds checks may
+//! rely on them. For a varying value they hold only in active lanes.
 
 use crate::variant::{SMALL_GRID, Variant};
 use wavejit_ir::{Cell, Op, Query, Type};
@@ -11,23 +16,27 @@ use wavejit_ir::{Cell, Op, Query, Type};
 pub struct ValueRange {
     pub min: u64,
     pub max: u64,
+    /// The bits that may be set. The others are known to be zero.
     pub bits: u64,
 }
 
-fn smear(value: u64) -> u64 {
+/// Every bit up to the highest one of `value`.
+fn bits_up_to(value: u64) -> u64 {
     u64::MAX.checked_shr(value.leading_zeros()).unwrap_or(0)
 }
 
-fn above(zeros: u32) -> u64 {
+/// Every bit but the lowest `zeros`.
+fn bits_above(zeros: u32) -> u64 {
     u64::MAX.checked_shl(zeros).unwrap_or(0)
 }
 
 impl ValueRange {
+    /// Lets the interval and the mask tighten each other.
     fn new(min: u64, max: u64, bits: u64) -> Self {
         Self {
             min,
             max: max.min(bits),
-            bits: bits & smear(max),
+            bits: bits & bits_up_to(max),
         }
     }
 
@@ -56,6 +65,7 @@ impl ValueRange {
         self.bits & other.bits == 0
     }
 
+    /// The range of a value that is one or the other.
     pub fn join(self, other: Self) -> Self {
         Self::new(
             self.min.min(other.min),
@@ -71,9 +81,12 @@ impl ValueRange {
 
     /// Whether steps of `stride` from lane to lane never pass the point at which `ty` wraps.
     pub fn never_wraps(self, ty: Type, stride: u64) -> bool {
+        // A step that wrapped would join two values that are 2^bits - step apart, and the range has
+        // none so far apart. A signed type wraps in the middle of the unsigned numbers, so the
+        // range must not span that.
         let step = ty.signed().int_value(stride).unsigned_abs();
-        let one_sign = !ty.is_signed() || self.is_non_negative(ty) || self.min > ty.mask() >> 1;
-        one_sign && u128::from(self.max - self.min) + step <= ty.mask().into()
+        let has_one_sign = !ty.is_signed() || self.is_non_negative(ty) || self.min > ty.mask() >> 1;
+        has_one_sign && u128::from(self.max - self.min) + step <= ty.mask().into()
     }
 
     pub fn of_load(cell: Cell) -> Self {
@@ -102,7 +115,8 @@ impl ValueRange {
         }
     }
 
-    /// The exact interval `low..=high`, wrapped into `ty`.
+    /// The exact interval `low..=high`, wrapped into `ty`. It stays an interval only if both ends
+    /// wrap equally often.
     fn wrapped(ty: Type, low: i128, high: i128, bits: u64) -> Self {
         let (min, max) = if low >> ty.bits() == high >> ty.bits() {
             (low as u64, high as u64)
@@ -112,21 +126,52 @@ impl ValueRange {
         Self::new(min & ty.mask(), max & ty.mask(), bits & ty.mask())
     }
 
+    /// The bits that a sum or a difference may have: it keeps the low zeros that both operands
+    /// have.
+    fn bits_of_sum(self, other: Self) -> u64 {
+        bits_above((self.bits | other.bits).trailing_zeros())
+    }
+
+    fn sum(self, other: Self, ty: Type) -> Self {
+        let low = i128::from(self.min) + i128::from(other.min);
+        let high = i128::from(self.max) + i128::from(other.max);
+        Self::wrapped(ty, low, high, self.bits_of_sum(other))
+    }
+
+    fn difference(self, other: Self, ty: Type) -> Self {
+        let low = i128::from(self.min) - i128::from(other.max);
+        let high = i128::from(self.max) - i128::from(other.min);
+        Self::wrapped(ty, low, high, self.bits_of_sum(other))
+    }
+
     fn product(self, other: Self, ty: Type) -> Self {
-        let bits = above(self.bits.trailing_zeros() + other.bits.trailing_zeros());
-        match i128::from(self.max).checked_mul(other.max.into()) {
-            Some(high) => {
-                Self::wrapped(ty, i128::from(self.min) * i128::from(other.min), high, bits)
-            }
-            None => Self::new(0, ty.mask(), bits),
-        }
+        let bits = bits_above(self.bits.trailing_zeros() + other.bits.trailing_zeros());
+        let Some(high) = i128::from(self.max).checked_mul(other.max.into()) else {
+            return Self::new(0, ty.mask(), bits);
+        };
+        let low = i128::from(self.min) * i128::from(other.min);
+        Self::wrapped(ty, low, high, bits)
+    }
+
+    fn shifted_left(self, count: u32, ty: Type) -> Self {
+        let product = self.product(Self::exactly(1 << count), ty);
+        Self::new(
+            product.min,
+            product.max,
+            product.bits & (self.bits << count),
+        )
     }
 
     fn shifted_right(self, count: u32) -> Self {
         Self::new(self.min >> count, self.max >> count, self.bits >> count)
     }
 
-    /// The facts of an operation's result. Operands that it lacks are ignored.
+    /// The range of a boolean.
+    fn of_test(always_holds: bool, never_holds: bool) -> Self {
+        Self::new(always_holds.into(), (!never_holds).into(), 1)
+    }
+
+    /// The range of an operation's result. Operands that it lacks are ignored.
     pub fn of_op(op: Op, ty: Type, [a, b, c]: [Self; 3]) -> Self {
         let unknown = Self::any(op.result_type(ty));
         if op == Op::Select {
@@ -135,55 +180,40 @@ impl ValueRange {
         if ty.is_float() {
             return unknown;
         }
-        let wide = i128::from;
-        let low_zeros = above((a.bits | b.bits).trailing_zeros());
-        let count = b.constant().map(|count| count as u32 % ty.bits());
-        let unsigned = |facts: Self| !ty.is_signed() || facts.is_non_negative(ty);
-        let both_unsigned = unsigned(a) && unsigned(b);
-        let decided = |yes: bool, no: bool| Self::new(yes.into(), (!no).into(), 1);
+
+        // The intervals are unsigned, so they order signed operands only if those are not negative.
+        let is_unsigned = |range: Self| !ty.is_signed() || range.is_non_negative(ty);
+        let both_unsigned = is_unsigned(a) && is_unsigned(b);
+        let are_apart = a.max < b.min || b.max < a.min;
+        let either_bits = a.bits | b.bits;
+        let shift = b.constant().map(|count| count as u32 % ty.bits());
+
         match op {
-            Op::Add => Self::wrapped(
-                ty,
-                wide(a.min) + wide(b.min),
-                wide(a.max) + wide(b.max),
-                low_zeros,
-            ),
-            Op::Sub => Self::wrapped(
-                ty,
-                wide(a.min) - wide(b.max),
-                wide(a.max) - wide(b.min),
-                low_zeros,
-            ),
+            Op::Add => a.sum(b, ty),
+            Op::Sub => a.difference(b, ty),
             Op::Mul => a.product(b, ty),
-            Op::Shl => count.map_or(unknown, |count| {
-                let product = a.product(Self::exactly(1 << count), ty);
-                Self::new(product.min, product.max, product.bits & a.bits << count)
-            }),
-            Op::Shr if unsigned(a) => {
-                count.map_or(Self::up_to(a.max), |count| a.shifted_right(count))
-            }
-            Op::And => Self::new(0, a.max.min(b.max), a.bits & b.bits),
-            Op::Or => Self::new(
-                a.min.max(b.min),
-                a.max.saturating_add(b.max),
-                a.bits | b.bits,
-            ),
-            Op::Xor => Self::new(0, a.max.saturating_add(b.max), a.bits | b.bits),
-            Op::Min if both_unsigned => {
-                Self::new(a.min.min(b.min), a.max.min(b.max), a.bits | b.bits)
-            }
-            Op::Max if both_unsigned => {
-                Self::new(a.min.max(b.min), a.max.max(b.max), a.bits | b.bits)
-            }
             Op::Div if both_unsigned && b.min > 0 => Self::up_to(a.max / b.min),
             Op::Rem if both_unsigned && b.min > 0 => Self::up_to(a.max.min(b.max - 1)),
+            Op::Min if both_unsigned => Self::new(a.min.min(b.min), a.max.min(b.max), either_bits),
+            Op::Max if both_unsigned => Self::new(a.min.max(b.min), a.max.max(b.max), either_bits),
+
+            Op::Shl => shift.map_or(unknown, |count| a.shifted_left(count, ty)),
+            Op::Shr if is_unsigned(a) => {
+                shift.map_or(Self::up_to(a.max), |count| a.shifted_right(count))
+            }
+            Op::And => Self::new(0, a.max.min(b.max), a.bits & b.bits),
+            // Neither `or` nor `xor` is more than the sum.
+            Op::Or => Self::new(a.min.max(b.min), a.max.saturating_add(b.max), either_bits),
+            Op::Xor => Self::new(0, a.max.saturating_add(b.max), either_bits),
             Op::Clz | Op::Ctz | Op::Popcount => Self::up_to(ty.bits().into()),
-            Op::Lt if both_unsigned => decided(a.max < b.min, a.min >= b.max),
-            Op::Le if both_unsigned => decided(a.max <= b.min, a.min > b.max),
-            Op::Eq => decided(false, a.max < b.min || b.max < a.min),
-            Op::Ne => decided(a.max < b.min || b.max < a.min, false),
-            Op::ToU32 | Op::ToI32 => Self::wrapped(Type::U32, wide(a.min), wide(a.max), a.bits),
-            Op::ToU64 | Op::ToI64 if unsigned(a) => a,
+
+            Op::Lt if both_unsigned => Self::of_test(a.max < b.min, a.min >= b.max),
+            Op::Le if both_unsigned => Self::of_test(a.max <= b.min, a.min > b.max),
+            Op::Eq => Self::of_test(false, are_apart),
+            Op::Ne => Self::of_test(are_apart, false),
+
+            Op::ToU32 | Op::ToI32 => Self::wrapped(Type::U32, a.min.into(), a.max.into(), a.bits),
+            Op::ToU64 | Op::ToI64 if is_unsigned(a) => a,
             Op::High => a.shifted_right(32),
             Op::Pack => Self::new(
                 a.min | b.min << 32,

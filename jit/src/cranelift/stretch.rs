@@ -3,7 +3,8 @@
 use super::function::Emitter;
 use super::strip::{Hoisted, Strip};
 use super::vector::QUAD;
-use super::vector::{halves, vector_type};
+use super::vector::vector_type;
+use crate::analysis::cost::instructions_per_quad;
 use crate::options::Optimisation;
 use crate::plan::{Home, LaneOp, Lanes, Pattern, Plan, Reg, Slot, Step, Touch};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -70,22 +71,9 @@ fn cost(op: &LaneOp) -> u32 {
             Pattern::Strided(stride) if stride != access.cell.size() => 4,
             _ => 1,
         },
-        LaneOp::Pure {
-            op: Op::Div | Op::Rem | Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse,
-            ty,
-            ..
-        } if ty.is_int() => 20,
-        LaneOp::Pure {
-            op: Op::Min | Op::Max,
-            ty,
-            ..
-        }
-        | LaneOp::Reduce { ty, .. }
-            if ty.is_float() =>
-        {
-            6
-        }
-        LaneOp::Pure { ty, .. } => halves(ty) as u32,
+        LaneOp::Pure { op, ty, .. } => instructions_per_quad(op, ty),
+        // A step of a reduction of floats may be a `min`.
+        LaneOp::Reduce { ty, .. } if ty.is_float() => instructions_per_quad(Op::Min, ty),
         _ => 1,
     }
 }

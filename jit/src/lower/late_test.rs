@@ -1,113 +1,99 @@
-//! Moves the test of a loop past the arithmetic that follows it, and past the update of the loop's parameters.
+//! Moves the test of a loop past the arithmetic that follows it, and past the update of the loop's
+//! parameters.
 //!
-//! A test ends a block, and every value that crosses it goes through memory and is then copied to its parameter.
-//! With the test last, a round is one stretch that updates the parameters in place. Lanes that leave do one round
-//! of arithmetic for nothing, which nothing can tell.
+//! ```text
+//! loop(x) {                             loop(x) {
+//!   done = x * x > 4                      done = x * x > 4
+//!   if done { break }                     x = x * x + c
+//!   continue(x * x + c)                   if done { break }
+//! }                                     }
+//! ```
+//!
+//! A test ends a block, and every value that crosses it goes through memory and is then copied to
+//! its parameter. With the test last, a round is one stretch that updates the parameters in place.
+//! Lanes that leave do one round of arithmetic for nothing, which nothing can tell.
 
 use super::Lowering;
-use crate::analysis::index::{Side, goes_to_end, target};
-use crate::analysis::shape::Shape;
+use super::values::LoweredValue;
+use crate::analysis::cost;
+use crate::analysis::index::Side;
+use crate::analysis::loops::{Loop, Test};
 use crate::options::Optimisation;
 use crate::plan::Lanes;
-use wavejit_ir::*;
-
-/// The most instructions that are run before it is known that they are needed.
-const MAX_EARLY: usize = 24;
+use wavejit_ir::{Exit, Inst, Value};
 
 impl Lowering<'_> {
-    /// The position of a test that is worth moving, and the jump by which lanes leave.
-    fn late_test<'r>(&self, label: Label, body: &'r Region) -> Option<(usize, &'r Exit)> {
-        let is_cheap = |inst: &Inst| match inst.kind {
-            InstKind::Pure { op, .. } => {
-                !math::is_approximate(op) && !matches!(op, Op::Div | Op::Rem)
-            }
-            _ => false,
-        };
-        let at = body.insts.iter().rposition(|inst| !is_cheap(inst))?;
-        let InstKind::If {
-            label: own,
-            then,
-            otherwise,
-            ..
-        } = &body.insts[at].kind
-        else {
-            return None;
-        };
-        let stays = |arm: &Region| goes_to_end(arm, *own);
-        let leaves = if stays(then) { otherwise } else { then };
-        let varies = |inst: &Inst| {
-            inst.results
-                .iter()
-                .any(|&result| self.shapes.shape(result) == Shape::Varying)
-        };
-        let applies = self.walk.is_none()
-            && target(&body.exit) == Some((label, Side::Head))
-            && !self.shapes.flow(label).divergent[Side::Head as usize]
-            && [then, otherwise].iter().all(|arm| arm.insts.is_empty())
-            && stays(then) != stays(otherwise)
-            && matches!(leaves.exit, Exit::Break(..))
-            && body.insts[at].results.is_empty()
-            && body.insts.len() - at <= MAX_EARLY
-            && body.insts[..at]
-                .iter()
-                .rev()
-                .take_while(|inst| inst.kind.label().is_none())
-                .any(varies);
-        applies.then_some((at, &leaves.exit))
-    }
-
     /// Lowers the body of a loop with its test last, if that pays.
-    pub fn test_late(&mut self, label: Label, params: &[Value], body: &Region) -> bool {
-        let attempt = || self.late_test(label, body);
-        let Some((at, exit)) = self.switches.attempt(Optimisation::LateTest, attempt) else {
+    pub fn try_late_test(&mut self, lp: Loop) -> bool {
+        let find = || self.test_to_move(lp);
+        let Some(test) = self.switches.attempt(Optimisation::LateTest, find) else {
             return false;
         };
-        if !self.insts(&body.insts[..at]) {
+        if !self.insts(lp.before(&test)) {
             return true;
         }
-        self.insts(&body.insts[at + 1..]);
-        // What the test needs may be held in the places of the parameters, which are about to change.
-        let (test, next) = (&body.insts[at], body.exit.args());
-        let mut needed = exit.args().to_vec();
-        test.kind.each_operand(|cond| needed.push(cond));
-        needed.retain(|&value| !self.index.is_defined_before(value, label));
-        let kept: Vec<_> = needed
-            .iter()
-            .map(|&value| self.keep(value, params, next))
-            .collect();
-        self.pass(params, next, None);
-        needed
-            .iter()
-            .zip(kept)
-            .for_each(|(value, held)| self.values[value.index()] = Some(held));
-        if self.insts(std::slice::from_ref(test)) {
-            self.jump(label, Side::Head, &[]);
+        self.insts(lp.after(&test));
+
+        // What the test needs may be held in the places of the parameters, which are about to
+        // change.
+        let mut needed = test.exit.map(Exit::args).unwrap_or_default().to_vec();
+        needed.push(test.cond);
+        needed.retain(|&value| !self.index.is_defined_before(value, lp.label));
+        let kept: Vec<_> = needed.iter().map(|&value| self.keep(value, lp)).collect();
+        self.assign_phis(lp.params, lp.body.exit.args(), None);
+        for (value, lowered) in needed.into_iter().zip(kept) {
+            self.values[value.index()] = Some(lowered);
+        }
+
+        if self.insts(&lp.body.insts[test.position..=test.position]) {
+            self.jump(lp.label, Side::Head, &[]);
         }
         true
     }
 
-    /// Where `value` will be once the parameters have been given `next`.
-    fn keep(
-        &mut self,
-        value: Value,
-        params: &[Value],
-        next: &[Value],
-    ) -> super::values::LoweredValue {
-        let (mut held, ty) = (self.lowered(value).clone(), self.kernel.type_of(value));
-        let heir = next
-            .iter()
-            .position(|&arg| arg == value)
-            .map(|at| self.lowered(params[at]).lanes.clone());
-        held.lanes = match (held.lanes, heir) {
-            (Lanes::Slot(_), Some(heir @ Lanes::Slot(_))) => heir,
-            (slot @ Lanes::Slot(_), _) => Lanes::Slot(self.b.copy(ty, slot)),
-            (Lanes::Runs(runs, stride), _) => Lanes::Runs(
-                runs.iter().map(|&reg| self.b.copy_scalar(reg)).collect(),
-                stride,
-            ),
+    /// The loop's last test, if it is worth moving.
+    fn test_to_move<'k>(&self, lp: Loop<'k>) -> Option<Test<'k>> {
+        // Lanes that wait at the head would lose their parameters, and a single lane has no
+        // stretches to join.
+        let has_waiting_lanes = self.shapes.flow(lp.label).is_divergent(Side::Head);
+        if lp.next().is_none() || has_waiting_lanes || self.walk.is_some() {
+            return None;
+        }
+
+        let budget = cost::LATE_TEST;
+        let insts = &lp.body.insts;
+        let test = lp.test_at(insts.iter().rposition(|inst| !budget.admits(inst))?)?;
+        if test.exit.is_none() || insts.len() - test.position > budget.insts {
+            return None;
+        }
+
+        // There must be a stretch before the test for the arithmetic to join.
+        let is_straight = |inst: &&Inst| inst.kind.label().is_none();
+        let same_block = lp.before(&test).iter().rev().take_while(is_straight);
+        let mut results = same_block.flat_map(|inst| &inst.results);
+        let has_stretch = results.any(|&result| self.shapes.is_varying(result));
+        has_stretch.then_some(test)
+    }
+
+    /// Where `value` will be once the parameters have been given their next values.
+    fn keep(&mut self, value: Value, lp: Loop) -> LoweredValue {
+        let mut lowered = self.lowered(value).clone();
+        let position = lp.body.exit.args().iter().position(|&arg| arg == value);
+        let param = position.map(|position| self.lowered(lp.params[position]).lanes.clone());
+
+        lowered.lanes = match (lowered.lanes, param) {
+            // It is about to be moved to a parameter anyway.
+            (Lanes::Slot(_), Some(param @ Lanes::Slot(_))) => param,
+            (slot @ Lanes::Slot(_), _) => {
+                Lanes::Slot(self.b.copy(self.kernel.type_of(value), slot))
+            }
+            (Lanes::Runs(runs, stride), _) => {
+                let copies = runs.iter().map(|&reg| self.b.copy_scalar(reg));
+                Lanes::Runs(copies.collect(), stride)
+            }
             (Lanes::Bits(mask), _) => Lanes::Bits(self.b.copy_scalar(mask)),
         };
-        held.mask = held.mask.map(|mask| self.b.copy_scalar(mask));
-        held
+        lowered.mask = lowered.mask.map(|mask| self.b.copy_scalar(mask));
+        lowered
     }
 }

@@ -1,147 +1,179 @@
-//! Runs a loop one lane at a time, where each lane walks a range of its own, as in a row of a sparse matrix.
+//! Runs a loop one lane at a time, where each lane walks a range of its own, as in a row of a
+//! sparse matrix.
 //!
-//! Vectors do such a loop no good: its loads are scattered, and the wave waits for its longest lane. The loop has
-//! no effect but its results, so nothing can tell that a lane ran ahead. If a check fails, or the lanes take too
-//! long, the attempt is dropped and the wave runs the loop in lockstep from the start, which faults exactly.
+//! ```text
+//! loop(j = start, sum = 0) {            for each active lane {
+//!   if j >= end { break(sum) }            the same loop, on scalars
+//!   continue(j + 1, sum + load a[j])    }
+//! }
+//! ```
+//!
+//! Vectors do such a loop no good: its loads are scattered, and the wave waits for its longest
+//! lane. The loop has no effect but its results, so nothing can tell that a lane ran ahead. If a
+//! check fails, or the lanes take too long, the attempt is dropped and the wave runs the loop in
+//! lockstep from the start, which faults exactly.
 
 use super::Lowering;
+use crate::analysis::cost;
 use crate::analysis::index::target;
-use crate::analysis::shape::Shape;
+use crate::analysis::loops::{Loop, only_steers};
 use crate::context;
 use crate::options::Optimisation;
-use crate::plan::{self, BlockId, Lanes, Level, Reg, Step};
+use crate::plan::{self, BlockId, LaneOp, Lanes, Level, Reg, Slot, Step};
 use rustc_hash::FxHashSet;
-use wavejit_ir::{Type::*, *};
+use wavejit_ir::{Inst, InstKind, Label, Op, Region, Type::*, Value};
 
 /// Rounds that a wave's lanes may take together, without a poll.
 const MAX_ROUNDS: u64 = 1 << 18;
-const MAX_INSTS: usize = 48;
-/// With more arithmetic than this for each scattered load, vectors win.
-const MAX_INSTS_PER_LOAD: usize = 8;
 
 /// The state of the lowering while it makes the code for one lane.
 #[derive(Clone, Copy)]
 pub struct Walk {
     pub label: Label,
     pub rounds_left: Reg,
+    /// The start of the loop's copy in lockstep.
     pub give_up: BlockId,
 }
 
 impl Lowering<'_> {
-    /// The values from outside that a loop uses, if it is worth walking.
-    fn inputs_of_walk(&self, inst: &Inst, label: Label) -> Option<Vec<Value>> {
-        let InstKind::Loop {
-            params, init, body, ..
-        } = &inst.kind
-        else {
-            return None;
+    /// Lowers `inst` both ways, if it is a loop that is worth walking.
+    pub fn try_walk(&mut self, inst: &Inst) -> bool {
+        let Some(lp) = Loop::of(inst) else {
+            return false;
         };
-        let flow = self.shapes.flow(label);
-        let is_slot = |&result: &Value| self.shapes.shape(result) == Shape::Varying;
-        (flow.sheds
-            && flow.ends
-            && !flow.escapes
-            && body.insts.len() <= MAX_INSTS
-            && inst.results.iter().all(is_slot))
-        .then_some(())?;
-        let (mut inputs, mut loads) = (init.clone(), 0);
-        // What comes from scattered loads must not steer the loop, or one lane could not keep several in flight.
-        let mut loaded = FxHashSet::default();
-        for _ in 0..2 {
-            loads = 0;
-            for inst in &body.insts {
-                let (mut is_loaded, mut varies) = (false, false);
-                inst.kind.each_operand(|operand| {
-                    is_loaded |= loaded.contains(&operand);
-                    varies |= self.shapes.shape(operand) == Shape::Varying;
-                    inputs.push(operand);
-                });
-                match &inst.kind {
-                    InstKind::Pure { op, .. } if !math::is_approximate(*op) => {}
-                    InstKind::Load(access)
-                        if access.sync.is_none() && self.lane_stride(access) == 0 =>
-                    {
-                        loads += usize::from(varies);
-                        is_loaded |= varies;
-                    }
-                    InstKind::If { .. } if !is_loaded => {
-                        for arm in inst.kind.regions() {
-                            (arm.insts.is_empty() && target(&arm.exit).is_some()).then_some(())?;
-                            inputs.extend(arm.exit.args());
-                        }
-                    }
-                    _ => return None,
-                }
-                loaded.extend(inst.results.iter().filter(|_| is_loaded));
-            }
-            let carried: Vec<_> = params
-                .iter()
-                .zip(body.exit.args())
-                .filter(|step| loaded.contains(step.1))
-                .collect();
-            loaded.extend(carried.into_iter().map(|step| *step.0));
+        let find = || self.inputs_if_worth_walking(lp);
+        let Some(inputs) = self.switches.attempt(Optimisation::Walk, find) else {
+            return false;
+        };
+
+        let (give_up, outputs) = self.lane_by_lane(lp, &inputs);
+        let done = self.b.new_block();
+        self.b.end(plan::Exit::Jump(done));
+
+        // The copy in lockstep leaves its results in the same slots.
+        self.b.start(give_up).cold = true;
+        self.in_lockstep(inst, lp.label);
+        for (&result, dst) in inst.results.iter().zip(outputs) {
+            let src = self.lowered(result).lanes.clone();
+            self.b.push(Step::Lane(LaneOp::Move { dst, src }));
+            self.define(result, Lanes::Slot(dst).into());
         }
-        inputs.extend(body.exit.args());
+        self.b.end(plan::Exit::Jump(done));
+        self.b.start(done);
+        true
+    }
+
+    /// The values from outside that a loop uses and that differ between lanes, if it is worth
+    /// walking.
+    fn inputs_if_worth_walking(&self, lp: Loop) -> Option<Vec<Value>> {
+        // Lanes must leave at different times, and only by the loop's end, with results that live
+        // in slots.
+        let flow = self.shapes.flow(lp.label);
+        let is_varying = |&result: &Value| self.shapes.is_varying(result);
+        let size = lp.body.insts.len();
+        let has_form = flow.has_divergent_exit
+            && flow.reaches_end
+            && !flow.has_outward_jump
+            && target(&lp.body.exit).is_some()
+            && lp.inst.results.iter().all(is_varying)
+            && size <= cost::WALK.insts;
+        if !has_form || size > self.scattered_loads(lp)? * cost::WALK_INSTS_PER_LOAD {
+            return None;
+        }
+
+        let mut inputs = lp.init.to_vec();
+        for inst in &lp.body.insts {
+            inst.kind.each_operand(|operand| inputs.push(operand));
+        }
+        lp.body.each_exit(&mut |exit| inputs.extend(exit.args()));
         inputs.retain(|&input| {
-            self.index.is_defined_before(input, label) && self.shapes.shape(input) != Shape::Uniform
+            self.index.is_defined_before(input, lp.label) && !self.shapes.is_uniform(input)
         });
         inputs.sort_unstable();
         inputs.dedup();
-        let pays = body.insts.len() <= loads * MAX_INSTS_PER_LOAD && target(&body.exit).is_some();
-        (pays
-            && inputs
-                .iter()
-                .all(|&input| self.kernel.type_of(input) != Bool))
-        .then_some(inputs)
+
+        // A lane's value is taken from a slot, and a boolean may have only a mask.
+        let is_number = |&input: &Value| self.kernel.type_of(input) != Bool;
+        inputs.iter().all(is_number).then_some(inputs)
     }
 
-    /// Lowers a loop both ways, if it is worth walking.
-    pub fn walk(&mut self, inst: &Inst, label: Label) -> bool {
-        let attempt = || self.inputs_of_walk(inst, label);
-        let Some(inputs) = self.switches.attempt(Optimisation::Walk, attempt) else {
-            return false;
-        };
-        let types = |values: &[Value]| {
-            values
-                .iter()
-                .map(|&value| self.kernel.type_of(value))
-                .collect::<Vec<_>>()
-        };
-        let (input_types, result_types) = (types(&inputs), types(&inst.results));
-        let held: Vec<_> = inputs
-            .iter()
-            .map(|&input| self.lowered(input).clone())
-            .collect();
-        let sources: Vec<_> = held
-            .iter()
-            .zip(&input_types)
-            .map(|(held, &ty)| self.b.extractable(ty, held.lanes.clone()))
-            .collect();
-        let outputs: Vec<_> = result_types.iter().map(|&ty| self.b.new_slot(ty)).collect();
-        outputs
-            .iter()
-            .for_each(|&slot| self.b.push(Step::Declare(slot)));
+    /// The scattered loads in a loop's body, or `None` if it has an instruction that rules out
+    /// walking.
+    fn scattered_loads(&self, lp: Loop) -> Option<usize> {
+        // What comes from scattered loads must not steer the loop, or one lane could not keep
+        // several in flight. The second sweep sees what reaches a test through the parameters.
+        let mut loaded = FxHashSet::default();
+        let mut loads = 0;
+        for _sweep in 0..2 {
+            loads = 0;
+            for inst in &lp.body.insts {
+                let (mut is_loaded, mut varies) = (false, false);
+                inst.kind.each_operand(|operand| {
+                    is_loaded |= loaded.contains(&operand);
+                    varies |= self.shapes.is_varying(operand);
+                });
+
+                let jumps = |arm: &Region| target(&arm.exit).is_some();
+                match &inst.kind {
+                    InstKind::Load(access)
+                        if access.sync.is_none() && self.lane_stride(access) == 0 =>
+                    {
+                        if varies {
+                            loads += 1;
+                            is_loaded = true;
+                        }
+                    }
+                    _ if cost::WALK.admits(inst) => {}
+                    _ if only_steers(inst) && inst.kind.regions().all(jumps) && !is_loaded => {}
+                    _ => return None,
+                }
+                if is_loaded {
+                    loaded.extend(inst.results.iter().copied());
+                }
+            }
+
+            let steps = lp.params.iter().zip(lp.body.exit.args());
+            let carrying = steps.filter(|(_, next)| loaded.contains(*next));
+            let params: Vec<_> = carrying.map(|(&param, _)| param).collect();
+            loaded.extend(params);
+        }
+        Some(loads)
+    }
+
+    /// Lowers the copy that runs one lane at a time. Gives the block at which it gives up, and its
+    /// results' slots.
+    fn lane_by_lane(&mut self, lp: Loop, inputs: &[Value]) -> (BlockId, Vec<Slot>) {
+        // Make each input readable by lane, and a slot for each result.
+        let mut in_whole_wave = Vec::new();
+        let mut sources = Vec::new();
+        for &input in inputs {
+            let (ty, lowered) = (self.kernel.type_of(input), self.lowered(input).clone());
+            sources.push(self.b.extractable(ty, lowered.lanes.clone()));
+            in_whole_wave.push(lowered);
+        }
+        let mut outputs = Vec::new();
+        for &result in &lp.inst.results {
+            let slot = self.b.new_slot(self.kernel.type_of(result));
+            self.b.push(Step::Declare(slot));
+            outputs.push(slot);
+        }
+
         let walk = Walk {
-            label,
+            label: lp.label,
             rounds_left: self.b.new_reg(U64, Level::Wave),
             give_up: self.b.new_block(),
         };
         let all_rounds = self.b.constant(U64, MAX_ROUNDS);
         self.b.assign(walk.rounds_left, all_rounds);
 
-        let (mask, reported) = (self.mask, self.accesses.len());
-        let lanes = self.b.begin_lanes(mask);
-        for ((&input, source), &ty) in inputs.iter().zip(&sources).zip(&input_types) {
+        // The loop over lanes.
+        let lanes = self.b.begin_lanes(self.mask);
+        for (&input, source) in inputs.iter().zip(&sources) {
+            let ty = self.kernel.type_of(input);
             self.values[input.index()] = Some(self.b.extract(ty, source, lanes.lane).into());
         }
-        let one_lane = self.one_lane_shapes.take();
-        let one_lane = one_lane.unwrap_or_else(|| self.shapes.for_one_lane());
-        let whole_wave = std::mem::replace(&mut self.shapes, one_lane);
-        (self.walk, self.mask) = (Some(walk), self.b.all_lanes());
-        self.in_lockstep(inst, label);
-        (self.walk, self.mask) = (None, mask);
-        self.one_lane_shapes = Some(std::mem::replace(&mut self.shapes, whole_wave));
-        for (&result, &slot) in inst.results.iter().zip(&outputs) {
+        self.for_one_lane(lp, walk);
+        for (&result, &slot) in lp.inst.results.iter().zip(&outputs) {
             self.b.push(Step::Insert {
                 slot,
                 lane: lanes.lane,
@@ -149,29 +181,40 @@ impl Lowering<'_> {
             });
         }
         self.b.end_lanes(lanes);
+        for (input, lowered) in inputs.iter().zip(in_whole_wave) {
+            self.values[input.index()] = Some(lowered);
+        }
+
+        // The rounds are paid for afterwards, and the next loop or workgroup polls.
         let spent = self.b.op(Op::Sub, U64, &[all_rounds, walk.rounds_left]);
         let fuel = self.b.field(context::FUEL, I64, Level::Driver);
         let left = self.b.op(Op::Sub, I64, &[fuel, spent]);
         self.b.assign(fuel, left);
-        let done = self.b.new_block();
-        self.b.end(plan::Exit::Jump(done));
+        (walk.give_up, outputs)
+    }
 
-        inputs
-            .iter()
-            .zip(held)
-            .for_each(|(input, held)| self.values[input.index()] = Some(held));
+    /// Lowers a loop for a wave of one lane, in which every value is uniform.
+    fn for_one_lane(&mut self, lp: Loop, walk: Walk) {
+        let one_lane = self.one_lane_shapes.take();
+        let one_lane = one_lane.unwrap_or_else(|| self.shapes.for_one_lane());
+        let whole_wave = std::mem::replace(&mut self.shapes, one_lane);
+        let (mask, reported) = (self.mask, self.accesses.len());
+        self.walk = Some(walk);
+        self.mask = self.b.all_lanes();
+
+        self.in_lockstep(lp.inst, lp.label);
+
+        self.walk = None;
+        self.mask = mask;
+        self.one_lane_shapes = Some(std::mem::replace(&mut self.shapes, whole_wave));
+        // The copy in lockstep reports the loop's accesses, with their true shapes.
         self.accesses.truncate(reported);
-        self.b.start(walk.give_up).cold = true;
-        self.in_lockstep(inst, label);
-        for (&result, &dst) in inst.results.iter().zip(&outputs) {
-            self.b.push(Step::Lane(plan::LaneOp::Move {
-                dst,
-                src: self.lowered(result).lanes.clone(),
-            }));
-            self.define(result, Lanes::Slot(dst).into());
-        }
-        self.b.end(plan::Exit::Jump(done));
-        self.b.start(done);
-        true
+    }
+
+    /// Ends a round of one lane, and gives up if the wave has had too many.
+    pub fn count_round(&mut self, walk: Walk) {
+        let left = self.b.op_with(Op::Sub, U64, walk.rounds_left, 1);
+        self.b.assign(walk.rounds_left, left);
+        self.b.continue_if(left, walk.give_up);
     }
 }

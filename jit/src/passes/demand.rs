@@ -1,171 +1,119 @@
-//! Looks through the selects of lifted code, whose old value mostly no lane can see.
+//! Looks through the selects of a program for a whole wave, whose old value mostly no lane can see.
 //!
-//! Going backwards, each value gets a *demand*: no lane, the lanes in which some boolean holds, or all lanes. An
-//! operand `select(m, new, old)` that is demanded only within `m` is replaced by `new`. The invariant: in its
-//! demanded lanes, every value is what it was before the pass. All reasoning is about those old values.
+//! ```text
+//! x = select m, a + b, old_x
+//! y = select m, x * 2, old_y
+//! if m { store out[i], y }              if m { store out[i], (a + b) * 2 }
+//! ```
+//!
+//! Going backwards, each value gets a [`Demand`]: no lane, the lanes in which some boolean holds,
+//! or all lanes. An operand `select(m, new, old)` that is demanded only within `m` is replaced by
+//! `new`.
+//!
+//! **Invariant.** In its demanded lanes, every value is what it was before the pass. All reasoning
+//! is about those old values.
+//!
+//! A backward sweep meets the jump to a loop's head before it knows the demands on the parameters.
+//! So those are guessed, and sweeps repeat until every guess is borne out. Only then does a last
+//! sweep change the kernel.
 
-use super::implication::Prover;
-use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
-use crate::analysis::shape::{Shape, Shapes};
-use crate::options::{Optimisation, Switches};
-use crate::variant::Variant;
+mod lattice;
+
+use super::{Context, Optimised};
+use crate::analysis::index::{Def, Index, Side, goes_to_end, only_goes_to_end, target};
+use crate::analysis::shape::Shapes;
+use crate::options::Optimisation;
+use lattice::{Demand, Lattice};
 use rustc_hash::FxHashSet;
-use wavejit_ir::*;
+use wavejit_ir::{Inst, InstKind, Label, Loc, Op, Prune, Region, Type, Value, prune};
 
-/// Demands on loop parameters are guessed and then checked; after this many tries, a wrong guess means all lanes.
+/// After this many sweeps, a wrong guess makes every loop parameter demanded in all lanes.
 const MAX_GUESSES: usize = 4;
-/// Bounds the walks along chains of selects and of masks.
-const MAX_STEPS: usize = 16;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Demand {
-    Nowhere,
-    Within(Value),
-    Everywhere,
-}
+pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
+    let kernel = &mut optimised.kernel;
+    if !kernel.whole_waves || !context.switches.allows(Optimisation::Demand) {
+        return false;
+    }
 
-/// Gives the results of `if`s that only the first arm's lanes look at, and whether any operand was replaced.
-pub fn look_through_selects(
-    kernel: &mut Kernel,
-    variant: &Variant,
-    switches: &Switches,
-) -> (FxHashSet<Value>, bool) {
     let zeros = Type::ALL.map(|ty| kernel.new_value(ty));
-    let zero = |value| Inst {
+    let define_zero = |value| Inst {
         kind: InstKind::Const(0),
-        results: Args::from_slice(&[value]),
+        results: [value].into_iter().collect(),
         loc: Loc::default(),
     };
-    kernel.body.insts.splice(..0, zeros.map(zero));
+    kernel.body.insts.splice(..0, zeros.map(define_zero));
+
     let index = Index::of(kernel);
-    let mut pass = Pass {
-        shapes: Shapes::of(kernel, &index, variant, switches),
-        prover: Prover::new(&index),
+    let shapes = Shapes::of(kernel, &index, context.variant, context.switches);
+    let mut pass = Sweeper {
         index: &index,
         types: &kernel.types,
+        lattice: Lattice::new(&index, &kernel.types, shapes),
         zeros,
-        demands: Vec::new(),
+        demands: vec![Demand::Nowhere; kernel.types.len()],
         guesses: vec![Demand::Nowhere; kernel.types.len()],
-        tries: 0,
+        sweeps: 0,
         guessed_wrong: true,
-        edits: false,
+        is_editing: false,
         changed: false,
         unblended: FxHashSet::default(),
     };
-    while !pass.edits {
-        pass.edits = !std::mem::take(&mut pass.guessed_wrong);
-        pass.demands = vec![Demand::Nowhere; kernel.types.len()];
-        pass.region(&mut kernel.body, Demand::Everywhere);
-        pass.tries += 1;
+    while pass.guessed_wrong {
+        pass.sweep(&mut kernel.body);
     }
-    let changed = pass.changed && switches.take(Optimisation::Demand);
-    (pass.unblended, changed)
+    pass.is_editing = true;
+    pass.sweep(&mut kernel.body);
+
+    let changed = pass.changed && context.switches.take(Optimisation::Demand);
+    optimised.unblended = pass.unblended;
+    prune(kernel, Prune::Everything);
+    changed
 }
 
-struct Pass<'a> {
+struct Sweeper<'a> {
     index: &'a Index,
     types: &'a [Type],
-    shapes: Shapes,
-    prover: Prover<'a>,
-    zeros: [Value; 7],
+    lattice: Lattice<'a>,
+    /// A zero of each type, to stand for a value that no lane looks at.
+    zeros: [Value; Type::ALL.len()],
+
+    /// For each value, the union of what its uses so far demand.
     demands: Vec<Demand>,
-    /// For each loop parameter, a demand in terms of its sibling parameters or of values from outside the loop.
+    /// For each loop parameter, a demand in terms of its sibling parameters or of values from
+    /// outside the loop.
     guesses: Vec<Demand>,
-    tries: usize,
+    sweeps: usize,
     guessed_wrong: bool,
-    edits: bool,
+
+    /// Whether this is the last sweep.
+    is_editing: bool,
     changed: bool,
     unblended: FxHashSet<Value>,
 }
 
-impl Pass<'_> {
-    fn covers(&mut self, wide: Demand, narrow: Demand) -> bool {
-        match (wide, narrow) {
-            (Demand::Everywhere, _) | (_, Demand::Nowhere) => true,
-            (Demand::Within(wide), Demand::Within(narrow)) => self.prover.implies(narrow, wide),
-            _ => false,
-        }
+impl Sweeper<'_> {
+    fn sweep(&mut self, body: &mut Region) {
+        self.guessed_wrong = false;
+        self.demands.fill(Demand::Nowhere);
+        self.region(body, Demand::Everywhere);
+        self.sweeps += 1;
     }
 
-    /// The first mask that `mask` was narrowed from, itself included, that `accepts` takes.
-    fn widen(&mut self, mask: Value, mut accepts: impl FnMut(&mut Self, Value) -> bool) -> Demand {
-        let mut candidates = smallvec::SmallVec::<[Value; MAX_STEPS]>::from_slice(&[mask]);
-        for step in 0..MAX_STEPS {
-            let Some(&candidate) = candidates.get(step) else {
-                break;
-            };
-            if self.shapes.shape(candidate) != Shape::Uniform
-                && accepts(self, candidate)
-                && self.prover.implies(mask, candidate)
-            {
-                return Demand::Within(candidate);
-            }
-            match self.index.def(candidate) {
-                Def::Pure(Op::And | Op::Or, _, [a, b, _]) => candidates.extend([a, b]),
-                _ => candidates.extend(self.index.incoming(candidate).take(1)),
-            }
-        }
-        Demand::Everywhere
-    }
-
-    fn union(&mut self, a: Demand, b: Demand) -> Demand {
-        match a {
-            _ if self.covers(a, b) => a,
-            _ if self.covers(b, a) => b,
-            Demand::Within(mask) => {
-                self.widen(mask, |pass, wider| pass.covers(Demand::Within(wider), b))
-            }
-            _ => Demand::Everywhere,
-        }
-    }
-
-    /// A demand that covers the lanes of `demand` in which `mask` holds.
-    fn narrowed(&mut self, demand: Demand, mask: Value) -> Demand {
-        let is_better =
-            self.shapes.shape(mask) != Shape::Uniform && self.covers(demand, Demand::Within(mask));
-        if is_better {
-            Demand::Within(mask)
-        } else {
-            demand
-        }
-    }
-
-    /// Something that equals `value` in the demanded lanes and is one step nearer its source.
-    fn step_through(&mut self, value: Value, demand: Demand) -> Option<Value> {
-        match self.index.def(value) {
-            Def::Pure(Op::Select, _, [mask, new, _]) => {
-                self.covers(Demand::Within(mask), demand).then_some(new)
-            }
-            Def::Pure(Op::And, Type::Bool, [a, b, _]) => [(a, b), (b, a)]
-                .into_iter()
-                .find(|&(wide, kept)| {
-                    self.covers(Demand::Within(wide), demand) || self.prover.implies(kept, wide)
-                })
-                .map(|pair| pair.1),
-            Def::Pure(Op::Or, Type::Bool, [a, b, _]) => [(a, b), (b, a)]
-                .into_iter()
-                .find(|&(part, whole)| self.prover.implies(part, whole))
-                .map(|pair| pair.1),
-            _ => None,
-        }
-    }
-
+    /// Notes that an operand is needed in some lanes, and replaces it by its source in those.
     fn require(&mut self, operand: &mut Value, demand: Demand) {
         if demand == Demand::Nowhere {
             return;
         }
-        let mut value = *operand;
-        for _ in 0..MAX_STEPS {
-            let Some(nearer) = self.step_through(value, demand) else {
-                break;
-            };
-            value = nearer;
+
+        let source = self.lattice.source_of(*operand, demand);
+        if self.index.constant(source).is_none() {
+            let so_far = self.demands[source.index()];
+            self.demands[source.index()] = self.lattice.union(so_far, demand);
         }
-        if self.index.constant(value).is_none() {
-            self.demands[value.index()] = self.union(self.demands[value.index()], demand);
-        }
-        if self.edits {
-            self.changed |= std::mem::replace(operand, value) != value;
+        if self.is_editing && source != *operand {
+            *operand = source;
+            self.changed = true;
         }
     }
 
@@ -174,120 +122,79 @@ impl Pass<'_> {
         if let Some((label, side)) = target(&region.exit) {
             self.jump(label, side, region.exit.args_mut());
         }
-        region
-            .insts
-            .iter_mut()
-            .rev()
-            .for_each(|inst| self.inst(inst, active));
+        for inst in region.insts.iter_mut().rev() {
+            if inst.kind.label().is_some() {
+                self.construct(inst, active);
+            } else {
+                self.instruction(inst, active);
+            }
+        }
     }
 
     fn jump(&mut self, label: Label, side: Side, args: &mut [Value]) {
         let old_args = args.to_vec();
         for (&phi, arg) in self.index.join(label, side).phis.iter().zip(args) {
-            let demand = match if side == Side::Head {
-                &self.guesses
-            } else {
-                &self.demands
-            }[phi.index()]
-            {
-                Demand::Within(mask) => match self.index.def(mask) {
-                    Def::Phi(other, other_side, at) if (other, other_side) == (label, side) => {
-                        Demand::Within(old_args[at])
-                    }
-                    _ => Demand::Within(mask),
-                },
-                other => other,
+            let mut demand = match side {
+                Side::Head => self.guesses[phi.index()],
+                Side::End => self.demands[phi.index()],
             };
+            // On this jump, a sibling phi is what the jump carries to it.
+            if let Demand::Within(mask) = demand
+                && let Some(position) = self.index.position_in(mask, label, side)
+            {
+                demand = Demand::Within(old_args[position]);
+            }
             self.require(arg, demand);
         }
     }
 
-    /// Restates a demand on a phi in terms of a sibling, which each jump can replace by its own value.
-    fn by_sibling(&mut self, demand: Demand, siblings: &[Value]) -> Option<Demand> {
-        let masks = siblings
-            .iter()
-            .filter(|sibling| self.types[sibling.index()] == Type::Bool);
-        let masks: Vec<_> = masks
-            .filter(|&&mask| self.shapes.shape(mask) != Shape::Uniform)
-            .take(MAX_STEPS)
-            .collect();
-        let mut demands = masks.into_iter().map(|&mask| Demand::Within(mask));
-        matches!(demand, Demand::Within(_))
-            .then(|| demands.find(|&sibling| self.covers(sibling, demand)))?
-    }
+    fn instruction(&mut self, inst: &mut Inst, active: Demand) {
+        let demand = match inst.results.first() {
+            Some(result) => self.demands[result.index()],
+            None => active,
+        };
 
-    fn inst(&mut self, inst: &mut Inst, active: Demand) {
-        if inst.kind.label().is_some() {
-            return self.construct(inst, active);
-        }
-        let demand = inst
-            .results
-            .first()
-            .map_or(active, |result| self.demands[result.index()]);
         match &mut inst.kind {
-            InstKind::Pure {
-                op: Op::Select,
-                args,
-                ..
-            } => {
-                let demands = [demand, self.narrowed(demand, args[0]), demand];
-                args.iter_mut()
-                    .zip(demands)
-                    .for_each(|(arg, demand)| self.require(arg, demand));
+            InstKind::Pure { op, args, .. } if *op == Op::Select => {
+                let where_chosen = self.lattice.narrowed(demand, args[0]);
+                self.require(&mut args[0], demand);
+                self.require(&mut args[1], where_chosen);
+                self.require(&mut args[2], demand);
             }
-            InstKind::Pure {
-                op: Op::And,
-                ty: Type::Bool,
-                args,
-            } => {
-                let is_test =
+            // One side of an `and` matters only where the other holds. Both cannot rely on that at
+            // once, so it goes to a comparison, whose operands have the selects.
+            InstKind::Pure { op, ty, args } if (*op, *ty) == (Op::And, Type::Bool) => {
+                let is_comparison =
                     |arg| matches!(self.index.def(arg), Def::Pure(_, ty, _) if ty != Type::Bool);
-                let test = usize::from(is_test(args[1]) || !is_test(args[0]));
-                let narrowed = self.narrowed(demand, args[1 - test]);
-                self.require(&mut args[test], narrowed);
-                self.require(&mut args[1 - test], demand);
+                let (test, mask) = if is_comparison(args[0]) && !is_comparison(args[1]) {
+                    (0, 1)
+                } else {
+                    (1, 0)
+                };
+                let within_mask = self.lattice.narrowed(demand, args[mask]);
+                self.require(&mut args[test], within_mask);
+                self.require(&mut args[mask], demand);
             }
             InstKind::Pure { args, .. } => {
-                args.iter_mut().for_each(|arg| self.require(arg, demand))
+                for arg in args {
+                    self.require(arg, demand);
+                }
             }
             InstKind::Wave { .. } if demand == Demand::Nowhere => {}
+            // Memory and other lanes see the operands of every active lane.
             other => other.each_operand_mut(|operand| self.require(operand, active)),
         }
     }
 
     fn construct(&mut self, inst: &mut Inst, active: Demand) {
-        let mut unblended = Vec::new();
-        // The lowering writes a unblended result without a mask, so only the first arm's end may write it later.
-        if let InstKind::If {
-            label,
-            cond,
-            then,
-            otherwise,
-        } = &mut inst.kind
-            && [&then, &otherwise]
-                .iter()
-                .all(|arm| goes_to_end(arm, *label))
-            && self.index.join(*label, Side::End).jumps.len() == 2
-            && otherwise.insts.is_empty()
-            && self.shapes.shape(*cond) != Shape::Uniform
-        {
-            for (&result, arg) in inst.results.iter().zip(otherwise.exit.args_mut()) {
-                let ty = self.types[result.index()];
-                if ty != Type::Bool
-                    && self.covers(Demand::Within(*cond), self.demands[result.index()])
-                {
-                    unblended.push(result);
-                    if self.edits {
-                        *arg = self.zeros[ty as usize];
-                        self.unblended.insert(result);
-                    }
-                }
-            }
-        }
+        let unblended = self.find_unblended(inst);
         for result in &inst.results {
             let demand = self.demands[result.index()];
-            self.demands[result.index()] = self.by_sibling(demand, &inst.results).unwrap_or(demand);
+            if let Some(restated) = self.lattice.by_sibling(demand, &inst.results) {
+                self.demands[result.index()] = restated;
+            }
         }
+
         match &mut inst.kind {
             InstKind::If {
                 cond,
@@ -295,19 +202,11 @@ impl Pass<'_> {
                 otherwise,
                 ..
             } => {
-                let mut hide = |result: &Value| {
-                    std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere)
-                };
-                let hidden: Vec<_> = unblended.iter().map(&mut hide).collect();
-                self.region(otherwise, active);
-                unblended
-                    .iter()
-                    .zip(hidden)
-                    .for_each(|(result, demand)| self.demands[result.index()] = demand);
-                let taken = if self.shapes.shape(*cond) == Shape::Uniform {
-                    active
-                } else {
+                self.second_arm(otherwise, &unblended, active);
+                let taken = if self.lattice.is_mask(*cond) {
                     Demand::Within(*cond)
+                } else {
+                    active
                 };
                 self.region(then, taken);
                 self.require(cond, active);
@@ -319,31 +218,83 @@ impl Pass<'_> {
                 body,
             } => {
                 self.region(body, active);
-                params
-                    .iter()
-                    .for_each(|&param| self.check_guess(*label, param, params));
+                for &param in params.iter() {
+                    self.check_guess(*label, param, params);
+                }
                 self.jump(*label, Side::Head, init);
             }
-            other => other
-                .regions_mut()
-                .for_each(|body| self.region(body, active)),
+            InstKind::Block { body, .. } => self.region(body, active),
+            _ => unreachable!("only constructs have labels"),
         }
     }
 
+    /// The results of an `if` that only the lanes of its first arm look at.
+    fn find_unblended(&mut self, inst: &mut Inst) -> Vec<Value> {
+        let mut found = Vec::new();
+        let InstKind::If {
+            label,
+            cond,
+            then,
+            otherwise,
+        } = &mut inst.kind
+        else {
+            return found;
+        };
+
+        // The lowering writes such a result without a mask, so only the first arm's end may write
+        // it later.
+        let is_plain = goes_to_end(then, *label)
+            && only_goes_to_end(otherwise, *label)
+            && self.index.join(*label, Side::End).jumps.len() == 2;
+        if !is_plain || !self.lattice.is_mask(*cond) {
+            return found;
+        }
+
+        for (&result, unseen) in inst.results.iter().zip(otherwise.exit.args_mut()) {
+            let (ty, demand) = (self.types[result.index()], self.demands[result.index()]);
+            if ty == Type::Bool || !self.lattice.covers(Demand::Within(*cond), demand) {
+                continue;
+            }
+            found.push(result);
+            if self.is_editing {
+                *unseen = self.zeros[ty as usize];
+                self.unblended.insert(result);
+            }
+        }
+        found
+    }
+
+    /// Sweeps an `if`'s second arm, from which the `unblended` results demand nothing.
+    fn second_arm(&mut self, arm: &mut Region, unblended: &[Value], active: Demand) {
+        let hide =
+            |result: &Value| std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere);
+        let hidden: Vec<_> = unblended.iter().map(hide).collect();
+
+        self.region(arm, active);
+
+        for (result, demand) in unblended.iter().zip(hidden) {
+            self.demands[result.index()] = demand;
+        }
+    }
+
+    /// Widens the guess for a loop's parameter if the body turned out to demand more.
     fn check_guess(&mut self, label: Label, param: Value, params: &[Value]) {
         let (guess, demand) = (self.guesses[param.index()], self.demands[param.index()]);
-        if self.edits || self.covers(guess, demand) {
+        if self.is_editing || self.lattice.covers(guess, demand) {
             return;
         }
         self.guessed_wrong = true;
-        if self.tries >= MAX_GUESSES {
-            return self.guesses.fill(Demand::Everywhere);
+        if self.sweeps >= MAX_GUESSES {
+            self.guesses.fill(Demand::Everywhere);
+            return;
         }
-        self.guesses[param.index()] = match (self.by_sibling(demand, params), demand) {
+
+        // First try the loop's own mask, and then one from outside.
+        let index = self.index;
+        let is_outside = |_: &mut Lattice, mask| index.is_defined_before(mask, label);
+        self.guesses[param.index()] = match (self.lattice.by_sibling(demand, params), demand) {
             (Some(sibling), _) if guess == Demand::Nowhere => sibling,
-            (_, Demand::Within(mask)) => self.widen(mask, |pass, wider| {
-                pass.index.is_defined_before(wider, label)
-            }),
+            (_, Demand::Within(mask)) => self.lattice.widen(mask, is_outside),
             _ => Demand::Everywhere,
         };
     }

@@ -1,119 +1,218 @@
-//! Replaces the operations that have no instruction with ones that do. This is not optional: the emitter knows
-//! none of them.
+//! Replaces the operations that have no instruction with ones that do. It has no off switch: the
+//! emitter knows none of them.
+//!
+//! ```text
+//! select c, p, q    of booleans         (c and p) or (not c and q)
+//! to_u8 x                               x & 255
+//! exp x                                 its recipe, which is how `ir::math` defines it
+//! ```
 
-use super::graph::Graph;
-use wavejit_ir::{Op, Type, Type::*, Value, math};
+use super::rewrite::{Next, Rewriter, bare_break};
+use super::simplifier::Simplifier;
+use wavejit_ir::{Access, Cell, Exit, Inst, InstKind, Op, Type, Type::*, Value, math};
 
-impl Graph<'_> {
-    /// `op(args)` in terms of the operations that can be emitted. Sine and cosine are right only within their
-    /// recipe's limit.
-    pub fn expanded(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        let a = args[0];
-        match op {
-            _ if math::is_approximate(op) => math::recipe(self, op, ty, a),
-            Op::Ne if ty == Bool => self.op(Op::Xor, Bool, args),
-            Op::Eq if ty == Bool => {
-                let differs = self.op(Op::Xor, Bool, args);
-                self.op(Op::Not, Bool, &[differs])
-            }
-            Op::Select if ty == Bool && args[1] != args[2] => {
-                let inverse = self.op(Op::Not, Bool, &[a]);
-                let arms = [
-                    self.op(Op::And, Bool, &[a, args[1]]),
-                    self.op(Op::And, Bool, &[inverse, args[2]]),
-                ];
-                self.op(Op::Or, Bool, &arms)
-            }
-            Op::Select if ty == Bool => args[1],
-            Op::ToI8 => self.small_int(ty, a, I32, 8),
-            Op::ToU8 => self.small_int(ty, a, U32, 8),
-            Op::ToI16 => self.small_int(ty, a, I32, 16),
-            Op::ToU16 => self.small_int(ty, a, U32, 16),
-            Op::FromBf16 => self.op_with(Op::Shl, U32, a, 16),
-            Op::FromF16 => self.widen_f16(a),
-            Op::ToF16 => self.round_to_half(ty, a, 10, 15),
-            Op::ToBf16 => self.round_to_half(ty, a, 7, 127),
-            _ => self.op(op, ty, args),
-        }
+pub fn rewrite(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
+    let is_half = |access: &Access| matches!(access.cell, Cell::F16 | Cell::Bf16);
+    let applies = match &inst.kind {
+        InstKind::Pure { .. } => true,
+        InstKind::Load(access) | InstKind::Store(access, _) => is_half(access),
+        _ => false,
+    };
+    if !applies {
+        return None;
     }
 
-    fn small_int(&mut self, ty: Type, a: Value, result: Type, bits: u64) -> Value {
-        let spare = 32 - bits;
-        if ty.is_float() {
-            let (min, max) = result.int_range();
-            let wide = self.op(Op::ToI32, ty, &[a]);
-            let raised = self.op_with(Op::Max, I32, wide, (min >> spare) as u64);
-            return self.op_with(Op::Min, I32, raised, (max >> spare) as u64);
+    // Memory holds 16-bit floats as their bits.
+    let as_bits = |access| Access {
+        cell: Cell::U16,
+        ..access
+    };
+    match rewriter.renamed_kind(inst) {
+        InstKind::Pure { op, ty, args } => {
+            let result = for_any_argument(rewriter, op, ty, &args);
+            rewriter.rename(&inst.results, &[result]);
         }
-        let low = self.op(Op::ToU32, ty, &[a]);
-        if result == U32 {
-            return self.op_with(Op::And, U32, low, (1 << bits) - 1);
+        InstKind::Load(access) => {
+            let widen = match access.cell {
+                Cell::F16 => Op::FromF16,
+                _ => Op::FromBf16,
+            };
+            let bits = rewriter.out.load(as_bits(access));
+            let result = expanded(&mut rewriter.out, widen, U32, &[bits]);
+            rewriter.rename(&inst.results, &[result]);
         }
-        let top = self.op_with(Op::Shl, U32, low, spare);
-        self.op_with(Op::Shr, I32, top, spare)
+        InstKind::Store(access, value) => {
+            let round = match access.cell {
+                Cell::F16 => Op::ToF16,
+                _ => Op::ToBf16,
+            };
+            let bits = expanded(&mut rewriter.out, round, F32, &[value]);
+            let store = InstKind::Store(as_bits(access), bits);
+            rewriter.out.push(store, &[]);
+        }
+        _ => unreachable!("renaming keeps an instruction's kind"),
+    }
+    Some(Next::FallThrough)
+}
+
+/// As [`expanded`], with a branch to the library function for arguments past a recipe's limit.
+fn for_any_argument(rewriter: &mut Rewriter, op: Op, ty: Type, args: &[Value]) -> Value {
+    let near = expanded(&mut rewriter.out, op, ty, args);
+    if !math::is_approximate(op) {
+        return near;
+    }
+    let Some(limit) = math::recipe_limit(op, ty) else {
+        return near;
+    };
+
+    let label = rewriter.new_label();
+    let out = &mut rewriter.out;
+    let magnitude = out.op(Op::Abs, ty, args);
+    let is_far = out.op_with(Op::Gt, ty, magnitude, ty.float_bits(limit));
+
+    let enclosing = out.enter();
+    let far = out.op(op, ty, args);
+    let branch = InstKind::If {
+        label,
+        cond: is_far,
+        then: out.leave(enclosing, Exit::Break(label, vec![far])),
+        otherwise: bare_break(label, vec![near]),
+    };
+    let result = out.new_unknown(ty);
+    out.push(branch, &[result]);
+    result
+}
+
+/// `op(args)` in terms of the operations that can be emitted. Sine and cosine are right only within
+/// their recipe's limit.
+fn expanded(out: &mut Simplifier, op: Op, ty: Type, args: &[Value]) -> Value {
+    let a = args[0];
+    match op {
+        _ if math::is_approximate(op) => math::recipe(out, op, ty, a),
+        Op::Ne if ty == Bool => out.op(Op::Xor, Bool, args),
+        Op::Eq if ty == Bool => {
+            let differs = out.op(Op::Xor, Bool, args);
+            out.op(Op::Not, Bool, &[differs])
+        }
+        Op::Select => select(out, ty, [a, args[1], args[2]]),
+        Op::ToI8 => small_int(out, ty, a, I32, 8),
+        Op::ToU8 => small_int(out, ty, a, U32, 8),
+        Op::ToI16 => small_int(out, ty, a, I32, 16),
+        Op::ToU16 => small_int(out, ty, a, U32, 16),
+        Op::FromBf16 => out.op_with(Op::Shl, U32, a, 16),
+        Op::FromF16 => widen_f16(out, a),
+        Op::ToF16 => round_to_half(out, ty, a, 10, 15),
+        Op::ToBf16 => round_to_half(out, ty, a, 7, 127),
+        _ => out.op(op, ty, args),
+    }
+}
+
+/// Lets a recipe build its steps in the new kernel.
+impl math::Arithmetic for Simplifier<'_> {
+    type Value = Value;
+
+    fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        Simplifier::constant(self, ty, bits)
     }
 
-    /// No step has a denormal operand, since those are slow.
-    fn widen_f16(&mut self, half: Value) -> Value {
-        const REBIAS: u64 = (127 - 15) << 23;
-        let magnitude = self.op_with(Op::And, U32, half, 0x7fff);
-        let shifted = self.op_with(Op::Shl, U32, magnitude, 13);
-        let is_finite = self.op_with(Op::Lt, I32, magnitude, 0x7c00);
-        let biases = [
-            is_finite,
-            self.constant(U32, REBIAS),
-            self.constant(U32, 2 * REBIAS),
-        ];
-        let bias = self.op(Op::Select, U32, &biases);
-        let normal = self.op(Op::Add, U32, &[shifted, bias]);
-        let steps = self.op(Op::ToF32, I32, &[magnitude]);
-        let denormal = self.op_with(Op::Mul, F32, steps, F32.float_bits(0.5f64.powi(24)));
-        let is_denormal = self.op_with(Op::Lt, I32, magnitude, 0x400);
-        let unsigned = self.op(Op::Select, F32, &[is_denormal, denormal, normal]);
-        let sign = self.op_with(Op::Shl, U32, half, 16);
-        self.op(Op::CopySign, F32, &[unsigned, sign])
+    fn op(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
+        expanded(self, op, ty, args)
+    }
+}
+
+/// A select of any type. Booleans are chosen by logic, since they may be held as masks.
+pub fn select(out: &mut Simplifier, ty: Type, [cond, yes, no]: [Value; 3]) -> Value {
+    if ty != Bool {
+        return out.op(Op::Select, ty, &[cond, yes, no]);
+    }
+    if yes == no {
+        return yes;
     }
 
-    /// Rounds to nearest even: a normal result by integer arithmetic on the bits, and a denormal one by adding
-    /// the power of two whose last place is the format's smallest step.
-    fn round_to_half(&mut self, ty: Type, a: Value, fraction: u64, bias: u64) -> Value {
-        let int = ty.unsigned();
-        let (wide_fraction, wide_bias) = if ty == F32 { (23, 127) } else { (52, 1023) };
-        let dropped = wide_fraction - fraction;
-        let rebias: u64 = (wide_bias - bias) << wide_fraction;
-        let infinity = (2 * bias + 1) << fraction;
-        let magnitude = self.op(Op::Abs, ty, &[a]);
+    let inverse = out.op(Op::Not, Bool, &[cond]);
+    let if_true = out.op(Op::And, Bool, &[cond, yes]);
+    let if_false = out.op(Op::And, Bool, &[inverse, no]);
+    out.op(Op::Or, Bool, &[if_true, if_false])
+}
 
-        let kept = self.op_with(Op::Shr, int, magnitude, dropped);
-        let odd = self.op_with(Op::And, int, kept, 1);
-        let nudged = self.op(Op::Add, int, &[magnitude, odd]);
-        let rounded = self.op_with(
-            Op::Add,
-            int,
-            nudged,
-            ((1u64 << (dropped - 1)) - 1).wrapping_sub(rebias),
-        );
-        let normal = self.op_with(Op::Shr, int, rounded, dropped);
-        let normal = self.op(Op::ToU32, int, &[normal]);
-        let mut result = self.op_with(Op::Min, U32, normal, infinity);
-        if rebias != 0 {
-            let anchor = rebias + ((dropped + 1) << wide_fraction);
-            let sum = self.op_with(Op::Add, ty, magnitude, anchor);
-            let steps = self.op_with(Op::Sub, int, sum, anchor);
-            let denormal = self.op(Op::ToU32, int, &[steps]);
-            let is_denormal = self.op_with(Op::Lt, ty, magnitude, rebias + (1 << wide_fraction));
-            result = self.op(Op::Select, U32, &[is_denormal, denormal, result]);
-        }
-
-        let top = self.op_with(Op::Shr, int, a, u64::from(ty.bits()) - 16);
-        let top = self.op(Op::ToU32, int, &[top]);
-        let sign = self.op_with(Op::And, U32, top, 0x8000);
-        let signed = self.op(Op::Or, U32, &[result, sign]);
-        let choice = [
-            self.op(Op::Ne, ty, &[a, a]),
-            self.constant(U32, infinity | 1 << (fraction - 1)),
-            signed,
-        ];
-        self.op(Op::Select, U32, &choice)
+/// Converts to an integer of `bits` bits, held in `result`. Floats saturate, and integers wrap.
+fn small_int(out: &mut Simplifier, ty: Type, a: Value, result: Type, bits: u64) -> Value {
+    let spare = 32 - bits;
+    if ty.is_float() {
+        let (min, max) = result.int_range();
+        let wide = out.op(Op::ToI32, ty, &[a]);
+        let raised = out.op_with(Op::Max, I32, wide, (min >> spare) as u64);
+        return out.op_with(Op::Min, I32, raised, (max >> spare) as u64);
     }
+
+    let low = out.op(Op::ToU32, ty, &[a]);
+    if result == U32 {
+        return out.op_with(Op::And, U32, low, (1 << bits) - 1);
+    }
+    let top = out.op_with(Op::Shl, U32, low, spare);
+    out.op_with(Op::Shr, I32, top, spare)
+}
+
+/// No step has a denormal operand, since those are slow.
+fn widen_f16(out: &mut Simplifier, half: Value) -> Value {
+    const REBIAS: u64 = (127 - 15) << 23;
+    let magnitude = out.op_with(Op::And, U32, half, 0x7fff);
+    let shifted = out.op_with(Op::Shl, U32, magnitude, 13);
+    let is_finite = out.op_with(Op::Lt, I32, magnitude, 0x7c00);
+    let biases = [
+        is_finite,
+        out.constant(U32, REBIAS),
+        out.constant(U32, 2 * REBIAS),
+    ];
+    let bias = out.op(Op::Select, U32, &biases);
+    let normal = out.op(Op::Add, U32, &[shifted, bias]);
+    let steps = out.op(Op::ToF32, I32, &[magnitude]);
+    let denormal = out.op_with(Op::Mul, F32, steps, F32.float_bits(0.5f64.powi(24)));
+    let is_denormal = out.op_with(Op::Lt, I32, magnitude, 0x400);
+    let unsigned = out.op(Op::Select, F32, &[is_denormal, denormal, normal]);
+    let sign = out.op_with(Op::Shl, U32, half, 16);
+    out.op(Op::CopySign, F32, &[unsigned, sign])
+}
+
+/// Rounds to nearest even: a normal result by integer arithmetic on the bits, and a denormal one by
+/// adding the power of two whose last place is the format's smallest step.
+fn round_to_half(out: &mut Simplifier, ty: Type, a: Value, fraction: u64, bias: u64) -> Value {
+    let int = ty.unsigned();
+    let (wide_fraction, wide_bias) = if ty == F32 { (23, 127) } else { (52, 1023) };
+    let dropped = wide_fraction - fraction;
+    let rebias: u64 = (wide_bias - bias) << wide_fraction;
+    let infinity = (2 * bias + 1) << fraction;
+    let magnitude = out.op(Op::Abs, ty, &[a]);
+
+    let kept = out.op_with(Op::Shr, int, magnitude, dropped);
+    let odd = out.op_with(Op::And, int, kept, 1);
+    let nudged = out.op(Op::Add, int, &[magnitude, odd]);
+    let rounded = out.op_with(
+        Op::Add,
+        int,
+        nudged,
+        ((1u64 << (dropped - 1)) - 1).wrapping_sub(rebias),
+    );
+    let normal = out.op_with(Op::Shr, int, rounded, dropped);
+    let normal = out.op(Op::ToU32, int, &[normal]);
+    let mut result = out.op_with(Op::Min, U32, normal, infinity);
+    if rebias != 0 {
+        let anchor = rebias + ((dropped + 1) << wide_fraction);
+        let sum = out.op_with(Op::Add, ty, magnitude, anchor);
+        let steps = out.op_with(Op::Sub, int, sum, anchor);
+        let denormal = out.op(Op::ToU32, int, &[steps]);
+        let is_denormal = out.op_with(Op::Lt, ty, magnitude, rebias + (1 << wide_fraction));
+        result = out.op(Op::Select, U32, &[is_denormal, denormal, result]);
+    }
+
+    let top = out.op_with(Op::Shr, int, a, u64::from(ty.bits()) - 16);
+    let top = out.op(Op::ToU32, int, &[top]);
+    let sign = out.op_with(Op::And, U32, top, 0x8000);
+    let signed = out.op(Op::Or, U32, &[result, sign]);
+    let choice = [
+        out.op(Op::Ne, ty, &[a, a]),
+        out.constant(U32, infinity | 1 << (fraction - 1)),
+        signed,
+    ];
+    out.op(Op::Select, U32, &choice)
 }

@@ -1,106 +1,134 @@
-//! The passes over the IR, and the order in which they run.
+//! The passes over the IR, and the order in which they run: see [`optimise`].
 //!
-//! Each round copies the kernel (`rewrite`, with `branches` and `loops`) through a simplifying builder (`graph`, with `rules`, `logic` and
-//! `halves`), changing what its jumps carry on the way (`carry`). The first round also folds in the launch shape
-//! (`specialise`) and replaces operations that have no instruction (`expand`). Programs for a whole wave then lose
-//! the selects that no lane can see (`demand`), and get real divergent loops (`unmask`).
+//! An optimisation takes one of three forms. Use the first that will do.
+//!
+//! | Form | Sees | Is listed in | Example |
+//! |---|---|---|---|
+//! | A rule | One pure operation, and how its operands are made | `rules::simplify` | `rules/select.rs` |
+//! | A rewrite | One instruction or construct, as the kernel is copied | `simplify::run` | `invariants.rs` |
+//! | A pass | The whole kernel | [`ROUND`] | `unmask.rs` |
+//!
+//! To add one:
+//!
+//! 1. Write it in a file of its own, whose header says what it does and why that is right, with an
+//!    example.
+//! 2. Add it to its list, as the table says.
+//! 3. Give it a row in `options.rs`. That is its off switch: ask `Switches::take` just before
+//!    changing anything.
+//! 4. Write `tests/files/passes/NAME.sfir`. The tests fail until that file exists and the fuzzer
+//!    reaches the switch.
 
-mod branches;
 mod carry;
 mod demand;
 mod expand;
-mod graph;
-mod halves;
-mod implication;
-mod jam;
-mod logic;
-mod loops;
+mod flatten;
+mod invariants;
+mod partial_unroll;
 mod rewrite;
 mod rules;
+mod simplifier;
+mod simplify;
 mod specialise;
-mod tables;
 mod unmask;
 mod unroll;
 
-pub use tables::Table;
+pub use rules::tables::Table;
 
-use crate::analysis::index::Index;
-use crate::analysis::shape::Shapes;
-use crate::options::{Optimisation, Switches};
+use crate::options::Switches;
 use crate::variant::Variant;
-use rewrite::Round;
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavejit_ir::{Kernel, Label, Prune, Value, VerifyError, prune};
-
-const MAX_ROUNDS: usize = 5;
+use wavejit_ir::{Kernel, Value, VerifyError};
 
 /// A kernel ready to be lowered.
 pub struct Optimised {
     pub kernel: Kernel,
-    /// Results of `if`s whose value matters only in the lanes that took the first arm.
+    /// Results of `if`s whose value matters only in the lanes that took the first arm, and so needs
+    /// no blend.
     pub unblended: FxHashSet<Value>,
     /// The values that are known in every lane.
     pub tables: FxHashMap<Value, Table>,
 }
 
+/// What every pass is given beside the kernel.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    variant: &'a Variant,
+    switches: &'a Switches,
+}
+
+/// A pass leaves a valid kernel with no unused values. It says whether it changed something after
+/// which another round may find more.
+type Pass = fn(&mut Optimised, Context) -> bool;
+
+/// The passes that open up work for each other. `simplify` is first since branches are easier to
+/// flatten while selects still name their masks.
+const ROUND: &[Pass] = &[simplify::run, demand::run, unmask::run];
+
+/// `unmask` pays only if `simplify` follows it.
+const LAST_ROUND: &[Pass] = &[simplify::run, demand::run];
+
+/// The most times that a kernel is copied in order to simplify it, which bounds the time to
+/// compile.
+const MAX_ROUNDS: usize = 4;
+
+/// Runs the passes. With `verify`, the kernel is verified after each.
 pub fn optimise(
     kernel: &Kernel,
     variant: &Variant,
     switches: &Switches,
     verify: bool,
 ) -> Result<Optimised, VerifyError> {
-    let (mut optimised, _) = rewrite::rewrite(kernel, variant, switches, Round::First);
-    let (mut settled, mut jammed) = (false, false);
-    for round in 1.. {
-        let kernel = &mut optimised.kernel;
-        prune(kernel, Prune::Everything);
-        // The second round flattens branches, which is easier while selects still name their masks.
-        if round > 1 && kernel.whole_waves && switches.allows(Optimisation::Demand) {
-            let changed;
-            (optimised.unblended, changed) =
-                demand::look_through_selects(kernel, variant, switches);
-            settled &= !changed;
-            prune(kernel, Prune::Everything);
-        }
-        if kernel.whole_waves
-            && (2..MAX_ROUNDS).contains(&round)
-            && switches.allows(Optimisation::Unmask)
-        {
-            settled &= !unmask::unmask_loops(kernel, switches);
-            prune(kernel, Prune::Everything);
-        }
-        if verify {
-            wavejit_ir::verify(kernel)?;
-        }
-        if settled || round >= MAX_ROUNDS {
-            let may_jam =
-                !std::mem::replace(&mut jammed, true) && switches.allows(Optimisation::Jam);
-            let Some(jams) = may_jam
-                .then(|| find_jams(kernel, variant, switches))
-                .filter(|jams| !jams.is_empty())
-            else {
-                break;
-            };
-            switches.take(Optimisation::Jam);
-            (optimised, _) = rewrite::rewrite(kernel, variant, switches, Round::Jamming(&jams));
-            continue;
-        }
-        let reshaped;
-        (optimised, reshaped) = rewrite::rewrite(kernel, variant, switches, Round::Later);
-        settled = !reshaped;
+    let context = Context { variant, switches };
+    let mut pipeline = Pipeline {
+        optimised: specialise::run(kernel, context),
+        context,
+        verify,
+    };
+    pipeline.check()?;
+
+    let rounds_left = pipeline.settle(MAX_ROUNDS)?;
+
+    // Partial unrolling comes last, since it hides a loop's test from the other passes. It copies
+    // the kernel, which counts as a round and loses what `demand` found.
+    if pipeline.run(partial_unroll::run)? && pipeline.run(demand::run)? {
+        pipeline.settle(rounds_left.saturating_sub(1))?;
     }
-    Ok(optimised)
+    Ok(pipeline.optimised)
 }
 
-fn find_jams(
-    kernel: &Kernel,
-    variant: &Variant,
-    switches: &Switches,
-) -> FxHashMap<Label, jam::Jam> {
-    let index = Index::of(kernel);
-    jam::find(
-        kernel,
-        &index,
-        &Shapes::of(kernel, &index, variant, switches),
-    )
+struct Pipeline<'a> {
+    optimised: Optimised,
+    context: Context<'a>,
+    verify: bool,
+}
+
+impl Pipeline<'_> {
+    fn check(&self) -> Result<(), VerifyError> {
+        if self.verify {
+            wavejit_ir::verify(&self.optimised.kernel)?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, pass: Pass) -> Result<bool, VerifyError> {
+        let changed = pass(&mut self.optimised, self.context);
+        self.check()?;
+        Ok(changed)
+    }
+
+    /// Runs up to `rounds` rounds, until one changes nothing. Gives the number that it did not
+    /// need.
+    fn settle(&mut self, rounds: usize) -> Result<usize, VerifyError> {
+        for rounds_left in (0..rounds).rev() {
+            let passes = if rounds_left > 0 { ROUND } else { LAST_ROUND };
+            let mut changed = false;
+            for &pass in passes {
+                changed |= self.run(pass)?;
+            }
+            if !changed {
+                return Ok(rounds_left);
+            }
+        }
+        Ok(0)
+    }
 }

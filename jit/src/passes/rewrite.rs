@@ -1,99 +1,104 @@
-//! Copies a kernel through the simplifying builder, and simplifies its control flow on the way.
+//! Copies a kernel through the [`Simplifier`], and lets rewrites replace instructions on the way.
+//!
+//! Two kernels are in play. *Old* values and labels are those of the kernel being read, and *new*
+//! ones those of the copy. A region may be copied several times, as in unrolling; an old value then
+//! stands for its latest copy.
 
-use super::Optimised;
 use super::carry::{Carries, Carry};
-use super::graph::{Graph, Key};
-use super::jam::Jam;
-use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
+use super::simplifier::Simplifier;
+use super::{Context, Optimised};
+use crate::analysis::index::{Def, Index, Side, target};
+use crate::analysis::loops::Loop;
 use crate::analysis::range::ValueRange;
-use crate::options::{Optimisation, Switches};
-use crate::variant::Variant;
-use rustc_hash::FxHashMap;
-use wavejit_ir::*;
+use crate::options::Optimisation;
+use wavejit_ir::{Exit, Inst, InstKind, Kernel, Label, Prune, Region, Value, prune};
 
-/// What a round does beside simplifying.
-#[derive(Clone, Copy)]
-pub enum Round<'a> {
-    /// Specialises and expands.
-    First,
-    Later,
-    /// Joins the rounds of these loops.
-    Jamming(&'a FxHashMap<Label, Jam>),
+/// Is offered each old instruction. It either adds nothing and gives `None`, or adds what replaces
+/// the instruction and renames its results.
+pub type Rewrite<'a> = &'a dyn Fn(&mut Rewriter, &Inst) -> Option<Next>;
+
+/// Where lanes go after an instruction has been copied.
+pub enum Next {
+    /// To the next instruction.
+    FallThrough,
+    /// Out of the region, whose other instructions are dead. The exit has an old label and new
+    /// values.
+    Leave(Exit),
 }
 
-/// Gives the new kernel, and whether its control flow or its jumps changed, so that another round may find more.
-pub fn rewrite(
-    old: &Kernel,
-    variant: &Variant,
-    switches: &Switches,
-    round: Round,
-) -> (Optimised, bool) {
-    let graph = Graph::new(variant, switches);
+pub struct Rewritten {
+    pub optimised: Optimised,
+    /// Whether control flow or what jumps carry has changed, so that another copy may find more.
+    pub changed_structure: bool,
+}
+
+/// Copies `old`. The first of `rewrites` that takes an instruction replaces it.
+pub(super) fn rewrite(old: &Kernel, context: Context, rewrites: &[Rewrite]) -> Rewritten {
     let index = Index::of(old);
     let mut rewriter = Rewriter {
-        carries: Carries::choose(old, &index, &graph),
         old,
+        carries: Carries::choose(old, &index, context),
         index,
-        graph,
-        round,
-        reshaped: false,
+        out: Simplifier::new(old, context),
+        rewrites,
         renamed: vec![None; old.types.len()],
-        targets: vec![Default::default(); old.labels as usize],
+        joins: vec![Default::default(); old.labels as usize],
         labels: 0,
+        changed_structure: false,
     };
     let mut body = *rewriter.region(&old.body);
-    body.insts.splice(..0, rewriter.graph.pool);
-    let kernel = Kernel {
+    body.insts.splice(..0, rewriter.out.prologue);
+
+    let mut kernel = Kernel {
         name: old.name.clone(),
         signature: old.signature.clone(),
         arrays: old.arrays.clone(),
         traps: old.traps.clone(),
         whole_waves: old.whole_waves,
         body,
-        types: rewriter.graph.types,
+        types: rewriter.out.types,
         labels: rewriter.labels,
         places: old.places.clone(),
         source: old.source.clone(),
     };
-    (
-        Optimised {
+    prune(&mut kernel, Prune::Everything);
+    Rewritten {
+        optimised: Optimised {
             kernel,
             unblended: Default::default(),
-            tables: rewriter.graph.tables,
+            tables: rewriter.out.tables,
         },
-        rewriter.reshaped,
-    )
+        changed_structure: rewriter.changed_structure,
+    }
 }
 
 /// One side of a construct of the new kernel.
 #[derive(Clone, Default)]
-struct Target {
+struct NewJoin {
     label: u32,
     carries: Vec<Carry>,
+    /// The values of each jump so far.
     jumps: Vec<Vec<Value>>,
 }
 
 pub struct Rewriter<'a> {
     pub old: &'a Kernel,
+    /// The index of the old kernel.
     pub index: Index,
+    /// The new kernel.
+    pub out: Simplifier<'a>,
+    rewrites: &'a [Rewrite<'a>],
     carries: Carries,
-    pub graph: Graph<'a>,
-    pub round: Round<'a>,
-    reshaped: bool,
-    pub renamed: Vec<Option<Value>>,
-    /// By old label.
-    targets: Vec<[Target; 2]>,
+    /// By old value.
+    renamed: Vec<Option<Value>>,
+    /// By old label and [`Side`].
+    joins: Vec<[NewJoin; 2]>,
     labels: u32,
+    changed_structure: bool,
 }
 
-/// How the instructions copied so far are left: an old label with new values. `None` falls through.
-pub type Left = Option<Exit>;
-
 impl Rewriter<'_> {
-    pub fn is_first(&self) -> bool {
-        matches!(self.round, Round::First)
-    }
-
+    /// The new value for an old one.
     pub fn value(&self, old: Value) -> Value {
         self.renamed[old.index()].expect("the verifier lets only visible values be used")
     }
@@ -102,10 +107,22 @@ impl Rewriter<'_> {
         old.iter().map(|&value| self.value(value)).collect()
     }
 
+    /// The bits of an old value, if it has been copied and has become a constant.
+    pub fn constant(&self, old: Value) -> Option<u64> {
+        self.out.bits(self.renamed[old.index()]?)
+    }
+
+    /// What an instruction does, with new operands.
+    pub fn renamed_kind(&self, inst: &Inst) -> InstKind {
+        let mut kind = inst.kind.clone();
+        kind.each_operand_mut(|operand| *operand = self.value(*operand));
+        kind
+    }
+
     pub fn rename(&mut self, old: &[Value], new: &[Value]) {
-        old.iter()
-            .zip(new)
-            .for_each(|(old, &new)| self.renamed[old.index()] = Some(new));
+        for (old, &new) in old.iter().zip(new) {
+            self.renamed[old.index()] = Some(new);
+        }
     }
 
     pub fn new_label(&mut self) -> Label {
@@ -113,76 +130,150 @@ impl Rewriter<'_> {
         Label(self.labels - 1)
     }
 
-    pub fn may_reshape(&mut self, optimisation: Optimisation) -> bool {
-        let allowed = self.graph.switches.take(optimisation);
-        self.reshaped |= allowed;
-        allowed
+    /// Asks an optimisation's switch just before it changes control flow, and notes that it has.
+    pub fn may_restructure(&mut self, optimisation: Optimisation) -> bool {
+        let is_allowed = self.out.switches.take(optimisation);
+        self.changed_structure |= is_allowed;
+        is_allowed
     }
 
-    /// Copies a region's instructions into the current one.
+    /// Copies a region as a new one.
+    pub fn region(&mut self, region: &Region) -> Box<Region> {
+        self.new_region(|rewriter| rewriter.inline(region))
+    }
+
+    /// Makes a new region of what `fill` adds. That gives the exit, with an old label and new
+    /// values.
+    pub fn new_region(&mut self, fill: impl FnOnce(&mut Self) -> Exit) -> Box<Region> {
+        let enclosing = self.out.enter();
+        let exit = fill(self);
+        let exit = self.jump(exit);
+        self.out.leave(enclosing, exit)
+    }
+
+    /// Copies a region's instructions into the current one. Gives its exit, with an old label and
+    /// new values.
     pub fn inline(&mut self, region: &Region) -> Exit {
         self.inline_without(region, &[])
     }
 
     /// The same, leaving out the instructions at some positions.
     pub fn inline_without(&mut self, region: &Region, left_out: &[usize]) -> Exit {
-        let mut insts = region
-            .insts
-            .iter()
-            .enumerate()
-            .filter(|(position, _)| !left_out.contains(position));
-        insts
-            .find_map(|(_, inst)| self.inst(inst))
-            .unwrap_or_else(|| {
-                let mut exit = region.exit.clone();
-                exit.args_mut()
-                    .iter_mut()
-                    .for_each(|arg| *arg = self.value(*arg));
-                exit
-            })
+        for (position, inst) in region.insts.iter().enumerate() {
+            if !left_out.contains(&position)
+                && let Next::Leave(exit) = self.inst(inst)
+            {
+                return exit;
+            }
+        }
+
+        let mut exit = region.exit.clone();
+        for arg in exit.args_mut() {
+            *arg = self.value(*arg);
+        }
+        exit
     }
 
-    pub fn region(&mut self, region: &Region) -> Box<Region> {
-        let scope = self.graph.enter();
-        let exit = self.inline(region);
-        let exit = self.jump(exit);
-        self.graph.leave(scope, exit)
-    }
-
-    /// Turns a way out that names an old label into one of the new kernel.
-    pub fn jump(&mut self, exit: Exit) -> Exit {
-        let Some((old, side)) = target(&exit) else {
-            return exit;
-        };
-        let args = self.carried(old, side, exit.args());
-        let target = &mut self.targets[old.index()][side as usize];
-        target.jumps.push(args.clone());
-        if side == Side::End {
-            Exit::Break(Label(target.label), args)
-        } else {
-            Exit::Continue(Label(target.label), args)
+    /// Goes on after a construct whose contents were inlined, and ended with `exit`.
+    pub fn after_inlined(&mut self, construct: &Inst, exit: Exit) -> Next {
+        match exit {
+            Exit::Break(label, args) if Some(label) == construct.kind.label() => {
+                self.rename(&construct.results, &args);
+                Next::FallThrough
+            }
+            further => Next::Leave(further),
         }
     }
 
-    pub fn carried(&mut self, old: Label, side: Side, args: &[Value]) -> Vec<Value> {
-        let graph = &mut self.graph;
-        let carry = |carry: &Carry| match *carry {
-            Carry::Plain(at) => args[at],
-            Carry::Narrow(at, Type::Bool) => graph.op_with(Op::Ne, Type::U64, args[at], 0),
-            Carry::Narrow(at, _) => graph.op(Op::ToU32, Type::U64, &[args[at]]),
-            Carry::Pair(low, high) => graph.op(Op::Pack, Type::U32, &[args[low], args[high]]),
-            Carry::LaneBit(at) => graph.lane_bit(args[at]),
-        };
-        self.targets[old.index()][side as usize]
-            .carries
-            .iter()
-            .map(carry)
-            .collect()
+    /// Copies one instruction, or lets a rewrite replace it.
+    pub fn inst(&mut self, inst: &Inst) -> Next {
+        self.out.loc = inst.loc;
+        for rewrite in self.rewrites {
+            if let Some(next) = rewrite(self, inst) {
+                return next;
+            }
+        }
+
+        if let Some(lp) = Loop::of(inst) {
+            self.copy_loop(lp, |rewriter| rewriter.inline(lp.body))
+        } else if let Some(label) = inst.kind.label() {
+            self.copy_if_or_block(inst, label)
+        } else {
+            self.copy_simple(inst);
+            Next::FallThrough
+        }
     }
 
-    pub fn open(&mut self, old: Label) -> Label {
+    fn copy_simple(&mut self, inst: &Inst) {
+        let result_type = inst.results.first().map(|&old| self.old.type_of(old));
+        let result = match (self.renamed_kind(inst), result_type) {
+            (InstKind::Const(bits), Some(ty)) => self.out.constant(ty, bits),
+            (InstKind::Pure { op, ty, args }, _) => self.out.op(op, ty, &args),
+            (InstKind::Query(query), _) => self.out.query(query),
+            (InstKind::Wave { op, ty, args }, _) => self.out.wave(op, ty, &args),
+            (InstKind::Load(access), _) => self.out.load(access),
+            (kind, Some(ty)) => {
+                let result = self.out.new_unknown(ty);
+                self.out.push(kind, &[result]);
+                result
+            }
+            (kind, None) => return self.out.push(kind, &[]),
+        };
+        self.rename(&inst.results, &[result]);
+    }
+
+    fn copy_if_or_block(&mut self, inst: &Inst, old: Label) -> Next {
+        let first_inside = self.out.types.len();
+        let label = self.open(old);
+        let kind = match &inst.kind {
+            InstKind::If {
+                cond,
+                then,
+                otherwise,
+                ..
+            } => InstKind::If {
+                label,
+                cond: self.value(*cond),
+                then: self.region(then),
+                otherwise: self.region(otherwise),
+            },
+            InstKind::Block { body, .. } => InstKind::Block {
+                label,
+                body: self.region(body),
+            },
+            _ => unreachable!("the only other construct is a loop"),
+        };
+        self.close(inst, old, kind, first_inside)
+    }
+
+    /// Copies a loop, with what `fill` adds as its body. See [`Self::new_region`].
+    pub fn copy_loop(&mut self, lp: Loop, fill: impl FnOnce(&mut Self) -> Exit) -> Next {
+        let label = self.open(lp.label);
+        let init = self.carried(lp.label, Side::Head, &self.values(lp.init));
+
+        let first_inside = self.out.types.len();
+        let phis = &self.index.join(lp.label, Side::Head).phis;
+        let carries = &self.joins[lp.label.index()][Side::Head as usize].carries;
+        let types = carries.iter().map(|carry| carry.ty(self.old, phis));
+        let params: Vec<_> = types.map(|ty| self.out.new_unknown(ty)).collect();
+
+        let body = self.new_region(|rewriter| {
+            rewriter.receive(lp.label, Side::Head, &params);
+            fill(rewriter)
+        });
+        let kind = InstKind::Loop {
+            label,
+            params,
+            init,
+            body,
+        };
+        self.close(lp.inst, lp.label, kind, first_inside)
+    }
+
+    /// Starts the copy of a construct, and gives its new label.
+    fn open(&mut self, old: Label) -> Label {
         let label = self.new_label();
-        self.targets[old.index()] = [Side::End, Side::Head].map(|side| Target {
+        self.joins[old.index()] = [Side::End, Side::Head].map(|side| NewJoin {
             label: label.0,
             carries: self.carries.at(&self.index, old, side),
             jumps: Vec::new(),
@@ -190,248 +281,87 @@ impl Rewriter<'_> {
         label
     }
 
-    /// The type of each value that the new jumps to a target carry.
-    pub fn carried_types(&self, old: Label, side: Side) -> Vec<Type> {
-        let phis = &self.index.join(old, side).phis;
-        let type_of = |carry: &Carry| match *carry {
-            Carry::Plain(at) => self.old.type_of(phis[at]),
-            Carry::Narrow(_, ty) => ty,
-            Carry::Pair(..) => Type::U64,
-            Carry::LaneBit(_) => Type::Bool,
-        };
-        self.targets[old.index()][side as usize]
-            .carries
-            .iter()
-            .map(type_of)
-            .collect()
-    }
+    /// Adds a construct whose regions are done. `first_inside` is the number of the first value
+    /// made within it.
+    fn close(&mut self, inst: &Inst, old: Label, kind: InstKind, first_inside: usize) -> Next {
+        let join = &mut self.joins[old.index()][Side::End as usize];
+        let jumps = std::mem::take(&mut join.jumps);
 
-    /// Gives the old phis of a target their meaning, from the values that the new one receives.
-    pub fn receive(&mut self, old: Label, side: Side, received: &[Value]) {
-        let phis = &self.index.join(old, side).phis;
-        let carries = &self.targets[old.index()][side as usize].carries;
-        self.reshaped |= carries.len() != phis.len()
-            || carries
-                .iter()
-                .any(|carry| !matches!(carry, Carry::Plain(_)));
-        for &phi in phis {
-            self.renamed[phi.index()] = self
-                .carries
-                .copy_of(phi)
-                .and_then(|source| self.renamed[source.index()]);
-        }
-        for (&carry, &value) in carries.iter().zip(received) {
-            let mut define = |at: usize, new| self.renamed[phis[at].index()] = Some(new);
-            match carry {
-                Carry::Plain(at) => define(at, value),
-                Carry::Narrow(at, ty) => define(at, self.graph.op(Op::ToU64, ty, &[value])),
-                Carry::Pair(low, high) => {
-                    define(low, self.graph.op(Op::ToU32, Type::U64, &[value]));
-                    define(high, self.graph.op(Op::High, Type::U64, &[value]));
-                }
-                Carry::LaneBit(at) => {
-                    _ = self
-                        .graph
-                        .remember(Key::LaneBit(self.value(phis[at])), value)
-                }
+        let mut results = Vec::new();
+        let mut received = Vec::new();
+        for (position, carry) in join.carries.iter().enumerate() {
+            let ty = carry.ty(self.old, &inst.results);
+            let mut incoming = jumps.iter().map(|args| args[position]);
+            let ranges = incoming.clone().map(|arg| self.out.range(arg));
+            let range = ranges.reduce(ValueRange::join);
+            let range = range.unwrap_or(ValueRange::any(ty));
+            let result = self.out.new_value(ty, Def::Opaque, range);
+            results.push(result);
+
+            // If every jump carries one value from outside, later code may as well use that.
+            if let Some(first) = incoming.next()
+                && (first.index() < first_inside || self.out.is_in_prologue(first))
+                && incoming.all(|arg| arg == first)
+                && self.out.switches.take(Optimisation::Simplify)
+            {
+                received.push(first);
+            } else {
+                received.push(result);
             }
         }
-    }
+        self.out.loc = inst.loc;
+        self.out.push(kind, &results);
 
-    /// Adds a construct whose regions are done. `first_inside` is the first value made within it.
-    pub fn close(&mut self, inst: &Inst, old: Label, kind: InstKind, first_inside: usize) -> Left {
-        let jumps = std::mem::take(&mut self.targets[old.index()][Side::End as usize].jumps);
-        let (mut results, mut received) = (Vec::new(), Vec::new());
-        for (position, ty) in self.carried_types(old, Side::End).into_iter().enumerate() {
-            let incoming = jumps.iter().map(|args| args[position]);
-            let facts = incoming
-                .clone()
-                .map(|arg| self.graph.range(arg))
-                .reduce(ValueRange::join);
-            let result =
-                self.graph
-                    .new_value(ty, Def::Opaque, facts.unwrap_or(ValueRange::any(ty)));
-            let is_outside = |arg: Value| arg.index() < first_inside || self.graph.is_pooled(arg);
-            let same = incoming
-                .clone()
-                .next()
-                .filter(|&first| is_outside(first) && incoming.clone().all(|arg| arg == first));
-            results.push(result);
-            received.push(
-                same.filter(|_| self.graph.switches.take(Optimisation::Simplify))
-                    .unwrap_or(result),
-            );
-        }
-        self.graph.loc = inst.loc;
-        self.graph.push(kind, &results);
         if jumps.is_empty() {
             // No lane gets here, so any exit will do.
-            return Some(Exit::Return);
+            return Next::Leave(Exit::Return);
         }
         self.receive(old, Side::End, &received);
-        None
+        Next::FallThrough
     }
 
-    /// Goes on after a construct that was dissolved into the current region.
-    pub fn dissolved(&mut self, inst: &Inst, exit: Exit) -> Left {
-        match exit {
-            Exit::Break(label, args) if Some(label) == inst.kind.label() => {
-                self.rename(&inst.results, &args);
-                None
-            }
-            other => Some(other),
-        }
-    }
-
-    /// Whether only the ends of a construct's own regions jump to its end.
-    pub fn is_left_only_at_ends(&self, inst: &Inst, label: Label) -> bool {
-        let at_ends = inst
-            .kind
-            .regions()
-            .filter(|region| goes_to_end(region, label))
-            .count();
-        self.index.join(label, Side::End).jumps.len() == at_ends
-    }
-
-    pub fn inst(&mut self, inst: &Inst) -> Left {
-        self.graph.loc = inst.loc;
-        let first_inside = self.graph.types.len();
-        match &inst.kind {
-            InstKind::If {
-                label,
-                cond,
-                then,
-                otherwise,
-            } => self.branch(inst, *label, *cond, [then, otherwise]),
-            InstKind::Block { label, body } => {
-                if self.is_left_only_at_ends(inst, *label)
-                    && self.may_reshape(Optimisation::Flatten)
-                {
-                    let exit = self.inline(body);
-                    return self.dissolved(inst, exit);
-                }
-                let kind = InstKind::Block {
-                    label: self.open(*label),
-                    body: self.region(body),
-                };
-                self.close(inst, *label, kind, first_inside)
-            }
-            InstKind::Loop {
-                label,
-                params,
-                init,
-                body,
-            } => self.repeat(inst, *label, params, init, body),
-            _ => {
-                self.renamed_result(inst);
-                None
-            }
-        }
-    }
-
-    fn renamed_result(&mut self, inst: &Inst) {
-        let mut kind = inst.kind.clone();
-        kind.each_operand_mut(|operand| *operand = self.value(*operand));
-        let result = self.simple(
-            kind,
-            inst.results.first().map(|&result| self.old.type_of(result)),
-        );
-        self.rename(&inst.results, result.as_slice());
-    }
-
-    fn simple(&mut self, kind: InstKind, result: Option<Type>) -> Option<Value> {
-        let (is_first, graph) = (self.is_first(), &mut self.graph);
-        // Memory holds 16-bit floats as their bits.
-        let conversions = |cell| match cell {
-            Cell::F16 => Some((Op::FromF16, Op::ToF16)),
-            Cell::Bf16 => Some((Op::FromBf16, Op::ToBf16)),
-            _ => None,
+    /// Turns an exit with an old label into one of the new kernel.
+    fn jump(&mut self, exit: Exit) -> Exit {
+        let Some((old, side)) = target(&exit) else {
+            return exit;
         };
-        match kind {
-            InstKind::Const(bits) => Some(graph.constant(result?, bits)),
-            InstKind::Pure { op, ty, args } if is_first => Some(self.expanded(op, ty, &args)),
-            InstKind::Pure { op, ty, args } => Some(graph.op(op, ty, &args)),
-            InstKind::Query(query) if is_first => Some(graph.answer(query, self.old.whole_waves)),
-            InstKind::Query(query) => Some(graph.query(query)),
-            InstKind::Wave { op, ty, args } => Some(graph.wave(op, ty, &args)),
-            InstKind::Load(access) if let Some((widen, _)) = conversions(access.cell) => {
-                let bits = self.simple(
-                    InstKind::Load(Access {
-                        cell: Cell::U16,
-                        ..access
-                    }),
-                    Some(Type::U32),
-                )?;
-                Some(self.graph.expanded(widen, Type::U32, &[bits]))
-            }
-            InstKind::Store(access, value) if let Some((_, narrow)) = conversions(access.cell) => {
-                let bits = graph.expanded(narrow, Type::F32, &[value]);
-                self.simple(
-                    InstKind::Store(
-                        Access {
-                            cell: Cell::U16,
-                            ..access
-                        },
-                        bits,
-                    ),
-                    None,
-                )
-            }
-            InstKind::Load(access) => {
-                Some(graph.argument(self.old, &access).unwrap_or_else(|| {
-                    graph.define(
-                        kind,
-                        access.cell.value_type(),
-                        Def::Opaque,
-                        ValueRange::of_load(access.cell),
-                    )
-                }))
-            }
-            _ => {
-                let value = result.map(|ty| graph.new_value(ty, Def::Opaque, ValueRange::any(ty)));
-                graph.push(kind, value.as_slice());
-                value
-            }
+        let args = self.carried(old, side, exit.args());
+        let join = &mut self.joins[old.index()][side as usize];
+        join.jumps.push(args.clone());
+        match side {
+            Side::End => Exit::Break(Label(join.label), args),
+            Side::Head => Exit::Continue(Label(join.label), args),
         }
     }
 
-    /// As [`Graph::expanded`], with a branch to the library function for arguments past a recipe's limit.
-    fn expanded(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
-        let near = self.graph.expanded(op, ty, args);
-        let Some(limit) = math::is_approximate(op)
-            .then(|| math::recipe_limit(op, ty))
-            .flatten()
-        else {
-            return near;
-        };
-        let label = self.new_label();
-        let graph = &mut self.graph;
-        let magnitude = graph.op(Op::Abs, ty, args);
-        let cond = graph.op_with(Op::Gt, ty, magnitude, ty.float_bits(limit));
-        let scope = graph.enter();
-        let far = graph.op(op, ty, args);
-        let then = graph.leave(scope, Exit::Break(label, vec![far]));
-        let otherwise = Box::new(Region {
-            insts: Vec::new(),
-            exit: Exit::Break(label, vec![near]),
-        });
-        graph.define(
-            InstKind::If {
-                label,
-                cond,
-                then,
-                otherwise,
-            },
-            ty,
-            Def::Opaque,
-            ValueRange::any(ty),
-        )
+    /// What a new jump carries, given a new value for each old phi of its target.
+    fn carried(&mut self, old: Label, side: Side, args: &[Value]) -> Vec<Value> {
+        let carries = &self.joins[old.index()][side as usize].carries;
+        let sent = carries.iter().map(|carry| carry.send(&mut self.out, args));
+        sent.collect()
+    }
+
+    /// Renames the old phis of a target, given the values that the new one receives.
+    fn receive(&mut self, old: Label, side: Side, received: &[Value]) {
+        let phis = &self.index.join(old, side).phis;
+        let carries = &self.joins[old.index()][side as usize].carries;
+        let is_plain = |carry: &Carry| matches!(carry, Carry::Plain(_));
+        self.changed_structure |= carries.len() != phis.len() || !carries.iter().all(is_plain);
+
+        for &phi in phis {
+            let source = self.carries.copy_of(phi);
+            self.renamed[phi.index()] = source.and_then(|source| self.renamed[source.index()]);
+        }
+        for (carry, &value) in carries.iter().zip(received) {
+            carry.receive(&mut self.out, value, phis, &mut self.renamed);
+        }
     }
 }
 
-pub fn empty_region(label: Label) -> Box<Region> {
+/// A region that does nothing but jump to the end of the construct `label`.
+pub fn bare_break(label: Label, args: Vec<Value>) -> Box<Region> {
     Box::new(Region {
         insts: Vec::new(),
-        exit: Exit::Break(label, Vec::new()),
+        exit: Exit::Break(label, args),
     })
 }

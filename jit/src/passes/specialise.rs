@@ -1,110 +1,151 @@
-//! Folds what the variant knows of the launch into queries and loads of arguments.
+//! The first pass: folds in what the variant knows of the launch, and expands what has no
+//! instruction.
+//!
+//! ```text
+//! i = global_id x                       i = (workgroup_id x) * 64 + (local_id x)
+//! n = workgroup_size x                  n = 64
+//! ```
+//!
+//! That is right because code runs only for launches of its own
+//! [`Variant`](crate::variant::Variant). It has no off switch: the lowering knows only the queries
+//! and the operations that this pass leaves.
 
-use super::graph::Graph;
-use wavejit_ir::{Access, Cell, HiddenKind, Kernel, Op, Query, Space, Type, Value, address};
+use super::rewrite::{Next, Rewriter, rewrite};
+use super::simplifier::Simplifier;
+use super::{Context, Optimised, expand, flatten};
+use wavejit_ir::{
+    Access, Cell, HiddenKind, Inst, InstKind, Kernel, Op, Query, Space, Type, Value, address,
+};
 
-impl Graph<'_> {
-    /// The answer to a query, in terms of the few that the lowering knows.
-    pub fn answer(&mut self, query: Query, whole_waves: bool) -> Value {
-        let variant = self.variant;
-        let size = |d: u8| u64::from(variant.workgroup[usize::from(d)]);
-        let has_spare_lanes = whole_waves && !variant.full_waves;
-        let known = match query {
-            Query::GlobalId(d) => {
-                let [offset, group, local] = [
-                    Query::GlobalOffset(d),
-                    Query::WorkgroupId(d),
-                    Query::LocalId(d),
-                ]
-                .map(|part| self.answer(part, whole_waves));
-                let start = self.op_with(Op::Mul, Type::U32, group, size(d));
-                let first = self.op(Op::Add, Type::U32, &[start, offset]);
-                return self.op(Op::Add, Type::U32, &[first, local]);
-            }
-            Query::LocalId(d) if size(d) == 1 => 0,
-            Query::LocalId(_) if has_spare_lanes => {
-                let choice = [
-                    self.query(Query::LaneExists),
-                    self.query(query),
-                    self.constant(Type::U32, 0),
-                ];
-                return self.op(Op::Select, Type::U32, &choice);
-            }
-            Query::WorkgroupSize(d) => size(d),
-            Query::GlobalOffset(_) if variant.small_ids => 0,
-            Query::WaveId if variant.waves() == 1 => 0,
-            Query::WaveSize => variant.wave_size.into(),
-            Query::GroupBytes => variant.group_bytes.into(),
-            Query::LaneExists if !has_spare_lanes => 1,
-            _ => return self.query(query),
-        };
-        self.constant(query.result_type(), known)
-    }
+pub(super) fn run(kernel: &Kernel, context: Context) -> Optimised {
+    let copy = rewrite(
+        kernel,
+        context,
+        &[&expand::rewrite, &rewrite_query, &flatten::rewrite],
+    );
+    copy.optimised
+}
 
-    /// The value of a load whose address is a known place in the argument block.
-    pub fn argument(&mut self, kernel: &Kernel, access: &Access) -> Option<Value> {
-        let mut operands = access
-            .base
-            .into_iter()
-            .chain(access.index.map(|index| index.0));
-        operands
-            .all(|operand| self.bits(operand).is_some())
-            .then_some(())?;
-        let at = access.address(|operand| self.bits(operand).unwrap_or(0));
-        // The dispatch packet has the workgroup's size at byte 4, and older code objects read it there.
-        if access.space == Space::Global
-            && let Some(first) = at
-                .checked_sub(address::PACKET + 4)
-                .filter(|&first| first < 6)
-        {
-            let sizes = self
-                .variant
-                .workgroup
-                .iter()
-                .rev()
-                .fold(0, |sizes, &size| sizes << 16 | u64::from(size));
-            let raw = sizes >> (8 * first) & u64::MAX >> (64 - 8 * access.cell.size());
-            let is_known = kernel.whole_waves && first + u64::from(access.cell.size()) <= 6;
-            return is_known
-                .then(|| self.constant(access.cell.value_type(), access.cell.widen(raw)));
+fn rewrite_query(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
+    let InstKind::Query(query) = inst.kind else {
+        return None;
+    };
+    let value = answer(&mut rewriter.out, query);
+    rewriter.rename(&inst.results, &[value]);
+    Some(Next::FallThrough)
+}
+
+/// The answer to a query, in terms of the few that the lowering knows.
+fn answer(out: &mut Simplifier, query: Query) -> Value {
+    let variant = out.variant;
+    let size = |d: u8| u64::from(variant.workgroup[usize::from(d)]);
+    // Whether lanes that have no work-item run too.
+    let has_spare_lanes = out.original.whole_waves && !variant.full_waves;
+
+    let known = match query {
+        Query::GlobalId(d) => {
+            let offset = answer(out, Query::GlobalOffset(d));
+            let group = answer(out, Query::WorkgroupId(d));
+            let local = answer(out, Query::LocalId(d));
+            let start = out.op_with(Op::Mul, Type::U32, group, size(d));
+            let first = out.op(Op::Add, Type::U32, &[start, offset]);
+            return out.op(Op::Add, Type::U32, &[first, local]);
         }
-        let offset = match access.space {
-            Space::Kernarg => at,
-            Space::Global => at.checked_sub(address::KERNARG)?,
-            Space::Array(_) => return None,
-        };
-        let bytes = offset..offset.checked_add(access.cell.size().into())?;
-        (bytes.end <= self.variant.kernarg_bytes.into()).then_some(())?;
-        let known = bytes.rev().try_fold(0, |bits, at| {
-            Some(bits << 8 | self.hidden_byte(kernel, at)?)
-        });
-        Some(match known {
-            Some(raw) => self.constant(access.cell.value_type(), access.cell.widen(raw)),
-            None => self.kernarg(
-                if access.cell == Cell::I32 {
-                    Cell::U32
-                } else {
-                    access.cell
-                },
-                offset,
-            ),
-        })
-    }
+        Query::LocalId(d) if size(d) == 1 => 0,
+        // The lowering's ids count on through the spare lanes, where the IR's are 0.
+        Query::LocalId(_) if has_spare_lanes => {
+            let exists = out.query(Query::LaneExists);
+            let id = out.query(query);
+            let zero = out.constant(Type::U32, 0);
+            return out.op(Op::Select, Type::U32, &[exists, id, zero]);
+        }
+        Query::WorkgroupSize(d) => size(d),
+        Query::GlobalOffset(_) if variant.small_ids => 0,
+        Query::WaveId if variant.waves() == 1 => 0,
+        Query::WaveSize => variant.wave_size.into(),
+        Query::GroupBytes => variant.group_bytes.into(),
+        Query::LaneExists if !has_spare_lanes => 1,
+        _ => return out.query(query),
+    };
+    out.constant(query.result_type(), known)
+}
 
-    fn hidden_byte(&self, kernel: &Kernel, at: u64) -> Option<u64> {
-        let within = |offset: u32, size: u32| {
-            at.checked_sub(offset.into())
-                .filter(|&byte| byte < size.min(8).into())
-        };
-        let mut fields = kernel.signature.hidden.iter().rev();
-        let (kind, byte) =
-            fields.find_map(|hidden| Some((hidden.kind, within(hidden.offset, hidden.size)?)))?;
-        let value = match kind {
-            HiddenKind::WorkgroupSize(d) => *self.variant.workgroup.get(usize::from(d))?,
-            HiddenKind::Remainder(d) if *self.variant.divides.get(usize::from(d))? => 0,
-            HiddenKind::GlobalOffset(_) if self.variant.small_ids => 0,
+/// The value of a load from a constant address, if the variant decides it or it is an argument.
+pub fn known_load(out: &mut Simplifier, access: &Access) -> Option<Value> {
+    let index = access.index.map(|(index, _)| index);
+    let mut operands = access.base.into_iter().chain(index);
+    if !operands.all(|operand| out.bits(operand).is_some()) {
+        return None;
+    }
+    let at = access.address(|operand| out.bits(operand).unwrap_or(0));
+
+    match access.space {
+        Space::Kernarg => argument(out, access.cell, at),
+        Space::Global => constant_of(out, access.cell, at, packet_byte)
+            .or_else(|| argument(out, access.cell, at.checked_sub(address::KERNARG)?)),
+        Space::Array(_) => None,
+    }
+}
+
+/// A load that lies within the argument block cannot fault or change, so it is made once, at the
+/// top.
+fn argument(out: &mut Simplifier, cell: Cell, offset: u64) -> Option<Value> {
+    if offset.checked_add(cell.size().into())? > out.variant.kernarg_bytes.into() {
+        return None;
+    }
+    if let Some(constant) = constant_of(out, cell, offset, hidden_byte) {
+        return Some(constant);
+    }
+    let cell = if cell == Cell::I32 { Cell::U32 } else { cell };
+    Some(out.kernarg(cell, offset))
+}
+
+/// The constant that a load from `start` gives, if `byte_at` knows all its bytes.
+fn constant_of(
+    out: &mut Simplifier,
+    cell: Cell,
+    start: u64,
+    byte_at: fn(&Simplifier, u64) -> Option<u8>,
+) -> Option<Value> {
+    let mut raw = 0;
+    for position in 0..u64::from(cell.size()) {
+        let byte = byte_at(out, start.checked_add(position)?)?;
+        raw |= u64::from(byte) << (8 * position);
+    }
+    Some(out.constant(cell.value_type(), cell.widen(raw)))
+}
+
+/// The byte at an address, if it is part of the workgroup's size in the dispatch packet. Older code
+/// objects read the size there.
+fn packet_byte(out: &Simplifier, at: u64) -> Option<u8> {
+    if !out.original.whole_waves {
+        return None;
+    }
+    const WORKGROUP_SIZE: u64 = address::PACKET + 4;
+    let position = usize::try_from(at.checked_sub(WORKGROUP_SIZE)?).ok()?;
+    let size = out.variant.workgroup.get(position / size_of::<u16>())?;
+    Some(size.to_le_bytes()[position % size_of::<u16>()])
+}
+
+/// The byte at an offset in the argument block, if it is part of a hidden argument that the variant
+/// decides.
+fn hidden_byte(out: &Simplifier, at: u64) -> Option<u8> {
+    let variant = out.variant;
+
+    // The runtime writes them in order, and at most 8 bytes of each, so the last that covers the
+    // byte counts.
+    for hidden in out.original.signature.hidden.iter().rev() {
+        let start = u64::from(hidden.offset);
+        if !(start..start + u64::from(hidden.size.min(8))).contains(&at) {
+            continue;
+        }
+        let value = match hidden.kind {
+            HiddenKind::WorkgroupSize(d) => *variant.workgroup.get(usize::from(d))?,
+            HiddenKind::Remainder(d) if *variant.divides.get(usize::from(d))? => 0,
+            HiddenKind::GlobalOffset(_) if variant.small_ids => 0,
             _ => return None,
         };
-        Some(u64::from(value) >> (8 * byte) & 0xff)
+        return Some(u64::from(value).to_le_bytes()[(at - start) as usize]);
     }
+    None
 }

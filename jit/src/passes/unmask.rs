@@ -1,4 +1,5 @@
-//! Turns the divergent loops of machine code, which every lane runs until a mask is empty, into loops that lanes leave.
+//! Turns the divergent loops of a program for a whole wave, which every lane runs until a mask is
+//! empty, into loops that lanes leave.
 //!
 //! ```text
 //! loop(mask = first) {                  if first {
@@ -9,43 +10,55 @@
 //! }                                     } }
 //! ```
 //!
-//! That is right if a lane whose bit is off only idles: it touches no memory, changes no vote, and keeps the values
-//! that the loop ends with. [`Idler`] shows this by following such a lane through one round.
+//! That is right if a lane whose bit is off only idles: it touches no memory, changes no vote, and
+//! keeps the values that the loop ends with. `recognise` shows this, with `idle_lane` to follow
+//! such a lane through one round. The loop's selects are left for `simplify`, to which their mask
+//! is now a constant.
 
-use super::rewrite::empty_region;
-use crate::analysis::index::{Def, Index, Side, target};
+mod idle_lane;
+mod recognise;
+
+use super::rewrite::bare_break;
+use super::{Context, Optimised};
+use crate::analysis::index::Index;
 use crate::options::{Optimisation, Switches};
-use rustc_hash::{FxHashMap, FxHashSet};
-use wavejit_ir::*;
+use recognise::{Definitions, MaskedLoop};
+use wavejit_ir::{Exit, Inst, InstKind, Kernel, Loc, Op, Prune, Region, Type, Value, prune};
 
-/// Instructions that following one lane may take. Giving up only loses an optimisation.
-const BUDGET: u32 = 4096;
+pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
+    let kernel = &mut optimised.kernel;
+    if !kernel.whole_waves || !context.switches.allows(Optimisation::Unmask) {
+        return false;
+    }
 
-/// Says whether a loop was changed. The next round of rewriting then drops its selects.
-pub fn unmask_loops(kernel: &mut Kernel, switches: &Switches) -> bool {
-    let flags = [(); 2].map(|()| kernel.new_value(Type::Bool));
-    let constants =
-        [0, 1].map(|bit| inst(InstKind::Const(bit), &[flags[bit as usize]], Loc::default()));
+    let no = kernel.new_value(Type::Bool);
+    let yes = kernel.new_value(Type::Bool);
+    let constants = [
+        inst(InstKind::Const(0), &[no], Loc::default()),
+        inst(InstKind::Const(1), &[yes], Loc::default()),
+    ];
     kernel.body.insts.splice(..0, constants);
-    let (index, indexed) = (Index::of(kernel), kernel.types.len());
-    let mut body = std::mem::replace(
-        &mut kernel.body,
-        Region {
-            insts: Vec::new(),
-            exit: Exit::Return,
-        },
-    );
-    let mut pass = Pass {
+    let definitions = Definitions {
+        index: Index::of(kernel),
+        types: kernel.types.clone(),
+        no,
+        yes,
+    };
+
+    // The instructions are taken out, so that the kernel can give new values while they are edited.
+    let mut insts = std::mem::take(&mut kernel.body.insts);
+    let mut pass = Unmasker {
         kernel,
-        switches,
-        index,
-        indexed,
-        flags,
+        switches: context.switches,
+        definitions,
         changed: false,
     };
-    pass.region(&mut body);
-    pass.kernel.body = body;
-    pass.changed
+    pass.visit(&mut insts);
+    let changed = pass.changed;
+
+    kernel.body.insts = insts;
+    prune(kernel, Prune::Everything);
+    changed
 }
 
 fn inst(kind: InstKind, results: &[Value], loc: Loc) -> Inst {
@@ -56,417 +69,131 @@ fn inst(kind: InstKind, results: &[Value], loc: Loc) -> Inst {
     }
 }
 
-struct Pass<'a> {
+struct Unmasker<'a> {
     kernel: &'a mut Kernel,
     switches: &'a Switches,
-    index: Index,
-    /// The number of values that `index` knows.
-    indexed: usize,
-    /// The constants false and true.
-    flags: [Value; 2],
+    definitions: Definitions,
     changed: bool,
 }
 
-/// A loop that can be unmasked.
-struct Masked {
-    /// The positions of the mask among the parameters, and of the test in the body.
-    mask: usize,
-    test: usize,
-    stays: Value,
-    /// The jump out of the loop.
-    exit: Exit,
-    /// What that jump carries in a lane that is off from the start.
-    unchanged: Vec<Value>,
-}
+impl Unmasker<'_> {
+    /// Unmasks inner loops first.
+    fn visit(&mut self, insts: &mut [Inst]) {
+        for inst in insts {
+            for region in inst.kind.regions_mut() {
+                self.visit(&mut region.insts);
+            }
 
-impl Pass<'_> {
-    fn def(&self, value: Value) -> Def {
-        if value.index() < self.indexed {
-            self.index.def(value)
-        } else {
-            Def::Opaque
-        }
-    }
-
-    fn negated(&self, value: Value) -> Option<Value> {
-        if let Def::Pure(Op::Not, Type::Bool, [inverse, ..]) = self.def(value) {
-            Some(inverse)
-        } else {
-            None
-        }
-    }
-
-    fn region(&mut self, region: &mut Region) {
-        for inst in &mut region.insts {
-            inst.kind.regions_mut().for_each(|inner| self.region(inner));
-            if let Some(masked) = self
-                .switches
-                .attempt(Optimisation::Unmask, || self.judge(&inst.kind))
-            {
-                self.unmask(inst, masked);
+            let recognise = || MaskedLoop::of(inst, &self.definitions);
+            if let Some(masked) = self.switches.attempt(Optimisation::Unmask, recognise) {
+                self.unmask(inst, &masked);
                 self.changed = true;
             }
         }
     }
 
-    /// The mask and the jump of an instruction that only jumps when the mask is empty.
-    fn as_test<'i>(&self, inst: &'i Inst) -> Option<(Value, &'i Exit)> {
-        let InstKind::If {
-            label,
-            cond,
-            then,
-            otherwise,
-        } = &inst.kind
-        else {
-            return None;
-        };
-        let (vote, leaves, stays) = match self.negated(*cond) {
-            Some(vote) => (vote, then, otherwise),
-            None => (*cond, otherwise, then),
-        };
-        let Def::Wave(WaveOp::Any, mask) = self.def(vote) else {
-            return None;
-        };
-        let jumps =
-            leaves.insts.is_empty() && matches!(leaves.exit, Exit::Break(to, _) if to != *label);
-        (jumps && *stays == empty_region(*label)).then_some((mask, &leaves.exit))
-    }
-
-    fn judge(&self, kind: &InstKind) -> Option<Masked> {
-        let InstKind::Loop {
-            label,
-            params,
-            init,
-            body,
-        } = kind
-        else {
-            return None;
-        };
-        let next =
-            Some(body.exit.args()).filter(|_| target(&body.exit) == Some((*label, Side::Head)))?;
-        let (test, (stays, exit)) = body
-            .insts
-            .iter()
-            .enumerate()
-            .find_map(|(at, inst)| Some((at, self.as_test(inst)?)))?;
-        let mask = next.iter().position(|&arg| arg == stays)?;
-        let (before, after) = (&body.insts[..test], &body.insts[test + 1..]);
-        is_closed(before.iter().chain(after)).then_some(())?;
-
-        // The round in which a lane's bit goes off, from the test on; and any later round.
-        let leaving = Idler::follow(self, stays, after)?;
-        let idle = Idler::follow(self, params[mask], before.iter().chain(after))?;
-        (idle.value(stays) == self.flags[0]).then_some(())?;
-        let unchanged = exit.args().iter().map(|&result| {
-            if result == stays {
-                return Some(self.flags[0]);
-            }
-            if result.index() < self.indexed && self.index.is_defined_before(result, *label) {
-                return Some(result);
-            }
-            let kept = params
-                .iter()
-                .position(|&param| param == idle.value(result))?;
-            (leaving.value(next[kept]) == result && idle.value(next[kept]) == params[kept])
-                .then_some(init[kept])
-        });
-        Some(Masked {
-            mask,
-            test,
-            stays,
-            exit: exit.clone(),
-            unchanged: unchanged.collect::<Option<_>>()?,
-        })
-    }
-
-    fn logic(&mut self, insts: &mut Vec<Inst>, op: Op, args: &[Value], loc: Loc) -> Value {
-        let result = self.kernel.new_value(Type::Bool);
-        insts.push(inst(
-            InstKind::Pure {
-                op,
-                ty: Type::Bool,
-                args: args.into(),
-            },
-            &[result],
-            loc,
-        ));
-        result
-    }
-
-    /// The loop becomes a block with its label and its results.
-    fn unmask(
-        &mut self,
-        whole: &mut Inst,
-        Masked {
-            mask,
-            test,
-            stays,
-            mut exit,
-            unchanged,
-        }: Masked,
-    ) {
-        let (kind, loc, [no, yes]) = (
-            std::mem::replace(&mut whole.kind, InstKind::Const(0)),
-            whole.loc,
-            self.flags,
-        );
+    /// Replaces a loop by a block with its label and its results, which holds the new loop in an
+    /// `if`.
+    fn unmask(&mut self, whole: &mut Inst, masked: &MaskedLoop) {
         let InstKind::Loop {
             label: outer,
             params,
             mut init,
             mut body,
-        } = kind
+        } = std::mem::replace(&mut whole.kind, InstKind::Const(0))
         else {
-            unreachable!("only loops are judged")
+            unreachable!("only loops are recognised")
         };
-        // Compilers collect the lanes that have left in a second mask, and restore EXEC from that.
-        let has_left = match self.def(stays) {
-            Def::Pure(Op::And, _, [a, b, _]) if a == params[mask] => self.negated(b),
-            Def::Pure(Op::And, _, [a, b, _]) if b == params[mask] => self.negated(a),
-            _ => None,
-        };
-        let given = |stay: bool, args: &[Value]| -> Vec<Value> {
-            let decided = |&arg: &Value| match arg {
-                _ if arg == stays => [no, yes][usize::from(stay)],
-                _ if Some(arg) == has_left => [yes, no][usize::from(stay)],
-                _ => arg,
-            };
-            args.iter().map(decided).collect()
-        };
-        let [guard, label, own] = [(); 3].map(|()| self.kernel.new_label());
-        let (first, last) = (
-            std::mem::replace(&mut init[mask], yes),
-            given(false, exit.args()),
-        );
-        body.exit = Exit::Continue(label, given(true, body.exit.args()));
-        let leave = Box::new(Region {
-            insts: Vec::new(),
-            exit: Exit::Break(label, last.clone()),
-        });
-        let mut tests = Vec::new();
-        let cond = self.logic(&mut tests, Op::Not, &[stays], loc);
-        tests.push(inst(
-            InstKind::If {
-                label: own,
-                cond,
-                then: leave,
-                otherwise: empty_region(own),
-            },
-            &[],
-            loc,
-        ));
-        body.insts.splice(test..=test, tests);
+        let (loc, yes) = (whole.loc, self.definitions.yes);
+        let guard = self.kernel.new_label();
+        let label = self.kernel.new_label();
 
-        let [inner, mut results] = [(); 2].map(|()| -> Vec<Value> {
-            last.iter()
-                .map(|&value| self.kernel.new_value(self.kernel.type_of(value)))
-                .collect()
-        });
-        let repeat = inst(
-            InstKind::Loop {
-                label,
-                params,
-                init,
-                body,
-            },
-            &inner,
-            loc,
-        );
-        let then = Box::new(Region {
-            insts: vec![repeat],
-            exit: Exit::Break(guard, inner),
-        });
-        let otherwise = Box::new(Region {
-            insts: Vec::new(),
-            exit: Exit::Break(guard, unchanged.clone()),
-        });
-        let mut insts = vec![inst(
-            InstKind::If {
-                label: guard,
-                cond: first,
-                then,
-                otherwise,
-            },
-            &results,
-            loc,
-        )];
-        for ((result, last), unchanged) in results.iter_mut().zip(last).zip(unchanged) {
-            if last == yes {
-                *result = self.logic(&mut insts, Op::Or, &[first, unchanged], loc);
+        // Only the lanes of the first mask enter, and each goes round again only while its own bit
+        // is on.
+        let first_mask = std::mem::replace(&mut init[masked.mask_position], yes);
+        let on_staying = self.decided(masked, body.exit.args(), true);
+        let on_leaving = self.decided(masked, masked.exit.args(), false);
+        body.exit = Exit::Continue(label, on_staying);
+        let test = self.break_unless(masked.stays, bare_break(label, on_leaving.clone()), loc);
+        body.insts
+            .splice(masked.test_position..=masked.test_position, test);
+
+        // The other lanes get what the old loop would have left them with.
+        let loop_results = self.new_values_like(&on_leaving);
+        let mut results = self.new_values_like(&on_leaving);
+        let new_loop = InstKind::Loop {
+            label,
+            params,
+            init,
+            body,
+        };
+        let entry = InstKind::If {
+            label: guard,
+            cond: first_mask,
+            then: Box::new(Region {
+                insts: vec![inst(new_loop, &loop_results, loc)],
+                exit: Exit::Break(guard, loop_results),
+            }),
+            otherwise: bare_break(guard, masked.idle_results.clone()),
+        };
+        let mut insts = vec![inst(entry, &results, loc)];
+
+        // A mask that is on in every lane that entered is restated as logic, which rules can see
+        // through.
+        for (position, result) in results.iter_mut().enumerate() {
+            if on_leaving[position] == yes {
+                let either = self.logic(Op::Or, &[first_mask, masked.idle_results[position]], loc);
+                *result = either.results[0];
+                insts.push(either);
             }
         }
+
+        let mut exit = masked.exit.clone();
         exit.args_mut().copy_from_slice(&results);
         whole.kind = InstKind::Block {
             label: outer,
             body: Box::new(Region { insts, exit }),
         };
     }
-}
 
-/// Whether instructions hold no barrier, and are left only by a trap.
-fn is_closed<'i>(mut insts: impl Iterator<Item = &'i Inst>) -> bool {
-    insts.all(|outer| {
-        let (mut labels, mut is_closed) = (FxHashSet::default(), true);
-        let mut note = |inst: &Inst| {
-            labels.extend(inst.kind.label());
-            is_closed &= !matches!(inst.kind, InstKind::Barrier(_));
+    /// What a jump carries in a lane that is known to stay, or known to leave.
+    fn decided(&self, masked: &MaskedLoop, args: &[Value], stays: bool) -> Vec<Value> {
+        let decide = |&arg: &Value| {
+            if arg == masked.stays {
+                self.definitions.constant(stays)
+            } else if Some(arg) == masked.has_left {
+                self.definitions.constant(!stays)
+            } else {
+                arg
+            }
         };
-        note(outer);
-        outer
-            .kind
-            .regions()
-            .for_each(|region| region.each_inst(&mut note));
-        for region in outer.kind.regions() {
-            region.each_exit(&mut |exit| {
-                is_closed &= target(exit)
-                    .map_or(matches!(exit, Exit::Trap(..)), |to| labels.contains(&to.0));
-            });
-        }
-        is_closed
-    })
-}
+        args.iter().map(decide).collect()
+    }
 
-/// Follows a lane in which one boolean is false, and fails if the lane might do anything that shows.
-struct Idler<'a> {
-    pass: &'a Pass<'a>,
-    /// Values that equal an earlier one in that lane.
-    equal: FxHashMap<Value, Value>,
-    /// What the lane may carry to each target, by label and [`Side`].
-    jumps: FxHashMap<(Label, usize), Vec<Vec<Value>>>,
-    budget: u32,
-}
-
-impl<'a> Idler<'a> {
-    fn follow<'i>(
-        pass: &'a Pass,
-        off: Value,
-        insts: impl IntoIterator<Item = &'i Inst>,
-    ) -> Option<Self> {
-        let equal = FxHashMap::from_iter([(off, pass.flags[0])]);
-        let mut idler = Self {
-            pass,
-            equal,
-            jumps: FxHashMap::default(),
-            budget: BUDGET,
+    /// The instructions of `if not stays { leave }`.
+    fn break_unless(&mut self, stays: Value, leave: Box<Region>, loc: Loc) -> [Inst; 2] {
+        let label = self.kernel.new_label();
+        let leaves = self.logic(Op::Not, &[stays], loc);
+        let test = InstKind::If {
+            label,
+            cond: leaves.results[0],
+            then: leave,
+            otherwise: bare_break(label, Vec::new()),
         };
-        insts
-            .into_iter()
-            .try_for_each(|inst| idler.inst(inst))
-            .map(|()| idler)
+        [leaves, inst(test, &[], loc)]
     }
 
-    fn value(&self, value: Value) -> Value {
-        match self.pass.def(value) {
-            Def::Const(bit) if self.pass.kernel.type_of(value) == Type::Bool => {
-                self.pass.flags[bit as usize]
-            }
-            _ => self.equal.get(&value).copied().unwrap_or(value),
-        }
+    fn logic(&mut self, op: Op, args: &[Value], loc: Loc) -> Inst {
+        let kind = InstKind::Pure {
+            op,
+            ty: Type::Bool,
+            args: args.into(),
+        };
+        inst(kind, &[self.kernel.new_value(Type::Bool)], loc)
     }
 
-    fn fold(&self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
-        let [no, yes] = self.pass.flags;
-        let [a, b, c] = crate::analysis::index::padded(args).map(|arg| self.value(arg));
-        let (decides, neutral) = if op == Op::And { (no, yes) } else { (yes, no) };
-        match op {
-            Op::Select if a == yes || b == c => Some(b),
-            Op::Select if a == no => Some(c),
-            _ if ty != Type::Bool => None,
-            Op::Not if a == no || a == yes => Some(if a == no { yes } else { no }),
-            Op::And | Op::Or if a == decides || b == decides => Some(decides),
-            Op::And | Op::Or | Op::Xor if a == neutral => Some(b),
-            Op::And | Op::Or | Op::Xor if b == neutral => Some(a),
-            _ => None,
-        }
-    }
-
-    fn region(&mut self, region: &Region) -> Option<()> {
-        region.insts.iter().try_for_each(|inst| self.inst(inst))?;
-        let (label, side) = target(&region.exit)?;
-        let args = region
-            .exit
-            .args()
-            .iter()
-            .map(|&arg| self.value(arg))
-            .collect();
-        self.jumps
-            .entry((label, side as usize))
-            .or_default()
-            .push(args);
-        Some(())
-    }
-
-    /// Makes each phi equal to what all the jumps so far give it, and says whether that changed any.
-    fn merge(&mut self, label: Label, side: Side, phis: &[Value]) -> bool {
-        let jumps = self
-            .jumps
-            .get(&(label, side as usize))
-            .map_or(&[][..], Vec::as_slice);
-        let changed = phis.iter().enumerate().filter(|&(at, &phi)| {
-            let first = jumps.first().map(|args| args[at]);
-            let same = first
-                .filter(|&first| jumps.iter().all(|args| args[at] == first))
-                .unwrap_or(phi);
-            self.equal.insert(phi, same) != Some(same)
-        });
-        changed.count() > 0
-    }
-
-    fn inst(&mut self, inst: &Inst) -> Option<()> {
-        self.budget = self.budget.checked_sub(1)?;
-        let [no, yes] = self.pass.flags;
-        match &inst.kind {
-            InstKind::Const(_)
-            | InstKind::Query(_)
-            | InstKind::Wave {
-                op: WaveOp::InverseBallot,
-                ..
-            } => {}
-            InstKind::Wave {
-                op: WaveOp::Any | WaveOp::Ballot,
-                args,
-                ..
-            } if self.value(args[0]) == no => {}
-            InstKind::Pure { op, ty, args } => {
-                self.equal.insert(
-                    inst.results[0],
-                    self.fold(*op, *ty, args).unwrap_or(inst.results[0]),
-                );
-            }
-            InstKind::If {
-                cond,
-                then,
-                otherwise,
-                ..
-            } => {
-                let cond = self.value(*cond);
-                let mut entered = [(then, no), (otherwise, yes)]
-                    .into_iter()
-                    .filter(|arm| arm.1 != cond);
-                entered.try_for_each(|(arm, _)| self.region(arm))?;
-            }
-            InstKind::Block { body, .. } => self.region(body)?,
-            InstKind::Loop {
-                label,
-                params,
-                init,
-                body,
-            } => {
-                let entry = init.iter().map(|&value| self.value(value)).collect();
-                self.jumps
-                    .insert((*label, Side::Head as usize), vec![entry]);
-                self.merge(*label, Side::Head, params);
-                self.region(body)?;
-                while self.merge(*label, Side::Head, params) {
-                    self.region(body)?;
-                }
-            }
-            _ => return None,
-        }
-        if let Some(label) = inst.kind.label() {
-            self.merge(label, Side::End, &inst.results);
-            self.jumps.remove(&(label, Side::End as usize));
-        }
-        Some(())
+    fn new_values_like(&mut self, values: &[Value]) -> Vec<Value> {
+        let like = |&value: &Value| self.kernel.new_value(self.kernel.type_of(value));
+        values.iter().map(like).collect()
     }
 }

@@ -1,0 +1,105 @@
+//! The places of phis, and the moves by which a jump fills them.
+
+use crate::analysis::shape::Shape;
+use crate::lower::Lowering;
+use crate::plan::{LaneOp, Lanes, Level, Reg, Runs, Step};
+use wavejit_ir::{Op, Type, Value};
+
+/// A move between scalar registers.
+struct ScalarMove {
+    dst: Reg,
+    src: Reg,
+}
+
+impl Lowering<'_> {
+    /// Gives each phi of a target its registers or its slot.
+    pub fn declare_phis(&mut self, phis: &[Value]) {
+        for &phi in phis {
+            let ty = self.kernel.type_of(phi);
+            let lanes = match self.shapes.shape(phi) {
+                Shape::Uniform => Lanes::Runs(self.new_regs(ty, 1), 0),
+                Shape::Affine(stride) => {
+                    Lanes::Runs(self.new_regs(ty, self.variant.runs()), stride)
+                }
+                Shape::Bits => Lanes::Bits(self.b.new_mask()),
+                Shape::Varying => {
+                    let slot = self.b.new_slot(ty);
+                    self.b.push(Step::Declare(slot));
+                    Lanes::Slot(slot)
+                }
+            };
+
+            // A blend reads the old value, so there must be one.
+            for &reg in lanes.regs() {
+                let zero = self.b.constant(self.b.plan.reg(reg).ty, 0);
+                self.b.assign(reg, zero);
+            }
+            self.define(phi, lanes.into());
+        }
+    }
+
+    fn new_regs(&mut self, ty: Type, count: usize) -> Runs {
+        let regs = (0..count).map(|_| self.b.new_reg(ty, Level::Wave));
+        regs.collect()
+    }
+
+    /// Gives the phis their values all at once: in the lanes of `only`, if that is given.
+    ///
+    /// One phi may be the argument of another, so every argument is copied before any phi is
+    /// written.
+    pub fn assign_phis(&mut self, phis: &[Value], args: &[Value], only: Option<Reg>) {
+        let mut scalar_moves = Vec::new();
+        let mut lane_moves = Vec::new();
+        for (&phi, &arg) in phis.iter().zip(args) {
+            if phi == arg {
+                continue;
+            }
+            match self.lowered(phi).lanes.clone() {
+                // A target with such a phi is not divergent, so there is nothing to blend.
+                Lanes::Runs(runs, _) => {
+                    for (run, &dst) in runs.iter().enumerate() {
+                        let src = self.in_run(arg, run);
+                        scalar_moves.push(ScalarMove { dst, src });
+                    }
+                }
+                Lanes::Bits(dst) => {
+                    let mut src = self.mask_of(arg);
+                    if let Some(mask) = only {
+                        src = self.blend_bits(mask, src, dst);
+                    }
+                    scalar_moves.push(ScalarMove { dst, src });
+                }
+                Lanes::Slot(dst) => {
+                    let (ty, new) = (self.kernel.type_of(phi), self.lanes(arg));
+                    let src = match only {
+                        Some(mask) if !self.unblended.contains(&phi) => {
+                            let choice = [Lanes::Bits(mask), new, Lanes::Slot(dst)];
+                            self.b.lane_op(Op::Select, ty, &choice)
+                        }
+                        _ => Lanes::Slot(self.b.copy(ty, new)),
+                    };
+                    lane_moves.push(LaneOp::Move { dst, src });
+                }
+            }
+        }
+
+        for lane_move in lane_moves {
+            self.b.push(Step::Lane(lane_move));
+        }
+        // What the builder has worked out from the phis' old values no longer holds.
+        self.b.forget();
+        for scalar_move in &mut scalar_moves {
+            scalar_move.src = self.b.copy_scalar(scalar_move.src);
+        }
+        for ScalarMove { dst, src } in scalar_moves {
+            self.b.assign(dst, src);
+        }
+    }
+
+    /// The bits of `new` within `mask`, and those of `old` elsewhere.
+    fn blend_bits(&mut self, mask: Reg, new: Reg, old: Reg) -> Reg {
+        let differs = self.b.op(Op::Xor, Type::U64, &[old, new]);
+        let changes = self.b.both(differs, mask);
+        self.b.op(Op::Xor, Type::U64, &[old, changes])
+    }
+}
