@@ -11,35 +11,66 @@ const SUPPRESSIBLE: [FaultKind; 3] = [
     FaultKind::BarrierDivergence,
 ];
 
+/// Findings to leave out.
+#[derive(Clone, Debug)]
+struct Suppression {
+    kind: FaultKind,
+    place: Place,
+}
+
+impl Suppression {
+    fn parse(rule: &str) -> Option<Self> {
+        let (kind, place) = match rule.split_once('@') {
+            Some((kind, place)) => (kind, Place::parse(place)?),
+            None => (rule, Place::Anywhere),
+        };
+        let kind = SUPPRESSIBLE
+            .into_iter()
+            .find(|known| known.to_string() == kind)?;
+        Some(Self { kind, place })
+    }
+
+    fn matches(&self, finding: &Finding) -> bool {
+        let is_here = |side: &Fault| side.location().is_some_and(|at| self.place.has(at));
+        self.kind == finding.kind()
+            && (is_here(finding.fault()) || finding.earlier().is_some_and(is_here))
+    }
+}
+
 #[derive(Clone, Debug)]
 enum Place {
     Anywhere,
-    /// A line of the kernel's file or of its source, and how that file's path must end.
-    Line(String, usize),
+    /// A line of the kernel's file or of its source. That file's path must end with `file`, which may be empty.
+    Line {
+        file: String,
+        line: usize,
+    },
     Instruction(u64),
 }
 
 impl Place {
     fn parse(text: &str) -> Option<Self> {
         let (file, line) = text.rsplit_once(':').unwrap_or(("", text));
-        match text.strip_prefix("0x").filter(|_| file.is_empty()) {
-            Some(digits) => u64::from_str_radix(digits, 16).ok().map(Self::Instruction),
-            None => line.parse().ok().map(|line| Self::Line(file.into(), line)),
+        if file.is_empty()
+            && let Some(digits) = text.strip_prefix("0x")
+        {
+            return u64::from_str_radix(digits, 16).ok().map(Self::Instruction);
         }
+        Some(Self::Line {
+            file: file.into(),
+            line: line.parse().ok()?,
+        })
     }
 
     fn has(&self, location: &Location) -> bool {
         match self {
             Self::Anywhere => true,
             Self::Instruction(offset) => location.instruction_offset() == Some(*offset),
-            Self::Line(file, line) => {
-                let origin = location.origin();
-                let mut lines = location
-                    .line()
-                    .map(|line| (location.file(), line))
-                    .into_iter()
-                    .chain(origin);
-                lines.any(|(path, at)| at == *line && Path::new(path).ends_with(file))
+            Self::Line { file, line } => {
+                let is_it = |path: &str, at: usize| at == *line && Path::new(path).ends_with(file);
+                let in_file = location.line().is_some_and(|at| is_it(location.file(), at));
+                let in_source = location.origin().is_some_and(|(path, at)| is_it(path, at));
+                in_file || in_source
             }
         }
     }
@@ -50,7 +81,7 @@ impl Place {
 #[must_use]
 pub struct Checks {
     settings: CheckSettings,
-    suppressed: Vec<(FaultKind, Place)>,
+    suppressed: Vec<Suppression>,
 }
 
 impl Checks {
@@ -63,22 +94,15 @@ impl Checks {
     /// as in `data_race@scan.cl:12`. Either side of a finding may be at the place. A fault that ends the launch is
     /// never left out.
     pub fn suppress(mut self, rule: &str) -> Result<Self> {
-        let (kind, place) = rule
-            .split_once('@')
-            .map_or((rule, Some(Place::Anywhere)), |(kind, place)| {
-                (kind, Place::parse(place))
-            });
-        let kind = SUPPRESSIBLE
-            .into_iter()
-            .find(|known| known.to_string() == kind);
-        self.suppressed.push(kind.zip(place).ok_or_else(|| {
-            Error::new(ErrorKind::Usage, format!("cannot suppress `{rule}`"))
-                .note("write KIND, KIND@LINE, KIND@FILE:LINE or KIND@0xINSTRUCTION")
-                .note(format!(
-                    "the kinds are {}",
-                    SUPPRESSIBLE.map(|kind| kind.to_string()).join(", ")
-                ))
-        })?);
+        let Some(suppression) = Suppression::parse(rule) else {
+            let kinds = SUPPRESSIBLE.map(|kind| kind.to_string()).join(", ");
+            return Err(
+                Error::new(ErrorKind::Usage, format!("cannot suppress `{rule}`"))
+                    .note("write KIND, KIND@LINE, KIND@FILE:LINE or KIND@0xINSTRUCTION")
+                    .note(format!("the kinds are {kinds}")),
+            );
+        };
+        self.suppressed.push(suppression);
         Ok(self)
     }
 
@@ -95,21 +119,10 @@ impl Checks {
     }
 
     fn hides(&self, finding: &Finding) -> bool {
-        let sides = || {
-            finding
-                .earlier()
-                .into_iter()
-                .chain([finding.fault()])
-                .filter_map(Fault::location)
-        };
         // Barrier divergence that has one side is the fault that ended the launch.
         let is_fault =
             finding.kind() == FaultKind::BarrierDivergence && finding.earlier().is_none();
-        !is_fault
-            && self
-                .suppressed
-                .iter()
-                .any(|(kind, place)| *kind == finding.kind() && sides().any(|at| place.has(at)))
+        !is_fault && self.suppressed.iter().any(|rule| rule.matches(finding))
     }
 }
 
@@ -128,37 +141,37 @@ impl Launch<'_> {
     /// # Ok::<(), wavejit::Error>(())
     /// ```
     pub fn check(&mut self, checks: &Checks) -> Result<Vec<Finding>> {
-        let (kernel, launch) = (self.kernel, self.validate()?);
-        let found = kernel
+        let kernel = self.kernel;
+        let launch = self.validate()?;
+        let result = kernel
             .checked()
-            .check(&launch, checks.settings, &mut self.control)
-            .map_err(|error| match error {
-                CheckError::Stopped(failure) => self.failed(failure),
-                error => {
-                    let kind = if let CheckError::Sites = error {
-                        ErrorKind::Program
-                    } else {
-                        ErrorKind::Memory
-                    };
-                    Error::new(
-                        kind,
-                        format!(
-                            "cannot check this launch of kernel `{}`: {error}",
-                            kernel.name()
-                        ),
-                    )
-                }
-            })?;
+            .check(&launch, checks.settings, &mut self.control()?);
+        let found = result.map_err(|error| self.unchecked(error))?;
+
         let findings = found
             .into_iter()
             .map(|found| Finding::new(kernel.ir(), found));
         Ok(findings.filter(|finding| !checks.hides(finding)).collect())
     }
 
+    /// The error for a launch that could not be checked to its end.
+    fn unchecked(&self, error: CheckError) -> Error {
+        let kind = match error {
+            CheckError::Stopped(failure) => return self.failed(failure),
+            CheckError::Sites => ErrorKind::Program,
+            _ => ErrorKind::Memory,
+        };
+        let name = self.kernel.name();
+        Error::new(
+            kind,
+            format!("cannot check this launch of kernel `{name}`: {error}"),
+        )
+    }
+
+    #[cfg(feature = "cli")]
     pub(crate) fn compile_checked(&self) -> Result<()> {
-        self.kernel
-            .checked()
-            .compile(&self.validate()?)
-            .map_err(|failure| self.failed(failure))
+        let launch = self.validate()?;
+        let compiled = self.kernel.checked().compile(&launch);
+        compiled.map_err(|failure| self.failed(failure))
     }
 }

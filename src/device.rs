@@ -11,9 +11,7 @@ use wavejit_jit::{Optimisation, Options, Target};
 use wavejit_memory::{Allocation, Memory};
 use wavejit_queue::Agent;
 use wavejit_runtime::Workers;
-
-/// The bytes of a file of kernels.
-pub(crate) const MAX_MODULE_BYTES: u64 = 1 << 28;
+use wavejit_runtime::module::{Context, MAX_MODULE_BYTES};
 
 /// What runs kernels. On one thread both engines give the same results and the same faults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -75,6 +73,7 @@ impl DeviceBuilder {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn target(self, target: Target) -> Self {
         Self { target, ..self }
     }
@@ -95,41 +94,33 @@ impl DeviceBuilder {
             Engine::Jit => wavejit_runtime::Engine::Jit(options),
             Engine::Interpreter => wavejit_runtime::Engine::Interpreter,
         };
+
         let workers =
             Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
-        let (workers, memory) = (Arc::new(workers), Memory::default());
-        let agent = Arc::new(Agent::new(engine.clone(), workers.clone(), memory.clone()));
-        Ok(Device(Arc::new(Shared {
+        let context = Context {
             engine,
-            workers,
-            agent,
-            memory,
-            printf: self.printf,
-        })))
+            workers: Arc::new(workers),
+            memory: Memory::default(),
+            printf: self.printf.0,
+        };
+        let agent = Arc::new(Agent::new(&context));
+        Ok(Device(Arc::new(Shared { context, agent })))
     }
 }
 
 fn optimisation(name: &str) -> Result<Optimisation> {
-    Optimisation::ALL
-        .iter()
-        .copied()
-        .find(|known| known.name() == name)
-        .ok_or_else(|| {
-            let names: Vec<_> = Device::optimisations().map(|(name, _)| name).collect();
-            Error::new(
-                ErrorKind::Usage,
-                format!("there is no optimisation `{name}`"),
-            )
-            .note(format!("there are {}", names.join(", ")))
-        })
+    if let Some(&found) = Optimisation::ALL.iter().find(|known| known.name() == name) {
+        return Ok(found);
+    }
+
+    let names: Vec<_> = Device::optimisations().map(|(name, _)| name).collect();
+    let message = format!("there is no optimisation `{name}`");
+    Err(Error::new(ErrorKind::Usage, message).note(format!("there are {}", names.join(", "))))
 }
 
 pub(crate) struct Shared {
-    pub engine: wavejit_runtime::Engine,
-    pub workers: Arc<Workers>,
+    pub context: Context,
     pub agent: Arc<Agent>,
-    pub memory: Memory,
-    pub printf: Sink,
 }
 
 /// A GPU made of the host's cores. Clones are the same device.
@@ -156,7 +147,7 @@ impl Device {
 
     /// The engine that runs its kernels.
     pub fn engine(&self) -> Engine {
-        match self.0.engine {
+        match self.0.context.engine {
             wavejit_runtime::Engine::Jit(_) => Engine::Jit,
             wavejit_runtime::Engine::Interpreter => Engine::Interpreter,
         }
@@ -164,7 +155,7 @@ impl Device {
 
     /// The most threads that one launch uses.
     pub fn threads(&self) -> usize {
-        self.0.workers.threads()
+        self.0.context.workers.threads()
     }
 
     /// Reads a file of kernels, in any format that wavejit knows.
@@ -202,8 +193,8 @@ impl Device {
     }
 
     pub(crate) fn allocate_unwritten(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
-        let buffer =
-            Allocation::unwritten(bytes).and_then(|bytes| self.0.memory.map(Arc::new(bytes), 0));
+        let buffer = Allocation::unwritten(bytes)
+            .and_then(|bytes| self.0.context.memory.map(Arc::new(bytes), 0));
         buffer.map_err(|error| Error::new(ErrorKind::Memory, error))
     }
 
@@ -213,6 +204,7 @@ impl Device {
 
     pub(crate) fn allocate(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
         self.0
+            .context
             .memory
             .allocate(bytes)
             .map_err(|error| Error::new(ErrorKind::Memory, error))
@@ -231,18 +223,26 @@ impl fmt::Debug for Device {
 /// Reads a file, or a pipe, of at most `limit` bytes.
 pub(crate) fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let failed = |error| Error::io("read", path, error);
+    let too_long = || {
+        Error::io(
+            "read",
+            path,
+            format!("it is past the limit of {limit} bytes"),
+        )
+    };
+
     let file = File::open(path).map_err(failed)?;
+    if file.metadata().map_err(failed)?.len() > limit {
+        return Err(too_long());
+    }
+
+    // A pipe has no length to look at, so the reading is bounded too.
     let mut bytes = Vec::new();
-    if file.metadata().map_err(failed)?.len() > limit
-        || file
-            .take(limit + 1)
-            .read_to_end(&mut bytes)
-            .map_err(failed)? as u64
-            > limit
-    {
-        return Err(failed(std::io::Error::other(format!(
-            "it is past the limit of {limit} bytes"
-        ))));
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(failed)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_long());
     }
     Ok(bytes)
 }

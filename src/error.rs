@@ -1,9 +1,10 @@
-//! The one error type, and how it is shown.
+//! The one error type.
 
-use crate::location::{Excerpt, clip};
+use crate::location::clip;
 use crate::queue::Flaw;
+use crate::render::Message;
 use crate::{Fault, Location};
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Level, Renderer};
 use std::fmt;
 use std::path::Path;
 use wavejit_ir::Place;
@@ -74,11 +75,10 @@ pub struct Error(Box<Inner>);
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, title: impl fmt::Display) -> Self {
-        let (title, detail) = (printable(&title.to_string()), String::new());
         Self(Box::new(Inner {
             kind,
-            title,
-            detail,
+            title: printable(&title.to_string()),
+            detail: String::new(),
             location: None,
             notes: Vec::new(),
             fault: None,
@@ -201,53 +201,13 @@ impl Error {
             notes,
             ..
         } = &*self.0;
-        let note = |text: String| Level::NOTE.no_name().message(text);
-        let mut group = Group::with_title(level.primary_title(title));
-        let mut detail = Some(detail).filter(|detail| !detail.is_empty());
-        let file = location.as_ref().map(|location| printable(location.file()));
-        let excerpt = location
-            .as_ref()
-            .and_then(|location| location.excerpt.as_ref());
-        if let Some(excerpt) = excerpt {
-            let mark = AnnotationKind::Primary
-                .span(excerpt.span.clone())
-                .label(detail.take().cloned());
-            group = group.element(
-                Snippet::source(&excerpt.text)
-                    .path(file)
-                    .line_start(excerpt.line)
-                    .annotation(mark),
-            );
-        } else if let Some(location) = location {
-            group = group.element(Origin::path(printable(&location.to_string())));
-            group = group.elements(
-                location
-                    .operation()
-                    .map(|name| note(format!("in `{}`", printable(name)))),
-            );
-        }
-        let group = group.elements(detail.into_iter().chain(notes).cloned().map(note));
-        // Excerpts are short already, so the renderer need not cut them.
-        let text = renderer
-            .clone()
-            .term_width(u16::MAX.into())
-            .render(&[group]);
-        // It counts the column in the excerpt, which may start in the middle of a line.
-        let Some(Excerpt {
-            line,
-            column,
-            text: shown,
-            span,
-        }) = excerpt
-        else {
-            return text;
+        let message = Message {
+            title,
+            detail,
+            location: location.as_ref(),
+            notes,
         };
-        let counted = shown[..span.start].chars().count() + 1;
-        text.replacen(
-            &format!(":{line}:{counted}\n"),
-            &format!(":{line}:{column}\n"),
-            1,
-        )
+        message.render(level, renderer)
     }
 }
 

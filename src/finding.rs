@@ -1,5 +1,6 @@
 //! What a check found.
 
+use crate::error::printable;
 use crate::{Error, ErrorKind, Fault, FaultKind};
 use annotate_snippets::{Level, Renderer};
 use std::fmt;
@@ -58,6 +59,7 @@ impl Finding {
         let Some(earlier) = &self.earlier else {
             return error.render_with(renderer);
         };
+
         let title = if self.kind() == FaultKind::DataRace {
             "nothing orders it after this access"
         } else {
@@ -75,14 +77,10 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", Error::of_fault(self.fault.clone()))?;
-        let other = self.earlier.as_ref().and_then(Fault::location);
-        other.map_or(Ok(()), |other| {
-            write!(
-                f,
-                "; the other is at {}",
-                crate::error::printable(&other.to_string())
-            )
-        })
+        if let Some(other) = self.earlier.as_ref().and_then(Fault::location) {
+            write!(f, "; the other is at {}", printable(&other.to_string()))?;
+        }
+        Ok(())
     }
 }
 

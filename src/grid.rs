@@ -16,15 +16,15 @@ pub struct Dims {
 impl Dims {
     /// The first three of `values`.
     pub(crate) fn of<T: Copy + TryInto<i64>>(values: &[T]) -> Self {
-        let value = |d| {
-            values
-                .get(d)
-                .map_or(0, |&value: &T| value.try_into().unwrap_or(i64::MAX))
-        };
-        Self {
-            values: [0, 1, 2].map(value),
+        let mut dims = Self {
+            values: [0; 3],
             len: values.len().min(3) as u8,
+        };
+        for (kept, &value) in dims.values.iter_mut().zip(values) {
+            // A size that does not fit is still too large for a launch to accept.
+            *kept = value.try_into().unwrap_or(i64::MAX);
         }
+        dims
     }
 
     /// All three sizes, with `unused` in the dimensions that are not named.
@@ -117,31 +117,27 @@ impl Grid {
         wave_size: u32,
     ) -> Result<Geometry, String> {
         let mut grid = self.size.resolve("a grid size", 1)?;
-        let offset = self
-            .offset
-            .map_or(Ok([0; 3]), |offset| offset.resolve("an offset", 0))?;
-        let workgroup = match self.workgroup {
-            Some(workgroup) => workgroup.resolve("a workgroup size", 1)?,
-            None => signature
-                .required_workgroup
-                .unwrap_or_else(|| suitable_workgroup(grid, signature)),
+        let offset = match self.offset {
+            Some(offset) => offset.resolve("an offset", 0)?,
+            None => [0; 3],
         };
+        let workgroup = match (self.workgroup, signature.required_workgroup) {
+            (Some(workgroup), _) => workgroup.resolve("a workgroup size", 1)?,
+            (None, Some(required)) => required,
+            (None, None) => suitable_workgroup(grid, signature),
+        };
+
+        // As in HIP, a count of workgroups may have fewer dimensions than the workgroup.
         let mut dimensions = self.size.len;
         if self.in_groups {
             for d in 0..3 {
-                grid[d] = grid[d].checked_mul(workgroup[d]).ok_or_else(|| {
-                    format!(
-                        "{} workgroups of {} are more than {} work-items",
-                        grid[d],
-                        workgroup[d],
-                        u32::MAX
-                    )
-                })?;
+                grid[d] = items_in(grid[d], workgroup[d])?;
                 if workgroup[d] > 1 {
                     dimensions = dimensions.max(d as u8 + 1);
                 }
             }
         }
+
         if (usize::from(dimensions)..3).any(|d| workgroup[d] > 1 || offset[d] != 0) {
             return Err(format!(
                 "the grid is {dimensions}-dimensional, but the workgroup {workgroup:?} or the offset {offset:?} has \
@@ -156,6 +152,13 @@ impl Grid {
             wave_size,
         })
     }
+}
+
+fn items_in(workgroups: u32, size: u32) -> Result<u32, String> {
+    let limit = u32::MAX;
+    workgroups.checked_mul(size).ok_or_else(|| {
+        format!("{workgroups} workgroups of {size} are more than {limit} work-items")
+    })
 }
 
 /// Spends the work-items on x first, since neighbours in x are usually neighbours in memory.

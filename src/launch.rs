@@ -1,14 +1,14 @@
 //! One launch and its options.
 
 use crate::args::Form;
-use crate::contents::Contents;
+use crate::progress::Progress;
 use crate::{Args, Error, ErrorKind, Grid, Kernel, Result};
 use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
-use wavejit_queue::Variant;
 use wavejit_runtime::{
-    ArgumentError, Control, Failure, LaunchError, Request, describe_param, param_title,
+    ArgumentError, Control, Failure, LaunchError, Request, default_wave_size, describe_param,
+    param_title,
 };
 
 /// How many parameters a message lists.
@@ -33,7 +33,25 @@ pub struct Launch<'a> {
     pub(crate) args: Args<'a>,
     wave_size: Option<u32>,
     group_bytes: u32,
-    pub(crate) control: Control<'a>,
+    pub(crate) options: ControlOptions<'a>,
+}
+
+/// The options that act on a launch while it runs: a [`Control`], in a form that is `Send`.
+#[derive(Default)]
+pub(crate) struct ControlOptions<'a> {
+    timeout: Option<Duration>,
+    cancel: Option<&'a AtomicBool>,
+    progress: Option<Progress<'a>>,
+    schedule_seed: Option<u64>,
+}
+
+impl ControlOptions<'_> {
+    pub fn any_is_set(&self) -> bool {
+        self.timeout.is_some()
+            || self.cancel.is_some()
+            || self.progress.is_some()
+            || self.schedule_seed.is_some()
+    }
 }
 
 impl<'a> Launch<'a> {
@@ -44,7 +62,7 @@ impl<'a> Launch<'a> {
             args,
             wave_size: None,
             group_bytes: 0,
-            control: Control::default(),
+            options: ControlOptions::default(),
         }
     }
 
@@ -63,82 +81,121 @@ impl<'a> Launch<'a> {
     /// Ends the launch with [`FaultKind::Timeout`](crate::FaultKind::Timeout) once it has run this long.
     /// Compilation does not count.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.control.timeout = Some(timeout);
+        self.options.timeout = Some(timeout);
         self
     }
 
     /// Ends the launch with [`ErrorKind::Cancelled`] soon after any thread sets `flag`.
     pub fn cancel_on(mut self, flag: &'a AtomicBool) -> Self {
-        self.control.cancel = Some(flag);
+        self.options.cancel = Some(flag);
         self
     }
 
     /// Calls `report` with roughly how many workgroups are done, and how many there are: many times a second,
     /// and once on success, always on the launching thread.
+    ///
+    /// `report` need not be `Send`, so it stays with the thread that gives it. On any other the launch is refused
+    /// with [`ErrorKind::Usage`], and dropping the launch leaks `report`; use [`Launch::progress_send`] there.
     pub fn progress(mut self, report: impl FnMut(u64, u64) + 'a) -> Self {
-        self.control.progress = Some(Box::new(report));
+        self.options.progress = Some(Progress::on_this_thread(report));
+        self
+    }
+
+    /// Like [`Launch::progress`], for a launch that may run on any thread.
+    pub fn progress_send(mut self, report: impl FnMut(u64, u64) + Send + 'a) -> Self {
+        self.options.progress = Some(Progress::AnyThread(Box::new(report)));
         self
     }
 
     /// Runs the workgroups, and the waves of each, in an order that depends only on `seed`, on one thread. A
     /// kernel that waits for an earlier workgroup or wave may then never end.
     pub fn schedule_seed(mut self, seed: u64) -> Self {
-        self.control.schedule_seed = Some(seed);
+        self.options.schedule_seed = Some(seed);
         self
     }
 
     /// Validates the launch and compiles the kernel for it, so that running it, or one like it, need not.
     pub fn compile(&self) -> Result<()> {
-        self.kernel
-            .executable
-            .compile(&self.validate()?)
-            .map_err(|failure| self.failed(failure))
+        let launch = self.validate()?;
+        let compiled = self.kernel.executable.compile(&launch);
+        compiled.map_err(|failure| self.failed(failure))
     }
 
     /// Runs the launch and waits for its end. After a fault, a timeout or cancellation, what the kernel's buffers
     /// hold is unspecified.
     pub fn run(&mut self) -> Result<()> {
-        let (launch, workers) = (self.validate()?, &self.kernel.device().0.workers);
-        self.kernel
-            .executable
-            .run(launch, workers, &mut self.control)
-            .map_err(|failure| self.failed(failure))
+        let kernel = self.kernel;
+        let launch = self.validate()?;
+        let workers = &kernel.device().0.context.workers;
+
+        let result = kernel.executable.run(launch, workers, &mut self.control()?);
+        result.map_err(|failure| self.failed(failure))
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn explain(&self) -> Result<wavejit_jit::Explanation> {
-        self.kernel
-            .executable
-            .explain(&self.validate()?)
-            .map_err(|failure| self.failed(failure))
+        let launch = self.validate()?;
+        let explanation = self.kernel.executable.explain(&launch);
+        explanation.map_err(|failure| self.failed(failure))
     }
 
+    /// Its options, for one run on this thread.
+    pub(crate) fn control(&mut self) -> Result<Control<'_>> {
+        let mut control = Control {
+            timeout: self.options.timeout,
+            cancel: self.options.cancel,
+            progress: None,
+            schedule_seed: self.options.schedule_seed,
+        };
+
+        if let Some(progress) = &mut self.options.progress {
+            let Some(callback) = progress.callback() else {
+                let error = self
+                    .kernel
+                    .refusal("its progress callback belongs to another thread");
+                return Err(error.note(
+                    "give the callback with `progress_send`, or on the thread that runs the launch",
+                ));
+            };
+            control.progress = Some(Box::new(callback));
+        }
+        Ok(control)
+    }
+
+    /// Checks the grid and the arguments against the kernel, and packs them.
     pub(crate) fn validate(&self) -> Result<wavejit_runtime::Launch> {
-        let (ir, memory) = (self.kernel.ir(), &self.kernel.device().0.memory);
-        let wave_size = self.wave_size.unwrap_or(Variant::usual(ir).wave_size);
+        let kernel = self.kernel;
+        let memory = &kernel.device().0.context.memory;
+
+        let wave_size = self.wave_size.unwrap_or(default_wave_size(kernel.ir()));
         let geometry = self
             .grid
-            .geometry(&ir.signature, wave_size)
-            .map_err(|why| self.kernel.refusal(why))?;
+            .geometry(&kernel.ir().signature, wave_size)
+            .map_err(|why| kernel.refusal(why))?;
         let request = Request {
             geometry,
             group_bytes: self.group_bytes,
         };
-        let launch = match self.args.0 {
-            Form::List(ref list) => {
-                wavejit_runtime::Launch::new(&self.kernel.executable, request, list, memory)
-            }
-            Form::Arena(arena, _) if !memory.owns(arena) => {
-                Err(ArgumentError::Foreign("the arena".into()).into())
+
+        let launch = match &self.args.0 {
+            Form::List(list) => {
+                wavejit_runtime::Launch::new(&kernel.executable, request, list, memory)
             }
             Form::Arena(arena, kernarg) => {
-                wavejit_runtime::Launch::raw(ir, request, arena.allocation().clone(), kernarg)
+                if !memory.owns(arena) {
+                    return Err(kernel.refusal(ArgumentError::Foreign("the arena".into())));
+                }
+                wavejit_runtime::Launch::raw(
+                    kernel.ir(),
+                    request,
+                    arena.allocation().clone(),
+                    kernarg,
+                )
             }
         };
         launch.map_err(|error| match error {
-            LaunchError::Argument(error @ ArgumentError::Count { .. }) => {
-                self.kernel.wrong_count(error)
-            }
-            error => self.kernel.refusal(error),
+            LaunchError::Argument(error @ ArgumentError::Count { .. }) => kernel.wrong_count(error),
+            error => kernel.refusal(error),
         })
     }
 
@@ -159,23 +216,19 @@ impl Kernel {
 
     /// A refusal that lists the parameters.
     pub(crate) fn wrong_count(&self, error: ArgumentError) -> Error {
-        let (params, mut error) = (&self.ir().signature.params, self.refusal(error));
-        if params.is_empty() && matches!(self.module.contents(), Contents::SfirV1(_)) {
+        let params = &self.ir().signature.params;
+        let mut error = self.refusal(error);
+
+        if params.is_empty() && self.module.contents().is_sfir_v1() {
             error = error.note(
                 "without a `kernarg_layout`, SFIR v1 takes an arena and a raw argument block",
             );
         }
-        params
-            .iter()
-            .enumerate()
-            .take(PARAMS_SHOWN)
-            .fold(error, |error, (index, param)| {
-                error.note(format!(
-                    "{} is {}",
-                    param_title(index, param),
-                    describe_param(param)
-                ))
-            })
+        for (index, param) in params.iter().enumerate().take(PARAMS_SHOWN) {
+            let title = param_title(index, param);
+            error = error.note(format!("{title} is {}", describe_param(param)));
+        }
+        error
     }
 }
 

@@ -18,28 +18,31 @@
 //! progress. Whatever a kernel does, it cannot hurt the host: an access outside its buffer is a [`Fault`], after
 //! which the device is still usable. Devices, modules, kernels and buffers can be shared between threads.
 //! The [`queue`] module runs work asynchronously.
+//!
+//! The default feature `cli` is the `wavejit` command. A program that needs only the library can turn it off.
 
 #![forbid(unsafe_code)]
 
 mod args;
 mod buffer;
 mod check;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod code_object;
-mod contents;
 mod device;
 mod error;
 mod fault;
 mod finding;
 mod grid;
 mod launch;
+mod load_error;
 mod location;
 mod module;
 mod names;
-mod printed_image;
 mod printf;
+mod progress;
 pub mod queue;
+mod render;
 mod variable;
 
 pub use args::{Arg, Args};

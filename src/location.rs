@@ -25,31 +25,39 @@ impl Excerpt {
         let (before, rest) = source.text.split_at_checked(span.start as usize)?;
         let (spanned, after) = rest.split_at_checked(span.len())?;
         let (line, column) = source.line_and_column(before.len());
+
+        // Clipped first, so that a huge line is not scanned to its end.
         let after = clip(after, 2 * LINE_SHOWN);
         let after_in_line = after.lines().next().unwrap_or_default();
         let is_long = column + after_in_line.chars().count() > LINE_SHOWN;
         let context = if is_long { CONTEXT_SHOWN } else { LINE_SHOWN };
-        let kept = before
-            .char_indices()
-            .rev()
-            .take(context.min(column - 1))
-            .last();
-        let mut shown = String::from(if column - 1 > context { "..." } else { "" });
-        shown += kept.map_or("", |(cut, _)| &before[cut..]);
-        let start = shown.len();
+
+        // What comes before the span in its line.
+        let mut shown = String::new();
+        let chars_before = column - 1;
+        if chars_before > context {
+            shown += "...";
+        }
+        shown += last_chars(before, chars_before.min(context));
+
+        // The first lines of the span.
         let mut lines = spanned.lines();
         let head: Vec<_> = lines
             .by_ref()
             .take(LINES_SHOWN)
             .map(|line| clip(line, LINE_SHOWN))
             .collect();
+        let start = shown.len();
         shown += &head.join("\n");
         let span = start..shown.len();
-        shown += &match lines.next() {
-            Some(_) => " ...".into(),
-            None if spanned.ends_with('\n') => String::new(),
-            None => clip(after_in_line, context),
-        };
+
+        // What follows them.
+        if lines.next().is_some() {
+            shown += " ...";
+        } else if !spanned.ends_with('\n') {
+            shown += &clip(after_in_line, context);
+        }
+
         Some(Self {
             line,
             column,
@@ -61,9 +69,17 @@ impl Excerpt {
 
 /// At most `limit` characters of `text`, with dots if there were more.
 pub(crate) fn clip(text: &str, limit: usize) -> String {
-    text.char_indices()
-        .nth(limit)
-        .map_or_else(|| text.into(), |(cut, _)| format!("{}...", &text[..cut]))
+    match text.char_indices().nth(limit) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text.into(),
+    }
+}
+
+fn last_chars(text: &str, count: usize) -> &str {
+    match text.char_indices().rev().take(count).last() {
+        Some((start, _)) => &text[start..],
+        None => "",
+    }
 }
 
 /// Where in a file an error or a fault lies: a line of text, or a machine instruction.
@@ -130,7 +146,9 @@ impl fmt::Display for Location {
         if let Some(offset) = self.instruction_offset() {
             write!(f, "+{offset:#x}")?;
         }
-        self.origin()
-            .map_or(Ok(()), |(file, line)| write!(f, " ({file}:{line})"))
+        if let Some((file, line)) = self.origin() {
+            write!(f, " ({file}:{line})")?;
+        }
+        Ok(())
     }
 }

@@ -1,20 +1,26 @@
 //! Loaded files, and the kernels in them.
 
-use crate::contents::Contents;
-use crate::device::MAX_MODULE_BYTES;
 use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result, names};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use wavejit_checker::CheckedKernel;
-use wavejit_memory::with_ieee_floats;
 use wavejit_queue::Dispatchable;
 use wavejit_runtime::Executable;
+use wavejit_runtime::module::Contents;
 
 pub(crate) struct Loaded {
     device: Device,
     name: String,
-    kernels: Vec<(String, OnceLock<Result<Arc<Forms>>>)>,
+    /// These drop before `contents`. The handle of machine code is an address in an image, so it must be given up
+    /// before another module can have that address.
+    kernels: Vec<KernelEntry>,
     contents: Contents,
+}
+
+struct KernelEntry {
+    name: String,
+    /// Made when the kernel is first asked for.
+    forms: OnceLock<Result<Arc<Forms>>>,
 }
 
 /// One kernel, in the form that each way of running it needs.
@@ -42,16 +48,14 @@ pub struct Module(pub(crate) Arc<Loaded>);
 
 impl Module {
     pub(crate) fn new(device: &Device, name: &str, bytes: &[u8]) -> Result<Self> {
-        if bytes.len() as u64 > MAX_MODULE_BYTES {
-            let message = format!("{name} is past the limit of {MAX_MODULE_BYTES} bytes");
-            return Err(Error::new(ErrorKind::Program, message));
-        }
-        let contents = with_ieee_floats(|| Contents::read(device, name, bytes))?;
-        let kernels = contents
-            .kernel_names()
-            .into_iter()
-            .map(|name| (name, OnceLock::new()))
-            .collect();
+        let contents = Contents::load(&device.0.context, name, bytes)
+            .map_err(|error| Error::of_load(name, error))?;
+        let entry = |name| KernelEntry {
+            name,
+            forms: OnceLock::new(),
+        };
+        let kernels = contents.kernel_names().into_iter().map(entry).collect();
+
         Ok(Self(Arc::new(Loaded {
             device: device.clone(),
             name: name.into(),
@@ -62,7 +66,7 @@ impl Module {
 
     /// The names of its kernels, in the file's order. Those from C++ are mangled.
     pub fn kernel_names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.0.kernels.iter().map(|(name, _)| name.as_str())
+        self.0.kernels.iter().map(|entry| entry.name.as_str())
     }
 
     /// The kernel called `name`. A C++ kernel answers to its symbol, and to its name with or without its parameters
@@ -77,6 +81,7 @@ impl Module {
         let mut distinct: Vec<_> = found.iter().map(|&position| symbols[position]).collect();
         // Each source file of a library has its own copy of the templates that it uses.
         distinct.dedup_by(|later, first| later == first && !names::is_local(first));
+
         match distinct.len() {
             0 => Err(self.no_kernel(&format!("has no kernel `{name}`"))),
             1 => Ok(found[0]),
@@ -100,16 +105,13 @@ impl Module {
     }
 
     pub(crate) fn kernel_at(&self, index: usize) -> Result<Kernel> {
-        let Loaded {
-            device,
-            contents,
-            kernels,
-            ..
-        } = &*self.0;
-        let forms = kernels[index]
-            .1
-            .get_or_init(|| contents.executable(device, index).map(Forms::new))
-            .clone()?;
+        let forms = self.0.kernels[index].forms.get_or_init(|| {
+            let engine = &self.0.device.0.context.engine;
+            let executable = self.contents().executable(engine, index);
+            executable.map(Forms::new).map_err(Error::in_program)
+        });
+
+        let forms = forms.clone()?;
         Ok(Kernel {
             executable: forms.executable.clone(),
             forms,

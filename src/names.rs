@@ -9,6 +9,7 @@ const NAMES_SHOWN: usize = 20;
 /// A short symbol can stand for an exponentially long name.
 const MAX_NAME_BYTES: usize = 1 << 14;
 
+/// Text that fails to grow past [`MAX_NAME_BYTES`].
 struct Bounded(String);
 
 impl fmt::Write for Bounded {
@@ -23,13 +24,15 @@ impl fmt::Write for Bounded {
 }
 
 fn spell(symbol: &str, options: DemangleOptions) -> Option<String> {
-    let mut name = Bounded(String::new());
     // Without the prefix, a name such as `f` would be read as a type.
-    let symbol = Symbol::new(Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?).ok()?;
-    symbol
-        .structured_demangle(&mut name, &options)
-        .ok()
-        .map(|()| name.0)
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
+
+    let mut name = Bounded(String::new());
+    let symbol = Symbol::new(symbol).ok()?;
+    symbol.structured_demangle(&mut name, &options).ok()?;
+    Some(name.0)
 }
 
 /// The name in C++, with its parameters, if `symbol` is mangled.
@@ -53,42 +56,56 @@ pub(crate) fn listed(error: Error, symbols: &[&str]) -> Error {
 
 /// Whether two source files may each mean something else by `symbol`.
 pub(crate) fn is_local(symbol: &str) -> bool {
+    let in_anonymous_namespace = symbol.contains("_GLOBAL__N");
+
     // In a mangled name, an `L` before the length of the last identifier marks it as `static`.
-    let bare =
-        spell(symbol, DemangleOptions::new().no_return_type().no_params()).unwrap_or_default();
-    let last = bare
-        .split('<')
+    let options = DemangleOptions::new().no_return_type().no_params();
+    let name = spell(symbol, options).unwrap_or_default();
+    let identifier = without_template_arguments(&name)
+        .rsplit("::")
         .next()
-        .and_then(|name| name.rsplit("::").next())
         .unwrap_or_default();
-    symbol.contains("_GLOBAL__N") || symbol.contains(&format!("L{}{last}", last.len()))
+    let is_static = symbol.contains(&format!("L{}{identifier}", identifier.len()));
+
+    in_anonymous_namespace || is_static
+}
+
+fn without_template_arguments(name: &str) -> &str {
+    name.split('<').next().unwrap_or(name)
 }
 
 /// The positions of the symbols that `wanted` stands for. It may leave out the return type, then the parameters,
 /// then the template arguments, and spaces do not count.
 pub(crate) fn find(symbols: &[&str], wanted: &str) -> Vec<usize> {
-    let matching = |is_it: &dyn Fn(&str) -> bool| -> Vec<_> {
-        (0..symbols.len())
-            .filter(|&position| is_it(symbols[position]))
-            .collect()
-    };
-    let exact = matching(&|symbol| symbol == wanted);
+    let positions = 0..symbols.len();
+    let exact: Vec<_> = positions
+        .clone()
+        .filter(|&at| symbols[at] == wanted)
+        .collect();
     if !exact.is_empty() {
         return exact;
     }
-    let (wanted, whole) = (wanted.replace(' ', ""), DemangleOptions::new());
-    matching(&|symbol| {
-        let forms = [
-            whole,
-            whole.no_return_type(),
-            whole.no_return_type().no_params(),
-        ];
-        forms
-            .into_iter()
-            .filter_map(|form| spell(symbol, form))
-            .any(|name| {
-                let name = name.replace(' ', "");
-                name == wanted || name.split('<').next() == Some(&wanted)
-            })
-    })
+
+    let wanted = wanted.replace(' ', "");
+    positions
+        .filter(|&at| answers_to(symbols[at], &wanted))
+        .collect()
+}
+
+/// Whether `wanted`, which has no spaces, is one of the ways to write `symbol` in C++.
+fn answers_to(symbol: &str, wanted: &str) -> bool {
+    let whole = DemangleOptions::new();
+    for form in [
+        whole,
+        whole.no_return_type(),
+        whole.no_return_type().no_params(),
+    ] {
+        if let Some(name) = spell(symbol, form) {
+            let name = name.replace(' ', "");
+            if name == wanted || without_template_arguments(&name) == wanted {
+                return true;
+            }
+        }
+    }
+    false
 }

@@ -21,41 +21,33 @@ impl Module {
     /// of the size of `T`; `u8` serves for a struct.
     pub fn variable<T: Element>(&self, name: &str) -> Result<Variable<T>> {
         let refuse = |why: String| Error::new(ErrorKind::Usage, format!("{} {why}", self.name()));
-        let objects = self.contents().code_objects().iter();
-        let all: Vec<_> = objects
-            .flat_map(|loaded| {
-                loaded
-                    .object
-                    .variables
-                    .iter()
-                    .map(move |variable| (loaded, variable))
-            })
-            .collect();
-        let symbols: Vec<_> = all
-            .iter()
-            .map(|(_, variable)| variable.name.as_str())
-            .collect();
-        let (loaded, variable) = match names::find(&symbols, name)[..] {
-            [only] => all[only],
-            [] => {
-                return Err(names::listed(
-                    refuse(format!("has no variable `{name}`")),
-                    &symbols,
-                ));
+
+        let mut all = Vec::new();
+        let mut symbols = Vec::new();
+        for loaded in self.contents().code_objects() {
+            for variable in &loaded.object.variables {
+                all.push((loaded, variable));
+                symbols.push(variable.name.as_str());
             }
-            ref several => {
-                return Err(refuse(format!(
-                    "has {} variables called `{name}`",
-                    several.len()
-                )));
-            }
-        };
-        let (bytes, size) = (variable.size as usize, size_of::<T>());
-        if !bytes.is_multiple_of(size) {
-            return Err(refuse(format!(
-                "has {bytes} bytes in `{name}`, which is no multiple of {size}"
-            )));
         }
+
+        let found = names::find(&symbols, name);
+        let (loaded, variable) = match found.len() {
+            1 => all[found[0]],
+            0 => {
+                let error = refuse(format!("has no variable `{name}`"));
+                return Err(names::listed(error, &symbols));
+            }
+            count => return Err(refuse(format!("has {count} variables called `{name}`"))),
+        };
+
+        let bytes = variable.size as usize;
+        let size = size_of::<T>();
+        if !bytes.is_multiple_of(size) {
+            let why = format!("has {bytes} bytes in `{name}`, which is no multiple of {size}");
+            return Err(refuse(why));
+        }
+
         Ok(Variable {
             image: Buffer::new(loaded.image.clone()),
             offset: variable.offset as usize,

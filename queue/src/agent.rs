@@ -11,20 +11,34 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
 use wavejit_ir::Kernel;
 use wavejit_memory::Memory;
+use wavejit_runtime::module::Context;
 use wavejit_runtime::{Engine, Executable, Workers, default_wave_size};
 
 /// Handles count up from here, past every address, and are never reused, on any device.
 static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1 << 60);
+/// Asks [`Agent::register`] to choose the handle. No object has this one.
+const NEW_HANDLE: u64 = 0;
 
 /// What a launch may choose and a dispatch packet has no field for. A handle stands for a kernel with one of these.
+///
+/// Captures store it, so the order of its fields, and of [`Arena`]'s, is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Variant {
     /// Lanes in a wave.
     pub wave_size: u32,
     /// The global id of the first work-item.
     pub offset: [u32; 3],
-    /// For SFIR v1's raw form: the arena's address, and the bytes of the argument block.
-    pub arena: Option<(u64, u32)>,
+    /// For SFIR v1's raw form.
+    pub arena: Option<Arena>,
+}
+
+/// What a launch in SFIR v1's raw form has in place of a signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Arena {
+    /// The buffer that is all of global memory.
+    pub address: u64,
+    /// The size of the argument block.
+    pub kernarg_bytes: u32,
 }
 
 impl Variant {
@@ -38,6 +52,7 @@ impl Variant {
     }
 }
 
+/// What a handle can name.
 #[derive(Clone)]
 pub(crate) enum Object {
     /// Weak, since a handle does not keep its kernel alive.
@@ -50,16 +65,14 @@ type Objects = RwLock<FxHashMap<u64, Object>>;
 
 /// A handle, which names its object until this is dropped.
 pub struct Handle {
-    value: u64,
+    pub(crate) value: u64,
     objects: Arc<Objects>,
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.objects
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .remove(&self.value);
+        let mut objects = self.objects.write().unwrap_or_else(PoisonError::into_inner);
+        objects.remove(&self.value);
     }
 }
 
@@ -114,32 +127,29 @@ pub struct Agent {
 
 impl Agent {
     /// Starts no thread and compiles nothing.
-    pub fn new(engine: Engine, workers: Arc<Workers>, memory: Memory) -> Self {
-        let (tensor_kernels, bell, objects) = Default::default();
+    pub fn new(context: &Context) -> Self {
         Self {
-            engine,
-            workers,
-            memory,
-            tensor_kernels,
-            bell,
-            objects,
+            engine: context.engine.clone(),
+            workers: context.workers.clone(),
+            memory: context.memory.clone(),
+            tensor_kernels: Kernels::default(),
+            bell: Arc::default(),
+            objects: Arc::default(),
         }
     }
 
-    /// Gives `object` the handle `wanted`, or a new one if that is 0.
+    /// Gives `object` the handle `wanted`, or a new one if that is [`NEW_HANDLE`].
     pub(crate) fn register(&self, wanted: u64, object: Object) -> Handle {
-        let value = if wanted == 0 {
-            NEXT_HANDLE.fetch_add(1, Relaxed)
-        } else {
-            wanted
+        let value = match wanted {
+            NEW_HANDLE => NEXT_HANDLE.fetch_add(1, Relaxed),
+            _ => wanted,
         };
-        self.objects
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(value, object);
+
+        let mut objects = self.objects.write().unwrap_or_else(PoisonError::into_inner);
+        objects.insert(value, object);
         Handle {
             value,
-            objects: self.objects.clone(),
+            objects: Arc::clone(&self.objects),
         }
     }
 
@@ -147,7 +157,7 @@ impl Agent {
     pub fn new_signal(&self, value: i64) -> Named<Signal> {
         let object = Arc::new(Signal::new(value, self.bell.clone()));
         Named {
-            handle: self.register(0, Object::Signal(object.clone())),
+            handle: self.register(NEW_HANDLE, Object::Signal(object.clone())),
             object,
         }
     }
@@ -156,7 +166,7 @@ impl Agent {
     pub fn new_group(&self, members: usize) -> Named<Group> {
         let object = Arc::new(Group::new(members, self.bell.clone()));
         Named {
-            handle: self.register(0, Object::Group(object.clone())),
+            handle: self.register(NEW_HANDLE, Object::Group(object.clone())),
             object,
         }
     }
@@ -178,56 +188,44 @@ impl Agent {
     }
 
     /// A new handle for a kernel of this device.
-    pub(crate) fn variant_handle(
-        &self,
-        executable: &Arc<Executable>,
-        variant: Variant,
-    ) -> (u64, Handle) {
-        let handle = self.register(0, Object::Kernel(Arc::downgrade(executable), variant));
-        (handle.value, handle)
+    pub(crate) fn variant_handle(&self, executable: &Arc<Executable>, variant: Variant) -> Handle {
+        self.register(
+            NEW_HANDLE,
+            Object::Kernel(Arc::downgrade(executable), variant),
+        )
     }
 
-    fn find<T>(
-        &self,
-        what: &str,
-        handle: u64,
-        pick: impl FnOnce(&Object) -> Option<T>,
-    ) -> Result<T, Cause> {
-        let found = self
-            .objects
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&handle)
-            .and_then(pick);
-        found.ok_or_else(|| {
-            format!("{handle:#x} is not the handle of a live {what} of this device").into()
-        })
+    fn find(&self, handle: u64) -> Option<Object> {
+        let objects = self.objects.read().unwrap_or_else(PoisonError::into_inner);
+        objects.get(&handle).cloned()
     }
 
     pub(crate) fn kernel(&self, handle: u64) -> Result<(Arc<Executable>, Variant), Cause> {
-        self.find("kernel", handle, |object| match object {
-            Object::Kernel(executable, variant) => Some((executable.upgrade()?, *variant)),
-            _ => None,
-        })
+        if let Some(Object::Kernel(executable, variant)) = self.find(handle)
+            && let Some(executable) = executable.upgrade()
+        {
+            return Ok((executable, variant));
+        }
+        Err(not_a("kernel", handle))
     }
 
     pub(crate) fn signal(&self, handle: u64) -> Result<Arc<Signal>, Cause> {
-        self.find("signal", handle, |object| {
-            if let Object::Signal(it) = object {
-                Some(it.clone())
-            } else {
-                None
-            }
-        })
+        match self.find(handle) {
+            Some(Object::Signal(signal)) => Ok(signal),
+            _ => Err(not_a("signal", handle)),
+        }
     }
 
     pub(crate) fn group(&self, handle: u64) -> Result<Arc<Group>, Cause> {
-        self.find("group", handle, |object| {
-            if let Object::Group(it) = object {
-                Some(it.clone())
-            } else {
-                None
-            }
-        })
+        match self.find(handle) {
+            Some(Object::Group(group)) => Ok(group),
+            _ => Err(not_a("group", handle)),
+        }
     }
+}
+
+fn not_a(what: &str, handle: u64) -> Cause {
+    Cause::Refused(format!(
+        "{handle:#x} is not the handle of a live {what} of this device"
+    ))
 }

@@ -8,6 +8,9 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+/// The mark of a sleeper that every ring wakes.
+pub const ANY_RING: u64 = 0;
+/// The mark while nobody sleeps, which no ring reaches.
 const NOBODY: u64 = u64::MAX;
 
 pub struct Bell {
@@ -32,6 +35,8 @@ impl Bell {
     pub fn ring(&self, reached: u64) {
         fence(SeqCst);
         if self.mark.load(Relaxed) <= reached {
+            // A sleeper holds the lock from its last look until it sleeps, so the notice cannot fall in between.
+            // All wake, and those that are still waiting set their marks again.
             let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
             self.mark.store(NOBODY, Relaxed);
             drop(guard);
@@ -54,23 +59,25 @@ impl Bell {
         if let Some(found) = ready() {
             return Some(found);
         }
+
         let start = Instant::now();
         if let Some(found) = spin(timeout, &mut ready) {
             return Some(found);
         }
+
         let mut guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
             self.mark.store(self.mark.load(Relaxed).min(mark), Relaxed);
             fence(SeqCst);
-            let (found, left) = (ready(), timeout.saturating_sub(start.elapsed()));
-            if found.is_some() || left.is_zero() {
+
+            let found = ready();
+            let time_left = timeout.saturating_sub(start.elapsed());
+            if found.is_some() || time_left.is_zero() {
                 return found;
             }
-            guard = self
-                .rung
-                .wait_timeout(guard, left)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+
+            let woken = self.rung.wait_timeout(guard, time_left);
+            (guard, _) = woken.unwrap_or_else(PoisonError::into_inner);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Group completion: several queues post into one block, which the host reads at once.
 
-use crate::bell::Bell;
+use crate::bell::{ANY_RING, Bell};
 use crate::ring::POISON;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -31,15 +31,13 @@ pub struct Pending {
 
 impl Group {
     pub(crate) fn new(members: usize, bell: Arc<Bell>) -> Self {
+        let no_post = Post {
+            sequence: 0,
+            token: POISON,
+            abandoned: false,
+        };
         Self {
-            block: Mutex::new(vec![
-                Post {
-                    sequence: 0,
-                    token: POISON,
-                    abandoned: false
-                };
-                members
-            ]),
+            block: Mutex::new(vec![no_post; members]),
             bell,
         }
     }
@@ -81,27 +79,27 @@ impl Group {
 
     /// Who is short of `sequence` now.
     pub fn pending(&self, sequence: u64) -> Pending {
-        let block = self.block();
-        let is_short =
-            |&member: &usize| block[member].token == POISON || block[member].sequence < sequence;
-        let members: Vec<_> = (0..block.len()).filter(is_short).collect();
-        Pending {
-            abandoned: members
-                .iter()
-                .copied()
-                .find(|&member| block[member].abandoned),
-            members,
+        let mut pending = Pending::default();
+        for (member, post) in self.block().iter().enumerate() {
+            let has_reached = post.token != POISON && post.sequence >= sequence;
+            if has_reached {
+                continue;
+            }
+            pending.members.push(member);
+            if post.abandoned {
+                pending.abandoned.get_or_insert(member);
+            }
         }
+        pending
     }
 
     /// Waits until nobody is short of `sequence`, one who is has halted, or time runs out.
     pub fn wait(&self, sequence: u64, timeout: Duration) -> Pending {
-        let ended = || {
-            Some(self.pending(sequence))
-                .filter(|it| it.members.is_empty() || it.abandoned.is_some())
-        };
-        self.bell
-            .wait(0, timeout, ended)
-            .unwrap_or_else(|| self.pending(sequence))
+        let settled = self.bell.wait(ANY_RING, timeout, || {
+            let pending = self.pending(sequence);
+            let is_settled = pending.members.is_empty() || pending.abandoned.is_some();
+            is_settled.then_some(pending)
+        });
+        settled.unwrap_or_else(|| self.pending(sequence))
     }
 }

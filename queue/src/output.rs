@@ -6,17 +6,24 @@ use std::path::{Path, PathBuf};
 
 /// Why a capture or a timeline is missing or incomplete.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot write {}: {}", .0.display(), .1)]
-pub struct FileError(PathBuf, io::Error);
+#[error("cannot write {}: {cause}", path.display())]
+pub struct FileError {
+    path: PathBuf,
+    cause: io::Error,
+}
 
 pub(crate) struct Output {
     path: PathBuf,
+    /// Replaced by the first failure to write it.
     file: io::Result<BufWriter<File>>,
 }
 
 impl Output {
     pub fn create(path: &Path) -> Result<Self, FileError> {
-        let file = File::create(path).map_err(|error| FileError(path.into(), error))?;
+        let file = File::create(path).map_err(|cause| FileError {
+            path: path.into(),
+            cause,
+        })?;
         Ok(Self {
             path: path.into(),
             file: Ok(BufWriter::new(file)),
@@ -25,7 +32,9 @@ impl Output {
 
     /// Does nothing after the first failure.
     pub fn write(&mut self, action: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
-        if let Ok(Err(error)) = self.file.as_mut().map(action) {
+        if let Ok(file) = &mut self.file
+            && let Err(error) = action(file)
+        {
             self.file = Err(error);
         }
     }
@@ -33,6 +42,9 @@ impl Output {
     pub fn finish(self) -> Result<(), FileError> {
         self.file
             .and_then(|mut file| file.flush())
-            .map_err(|error| FileError(self.path, error))
+            .map_err(|cause| FileError {
+                path: self.path,
+                cause,
+            })
     }
 }

@@ -3,7 +3,7 @@
 use crate::capture::Recorder;
 use crate::consumer::{Logs, consume};
 use crate::ring::{NoRoom, POISON, Ring};
-use crate::stage::{Held, ROTATING_BYTES, Stage, constant_memory};
+use crate::stage::{Retained, SLOT_BLOCK_BYTES, Stage, constant_memory};
 use crate::status::{Halt, Incomplete, State, Status, Ticket};
 use crate::timeline::Timeline;
 use crate::{Agent, FileError};
@@ -18,7 +18,7 @@ use wavejit_memory::{AllocError, Buffer};
 
 const MAX_CAPACITY: usize = 1 << 16;
 /// The consumer compiles kernels, and the passes recurse.
-const STACK: usize = 8 << 20;
+const CONSUMER_STACK_BYTES: usize = 8 << 20;
 
 /// How a queue is made.
 #[derive(Clone, Debug)]
@@ -65,29 +65,31 @@ pub enum Unpublished {
 /// What the consumer writes at every packet, away from what producers read.
 #[repr(align(128))]
 pub(crate) struct Vitals {
+    /// A [`State`]. This and the opcode are poison until the consumer first writes them.
     pub state: AtomicU64,
     pub last_opcode: AtomicU64,
     heartbeat: AtomicU64,
 }
 
+/// What the producers and the consumer both see.
 pub(crate) struct Shared {
     pub agent: Arc<Agent>,
     pub settings: Settings,
-    pub ring: Ring<Arc<Held>>,
+    pub ring: Ring<Arc<Retained>>,
     pub stop: AtomicBool,
     pub vitals: Vitals,
+    /// Which packet waits for what. It is stale unless the state is [`State::Waiting`].
     pub waiting: Mutex<String>,
     pub halt: OnceLock<Arc<Halt>>,
-    /// A parameter block for each slot.
-    rotating: Buffer,
+    /// A block for each slot, which holds the arguments or parameters of the packet that is in it.
+    slot_blocks: Buffer,
 }
 
 impl Shared {
     /// Only the consumer beats, so this needs no atomic update.
     pub fn beat(&self) {
-        self.vitals
-            .heartbeat
-            .store(self.vitals.heartbeat.load(Relaxed) + 1, Relaxed);
+        let heartbeat = &self.vitals.heartbeat;
+        heartbeat.store(heartbeat.load(Relaxed) + 1, Relaxed);
     }
 }
 
@@ -103,26 +105,29 @@ impl Queue {
         let capacity = settings.capacity;
         if !capacity.is_power_of_two() || !(2..=MAX_CAPACITY).contains(&capacity) {
             return Err(StartError::Capacity(capacity));
-        } else if settings.capture.is_some() && settings.capture == settings.timeline {
+        }
+        if settings.capture.is_some() && settings.capture == settings.timeline {
             return Err(StartError::SameFile);
         }
-        let rotating = constant_memory(&agent.memory, capacity as u64 * ROTATING_BYTES)?;
-        let logs = Logs {
-            capture: settings
-                .capture
-                .as_deref()
-                .map(Recorder::create)
-                .transpose()?,
-            timeline: settings
-                .timeline
-                .as_deref()
-                .map(Timeline::create)
-                .transpose()?,
-        };
+
+        let slot_blocks = constant_memory(&agent.memory, capacity as u64 * SLOT_BLOCK_BYTES)?;
+        let capture = settings
+            .capture
+            .as_deref()
+            .map(Recorder::create)
+            .transpose()?;
+        let timeline = settings
+            .timeline
+            .as_deref()
+            .map(Timeline::create)
+            .transpose()?;
+        let logs = Logs { capture, timeline };
+
+        let random_seed = RandomState::new().hash_one(());
         let shared = Arc::new(Shared {
             agent,
             settings,
-            ring: Ring::new(capacity, RandomState::new().hash_one(())),
+            ring: Ring::new(capacity, random_seed),
             stop: false.into(),
             vitals: Vitals {
                 state: POISON.into(),
@@ -131,14 +136,14 @@ impl Queue {
             },
             waiting: Mutex::default(),
             halt: OnceLock::new(),
-            rotating,
+            slot_blocks,
         });
-        let (queue, builder) = (
-            shared.clone(),
-            thread::Builder::new().name("wavejit-queue".into()),
-        );
-        let thread = builder
-            .stack_size(STACK)
+
+        // A new thread inherits the float mode of its creator.
+        let queue = Arc::clone(&shared);
+        let thread = thread::Builder::new()
+            .name("wavejit-queue".into())
+            .stack_size(CONSUMER_STACK_BYTES)
             .spawn(move || wavejit_memory::with_ieee_floats(|| consume(&queue, logs)))
             .map_err(StartError::Thread)?;
         Ok(Self {
@@ -154,34 +159,42 @@ impl Queue {
 
     /// Copies a batch into the ring, whole, waiting up to `timeout` for room.
     pub fn publish(&self, stage: &Stage, timeout: Duration) -> Result<Ticket, Unpublished> {
-        let (Shared { ring, rotating, .. }, count) = (&*self.shared, stage.packets().len() as u64);
+        let Shared {
+            ring, slot_blocks, ..
+        } = &*self.shared;
+        let count = stage.packets().len() as u64;
         if !(1..=ring.capacity()).contains(&count) {
             return Err(Unpublished::Size);
         }
+
         let first = ring.reserve(count, timeout).map_err(|why| match why {
             NoRoom::Full => Unpublished::Full,
             NoRoom::Closed => Unpublished::Closed,
         })?;
-        let place = |n| {
-            stage.place(
-                n as usize,
-                rotating,
-                ring.position(first + n) * ROTATING_BYTES,
-            )
-        };
-        ring.publish(first, (0..count).map(place), stage.held.clone());
+
+        // The slots are ours now, and so are their blocks.
+        let packets = (0..count).map(|n| {
+            let block_offset = ring.position(first + n) * SLOT_BLOCK_BYTES;
+            stage.place(n as usize, slot_blocks, block_offset)
+        });
+        ring.publish(first, packets, Arc::clone(&stage.retained));
+
+        let last = first + count - 1;
         Ok(Ticket {
-            count: first + count,
-            token: ring.token(first + count - 1),
+            count: last + 1,
+            token: ring.token(last),
         })
     }
 
     /// Waits up to `timeout` for a batch, and then judges it.
     pub fn wait(&self, ticket: Ticket, timeout: Duration) -> Result<(), Incomplete> {
         let Shared { ring, halt, .. } = &*self.shared;
+
+        // Another queue's ticket is refused without waiting.
         if ticket.token != ring.token(ticket.count - 1) {
             return Err(Incomplete::Token);
         }
+
         ring.wait_for(ticket.count, timeout);
         ticket.check(ring.completion(), halt.get(), ring.token(0))
     }
@@ -202,11 +215,14 @@ impl Queue {
                 .unwrap_or_else(PoisonError::into_inner)
                 .clone()
         };
+
         Status {
             state,
             heartbeat: vitals.heartbeat.load(Relaxed),
-            completed: ring.completion().0,
+            // In this order, so that no more are complete than published.
+            completed: ring.completion().count,
             published: ring.reserved(),
+            // Poison does not fit in an opcode.
             last_opcode: vitals.last_opcode.load(Relaxed).try_into().ok(),
             waiting: (state == State::Waiting).then(waiting),
             halt: halt.get().cloned(),
@@ -223,10 +239,11 @@ impl Queue {
     /// Stops the consumer, waits for its thread to end, and says whether its files were written.
     pub fn join(&mut self) -> Result<(), FileError> {
         self.stop();
-        self.thread
-            .take()
-            .and_then(|thread| thread.join().ok())
-            .unwrap_or(Ok(()))
+        match self.thread.take() {
+            // The consumer reports a panic as a halt.
+            Some(thread) => thread.join().unwrap_or(Ok(())),
+            None => Ok(()),
+        }
     }
 }
 

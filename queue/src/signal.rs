@@ -1,6 +1,6 @@
 //! HSA signals: a number that threads and packets change and wait on.
 
-use super::bell::Bell;
+use super::bell::{ANY_RING, Bell};
 use super::sync::{AtomicBool, AtomicI64};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -50,6 +50,7 @@ impl Signal {
         self.bell.ring_all();
     }
 
+    /// Says that a change which a queue owed will never come.
     pub(super) fn abandon(&self) {
         self.abandoned.store(true, Release);
         self.bell.ring_all();
@@ -58,14 +59,16 @@ impl Signal {
     /// Waits for a value that `wanted` accepts, and gives it.
     pub fn wait(&self, wanted: impl Fn(i64) -> bool, timeout: Duration) -> Result<i64, Unmet> {
         let mut seen = 0;
-        let ended = self.bell.wait(0, timeout, || {
+        let ended = self.bell.wait(ANY_RING, timeout, || {
             // In this order, so that what the queue did before it halted still counts.
             let abandoned = self.abandoned.load(Acquire);
             seen = self.load();
             if wanted(seen) {
                 Some(Ok(seen))
+            } else if abandoned {
+                Some(Err(Unmet::Abandoned(seen)))
             } else {
-                abandoned.then_some(Err(Unmet::Abandoned(seen)))
+                None
             }
         });
         ended.unwrap_or(Err(Unmet::Timeout(seen)))

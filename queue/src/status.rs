@@ -1,7 +1,7 @@
 //! What a consumer tells of itself, and the check that turns its completion into a verdict.
 
 use crate::Cause;
-use crate::ring::POISON;
+use crate::ring::{Completion, POISON};
 use std::fmt;
 use std::sync::Arc;
 
@@ -101,7 +101,7 @@ impl Ticket {
     /// Judges a queue's count and last token. Its tokens count up from `first_token`.
     pub(crate) fn check(
         self,
-        (count, token): (u64, u64),
+        Completion { count, token }: Completion,
         halt: Option<&Arc<Halt>>,
         first_token: u64,
     ) -> Result<(), Incomplete> {
@@ -130,44 +130,38 @@ mod tests {
             title: String::new(),
             cause: Cause::Stopped,
         });
-        let (ours, foreign) = (
-            Ticket {
-                count: 3,
-                token: 102,
-            },
-            Ticket {
-                count: 3,
-                token: 902,
-            },
-        );
+        let ours = Ticket {
+            count: 3,
+            token: 102,
+        };
+        let foreign = Ticket {
+            count: 3,
+            token: 902,
+        };
+        let before_halt = Ticket {
+            count: 2,
+            token: 101,
+        };
+        let running =
+            |ticket: Ticket, count, token| ticket.check(Completion { count, token }, None, 100);
+        let halted = |ticket: Ticket, count, token| {
+            ticket.check(Completion { count, token }, Some(&halt), 100)
+        };
+
         assert!(matches!(
-            foreign.check((0, POISON), Some(&halt), 100),
+            halted(foreign, 0, POISON),
             Err(Incomplete::Poison)
         ));
         assert!(matches!(
-            foreign.check((2, 102), Some(&halt), 100),
+            halted(foreign, 2, 102),
             Err(Incomplete::Halted(_))
         ));
-        assert!(matches!(
-            foreign.check((2, 101), None, 100),
-            Err(Incomplete::Count)
-        ));
-        assert!(matches!(
-            foreign.check((3, 102), None, 100),
-            Err(Incomplete::Token)
-        ));
-        assert!(matches!(
-            ours.check((3, 101), None, 100),
-            Err(Incomplete::Token)
-        ));
-        assert!(ours.check((3, 102), None, 100).is_ok() && ours.check((7, 106), None, 100).is_ok());
-        assert!(
-            Ticket {
-                count: 2,
-                token: 101
-            }
-            .check((2, 102), Some(&halt), 100)
-            .is_ok()
-        );
+        assert!(matches!(running(foreign, 2, 101), Err(Incomplete::Count)));
+        assert!(matches!(running(foreign, 3, 102), Err(Incomplete::Token)));
+        assert!(matches!(running(ours, 3, 101), Err(Incomplete::Token)));
+
+        assert!(running(ours, 3, 102).is_ok());
+        assert!(running(ours, 7, 106).is_ok());
+        assert!(halted(before_halt, 2, 102).is_ok());
     }
 }

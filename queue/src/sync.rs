@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 /// About what it costs to sleep and be woken, several times over.
 const SPIN: Duration = Duration::from_micros(100);
+/// Reading the clock costs more than a poll does.
+const POLLS_PER_CLOCK_READ: u32 = 64;
 
 /// Polls briefly, and for no longer than `limit`.
 pub fn spin<T>(limit: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     while start.elapsed() < limit.min(SPIN) {
-        for _ in 0..64 {
+        for _ in 0..POLLS_PER_CLOCK_READ {
             std::hint::spin_loop();
             if let Some(found) = ready() {
                 return Some(found);

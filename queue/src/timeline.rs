@@ -14,6 +14,8 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn create(path: &Path) -> Result<Self, FileError> {
         let mut output = Output::create(path)?;
+
+        // The first event only names the track. With it there, each later one can start with a comma.
         let name = json!({"name": "thread_name", "ph": "M", "pid": 1, "tid": 1, "args": {"name": "queue"}});
         output.write(|file| write!(file, "{{\"traceEvents\":[\n{name}"));
         Ok(Self {

@@ -1,15 +1,16 @@
 //! Does the packets that touch memory, for a queue and for a replay. Nothing in a packet is trusted.
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Arena};
 use crate::command::Command;
-use crate::tensor::Tensor;
+use crate::tensor::{OperandAddresses, Tensor, TensorWords};
 use std::sync::Arc;
 use wavejit_ir::limits::MAX_KERNARG_BYTES;
 use wavejit_ir::{Geometry, Kernel, Sharing};
 use wavejit_memory::{Aim, Allocation, Snapshot};
-use wavejit_runtime::aql::{KernelDispatch, Words, to_bytes, to_words};
-use wavejit_runtime::byte_count;
-use wavejit_runtime::{Control, Executable, Failure, Launch, LaunchError, Request, array_bytes};
+use wavejit_runtime::aql::{KernelDispatch, PACKET_BYTES, Words, to_bytes, to_words};
+use wavejit_runtime::{
+    Control, Executable, Failure, Launch, LaunchError, Request, array_bytes, byte_count,
+};
 
 /// A copy looks at the stop request after this many bytes.
 const COPY_CHUNK: u64 = 1 << 16;
@@ -30,6 +31,12 @@ pub enum Cause {
 impl From<String> for Cause {
     fn from(why: String) -> Self {
         Self::Refused(why)
+    }
+}
+
+impl From<LaunchError> for Cause {
+    fn from(error: LaunchError) -> Self {
+        Self::Refused(error.to_string())
     }
 }
 
@@ -76,6 +83,7 @@ impl Agent {
         locate(&self.memory.snapshot(), "", address, 0, false).is_ok()
     }
 
+    /// Runs a kernel dispatch. `words` is the whole packet, which machine code can read.
     pub(crate) fn dispatch(
         &self,
         packet: &KernelDispatch,
@@ -83,14 +91,15 @@ impl Agent {
         control: &mut Control,
     ) -> Result<(), Cause> {
         let (executable, variant) = self.kernel(packet.kernel_object)?;
-        let (kernel, memory) = (executable.kernel(), self.memory.snapshot());
+        let kernel = executable.kernel();
+
+        // A packet counts the kernel's own group memory, and a request does not.
         let fixed = array_bytes(kernel, Sharing::Group, 0) as u32;
-        let group_bytes = packet.group_bytes.checked_sub(fixed).ok_or_else(|| {
-            format!(
-                "it has {fixed} bytes of group memory, but the packet gives {}",
-                packet.group_bytes
-            )
-        })?;
+        let Some(group_bytes) = packet.group_bytes.checked_sub(fixed) else {
+            let given = packet.group_bytes;
+            let why = format!("it has {fixed} bytes of group memory, but the packet gives {given}");
+            return Err(Cause::Refused(why));
+        };
         let geometry = Geometry {
             grid: packet.grid,
             workgroup: packet.workgroup.map(u32::from),
@@ -102,50 +111,74 @@ impl Agent {
             geometry,
             group_bytes,
         };
-        let launch = if let Some((arena, bytes)) = variant.arena {
-            let bytes = bytes.min(MAX_KERNARG_BYTES + 1);
-            let kernarg = read_kernarg(&memory, packet.kernarg, bytes, bytes)?;
-            Launch::raw(
-                kernel,
-                request,
-                locate(&memory, "the arena", arena, 0, true)?
-                    .allocation
-                    .clone(),
-                &kernarg,
-            )
-        } else {
-            let explicit = kernel
-                .signature
-                .params
-                .iter()
-                .map(|param| param.offset + param.size)
-                .max();
-            let kernarg = read_kernarg(
-                &memory,
-                packet.kernarg,
-                explicit.unwrap_or(0),
-                kernel.signature.kernarg_bytes,
-            )?;
-            // A kernel that prints gets a buffer, which would copy the table while this holds it.
-            drop(memory);
-            Launch::packed(&executable, request, kernarg, to_bytes(words), &self.memory)
+
+        let launch = match variant.arena {
+            Some(arena) => self.raw_launch(kernel, request, arena, packet.kernarg)?,
+            None => {
+                // The producer need not make room for the hidden arguments, which the launch fills in.
+                let signature = &kernel.signature;
+                let ends = signature
+                    .params
+                    .iter()
+                    .map(|param| param.offset + param.size);
+                let explicit_bytes = ends.max().unwrap_or(0);
+                let kernarg =
+                    self.read_kernarg(packet.kernarg, explicit_bytes, signature.kernarg_bytes)?;
+                Launch::packed(&executable, request, kernarg, to_bytes(words), &self.memory)?
+            }
         };
-        self.launch(&executable, launch, control)
+        self.run(&executable, launch, control)
     }
 
-    fn launch(
+    fn raw_launch(
+        &self,
+        kernel: &Kernel,
+        request: Request,
+        arena: Arena,
+        kernarg_address: u64,
+    ) -> Result<Launch, Cause> {
+        // One byte past the limit is enough for the launch to refuse it.
+        let bytes = arena.kernarg_bytes.min(MAX_KERNARG_BYTES + 1);
+        let kernarg = self.read_kernarg(kernarg_address, bytes, bytes)?;
+
+        let memory = self.memory.snapshot();
+        let arena = locate(&memory, "the arena", arena.address, 0, true)?;
+        Ok(Launch::raw(
+            kernel,
+            request,
+            arena.allocation.clone(),
+            &kernarg,
+        )?)
+    }
+
+    /// Copies an argument block of `bytes`, of which the first `needed` must exist and the rest count as zeros.
+    fn read_kernarg(&self, address: u64, needed: u32, bytes: u32) -> Result<Vec<u8>, String> {
+        let mut kernarg = vec![0; bytes as usize];
+        if needed == 0 && address == 0 {
+            return Ok(kernarg);
+        }
+
+        // The snapshot must not outlive this: a kernel that prints gets a buffer, which would then copy the table.
+        let memory = self.memory.snapshot();
+        let block = locate(&memory, "the argument block", address, needed.into(), false)?;
+        let present = (block.allocation.len() - block.offset).min(bytes.into());
+        block
+            .allocation
+            .read(block.offset, &mut kernarg[..present as usize]);
+        Ok(kernarg)
+    }
+
+    fn run(
         &self,
         executable: &Executable,
-        launch: Result<Launch, LaunchError>,
+        launch: Launch,
         control: &mut Control,
     ) -> Result<(), Cause> {
-        let launch = launch.map_err(|error| error.to_string())?;
-        executable
-            .run(launch, &self.workers, control)
-            .map_err(|failure| match failure {
-                Failure::Cancelled => Cause::Stopped,
-                failure => Cause::Kernel(executable.kernel().clone(), failure),
-            })
+        match executable.run(launch, &self.workers, control) {
+            Ok(()) => Ok(()),
+            Err(Failure::Cancelled) => Err(Cause::Stopped),
+            Err(failure) => Err(Cause::Kernel(executable.kernel().clone(), failure)),
+        }
     }
 
     /// Does what `command` does to memory, which for some is nothing.
@@ -154,17 +187,8 @@ impl Agent {
             Command::WriteWord {
                 address,
                 value,
-                size: size @ (1 | 2 | 4 | 8),
-            } => {
-                let memory = self.memory.snapshot();
-                let word = locate(&memory, "the word", address, size, true)?;
-                word.allocation
-                    .write(word.offset, &value.to_le_bytes()[..size as usize]);
-                Ok(())
-            }
-            Command::WriteWord { size, .. } => {
-                Err(format!("a word has 1, 2, 4 or 8 bytes, not {size}").into())
-            }
+                size,
+            } => self.write_word(address, value, size),
             Command::Copy { to, from, bytes } => self.copy(to, from, bytes, control),
             Command::Tensor {
                 tensor,
@@ -175,21 +199,34 @@ impl Agent {
         }
     }
 
+    fn write_word(&self, address: u64, value: u64, size: u64) -> Result<(), Cause> {
+        if !matches!(size, 1 | 2 | 4 | 8) {
+            return Err(format!("a word has 1, 2, 4 or 8 bytes, not {size}").into());
+        }
+
+        let memory = self.memory.snapshot();
+        let word = locate(&memory, "the word", address, size, true)?;
+        word.allocation
+            .write(word.offset, &value.to_le_bytes()[..size as usize]);
+        Ok(())
+    }
+
     fn copy(&self, to: u64, from: u64, bytes: u64, control: &Control) -> Result<(), Cause> {
         let memory = self.memory.snapshot();
         let source = locate(&memory, "the source", from, bytes, false)?;
         let target = locate(&memory, "the destination", to, bytes, true)?;
-        let (mut chunk, chunks) = (
-            vec![0; bytes.min(COPY_CHUNK) as usize],
-            bytes.div_ceil(COPY_CHUNK),
-        );
-        for n in 0..chunks {
+
+        let chunks = bytes.div_ceil(COPY_CHUNK);
+        let mut room = vec![0; bytes.min(COPY_CHUNK) as usize];
+        for step in 0..chunks {
             if control.is_cancelled() {
                 return Err(Cause::Stopped);
             }
-            // Backwards when copying upwards, so that ranges may overlap.
-            let start = COPY_CHUNK * if to > from { chunks - 1 - n } else { n };
-            let chunk = &mut chunk[..(bytes - start).min(COPY_CHUNK) as usize];
+
+            // Backwards when copying upwards, so that the ranges may overlap.
+            let index = if to > from { chunks - 1 - step } else { step };
+            let start = index * COPY_CHUNK;
+            let chunk = &mut room[..(bytes - start).min(COPY_CHUNK) as usize];
             source.allocation.read(source.offset + start, chunk);
             target.allocation.write(target.offset + start, chunk);
         }
@@ -200,41 +237,32 @@ impl Agent {
         &self,
         tensor: Tensor,
         block: u64,
-        words: [u32; 6],
+        words: TensorWords,
         control: &mut Control,
     ) -> Result<(), Cause> {
-        let (memory, mut bytes) = (self.memory.snapshot(), [0; 64]);
-        let block = locate(&memory, "the parameter block", block, 64, false)?;
+        let memory = self.memory.snapshot();
+        let mut bytes = [0; size_of::<OperandAddresses>()];
+        let block = locate(
+            &memory,
+            "the parameter block",
+            block,
+            bytes.len() as u64,
+            false,
+        )?;
         block.allocation.read(block.offset, &mut bytes);
-        let (plan, addresses) = (
-            tensor.plan(words)?,
-            to_words(&bytes).expect("a block has 64 bytes"),
-        );
-        plan.check(&addresses, &memory)?;
-        let executable = self.tensor_kernels.get(plan.kernel, &self.engine);
-        let (request, kernarg) = plan.launch(executable.kernel(), &addresses, words);
-        self.launch(
-            executable,
-            Launch::packed(executable, request, kernarg, [0; 64], &self.memory),
-            control,
-        )
-    }
-}
+        let addresses = to_words(&bytes).expect("a block is as long as a packet");
 
-/// Copies an argument block of `bytes`, of which the first `needed` must exist and the rest count as zeros.
-fn read_kernarg(
-    memory: &Snapshot,
-    address: u64,
-    needed: u32,
-    bytes: u32,
-) -> Result<Vec<u8>, String> {
-    let mut kernarg = vec![0; bytes as usize];
-    if needed > 0 || address != 0 {
-        let block = locate(memory, "the argument block", address, needed.into(), false)?;
-        let present = (block.allocation.len() - block.offset).min(bytes.into());
-        block
-            .allocation
-            .read(block.offset, &mut kernarg[..present as usize]);
+        // Staging checked these too, but a packet may be made by hand, and its block may have changed since.
+        let plan = tensor.plan(words)?;
+        plan.check(&addresses, &memory)?;
+
+        let executable = self
+            .tensor_kernels
+            .get(plan.file, plan.weights, &self.engine);
+        let request = plan.request(executable.kernel());
+        let kernarg = plan.kernarg(executable.kernel(), &addresses, words);
+        let unread_packet = [0; PACKET_BYTES];
+        let launch = Launch::packed(executable, request, kernarg, unread_packet, &self.memory)?;
+        self.run(executable, launch, control)
     }
-    Ok(kernarg)
 }

@@ -1,9 +1,43 @@
 //! AQL packets, as `hsa.h` lays them out: 64 bytes, handled as eight little-endian words.
+//!
+//! Queues carry them, but the layout is here because machine code reads its own packet in a direct launch too.
+//!
+//! | Word | Kernel dispatch | Barrier | Agent dispatch |
+//! |---|---|---|---|
+//! | 0, in quarters | header, dimensions, workgroup x, workgroup y | header | header, function |
+//! | 1 | workgroup z, grid x | signal | return address |
+//! | 2 | grid y, grid z | signal | argument |
+//! | 3 | private bytes, group bytes | signal | argument |
+//! | 4 | kernel object | signal | argument |
+//! | 5 | address of the arguments | signal | argument |
+//! | 6 | reserved | reserved | reserved |
+//! | 7 | completion signal | completion signal | completion signal |
 
 use wavejit_ir::Geometry;
 
 /// A packet in a slot.
 pub type Words = [u64; 8];
+
+/// The size of every packet.
+pub const PACKET_BYTES: usize = size_of::<Words>();
+/// The signals that a barrier has room for.
+pub const BARRIER_SIGNALS: usize = 5;
+/// The handle in a field that names no signal.
+pub const NO_SIGNAL: u64 = 0;
+
+/// The word of an agent dispatch that holds its first argument.
+pub const FIRST_ARG_WORD: usize = 2;
+/// The word of a kernel dispatch that points to its arguments.
+pub const KERNARG_WORD: usize = 5;
+/// The word of any packet that holds its completion signal.
+pub const COMPLETION_WORD: usize = 7;
+
+// The header's low byte is the packet's type. These are the positions of its other fields.
+const BARRIER_BIT: u32 = 8;
+const ACQUIRE_SHIFT: u32 = 9;
+const RELEASE_SHIFT: u32 = 11;
+/// Each fence scope, and the number of dimensions, takes two bits.
+const TWO_BITS: u16 = 0b11;
 
 /// The type of a slot that holds no packet.
 pub const INVALID: u8 = 1;
@@ -11,6 +45,7 @@ const KERNEL_DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 const AGENT_DISPATCH: u8 = 4;
 const BARRIER_OR: u8 = 5;
+
 const AXES: [char; 3] = ['x', 'y', 'z'];
 
 /// Why bytes are not a packet that can run.
@@ -44,10 +79,21 @@ pub enum PacketError {
 /// How far a packet's fence reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "as in `hsa_fence_scope_t`")]
-pub enum Scope {
+pub enum FenceScope {
     None,
     Agent,
     System,
+}
+
+impl FenceScope {
+    fn decode(header: u16, shift: u32) -> Result<Self, PacketError> {
+        match (header >> shift) & TWO_BITS {
+            0 => Ok(Self::None),
+            1 => Ok(Self::Agent),
+            2 => Ok(Self::System),
+            _ => Err(PacketError::Scope),
+        }
+    }
 }
 
 /// The body of a kernel dispatch packet.
@@ -75,9 +121,9 @@ pub enum Body {
     /// A kernel.
     Dispatch(KernelDispatch),
     /// Waits until each of these signals has been seen at 0. A handle of 0 counts as seen.
-    BarrierAnd([u64; 5]),
+    BarrierAnd([u64; BARRIER_SIGNALS]),
     /// Waits until one of these signals is seen at 0. A handle of 0 never is.
-    BarrierOr([u64; 5]),
+    BarrierOr([u64; BARRIER_SIGNALS]),
     /// A built-in command.
     Agent {
         /// The opcode.
@@ -95,9 +141,9 @@ pub struct Packet {
     /// Whether it must wait for the packets before it.
     pub barrier: bool,
     /// The fence before it.
-    pub acquire: Scope,
+    pub acquire: FenceScope,
     /// The fence after it.
-    pub release: Scope,
+    pub release: FenceScope,
     /// The signal to subtract 1 from afterwards, or 0.
     pub completion: u64,
     /// The rest.
@@ -127,13 +173,19 @@ impl KernelDispatch {
         if self.dimensions == 0 {
             return Err(PacketError::Dimensions);
         }
+
         for (d, axis) in AXES.into_iter().enumerate() {
-            let (grid, workgroup) = (self.grid[d], self.workgroup[d]);
-            if d >= self.dimensions.into() && (grid, workgroup) != (1, 1) {
+            let grid = self.grid[d];
+            let workgroup = self.workgroup[d];
+            let is_used = d < self.dimensions.into();
+
+            if !is_used && (grid != 1 || workgroup != 1) {
                 return Err(PacketError::UnusedDimension(axis));
-            } else if workgroup == 0 {
+            }
+            if workgroup == 0 {
                 return Err(PacketError::ZeroWorkgroup(axis));
-            } else if grid < workgroup.into() {
+            }
+            if grid < workgroup.into() {
                 return Err(PacketError::SmallGrid {
                     axis,
                     grid,
@@ -150,8 +202,8 @@ impl From<Body> for Packet {
     fn from(body: Body) -> Self {
         Self {
             barrier: true,
-            acquire: Scope::System,
-            release: Scope::System,
+            acquire: FenceScope::System,
+            release: FenceScope::System,
             completion: 0,
             body,
         }
@@ -161,38 +213,43 @@ impl From<Body> for Packet {
 impl Packet {
     /// Its words, with zeros in the reserved bytes.
     pub fn encode(&self) -> Words {
-        let (kind, setup, [w1, w2, w3, w4, w5]) = match self.body {
+        let flags = (u16::from(self.barrier) << BARRIER_BIT)
+            | ((self.acquire as u16) << ACQUIRE_SHIFT)
+            | ((self.release as u16) << RELEASE_SHIFT);
+        let header = |kind: u8| u16::from(kind) | flags;
+
+        let (quarters, [w1, w2, w3, w4, w5]) = match self.body {
             Body::Dispatch(dispatch) => {
-                let ([x, y, z], grid) = (dispatch.workgroup.map(u64::from), dispatch.grid);
-                let rest = [
-                    join(z as u32, grid[0]),
-                    join(grid[1], grid[2]),
+                let [workgroup_x, workgroup_y, workgroup_z] = dispatch.workgroup;
+                let [grid_x, grid_y, grid_z] = dispatch.grid;
+                let quarters = [
+                    header(KERNEL_DISPATCH),
+                    dispatch.dimensions.into(),
+                    workgroup_x,
+                    workgroup_y,
+                ];
+                let words = [
+                    join(workgroup_z.into(), grid_x),
+                    join(grid_y, grid_z),
                     join(dispatch.private_bytes, dispatch.group_bytes),
                     dispatch.kernel_object,
                     dispatch.kernarg,
                 ];
-                (
-                    KERNEL_DISPATCH,
-                    u64::from(dispatch.dimensions) | x << 16 | y << 32,
-                    rest,
-                )
+                (quarters, words)
             }
-            Body::BarrierAnd(signals) => (BARRIER_AND, 0, signals),
-            Body::BarrierOr(signals) => (BARRIER_OR, 0, signals),
+            Body::BarrierAnd(signals) => ([header(BARRIER_AND), 0, 0, 0], signals),
+            Body::BarrierOr(signals) => ([header(BARRIER_OR), 0, 0, 0], signals),
             Body::Agent {
                 function,
                 return_address,
                 args: [a, b, c, d],
             } => (
-                AGENT_DISPATCH,
-                function.into(),
+                [header(AGENT_DISPATCH), function, 0, 0],
                 [return_address, a, b, c, d],
             ),
         };
-        let flags =
-            u64::from(self.barrier) | (self.acquire as u64) << 1 | (self.release as u64) << 3;
         [
-            u64::from(kind) | flags << 8 | setup << 16,
+            join_quarters(quarters),
             w1,
             w2,
             w3,
@@ -205,15 +262,18 @@ impl Packet {
 
     /// Reads and validates a packet. Reserved bytes are ignored, since HIP's profiler writes in them.
     pub fn decode(words: &Words) -> Result<Self, PacketError> {
-        let [head, w1, w2, w3, w4, w5, _, completion] = *words;
-        let body = match head as u8 {
+        let [w0, w1, w2, w3, w4, w5, _, completion] = *words;
+        let [header, setup, workgroup_x, workgroup_y] = split_quarters(w0);
+
+        let body = match header as u8 {
             KERNEL_DISPATCH => {
-                let ([z, x], [y, depth], [private_bytes, group_bytes]) =
-                    (split(w1), split(w2), split(w3));
+                let [workgroup_z, grid_x] = split(w1);
+                let [grid_y, grid_z] = split(w2);
+                let [private_bytes, group_bytes] = split(w3);
                 let dispatch = KernelDispatch {
-                    dimensions: (head >> 16) as u8 & 3,
-                    workgroup: [(head >> 32) as u16, (head >> 48) as u16, z as u16],
-                    grid: [x, y, depth],
+                    dimensions: (setup & TWO_BITS) as u8,
+                    workgroup: [workgroup_x, workgroup_y, workgroup_z as u16],
+                    grid: [grid_x, grid_y, grid_z],
                     private_bytes,
                     group_bytes,
                     kernel_object: w4,
@@ -225,28 +285,31 @@ impl Packet {
             BARRIER_AND => Body::BarrierAnd([w1, w2, w3, w4, w5]),
             BARRIER_OR => Body::BarrierOr([w1, w2, w3, w4, w5]),
             AGENT_DISPATCH => Body::Agent {
-                function: (head >> 16) as u16,
+                function: setup,
                 return_address: w1,
                 args: [w2, w3, w4, w5],
             },
             INVALID => return Err(PacketError::Invalid),
             other => return Err(PacketError::Type(other)),
         };
-        let scope = |shift: u32| {
-            let scopes = [Scope::None, Scope::Agent, Scope::System];
-            scopes
-                .get((head >> shift & 3) as usize)
-                .copied()
-                .ok_or(PacketError::Scope)
-        };
+
         Ok(Self {
-            barrier: head >> 8 & 1 == 1,
-            acquire: scope(9)?,
-            release: scope(11)?,
+            barrier: header & (1 << BARRIER_BIT) != 0,
+            acquire: FenceScope::decode(header, ACQUIRE_SHIFT)?,
+            release: FenceScope::decode(header, RELEASE_SHIFT)?,
             completion,
             body,
         })
     }
+}
+
+fn join_quarters(quarters: [u16; 4]) -> u64 {
+    let [a, b, c, d] = quarters.map(u64::from);
+    a | (b << 16) | (c << 32) | (d << 48)
+}
+
+fn split_quarters(word: u64) -> [u16; 4] {
+    [0, 16, 32, 48].map(|shift| (word >> shift) as u16)
 }
 
 /// The word with these halves.
@@ -261,23 +324,23 @@ pub fn split(word: u64) -> [u32; 2] {
 
 /// The words of 64 bytes.
 pub fn to_words(bytes: &[u8]) -> Result<Words, PacketError> {
-    let bytes: [u8; 64] = bytes
-        .try_into()
-        .map_err(|_| PacketError::Length(bytes.len()))?;
-    Ok(std::array::from_fn(|n| {
-        u64::from_le_bytes(bytes.as_chunks().0[n])
-    }))
+    if bytes.len() != PACKET_BYTES {
+        return Err(PacketError::Length(bytes.len()));
+    }
+    let (words, _) = bytes.as_chunks();
+    Ok(std::array::from_fn(|n| u64::from_le_bytes(words[n])))
 }
 
 /// The bytes of eight words.
-pub fn to_bytes(words: &Words) -> [u8; 64] {
-    let mut bytes = [0; 64];
+pub fn to_bytes(words: &Words) -> [u8; PACKET_BYTES] {
+    let mut bytes = [0; PACKET_BYTES];
     bytes.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
     bytes
 }
 
 /// Writes the low `size` bytes of `value`, little-endian.
 pub const fn put(bytes: &mut [u8], offset: usize, size: usize, value: u64) {
+    // This is `bytes[offset..][..size]`, in a form that a `const fn` allows.
     let field = bytes.split_at_mut(offset).1.split_at_mut(size).0;
     field.copy_from_slice(value.to_le_bytes().split_at(size).0);
 }

@@ -6,6 +6,8 @@ use std::fmt;
 use wavejit_ir::{Cell, Extent, Geometry, Hidden, HiddenKind, Kernel, Param, ParamKind};
 use wavejit_memory::{Buffer, Memory};
 
+const POINTER_BYTES: u32 = 8;
+
 /// What a launch gives for one explicit argument.
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
@@ -89,57 +91,93 @@ pub(crate) fn pack_explicit(
             given: arguments.len(),
         });
     }
+
     let mut block = vec![0; kernel.signature.kernarg_bytes as usize];
     for (index, (param, &argument)) in params.iter().zip(arguments).enumerate() {
-        let (offset, size) = (param.offset as usize, param.size as usize);
-        let bits = match (param.kind, argument) {
-            (ParamKind::Buffer(_), _) if size != 8 => {
-                return Err(ArgumentError::NarrowPointer(
-                    param_title(index, param),
-                    param.size,
-                ));
-            }
-            (ParamKind::Buffer(_), Argument::Buffer(buffer, _)) if !memory.owns(buffer) => {
-                return Err(ArgumentError::Foreign(param_title(index, param)));
-            }
-            (ParamKind::Buffer(wanted), Argument::Buffer(buffer, cell))
-                if wanted.is_none_or(|w| w == cell) =>
-            {
-                buffer.address()
-            }
-            (ParamKind::Buffer(_), Argument::Address(address)) => address,
-            (ParamKind::Scalar(wanted), Argument::Scalar(cell, bits)) if wanted == cell => bits,
-            (ParamKind::Bytes(_), Argument::Scalar(cell, bits)) if cell.size() == param.size => {
-                bits
-            }
-            (ParamKind::Scalar(_) | ParamKind::Bytes(_), Argument::Bytes(bytes))
-                if bytes.len() == size =>
-            {
+        check_argument(index, param, argument, memory)?;
+
+        let offset = param.offset as usize;
+        let size = param.size as usize;
+        let bits = match argument {
+            Argument::Buffer(buffer, _) => buffer.address(),
+            Argument::Address(bits) | Argument::Scalar(_, bits) => bits,
+            Argument::Group(bytes) => place_group_argument(kernel, param, bytes, group_bytes),
+            Argument::Bytes(bytes) => {
                 block[offset..][..size].copy_from_slice(bytes);
                 continue;
             }
-            (ParamKind::GroupOffset { align }, Argument::Group(bytes)) => {
-                let dynamic = kernel
-                    .arrays
-                    .iter()
-                    .find(|array| array.extent == Extent::Plus);
-                let fixed = dynamic.map_or(0, |array| u64::from(array.bytes));
-                let start = (fixed + *group_bytes).next_multiple_of(align.max(1).into());
-                *group_bytes = start + u64::from(bytes) - fixed;
-                start
-            }
-            _ => {
-                let (wanted, given) = (describe_param(param), argument.to_string());
-                return Err(ArgumentError::Kind {
-                    param: param_title(index, param),
-                    wanted,
-                    given,
-                });
-            }
         };
-        put(&mut block, offset, size.min(8), bits);
+        put(&mut block, offset, size.min(size_of::<u64>()), bits);
     }
     Ok(block)
+}
+
+/// Checks that the `index`th argument suits its parameter.
+fn check_argument(
+    index: usize,
+    param: &Param,
+    argument: Argument<'_>,
+    memory: &Memory,
+) -> Result<(), ArgumentError> {
+    if let ParamKind::Buffer(_) = param.kind {
+        if param.size != POINTER_BYTES {
+            return Err(ArgumentError::NarrowPointer(
+                param_title(index, param),
+                param.size,
+            ));
+        }
+        if let Argument::Buffer(buffer, _) = argument
+            && !memory.owns(buffer)
+        {
+            return Err(ArgumentError::Foreign(param_title(index, param)));
+        }
+    }
+
+    // Where the signature has no type, or the argument has none, the size must do.
+    let suits = match (param.kind, argument) {
+        (ParamKind::Buffer(Some(wanted)), Argument::Buffer(_, cell)) => wanted == cell,
+        (ParamKind::Buffer(None), Argument::Buffer(..)) => true,
+        (ParamKind::Buffer(_), Argument::Address(_)) => true,
+        (ParamKind::Scalar(wanted), Argument::Scalar(cell, _)) => wanted == cell,
+        (ParamKind::Bytes(_), Argument::Scalar(cell, _)) => cell.size() == param.size,
+        (ParamKind::Scalar(_) | ParamKind::Bytes(_), Argument::Bytes(bytes)) => {
+            bytes.len() == param.size as usize
+        }
+        (ParamKind::GroupOffset { .. }, Argument::Group(_)) => true,
+        _ => false,
+    };
+    if !suits {
+        return Err(ArgumentError::Kind {
+            param: param_title(index, param),
+            wanted: describe_param(param),
+            given: argument.to_string(),
+        });
+    }
+    Ok(())
+}
+
+/// Adds `bytes` to the launch's dynamic group memory, and gives their offset from the start of the group array.
+fn place_group_argument(
+    kernel: &Kernel,
+    param: &Param,
+    bytes: u32,
+    dynamic_bytes: &mut u64,
+) -> u64 {
+    let align = match param.kind {
+        ParamKind::GroupOffset { align } => align.max(1),
+        _ => 1,
+    };
+
+    // The dynamic part follows the kernel's own, in the one array that a launch can extend.
+    let extensible = kernel
+        .arrays
+        .iter()
+        .find(|array| array.extent == Extent::Plus);
+    let fixed_bytes = extensible.map_or(0, |array| u64::from(array.bytes));
+
+    let start = (fixed_bytes + *dynamic_bytes).next_multiple_of(align.into());
+    *dynamic_bytes = start + u64::from(bytes) - fixed_bytes;
+    start
 }
 
 /// Fills in the hidden arguments.
@@ -157,6 +195,7 @@ pub(crate) fn pack_hidden(
         dimensions,
         ..
     } = *geometry;
+
     for hidden in &kernel.signature.hidden {
         let bits = match hidden.kind {
             HiddenKind::FullGroups(d) => (grid[d as usize] / workgroup[d as usize]).into(),
@@ -169,12 +208,8 @@ pub(crate) fn pack_hidden(
             HiddenKind::PrintfBuffer => printf_buffer,
             HiddenKind::Missing(_) => 0,
         };
-        put(
-            block,
-            hidden.offset as usize,
-            hidden.size.min(8) as usize,
-            bits,
-        );
+        let size = size_of::<u64>().min(hidden.size as usize);
+        put(block, hidden.offset as usize, size, bits);
     }
 }
 

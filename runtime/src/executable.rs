@@ -1,8 +1,8 @@
 //! A kernel on one engine, ready for launches.
 
 use crate::schedule::{Job, Pace, Run, Work};
-use crate::supervised::{Runner, Shuffle, run_in_turn};
-use crate::{Control, Launch, Report, Workers};
+use crate::supervised::{Runner, run_in_turn};
+use crate::{Control, Launch, Report, Shuffle, Workers};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_jit::{CompileError, Explanation, Options, Program};
@@ -47,12 +47,20 @@ impl Failure {
     }
 }
 
+/// All that is needed to lift a kernel again.
+pub struct CodeOrigin {
+    /// Its code object.
+    pub file: Arc<[u8]>,
+    /// Where the object's image lies.
+    pub image_address: u64,
+}
+
 /// A kernel, with what its launches have in common.
 pub struct Executable {
     /// What a dispatch packet calls the kernel: the address of its descriptor, if it has one.
     pub kernel_object: u64,
-    /// For machine code, what a capture needs to lift it again: its code object, and the address of the image.
-    pub object: Option<(Arc<[u8]>, u64)>,
+    /// Where it came from, if it is machine code.
+    pub origin: Option<CodeOrigin>,
     /// What reads its `printf` buffer. Without one, that is null.
     pub printer: Option<Arc<crate::Printer>>,
     kernel: Arc<Kernel>,
@@ -62,6 +70,7 @@ pub struct Executable {
     pub(crate) engine: Engine,
 }
 
+/// What an engine needs to run one launch.
 pub(crate) enum Code {
     Compiled(Arc<wavejit_jit::Code>),
     Interpreted(Arc<Kernel>),
@@ -83,6 +92,7 @@ impl Code {
     }
 }
 
+/// A launch with its code, for the scheduler to share between threads.
 struct Ready {
     code: Code,
     launch: Launch,
@@ -113,7 +123,7 @@ impl Executable {
         };
         Self {
             kernel_object: 0,
-            object: None,
+            origin: None,
             printer: None,
             kernel,
             program,
@@ -134,15 +144,12 @@ impl Executable {
 
     /// What the JIT makes of the kernel for `launch`. On the interpreter, what it would make by default.
     pub fn explain(&self, launch: &Launch) -> Result<Explanation, Failure> {
-        let explain = |program: &Program| {
-            program
-                .explain(&launch.dispatch())
-                .map_err(Failure::Compile)
+        let dispatch = launch.dispatch();
+        let explanation = match &self.program {
+            Some(program) => program.explain(&dispatch),
+            None => Program::new(self.kernel.clone(), Options::default()).explain(&dispatch),
         };
-        self.program.as_ref().map_or_else(
-            || explain(&Program::new(self.kernel.clone(), Options::default())),
-            explain,
-        )
+        explanation.map_err(Failure::Compile)
     }
 
     pub(crate) fn code(&self, launch: &Launch) -> Result<Code, Failure> {
@@ -162,29 +169,29 @@ impl Executable {
         workers: &Workers,
         control: &mut Control<'_>,
     ) -> Result<(), Failure> {
+        let code = self.code(&launch)?;
         let geometry = launch.dispatch().geometry;
-        let ready = Ready {
-            code: self.code(&launch)?,
-            launch,
-        };
         let job = Job::new(
-            ready,
+            Ready { code, launch },
             geometry.workgroup_total(),
             geometry.workgroup_items(),
         );
-        let dispatch = job.work.launch.dispatch();
+        let Ready { code, launch } = &job.work;
+
+        // Nothing notes what this launch writes, so a later check must take everything as written.
+        let dispatch = launch.dispatch();
         dispatch.memory.assume_written();
+
         let result = if control.schedule_seed.is_some() {
-            let mut runner = job.work.code.runner(dispatch);
-            run_in_turn(
-                &Shuffle::new(&geometry, control.schedule_seed),
-                control,
-                |turn| turn.run(&mut runner, None),
-            )
+            let shuffle = Shuffle::new(&geometry, control.schedule_seed);
+            let mut runner = code.runner(dispatch);
+            run_in_turn(&shuffle, control, |turn| turn.run(&mut runner, None))
         } else {
             workers.run(&job, &self.pace, control)
         };
-        job.work.launch.print();
+
+        // Even after a fault, since what was printed may explain it.
+        launch.print();
         result.map_err(|stop| Failure::of(stop, &self.kernel, &dispatch, control))
     }
 }

@@ -1,6 +1,6 @@
 //! One launch: checked against its kernel, and owning all that the engines read.
 
-use crate::aql::{Body, KernelDispatch, Packet, put, to_bytes};
+use crate::aql::{Body, KernelDispatch, PACKET_BYTES, Packet, put, to_bytes};
 use crate::arguments::{pack_explicit, pack_hidden};
 use crate::printf::Printout;
 use crate::{Argument, ArgumentError, Executable};
@@ -18,11 +18,16 @@ const SFIR_WAVE_SIZE: u32 = 32;
 
 /// The `amd_queue_t` that machine code sees: it shows no ring, and tells where the apertures are.
 static QUEUE_BYTES: [u8; 256] = {
+    // The offsets of three 32-bit fields.
+    const FEATURES: usize = 4;
+    const GROUP_APERTURE_HIGH: usize = 64;
+    const PRIVATE_APERTURE_HIGH: usize = 68;
     const DISPATCHES_KERNELS: u64 = 1;
+
     let mut bytes = [0; 256];
-    put(&mut bytes, 4, 4, DISPATCHES_KERNELS);
-    put(&mut bytes, 64, 4, GROUP_APERTURE >> 32);
-    put(&mut bytes, 68, 4, PRIVATE_APERTURE >> 32);
+    put(&mut bytes, FEATURES, 4, DISPATCHES_KERNELS);
+    put(&mut bytes, GROUP_APERTURE_HIGH, 4, GROUP_APERTURE >> 32);
+    put(&mut bytes, PRIVATE_APERTURE_HIGH, 4, PRIVATE_APERTURE >> 32);
     bytes
 };
 
@@ -76,7 +81,8 @@ pub struct Launch {
     geometry: Geometry,
     group_bytes: u32,
     kernarg: Vec<u8>,
-    packet: Option<[u8; 64]>,
+    /// Only a kernel with the AMD ABI has one.
+    packet: Option<[u8; PACKET_BYTES]>,
     memory: Arc<Snapshot>,
     printout: Option<Printout>,
 }
@@ -101,7 +107,7 @@ impl Launch {
         executable: &Executable,
         request: Request,
         kernarg: Vec<u8>,
-        packet: [u8; 64],
+        packet: [u8; PACKET_BYTES],
         memory: &Memory,
     ) -> Result<Self, LaunchError> {
         check_shape(executable.kernel(), &request.geometry)?;
@@ -112,7 +118,11 @@ impl Launch {
             kernarg,
             memory,
         )?;
-        launch.packet = launch.packet.and(Some(packet));
+
+        // A kernel that reads its packet sees the queue's, not the one that a direct launch makes up.
+        if launch.packet.is_some() {
+            launch.packet = Some(packet);
+        }
         Ok(launch)
     }
 
@@ -126,29 +136,18 @@ impl Launch {
     ) -> Result<Self, LaunchError> {
         let kernel = executable.kernel();
         let group_bytes = check_memory(kernel, &geometry, group_bytes)?;
-        let prints = kernel
-            .signature
-            .hidden
-            .iter()
-            .any(|hidden| hidden.kind == HiddenKind::PrintfBuffer);
-        let printer = executable.printer.as_ref().filter(|_| prints);
-        let printout = printer
-            .map(|printer| Printout::new(printer, memory))
-            .transpose()?;
+
+        let printout = new_printout(executable, memory)?;
         let printf_buffer = printout
             .as_ref()
             .map_or(0, |printout| printout.buffer.address());
         pack_hidden(kernel, &geometry, group_bytes, printf_buffer, &mut kernarg);
-        let packet = kernel.whole_waves.then(|| {
-            let dispatch = KernelDispatch {
-                private_bytes: array_bytes(kernel, Sharing::Private, 0) as u32,
-                group_bytes: array_bytes(kernel, Sharing::Group, group_bytes) as u32,
-                kernel_object: executable.kernel_object,
-                kernarg: KERNARG,
-                ..KernelDispatch::of(&geometry)
-            };
-            to_bytes(&Packet::from(Body::Dispatch(dispatch)).encode())
-        });
+
+        let packet = kernel
+            .whole_waves
+            .then(|| direct_packet(executable, &geometry, group_bytes));
+
+        // The snapshot comes last, so that it has the printf buffer.
         let memory = memory.snapshot();
         if kernel.signature.short_addresses && !memory.is_low() {
             return Err(LaunchError::ShortAddresses);
@@ -176,6 +175,7 @@ impl Launch {
         if kernarg.len() > MAX_KERNARG_BYTES as usize {
             return Err(LaunchError::KernargSize(kernarg.len()));
         }
+
         let geometry = request.geometry;
         check_shape(kernel, &geometry)?;
         let group_bytes = check_memory(kernel, &geometry, request.group_bytes.into())?;
@@ -203,22 +203,44 @@ impl Launch {
             Some(packet) => (packet, &QUEUE_BYTES),
             None => (&[], &[]),
         };
-        let Self {
-            geometry,
-            group_bytes,
-            ref kernarg,
-            ref memory,
-            ..
-        } = *self;
         Dispatch {
-            geometry,
-            group_bytes,
-            kernarg,
+            geometry: self.geometry,
+            group_bytes: self.group_bytes,
+            kernarg: &self.kernarg,
             packet,
             queue,
-            memory,
+            memory: &self.memory,
         }
     }
+}
+
+/// A buffer for what the kernel prints, if it prints and there is something to read that.
+fn new_printout(executable: &Executable, memory: &Memory) -> Result<Option<Printout>, LaunchError> {
+    let hidden = &executable.kernel().signature.hidden;
+    let prints = hidden
+        .iter()
+        .any(|hidden| hidden.kind == HiddenKind::PrintfBuffer);
+    match &executable.printer {
+        Some(printer) if prints => Ok(Some(Printout::new(printer, memory)?)),
+        _ => Ok(None),
+    }
+}
+
+/// The packet that a queue would have had for a launch that came through none.
+fn direct_packet(
+    executable: &Executable,
+    geometry: &Geometry,
+    group_bytes: u32,
+) -> [u8; PACKET_BYTES] {
+    let kernel = executable.kernel();
+    let dispatch = KernelDispatch {
+        private_bytes: array_bytes(kernel, Sharing::Private, 0) as u32,
+        group_bytes: array_bytes(kernel, Sharing::Group, group_bytes) as u32,
+        kernel_object: executable.kernel_object,
+        kernarg: KERNARG,
+        ..KernelDispatch::of(geometry)
+    };
+    to_bytes(&Packet::from(Body::Dispatch(dispatch)).encode())
 }
 
 /// The lanes in a wave, in a launch that does not choose.
@@ -237,6 +259,7 @@ pub fn array_bytes(kernel: &Kernel, sharing: Sharing, group_bytes: u32) -> u64 {
         .sum()
 }
 
+/// Checks a geometry against the limits, and against what the kernel was compiled for.
 fn check_shape(kernel: &Kernel, geometry: &Geometry) -> Result<(), LaunchError> {
     geometry.validate()?;
     let signature = &kernel.signature;
@@ -246,35 +269,36 @@ fn check_shape(kernel: &Kernel, geometry: &Geometry) -> Result<(), LaunchError> 
         wave_size,
         ..
     } = *geometry;
-    if let Some(required) = signature
-        .required_workgroup
-        .filter(|&required| required != workgroup)
+
+    if let Some(required) = signature.required_workgroup
+        && required != workgroup
     {
-        Err(LaunchError::RequiredWorkgroup {
+        return Err(LaunchError::RequiredWorkgroup {
             required,
             given: workgroup,
-        })
-    } else if let Some(limit) = signature
-        .max_workgroup_items
-        .filter(|&n| n < geometry.workgroup_items())
+        });
+    }
+
+    let given = geometry.workgroup_items();
+    if let Some(limit) = signature.max_workgroup_items
+        && given > limit
     {
-        Err(LaunchError::WorkgroupLimit {
-            limit,
-            given: geometry.workgroup_items(),
-        })
-    } else if signature.whole_workgroups && (0..3).any(|d| grid[d] % workgroup[d] != 0) {
-        Err(LaunchError::PartialWorkgroup { grid, workgroup })
-    } else if let Some(required) = signature
-        .wave_size
-        .filter(|&required| required != wave_size)
+        return Err(LaunchError::WorkgroupLimit { limit, given });
+    }
+
+    if signature.whole_workgroups && (0..3).any(|d| grid[d] % workgroup[d] != 0) {
+        return Err(LaunchError::PartialWorkgroup { grid, workgroup });
+    }
+
+    if let Some(required) = signature.wave_size
+        && required != wave_size
     {
-        Err(LaunchError::WaveSize {
+        return Err(LaunchError::WaveSize {
             required,
             given: wave_size,
-        })
-    } else {
-        Ok(())
+        });
     }
+    Ok(())
 }
 
 /// Checks a workgroup's memory against the limits, and gives `group_bytes` back.
@@ -283,15 +307,17 @@ fn check_memory(
     geometry: &Geometry,
     group_bytes: u64,
 ) -> Result<u32, LaunchError> {
+    // What is asked for counts even if the kernel has no array to put it in.
     let asked = u32::try_from(group_bytes).unwrap_or(u32::MAX);
     let group = array_bytes(kernel, Sharing::Group, asked).max(group_bytes);
-    let private =
-        array_bytes(kernel, Sharing::Private, 0) * u64::from(ArrayLayout::lanes(geometry));
     if group > MAX_GROUP_BYTES.into() {
-        Err(LaunchError::GroupMemory(group))
-    } else if private > MAX_WORKGROUP_PRIVATE_BYTES {
-        Err(LaunchError::PrivateMemory(private))
-    } else {
-        Ok(asked)
+        return Err(LaunchError::GroupMemory(group));
     }
+
+    let lanes = u64::from(ArrayLayout::lanes(geometry));
+    let private = array_bytes(kernel, Sharing::Private, 0) * lanes;
+    if private > MAX_WORKGROUP_PRIVATE_BYTES {
+        return Err(LaunchError::PrivateMemory(private));
+    }
+    Ok(asked)
 }

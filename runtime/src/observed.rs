@@ -1,7 +1,7 @@
 //! Runs a kernel that has probes, and shows what they see to an observer. The checker is one.
 
-use crate::supervised::{Shuffle, run_in_turn};
-use crate::{Control, Executable, Failure, Launch};
+use crate::supervised::run_in_turn;
+use crate::{Control, Executable, Failure, Launch, Shuffle};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_ir::instrument::Instrumented;

@@ -1,8 +1,8 @@
 //! Follows one work-item through a launch. Only its workgroup runs with probes.
 
 use crate::report::Report;
-use crate::supervised::{Shuffle, run_in_turn};
-use crate::{Control, Executable, Failure, InstrumentedKernel, Launch};
+use crate::supervised::run_in_turn;
+use crate::{Control, Executable, Failure, InstrumentedKernel, Launch, Shuffle};
 use wavejit_ir::instrument::{Event, Instrumented};
 use wavejit_ir::{Geometry, Loc, Type};
 use wavejit_memory::{Dispatch, Observer, Probed};
@@ -30,28 +30,33 @@ pub struct WorkItem {
 impl WorkItem {
     /// The one with this global id.
     pub fn find(geometry: &Geometry, id: [u32; 3]) -> Option<Self> {
-        let [x, y, z] = [0, 1, 2].map(|d| {
-            id[d]
-                .checked_sub(geometry.offset[d])
-                .filter(|&id| id < geometry.grid[d])
-        });
-        let id = [x?, y?, z?];
-        let workgroup =
-            geometry.workgroup_with_id([0, 1, 2].map(|d| id[d] / geometry.workgroup[d]));
-        let flat = |id: [u32; 3], sizes: [u32; 3]| {
-            (0..3).rfold(0, |flat, d| flat * u64::from(sizes[d]) + u64::from(id[d]))
-        };
-        let local = flat(
-            [0, 1, 2].map(|d| id[d] % geometry.workgroup[d]),
-            workgroup.size,
-        ) as u32;
-        let workgroup = flat(workgroup.id, geometry.workgroup_counts());
+        let mut workgroup_id = [0; 3];
+        let mut local_id = [0; 3];
+        for d in 0..3 {
+            let in_grid = id[d].checked_sub(geometry.offset[d])?;
+            if in_grid >= geometry.grid[d] {
+                return None;
+            }
+            workgroup_id[d] = in_grid / geometry.workgroup[d];
+            local_id[d] = in_grid % geometry.workgroup[d];
+        }
+
+        // A workgroup at the edge of the grid may be smaller than the others.
+        let workgroup_size = geometry.workgroup_with_id(workgroup_id).size;
+        let in_workgroup = flatten(local_id, workgroup_size) as u32;
         Some(Self {
-            workgroup,
-            wave: local / geometry.wave_size,
-            lane: local % geometry.wave_size,
+            workgroup: flatten(workgroup_id, geometry.workgroup_counts()),
+            wave: in_workgroup / geometry.wave_size,
+            lane: in_workgroup % geometry.wave_size,
         })
     }
+}
+
+/// The position of `id` in a box of `sizes`, with x fastest.
+fn flatten(id: [u32; 3], sizes: [u32; 3]) -> u64 {
+    let [x, y, z] = id.map(u64::from);
+    let [width, height, _] = sizes.map(u64::from);
+    (z * height + y) * width + x
 }
 
 struct Tracer<'a> {
@@ -63,30 +68,27 @@ struct Tracer<'a> {
 
 impl Observer for Tracer<'_> {
     fn observe(&mut self, probed: &Probed<'_>) -> bool {
-        let (site, WorkItem { wave, lane, .. }) =
-            (&self.program.sites[probed.site as usize], self.item);
-        if let Event::Step(operation, ty, memory) = &site.event
-            && probed.wave == wave
-            && probed.mask >> lane & 1 != 0
-        {
-            let aim = |(space, size)| {
-                Report::aim(
-                    &self.program.kernel,
-                    &self.dispatch,
-                    space,
-                    probed.addresses.at(lane),
-                    size,
-                )
-                .1
-            };
+        let WorkItem { wave, lane, .. } = self.item;
+        let is_active = probed.wave == wave && (probed.mask >> lane) & 1 != 0;
+        let site = &self.program.sites[probed.site as usize];
+
+        if is_active && let Event::Step(operation, ty, access) = &site.event {
             let value = ty.map(|ty| (ty, (probed.value)(lane)));
+            let target = access.map(|(space, size)| {
+                let address = probed.addresses.at(lane);
+                let (_, words) =
+                    Report::aim(&self.program.kernel, &self.dispatch, space, address, size);
+                words
+            });
             (self.tell)(TraceStep {
                 loc: site.loc,
                 operation,
                 value,
-                target: memory.map(aim),
+                target,
             });
         }
+
+        // A trace never interrupts the launch.
         true
     }
 }
@@ -100,27 +102,30 @@ impl Executable {
         control: &mut Control<'_>,
         tell: &mut dyn FnMut(TraceStep<'_>),
     ) -> Result<(), Failure> {
-        let (traced, dispatch) = (
-            InstrumentedKernel::new(self, Instrumented::for_tracing(self.kernel())),
-            launch.dispatch(),
-        );
-        let codes = [self.code(launch)?, traced.executable.code(launch)?];
-        let mut runners = codes.each_ref().map(|code| code.runner(dispatch));
+        let traced = InstrumentedKernel::new(self, Instrumented::for_tracing(self.kernel()));
+        let plain_code = self.code(launch)?;
+        let traced_code = traced.executable.code(launch)?;
+
+        let dispatch = launch.dispatch();
+        dispatch.memory.assume_written();
+        let mut plain_runner = plain_code.runner(dispatch);
+        let mut traced_runner = traced_code.runner(dispatch);
         let mut tracer = Tracer {
             program: traced.program(),
             dispatch,
             item,
             tell,
         };
-        dispatch.memory.assume_written();
-        let result = run_in_turn(
-            &Shuffle::new(&dispatch.geometry, control.schedule_seed),
-            control,
-            |turn| {
-                let runner = &mut runners[usize::from(turn.workgroup == item.workgroup)];
-                turn.run(runner, Some(&mut tracer))
-            },
-        );
+
+        let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
+        let result = run_in_turn(&shuffle, control, |turn| {
+            if turn.workgroup == item.workgroup {
+                turn.run(&mut traced_runner, Some(&mut tracer))
+            } else {
+                turn.run(&mut plain_runner, Some(&mut tracer))
+            }
+        });
+
         launch.print();
         result.map_err(|stop| Failure::of(stop, self.kernel(), &dispatch, control))
     }

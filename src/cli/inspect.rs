@@ -5,13 +5,13 @@ use super::metadata;
 use super::outcome::{Failure, Output, error_json, location_json};
 use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
-use crate::contents::Contents;
 use crate::error::printable;
-use crate::{ErrorKind, Location, Module, Result, names, printed_image};
+use crate::{ErrorKind, Location, Module, Result, names};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Place, Sharing};
 use wavejit_jit::AccessShape;
+use wavejit_runtime::module::Contents;
 use wavejit_runtime::{array_bytes, describe_param};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -109,7 +109,13 @@ fn describe_kernel(
 }
 
 fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
-    let print = |kernel: &_| printed_image::print(kernel, &setup.kernel);
+    let print = |kernel: &_| {
+        setup
+            .kernel
+            .module
+            .contents()
+            .print(kernel, &setup.kernel.executable)
+    };
     let text = match stage {
         Stage::Sfir => print(setup.kernel.ir()),
         Stage::Optimised => print(&setup.launch().explain()?.optimised),

@@ -2,11 +2,11 @@
 
 use super::outcome::Output;
 use super::terminal::{counted, table};
-use crate::code_object::MachineCode;
 use crate::error::printable;
 use crate::names;
 use serde_json::{Value, json};
 use wavejit_frontends::amdgpu::{CodeObject, Container, Field, KernelKind};
+use wavejit_runtime::module::MachineCode;
 
 /// The members of `object` that say something, each value as people read it.
 fn stated(object: &Value) -> impl Iterator<Item = (&str, String)> {

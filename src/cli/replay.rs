@@ -97,13 +97,16 @@ fn listing(Listed { packets, halt }: &Listed, as_json: bool) -> Output {
     let mut json = json!({});
     if as_json {
         json["packets"] = packets
-            .map(|(index, (name, operands))| json!({"index": index, "name": name, "operands": operands}))
+            .map(|(index, packet)| json!({"index": index, "name": packet.title, "operands": packet.operands}))
             .collect();
     } else {
-        text =
-            table(packets.map(|(index, (name, operands))| {
-                [index.to_string(), name.clone(), operands.clone()]
-            }));
+        text = table(packets.map(|(index, packet)| {
+            [
+                index.to_string(),
+                packet.title.clone(),
+                packet.operands.clone(),
+            ]
+        }));
     }
 
     if let Some(Halted {

@@ -107,7 +107,9 @@ pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
 
     let mut log = Log::new(setup.kernel.ir());
     let executable = &setup.kernel.executable;
-    let result = executable.trace(&valid, item, &mut launch.control, &mut |step| log.add(step));
+    let result = executable.trace(&valid, item, &mut launch.control()?, &mut |step| {
+        log.add(step)
+    });
     let mut output = log.into_output();
 
     let Err(failure) = result else {

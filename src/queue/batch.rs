@@ -7,8 +7,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
-use wavejit_queue::{Body, Command, Named, Stage};
+use wavejit_queue::{Command, Named, Stage};
 use wavejit_runtime::Argument;
+use wavejit_runtime::aql::{BARRIER_SIGNALS, Body, NO_SIGNAL};
 
 /// Packets that are staged privately, to be [published](super::Queue::publish) together, any number of times.
 ///
@@ -82,12 +83,14 @@ impl Batch {
         let kernel = launch.kernel;
         if !kernel.device().is(&self.device) {
             return Err(kernel.refusal("it is on another device than the batch's"));
-        } else if launch.control.is_used() {
+        }
+        if launch.options.any_is_set() {
             return Err(kernel.refusal(
                 "a queued launch takes no timeout, cancellation, progress or schedule seed",
             ));
         }
-        let checked = launch.validate()?;
+
+        let validated = launch.validate()?;
         let arena = if let Form::Arena(arena, _) = launch.args.0 {
             Some(arena)
         } else {
@@ -96,8 +99,10 @@ impl Batch {
         let agent = &self.device.0.agent;
         let staged = self
             .stage
-            .push_launch(agent, kernel.dispatchable(), &checked, arena);
+            .push_launch(agent, kernel.dispatchable(), &validated, arena);
         staged.map_err(|why| kernel.refusal(why))?;
+
+        // The packet names these only by handle and by address.
         self.stage.hold(&kernel.module.0);
         if let Form::List(list) = &launch.args.0 {
             for argument in list {
@@ -142,17 +147,17 @@ impl Batch {
 
     fn barrier(
         &mut self,
-        body: fn([u64; 5]) -> Body,
+        body: fn([u64; BARRIER_SIGNALS]) -> Body,
         signals: &[&Signal],
         fewest: usize,
     ) -> Result<&mut Self> {
-        if !(fewest..=5).contains(&signals.len()) {
+        if !(fewest..=BARRIER_SIGNALS).contains(&signals.len()) {
             return Err(usage(format!(
-                "this barrier takes {fewest} to 5 signals, not {}",
+                "this barrier takes {fewest} to {BARRIER_SIGNALS} signals, not {}",
                 signals.len()
             )));
         }
-        let mut handles = [0; 5];
+        let mut handles = [NO_SIGNAL; BARRIER_SIGNALS];
         for (handle, signal) in handles.iter_mut().zip(signals) {
             *handle = self.handle("signal", &signal.0)?;
         }
@@ -182,7 +187,8 @@ impl Batch {
         value: T,
     ) -> Result<&mut Self> {
         let address = buffer.offset(index, 1)? + self.address("the buffer", &buffer.raw)?;
-        let (mut bytes, size) = ([0; 8], size_of::<T>());
+        let size = size_of::<T>();
+        let mut bytes = [0; 8];
         bytes[..size].copy_from_slice(bytemuck::bytes_of(&value));
         Ok(self.push(Command::WriteWord {
             address,
@@ -242,7 +248,7 @@ impl Batch {
 
     /// Holds a buffer of this device, and gives its address.
     pub(super) fn address(&mut self, what: &str, buffer: &wavejit_memory::Buffer) -> Result<u64> {
-        if !self.device.0.memory.owns(buffer) {
+        if !self.device.0.context.memory.owns(buffer) {
             return Err(usage(format!(
                 "{what} is on another device than the batch's"
             )));

@@ -26,17 +26,19 @@
 //! `docs/queues.md` is the manual.
 
 mod batch;
+mod matrix;
 mod packet;
 mod signal;
 mod status;
 mod tensor;
 
 pub use batch::Batch;
+pub use matrix::Matrix;
 pub use packet::{Flaw, Kernarg, Packet, PacketKind};
 pub use signal::{Condition, Group, Signal};
 pub(crate) use status::halt_error;
 pub use status::{State, Status};
-pub use tensor::{Eltwise, GdnInputs, KvCache, Matrix, Reduce};
+pub use tensor::{Eltwise, GdnInputs, KvCache, Reduce};
 
 use crate::{Device, Error, ErrorKind, Result};
 use std::fmt;
@@ -51,11 +53,10 @@ pub struct QueueBuilder(Settings);
 
 impl Default for QueueBuilder {
     fn default() -> Self {
-        let (kernel_timeout, wait_timeout) = (Duration::from_secs(600), Duration::from_secs(60));
         Self(Settings {
             capacity: 1024,
-            kernel_timeout,
-            wait_timeout,
+            kernel_timeout: Duration::from_secs(600),
+            wait_timeout: Duration::from_secs(60),
             capture: None,
             timeline: None,
         })
@@ -164,23 +165,34 @@ impl Queue {
                 "the batch is for another device than the queue's",
             ));
         }
-        self.inner.publish(&batch.stage, timeout).map(Ticket).map_err(|why| {
-            let (len, capacity, status) = (batch.len(), self.inner.settings().capacity, self.inner.status());
-            match (why, &status.halt) {
-                (Unpublished::Size, _) => Error::new(
-                    ErrorKind::Usage,
-                    format!(
-                        "the batch has {len} packets, but it must have 1 to the queue's capacity, {capacity}"
-                    ),
-                ),
-                (Unpublished::Full, _) => Error::new(
-                    ErrorKind::QueueFull,
-                    format!("the ring of {capacity} had no room for {len} more within {timeout:?}: {status}"),
-                ),
-                (Unpublished::Closed, Some(halt)) => halt_error(halt),
-                (Unpublished::Closed, None) => ended_early(&status),
+
+        match self.inner.publish(&batch.stage, timeout) {
+            Ok(ticket) => Ok(Ticket(ticket)),
+            Err(why) => Err(self.unpublished(why, batch.len(), timeout)),
+        }
+    }
+
+    fn unpublished(&self, why: Unpublished, len: usize, timeout: Duration) -> Error {
+        let capacity = self.inner.settings().capacity;
+        let status = self.inner.status();
+        match why {
+            Unpublished::Size => {
+                let message = format!(
+                    "the batch has {len} packets, but it must have 1 to the queue's capacity, {capacity}"
+                );
+                Error::new(ErrorKind::Usage, message)
             }
-        })
+            Unpublished::Full => {
+                let message = format!(
+                    "the ring of {capacity} had no room for {len} more within {timeout:?}: {status}"
+                );
+                Error::new(ErrorKind::QueueFull, message)
+            }
+            Unpublished::Closed => match &status.halt {
+                Some(halt) => halt_error(halt),
+                None => ended_early(&status),
+            },
+        }
     }
 
     /// Waits until a batch, and so every earlier one, is complete. A `timeout` of zero only looks.
@@ -188,30 +200,46 @@ impl Queue {
     /// The error is that of the packet that halted the queue, with its index in [`Error::packet`]; or else
     /// [`ErrorKind::WaitTimeout`], which says how far the queue has got and leaves it running.
     pub fn wait(&self, ticket: Ticket, timeout: Duration) -> Result<()> {
-        self.inner.wait(ticket.0, timeout).map_err(|why| {
-            let (status, last) = (self.inner.status(), ticket.last_packet());
-            let late = |what: String| {
-                Error::new(
-                    ErrorKind::WaitTimeout,
-                    format!("{what} after {timeout:?}: {status}"),
-                )
-            };
-            match (why, status.halt.as_ref().filter(|halt| halt.index <= last)) {
-                (Incomplete::Token, _) => {
-                    Error::new(ErrorKind::Usage, "the ticket's token is not this queue's")
-                }
-                (Incomplete::Poison, Some(halt)) => {
-                    halt_error(halt).context("the queue never ran a packet")
-                }
-                (Incomplete::Halted(halt), _) => halt_error(&halt),
-                (_, Some(halt)) => halt_error(halt),
-                _ if status.state == inner::State::Exited && status.completed <= last => {
-                    ended_early(&status)
-                }
-                (Incomplete::Poison, _) => late("no packet has run to its end".into()),
-                (Incomplete::Count, _) => late(format!("packet {last} is not complete")),
+        let result = self.inner.wait(ticket.0, timeout);
+        result.map_err(|why| self.incomplete(why, ticket.last_packet(), timeout))
+    }
+
+    /// The error for a batch that ends with packet `last`.
+    fn incomplete(&self, why: Incomplete, last: u64, timeout: Duration) -> Error {
+        let nothing_ran = match why {
+            Incomplete::Token => {
+                return Error::new(ErrorKind::Usage, "the ticket's token is not this queue's");
             }
-        })
+            Incomplete::Halted(halt) => return halt_error(&halt),
+            Incomplete::Poison => true,
+            Incomplete::Count => false,
+        };
+
+        // The queue may have ended without running anything, or since it was judged.
+        let status = self.inner.status();
+        if let Some(halt) = &status.halt
+            && halt.index <= last
+        {
+            let error = halt_error(halt);
+            return if nothing_ran {
+                error.context("the queue never ran a packet")
+            } else {
+                error
+            };
+        }
+        if status.state == inner::State::Exited && status.completed <= last {
+            return ended_early(&status);
+        }
+
+        let what = if nothing_ran {
+            "no packet has run to its end".into()
+        } else {
+            format!("packet {last} is not complete")
+        };
+        Error::new(
+            ErrorKind::WaitTimeout,
+            format!("{what} after {timeout:?}: {status}"),
+        )
     }
 
     /// What it is doing, and how far it has got.
@@ -228,22 +256,21 @@ impl Queue {
     /// Lets it run all that has been published, for up to `timeout`, and then ends it. Unlike a drop, this reports
     /// a packet that failed or did not run, and a capture or timeline that could not be written.
     pub fn finish(mut self, timeout: Duration) -> Result<()> {
-        let (start, mut stop) = (Instant::now(), Batch::new(&self.device));
+        let start = Instant::now();
         let published = self.inner.status().published;
-        let ticket = self.publish_within(stop.stop(), timeout);
-        let ran =
-            ticket.and_then(|ticket| self.wait(ticket, timeout.saturating_sub(start.elapsed())));
+
+        let mut drained = self
+            .publish_within(Batch::new(&self.device).stop(), timeout)
+            .and_then(|ticket| self.wait(ticket, timeout.saturating_sub(start.elapsed())));
         // The caller's own STOP may have come first, and then ours does not count.
-        let ran = if self.inner.status().completed >= published {
-            Ok(())
-        } else {
-            ran
-        };
-        ran.and(
-            self.inner
-                .join()
-                .map_err(|error| Error::new(ErrorKind::Io, error)),
-        )
+        if self.inner.status().completed >= published {
+            drained = Ok(());
+        }
+
+        // The files are finished whether or not it drained.
+        let written = self.inner.join();
+        drained?;
+        written.map_err(|error| Error::new(ErrorKind::Io, error))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use crate::{Device, Error, ErrorKind, Kernel, Result};
 use std::fmt;
-use wavejit_queue::{self as inner, Body, PacketError, Words};
+use wavejit_queue::{operands, title};
+use wavejit_runtime::aql::{self, Body, PacketError, Words};
 
 /// The type of a [`Packet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,19 +76,19 @@ pub struct Packet {
 impl Packet {
     /// Validates 64 bytes. Handles, addresses and opcodes are checked when the packet runs.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        inner::to_words(bytes).and_then(Self::of).map_err(refusal)
+        aql::to_words(bytes).and_then(Self::of).map_err(refusal)
     }
 
     pub(super) fn of(words: Words) -> Result<Self, PacketError> {
         Ok(Self {
             words,
-            body: inner::Packet::decode(&words)?.body,
+            body: aql::Packet::decode(&words)?.body,
         })
     }
 
     /// Its bytes.
     pub fn encode(&self) -> [u8; 64] {
-        inner::to_bytes(&self.words)
+        aql::to_bytes(&self.words)
     }
 
     /// Its type.
@@ -115,14 +116,8 @@ impl Packet {
 
 impl fmt::Display for Packet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            format!(
-                "{} {}",
-                inner::title(&self.body, None),
-                inner::operands(&self.body)
-            )
-            .trim_end(),
-        )
+        let summary = format!("{} {}", title(&self.body, None), operands(&self.body));
+        f.write_str(summary.trim_end())
     }
 }
 

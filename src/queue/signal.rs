@@ -65,24 +65,23 @@ impl Signal {
             Condition::Less(value) => seen < value,
             Condition::AtLeast(value) => seen >= value,
         };
-        self.0.wait(wanted, timeout).map_err(|why| {
-            let (kind, seen, reason) = match why {
-                Unmet::Timeout(seen) => {
-                    (ErrorKind::WaitTimeout, seen, format!("after {timeout:?}"))
-                }
-                Unmet::Abandoned(seen) => (
-                    ErrorKind::Cancelled,
-                    seen,
-                    "and a queue that was to change it has ended".into(),
-                ),
-            };
+
+        let unmet = |kind, seen: i64, reason: &str| {
+            let handle = self.handle();
             Error::new(
                 kind,
-                format!(
-                    "signal {:#x} is {seen}, not {condition:?}, {reason}",
-                    self.handle()
-                ),
+                format!("signal {handle:#x} is {seen}, not {condition:?}, {reason}"),
             )
+        };
+        self.0.wait(wanted, timeout).map_err(|why| match why {
+            Unmet::Timeout(seen) => {
+                unmet(ErrorKind::WaitTimeout, seen, &format!("after {timeout:?}"))
+            }
+            Unmet::Abandoned(seen) => unmet(
+                ErrorKind::Cancelled,
+                seen,
+                "and a queue that was to change it has ended",
+            ),
         })
     }
 }
@@ -126,8 +125,11 @@ impl Group {
     /// ended before its post.
     pub fn wait(&self, sequence: u64, timeout: Duration) -> Result<()> {
         let inner::Pending { members, abandoned } = self.0.wait(sequence, timeout);
+        if members.is_empty() {
+            return Ok(());
+        }
+
         let (kind, reason) = match abandoned {
-            _ if members.is_empty() => return Ok(()),
             Some(member) => (
                 ErrorKind::Cancelled,
                 format!("the queue of member {member} has ended"),

@@ -67,7 +67,10 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&printable(&self.0.to_string()))?;
-        self.error().map_or(Ok(()), |error| write!(f, ": {error}"))
+        if let Some(error) = self.error() {
+            write!(f, ": {error}")?;
+        }
+        Ok(())
     }
 }
 
@@ -77,13 +80,12 @@ impl fmt::Debug for Status {
     }
 }
 
-pub(crate) fn halt_error(
-    Halt {
+pub(crate) fn halt_error(halt: &Halt) -> Error {
+    let Halt {
         index,
         title,
         cause,
-    }: &Halt,
-) -> Error {
+    } = halt;
     let error = match cause {
         Cause::Refused(why) => Error::new(ErrorKind::Usage, why),
         Cause::Timeout(why) => Error::new(ErrorKind::WaitTimeout, why),

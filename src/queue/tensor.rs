@@ -2,126 +2,10 @@
 
 use super::Batch;
 use super::batch::usage;
-use crate::buffer::cell_of;
-use crate::{Buffer, Element, Result};
-use std::fmt;
+use super::matrix::{Matrix, Operand};
+use crate::Result;
 use wavejit_ir::Cell;
-use wavejit_queue::Tensor;
-
-/// Rows that lie one after another in a buffer. A `&Buffer` converts to one row of all its elements.
-///
-/// Elements are `f32`, except where a command says otherwise. A command checks that the matrix is in its buffer.
-#[derive(Clone, Copy)]
-pub struct Matrix<'a> {
-    buffer: &'a wavejit_memory::Buffer,
-    cell: Cell,
-    start: usize,
-    rows: usize,
-    cols: usize,
-}
-
-impl<'a> Matrix<'a> {
-    /// The first `rows * cols` elements of `buffer`.
-    pub fn new<T: Element>(buffer: &'a Buffer<T>, rows: usize, cols: usize) -> Self {
-        Self {
-            buffer: &buffer.raw,
-            cell: cell_of::<T>(),
-            start: 0,
-            rows,
-            cols,
-        }
-    }
-
-    /// The same shape, from element `start` of the buffer on.
-    #[must_use]
-    pub fn at(self, start: usize) -> Self {
-        Self { start, ..self }
-    }
-
-    fn shape(&self) -> [usize; 2] {
-        [self.rows, self.cols]
-    }
-
-    /// It must be `f32`, and of this shape.
-    fn role(self, name: &'static str, shape: [usize; 2]) -> Operand<'a> {
-        Operand {
-            name,
-            matrix: self,
-            cell: Cell::F32,
-            shape,
-        }
-    }
-
-    /// It may also be `bf16`.
-    fn weights(self, name: &'static str, shape: [usize; 2]) -> Operand<'a> {
-        Operand {
-            cell: if self.cell == Cell::Bf16 {
-                Cell::Bf16
-            } else {
-                Cell::F32
-            },
-            ..self.role(name, shape)
-        }
-    }
-
-    /// It must have this many elements, in a row or in a column.
-    fn list(self, name: &'static str, cell: Cell, len: usize) -> Operand<'a> {
-        Operand {
-            cell,
-            ..self.role(name, if self.rows == 1 { [1, len] } else { [len, 1] })
-        }
-    }
-
-    fn is_bf16(&self) -> usize {
-        (self.cell == Cell::Bf16).into()
-    }
-
-    /// How many heads of `head_dim` make a row.
-    fn heads(&self, tensor: Tensor, head_dim: usize) -> Result<usize> {
-        let whole = self
-            .cols
-            .checked_div(head_dim)
-            .filter(|heads| heads * head_dim == self.cols);
-        whole.ok_or_else(|| {
-            usage(format!(
-                "{}: {head_dim} does not divide a row of {}",
-                tensor.name(),
-                self.cols
-            ))
-        })
-    }
-}
-
-impl<'a, T: Element> From<&'a Buffer<T>> for Matrix<'a> {
-    fn from(buffer: &'a Buffer<T>) -> Self {
-        Self::new(buffer, 1, buffer.len())
-    }
-}
-
-impl fmt::Debug for Matrix<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            buffer,
-            cell,
-            start,
-            rows,
-            cols,
-        } = self;
-        write!(
-            f,
-            "Matrix({rows}x{cols} {cell} from element {start} at {:#x})",
-            buffer.address()
-        )
-    }
-}
-
-/// A matrix, and what its command wants it to be.
-struct Operand<'a> {
-    name: &'static str,
-    matrix: Matrix<'a>,
-    cell: Cell,
-    shape: [usize; 2],
-}
+use wavejit_queue::{EltwiseOp, OperandAddresses, ReduceOp, Tensor, TensorWords};
 
 /// The first element of a `u32` matrix is read when the command runs, so a batch can serve every step.
 fn position(matrix: Matrix<'_>) -> Operand<'_> {
@@ -187,8 +71,8 @@ impl<'a> KvCache<'a> {
     fn operands(self) -> [Operand<'a>; 3] {
         let shape = self.keys.shape();
         [
-            self.keys.role("`keys`", shape),
-            self.values.role("`values`", shape),
+            self.keys.operand("`keys`", shape),
+            self.values.operand("`values`", shape),
             position(self.position),
         ]
     }
@@ -196,7 +80,13 @@ impl<'a> KvCache<'a> {
 
 /// The inputs of the gated delta rule. Each has a row for each token, with the heads side by side.
 #[derive(Clone, Copy, Debug)]
-pub struct GdnInputs<'a>([Matrix<'a>; 5]);
+pub struct GdnInputs<'a> {
+    q: Matrix<'a>,
+    k: Matrix<'a>,
+    v: Matrix<'a>,
+    g: Matrix<'a>,
+    beta: Matrix<'a>,
+}
 
 impl<'a> GdnInputs<'a> {
     /// `g` and `beta` have one column for each head. `q` and `k` are used as they are, without normalising.
@@ -207,7 +97,7 @@ impl<'a> GdnInputs<'a> {
         g: Matrix<'a>,
         beta: Matrix<'a>,
     ) -> Self {
-        Self([q, k, v, g, beta])
+        Self { q, k, v, g, beta }
     }
 }
 
@@ -241,8 +131,8 @@ impl Batch {
             (b.cols, [k, b.cols])
         };
         let operands = [
-            c.role("`c`", [m, n]),
-            a.role("`a`", [m, k]),
+            c.operand("`c`", [m, n]),
+            a.operand("`a`", [m, k]),
             b.weights("`b`", shape),
         ];
         self.tensor(
@@ -260,20 +150,22 @@ impl Batch {
         operation: Eltwise<'a>,
     ) -> Result<&mut Self> {
         let (out, a) = (out.into(), a.into());
+
+        // The kernel does not read `b` for an operation that has none, so `a` stands in.
         let (code, b, scale) = match operation {
-            Eltwise::Add(b) => (0, b, 0.),
-            Eltwise::Subtract(b) => (1, b, 0.),
-            Eltwise::Multiply(b) => (2, b, 0.),
-            Eltwise::Scale(scale) => (3, a, scale),
-            Eltwise::Silu => (4, a, 0.),
-            Eltwise::Gelu => (5, a, 0.),
-            Eltwise::Sigmoid => (6, a, 0.),
-            Eltwise::Rsqrt => (7, a, 0.),
+            Eltwise::Add(b) => (EltwiseOp::Add, b, 0.),
+            Eltwise::Subtract(b) => (EltwiseOp::Subtract, b, 0.),
+            Eltwise::Multiply(b) => (EltwiseOp::Multiply, b, 0.),
+            Eltwise::Scale(scale) => (EltwiseOp::Scale, a, scale),
+            Eltwise::Silu => (EltwiseOp::Silu, a, 0.),
+            Eltwise::Gelu => (EltwiseOp::Gelu, a, 0.),
+            Eltwise::Sigmoid => (EltwiseOp::Sigmoid, a, 0.),
+            Eltwise::Rsqrt => (EltwiseOp::Rsqrt, a, 0.),
         };
         let operands = [
-            out.role("`out`", a.shape()),
-            a.role("`a`", a.shape()),
-            b.role("`b`", b.shape()),
+            out.operand("`out`", a.shape()),
+            a.operand("`a`", a.shape()),
+            b.operand("`b`", b.shape()),
         ];
         self.tensor(
             Tensor::Eltwise,
@@ -283,7 +175,7 @@ impl Batch {
                 a.cols,
                 b.rows,
                 b.cols,
-                code,
+                code as usize,
                 scale.to_bits() as usize,
             ],
         )
@@ -296,23 +188,19 @@ impl Batch {
         a: impl Into<Matrix<'a>>,
         operation: Reduce,
     ) -> Result<&mut Self> {
-        let (a, cell) = (
-            a.into(),
-            if operation == Reduce::ArgMax {
-                Cell::U32
-            } else {
-                Cell::F32
-            },
-        );
+        let a = a.into();
+        let (code, cell) = match operation {
+            Reduce::Sum => (ReduceOp::Sum, Cell::F32),
+            Reduce::SumOfSquares => (ReduceOp::SumOfSquares, Cell::F32),
+            Reduce::Max => (ReduceOp::Max, Cell::F32),
+            Reduce::ArgMax => (ReduceOp::ArgMax, Cell::U32),
+        };
+
         let operands = [
             out.into().list("`out`", cell, a.rows),
-            a.role("`a`", a.shape()),
+            a.operand("`a`", a.shape()),
         ];
-        self.tensor(
-            Tensor::Reduce,
-            &operands,
-            &[a.rows, a.cols, operation as usize],
-        )
+        self.tensor(Tensor::Reduce, &operands, &[a.rows, a.cols, code as usize])
     }
 
     /// SOFTMAX: of each row of `a`. `out` may be the very same matrix.
@@ -325,8 +213,8 @@ impl Batch {
         self.tensor(
             Tensor::Softmax,
             &[
-                out.into().role("`out`", a.shape()),
-                a.role("`a`", a.shape()),
+                out.into().operand("`out`", a.shape()),
+                a.operand("`a`", a.shape()),
             ],
             &a.shape(),
         )
@@ -342,7 +230,7 @@ impl Batch {
     ) -> Result<&mut Self> {
         let out = out.into();
         let operands = [
-            out.role("`out`", [out.rows, table.cols]),
+            out.operand("`out`", [out.rows, table.cols]),
             indices.into().list("`indices`", Cell::U32, out.rows),
             table.weights("`table`", table.shape()),
         ];
@@ -371,7 +259,7 @@ impl Batch {
         ];
         self.tensor(
             Tensor::Rope,
-            &[x.role("`x`", x.shape()), position(first.into())],
+            &[x.operand("`x`", x.shape()), position(first.into())],
             &words,
         )
     }
@@ -383,14 +271,16 @@ impl Batch {
         k: impl Into<Matrix<'a>>,
         v: impl Into<Matrix<'a>>,
     ) -> Result<&mut Self> {
-        let (k, [capacity, width], [keys, values, position]) =
-            (k.into(), cache.keys.shape(), cache.operands());
+        let k = k.into();
+        let [capacity, width] = cache.keys.shape();
+        let [keys, values, position] = cache.operands();
+
         let operands = [
             keys,
             values,
             position,
-            k.role("`k`", [k.rows, width]),
-            v.into().role("`v`", [k.rows, width]),
+            k.operand("`k`", [k.rows, width]),
+            v.into().operand("`v`", [k.rows, width]),
         ];
         self.tensor(Tensor::KvAppend, &operands, &[k.rows, width, capacity])
     }
@@ -404,14 +294,15 @@ impl Batch {
         cache: KvCache<'a>,
         head_dim: usize,
     ) -> Result<&mut Self> {
-        let (tensor, q, [keys, values, position]) = (Tensor::Attention, q.into(), cache.operands());
-        let (heads, kv_heads) = (
-            q.heads(tensor, head_dim)?,
-            cache.keys.heads(tensor, head_dim)?,
-        );
+        let tensor = Tensor::Attention;
+        let q = q.into();
+        let heads = q.heads(tensor, head_dim)?;
+        let kv_heads = cache.keys.heads(tensor, head_dim)?;
+        let [keys, values, position] = cache.operands();
+
         let operands = [
-            out.into().role("`out`", q.shape()),
-            q.role("`q`", q.shape()),
+            out.into().operand("`out`", q.shape()),
+            q.operand("`q`", q.shape()),
             keys,
             values,
             position,
@@ -434,10 +325,10 @@ impl Batch {
     ) -> Result<&mut Self> {
         let shape = a.shape();
         let operands = [
-            g.role("`g`", shape),
-            beta.role("`beta`", shape),
-            a.role("`a`", shape),
-            b.role("`b`", shape),
+            g.operand("`g`", shape),
+            beta.operand("`beta`", shape),
+            a.operand("`a`", shape),
+            b.operand("`b`", shape),
             a_log.into().list("`a_log`", Cell::F32, a.cols),
             dt_bias.into().list("`dt_bias`", Cell::F32, a.cols),
         ];
@@ -472,21 +363,24 @@ impl Batch {
         state: Matrix,
         inputs: GdnInputs,
     ) -> Result<&mut Self> {
-        let [q, k, v, g, beta] = inputs.0;
+        let GdnInputs { q, k, v, g, beta } = inputs;
         let [tokens, heads] = g.shape();
-        let (key_dim, value_dim) = (k.heads(tensor, heads)?, v.heads(tensor, heads)?);
+        let key_dim = k.heads(tensor, heads)?;
+        let value_dim = v.heads(tensor, heads)?;
+
         let operands = [
-            out.role("`out`", [tokens, v.cols]),
-            state.role("`state`", [k.cols, value_dim]),
-            q.role("`q`", [tokens, k.cols]),
-            k.role("`k`", [tokens, k.cols]),
-            v.role("`v`", [tokens, v.cols]),
-            g.role("`g`", [tokens, heads]),
-            beta.role("`beta`", [tokens, heads]),
+            out.operand("`out`", [tokens, v.cols]),
+            state.operand("`state`", [k.cols, value_dim]),
+            q.operand("`q`", [tokens, k.cols]),
+            k.operand("`k`", [tokens, k.cols]),
+            v.operand("`v`", [tokens, v.cols]),
+            g.operand("`g`", [tokens, heads]),
+            beta.operand("`beta`", [tokens, heads]),
         ];
         self.tensor(tensor, &operands, &[tokens, heads, key_dim, value_dim])
     }
 
+    /// Adds a command. `operands` and `sizes` are in the order of its row in `docs/queues.md`.
     fn tensor(
         &mut self,
         tensor: Tensor,
@@ -494,41 +388,23 @@ impl Batch {
         sizes: &[usize],
     ) -> Result<&mut Self> {
         let refuse = |why: String| usage(why).context(tensor.name());
-        let (mut block, mut words) = ([0; 8], [0; 6]);
-        for (
-            address,
-            &Operand {
-                name,
-                matrix,
-                cell,
-                shape: [rows, cols],
-            },
-        ) in block.iter_mut().zip(operands)
-        {
-            if (matrix.cell, matrix.shape()) != (cell, [rows, cols]) {
-                let given = format!("{}x{} {}", matrix.rows, matrix.cols, matrix.cell);
-                return Err(refuse(format!(
-                    "{name} must be {rows}x{cols} {cell}, but is {given}"
-                )));
-            }
-            let (start, size) = (matrix.start as u64, u64::from(cell.size()));
-            if start > matrix.buffer.allocation().len() / size {
-                return Err(refuse(format!(
-                    "{name} starts at element {start}, past the end of its buffer"
-                )));
-            }
-            *address = self
-                .address(name, matrix.buffer)
-                .map_err(|error| error.context(tensor.name()))?
-                + start * size;
+
+        let mut addresses = OperandAddresses::default();
+        for (address, operand) in addresses.iter_mut().zip(operands) {
+            *address = operand
+                .stage(self)
+                .map_err(|error| error.context(tensor.name()))?;
         }
+
+        let mut words = TensorWords::default();
         for (word, &size) in words.iter_mut().zip(sizes) {
-            *word = size
-                .try_into()
+            *word = u32::try_from(size)
                 .map_err(|_| refuse(format!("a size of {size} does not fit in 32 bits")))?;
         }
+
+        let agent = &self.device.0.agent;
         self.stage
-            .push_tensor(&self.device.0.agent, tensor, block, words)
+            .push_tensor(agent, tensor, addresses, words)
             .map_err(refuse)?;
         Ok(self)
     }

@@ -15,6 +15,7 @@ mod queue;
 mod races;
 mod readers;
 mod sandbox;
+mod sending;
 
 use wavejit::{Device, Engine, Kernel};
 

@@ -59,6 +59,7 @@ pub struct Halted {
     pub recurs: bool,
 }
 
+/// What a [`Record::File`] holds.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Format {
     SfirV1,
@@ -73,11 +74,8 @@ pub fn write_header(file: &mut impl Write) -> io::Result<()> {
 
 pub fn write(file: &mut impl Write, record: &Record) -> io::Result<()> {
     let bytes = rmp_serde::to_vec(record).map_err(io::Error::other)?;
-    file.write_all(
-        [bytes.len() as u32, crc32fast::hash(&bytes)]
-            .map(u32::to_le_bytes)
-            .as_flattened(),
-    )?;
+    file.write_all(&(bytes.len() as u32).to_le_bytes())?;
+    file.write_all(&crc32fast::hash(&bytes).to_le_bytes())?;
     file.write_all(&bytes)
 }
 
@@ -90,7 +88,7 @@ pub struct Reader<R> {
 impl<R: Read> Reader<R> {
     pub fn new(file: R) -> Result<Self, String> {
         let mut reader = Self { file, offset: 0 };
-        if reader.up_to(8)? != MAGIC {
+        if reader.up_to(MAGIC.len() as u32)? != MAGIC {
             return Err("it is not a capture of a queue".into());
         }
         match reader.number()? {
@@ -113,27 +111,33 @@ impl<R: Read> Reader<R> {
     }
 
     fn exactly(&mut self, count: u32) -> Result<Vec<u8>, String> {
-        Some(self.up_to(count)?).filter(|bytes| bytes.len() == count as usize).ok_or_else(|| {
-            format!(
-                "it is cut short at byte {}; a capture is whole once its queue is finished or dropped",
-                self.offset
-            )
-        })
+        let bytes = self.up_to(count)?;
+        if bytes.len() < count as usize {
+            let end = self.offset;
+            return Err(format!(
+                "it is cut short at byte {end}; a capture is whole once its queue is finished or dropped"
+            ));
+        }
+        Ok(bytes)
     }
 
     fn number(&mut self) -> Result<u32, String> {
-        Ok(u32::from_le_bytes(self.exactly(4)?.as_chunks().0[0]))
+        let bytes = self.exactly(4)?.try_into().expect("there are exactly four");
+        Ok(u32::from_le_bytes(bytes))
     }
 
     /// The next record; there is one until [`Record::End`].
     pub fn next(&mut self) -> Result<Record, String> {
         let start = self.offset;
         let damaged = |why: &str| format!("the record at byte {start} is damaged: {why}");
-        let (len, checksum) = (self.number()?, self.number()?);
+
+        let len = self.number()?;
+        let checksum = self.number()?;
         let bytes = self.exactly(len)?;
         if crc32fast::hash(&bytes) != checksum {
             return Err(damaged("its checksum is wrong"));
         }
+
         let record = rmp_serde::from_slice(&bytes).map_err(|error| damaged(&error.to_string()))?;
         if matches!(record, Record::End { .. }) && !self.up_to(1)?.is_empty() {
             return Err(damaged("it is the end, but more follows"));

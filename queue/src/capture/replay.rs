@@ -1,74 +1,19 @@
-//! Lists a capture, and runs it again on the caller's thread.
+//! Runs a capture again, on the caller's thread.
 
 use super::format::{Format, Halted, MAX_MEMORY, Reader, Record};
-use super::shadow::{PAGE, Shadow, read_page};
+use super::pages::{PAGE, RecordedPages, read_page};
 use crate::agent::{Handle, Object};
-use crate::command::{Command, operands, title};
-use crate::{Agent, Cause, Halt, Variant};
+use crate::command::{Command, title};
+use crate::{Agent, Halt, Variant};
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 use wavejit_frontends::amdgpu::CodeObject;
-use wavejit_frontends::{text, v1};
 use wavejit_ir::{Kernel, Source};
 use wavejit_memory::{Allocation, Buffer};
 use wavejit_runtime::aql::{Body, Packet, Words};
-use wavejit_runtime::{Control, Executable};
-
-/// A capture's contents.
-#[derive(Default)]
-pub struct Listed {
-    /// The title and the operands of each packet that the queue started.
-    pub packets: Vec<(String, String)>,
-    /// The one that did not complete.
-    pub halt: Option<Halted>,
-}
-
-/// Reads a whole capture, and runs nothing.
-pub fn list(file: impl Read) -> Result<Listed, String> {
-    let (mut reader, mut kernels, mut packets) = (Reader::new(file)?, BTreeMap::new(), Vec::new());
-    let mut compared = 0;
-    loop {
-        match reader.next()? {
-            // Each takes a pass over all memory, so a small file could otherwise run for hours.
-            Record::Compare if std::mem::replace(&mut compared, packets.len()) == packets.len() => {
-                return Err("it has a comparison that follows no packet".into());
-            }
-            Record::Kernel { handle, name, .. } => {
-                _ = kernels.insert(handle, format!("kernel `{name}`"))
-            }
-            Record::Packet(words) => {
-                let Packet {
-                    body, completion, ..
-                } = Packet::decode(&words)
-                    .map_err(|error| format!("packet {}: {error}", packets.len()))?;
-                let kernel = if let Body::Dispatch(it) = body {
-                    kernels.get(&it.kernel_object)
-                } else {
-                    None
-                };
-                let signal = (completion != 0).then(|| format!("completes signal {completion:#x}"));
-                let parts: Vec<_> = [operands(&body)]
-                    .into_iter()
-                    .filter(|it| !it.is_empty())
-                    .chain(signal)
-                    .collect();
-                packets.push((
-                    kernel.cloned().unwrap_or_else(|| title(&body, None)),
-                    parts.join("; "),
-                ));
-            }
-            Record::End { halt } => {
-                // A queue that is stopped between packets has nothing to answer for.
-                return Ok(Listed {
-                    halt: halt.filter(|halt| halt.packet < packets.len() as u64),
-                    packets,
-                });
-            }
-            _ => {}
-        }
-    }
-}
+use wavejit_runtime::module::{SfirFormat, lift_kernel};
+use wavejit_runtime::{Control, Executable, PrintfSink};
 
 /// The first byte that a replay left otherwise than the queue did.
 #[derive(Debug)]
@@ -106,6 +51,12 @@ impl From<String> for ReplayError {
     }
 }
 
+impl From<wavejit_frontends::Error> for ReplayError {
+    fn from(error: wavejit_frontends::Error) -> Self {
+        Self::Program(error)
+    }
+}
+
 /// A replay that reached the end.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Replayed {
@@ -115,19 +66,59 @@ pub struct Replayed {
     pub outside_pages: u64,
 }
 
-enum Loaded {
+/// A file of kernels in a capture. Unlike a module, it has no image to load and no init kernel to run: the capture
+/// has the image among its buffers, as it was when the queue used it.
+enum KernelFile {
     Sfir(Vec<Arc<Kernel>>),
-    Object(Box<CodeObject>, u64),
+    CodeObject {
+        object: Box<CodeObject>,
+        image_address: u64,
+    },
+}
+
+impl KernelFile {
+    fn parse(name: String, format: Format, bytes: Vec<u8>) -> Result<Self, ReplayError> {
+        let format = match format {
+            Format::SfirV1 => SfirFormat::V1,
+            Format::SfirText => SfirFormat::Text,
+            Format::CodeObject(image_address) => {
+                let object = Box::new(CodeObject::parse(&name, bytes.into())?);
+                return Ok(Self::CodeObject {
+                    object,
+                    image_address,
+                });
+            }
+        };
+
+        let text = String::from_utf8(bytes)
+            .map_err(|error| format!("its copy of {name} is not text: {error}"))?;
+        Ok(Self::Sfir(format.parse(Source::new(name, text))?))
+    }
+}
+
+struct ReplayedBuffer {
+    buffer: Buffer,
+    /// What the capture says that it holds.
+    pages: RecordedPages,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum PageKind {
+    Input,
+    Result,
 }
 
 struct Player<'a> {
     agent: &'a Agent,
-    buffers: BTreeMap<u64, (Buffer, Shadow)>,
+    /// By address.
+    buffers: BTreeMap<u64, ReplayedBuffer>,
     live_bytes: u64,
-    files: Vec<Loaded>,
+    /// By file number.
+    files: Vec<KernelFile>,
+    /// By file number and name. The handles of one kernel share its compiled code.
     executables: BTreeMap<(usize, String), Arc<Executable>>,
     handles: BTreeMap<u64, Handle>,
-    packets: u64,
+    packets_run: u64,
     counts: Replayed,
 }
 
@@ -137,18 +128,18 @@ pub fn replay(
     agent: &Agent,
     control: &mut Control,
 ) -> Result<Replayed, ReplayError> {
-    let (buffers, live_bytes, files, executables, handles, packets, counts) = Default::default();
+    let mut reader = Reader::new(file)?;
     let mut player = Player {
         agent,
-        buffers,
-        live_bytes,
-        files,
-        executables,
-        handles,
-        packets,
-        counts,
+        buffers: BTreeMap::new(),
+        live_bytes: 0,
+        files: Vec::new(),
+        executables: BTreeMap::new(),
+        handles: BTreeMap::new(),
+        packets_run: 0,
+        counts: Replayed::default(),
     };
-    let mut reader = Reader::new(file)?;
+
     loop {
         match reader.next()? {
             Record::Buffer {
@@ -156,23 +147,22 @@ pub fn replay(
                 bytes,
                 read_only,
             } => player.allocate(address, bytes, read_only)?,
-            Record::Free { address } => {
-                let (buffer, _) = player
-                    .buffers
-                    .remove(&address)
-                    .ok_or_else(|| nowhere(address))?;
-                player.live_bytes -= buffer.allocation().len();
+            Record::Free { address } => player.free(address)?,
+            Record::Input { address, bytes } => {
+                player.page(PageKind::Input, address, bytes.into_vec())?
             }
-            Record::Input { address, bytes } => player.page(address, bytes.into_vec(), false)?,
-            Record::Result { address, bytes } => player.page(address, bytes.into_vec(), true)?,
-            Record::Compare => player
-                .compare()
-                .map_or(Ok(()), |difference| Err(ReplayError::Differs(difference)))?,
+            Record::Result { address, bytes } => {
+                player.page(PageKind::Result, address, bytes.into_vec())?
+            }
+            Record::Compare => player.compare().map_err(ReplayError::Differs)?,
             Record::File {
                 name,
                 format,
                 bytes,
-            } => player.files.push(load(name, format, bytes.into_vec())?),
+            } => {
+                let file = KernelFile::parse(name, format, bytes.into_vec())?;
+                player.files.push(file);
+            }
             Record::Kernel {
                 handle,
                 file,
@@ -188,25 +178,8 @@ pub fn replay(
     }
 }
 
-fn nowhere(address: u64) -> String {
+fn misfit(address: u64) -> String {
     format!("it has a record for {address:#x}, which does not fit its buffers")
-}
-
-fn load(name: String, format: Format, bytes: Vec<u8>) -> Result<Loaded, ReplayError> {
-    let loaded = if let Format::CodeObject(image) = format {
-        CodeObject::parse(&name, bytes.into()).map(|object| Loaded::Object(object.into(), image))
-    } else {
-        let text = String::from_utf8(bytes)
-            .map_err(|error| format!("its copy of {name} is not text: {error}"))?;
-        let source = Arc::new(Source::new(name, text));
-        let kernels = if format == Format::SfirV1 {
-            v1::parse(source).map(|it| vec![it])
-        } else {
-            text::parse(source)
-        };
-        kernels.map(|kernels| Loaded::Sfir(kernels.into_iter().map(Arc::new).collect()))
-    };
-    loaded.map_err(ReplayError::Program)
 }
 
 impl Player<'_> {
@@ -217,62 +190,86 @@ impl Player<'_> {
                 "its buffers are past the limit of {MAX_MEMORY} bytes"
             ));
         }
+
+        // Packets and data hold addresses, so each buffer must come back at its own.
         let allocation = Allocation::zeroed(bytes).map_err(|error| error.to_string())?;
-        let buffer = self
+        let Some(buffer) = self
             .agent
             .memory
             .map_at(address, allocation.into(), read_only)
-            .ok_or_else(|| nowhere(address))?;
-        self.buffers.insert(address, (buffer, Shadow::default()));
+        else {
+            return Err(misfit(address));
+        };
+        let pages = RecordedPages::default();
+        self.buffers
+            .insert(address, ReplayedBuffer { buffer, pages });
         Ok(())
     }
 
-    fn page(&mut self, address: u64, bytes: Vec<u8>, is_result: bool) -> Result<(), String> {
-        let memory = self.agent.memory.snapshot();
-        let start = memory
-            .region(address)
-            .ok_or_else(|| nowhere(address))?
-            .start;
-        let offset = address.wrapping_sub(start);
-        let (buffer, shadow) = self
+    fn free(&mut self, address: u64) -> Result<(), String> {
+        let freed = self
             .buffers
-            .get_mut(&start)
-            .ok_or_else(|| nowhere(address))?;
-        let (allocation, mut room) = (buffer.allocation(), [0; PAGE as usize]);
-        let is_page = offset.is_multiple_of(PAGE) && offset < allocation.len();
-        let now = is_page.then(|| read_page(allocation, offset, &mut room));
-        let now = now
-            .filter(|now| now.len() == bytes.len())
-            .ok_or_else(|| nowhere(address))?;
-        if is_result && now != shadow.page(offset, now.len()) {
+            .remove(&address)
+            .ok_or_else(|| misfit(address))?;
+        self.live_bytes -= freed.buffer.allocation().len();
+        Ok(())
+    }
+
+    fn page(&mut self, kind: PageKind, address: u64, bytes: Vec<u8>) -> Result<(), String> {
+        // The record must be exactly one page of a live buffer.
+        let memory = self.agent.memory.snapshot();
+        let start = memory.region(address).ok_or_else(|| misfit(address))?.start;
+        let offset = address.wrapping_sub(start);
+        let Some(ReplayedBuffer { buffer, pages }) = self.buffers.get_mut(&start) else {
+            return Err(misfit(address));
+        };
+        let allocation = buffer.allocation();
+        if !offset.is_multiple_of(PAGE) || offset >= allocation.len() {
+            return Err(misfit(address));
+        }
+        let mut room = [0; PAGE as usize];
+        let current = read_page(allocation, offset, &mut room);
+        if current.len() != bytes.len() {
+            return Err(misfit(address));
+        }
+
+        if kind == PageKind::Input {
+            allocation.write(offset, &bytes);
+        } else if current == pages.page(offset, current.len()) {
+            // Our packets left the page alone, so the host or another queue wrote it.
+            self.counts.outside_pages += 1;
+            allocation.write(offset, &bytes);
+        } else {
             // The comparison that follows sees whether it does match.
             self.counts.matching_pages += 1;
-        } else {
-            self.counts.outside_pages += u64::from(is_result);
-            allocation.write(offset, &bytes);
         }
-        shadow.set(offset, bytes);
+        pages.set(offset, bytes);
         Ok(())
     }
 
-    fn compare(&self) -> Option<Difference> {
-        self.buffers
-            .iter()
-            .find_map(|(&address, (buffer, shadow))| {
-                let (offset, now) = shadow.next_change(buffer.allocation(), 0)?;
-                let pairs = shadow.page(offset, now.len()).iter().zip(&now);
-                let (offset, (&recorded, &replayed)) =
-                    (offset..).zip(pairs).find(|(_, (a, b))| a != b)?;
-                Some(Difference {
-                    packet: self.packets.saturating_sub(1),
-                    address,
-                    offset,
-                    recorded,
-                    replayed,
-                })
-            })
+    /// Checks that all memory is as recorded.
+    fn compare(&self) -> Result<(), Difference> {
+        for (&address, ReplayedBuffer { buffer, pages }) in &self.buffers {
+            let Some((page_offset, replayed)) = pages.next_change(buffer.allocation(), 0) else {
+                continue;
+            };
+
+            let recorded = pages.page(page_offset, replayed.len());
+            let at = (0..replayed.len())
+                .find(|&at| recorded[at] != replayed[at])
+                .expect("the page differs");
+            return Err(Difference {
+                packet: self.packets_run.saturating_sub(1),
+                address,
+                offset: page_offset + at as u64,
+                recorded: recorded[at],
+                replayed: replayed[at],
+            });
+        }
+        Ok(())
     }
 
+    /// Makes `handle` stand for a kernel, as it did for the queue.
     fn kernel(
         &mut self,
         handle: u64,
@@ -280,38 +277,13 @@ impl Player<'_> {
         name: String,
         variant: Variant,
     ) -> Result<(), ReplayError> {
-        let missing = || format!("it lacks the file of kernel `{name}`");
-        let key = (file, name.clone());
+        let key = (file, name);
         if !self.executables.contains_key(&key) {
-            let mut printer = None;
-            let kernel = match self.files.get(file).ok_or_else(missing)? {
-                Loaded::Sfir(kernels) => kernels
-                    .iter()
-                    .find(|it| it.name == name)
-                    .ok_or_else(missing)?
-                    .clone(),
-                Loaded::Object(object, image) => {
-                    let position = object
-                        .metadata
-                        .kernels
-                        .iter()
-                        .position(|it| it.name == name)
-                        .ok_or_else(missing)?;
-                    // The image is a buffer of the capture, which keeps its address in range.
-                    self.buffers.get(image).ok_or_else(|| nowhere(*image))?;
-                    // What it prints was seen when it was captured.
-                    printer = Some(wavejit_runtime::Printer::new(&[], Arc::new(|_| {})).into());
-                    object
-                        .lift(position, *image)
-                        .map_err(ReplayError::Program)?
-                        .into()
-                }
-            };
-            let mut executable = Executable::new(kernel, &self.agent.engine);
-            executable.printer = printer;
-            self.executables.insert(key.clone(), executable.into());
+            let executable = self.load_kernel(file, &key.1)?;
+            self.executables.insert(key.clone(), Arc::new(executable));
         }
-        // The old one first, since dropping it takes its value out of use.
+
+        // The old one goes first, since dropping it takes its value out of use.
         self.handles.remove(&handle);
         let object = Object::Kernel(Arc::downgrade(&self.executables[&key]), variant);
         self.handles
@@ -319,21 +291,59 @@ impl Player<'_> {
         Ok(())
     }
 
+    fn load_kernel(&self, file: usize, name: &str) -> Result<Executable, ReplayError> {
+        let missing = || format!("it lacks the file of kernel `{name}`");
+        let engine = &self.agent.engine;
+
+        match self.files.get(file).ok_or_else(missing)? {
+            KernelFile::Sfir(kernels) => {
+                let kernel = kernels.iter().find(|kernel| kernel.name == name);
+                Ok(Executable::new(kernel.ok_or_else(missing)?.clone(), engine))
+            }
+            KernelFile::CodeObject {
+                object,
+                image_address,
+            } => {
+                let mut kernels = object.metadata.kernels.iter();
+                let position = kernels
+                    .position(|kernel| kernel.name == name)
+                    .ok_or_else(missing)?;
+
+                // The image is a buffer of the capture, which keeps its address in range.
+                if !self.buffers.contains_key(image_address) {
+                    return Err(misfit(*image_address).into());
+                }
+
+                // What it prints was seen when it was captured.
+                let silence: PrintfSink = Arc::new(|_| {});
+                Ok(lift_kernel(
+                    object,
+                    position,
+                    *image_address,
+                    engine,
+                    &silence,
+                )?)
+            }
+        }
+    }
+
     /// Waits and posts are passed over: what they ordered is in the inputs that follow them.
     fn packet(&mut self, words: &Words, control: &mut Control) -> Result<(), ReplayError> {
         let Packet { body, .. } = Packet::decode(words).map_err(|error| error.to_string())?;
-        let result: Result<(), Cause> = match body {
+        let index = self.packets_run;
+        self.packets_run += 1;
+
+        let result = match body {
             Body::Dispatch(dispatch) => self.agent.dispatch(&dispatch, words, control),
             Body::Agent { function, args, .. } => Command::decode(function, args)
                 .and_then(|command| self.agent.apply(command, control)),
             Body::BarrierAnd(_) | Body::BarrierOr(_) => Ok(()),
         };
-        let index = self.packets;
-        self.packets += 1;
         result.map_err(|cause| {
+            let title = title(&body, Some(self.agent));
             ReplayError::Halted(Halt {
                 index,
-                title: title(&body, Some(self.agent)),
+                title,
                 cause,
             })
         })

@@ -20,7 +20,7 @@ mod sync {
 
 use loom::cell::Cell;
 use loom::thread;
-use ring::{NoRoom, Ring};
+use ring::{Completion, NoRoom, Ring};
 use signal::{Signal, Unmet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
@@ -65,9 +65,9 @@ fn batches_arrive_once_and_whole_across_the_wrap() {
             if words[1] == 1 {
                 assert_eq!(ring.peek(index + 1), Some(packet(2)));
             }
-            let cargo = ring.unload(index);
+            let retained = ring.take_retained(index);
             ring.retire(index);
-            (words[1], cargo)
+            (words[1], retained)
         });
         let [a, b, c] = [(1, None), (2, Some(1)), (3, Some(3))];
         let firsts = producers.map(|producer| producer.join().unwrap());
@@ -91,7 +91,8 @@ fn inputs_reach_the_consumer_and_its_work_and_token_come_before_the_count() {
         memory.set(41);
         push(&ring, &[1]);
         ring.wait_for(1, FOR_EVER);
-        assert_eq!((ring.completion(), memory.get()), ((1, ring.token(0)), 42));
+        let Completion { count, token } = ring.completion();
+        assert_eq!((count, token, memory.get()), (1, ring.token(0), 42));
         consumer.join().unwrap();
     });
 }
@@ -118,9 +119,8 @@ fn a_stop_wakes_the_consumer_and_closing_wakes_every_waiter() {
         stop.store(true, Release);
         ring.nudge();
         ring.wait_for(2, FOR_EVER);
-        [consumer, producer]
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        consumer.join().unwrap();
+        producer.join().unwrap();
     });
 }
 
@@ -157,9 +157,9 @@ fn a_signal_loses_no_change_and_hands_over_memory() {
         });
         assert_eq!(signal.wait(|value| value == 0, FOR_EVER), Ok(0));
         assert!(writers.iter().all(|(memory, _)| memory.get() == 5));
-        writers
-            .into_iter()
-            .for_each(|(_, writer)| writer.join().unwrap());
+        for (_, writer) in writers {
+            writer.join().unwrap();
+        }
     });
 }
 

@@ -6,8 +6,9 @@ use wavejit_memory::Allocation;
 pub const PAGE: u64 = 4096;
 static ZEROS: [u8; PAGE as usize] = [0; PAGE as usize];
 
+/// The pages of one buffer, by offset.
 #[derive(Default)]
-pub struct Shadow(BTreeMap<u64, Vec<u8>>);
+pub struct RecordedPages(BTreeMap<u64, Vec<u8>>);
 
 /// The page of `allocation` that starts at `offset`. The last one may be short.
 pub fn read_page<'a>(
@@ -20,7 +21,8 @@ pub fn read_page<'a>(
     page
 }
 
-impl Shadow {
+impl RecordedPages {
+    /// The page at `offset`, which has `len` bytes.
     pub fn page(&self, offset: u64, len: usize) -> &[u8] {
         self.0.get(&offset).map_or(&ZEROS[..len], |page| page)
     }
@@ -32,11 +34,12 @@ impl Shadow {
     /// The first page, from `offset` on, where `allocation` differs: its offset and its bytes there.
     pub fn next_change(&self, allocation: &Allocation, offset: u64) -> Option<(u64, Vec<u8>)> {
         let mut room = ZEROS;
-        (offset..allocation.len())
-            .step_by(PAGE as usize)
-            .find_map(|offset| {
-                let page = read_page(allocation, offset, &mut room);
-                (page != self.page(offset, page.len())).then(|| (offset, page.to_vec()))
-            })
+        for offset in (offset..allocation.len()).step_by(PAGE as usize) {
+            let page = read_page(allocation, offset, &mut room);
+            if page != self.page(offset, page.len()) {
+                return Some((offset, page.to_vec()));
+            }
+        }
+        None
     }
 }
