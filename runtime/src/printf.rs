@@ -20,7 +20,12 @@ const HEADER_BYTES: u32 = 8;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 /// How a format from HIP starts in the metadata.
 const HIP_PREFIX: &str = "0:0:";
+/// A record from HIP starts with a control word. This bit of it says that a hash stands in for the format.
 const HAS_HASH: u32 = 2;
+/// The bits from here up are the record's size, the control word included.
+const SIZE_SHIFT: u32 = 2;
+/// The bytes of that word, and of the id that starts a record from OpenCL.
+const HEAD_BYTES: usize = 4;
 /// What OpenCL's formats have in the metadata in place of some characters.
 const ESCAPES: [(&str, &str); 7] = [
     ("\\a", "\x07"),
@@ -36,10 +41,15 @@ const ESCAPES: [(&str, &str); 7] = [
 pub type PrintfSink = Arc<dyn Fn(&str) + Send + Sync>;
 
 enum Formats {
-    /// By id, each with the sizes of its arguments. An id that several formats have stands for none.
-    OpenCl(HashMap<u32, Option<(Vec<usize>, String)>>),
+    /// By id. An id that several formats have stands for none.
+    OpenCl(HashMap<u32, Option<OpenClFormat>>),
     /// By hash.
     Hip(HashMap<u64, String>),
+}
+
+struct OpenClFormat {
+    argument_sizes: Vec<usize>,
+    text: String,
 }
 
 /// The formats of a code object, and where its text goes.
@@ -49,22 +59,29 @@ pub struct Printer {
 }
 
 /// `id:count:size:...:format`.
-fn opencl_format(entry: &str) -> Option<(u32, (Vec<usize>, String))> {
+fn opencl_format(entry: &str) -> Option<(u32, OpenClFormat)> {
     let (id, rest) = entry.split_once(':')?;
     let (count, rest) = rest.split_once(':')?;
     let count: u16 = count.parse().ok()?;
+
+    // The format comes last, and may have colons of its own.
     let mut fields = rest.splitn(usize::from(count) + 1, ':');
-    let sizes = fields
-        .by_ref()
-        .take(count.into())
-        .map(|size| size.parse().ok())
-        .collect::<Option<_>>()?;
-    let format = ESCAPES
-        .iter()
-        .fold(fields.next()?.to_owned(), |format, (from, to)| {
-            format.replace(from, to)
-        });
-    Some((id.parse().ok()?, (sizes, format)))
+    let mut argument_sizes = Vec::new();
+    for _ in 0..count {
+        argument_sizes.push(fields.next()?.parse().ok()?);
+    }
+
+    let mut text = fields.next()?.to_owned();
+    for (escape, character) in ESCAPES {
+        text = text.replace(escape, character);
+    }
+    Some((
+        id.parse().ok()?,
+        OpenClFormat {
+            argument_sizes,
+            text,
+        },
+    ))
 }
 
 /// `0:0:hash,format`.
@@ -94,23 +111,29 @@ impl Printer {
 
     /// Takes a record from the front of `records`, and gives its text, which is cut short once it passes `budget`.
     fn record(&self, records: &mut &[u8], budget: &mut usize) -> Option<String> {
-        let head = u32::from_le_bytes(*records.split_off(..4)?.first_chunk()?);
+        let head = u32::from_le_bytes(*records.split_off(..HEAD_BYTES)?.first_chunk()?);
         match &self.formats {
             Formats::OpenCl(formats) => {
-                let (sizes, format) = formats.get(&head)?.as_ref()?;
-                *budget = budget.saturating_sub(sizes.len());
-                let values = sizes
-                    .iter()
-                    .map(|&size| records.split_off(..size))
-                    .collect::<Option<Vec<_>>>()?;
-                Some(format::render(format, Arguments::Sized(&values), budget))
+                let format = formats.get(&head)?.as_ref()?;
+                *budget = budget.saturating_sub(format.argument_sizes.len());
+
+                let mut values = Vec::new();
+                for &size in &format.argument_sizes {
+                    values.push(records.split_off(..size)?);
+                }
+                Some(format::render(
+                    &format.text,
+                    Arguments::Sized(&values),
+                    budget,
+                ))
             }
             Formats::Hip(formats) => {
-                let mut slots =
-                    Arguments::Slots(records.split_off(..(head as usize >> 2).checked_sub(4)?)?);
+                let body_bytes = ((head >> SIZE_SHIFT) as usize).checked_sub(HEAD_BYTES)?;
+                let mut slots = Arguments::Slots(records.split_off(..body_bytes)?);
                 if head & HAS_HASH == 0 {
                     return Some(format::render(&slots.text()?, slots, budget));
                 }
+
                 let hash = u64::from_le_bytes(*slots.value()?.first_chunk()?);
                 Some(format::render(formats.get(&hash)?, slots, budget))
             }
@@ -174,7 +197,9 @@ impl Printout {
     /// Prints what the buffer holds.
     pub fn print(&self) {
         let bytes = self.buffer.allocation();
-        let mut records = vec![0; bytes.load(0, 4, false).min(CAPACITY.into()) as usize];
+        // The kernel wrote this count, so it may be anything.
+        let used = bytes.load(0, 4, false).min(CAPACITY.into());
+        let mut records = vec![0; used as usize];
         bytes.read(HEADER_BYTES.into(), &mut records);
         self.printer.print(&records);
     }

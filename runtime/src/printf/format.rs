@@ -5,6 +5,10 @@ use wavejit_ir::{Op, Type};
 
 /// The greatest width or precision.
 const MAX_FIELD: u64 = 4096;
+/// The bytes of each of HIP's arguments.
+const SLOT_BYTES: usize = 8;
+const FLAGS: &str = "-+ #0";
+const CONVERSIONS: &str = "diouxXcspaAeEfFgG";
 /// The length modifiers, each before any that it starts with, and the bits of the integers that they name.
 const LENGTHS: [(&str, usize); 9] = [
     ("hh", 8),
@@ -28,30 +32,27 @@ pub enum Arguments<'a> {
 }
 
 fn before_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes
-        .iter()
-        .position(|&byte| byte == 0)
-        .unwrap_or(bytes.len())]
+    let end = bytes.iter().position(|&byte| byte == 0);
+    &bytes[..end.unwrap_or(bytes.len())]
 }
 
 impl<'a> Arguments<'a> {
     pub fn value(&mut self) -> Option<&'a [u8]> {
         match self {
             Self::Sized(values) => values.split_off_first().copied(),
-            Self::Slots(slots) => slots.split_off(..8),
+            Self::Slots(slots) => slots.split_off(..SLOT_BYTES),
         }
     }
 
     pub fn text(&mut self) -> Option<String> {
         let bytes = match self {
             Self::Sized(_) => self.value()?,
-            // A string without an end takes all that is left, so that none of it is searched twice.
-            Self::Slots(slots) if !slots.is_empty() => slots.split_off(
-                ..(before_nul(slots).len() + 1)
-                    .next_multiple_of(8)
-                    .min(slots.len()),
-            )?,
-            Self::Slots(_) => return None,
+            Self::Slots([]) => return None,
+            Self::Slots(slots) => {
+                // A string without an end takes all that is left, so that none of it is searched twice.
+                let padded = (before_nul(slots).len() + 1).next_multiple_of(SLOT_BYTES);
+                slots.split_off(..padded.min(slots.len()))?
+            }
         };
         Some(String::from_utf8_lossy(before_nul(bytes)).into())
     }
@@ -60,8 +61,10 @@ impl<'a> Arguments<'a> {
 /// The text of one call. A conversion that makes no sense, or has no argument, stays as it is written. The
 /// format and the text are charged to `budget`, and the text ends early if that runs out.
 pub fn render(format: &str, mut arguments: Arguments<'_>, budget: &mut usize) -> String {
-    let (mut text, mut rest) = (String::new(), format);
-    while let Some((literal, specification)) = rest.split_once('%').filter(|_| text.len() < *budget)
+    let mut text = String::new();
+    let mut rest = format;
+    while text.len() < *budget
+        && let Some((literal, specification)) = rest.split_once('%')
     {
         text += literal;
         rest = specification;
@@ -77,31 +80,34 @@ pub fn render(format: &str, mut arguments: Arguments<'_>, budget: &mut usize) ->
     text
 }
 
+/// Takes from the front of `rest` all the characters that are `wanted`.
 fn take<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
-    let taken;
-    (taken, *rest) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
+    let end = rest.find(|c| !wanted(c)).unwrap_or(rest.len());
+    let (taken, after) = rest.split_at(end);
+    *rest = after;
     taken
 }
 
+/// Takes `prefix` from the front of `rest`, and says whether it was there.
 fn skip(rest: &mut &str, prefix: &str) -> bool {
-    rest.strip_prefix(prefix)
-        .map(|after| *rest = after)
-        .is_some()
+    let Some(after) = rest.strip_prefix(prefix) else {
+        return false;
+    };
+    *rest = after;
+    true
 }
 
 /// A width, a precision or a vector's length; 0 if there is none.
 fn count(rest: &mut &str, arguments: &mut Arguments<'_>) -> Option<i64> {
-    let count = if skip(rest, "*") {
+    let count: i64 = if skip(rest, "*") {
         i32::from_le_bytes(*arguments.value()?.first_chunk()?).into()
     } else {
-        let digits = take(rest, |c| c.is_ascii_digit());
-        if digits.is_empty() {
-            0
-        } else {
-            digits.parse().ok()?
+        match take(rest, |c| c.is_ascii_digit()) {
+            "" => 0,
+            digits => digits.parse().ok()?,
         }
     };
-    Some(count).filter(|count: &i64| count.unsigned_abs() <= MAX_FIELD)
+    (count.unsigned_abs() <= MAX_FIELD).then_some(count)
 }
 
 /// Takes what follows a `%` from `rest`, and gives its text.
@@ -109,83 +115,122 @@ fn convert(rest: &mut &str, arguments: &mut Arguments<'_>) -> Option<String> {
     if skip(rest, "%") {
         return Some("%".into());
     }
-    let written = take(rest, |c| "-+ #0".contains(c));
-    let width = count(rest, arguments)?;
-    let flags: String = "-+ #0"
-        .chars()
-        .filter(|&flag| written.contains(flag) || flag == '-' && width < 0)
-        .collect();
-    let precision = if skip(rest, ".") {
-        usize::try_from(count(rest, arguments)?).ok()
-    } else {
-        None
-    };
-    let elements = if skip(rest, "v") {
-        count(rest, arguments)? as usize
-    } else {
-        1
-    };
-    let (_, length) = LENGTHS
-        .into_iter()
-        .find(|(modifier, _)| skip(rest, modifier))?;
-    let conversion = rest
-        .chars()
-        .next()
-        .filter(|&c| "diouxXcspaAeEfFgG".contains(c))?;
-    *rest = &rest[1..];
 
-    let width = width.unsigned_abs() as usize;
-    let pad = |text: &str| {
-        if flags.contains('-') {
+    let specification = Specification::parse(rest, arguments)?;
+    if specification.conversion == 's' {
+        let text = arguments.text()?;
+        let end = text.floor_char_boundary(specification.precision.unwrap_or(usize::MAX));
+        return Some(specification.pad(&text[..end]));
+    }
+
+    // A scalar is a vector of one. A vector of three takes the room of four.
+    let value = arguments.value()?;
+    let elements = specification.elements;
+    if !matches!(elements, 1..=4 | 8 | 16) {
+        return None;
+    }
+    let element_bytes = value.len() / elements.next_power_of_two();
+    if !matches!(element_bytes, 1 | 2 | 4 | 8) {
+        return None;
+    }
+
+    let mut texts = Vec::new();
+    for element in value.chunks(element_bytes).take(elements) {
+        texts.push(specification.show(element)?);
+    }
+    Some(texts.join(","))
+}
+
+/// `%[flags][width][.precision][vN][length]conversion`.
+struct Specification {
+    /// Each at most once.
+    flags: String,
+    width: usize,
+    precision: Option<usize>,
+    /// The `N` of OpenCL's vectors; otherwise 1.
+    elements: usize,
+    /// The size of an integer, as the length modifier gives it.
+    integer_bits: usize,
+    conversion: char,
+}
+
+impl Specification {
+    /// Takes one from `rest`, and an argument for each `*` in it.
+    fn parse(rest: &mut &str, arguments: &mut Arguments<'_>) -> Option<Self> {
+        // As in C, a negative width is the flag `-`, and a negative precision is none.
+        let written_flags = take(rest, |c| FLAGS.contains(c));
+        let width = count(rest, arguments)?;
+        let is_set = |&flag: &char| written_flags.contains(flag) || (flag == '-' && width < 0);
+        let flags = FLAGS.chars().filter(is_set).collect();
+
+        let mut precision = None;
+        if skip(rest, ".") {
+            precision = usize::try_from(count(rest, arguments)?).ok();
+        }
+        let mut elements = 1;
+        if skip(rest, "v") {
+            elements = count(rest, arguments)? as usize;
+        }
+        let (_, integer_bits) = LENGTHS
+            .into_iter()
+            .find(|(modifier, _)| skip(rest, modifier))?;
+
+        let conversion = rest.chars().next().filter(|&c| CONVERSIONS.contains(c))?;
+        *rest = &rest[1..];
+        Some(Self {
+            flags,
+            width: width.unsigned_abs() as usize,
+            precision,
+            elements,
+            integer_bits,
+            conversion,
+        })
+    }
+
+    fn pad(&self, text: &str) -> String {
+        let width = self.width;
+        if self.flags.contains('-') {
             format!("{text:<width$}")
         } else {
             format!("{text:>width$}")
         }
-    };
-    if conversion == 's' {
-        let text = arguments.text()?;
-        return Some(pad(
-            &text[..text.floor_char_boundary(precision.unwrap_or(usize::MAX))]
-        ));
     }
-    let value = arguments
-        .value()
-        .filter(|_| matches!(elements, 1..=4 | 8 | 16))?;
-    let size = Some(value.len() / elements.next_power_of_two())
-        .filter(|size| matches!(size, 1 | 2 | 4 | 8))?;
-    let [width, precision] = [
-        Some(width)
-            .filter(|&width| width > 0)
-            .map(|width| width.to_string()),
-        precision.map(|precision| format!(".{precision}")),
-    ]
-    .map(Option::unwrap_or_default);
-    let specification = format!("%{flags}{width}{precision}{conversion}");
-    let element = |bytes: &[u8]| {
-        let bits = bytes
-            .iter()
-            .rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        let spare = 64 - length.min(8 * size);
-        let argument = match (conversion, size) {
-            ('c', _) => return Some(pad(&String::from_utf8_lossy(&bytes[..1]))),
-            ('p', _) => return Some(pad(&format!("{bits:#x}"))),
-            ('d' | 'i', _) => Arg::SInt((bits << spare) as i64 >> spare, 64),
-            ('o' | 'u' | 'x' | 'X', _) => Arg::UInt(bits << spare >> spare),
-            (_, 2) => Arg::Float(Type::F32.float_value(Op::FromF16.eval(Type::U32, [bits; 3]))),
-            (_, 4) => Arg::Float(Type::F32.float_value(bits)),
-            _ => Arg::Float(f64::from_bits(bits)),
+
+    /// The text of one number of 1, 2, 4 or 8 bytes.
+    fn show(&self, bytes: &[u8]) -> Option<String> {
+        let mut word = [0; 8];
+        word[..bytes.len()].copy_from_slice(bytes);
+        let bits = u64::from_le_bytes(word);
+
+        // An integer is no wider than its modifier says, nor than its bytes. Shifting up and down extends it.
+        let spare = 64 - self.integer_bits.min(8 * bytes.len());
+        let argument = match self.conversion {
+            'c' => return Some(self.pad(&String::from_utf8_lossy(&bytes[..1]))),
+            'p' => return Some(self.pad(&format!("{bits:#x}"))),
+            'd' | 'i' => Arg::SInt((bits << spare) as i64 >> spare, 64),
+            'o' | 'u' | 'x' | 'X' => Arg::UInt((bits << spare) >> spare),
+            _ => Arg::Float(match bytes.len() {
+                2 => Type::F32.float_value(Op::FromF16.eval(Type::U32, [bits; 3])),
+                4 => Type::F32.float_value(bits),
+                _ => f64::from_bits(bits),
+            }),
         };
+
         let mut text = String::new();
-        printf_c_locale(&mut text, specification.as_str(), &mut [argument])
-            .ok()
-            .map(|_| text)
-    };
-    Some(
-        value
-            .chunks(size)
-            .take(elements)
-            .map(element)
-            .collect::<Option<Vec<_>>>()?
-            .join(","),
-    )
+        printf_c_locale(&mut text, self.in_plain_c().as_str(), &mut [argument]).ok()?;
+        Some(text)
+    }
+
+    /// The same for one element, with no `*` and no length modifier.
+    fn in_plain_c(&self) -> String {
+        let mut text = format!("%{}", self.flags);
+        if self.width > 0 {
+            text += &self.width.to_string();
+        }
+        if let Some(precision) = self.precision {
+            text += &format!(".{precision}");
+        }
+        text.push(self.conversion);
+        text
+    }
 }
