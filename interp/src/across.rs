@@ -13,52 +13,58 @@ pub fn run(
     size: u32,
     values: &mut Values,
 ) {
-    let a = args[0];
-    let a_from = |values: &Values, source: u64| {
+    let operand = args[0];
+    // An inactive lane gives 0.
+    let read_lane = |values: &Values, source: u64| {
         let source = (source % u64::from(size)) as usize;
-        if active >> source & 1 == 1 {
-            values.get(a, source)
+        if (active >> source) & 1 == 1 {
+            values.get(operand, source)
         } else {
             0
         }
     };
-    let in_every_lane = match op {
-        WaveOp::Ballot => values.holding(a, active) as u64,
-        WaveOp::BallotHigh => (values.holding(a, active) >> 64) as u64,
-        WaveOp::Any => (values.holding(a, active) != 0).into(),
-        WaveOp::All => (values.holding(a, active) == active).into(),
-        WaveOp::ReadFirst => values.get(a, first(active)),
-        WaveOp::ReadLane => a_from(values, values.get(args[1], first(active))),
+
+    let uniform = match op {
+        // These give each lane a result of its own.
         WaveOp::InverseBallot => {
-            return values.define(result, active, |values, lane| {
-                values.get(a, lane) >> (lane % 64) & 1
+            values.define(result, active, |values, lane| {
+                (values.get(operand, lane) >> (lane % 64)) & 1
             });
+            return;
         }
         WaveOp::Shuffle => {
-            return values.define(result, active, |values, lane| {
-                a_from(values, values.get(args[1], lane))
+            values.define(result, active, |values, lane| {
+                read_lane(values, values.get(args[1], lane))
             });
+            return;
         }
-        _ => {
-            let (step, mut total) = op.fold(ty).expect("the other operations are folds");
-            for lane in lanes(active) {
+        WaveOp::PrefixSum | WaveOp::PrefixSumInclusive => {
+            let (step, mut total) = op.fold(ty).expect("a prefix sum is a fold");
+            values.define(result, active, |values, lane| {
                 let before = total;
-                total = step.eval(ty, [total, values.get(a, lane), 0]);
-                values.set(
-                    result,
-                    lane,
-                    if op == WaveOp::PrefixSum {
-                        before
-                    } else {
-                        total
-                    },
-                );
-            }
-            if matches!(op, WaveOp::PrefixSum | WaveOp::PrefixSumInclusive) {
-                return;
+                total = step.eval(ty, [total, values.get(operand, lane), 0]);
+                if op == WaveOp::PrefixSum {
+                    before
+                } else {
+                    total
+                }
+            });
+            return;
+        }
+
+        WaveOp::Ballot => values.ballot(operand, active) as u64,
+        WaveOp::BallotHigh => (values.ballot(operand, active) >> 64) as u64,
+        WaveOp::Any => (values.ballot(operand, active) != 0).into(),
+        WaveOp::All => (values.ballot(operand, active) == active).into(),
+        WaveOp::ReadFirst => values.get(operand, first(active)),
+        WaveOp::ReadLane => read_lane(values, values.get(args[1], first(active))),
+        _ => {
+            let (step, mut total) = op.fold(ty).expect("the other operations are reductions");
+            for lane in lanes(active) {
+                total = step.eval(ty, [total, values.get(operand, lane), 0]);
             }
             total
         }
     };
-    values.define(result, active, |_, _| in_every_lane);
+    values.define(result, active, |_, _| uniform);
 }

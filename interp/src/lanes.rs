@@ -8,7 +8,10 @@ pub type Mask = u128;
 /// The lanes of `mask`, in order.
 pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| first(mask))?;
+        if mask == 0 {
+            return None;
+        }
+        let lane = first(mask);
         mask &= mask - 1;
         Some(lane)
     })
@@ -19,7 +22,8 @@ pub fn first(mask: Mask) -> usize {
     mask.trailing_zeros() as usize
 }
 
-/// The bits of every value in every lane. They are never cleared: a lane reads only values that it has defined.
+/// The bits of every value in every lane. They are never cleared: a lane reads only values that it
+/// has defined.
 pub struct Values {
     bits: Vec<u64>,
     width: usize,
@@ -50,21 +54,28 @@ impl Values {
     }
 
     /// The lanes of `mask` in which `condition` holds.
-    pub fn holding(&self, condition: Value, mask: Mask) -> Mask {
-        lanes(mask).fold(0, |held, lane| {
-            held | Mask::from(self.get(condition, lane)) << lane
-        })
+    pub fn ballot(&self, condition: Value, mask: Mask) -> Mask {
+        let mut ballot = 0;
+        for lane in lanes(mask) {
+            ballot |= Mask::from(self.get(condition, lane)) << lane;
+        }
+        ballot
     }
 
-    /// Assigns `args` to `targets` all at once, since a loop may pass its parameters to one another.
+    /// Assigns `args` to `targets` all at once, since a loop may pass its parameters to one
+    /// another.
     pub fn pass(&mut self, targets: &[Value], args: &[Value], mask: Mask) {
+        if args.is_empty() {
+            return;
+        }
+
         let mut passed = Vec::with_capacity(args.len());
-        for lane in lanes(if args.is_empty() { 0 } else { mask }) {
+        for lane in lanes(mask) {
+            passed.clear();
             passed.extend(args.iter().map(|&arg| self.get(arg, lane)));
-            targets
-                .iter()
-                .zip(passed.drain(..))
-                .for_each(|(&target, bits)| self.set(target, lane, bits));
+            for (&target, &bits) in targets.iter().zip(&passed) {
+                self.set(target, lane, bits);
+            }
         }
     }
 }

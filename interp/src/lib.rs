@@ -1,7 +1,8 @@
 //! Internal to `wavejit`, with no stable API: the reference interpreter.
 //!
-//! It is the oracle for the JIT, so it does what the IR's comments say in the plainest way: every value is
-//! held per lane, and nothing is analysed or rewritten. This file runs workgroups and their barriers.
+//! It is the oracle for the JIT, so it does what the IR's comments say in the plainest way: every
+//! value is held per lane, and nothing is analysed or rewritten. This file runs workgroups and
+//! their barriers.
 
 #![forbid(unsafe_code)]
 
@@ -9,12 +10,16 @@ mod across;
 mod lanes;
 mod wave;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use wave::{Halt, Shared, Wave};
 use wavejit_ir::{Barrier, Fault, FaultCause, Inst, InstKind, Kernel};
 use wavejit_memory::{
     ArrayLayout, Dispatch, LocalMemory, Poll, Stop, Supervision, with_ieee_floats,
 };
+
+/// Zeroing this many bytes of arrays counts as one unit of work towards the next poll.
+const ZEROED_BYTES_PER_WORK: usize = 256;
 
 /// Runs workgroups of one launch on one thread.
 pub struct Runner<'a> {
@@ -60,6 +65,7 @@ impl<'a> Runner<'a> {
         })
     }
 
+    /// Runs one workgroup in rounds. In a round, each wave runs until it ends or reaches a barrier.
     fn workgroup(
         &mut self,
         index: u64,
@@ -68,12 +74,10 @@ impl<'a> Runner<'a> {
     ) -> Result<(), Stop> {
         let workgroup = self.dispatch.geometry.workgroup_at(index);
         self.local.fill(0);
-        self.work += self.local.len() / 256;
+        self.work += self.local.len() / ZEROED_BYTES_PER_WORK;
+
         let waves = workgroup.items().div_ceil(self.dispatch.geometry.wave_size);
-        let mut unstarted = (0..waves)
-            .map(|turn| supervision.wave(turn))
-            .collect::<Vec<_>>()
-            .into_iter();
+        let mut unstarted: VecDeque<_> = (0..waves).map(|turn| supervision.wave(turn)).collect();
         let mut shared = Shared {
             dispatch: self.dispatch,
             workgroup,
@@ -85,27 +89,34 @@ impl<'a> Runner<'a> {
             poll: &mut || poll(index),
             observe: &mut |probed| supervision.observe(probed),
         };
-        // The first round starts each wave only when its turn comes, so that without barriers one wave's
-        // storage serves them all.
-        let mut released = Vec::new().into_iter();
-        let mut waiting = Vec::new();
+
+        // The waves that the last barrier let go, those that wait at the next, and where the first
+        // of these waits.
+        let mut released = VecDeque::new();
+        let mut waiting = VecDeque::new();
         let mut meeting_at: Option<&Inst> = None;
         loop {
-            let mut wave = if let Some(id) = unstarted.next() {
+            if unstarted.is_empty() && released.is_empty() {
+                // The round is over: every wave has ended or waits.
+                std::mem::swap(&mut released, &mut waiting);
+                meeting_at = None;
+            }
+
+            // The first round starts each wave only when its turn comes, so that without barriers
+            // one wave's storage serves them all.
+            let mut wave = if let Some(id) = unstarted.pop_front() {
                 let mut wave = self
                     .spare
                     .pop()
                     .unwrap_or_else(|| Wave::new(self.kernel, &shared));
                 wave.start(id, &shared);
                 wave
-            } else if let Some(wave) = released.next() {
+            } else if let Some(wave) = released.pop_front() {
                 wave
-            } else if meeting_at.take().is_some() {
-                released = std::mem::take(&mut waiting).into_iter();
-                continue;
             } else {
                 return Ok(());
             };
+
             let id = wave.id;
             let fault = |cause, loc, lane| {
                 Stop::Fault(Fault {
@@ -121,13 +132,10 @@ impl<'a> Runner<'a> {
                 Err(Halt::Barrier(barrier)) => {
                     let other = *meeting_at.get_or_insert(barrier);
                     if !can_meet(barrier, other) {
-                        return Err(fault(
-                            FaultCause::DifferentBarrier { other: other.loc },
-                            barrier.loc,
-                            0,
-                        ));
+                        let cause = FaultCause::DifferentBarrier { other: other.loc };
+                        return Err(fault(cause, barrier.loc, 0));
                     }
-                    waiting.push(wave);
+                    waiting.push_back(wave);
                 }
                 Err(Halt::Fault { cause, loc, lane }) => {
                     return Err(fault(cause, loc, lane as u32));
@@ -140,8 +148,6 @@ impl<'a> Runner<'a> {
 
 /// Whether two waves may wait at these barriers at once.
 fn can_meet(a: &Inst, b: &Inst) -> bool {
-    std::ptr::eq(a, b)
-        || [a, b]
-            .iter()
-            .all(|inst| matches!(inst.kind, InstKind::Barrier(Barrier::Wait)))
+    let is_machine_wait = |inst: &Inst| matches!(inst.kind, InstKind::Barrier(Barrier::Wait));
+    std::ptr::eq(a, b) || (is_machine_wait(a) && is_machine_wait(b))
 }

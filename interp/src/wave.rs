@@ -1,4 +1,5 @@
-//! One wave, in lockstep. Its control stack is explicit, so that it can stop at a barrier and go on later.
+//! One wave, in lockstep. Its control stack is explicit, so that it can stop at a barrier and go on
+//! later.
 
 use crate::across;
 use crate::lanes::{Mask, Values, first, lanes};
@@ -14,8 +15,11 @@ pub struct Shared<'a> {
     pub dispatch: Dispatch<'a>,
     pub workgroup: Workgroup,
     pub local: LocalMemory<'a>,
+    /// Work since the last poll.
     pub work: &'a mut usize,
+    /// Whether to go on.
     pub poll: &'a mut dyn FnMut() -> bool,
+    /// Takes a probe, and says whether to go on.
     pub observe: &'a mut dyn FnMut(&Probed<'_>) -> bool,
 }
 
@@ -40,10 +44,10 @@ struct Cursor<'a> {
 /// A construct that the wave is inside, and the lanes that wait on it.
 struct Open<'a> {
     inst: &'a Inst,
-    /// Where `broken` goes on.
+    /// Where `finished` goes on.
     after: Cursor<'a>,
     /// The lanes that wait at its end.
-    broken: Mask,
+    finished: Mask,
     /// The lanes that wait for an `If`'s second arm or a `Loop`'s next round.
     pending: Mask,
 }
@@ -103,6 +107,7 @@ impl<'a> Wave<'a> {
                     return Err(Halt::Interrupted);
                 }
             }
+
             let Cursor { region, next } = self.at;
             if self.active == 0 {
                 self.wake_lanes();
@@ -118,7 +123,8 @@ impl<'a> Wave<'a> {
     }
 
     fn enter(&mut self, region: &'a Region, active: Mask) {
-        (self.at, self.active) = (Cursor { region, next: 0 }, active);
+        self.at = Cursor { region, next: 0 };
+        self.active = active;
     }
 
     /// Goes on with the lanes that wait on the innermost construct.
@@ -127,23 +133,22 @@ impl<'a> Wave<'a> {
             .open
             .last_mut()
             .expect("a lane that is alive and not active waits on a construct");
-        let (inst, pending) = (open.inst, std::mem::take(&mut open.pending));
+        let inst = open.inst;
+        let pending = std::mem::take(&mut open.pending);
+
         match &inst.kind {
-            InstKind::If {
-                otherwise: region, ..
-            }
-            | InstKind::Loop { body: region, .. }
-                if pending != 0 =>
-            {
-                self.enter(region, pending);
-            }
+            InstKind::If { otherwise, .. } if pending != 0 => self.enter(otherwise, pending),
+            InstKind::Loop { body, .. } if pending != 0 => self.enter(body, pending),
+            // No lane is left inside, so those at its end reconverge.
             _ => {
-                (self.at, self.active) = (open.after, open.broken);
+                self.at = open.after;
+                self.active = open.finished;
                 self.open.pop();
             }
         }
     }
 
+    /// Sends all active lanes out of their region.
     fn leave(&mut self, exit: &Exit) -> Result<(), Halt<'a>> {
         let leaving = std::mem::take(&mut self.active);
         match exit {
@@ -159,16 +164,18 @@ impl<'a> Wave<'a> {
                 let target = self
                     .open
                     .iter_mut()
-                    .rfind(|open| open.inst.kind.label() == Some(*label));
-                let target = target.expect("a verified jump goes to an open construct");
-                let (waiting, receivers) = match (exit, &target.inst.kind) {
-                    (Exit::Continue(..), InstKind::Loop { params, .. }) => {
-                        (&mut target.pending, &params[..])
-                    }
-                    _ => (&mut target.broken, &target.inst.results[..]),
-                };
-                *waiting |= leaving;
-                self.values.pass(receivers, args, leaving);
+                    .rfind(|open| open.inst.kind.label() == Some(*label))
+                    .expect("a verified jump goes to an open construct");
+
+                if let (Exit::Continue(..), InstKind::Loop { params, .. }) =
+                    (exit, &target.inst.kind)
+                {
+                    target.pending |= leaving;
+                    self.values.pass(params, args, leaving);
+                } else {
+                    target.finished |= leaving;
+                    self.values.pass(&target.inst.results, args, leaving);
+                }
             }
         }
         Ok(())
@@ -179,14 +186,16 @@ impl<'a> Wave<'a> {
         self.open.push(Open {
             inst,
             after: self.at,
-            broken: 0,
+            finished: 0,
             pending,
         });
         self.enter(region, self.active & !pending);
     }
 
     fn execute(&mut self, inst: &'a Inst, shared: &mut Shared) -> Result<(), Halt<'a>> {
-        let (values, active, id) = (&mut self.values, self.active, self.id);
+        let values = &mut self.values;
+        let active = self.active;
+
         match &inst.kind {
             &InstKind::Const(bits) => values.define(inst.results[0], active, |_, _| bits),
             InstKind::Pure { op, ty, args } => {
@@ -199,7 +208,7 @@ impl<'a> Wave<'a> {
             }
             &InstKind::Query(query) => {
                 values.define(inst.results[0], active, |_, lane| {
-                    answer(query, shared, id, lane as u32).into()
+                    answer(query, shared, self.id, lane as u32).into()
                 });
             }
             InstKind::Wave { op, ty, args } => {
@@ -228,25 +237,7 @@ impl<'a> Wave<'a> {
                 site,
                 access,
                 value,
-            } => {
-                let address =
-                    |lane| access.map_or(0, |access| access.address(|part| values.get(part, lane)));
-                let addresses: Vec<_> = (0..shared.dispatch.geometry.wave_size as usize)
-                    .map(address)
-                    .collect();
-                let value = &|lane| value.map_or(0, |value| values.get(value, lane as usize));
-                let (addresses, local) = (Addresses::Each(&addresses), &*shared.local.bytes);
-                if !(shared.observe)(&Probed {
-                    site,
-                    wave: id,
-                    mask: active,
-                    addresses,
-                    value,
-                    local,
-                }) {
-                    return Err(Halt::Interrupted);
-                }
-            }
+            } => self.probe(site, access, value, shared)?,
             InstKind::Fence(_) => fence(Ordering::SeqCst),
             InstKind::Barrier(Barrier::Arrive) => {}
             InstKind::Barrier(Barrier::Whole) if active != self.alive => {
@@ -259,7 +250,7 @@ impl<'a> Wave<'a> {
             }
             InstKind::Barrier(Barrier::Whole | Barrier::Wait) => return Err(Halt::Barrier(inst)),
             InstKind::If { cond, then, .. } => {
-                let others = active & !values.holding(*cond, active);
+                let others = active & !values.ballot(*cond, active);
                 self.begin(inst, then, others);
             }
             InstKind::Block { body, .. } => self.begin(inst, body, 0),
@@ -273,6 +264,36 @@ impl<'a> Wave<'a> {
         Ok(())
     }
 
+    /// Shows the observer an address and a value in each lane.
+    fn probe(
+        &self,
+        site: u32,
+        access: Option<Access>,
+        value: Option<Value>,
+        shared: &mut Shared,
+    ) -> Result<(), Halt<'a>> {
+        let mut addresses = vec![0; shared.dispatch.geometry.wave_size as usize];
+        if let Some(access) = access {
+            for (lane, address) in addresses.iter_mut().enumerate() {
+                *address = access.address(|part| self.values.get(part, lane));
+            }
+        }
+
+        let probed = Probed {
+            site,
+            wave: self.id,
+            mask: self.active,
+            addresses: Addresses::Each(&addresses),
+            value: &|lane| value.map_or(0, |value| self.values.get(value, lane as usize)),
+            local: &*shared.local.bytes,
+        };
+        if !(shared.observe)(&probed) {
+            return Err(Halt::Interrupted);
+        }
+        Ok(())
+    }
+
+    /// Makes an access in each active lane, in order, up to the first that faults.
     fn access(
         &mut self,
         inst: &Inst,
@@ -286,18 +307,15 @@ impl<'a> Wave<'a> {
         for lane in lanes(self.active) {
             let address = access.address(|value| self.values.get(value, lane));
             let in_workgroup = self.id * dispatch.geometry.wave_size + lane as u32;
-            let old = dispatch.access(
-                local,
-                in_workgroup,
-                access.into(),
-                address,
-                action(&self.values, lane),
-            );
-            let old = old.map_err(|cause| Halt::Fault {
-                cause,
-                loc: inst.loc,
-                lane,
-            })?;
+            let action = action(&self.values, lane);
+
+            let old = dispatch
+                .access(local, in_workgroup, access.into(), address, action)
+                .map_err(|cause| Halt::Fault {
+                    cause,
+                    loc: inst.loc,
+                    lane,
+                })?;
             if let Some(&result) = inst.results.first() {
                 self.values.set(result, lane, old);
             }
@@ -306,8 +324,10 @@ impl<'a> Wave<'a> {
     }
 }
 
+/// The value of a query in one lane.
 fn answer(query: Query, shared: &Shared, wave: u32, lane: u32) -> u32 {
-    let (geometry, workgroup) = (&shared.dispatch.geometry, &shared.workgroup);
+    let geometry = &shared.dispatch.geometry;
+    let workgroup = &shared.workgroup;
     let local_id = || workgroup.local_id(wave * geometry.wave_size + lane);
     let d = usize::from(query.dimension().unwrap_or(0));
     match query {

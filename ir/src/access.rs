@@ -15,7 +15,8 @@ pub enum Sharing {
     Private,
 }
 
-/// How a launch's group bytes change an array's size. At most one array, a group one, is not `Fixed`.
+/// How a launch's group bytes change an array's size. At most one array, a group one, is not
+/// `Fixed`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
     /// Not at all.
@@ -104,9 +105,9 @@ pub struct Access {
     pub scale: u32,
     /// Present exactly when the access is atomic.
     pub sync: Option<Sync>,
-    /// A load or an update that may run on to the next multiple of 4 past the end of its buffer or array. The bytes
-    /// there are never touched: they read as zeros, and an update faults unless it is an `and`, `or`, `xor` or
-    /// `cas` whose operands leave them alone.
+    /// A load or an update that may run on to the next multiple of 4 past the end of its buffer or
+    /// array. The bytes there are never touched: they read as zeros, and an update faults unless it
+    /// is an `and`, `or`, `xor` or `cas` whose operands leave them alone.
     pub padded: bool,
     /// An update that faults unless its address is a multiple of its size.
     pub aligned: bool,
@@ -149,12 +150,12 @@ impl Access {
 
     /// The address, given the bits of each value.
     pub fn address(&self, bits: impl Fn(Value) -> u64) -> u64 {
-        let index = self
-            .index
-            .map_or(0, |(index, ty)| ty.int_value(bits(index)) as u64);
-        self.base
-            .map_or(0, &bits)
-            .wrapping_add(index.wrapping_mul(self.scale.into()))
+        let base = self.base.map_or(0, &bits);
+        let index = match self.index {
+            Some((index, ty)) => ty.int_value(bits(index)) as u64,
+            None => 0,
+        };
+        base.wrapping_add(index.wrapping_mul(self.scale.into()))
     }
 }
 

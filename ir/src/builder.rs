@@ -9,11 +9,25 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var(pub(crate) u32);
 
+impl Var {
+    /// The index into tables of variables.
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A variable's value, which holds until the basic block that it was read or assigned in ends.
+#[derive(Clone, Copy)]
+struct Known {
+    basic_block: u32,
+    value: Value,
+}
+
 /// Records a kernel in program order.
 ///
-/// A [`Value`] may be used until the region that it was made in ends; a [`Var`] carries values further.
-/// Statements after a jump, up to the end of its region, are dropped. Mistakes and limits are reported by
-/// [`Builder::finish`].
+/// A [`Value`] may be used until the region that it was made in ends; a [`Var`] carries values
+/// further. Statements after a jump, up to the end of its region, are dropped. Mistakes and limits
+/// are reported by [`Builder::finish`].
 pub struct Builder {
     /// The kernel's signature, for the front end to fill in.
     pub signature: Signature,
@@ -30,9 +44,11 @@ pub struct Builder {
     var_types: Vec<Type>,
     /// The position in `events` from which each variable exists.
     var_starts: Vec<usize>,
-    /// Each variable's value, with the stretch of straight-line code in which that holds.
-    known: Vec<Option<(u32, Value)>>,
-    stretch: u32,
+    /// Each variable's latest value, which saves recording a read.
+    known: Vec<Option<Known>>,
+    /// The number of the run of straight-line code that is being recorded.
+    basic_block: u32,
+    /// How many constructs are open, and the most that have been.
     depth: usize,
     deepest: usize,
 }
@@ -54,7 +70,7 @@ impl Builder {
             var_types: Vec::new(),
             var_starts: Vec::new(),
             known: Vec::new(),
-            stretch: 0,
+            basic_block: 0,
             depth: 0,
             deepest: 0,
         }
@@ -91,32 +107,41 @@ impl Builder {
         Var(self.var_types.len() as u32 - 1)
     }
 
-    /// Declares a variable that starts as `value` and is not used after this region ends. The jumps of the
-    /// constructs around it need not carry it.
+    /// Declares a variable that starts as `value` and is not used after this region ends. The jumps
+    /// of the constructs around it need not carry it.
     pub fn local_var(&mut self, value: Value) -> Var {
         let var = self.var(self.type_of(value));
-        self.var_starts[var.0 as usize] = self.events.len();
+        self.var_starts[var.index()] = self.events.len();
         self.set(var, value);
         var
     }
 
-    /// Reads a variable. The value has the variable's width, but may have the type that was assigned.
+    /// Reads a variable. The value has the variable's width, but may have the type that was
+    /// assigned.
     pub fn get(&mut self, var: Var) -> Value {
-        match self.known[var.0 as usize] {
-            Some((stretch, value)) if stretch == self.stretch => value,
-            _ => {
-                let value = self.new_value(self.var_types[var.0 as usize]);
-                self.events.push(Event::Get(var, value));
-                self.known[var.0 as usize] = Some((self.stretch, value));
-                value
-            }
+        if let Some(known) = self.known[var.index()]
+            && known.basic_block == self.basic_block
+        {
+            return known.value;
         }
+
+        let value = self.new_value(self.var_types[var.index()]);
+        self.events.push(Event::Get(var, value));
+        self.remember(var, value);
+        value
     }
 
     /// Assigns to a variable in the active lanes.
     pub fn set(&mut self, var: Var, value: Value) {
-        self.known[var.0 as usize] = Some((self.stretch, value));
+        self.remember(var, value);
         self.events.push(Event::Set(var, value));
+    }
+
+    fn remember(&mut self, var: Var, value: Value) {
+        self.known[var.index()] = Some(Known {
+            basic_block: self.basic_block,
+            value,
+        });
     }
 
     /// A constant; `bits` is cut to the type's width.
@@ -241,14 +266,12 @@ impl Builder {
 
     /// Faults.
     pub fn trap(&mut self, kind: TrapKind, message: impl Into<String>) {
+        let index = self.traps.len() as u32;
         self.traps.push(Trap {
             kind,
             message: message.into(),
         });
-        self.control(Event::Exit(Exit::Trap(
-            self.traps.len() as u32 - 1,
-            self.loc,
-        )));
+        self.control(Event::Exit(Exit::Trap(index, self.loc)));
     }
 
     /// Turns the variables into SSA values and verifies the kernel.
@@ -263,6 +286,7 @@ impl Builder {
                 "the kernel has more than {MAX_INSTS} operations"
             )));
         }
+
         let mut kernel = Kernel {
             name: self.name,
             signature: self.signature,
@@ -312,8 +336,9 @@ impl Builder {
         label
     }
 
+    /// Records an event that ends the basic block.
     fn control(&mut self, event: Event) {
-        self.stretch += 1;
+        self.basic_block += 1;
         self.events.push(event);
     }
 }

@@ -47,7 +47,8 @@ pub enum FaultCause {
     },
     /// A lane that has not returned is masked off at a barrier. The fault's lane is the first such.
     MaskedAtBarrier,
-    /// The wave reached a barrier other than the one that an earlier wave waits at. The fault's lane is 0.
+    /// The wave reached a barrier other than the one that an earlier wave waits at. The fault's
+    /// lane is 0.
     DifferentBarrier {
         /// The barrier that the earlier wave waits at.
         other: Loc,

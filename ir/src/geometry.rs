@@ -3,6 +3,8 @@
 use crate::limits::{MAX_WAVE_SIZE, MAX_WORKGROUP_ITEMS};
 
 const AXES: [char; 3] = ['x', 'y', 'z'];
+/// Workgroups are counted in 64 bits, with room to count past the last.
+const MAX_WORKGROUPS: u128 = 1 << 63;
 
 /// Why no kernel can be launched with a geometry.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,15 +52,18 @@ impl Geometry {
                 return Err(GeometryError::IdOverflow(axis));
             }
         }
-        if product(self.workgroup) > MAX_WORKGROUP_ITEMS.into() {
-            Err(GeometryError::WorkgroupTooLarge(product(self.workgroup)))
-        } else if !(1..=MAX_WAVE_SIZE).contains(&self.wave_size) {
-            Err(GeometryError::WaveSize(self.wave_size))
-        } else if product(self.workgroup_counts()) > 1 << 63 {
-            Err(GeometryError::TooManyWorkgroups)
-        } else {
-            Ok(())
+
+        let workgroup_items = product(self.workgroup);
+        if workgroup_items > MAX_WORKGROUP_ITEMS.into() {
+            return Err(GeometryError::WorkgroupTooLarge(workgroup_items));
         }
+        if !(1..=MAX_WAVE_SIZE).contains(&self.wave_size) {
+            return Err(GeometryError::WaveSize(self.wave_size));
+        }
+        if product(self.workgroup_counts()) > MAX_WORKGROUPS {
+            return Err(GeometryError::TooManyWorkgroups);
+        }
+        Ok(())
     }
 
     /// Workgroups per dimension, partial ones included.

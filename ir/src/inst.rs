@@ -1,8 +1,9 @@
 //! Instructions and the regions that hold them.
 //!
-//! A value is visible from its definition to the end of its region, nested regions included. Values leave a
-//! construct only as the arguments of a jump to its label. Lanes that jump wait at their target until no
-//! other lane of the wave is left inside the construct (or, for `Continue`, inside that round).
+//! A value is visible from its definition to the end of its region, nested regions included. Values
+//! leave a construct only as the arguments of a jump to its label. Lanes that jump wait at their
+//! target until no other lane of the wave is left inside the construct (or, for `Continue`, inside
+//! that round).
 
 use crate::{Access, AccessKind, AtomicOp, Loc, Op, Sync, Trap, Type, WaveOp};
 use smallvec::SmallVec;
@@ -85,17 +86,18 @@ impl Query {
 /// A workgroup barrier, or one half of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Barrier {
-    /// Every lane that has not returned must be active here, and every wave that has not ended must wait at
-    /// this same instruction; otherwise the fault is barrier divergence.
+    /// Every lane that has not returned must be active here, and every wave that has not ended must
+    /// wait at this same instruction; otherwise the fault is barrier divergence.
     Whole,
-    /// Machine code's signal. It never blocks, so the engines pass over it; it tells what the barrier orders.
+    /// Machine code's signal. It never blocks, so the engines pass over it; it tells what the
+    /// barrier orders.
     Arrive,
     /// Machine code's wait: blocks until every wave is at some `Wait` or has ended.
     Wait,
 }
 
-/// What an instruction does. Within a wave, one finishes in all active lanes, in lane order, before the next
-/// starts; none runs without an active lane.
+/// What an instruction does. Within a wave, one finishes in all active lanes, in lane order, before
+/// the next starts; none runs without an active lane.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the variants' comments cover their fields")]
 pub enum InstKind {
@@ -122,8 +124,8 @@ pub enum InstKind {
     Fence(Sync),
     /// Meets the other waves of the workgroup.
     Barrier(Barrier),
-    /// Shows the launch's observer the active lanes, with their addresses of `access` and their `value`, which is
-    /// a number. It touches no memory. Only instrumentation makes these.
+    /// Shows the launch's observer the active lanes, with their addresses of `access` and their
+    /// `value`, which is a number. It touches no memory. Only instrumentation makes these.
     Probe {
         site: u32,
         access: Option<Access>,
@@ -178,22 +180,47 @@ pub struct Region {
 }
 
 /// The operands of an instruction, through shared or mutable references.
+/// `$by` is `&` or `&mut`. An address comes before the data.
 macro_rules! each_operand {
-    ($kind:expr, $visit:ident, $iter:ident $(, $mut:tt)?) => {{
-        let (access, rest) = match $kind {
-            InstKind::Pure { args, .. } | InstKind::Wave { args, .. } => return args.$iter().for_each($visit),
-            InstKind::Loop { init, .. } => return init.$iter().for_each($visit),
-            InstKind::If { cond, .. } => return $visit(cond),
-            InstKind::Load(access) => (access, [None, None]),
-            InstKind::Store(access, value) => (access, [Some(value), None]),
-            InstKind::Atomic { access, value, expected, .. } => (access, [Some(value), expected.$iter().next()]),
-            InstKind::Probe { access: Some(access), value, .. } => (access, [value.$iter().next(), None]),
-            InstKind::Probe { value, .. } => return value.$iter().for_each($visit),
-            _ => return,
+    ($kind:expr, $visit:ident, $($by:tt)+) => {{
+        let access = match $($by)+ *$kind {
+            InstKind::Load(access)
+            | InstKind::Store(access, _)
+            | InstKind::Atomic { access, .. }
+            | InstKind::Probe { access: Some(access), .. } => Some(access),
+            _ => None,
         };
-        access.base.$iter().for_each(&mut $visit);
-        access.index.$iter().for_each(|index| $visit(& $($mut)? index.0));
-        rest.into_iter().flatten().for_each($visit);
+        if let Some(access) = access {
+            if let Some(base) = $($by)+ access.base {
+                $visit(base);
+            }
+            if let Some((index, _)) = $($by)+ access.index {
+                $visit(index);
+            }
+        }
+
+        match $kind {
+            InstKind::Pure { args, .. } | InstKind::Wave { args, .. } => {
+                for arg in args {
+                    $visit(arg);
+                }
+            }
+            InstKind::Loop { init, .. } => {
+                for initial in init {
+                    $visit(initial);
+                }
+            }
+            InstKind::If { cond: value, .. }
+            | InstKind::Store(_, value)
+            | InstKind::Probe { value: Some(value), .. } => $visit(value),
+            InstKind::Atomic { value, expected, .. } => {
+                $visit(value);
+                if let Some(expected) = expected {
+                    $visit(expected);
+                }
+            }
+            _ => {}
+        }
     }};
 }
 
@@ -201,12 +228,12 @@ impl InstKind {
     /// Visits the operands, not those of nested regions.
     pub fn each_operand(&self, mut visit: impl FnMut(Value)) {
         let mut visit = |value: &Value| visit(*value);
-        each_operand!(self, visit, iter)
+        each_operand!(self, visit, &)
     }
 
     /// Visits the operands in order to change them.
     pub fn each_operand_mut(&mut self, mut visit: impl FnMut(&mut Value)) {
-        each_operand!(self, visit, iter_mut, mut)
+        each_operand!(self, visit, &mut)
     }
 
     /// The nested regions, in the order in which they run.
@@ -253,7 +280,8 @@ impl InstKind {
         }
     }
 
-    /// Whether the instruction can be dropped when its result is unused. A load cannot: it may fault.
+    /// Whether the instruction can be dropped when its result is unused. A load cannot: it may
+    /// fault.
     pub fn is_removable(&self) -> bool {
         matches!(
             self,
@@ -294,18 +322,19 @@ impl Region {
     pub fn each_inst<'a>(&'a self, visit: &mut impl FnMut(&'a Inst)) {
         for inst in &self.insts {
             visit(inst);
-            inst.kind
-                .regions()
-                .for_each(|region| region.each_inst(visit));
+            for region in inst.kind.regions() {
+                region.each_inst(visit);
+            }
         }
     }
 
     /// Visits the exit of this region and of every nested one.
     pub fn each_exit<'a>(&'a self, visit: &mut impl FnMut(&'a Exit)) {
-        self.insts
-            .iter()
-            .flat_map(|inst| inst.kind.regions())
-            .for_each(|region| region.each_exit(visit));
+        for inst in &self.insts {
+            for region in inst.kind.regions() {
+                region.each_exit(visit);
+            }
+        }
         visit(&self.exit);
     }
 }

@@ -33,8 +33,9 @@ pub struct Kernel {
     pub arrays: Vec<Array>,
     /// The faults that it can raise by itself.
     pub traps: Vec<Trap>,
-    /// Whether it is a program for a whole wave, as machine code is: the lanes of a partial wave that have no
-    /// work-item run too, and it relies on lockstep to order the accesses within a wave.
+    /// Whether it is a program for a whole wave, as machine code is: the lanes of a partial wave
+    /// that have no work-item run too, and it relies on lockstep to order the accesses within a
+    /// wave.
     pub whole_waves: bool,
     /// Its instructions.
     pub body: Region,

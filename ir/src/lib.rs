@@ -1,11 +1,13 @@
 //! Internal to `wavejit`, with no stable API: the intermediate representation.
 //!
-//! Every front end produces a [`Kernel`] through the [`Builder`], and both engines run it. A kernel is
-//! structured SSA that describes one work-item; a wave runs it in lockstep under a mask of active lanes.
+//! Every front end produces a [`Kernel`] through the [`Builder`], and both engines run it. A kernel
+//! is structured SSA that describes one work-item; a wave runs it in lockstep under a mask of
+//! active lanes.
 
 #![forbid(unsafe_code)]
 
 mod access;
+pub mod address;
 mod builder;
 mod fault;
 mod geometry;
@@ -34,7 +36,7 @@ pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value}
 pub use kernel::{Kernel, Loc, Place};
 pub use op::{Class, Op, OpInfo, Operand};
 pub use prune::{Prune, prune};
-pub use signature::{Hidden, HiddenKind, Image, Param, ParamKind, Signature, address};
+pub use signature::{Hidden, HiddenKind, Image, Param, ParamKind, Signature};
 pub use source::Source;
 pub use types::{Cell, Type};
 pub use verify::{VerifyError, verify};

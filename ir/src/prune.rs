@@ -1,4 +1,7 @@
-//! Removes values that nothing needs.
+//! Removes values that nothing needs: dead code elimination, by mark and sweep.
+//!
+//! The roots are the operands of the instructions that must stay. A jump's argument is needed only
+//! if the value that receives it is, so a value that merely circles in a loop goes too.
 
 use crate::*;
 
@@ -13,55 +16,68 @@ pub enum Prune {
 
 /// Removes the values that no remaining instruction depends on.
 pub fn prune(kernel: &mut Kernel, what: Prune) {
-    let mut graph = Graph {
+    let mut graph = Dependences {
         what,
-        targets: vec![Default::default(); kernel.labels as usize],
+        receivers: vec![Receivers::default(); kernel.labels as usize],
         first_edge: vec![None; kernel.types.len()],
         edges: Vec::new(),
         roots: Vec::new(),
     };
     graph.record(&kernel.body);
-    let mut needed = vec![false; kernel.types.len()];
-    while let Some(value) = graph.roots.pop() {
-        if !std::mem::replace(&mut needed[value.index()], true) {
-            let first = graph.first_edge[value.index()];
-            let chain = std::iter::successors(first, |&edge| graph.edges[edge as usize].1);
-            graph
-                .roots
-                .extend(chain.map(|edge| graph.edges[edge as usize].0));
-        }
-    }
+    let needed = graph.mark();
     graph.sweep(&mut kernel.body, &needed);
 }
 
-struct Graph {
+/// The values that the jumps to one label define.
+#[derive(Clone, Default)]
+struct Receivers {
+    /// The construct's results.
+    on_break: Vec<Value>,
+    /// The loop's parameters.
+    on_continue: Vec<Value>,
+}
+
+/// A link in the list of the values that one value is made from.
+#[derive(Clone, Copy)]
+struct Edge {
+    operand: Value,
+    next: Option<u32>,
+}
+
+struct Dependences {
     what: Prune,
-    /// Per label, the values that its breaks and its continues define.
-    targets: Vec<[Vec<Value>; 2]>,
-    /// Per value, a linked list through `edges` of the values that it is made from.
+    /// Per label.
+    receivers: Vec<Receivers>,
+    /// Per value, where its list starts in `edges`. Linked lists save an allocation per value.
     first_edge: Vec<Option<u32>>,
-    edges: Vec<(Value, Option<u32>)>,
+    edges: Vec<Edge>,
+    /// The operands of the instructions that must stay.
     roots: Vec<Value>,
 }
 
-impl Graph {
+impl Dependences {
     fn may_remove(&self, kind: &InstKind) -> bool {
-        matches!(kind, InstKind::Const(_)) || self.what == Prune::Everything && kind.is_removable()
-    }
-
-    fn depend(&mut self, value: Value, on: Value) {
-        let next = self.first_edge[value.index()].replace(self.edges.len() as u32);
-        self.edges.push((on, next));
-    }
-
-    fn target_of(exit: &Exit) -> Option<(usize, usize)> {
-        match exit {
-            Exit::Break(label, _) => Some((label.index(), 0)),
-            Exit::Continue(label, _) => Some((label.index(), 1)),
-            Exit::Return | Exit::Trap(..) => None,
+        match self.what {
+            Prune::JumpValues => matches!(kind, InstKind::Const(_)),
+            Prune::Everything => kind.is_removable(),
         }
     }
 
+    fn depend(&mut self, value: Value, operand: Value) {
+        let next = self.first_edge[value.index()].replace(self.edges.len() as u32);
+        self.edges.push(Edge { operand, next });
+    }
+
+    /// The values that receive the arguments of `exit`.
+    fn receivers_of(&self, exit: &Exit) -> &[Value] {
+        match exit {
+            Exit::Break(label, _) => &self.receivers[label.index()].on_break,
+            Exit::Continue(label, _) => &self.receivers[label.index()].on_continue,
+            Exit::Return | Exit::Trap(..) => &[],
+        }
+    }
+
+    /// Adds the edges and the roots of a region.
     fn record(&mut self, region: &Region) {
         for inst in &region.insts {
             if let InstKind::Loop {
@@ -71,55 +87,83 @@ impl Graph {
                 ..
             } = &inst.kind
             {
-                params
-                    .iter()
-                    .zip(init)
-                    .for_each(|(&param, &init)| self.depend(param, init));
-                self.targets[label.index()][1] = params.clone();
+                for (&param, &initial) in params.iter().zip(init) {
+                    self.depend(param, initial);
+                }
+                self.receivers[label.index()].on_continue = params.clone();
             } else if self.may_remove(&inst.kind) {
                 inst.kind
                     .each_operand(|operand| self.depend(inst.results[0], operand));
             } else {
                 inst.kind.each_operand(|operand| self.roots.push(operand));
             }
+
             if let Some(label) = inst.kind.label() {
-                self.targets[label.index()][0] = inst.results.to_vec();
-                inst.kind.regions().for_each(|region| self.record(region));
+                self.receivers[label.index()].on_break = inst.results.to_vec();
+                for inner in inst.kind.regions() {
+                    self.record(inner);
+                }
             }
         }
-        if let Some((label, side)) = Self::target_of(&region.exit) {
-            for (position, &arg) in region.exit.args().iter().enumerate() {
-                self.depend(self.targets[label][side][position], arg);
-            }
+
+        for (position, &arg) in region.exit.args().iter().enumerate() {
+            let receiver = self.receivers_of(&region.exit)[position];
+            self.depend(receiver, arg);
         }
     }
 
+    /// Per value, whether a root depends on it.
+    fn mark(&mut self) -> Vec<bool> {
+        let mut needed = vec![false; self.first_edge.len()];
+        let mut work = std::mem::take(&mut self.roots);
+        while let Some(value) = work.pop() {
+            if needed[value.index()] {
+                continue;
+            }
+            needed[value.index()] = true;
+
+            let mut next = self.first_edge[value.index()];
+            while let Some(index) = next {
+                let edge = self.edges[index as usize];
+                work.push(edge.operand);
+                next = edge.next;
+            }
+        }
+        needed
+    }
+
     fn sweep(&self, region: &mut Region, needed: &[bool]) {
-        let keep_for = |args: &mut Vec<Value>, targets: &[Value]| {
-            let mut targets = targets.iter();
-            args.retain(|_| targets.next().is_some_and(|target| needed[target.index()]));
-        };
         region
             .insts
             .retain(|inst| !self.may_remove(&inst.kind) || needed[inst.results[0].index()]);
-        for inst in region
-            .insts
-            .iter_mut()
-            .filter(|inst| inst.kind.label().is_some())
-        {
+
+        for inst in &mut region.insts {
+            if inst.kind.label().is_none() {
+                continue;
+            }
             inst.results.retain(|result| needed[result.index()]);
             if let InstKind::Loop { params, init, .. } = &mut inst.kind {
-                keep_for(init, params);
+                keep_needed_args(init, params, needed);
                 params.retain(|param| needed[param.index()]);
             }
-            inst.kind
-                .regions_mut()
-                .for_each(|region| self.sweep(region, needed));
+            for inner in inst.kind.regions_mut() {
+                self.sweep(inner, needed);
+            }
         }
-        if let (Some((label, side)), Exit::Break(_, args) | Exit::Continue(_, args)) =
-            (Self::target_of(&region.exit), &mut region.exit)
-        {
-            keep_for(args, &self.targets[label][side]);
+
+        let receivers = self.receivers_of(&region.exit);
+        if let Exit::Break(_, args) | Exit::Continue(_, args) = &mut region.exit {
+            keep_needed_args(args, receivers, needed);
         }
     }
+}
+
+/// Drops each argument whose receiver, at the same position, is not needed.
+fn keep_needed_args(args: &mut Vec<Value>, receivers: &[Value], needed: &[bool]) {
+    let mut receivers = receivers.iter();
+    args.retain(|_| {
+        receivers
+            .next()
+            .is_some_and(|receiver| needed[receiver.index()])
+    });
 }

@@ -13,18 +13,34 @@ pub struct Source {
     /// Its text; empty for a binary file.
     pub text: String,
     /// The line and column at each multiple of [`MARK_BYTES`].
-    marks: OnceLock<Vec<(usize, usize)>>,
+    marks: OnceLock<Vec<Position>>,
 }
 
-fn advance(start: (usize, usize), bytes: &[u8]) -> (usize, usize) {
-    bytes
-        .iter()
-        .fold(start, |(line, column), &byte| match byte {
-            b'\n' => (line + 1, 1),
-            // The rest of a character.
-            0x80..0xc0 => (line, column),
-            _ => (line, column + 1),
-        })
+/// A line and a character in it, both from 1.
+#[derive(Clone, Copy, Debug)]
+struct Position {
+    line: usize,
+    column: usize,
+}
+
+impl Position {
+    const START: Self = Self { line: 1, column: 1 };
+
+    /// The position after `bytes` of UTF-8, which may begin or end inside a character.
+    fn after(mut self, bytes: &[u8]) -> Self {
+        for &byte in bytes {
+            match byte {
+                b'\n' => {
+                    self.line += 1;
+                    self.column = 1;
+                }
+                // A continuation byte: its character has been counted.
+                0x80..0xc0 => {}
+                _ => self.column += 1,
+            }
+        }
+        self
+    }
 }
 
 impl Source {
@@ -41,14 +57,18 @@ impl Source {
     pub fn line_and_column(&self, offset: usize) -> (usize, usize) {
         let bytes = self.text.as_bytes();
         let marks = self.marks.get_or_init(|| {
-            let mut chunks = bytes.chunks(MARK_BYTES);
-            std::iter::successors(Some((1, 1)), |&mark| Some(advance(mark, chunks.next()?)))
-                .collect()
+            let mut position = Position::START;
+            let mut marks = vec![position];
+            for chunk in bytes.chunks(MARK_BYTES) {
+                position = position.after(chunk);
+                marks.push(position);
+            }
+            marks
         });
-        advance(
-            marks[offset / MARK_BYTES],
-            &bytes[offset / MARK_BYTES * MARK_BYTES..offset],
-        )
+
+        let mark = offset / MARK_BYTES;
+        let position = marks[mark].after(&bytes[mark * MARK_BYTES..offset]);
+        (position.line, position.column)
     }
 }
 

@@ -81,7 +81,7 @@ pub(crate) fn choose(
 
 /// Removes the spilled variables from a list of those that a jump carries.
 pub(crate) fn drop_spilled(vars: &mut Vec<Var>, spills: &[Option<Spill>]) {
-    vars.retain(|var| spills[var.0 as usize].is_none());
+    vars.retain(|var| spills[var.index()].is_none());
 }
 
 /// A boolean is kept as a `u32`.

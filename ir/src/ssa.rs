@@ -1,11 +1,14 @@
 //! Turns the builder's record of statements and variables into structured SSA.
 //!
-//! A jump carries each variable that its target construct assigns and that something may read afterwards,
-//! unless `spill` keeps the variable in memory.
+//! A jump carries each variable that its target construct assigns and that something may read
+//! afterwards, unless `spill` keeps the variable in memory.
+
+mod carried;
 
 use crate::limits::MAX_JUMP_VALUES;
-use crate::spill::{self, Spill, Usage};
+use crate::spill::{self, Spill};
 use crate::*;
+use carried::{Carried, count_usage, find_carried, too_many_jump_values};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Construct {
@@ -14,23 +17,20 @@ pub(crate) enum Construct {
     Loop,
 }
 
+/// One entry of the builder's record, which is in program order.
 pub(crate) enum Event {
     Inst(Inst),
+    /// A read of the variable. The value is a placeholder for whatever it holds here.
     Get(Var, Value),
     Set(Var, Value),
     Begin(Construct, Label, Loc),
     Otherwise,
     End,
+    /// A jump, without its arguments.
     Exit(Exit),
 }
 
-/// The variables that the jumps to one label carry.
-#[derive(Clone, Default)]
-struct Carried {
-    on_break: Vec<Var>,
-    on_continue: Vec<Var>,
-}
-
+/// Gives `kernel` the body that `events` record.
 pub(crate) fn construct(
     kernel: &mut Kernel,
     events: Vec<Event>,
@@ -69,117 +69,13 @@ pub(crate) fn construct(
         undo: Vec::new(),
         jump_values: 0,
     };
-    let (mut body, _) = renamer.region(Exit::Return)?;
+    let mut body = renamer.region(Exit::Return)?.region;
     body.insts.splice(..0, prologue);
     kernel.body = body;
     Ok(())
 }
 
-fn too_many_jump_values() -> VerifyError {
-    VerifyError::Limit(format!(
-        "the kernel's jumps carry more than {MAX_JUMP_VALUES} variables in all"
-    ))
-}
-
-fn find_carried(
-    events: &[Event],
-    var_starts: &[usize],
-    labels: u32,
-) -> Result<Vec<Carried>, VerifyError> {
-    let unbalanced =
-        || VerifyError::Malformed("constructs are not opened and closed in pairs".into());
-    let mut last_read = vec![0; var_starts.len()];
-    for (position, event) in events.iter().enumerate() {
-        if let Event::Get(var, _) = event {
-            last_read[var.0 as usize] = position + 1;
-        }
-    }
-    let mut carried = vec![Carried::default(); labels as usize];
-    let mut open: Vec<(Construct, Label, usize, Vec<Var>)> = Vec::new();
-    let mut total = 0;
-    for (position, event) in events.iter().enumerate() {
-        match *event {
-            Event::Begin(construct, label, _) => {
-                open.push((construct, label, position, Vec::new()))
-            }
-            Event::Set(var, _) => {
-                if let Some((.., assigned)) = open.last_mut() {
-                    assigned.push(var);
-                }
-            }
-            Event::Otherwise if !matches!(open.last(), Some((Construct::If(_), ..))) => {
-                return Err(unbalanced());
-            }
-            Event::End => {
-                let (construct, label, start, mut assigned) = open.pop().ok_or_else(unbalanced)?;
-                // Inside a loop, a read earlier in the text may come later in time.
-                let outer_loop = open
-                    .iter()
-                    .find(|outer| outer.0 == Construct::Loop)
-                    .map(|outer| outer.2);
-                let read_after = |var: &Var, position| {
-                    last_read[var.0 as usize] > outer_loop.unwrap_or(position)
-                };
-                assigned
-                    .retain(|var| var_starts[var.0 as usize] <= start && read_after(var, start));
-                assigned.sort_unstable_by_key(|var| var.0);
-                assigned.dedup();
-                total += assigned.len();
-                if total > MAX_JUMP_VALUES {
-                    return Err(too_many_jump_values());
-                }
-                if let Some((.., outer)) = open.last_mut() {
-                    outer.extend(&assigned);
-                }
-                carried[label.index()] = Carried {
-                    on_break: assigned
-                        .iter()
-                        .copied()
-                        .filter(|var| read_after(var, position))
-                        .collect(),
-                    on_continue: if construct == Construct::Loop {
-                        assigned
-                    } else {
-                        Vec::new()
-                    },
-                };
-            }
-            _ => {}
-        }
-    }
-    if open.is_empty() {
-        Ok(carried)
-    } else {
-        Err(unbalanced())
-    }
-}
-
-/// How often each variable is mentioned, and how often jumps would carry it.
-fn count_usage(events: &[Event], carried: &[Carried], vars: usize) -> Vec<Usage> {
-    let mut usage = vec![Usage::default(); vars];
-    // Each count starts with the jump that falls through.
-    let mut breaks = vec![1; carried.len()];
-    let mut continues = vec![1; carried.len()];
-    for event in events {
-        match event {
-            Event::Get(var, _) | Event::Set(var, _) => usage[var.0 as usize].mentions += 1,
-            Event::Exit(Exit::Break(label, _)) => breaks[label.index()] += 1,
-            Event::Exit(Exit::Continue(label, _)) => continues[label.index()] += 1,
-            _ => {}
-        }
-    }
-
-    for (label, carried) in carried.iter().enumerate() {
-        for var in &carried.on_break {
-            usage[var.0 as usize].carries += breaks[label];
-        }
-        for var in &carried.on_continue {
-            usage[var.0 as usize].carries += continues[label];
-        }
-    }
-    usage
-}
-
+/// Reads the record once, and replaces each read of a variable by the value that reaches it.
 struct Renamer<'a> {
     kernel: &'a mut Kernel,
     events: std::vec::IntoIter<Event>,
@@ -190,58 +86,88 @@ struct Renamer<'a> {
     renamed: Vec<Value>,
     /// Each variable's value here.
     current: Vec<Value>,
-    undo: Vec<(Var, Value)>,
+    /// The assignments of the open regions. A region's values are not visible after it.
+    undo: Vec<Overwritten>,
+    /// How many values the jumps so far carry in all.
     jump_values: usize,
 }
 
+/// What a variable held before an assignment.
+struct Overwritten {
+    var: Var,
+    value: Value,
+}
+
+/// A region that has been read.
+struct Arm {
+    region: Region,
+    /// Whether an `Otherwise` ended it, so that a second arm follows.
+    has_otherwise: bool,
+}
+
 impl Renamer<'_> {
-    /// Reads up to the end of a region, and says whether an `otherwise` ended it.
-    fn region(&mut self, fall_through: Exit) -> Result<(Region, bool), VerifyError> {
-        let mark = self.undo.len();
+    /// Reads up to the end of a region. If it has no jump, its exit is `fall_through`.
+    fn region(&mut self, fall_through: Exit) -> Result<Arm, VerifyError> {
+        let undo_mark = self.undo.len();
         let mut insts = Vec::new();
-        let mut jump = None;
-        let has_otherwise = loop {
-            match self.events.next() {
-                None | Some(Event::End) => break false,
-                Some(Event::Otherwise) => break true,
-                Some(Event::Get(var, value)) => {
-                    self.renamed[value.index()] = match self.spills[var.0 as usize] {
+        let mut first_jump = None;
+        let mut reachable = usize::MAX;
+        let mut has_otherwise = false;
+
+        while let Some(event) = self.events.next() {
+            match event {
+                Event::End => break,
+                Event::Otherwise => {
+                    has_otherwise = true;
+                    break;
+                }
+                Event::Get(var, placeholder) => {
+                    self.renamed[placeholder.index()] = match self.spills[var.index()] {
                         Some(spill) => spill.load(self.kernel, &mut insts),
-                        None => self.current[var.0 as usize],
+                        None => self.current[var.index()],
                     };
                 }
-                Some(Event::Set(var, value)) => {
+                Event::Set(var, value) => {
                     let value = self.renamed[value.index()];
-                    match self.spills[var.0 as usize] {
+                    match self.spills[var.index()] {
                         Some(spill) => spill.store(self.kernel, &mut insts, value),
                         None => self.assign(var, value),
                     }
                 }
-                Some(Event::Inst(mut inst)) => {
+                Event::Inst(mut inst) => {
                     inst.kind
                         .each_operand_mut(|value| *value = self.renamed[value.index()]);
                     insts.push(inst);
                 }
-                Some(Event::Begin(construct, label, loc)) => {
-                    insts.push(self.construct(construct, label, loc)?)
+                Event::Begin(construct, label, loc) => {
+                    insts.push(self.construct(construct, label, loc)?);
                 }
-                Some(Event::Exit(exit)) if jump.is_none() => {
-                    jump = Some((self.with_values(exit)?, insts.len()))
+                // What follows a jump is still read, to find the region's end, and then dropped.
+                Event::Exit(exit) => {
+                    if first_jump.is_none() {
+                        first_jump = Some(self.with_args(exit)?);
+                        reachable = insts.len();
+                    }
                 }
-                Some(Event::Exit(_)) => {}
             }
-        };
-        let (exit, reachable) = match jump {
-            Some(jump) => jump,
-            None => (self.with_values(fall_through)?, insts.len()),
-        };
-        insts.truncate(reachable);
-        for (var, value) in self.undo.drain(mark..).rev() {
-            self.current[var.0 as usize] = value;
         }
-        Ok((Region { insts, exit }, has_otherwise))
+
+        insts.truncate(reachable);
+        let exit = match first_jump {
+            Some(exit) => exit,
+            None => self.with_args(fall_through)?,
+        };
+
+        for Overwritten { var, value } in self.undo.drain(undo_mark..).rev() {
+            self.current[var.index()] = value;
+        }
+        Ok(Arm {
+            region: Region { insts, exit },
+            has_otherwise,
+        })
     }
 
+    /// Reads a construct, from just after its `Begin`.
     fn construct(
         &mut self,
         construct: Construct,
@@ -250,33 +176,38 @@ impl Renamer<'_> {
     ) -> Result<Inst, VerifyError> {
         let carried = &self.carried[label.index()];
         let leave = || Exit::Break(label, Vec::new());
+
         let kind = match construct {
-            Construct::Block => InstKind::Block {
-                label,
-                body: self.region(leave())?.0.into(),
-            },
+            Construct::Block => {
+                let body = self.region(leave())?.region.into();
+                InstKind::Block { label, body }
+            }
             Construct::If(cond) => {
-                let (then, has_otherwise) = self.region(leave())?;
-                let otherwise = if has_otherwise {
-                    self.region(leave())?.0
+                let then = self.region(leave())?;
+                let otherwise = if then.has_otherwise {
+                    self.region(leave())?.region
                 } else {
                     Region {
                         insts: Vec::new(),
-                        exit: self.with_values(leave())?,
+                        exit: self.with_args(leave())?,
                     }
                 };
-                let cond = self.renamed[cond.index()];
                 InstKind::If {
                     label,
-                    cond,
-                    then: then.into(),
+                    cond: self.renamed[cond.index()],
+                    then: then.region.into(),
                     otherwise: otherwise.into(),
                 }
             }
             Construct::Loop => {
                 let init = self.values_of(&carried.on_continue)?;
                 let params = self.redefine(&carried.on_continue);
-                let body = self.region(Exit::Continue(label, Vec::new()))?.0.into();
+                let body = self
+                    .region(Exit::Continue(label, Vec::new()))?
+                    .region
+                    .into();
+
+                // The parameters are not visible after the loop.
                 for (&var, &value) in carried.on_continue.iter().zip(&init) {
                     self.assign(var, value);
                 }
@@ -288,52 +219,46 @@ impl Renamer<'_> {
                 }
             }
         };
-        Ok(Inst {
-            kind,
-            results: self.redefine(&carried.on_break).into(),
-            loc,
-        })
+
+        let results = self.redefine(&carried.on_break).into();
+        Ok(Inst { kind, results, loc })
     }
 
     fn assign(&mut self, var: Var, value: Value) {
-        self.undo.push((
-            var,
-            std::mem::replace(&mut self.current[var.0 as usize], value),
-        ));
+        let value = std::mem::replace(&mut self.current[var.index()], value);
+        self.undo.push(Overwritten { var, value });
     }
 
+    /// Gives each variable a new value, for jumps to define.
     fn redefine(&mut self, vars: &[Var]) -> Vec<Value> {
-        let values: Vec<_> = vars
-            .iter()
-            .map(|var| self.kernel.new_value(self.var_types[var.0 as usize]))
-            .collect();
-        vars.iter()
-            .zip(&values)
-            .for_each(|(&var, &value)| self.assign(var, value));
+        let mut values = Vec::with_capacity(vars.len());
+        for &var in vars {
+            let value = self.kernel.new_value(self.var_types[var.index()]);
+            self.assign(var, value);
+            values.push(value);
+        }
         values
     }
 
+    /// What a jump passes for `vars`. This counts towards the limit.
     fn values_of(&mut self, vars: &[Var]) -> Result<Vec<Value>, VerifyError> {
         self.jump_values += vars.len();
         if self.jump_values > MAX_JUMP_VALUES {
             return Err(too_many_jump_values());
         }
-        Ok(vars
-            .iter()
-            .map(|var| self.current[var.0 as usize])
-            .collect())
+        Ok(vars.iter().map(|var| self.current[var.index()]).collect())
     }
 
-    fn with_values(&mut self, exit: Exit) -> Result<Exit, VerifyError> {
+    /// Fills in the arguments of a jump.
+    fn with_args(&mut self, mut exit: Exit) -> Result<Exit, VerifyError> {
         let carried = self.carried;
-        Ok(match exit {
-            Exit::Break(label, _) => {
-                Exit::Break(label, self.values_of(&carried[label.index()].on_break)?)
+        match &mut exit {
+            Exit::Break(label, args) => *args = self.values_of(&carried[label.index()].on_break)?,
+            Exit::Continue(label, args) => {
+                *args = self.values_of(&carried[label.index()].on_continue)?
             }
-            Exit::Continue(label, _) => {
-                Exit::Continue(label, self.values_of(&carried[label.index()].on_continue)?)
-            }
-            other => other,
-        })
+            Exit::Return | Exit::Trap(..) => {}
+        }
+        Ok(exit)
     }
 }

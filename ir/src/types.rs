@@ -4,8 +4,8 @@ use std::fmt;
 
 /// The type of a value. A value is held as bits, zero-extended to 64; a `Bool` is 0 or 1.
 ///
-/// An instruction reads an operand's bits as the type that the instruction names, so an operand need only
-/// have the right width.
+/// An instruction reads an operand's bits as the type that the instruction names, so an operand
+/// need only have the right width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Type {
@@ -32,7 +32,15 @@ impl Type {
 
     /// The spelling in SFIR text.
     pub fn name(self) -> &'static str {
-        ["bool", "i32", "u32", "i64", "u64", "f32", "f64"][self as usize]
+        match self {
+            Self::Bool => "bool",
+            Self::I32 => "i32",
+            Self::U32 => "u32",
+            Self::I64 => "i64",
+            Self::U64 => "u64",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
     }
 
     /// The width: 1, 32 or 64.
@@ -131,8 +139,8 @@ impl fmt::Display for Type {
     }
 }
 
-/// The type of an element in memory. A load widens it to [`Cell::value_type`] and a store narrows it:
-/// integers wrap, and floats convert as `to_f16` and `to_bf16` do.
+/// The type of an element in memory. A load widens it to [`Cell::value_type`] and a store narrows
+/// it: integers wrap, and floats convert as `to_f16` and `to_bf16` do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum Cell {
@@ -150,21 +158,6 @@ pub enum Cell {
     F64,
 }
 
-const CELLS: [(&str, u32, Type); 12] = [
-    ("i8", 1, Type::I32),
-    ("u8", 1, Type::U32),
-    ("i16", 2, Type::I32),
-    ("u16", 2, Type::U32),
-    ("f16", 2, Type::F32),
-    ("bf16", 2, Type::F32),
-    ("i32", 4, Type::I32),
-    ("u32", 4, Type::U32),
-    ("f32", 4, Type::F32),
-    ("i64", 8, Type::I64),
-    ("u64", 8, Type::U64),
-    ("f64", 8, Type::F64),
-];
-
 impl Cell {
     /// Every cell type.
     pub const ALL: [Cell; 12] = {
@@ -174,17 +167,37 @@ impl Cell {
 
     /// The spelling in SFIR text.
     pub fn name(self) -> &'static str {
-        CELLS[self as usize].0
+        match self {
+            Self::I8 => "i8",
+            Self::U8 => "u8",
+            Self::I16 => "i16",
+            Self::U16 => "u16",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
+            _ => self.value_type().name(),
+        }
     }
 
     /// The size in bytes.
     pub const fn size(self) -> u32 {
-        CELLS[self as usize].1
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
     }
 
     /// The type that a load gives and a store takes.
     pub const fn value_type(self) -> Type {
-        CELLS[self as usize].2
+        match self {
+            Self::I8 | Self::I16 | Self::I32 => Type::I32,
+            Self::U8 | Self::U16 | Self::U32 => Type::U32,
+            Self::F16 | Self::Bf16 | Self::F32 => Type::F32,
+            Self::I64 => Type::I64,
+            Self::U64 => Type::U64,
+            Self::F64 => Type::F64,
+        }
     }
 
     /// The cell that holds a value of `ty` unchanged. `Bool` has none.

@@ -1,12 +1,13 @@
 //! The verifier. Later stages rely on what it guarantees:
 //!
 //! - Every value is defined once, and used only where it is visible.
-//! - Every operand, result and jump argument has the width that its place needs, and every operation works on
-//!   a type of its class.
+//! - Every operand, result and jump argument has the width that its place needs, and every
+//!   operation works on a type of its class.
 //! - Every label is defined once; a jump goes to an enclosing construct, and `Continue` to a loop.
-//! - Arrays, traps and dimensions exist. Atomics work on cells that they accept. Nothing writes the argument
-//!   block, and every argument lies inside it.
-//! - Arrays and the argument block are within the limits, and at most one array, a group one, is dynamic.
+//! - Arrays, traps and dimensions exist. Atomics work on cells that they accept. Nothing writes the
+//!   argument block, and every argument lies inside it.
+//! - Arrays and the argument block are within the limits, and at most one array, a group one, is
+//!   dynamic.
 
 use crate::limits::*;
 use crate::*;
@@ -32,7 +33,10 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Verify
 
 /// Checks everything that this module's header lists.
 pub fn verify(kernel: &Kernel) -> Result<(), VerifyError> {
-    declarations(kernel)?;
+    check_sizes(kernel)?;
+    check_dynamic_arrays(kernel)?;
+    check_arguments(&kernel.signature)?;
+
     let mut verifier = Verifier {
         kernel,
         values: vec![State::Undefined; kernel.types.len()],
@@ -42,75 +46,84 @@ pub fn verify(kernel: &Kernel) -> Result<(), VerifyError> {
     verifier.region(&kernel.body, &[])
 }
 
-fn declarations(kernel: &Kernel) -> Result<(), VerifyError> {
-    let signature = &kernel.signature;
-    let bytes_of = |sharing| {
-        kernel
+fn check_sizes(kernel: &Kernel) -> Result<(), VerifyError> {
+    let array_bytes = |sharing| -> u64 {
+        let arrays = kernel
             .arrays
             .iter()
-            .filter(|array| array.sharing == sharing)
-            .map(|array| u64::from(array.bytes))
-            .sum::<u64>()
+            .filter(|array| array.sharing == sharing);
+        arrays.map(|array| u64::from(array.bytes)).sum()
     };
-    for (what, bytes, limit) in [
-        ("group memory", bytes_of(Sharing::Group), MAX_GROUP_BYTES),
-        (
-            "private memory per work-item",
-            bytes_of(Sharing::Private),
-            MAX_PRIVATE_BYTES,
-        ),
-        (
-            "arguments",
-            signature.kernarg_bytes.into(),
-            MAX_KERNARG_BYTES,
-        ),
-    ] {
+    let check = |what: &str, bytes: u64, limit: u32| {
         if bytes > u64::from(limit) {
             return Err(VerifyError::Limit(format!(
                 "the kernel has {bytes} bytes of {what}; the limit is {limit}"
             )));
         }
-    }
-    let mut dynamic = kernel
+        Ok(())
+    };
+
+    check("group memory", array_bytes(Sharing::Group), MAX_GROUP_BYTES)?;
+    check(
+        "private memory per work-item",
+        array_bytes(Sharing::Private),
+        MAX_PRIVATE_BYTES,
+    )?;
+    check(
+        "arguments",
+        kernel.signature.kernarg_bytes.into(),
+        MAX_KERNARG_BYTES,
+    )
+}
+
+fn check_dynamic_arrays(kernel: &Kernel) -> Result<(), VerifyError> {
+    let dynamic: Vec<_> = kernel
         .arrays
         .iter()
-        .filter(|array| array.extent != Extent::Fixed);
-    require(
-        dynamic
-            .next()
-            .is_none_or(|array| array.sharing == Sharing::Group)
-            && dynamic.next().is_none(),
-        || "only one array, a group one, may be dynamic".into(),
-    )?;
-    let explicit = signature
-        .params
-        .iter()
-        .map(|param| (param.offset, param.size));
-    let mut fields = explicit.chain(
-        signature
-            .hidden
-            .iter()
-            .map(|hidden| (hidden.offset, hidden.size)),
-    );
-    let inside = |(offset, size): (u32, u32)| {
-        u64::from(offset) + u64::from(size) <= signature.kernarg_bytes.into()
+        .filter(|array| array.extent != Extent::Fixed)
+        .collect();
+    let is_allowed = match dynamic[..] {
+        [] => true,
+        [only] => only.sharing == Sharing::Group,
+        _ => false,
     };
-    require(fields.all(inside), || {
-        "an argument lies outside the argument block".into()
+    require(is_allowed, || {
+        "only one array, a group one, may be dynamic".into()
     })
 }
 
+fn check_arguments(signature: &Signature) -> Result<(), VerifyError> {
+    let check = |offset: u32, size: u32| {
+        let end = u64::from(offset) + u64::from(size);
+        require(end <= signature.kernarg_bytes.into(), || {
+            "an argument lies outside the argument block".into()
+        })
+    };
+
+    for param in &signature.params {
+        check(param.offset, param.size)?;
+    }
+    for hidden in &signature.hidden {
+        check(hidden.offset, hidden.size)?;
+    }
+    Ok(())
+}
+
+/// Where a value stands at the place that the verifier has reached.
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Undefined,
     Visible,
-    Gone,
+    /// The region that defined it has ended.
+    OutOfScope,
 }
 
 struct Verifier<'a> {
     kernel: &'a Kernel,
     values: Vec<State>,
+    /// Whether each label has been defined.
     labels: Vec<bool>,
+    /// The enclosing constructs, outermost first.
     open: Vec<&'a Inst>,
 }
 
@@ -118,189 +131,211 @@ impl<'a> Verifier<'a> {
     fn region(&mut self, region: &'a Region, params: &[Value]) -> Result<(), VerifyError> {
         self.define(params)?;
         for inst in &region.insts {
-            if let Some(label) = inst.kind.label() {
-                self.construct(inst, label)?;
-            } else {
-                self.simple(inst)?;
+            match inst.kind.label() {
+                Some(label) => self.construct(inst, label)?,
+                None => self.simple(inst)?,
             }
             self.define(&inst.results)?;
         }
         self.exit(&region.exit)?;
-        let defined = region
-            .insts
-            .iter()
-            .flat_map(|inst| &inst.results)
-            .chain(params);
-        defined.for_each(|value| self.values[value.index()] = State::Gone);
+
+        let results = region.insts.iter().flat_map(|inst| &inst.results);
+        for value in results.chain(params) {
+            self.values[value.index()] = State::OutOfScope;
+        }
         Ok(())
     }
 
     fn define(&mut self, values: &[Value]) -> Result<(), VerifyError> {
-        values.iter().try_for_each(|value| {
-            require(
-                self.values.get(value.index()) == Some(&State::Undefined),
-                || format!("{value:?} is redefined"),
-            )?;
+        for value in values {
+            let is_new = self.values.get(value.index()) == Some(&State::Undefined);
+            require(is_new, || format!("{value:?} is redefined"))?;
             self.values[value.index()] = State::Visible;
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
+    fn is_visible(&self, value: Value) -> bool {
+        self.values.get(value.index()) == Some(&State::Visible)
+    }
+
+    /// Checks that `value` can be used here as a `ty`. Only the widths must agree.
     fn operand(&self, value: Value, ty: Type) -> Result<(), VerifyError> {
-        require(
-            self.values.get(value.index()) == Some(&State::Visible),
-            || format!("{value:?} is not visible"),
-        )?;
+        require(self.is_visible(value), || {
+            format!("{value:?} is not visible")
+        })?;
         let actual = self.kernel.type_of(value);
         require(actual.bits() == ty.bits(), || {
             format!("{value:?} is {actual} where {ty} is needed")
         })
     }
 
-    fn passes(&self, args: &[Value], targets: &[Value]) -> Result<(), VerifyError> {
-        require(args.len() == targets.len(), || {
-            format!("{args:?} are passed to {targets:?}")
+    fn jump_args(&self, args: &[Value], receivers: &[Value]) -> Result<(), VerifyError> {
+        require(args.len() == receivers.len(), || {
+            format!("{args:?} are passed to {receivers:?}")
         })?;
-        args.iter()
-            .zip(targets)
-            .try_for_each(|(&arg, &target)| self.operand(arg, self.kernel.type_of(target)))
+        for (&arg, &receiver) in args.iter().zip(receivers) {
+            self.operand(arg, self.kernel.type_of(receiver))?;
+        }
+        Ok(())
     }
 
     fn construct(&mut self, inst: &'a Inst, label: Label) -> Result<(), VerifyError> {
-        require(self.labels.get(label.index()) == Some(&false), || {
-            format!("{label:?} is redefined")
-        })?;
+        let is_new = self.labels.get(label.index()) == Some(&false);
+        require(is_new, || format!("{label:?} is redefined"))?;
         self.labels[label.index()] = true;
+
         let mut region_params: &[Value] = &[];
         match &inst.kind {
             InstKind::If { cond, .. } => self.operand(*cond, Type::Bool)?,
             InstKind::Loop { params, init, .. } => {
-                self.passes(init, params)?;
+                self.jump_args(init, params)?;
                 region_params = params;
             }
             _ => {}
         }
+
         self.open.push(inst);
-        inst.kind
-            .regions()
-            .try_for_each(|region| self.region(region, region_params))?;
+        for region in inst.kind.regions() {
+            self.region(region, region_params)?;
+        }
         self.open.pop();
         Ok(())
     }
 
     fn exit(&self, exit: &Exit) -> Result<(), VerifyError> {
-        let target = |label| {
-            self.open
+        let no_target = || VerifyError::Malformed(format!("{exit:?} has no target"));
+        let enclosing = |label: Label| {
+            let found = self
+                .open
                 .iter()
-                .rev()
-                .find(|inst| inst.kind.label() == Some(label))
+                .rfind(|inst| inst.kind.label() == Some(label));
+            found.ok_or_else(no_target)
         };
-        let targets = match exit {
-            Exit::Return => return Ok(()),
-            Exit::Trap(..) => exit.trap(&self.kernel.traps).map(|_| &[][..]),
-            Exit::Break(label, _) => target(*label).map(|inst| &inst.results[..]),
-            Exit::Continue(label, _) => match target(*label).map(|inst| &inst.kind) {
-                Some(InstKind::Loop { params, .. }) => Some(&params[..]),
-                _ => None,
+
+        match exit {
+            Exit::Return => Ok(()),
+            Exit::Trap(..) => match exit.trap(&self.kernel.traps) {
+                Some(_) => Ok(()),
+                None => Err(no_target()),
             },
-        };
-        let targets =
-            targets.ok_or_else(|| VerifyError::Malformed(format!("{exit:?} has no target")))?;
-        self.passes(exit.args(), targets)
+            Exit::Break(label, args) => self.jump_args(args, &enclosing(*label)?.results),
+            Exit::Continue(label, args) => match &enclosing(*label)?.kind {
+                InstKind::Loop { params, .. } => self.jump_args(args, params),
+                _ => Err(no_target()),
+            },
+        }
     }
 
+    /// Fails, quoting `inst`, unless `holds`.
+    fn require_of(&self, inst: &Inst, holds: bool) -> Result<(), VerifyError> {
+        require(holds, || {
+            format!("{inst:?} in `{}`", self.kernel.place(inst.loc).operation)
+        })
+    }
+
+    /// Checks an instruction that is not a construct.
     fn simple(&self, inst: &Inst) -> Result<(), VerifyError> {
-        let describe = || format!("{inst:?} in `{}`", self.kernel.place(inst.loc).operation);
+        if let Some((access, kind)) = inst.kind.access() {
+            self.access(inst, access, kind)?;
+        }
+
+        // Each arm checks the operands, and gives the type of the result if there should be one.
         let actual = inst
             .results
             .first()
             .map(|&result| self.kernel.type_of(result));
-        let operation = |info: &OpInfo, ty, args: &[Value]| {
-            require(
-                info.class.contains(ty) && args.len() == info.operands.len(),
-                describe,
-            )?;
-            args.iter()
-                .zip(info.operands)
-                .try_for_each(|(&arg, operand)| self.operand(arg, operand.resolve(ty)))?;
-            Ok(Some(info.result.resolve(ty)))
-        };
-        if let Some((access, kind)) = inst.kind.access() {
-            access
-                .base
-                .map_or(Ok(()), |base| self.operand(base, Type::U64))?;
-            access
-                .index
-                .map_or(Ok(()), |(index, ty)| self.operand(index, ty))?;
-            let space_allows = match access.space {
-                Space::Global => true,
-                Space::Kernarg => kind == AccessKind::Read,
-                Space::Array(id) => (id.0 as usize) < self.kernel.arrays.len(),
-            };
-            let padding_allowed =
-                !access.padded || kind != AccessKind::Write && access.space != Space::Kernarg;
-            let alignment_allowed = !access.aligned || kind == AccessKind::Update;
-            require(
-                space_allows
-                    && padding_allowed
-                    && alignment_allowed
-                    && access.index.is_none_or(|index| index.1.is_int()),
-                describe,
-            )?;
-        }
         let expected = match &inst.kind {
             InstKind::Const(bits) => {
-                require(actual.is_some_and(|ty| bits & !ty.mask() == 0), describe)?;
+                self.require_of(inst, actual.is_some_and(|ty| bits & !ty.mask() == 0))?;
                 actual
             }
-            InstKind::Pure { op, ty, args } => operation(op.info(), *ty, args)?,
-            InstKind::Wave { op, ty, args } => operation(op.info(), *ty, args)?,
+            InstKind::Pure { op, ty, args } => Some(self.operation(inst, op.info(), *ty, args)?),
+            InstKind::Wave { op, ty, args } => Some(self.operation(inst, op.info(), *ty, args)?),
             InstKind::Query(query) => {
-                require(
-                    query.dimension().is_none_or(|dimension| dimension < 3),
-                    describe,
-                )?;
+                self.require_of(inst, matches!(query.dimension(), None | Some(0..=2)))?;
                 Some(query.result_type())
             }
             InstKind::Load(access) => Some(access.cell.value_type()),
-            InstKind::Store(access, value) => self
-                .operand(*value, access.cell.value_type())
-                .map(|()| None)?,
+            InstKind::Store(access, value) => {
+                self.operand(*value, access.cell.value_type())?;
+                None
+            }
             InstKind::Atomic {
                 access,
                 op,
                 value,
                 expected,
             } => {
-                let compares = *op == AtomicOp::CompareSwap;
-                require(
-                    op.accepts(access.cell)
-                        && access.sync.is_some()
-                        && expected.is_some() == compares,
-                    describe,
-                )?;
+                self.require_of(inst, op.accepts(access.cell) && access.sync.is_some())?;
+                self.require_of(inst, expected.is_some() == (*op == AtomicOp::CompareSwap))?;
+
                 let ty = access.cell.value_type();
-                expected
-                    .iter()
-                    .chain([value])
-                    .try_for_each(|&operand| self.operand(operand, ty))?;
+                if let Some(expected) = expected {
+                    self.operand(*expected, ty)?;
+                }
+                self.operand(*value, ty)?;
                 Some(ty)
             }
             InstKind::Probe { .. } => {
-                let mut numbers = Ok(());
+                let mut are_numbers = true;
                 inst.kind.each_operand(|value| {
-                    let visible = self.values.get(value.index()) == Some(&State::Visible);
-                    if !visible || self.kernel.type_of(value) == Type::Bool {
-                        numbers = require(false, describe);
-                    }
+                    are_numbers &=
+                        self.is_visible(value) && self.kernel.type_of(value) != Type::Bool;
                 });
-                numbers.map(|()| None)?
+                self.require_of(inst, are_numbers)?;
+                None
             }
             _ => None,
         };
-        require(
-            inst.results.len() <= 1 && actual.map(Type::bits) == expected.map(Type::bits),
-            describe,
-        )
+
+        let widths_agree = actual.map(Type::bits) == expected.map(Type::bits);
+        self.require_of(inst, inst.results.len() <= 1 && widths_agree)
+    }
+
+    /// Checks an operation against its row of the table, and gives the type of its result.
+    fn operation(
+        &self,
+        inst: &Inst,
+        info: &OpInfo,
+        ty: Type,
+        args: &[Value],
+    ) -> Result<Type, VerifyError> {
+        self.require_of(
+            inst,
+            info.class.contains(ty) && args.len() == info.operands.len(),
+        )?;
+        for (&arg, operand) in args.iter().zip(info.operands) {
+            self.operand(arg, operand.resolve(ty))?;
+        }
+        Ok(info.result.resolve(ty))
+    }
+
+    fn access(&self, inst: &Inst, access: &Access, kind: AccessKind) -> Result<(), VerifyError> {
+        if let Some(base) = access.base {
+            self.operand(base, Type::U64)?;
+        }
+        if let Some((index, ty)) = access.index {
+            self.operand(index, ty)?;
+            self.require_of(inst, ty.is_int())?;
+        }
+
+        let space_allows = match access.space {
+            Space::Global => true,
+            Space::Kernarg => kind == AccessKind::Read,
+            Space::Array(id) => (id.0 as usize) < self.kernel.arrays.len(),
+        };
+        self.require_of(inst, space_allows)?;
+
+        if access.padded {
+            self.require_of(
+                inst,
+                kind != AccessKind::Write && access.space != Space::Kernarg,
+            )?;
+        }
+        if access.aligned {
+            self.require_of(inst, kind == AccessKind::Update)?;
+        }
+        Ok(())
     }
 }

@@ -26,15 +26,17 @@ table! {
 }
 
 impl WaveOp {
-    /// Whether the operation is part of the text format's promise. The other serves the lifter.
+    /// Whether the operation is part of the text format's promise. `inverse_ballot` serves only
+    /// lifted machine code.
     pub fn is_stable(self) -> bool {
         self != Self::InverseBallot
     }
 
-    /// For a reduction or a prefix sum: the operation that it folds over the lanes, and the bits that it
-    /// starts from.
+    /// For a reduction or a prefix sum: the operation that it folds over the lanes, and the bits
+    /// that it starts from.
     pub fn fold(self, ty: Type) -> Option<(Op, u64)> {
         let (least, greatest) = ty.int_range();
+        // For floats, `min` and `max` pass over a NaN, which makes it the identity of both.
         let extreme = |int: i128| {
             if ty.is_float() {
                 ty.float_bits(f64::NAN)
@@ -42,6 +44,7 @@ impl WaveOp {
                 int as u64 & ty.mask()
             }
         };
+
         Some(match self {
             Self::ReduceAdd | Self::PrefixSum | Self::PrefixSumInclusive => (Op::Add, 0),
             Self::ReduceMin => (Op::Min, extreme(greatest)),

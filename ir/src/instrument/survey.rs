@@ -8,24 +8,35 @@ fn is_private(kernel: &Kernel, access: &Access) -> bool {
     matches!(access.space, Space::Array(array) if kernel.array(array).sharing == Sharing::Private)
 }
 
-/// See [`Survey::is_spilled`]. Lifted code writes a register in the first arm of a select or of an `if`.
+/// See [`Survey::is_spilled`].
 fn spilled(kernel: &Kernel) -> Vec<bool> {
-    let (mut copy_of, mut spilled) = (
-        vec![None; kernel.types.len()],
-        vec![false; kernel.types.len()],
-    );
+    let mut copy_of = vec![None; kernel.types.len()];
+    let mut spilled = vec![false; kernel.types.len()];
+
     kernel.body.each_inst(&mut |inst| match &inst.kind {
-        InstKind::Pure { op: Op::Select, args, .. } => copy_of[inst.results[0].index()] = Some(args[1]),
-        InstKind::If { label, then, .. } if matches!(then.exit, Exit::Break(to, _) if to == *label) => {
-            inst.results
-                .iter()
-                .zip(then.exit.args())
-                .for_each(|(result, &arg)| copy_of[result.index()] = Some(arg));
+        // Lifted code writes a register in the first arm of a select or of an `if`.
+        InstKind::Pure {
+            op: Op::Select,
+            args,
+            ..
+        } => {
+            copy_of[inst.results[0].index()] = Some(args[1]);
         }
-        InstKind::Store(access, value) if kernel.whole_waves && is_private(kernel, access) => {
-            let mut next = Some(*value);
-            while let Some(value) = next.filter(|value| !std::mem::replace(&mut spilled[value.index()], true))
+        InstKind::If { label, then, .. } => {
+            if let Exit::Break(target, args) = &then.exit
+                && target == label
             {
+                for (result, &arg) in inst.results.iter().zip(args) {
+                    copy_of[result.index()] = Some(arg);
+                }
+            }
+        }
+        InstKind::Store(access, stored) if kernel.whole_waves && is_private(kernel, access) => {
+            let mut next = Some(*stored);
+            while let Some(value) = next
+                && !spilled[value.index()]
+            {
+                spilled[value.index()] = true;
                 next = copy_of[value.index()];
             }
         }
@@ -34,164 +45,174 @@ fn spilled(kernel: &Kernel) -> Vec<bool> {
     spilled
 }
 
+/// One of the loads that a machine instruction was lifted to.
+struct LoadPart {
+    result: Value,
+    /// The constant part of its address.
+    offset: i64,
+}
+
 /// What the probe of an access needs to know of the rest of the kernel.
 pub struct Survey {
     is_machine_code: bool,
     is_used: Vec<bool>,
     constants: Vec<Option<u64>>,
-    /// The values that machine code stores in private memory, and those that they are plain copies of.
+    /// The values that machine code stores in private memory, and those that they are plain copies
+    /// of.
     is_spilled: Vec<bool>,
-    /// The masks that machine code has forced to all lanes, and what it loads under them. Compilers do that to reload
-    /// a register in whose lanes they keep scalars, even before they have first saved it.
+    /// The masks that machine code has forced to all lanes, and what it loads under them. Compilers
+    /// do that to reload a register in whose lanes they keep scalars, even before they have first
+    /// saved it.
     is_whole_wave: Vec<bool>,
     /// The sum of the constants that were added to make each value.
     added: Vec<i64>,
-    /// The result and the constant offset of each load that a machine instruction was lifted to.
-    loads: HashMap<(Loc, Space), Vec<(Value, i64)>>,
+    /// The loads that each machine instruction was lifted to, in order.
+    loads: HashMap<(Loc, Space), Vec<LoadPart>>,
 }
 
 impl Survey {
     pub fn of(kernel: &Kernel) -> Self {
         let values = kernel.types.len();
-        let (is_used, added) = (vec![false; values], vec![0; values]);
-        let mut this = Self {
+        let mut survey = Self {
             is_machine_code: kernel.whole_waves,
-            is_used,
+            is_used: vec![false; values],
             constants: vec![None; values],
             is_spilled: spilled(kernel),
             is_whole_wave: vec![false; values],
-            added,
+            added: vec![0; values],
             loads: HashMap::new(),
         };
+
         kernel.body.each_exit(&mut |exit| {
-            exit.args()
-                .iter()
-                .for_each(|arg| this.is_used[arg.index()] = true)
-        });
-        kernel.body.each_inst(&mut |inst| {
-            inst.kind
-                .each_operand(|operand| this.is_used[operand.index()] = true);
-            let Some(&result) = inst.results.first() else {
-                return;
-            };
-            this.constants[result.index()] = this.fold(&inst.kind);
-            match &inst.kind {
-                InstKind::Const(bits) => this.added[result.index()] = *bits as i64,
-                InstKind::Pure {
-                    op: Op::Add, args, ..
-                } => {
-                    this.added[result.index()] =
-                        this.added[args[0].index()].wrapping_add(this.added[args[1].index()]);
-                }
-                InstKind::Load(access) if kernel.place(inst.loc).offset.is_some() => {
-                    let part = (result, this.offset(access));
-                    this.loads
-                        .entry((inst.loc, access.space))
-                        .or_default()
-                        .push(part);
-                }
-                InstKind::Wave {
-                    op: WaveOp::InverseBallot,
-                    args,
-                    ..
-                } => {
-                    let lanes = this.constants[args[0].index()].map(u64::count_ones);
-                    this.is_whole_wave[result.index()] =
-                        lanes.is_some() && lanes == kernel.signature.wave_size;
-                }
-                InstKind::If { cond, then, .. } if this.is_whole_wave[cond.index()] => {
-                    let results = then.insts.iter().flat_map(|inst| &inst.results);
-                    results.for_each(|result| this.is_whole_wave[result.index()] = true);
-                }
-                _ => {}
+            for arg in exit.args() {
+                survey.is_used[arg.index()] = true;
             }
         });
-        this
+        kernel
+            .body
+            .each_inst(&mut |inst| survey.record(kernel, inst));
+        survey
     }
 
+    /// Takes note of one instruction. Those that define its operands have been recorded.
+    fn record(&mut self, kernel: &Kernel, inst: &Inst) {
+        inst.kind
+            .each_operand(|operand| self.is_used[operand.index()] = true);
+        let Some(&result) = inst.results.first() else {
+            return;
+        };
+        self.constants[result.index()] = self.fold(&inst.kind);
+
+        match &inst.kind {
+            InstKind::Const(bits) => self.added[result.index()] = *bits as i64,
+            InstKind::Pure {
+                op: Op::Add, args, ..
+            } => {
+                let left = self.added[args[0].index()];
+                let right = self.added[args[1].index()];
+                self.added[result.index()] = left.wrapping_add(right);
+            }
+            InstKind::Load(access) if kernel.place(inst.loc).offset.is_some() => {
+                let offset = access.address(|value| self.added[value.index()] as u64) as i64;
+                let parts = self.loads.entry((inst.loc, access.space)).or_default();
+                parts.push(LoadPart { result, offset });
+            }
+            InstKind::Wave {
+                op: WaveOp::InverseBallot,
+                args,
+                ..
+            } => {
+                if let Some(mask) = self.constants[args[0].index()] {
+                    self.is_whole_wave[result.index()] =
+                        Some(mask.count_ones()) == kernel.signature.wave_size;
+                }
+            }
+            InstKind::If { cond, then, .. } if self.is_whole_wave[cond.index()] => {
+                for inner in then.insts.iter().flat_map(|inst| &inst.results) {
+                    self.is_whole_wave[inner.index()] = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The instruction's result, if it is a constant.
     fn fold(&self, kind: &InstKind) -> Option<u64> {
         match kind {
             InstKind::Const(bits) => Some(*bits),
             InstKind::Pure { op, ty, args } => {
-                let [a, b, c] = [0, 1, 2].map(|n| {
-                    args.get(n)
-                        .map_or(Some(0), |arg| self.constants[arg.index()])
-                });
-                if *op == Op::Or && [a, b].contains(&Some(ty.mask())) {
-                    return Some(ty.mask());
+                let operand = |position: usize| match args.get(position) {
+                    Some(arg) => self.constants[arg.index()],
+                    None => Some(0),
+                };
+
+                // Machine code turns all lanes on by an `or` of its mask with all ones.
+                let all_ones = Some(ty.mask());
+                if *op == Op::Or && (operand(0) == all_ones || operand(1) == all_ones) {
+                    return all_ones;
                 }
-                Some(op.eval(*ty, [a?, b?, c?]))
+                Some(op.eval(*ty, [operand(0)?, operand(1)?, operand(2)?]))
             }
             _ => None,
         }
     }
 
-    fn fixed_address(&self, access: &Access) -> Option<u64> {
-        let mut parts = access
-            .base
-            .into_iter()
-            .chain(access.index.map(|index| index.0));
+    fn constant_address(&self, access: &Access) -> Option<u64> {
         let constant = |value: Value| self.constants[value.index()];
-        parts
-            .all(|part| constant(part).is_some())
-            .then(|| access.address(|part| constant(part).unwrap_or(0)))
+        let base_varies = access.base.is_some_and(|base| constant(base).is_none());
+        let index_varies = access
+            .index
+            .is_some_and(|(index, _)| constant(index).is_none());
+        if base_varies || index_varies {
+            return None;
+        }
+        Some(access.address(|part| constant(part).unwrap_or(0)))
     }
 
     /// Whether an access aims at the launch's own bytes, which are written and cannot change.
     pub fn is_launch_constant(&self, access: &Access) -> bool {
-        let is_constant = |at: u64| {
-            (address::KERNARG..address::QUEUE + (1 << address::WINDOW_BITS)).contains(&at)
-        };
-        access.space == Space::Kernarg
-            || access.space == Space::Global && self.fixed_address(access).is_some_and(is_constant)
+        // The windows of the argument block, the packet and the queue are adjacent.
+        let launch_windows = address::KERNARG..address::QUEUE + (1 << address::WINDOW_BITS);
+        match access.space {
+            Space::Kernarg => true,
+            Space::Global => self
+                .constant_address(access)
+                .is_some_and(|at| launch_windows.contains(&at)),
+            Space::Array(_) => false,
+        }
     }
 
-    fn offset(&self, access: &Access) -> i64 {
-        access.address(|value| self.added[value.index()] as u64) as i64
+    /// How `inst` synchronises, if it is an atomic read that can learn of a release.
+    fn listening_sync(&self, inst: &Inst) -> Option<Sync> {
+        let (access, _) = inst.kind.access()?;
+        let result = inst.results.first()?;
+
+        // Machine code does not say which atomics acquire, but a program cannot rely on one whose
+        // result it ignores.
+        if self.is_machine_code && !self.is_used[result.index()] {
+            return None;
+        }
+        access.sync
     }
 
-    /// Machine code does not say which atomics acquire, but a program cannot rely on one whose result it ignores.
-    fn listens(&self, inst: &Inst) -> bool {
-        inst.kind
-            .access()
-            .is_some_and(|(access, _)| access.sync.is_some())
-            && inst
-                .results
-                .first()
-                .is_some_and(|result| !self.is_machine_code || self.is_used[result.index()])
-    }
-
+    /// Whether the kernel can acquire. That takes an atomic read, and acquire order on such a read
+    /// or on a fence.
     pub fn acquires(&self, kernel: &Kernel) -> bool {
-        let (mut listens, mut acquires) = (false, false);
+        let mut has_atomic_read = false;
+        let mut has_acquire_order = false;
         kernel.body.each_inst(&mut |inst| {
-            listens |= self.listens(inst);
-            let sync = match inst.kind {
-                InstKind::Fence(sync) => Some(sync),
-                _ => inst
-                    .kind
-                    .access()
-                    .filter(|_| self.listens(inst))
-                    .and_then(|(access, _)| access.sync),
-            };
-            acquires |= sync.is_some_and(|sync| sync.order.acquires());
+            if let InstKind::Fence(sync) = inst.kind {
+                has_acquire_order |= sync.order.acquires();
+            } else if let Some(sync) = self.listening_sync(inst) {
+                has_atomic_read = true;
+                has_acquire_order |= sync.order.acquires();
+            }
         });
-        listens && acquires
+        has_atomic_read && has_acquire_order
     }
 
+    /// Describes the access of `inst` for the checker.
     pub fn touch(&self, kernel: &Kernel, inst: &Inst, access: &Access, kind: AccessKind) -> Touch {
-        let all = self
-            .loads
-            .get(&(inst.loc, access.space))
-            .map_or(&[][..], Vec::as_slice);
-        let parts = all
-            .iter()
-            .position(|part| inst.results.first() == Some(&part.0))
-            .map(|own| {
-                // The parts are near one another, and a 32-bit index wraps.
-                let distance =
-                    |part: &(Value, i64)| i64::from(part.1.wrapping_sub(all[own].1) as i32);
-                [&all[..own], &all[own + 1..]].map(|parts| parts.iter().map(distance).collect())
-            });
         let needs_old = match inst.kind {
             InstKind::Atomic {
                 op: AtomicOp::Swap, ..
@@ -203,17 +224,29 @@ impl Survey {
             }
             _ => kind != AccessKind::Write,
         };
-        let Access {
-            space, cell, sync, ..
-        } = *access;
+
         Touch {
-            space,
-            cell,
+            space: access.space,
+            cell: access.cell,
             kind,
-            sync,
+            sync: access.sync,
             needs_old,
-            listens: self.listens(inst),
-            parts: parts.unwrap_or_default(),
+            listens: self.listening_sync(inst).is_some(),
+            parts: self.other_parts(inst, access).unwrap_or_default(),
         }
+    }
+
+    /// See [`Touch::parts`]. Gives nothing unless `inst` is part of a machine load.
+    fn other_parts(&self, inst: &Inst, access: &Access) -> Option<[Vec<i64>; 2]> {
+        let parts = self.loads.get(&(inst.loc, access.space))?;
+        let result = *inst.results.first()?;
+        let own = parts.iter().position(|part| part.result == result)?;
+
+        // The parts are near one another, and a 32-bit index wraps.
+        let distance =
+            |part: &LoadPart| i64::from(part.offset.wrapping_sub(parts[own].offset) as i32);
+        let earlier = parts[..own].iter().map(distance).collect();
+        let later = parts[own + 1..].iter().map(distance).collect();
+        Some([earlier, later])
     }
 }

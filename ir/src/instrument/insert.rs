@@ -1,0 +1,181 @@
+//! Walks a kernel and puts each probe before or after the instruction that it tells of.
+
+use super::survey::Survey;
+use super::{Event, Site};
+use crate::*;
+
+/// Whom the probes are for, which decides where they go.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Checking {
+        survey: &'a Survey,
+        /// See [`super::Instrumented::acquires`].
+        acquires: bool,
+    },
+    Tracing,
+}
+
+/// A copy of a kernel, and the probes that have been put into it.
+pub struct Inserter<'a> {
+    pub kernel: Kernel,
+    pub sites: Vec<Site>,
+    purpose: Purpose<'a>,
+}
+
+/// What goes around one instruction.
+#[derive(Default)]
+struct Probes {
+    before: Option<Inst>,
+    after: Vec<Inst>,
+}
+
+impl<'a> Inserter<'a> {
+    pub fn new(kernel: &Kernel, purpose: Purpose<'a>) -> Self {
+        Self {
+            kernel: kernel.clone(),
+            sites: Vec::new(),
+            purpose,
+        }
+    }
+
+    /// Probes the whole kernel.
+    pub fn run(&mut self) {
+        let body = std::mem::take(&mut self.kernel.body.insts);
+        self.kernel.body.insts = self.with_probes(body);
+    }
+
+    fn with_probes(&mut self, insts: Vec<Inst>) -> Vec<Inst> {
+        let mut probed = Vec::new();
+        let mut rest = insts.into_iter();
+        while let Some(mut inst) = rest.next() {
+            for region in inst.kind.regions_mut() {
+                region.insts = self.with_probes(std::mem::take(&mut region.insts));
+            }
+
+            let probes = match self.purpose {
+                Purpose::Checking { survey, acquires } => {
+                    self.check(&inst, rest.as_slice(), survey, acquires)
+                }
+                Purpose::Tracing => self.trace(&inst),
+            };
+            probed.extend(probes.before);
+            probed.push(inst);
+            probed.extend(probes.after);
+        }
+        probed
+    }
+
+    /// The checker's probes for `inst`, which `rest` follows in its region.
+    fn check(&mut self, inst: &Inst, rest: &[Inst], survey: &Survey, acquires: bool) -> Probes {
+        let mut probes = Probes::default();
+
+        if let Some((access, kind)) = inst.kind.access() {
+            if !survey.is_launch_constant(access) {
+                let event = Event::Access(survey.touch(&self.kernel, inst, access, kind));
+                let stored = match inst.kind {
+                    InstKind::Store(_, value) => Some(value),
+                    _ => None,
+                };
+                probes.before = Some(self.probe(inst.loc, event, Some(*access), stored));
+            }
+            return probes;
+        }
+
+        match inst.kind {
+            // A fence orders nothing in a kernel that never acquires.
+            InstKind::Fence(sync) if acquires => {
+                probes.before = Some(self.probe(inst.loc, Event::Fence(sync), None, None));
+            }
+            InstKind::Barrier(Barrier::Arrive)
+                if self.kernel.whole_waves && !waits_at_once(rest) =>
+            {
+                probes.before = Some(self.probe(inst.loc, Event::Arrive, None, None));
+            }
+            InstKind::Barrier(Barrier::Whole | Barrier::Wait) => {
+                probes
+                    .after
+                    .push(self.probe(inst.loc, Event::Resume, None, None));
+            }
+            _ => {}
+        }
+        probes
+    }
+
+    /// The tracer's probe for `inst`. It comes afterwards, so that it can show the result.
+    fn trace(&mut self, inst: &Inst) -> Probes {
+        let mut probes = Probes::default();
+        let Some(name) = traced_name(&inst.kind) else {
+            return probes;
+        };
+        let mut shown = match inst.kind {
+            InstKind::Store(_, stored) => Some(stored),
+            _ => inst.results.first().copied(),
+        };
+        let ty = shown.map(|value| self.kernel.type_of(value));
+
+        // A probe carries only numbers.
+        if let (Some(flag), Some(Type::Bool)) = (shown, ty) {
+            let number = self.kernel.new_value(Type::U32);
+            probes.after.push(Inst {
+                kind: InstKind::Pure {
+                    op: Op::ToU32,
+                    ty: Type::Bool,
+                    args: Args::from_slice(&[flag]),
+                },
+                results: Args::from_slice(&[number]),
+                loc: inst.loc,
+            });
+            shown = Some(number);
+        }
+
+        let access = inst.kind.access().map(|(access, _)| *access);
+        let space_and_size = access.map(|access| (access.space, access.cell.size()));
+        let event = Event::Step(name, ty, space_and_size);
+        probes
+            .after
+            .push(self.probe(inst.loc, event, access, shown));
+        probes
+    }
+
+    /// Numbers a new site, and makes its probe.
+    fn probe(
+        &mut self,
+        loc: Loc,
+        event: Event,
+        access: Option<Access>,
+        value: Option<Value>,
+    ) -> Inst {
+        let site = self.sites.len() as u32;
+        self.sites.push(Site { loc, event });
+        Inst {
+            kind: InstKind::Probe {
+                site,
+                access,
+                value,
+            },
+            results: Args::new(),
+            loc,
+        }
+    }
+}
+
+/// What a trace calls the instruction, if it shows it at all.
+fn traced_name(kind: &InstKind) -> Option<String> {
+    Some(match kind {
+        InstKind::Pure { op, .. } => op.info().name.into(),
+        InstKind::Wave { op, .. } => op.info().name.into(),
+        InstKind::Query(_) => "query".into(),
+        InstKind::Load(_) => "load".into(),
+        InstKind::Store(..) => "store".into(),
+        InstKind::Atomic { op, .. } => format!("atomic_{}", op.name()),
+        InstKind::Fence(_) => "fence".into(),
+        InstKind::Barrier(Barrier::Whole | Barrier::Wait) => "barrier".into(),
+        _ => return None,
+    })
+}
+
+/// Whether these instructions wait at a barrier before they can touch memory.
+fn waits_at_once(insts: &[Inst]) -> bool {
+    let first_effect = insts.iter().find(|inst| !inst.kind.is_removable());
+    first_effect.is_some_and(|inst| inst.kind == InstKind::Barrier(Barrier::Wait))
+}
