@@ -11,7 +11,8 @@ pub struct Error {
     pub message: String,
     /// The file.
     pub source: Arc<Source>,
-    /// The bytes of [`Source::text`] at fault, on character boundaries; none if it is the file as a whole.
+    /// The bytes of [`Source::text`] at fault, on character boundaries; none if it is the file as a
+    /// whole.
     pub span: Option<Range<u32>>,
 }
 
@@ -29,13 +30,11 @@ impl Error {
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.source.name)?;
-        if let Some(before) = self
-            .span
-            .as_ref()
-            .and_then(|span| self.source.text.get(..span.start as usize))
+        if let Some(span) = &self.span
+            && self.source.text.is_char_boundary(span.start as usize)
         {
-            let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-            write!(f, ":{}:{column}", before.matches('\n').count() + 1)?;
+            let (line, column) = self.source.line_and_column(span.start as usize);
+            write!(f, ":{line}:{column}")?;
         }
         write!(f, ": {}", self.message)
     }

@@ -1,8 +1,9 @@
 //! SFIR text, version 2: the reader and the printer. `docs/sfir.md` defines the format.
 //!
-//! Files are stored, so whatever is accepted today must keep its meaning. That is why the only reserved words
-//! are the four literals, why a variable wins over an operation of the same name, and why a literal has no
-//! default type: new operations and types can then be added without changing any old file.
+//! Files are stored, so whatever is accepted today must keep its meaning. That is why the only
+//! reserved words are the four literals, why a variable wins over an operation of the same name,
+//! and why a literal has no default type: new operations and types can then be added without
+//! changing any old file.
 
 mod access;
 mod body;
@@ -54,12 +55,14 @@ fn file(source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
 }
 
 fn kernels(mut tokens: Tokens, source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
-    let (mut kernels, mut names) = (Vec::new(), FxHashSet::default());
+    let mut kernels = Vec::new();
+    let mut names = FxHashSet::default();
     loop {
         tokens.skip_lines();
         if tokens.peek().kind == Kind::End && !kernels.is_empty() {
             return Ok(kernels);
         }
+
         tokens.expect("kernel")?;
         let token = tokens.peek();
         let name = if token.kind == Kind::String {
@@ -70,12 +73,12 @@ fn kernels(mut tokens: Tokens, source: &Arc<Source>) -> Parsed<Vec<Kernel>> {
         if !names.insert(name.clone()) {
             return token.refuse(format!("there is already a kernel named {token}"));
         }
+
         let builder = body::Parser::kernel(&mut tokens, name)?;
-        kernels.push(
-            builder
-                .finish(source.clone())
-                .or_else(|error| token.refuse(error.to_string()))?,
-        );
+        match builder.finish(source.clone()) {
+            Ok(kernel) => kernels.push(kernel),
+            Err(error) => return token.refuse(error.to_string()),
+        }
         tokens.end_of_line()?;
     }
 }
@@ -92,7 +95,8 @@ fn version(tokens: &mut Tokens) -> Parsed<()> {
         VERSION => tokens.end_of_line(),
         0 | 1 => token.refuse("SFIR text starts at version 2 (version 1 is JSON); write `sfir 2`"),
         later => token.refuse(format!(
-            "this file is SFIR version {later}, and this wavejit reads up to version {VERSION}; upgrade wavejit"
+            "this file is SFIR version {later}, and this wavejit reads up to version {VERSION}; \
+             upgrade wavejit"
         )),
     }
 }

@@ -1,8 +1,9 @@
 //! The one definition of each approximate function.
 //!
-//! A definition is a *recipe*: a fixed sequence of exact operations, with no branch and no table. The
-//! interpreter evaluates it and the JIT expands it into vector code, so both give the same bits on every host.
-//! Recipes keep to operations that are cheap on 128-bit vectors, and no result depends on a NaN's payload.
+//! A definition is a *recipe*: a fixed sequence of exact operations, with no branch and no table.
+//! The interpreter evaluates it and the JIT expands it into vector code, so both give the same bits
+//! on every host. Recipes keep to operations that are cheap on 128-bit vectors, and no result
+//! depends on a NaN's payload.
 //!
 //! Each polynomial interpolates its function at the Chebyshev nodes of the stated interval.
 
@@ -12,7 +13,8 @@ mod trig;
 
 use crate::{Op, Type};
 
-/// What a recipe is written over. As in the IR, an operand has the width of its place but not always its type.
+/// What a recipe is written over. As in the IR, an operand has the width of its place but not
+/// always its type.
 pub trait Arithmetic {
     /// A number, or the promise of one.
     type Value: Copy;
@@ -24,8 +26,8 @@ pub trait Arithmetic {
     fn op(&mut self, op: Op, ty: Type, args: &[Self::Value]) -> Self::Value;
 }
 
-/// The greatest error of an approximate function in `f32` and in `f64`, in units in the last place of the
-/// true result.
+/// The greatest error of an approximate function in `f32` and in `f64`, in units in the last place
+/// of the true result.
 pub fn error_bound(op: Op) -> Option<f64> {
     match op {
         Op::Exp2 | Op::Log2 | Op::Log => Some(1.0),
@@ -39,8 +41,8 @@ pub fn is_approximate(op: Op) -> bool {
     error_bound(op).is_some()
 }
 
-/// The magnitude past which a function's recipe does not apply, and [`Op::eval`] must be asked instead. A NaN
-/// is not past it.
+/// The magnitude past which a function's recipe does not apply, and [`Op::eval`] must be asked
+/// instead. A NaN is not past it.
 pub fn recipe_limit(op: Op, ty: Type) -> Option<f64> {
     matches!(op, Op::Sin | Op::Cos).then(|| trig::limit(ty))
 }
@@ -66,15 +68,17 @@ pub fn recipe<A: Arithmetic>(a: &mut A, op: Op, ty: Type, x: A::Value) -> A::Val
 pub(crate) fn eval(op: Op, ty: Type, x: u64) -> u64 {
     let value = ty.float_value(x);
     if recipe_limit(op, ty).is_some_and(|limit| value.abs() > limit) {
-        return ty.float_bits(if op == Op::Sin {
+        let result = if op == Op::Sin {
             libm::sin(value)
         } else {
             libm::cos(value)
-        });
+        };
+        return ty.float_bits(result);
     }
     recipe(&mut Evaluate, op, ty, x)
 }
 
+/// Follows a recipe on numbers, as the interpreter does.
 struct Evaluate;
 
 impl Arithmetic for Evaluate {
@@ -165,8 +169,8 @@ impl<A: Arithmetic> Math<'_, A> {
         })
     }
 
-    /// The integer n nearest to `x * factor`, and a value whose low bits are those of `n + offset`. Adding a
-    /// number whose last place is worth 1 does the rounding, with no conversion.
+    /// The integer n nearest to `x * factor`, and a value whose low bits are those of `n + offset`.
+    /// Adding a number whose last place is worth 1 does the rounding, with no conversion.
     fn nearest_integer(&mut self, x: A::Value, factor: f64, offset: f64) -> (A::Value, A::Value) {
         let shifter = self.number(1.5 * self.unit_place() + offset);
         let shifted = if factor == 1.0 {

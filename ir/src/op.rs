@@ -130,17 +130,25 @@ macro_rules! table {
 }
 pub(crate) use table;
 
+/// Defines [`Op`] and [`Op::eval`]. A row reads:
+///
+/// ```text
+/// Variant "spelling" Class, [operands] -> result, "meaning" => the result's bits;
+/// ```
+///
+/// In the last part, `t` is the type that it works on, and `a`, `b` and `c` are the operands' bits.
 macro_rules! pure_ops {
     (|$t:ident, $a:ident, $b:ident, $c:ident|
      $($op:ident $name:literal $class:expr, [$($operand:expr),*] -> $result:expr, $doc:literal => $eval:expr;)*) => {
         table! {
-            /// An operation whose result depends only on its operands. Each is defined for every input.
+            /// An operation whose result depends only on its operands. Each is defined for every
+            /// input.
             Op { $($op $name $class, [$($operand),*] -> $result, $doc;)* }
         }
 
         impl Op {
-            /// The result's bits, from the operands' bits. Operands that the operation lacks are ignored.
-            /// Which NaN a float operation gives is not defined.
+            /// The result's bits, from the operands' bits. Operands that the operation lacks are
+            /// ignored. Which NaN a float operation gives is not defined.
             pub fn eval(self, $t: Type, [$a, $b, $c]: [u64; 3]) -> u64 {
                 let bits: u64 = match self { $(Self::$op => $eval,)* };
                 bits & self.result_type($t).mask()

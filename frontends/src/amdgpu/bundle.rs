@@ -1,10 +1,12 @@
-//! What compilers wrap code objects in: clang's offload bundles, plain or compressed, and the fat binary in a host
-//! object, library or executable, which holds a bundle for each source file.
+//! What compilers wrap code objects in: clang's offload bundles, plain or compressed, and the fat
+//! binary in a host object, library or executable, which holds a bundle for each source file.
 
 use super::Refusal;
 use super::object::{Elf, TARGETS, only_these_run};
+use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, elf};
+use ruzstd::decoding::StreamingDecoder;
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::Arc;
@@ -13,12 +15,18 @@ const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED: &[u8] = b"CCOB";
 const BITCODE: &[u8] = b"BC\xc0\xde";
 const ARCHIVE: &[u8] = b"!<arch>\n";
+/// Where an ELF header has `e_machine`, whatever its class.
 const MACHINE_AT: usize = 18;
+
+/// How a compressed bundle's header numbers its methods.
+const ZLIB: u64 = 0;
+const ZSTD: u64 = 1;
 
 /// The most bytes that the compressed bundles of one file may unpack to.
 const MAX_UNPACKED_BYTES: u64 = 1 << 28;
 /// Each object takes one of the few address windows that machine code can reach itself in.
 const MAX_BUNDLES: usize = 1024;
+/// Entries in one bundle, and bytes in an entry's id.
 const MAX_ENTRIES: u64 = 256;
 const MAX_ID_BYTES: u64 = 256;
 
@@ -33,6 +41,7 @@ pub struct Container {
     pub objects: Vec<Arc<[u8]>>,
     /// The bundles that have none that runs.
     pub unusable: usize,
+    /// What the compressed bundles so far claim to unpack to.
     unpacked_bytes: u64,
 }
 
@@ -45,15 +54,62 @@ fn number(bytes: &mut &[u8], size: usize) -> Result<u64, Refusal> {
     let field = bytes
         .split_off(..size)
         .ok_or_else(|| damaged("its header is incomplete"))?;
-    Ok(field
-        .iter()
-        .rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    let mut padded = [0; 8];
+    padded[..size].copy_from_slice(field);
+    Ok(u64::from_le_bytes(padded))
 }
 
+/// The `size` bytes at `offset`, if they are all there.
 fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
-    bytes
-        .get(offset.try_into().ok()?..)?
-        .get(..size.try_into().ok()?)
+    let start = usize::try_from(offset).ok()?;
+    let size = usize::try_from(size).ok()?;
+    bytes.get(start..)?.get(..size)
+}
+
+/// One file in a plain bundle.
+struct Entry<'a> {
+    /// A kind, a triple, a processor, and perhaps features after colons.
+    id: &'a str,
+    object: &'a [u8],
+    /// Where `object` ends in the bundle.
+    end: usize,
+}
+
+impl<'a> Entry<'a> {
+    /// Takes an entry from the front of `header`, which is the unread part of that of `bundle`.
+    fn take(header: &mut &'a [u8], bundle: &'a [u8]) -> Result<Self, Refusal> {
+        let offset = number(header, 8)?;
+        let size = number(header, 8)?;
+        let id_bytes = number(header, 8)?;
+
+        let unreadable = || damaged("an entry has no readable id");
+        if id_bytes > MAX_ID_BYTES {
+            return Err(unreadable());
+        }
+        let id = header
+            .split_off(..id_bytes as usize)
+            .ok_or_else(unreadable)?;
+        let id = str::from_utf8(id).map_err(|_| unreadable())?;
+
+        let object = part(bundle, offset, size)
+            .ok_or_else(|| damaged(format!("`{id}` lies past its end")))?;
+        Ok(Self {
+            id,
+            object,
+            end: (offset + size) as usize,
+        })
+    }
+
+    /// The processor and its features.
+    fn target(&self) -> &'a str {
+        &self.id[self.id.find("gfx").unwrap_or(0)..]
+    }
+
+    /// The processor's position in [`TARGETS`], if its code runs. The lowest suits best.
+    fn rank(&self) -> Option<usize> {
+        let processor = self.target().split(':').next()?;
+        TARGETS.iter().position(|known| known.name == processor)
+    }
 }
 
 impl Container {
@@ -67,8 +123,11 @@ impl Container {
     /// Finds the code objects, without reading them.
     pub fn open(file: &[u8]) -> Result<Self, Refusal> {
         if file.starts_with(BITCODE) {
-            return Err("it is LLVM bitcode, which has no machine code yet; link it, or compile without -fgpu-rdc, \
-                        -flto and -emit-llvm".into());
+            return Err(
+                "it is LLVM bitcode, which has no machine code yet; link it, or compile \
+                 without -fgpu-rdc, -flto and -emit-llvm"
+                    .into(),
+            );
         }
         if file.starts_with(ARCHIVE) {
             return Err(
@@ -76,103 +135,105 @@ impl Container {
             );
         }
 
-        let is_for_host = file
-            .get(MACHINE_AT..)
-            .and_then(<[u8]>::first_chunk)
-            .is_some_and(|&machine| u16::from_le_bytes(machine) != elf::EM_AMDGPU.0);
-        let (format, mut rest) = match (file.starts_with(&elf::ELFMAG), is_for_host) {
-            (true, false) => {
-                return Ok(Self {
-                    format: "AMDGPU code object",
-                    objects: vec![file.into()],
-                    ..Self::default()
-                });
-            }
-            (true, true) => ("HIP fat binary", fat_binary(file)?),
-            (false, _) => ("offload bundle", file),
-        };
+        if !file.starts_with(&elf::ELFMAG) {
+            return Self::from_bundles("offload bundle", file);
+        }
+        if is_for_host(file) {
+            return Self::from_bundles("HIP fat binary", fat_binary(file)?);
+        }
+        Ok(Self {
+            format: "AMDGPU code object",
+            objects: vec![file.into()],
+            ..Self::default()
+        })
+    }
+
+    /// Reads a run of bundles, which linkers pad with zeros.
+    fn from_bundles(format: &'static str, mut rest: &[u8]) -> Result<Self, Refusal> {
         let mut container = Self {
             format,
             ..Self::default()
         };
-        while let Some(start) = rest.iter().position(|&padding| padding != 0) {
+        while let Some(start) = rest.iter().position(|&byte| byte != 0) {
             if container.objects.len() + container.unusable == MAX_BUNDLES {
                 return Err(format!(
                     "it has more than {MAX_BUNDLES} offload bundles, which is the limit"
                 ));
             }
-            rest = &rest[start..];
-            let read = if rest.starts_with(COMPRESSED) {
-                Self::compressed
+
+            let bundle = &rest[start..];
+            let length = if bundle.starts_with(COMPRESSED) {
+                container.add_compressed(bundle)?
             } else {
-                Self::plain
+                container.add_plain(bundle)?
             };
-            rest = &rest[read(&mut container, rest)?..];
+            rest = &bundle[length..];
         }
-        if container.objects.is_empty() {
-            let targets: Vec<_> = container
-                .targets
-                .iter()
-                .map(|target| format!("`{target}`"))
-                .collect();
-            return Err(only_these_run(&if targets.is_empty() {
-                "no GPU".into()
-            } else {
-                targets.join(", ")
-            }));
+
+        if !container.objects.is_empty() {
+            return Ok(container);
         }
-        Ok(container)
+        if container.targets.is_empty() {
+            return Err(only_these_run("no GPU"));
+        }
+        let targets: Vec<_> = container
+            .targets
+            .iter()
+            .map(|target| format!("`{target}`"))
+            .collect();
+        Err(only_these_run(&targets.join(", ")))
     }
 
     /// Reads the bundle that `bundle` starts with, and gives its length.
-    fn plain(&mut self, bundle: &[u8]) -> Result<usize, Refusal> {
+    fn add_plain(&mut self, bundle: &[u8]) -> Result<usize, Refusal> {
         let mut header = bundle
             .strip_prefix(PLAIN)
             .ok_or_else(|| damaged("it holds other data"))?;
-        let (mut end, mut usable) = (0, Vec::new());
-        let entries = number(&mut header, 8)?;
-        if entries > MAX_ENTRIES {
+        let count = number(&mut header, 8)?;
+        if count > MAX_ENTRIES {
             return Err(damaged(format!(
-                "it claims {entries} entries; the limit is {MAX_ENTRIES}"
+                "it claims {count} entries; the limit is {MAX_ENTRIES}"
             )));
         }
-        for _ in 0..entries {
-            let (offset, size) = (number(&mut header, 8)?, number(&mut header, 8)?);
-            let id = Some(number(&mut header, 8)?).filter(|&bytes| bytes <= MAX_ID_BYTES);
-            let id = id.and_then(|bytes| str::from_utf8(header.split_off(..bytes as usize)?).ok());
-            let id = id.ok_or_else(|| damaged("an entry has no readable id"))?;
-            let object = part(bundle, offset, size)
-                .ok_or_else(|| damaged(format!("`{id}` lies past its end")))?;
-            end = end.max((offset + size) as usize);
-            if !id.starts_with("host-") {
-                // An id is a kind, a triple, a processor, and perhaps features after colons.
-                let target = &id[id.find("gfx").unwrap_or(0)..];
-                let rank = TARGETS
-                    .iter()
-                    .position(|known| target.split(':').next() == Some(known.1));
-                usable.extend(rank.map(|rank| (rank, target, object)));
-                self.targets.insert(target.into());
+
+        let mut objects_end = 0;
+        let mut usable = Vec::new();
+        for _ in 0..count {
+            let entry = Entry::take(&mut header, bundle)?;
+            objects_end = objects_end.max(entry.end);
+            if entry.id.starts_with("host-") {
+                continue;
+            }
+            self.targets.insert(entry.target().into());
+            if entry.rank().is_some() {
+                usable.push(entry);
             }
         }
-        match usable.into_iter().min_by_key(|&(rank, ..)| rank) {
-            Some((.., object)) if object.starts_with(&elf::ELFMAG) => {
-                self.objects.push(object.into())
+
+        match usable.into_iter().min_by_key(Entry::rank) {
+            Some(best) if best.object.starts_with(&elf::ELFMAG) => {
+                self.objects.push(best.object.into())
             }
-            Some((_, target, _)) => {
+            Some(best) => {
                 return Err(format!(
-                    "its entry for {target} is not a code object; compile without -fgpu-rdc"
+                    "its entry for {} is not a code object; compile without -fgpu-rdc",
+                    best.target()
                 ));
             }
             None => self.unusable += 1,
         }
-        Ok(end.max(bundle.len() - header.len()))
+
+        // A plain bundle does not state its length.
+        let header_end = bundle.len() - header.len();
+        Ok(objects_end.max(header_end))
     }
 
-    /// As [`Container::plain`].
-    fn compressed(&mut self, bundle: &[u8]) -> Result<usize, Refusal> {
-        let header = &mut &bundle[COMPRESSED.len()..];
-        let (version, method) = (number(header, 2)?, number(header, 2)?);
-        let width = match version {
+    /// As [`Container::add_plain`].
+    fn add_compressed(&mut self, bundle: &[u8]) -> Result<usize, Refusal> {
+        let mut header = &bundle[COMPRESSED.len()..];
+        let version = number(&mut header, 2)?;
+        let method = number(&mut header, 2)?;
+        let size_width = match version {
             2 => 4,
             3 => 8,
             _ => {
@@ -181,60 +242,71 @@ impl Container {
                 ));
             }
         };
-        let (total, size, hash) = (
-            number(header, width)?,
-            number(header, width)?,
-            number(header, 8)?,
-        );
-        let packed =
-            part(bundle, 0, total).and_then(|whole| whole.get(bundle.len() - header.len()..));
-        let packed = packed.ok_or_else(|| damaged(format!("it claims {total} bytes")))?;
-        self.unpacked_bytes = self.unpacked_bytes.saturating_add(size);
+        let length = number(&mut header, size_width)?;
+        let unpacked_size = number(&mut header, size_width)?;
+        let md5_prefix = number(&mut header, 8)?;
+
+        // The length counts the header.
+        let header_end = bundle.len() - header.len();
+        let packed = part(bundle, 0, length)
+            .and_then(|whole| whole.get(header_end..))
+            .ok_or_else(|| damaged(format!("it claims {length} bytes")))?;
+
+        self.unpacked_bytes = self.unpacked_bytes.saturating_add(unpacked_size);
         if self.unpacked_bytes > MAX_UNPACKED_BYTES {
             return Err(format!(
                 "it would unpack to more than {MAX_UNPACKED_BYTES} bytes, which is the limit"
             ));
         }
-        let mut plain = Vec::new();
-        match method {
-            0 => {
-                let inflated =
-                    miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(packed, size as usize);
-                plain = inflated.map_err(damaged)?;
-            }
-            1 => {
-                let decoder = ruzstd::decoding::StreamingDecoder::new_with_max_window_size(
-                    packed,
-                    MAX_UNPACKED_BYTES,
-                );
-                decoder
-                    .map_err(damaged)?
-                    .take(size)
-                    .read_to_end(&mut plain)
-                    .map_err(damaged)?;
-            }
-            _ => {
-                return Err(format!(
-                    "compression method {method} is not supported, only zlib and zstd are"
-                ));
-            }
-        }
-        if !md5::compute(&plain).starts_with(&hash.to_le_bytes()) {
+
+        let plain = unpack(method, packed, unpacked_size)?;
+        if !md5::compute(&plain).starts_with(&md5_prefix.to_le_bytes()) {
             return Err(damaged("its checksum is wrong"));
         }
-        self.plain(&plain).map(|_| total as usize)
+        self.add_plain(&plain)?;
+        Ok(length as usize)
     }
 }
 
+/// Decompresses at most `size` bytes.
+fn unpack(method: u64, packed: &[u8], size: u64) -> Result<Vec<u8>, Refusal> {
+    match method {
+        ZLIB => decompress_to_vec_zlib_with_limit(packed, size as usize).map_err(damaged),
+        ZSTD => {
+            let decoder = StreamingDecoder::new_with_max_window_size(packed, MAX_UNPACKED_BYTES)
+                .map_err(damaged)?;
+            let mut plain = Vec::new();
+            decoder
+                .take(size)
+                .read_to_end(&mut plain)
+                .map_err(damaged)?;
+            Ok(plain)
+        }
+        _ => Err(format!(
+            "compression method {method} is not supported, only zlib and zstd are"
+        )),
+    }
+}
+
+/// Whether an ELF file names a machine other than AMDGPU.
+fn is_for_host(file: &[u8]) -> bool {
+    match file.get(MACHINE_AT..) {
+        Some(&[low, high, ..]) => u16::from_le_bytes([low, high]) != elf::EM_AMDGPU.0,
+        _ => false,
+    }
+}
+
+/// The section of a host's ELF file that holds its bundles.
 fn fat_binary(file: &[u8]) -> Result<&[u8], Refusal> {
     let damaged = |why| format!("the ELF file is damaged or cut short: {why}");
     let elf = Elf::parse(file).map_err(damaged)?;
-    let (_, section) = elf
-        .elf_section_table()
-        .section_by_name(LE, b".hip_fatbin")
-        .ok_or(
-            "this ELF file is not an AMDGPU code object, and has no HIP fat binary; compile with \
-         --target=amdgcn-amd-amdhsa or --offload-arch=gfx1201, and link what -fgpu-rdc makes",
-        )?;
+    let Some((_, section)) = elf.elf_section_table().section_by_name(LE, b".hip_fatbin") else {
+        return Err(
+            "this ELF file is not an AMDGPU code object, and has no HIP fat binary; \
+             compile with --target=amdgcn-amd-amdhsa or --offload-arch=gfx1201, and link what \
+             -fgpu-rdc makes"
+                .into(),
+        );
+    };
     section.data(LE, file).map_err(damaged)
 }

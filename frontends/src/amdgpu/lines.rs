@@ -7,53 +7,69 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Ranges of offsets in rising order, each with its file and line.
+/// The instructions that were made from one line.
+struct Row {
+    offsets: Range<u64>,
+    file: Arc<str>,
+    line: u32,
+}
+
+/// The line table of a code object.
 #[derive(Default)]
-pub struct Lines(Vec<(Range<u64>, Arc<str>, u32)>);
+pub struct Lines {
+    /// In rising order.
+    rows: Vec<Row>,
+}
 
 impl Lines {
     /// Gives nothing for absent or damaged tables: they only add detail to messages.
     pub fn parse(file: &[u8]) -> Option<Self> {
         let elf = Elf::parse(file).ok()?;
         let section = |name: &str| {
-            elf.elf_section_table()
-                .section_by_name(LE, name.as_bytes())?
-                .1
-                .data(LE, file)
-                .ok()
+            let (_, header) = elf
+                .elf_section_table()
+                .section_by_name(LE, name.as_bytes())?;
+            header.data(LE, file).ok()
         };
+
+        // Most objects have no line table, and need none of the work below.
         section(".debug_line")?;
         let dwarf = gimli::Dwarf::load(|id| {
-            Ok::<_, ()>(gimli::EndianSlice::new(
-                section(id.name()).unwrap_or(&[]),
-                gimli::LittleEndian,
-            ))
+            let bytes = section(id.name()).unwrap_or(&[]);
+            Ok::<_, ()>(gimli::EndianSlice::new(bytes, gimli::LittleEndian))
         });
         let context = addr2line::Context::from_dwarf(dwarf.ok()?).ok()?;
-        let mut names = FxHashMap::<&str, Arc<str>>::default();
-        let rows =
-            context
-                .find_location_range(0, u64::MAX)
-                .ok()?
-                .filter_map(|(start, size, location)| {
-                    let name = names
-                        .entry(location.file?)
-                        .or_insert_with_key(|&name| name.into());
-                    Some((
-                        start..start.saturating_add(size),
-                        name.clone(),
-                        location.line?,
-                    ))
-                });
-        // A row takes at least a byte, unless units that overlap repeat each other's.
-        let mut rows: Vec<_> = rows.take(file.len()).collect();
-        rows.sort_by_key(|row| row.0.start);
-        Some(Self(rows))
+
+        let mut shared_names = FxHashMap::<&str, Arc<str>>::default();
+        let mut rows = Vec::new();
+        for (start, size, location) in context.find_location_range(0, u64::MAX).ok()? {
+            let (Some(name), Some(line)) = (location.file, location.line) else {
+                continue;
+            };
+            let name = shared_names.entry(name).or_insert_with(|| name.into());
+            rows.push(Row {
+                offsets: start..start.saturating_add(size),
+                file: name.clone(),
+                line,
+            });
+
+            // A row takes at least a byte, unless units that overlap repeat each other's.
+            if rows.len() == file.len() {
+                break;
+            }
+        }
+
+        rows.sort_by_key(|row| row.offsets.start);
+        Some(Self { rows })
     }
 
+    /// The file and line of the instruction at `offset`.
     pub fn find(&self, offset: u64) -> Option<(Arc<str>, u32)> {
-        let (range, file, line) =
-            self.0[..self.0.partition_point(|row| row.0.start <= offset)].last()?;
-        range.contains(&offset).then(|| (file.clone(), *line))
+        let after = self.rows.partition_point(|row| row.offsets.start <= offset);
+        let row = self.rows[..after].last()?;
+        if !row.offsets.contains(&offset) {
+            return None;
+        }
+        Some((row.file.clone(), row.line))
     }
 }

@@ -229,13 +229,17 @@ fn read<'de, T: Deserialize<'de>>(note: &'de [u8]) -> Result<T, Refusal> {
     T::deserialize(&mut reader).map_err(|error| format!("the metadata is damaged: {error}"))
 }
 
-/// OpenCL numbers the formats of each source file from 1. HIP's all have the id 0, and are told apart by a hash.
+/// OpenCL numbers the formats of each source file from 1. HIP's all have the id 0, and are told
+/// apart by a hash.
 fn have_clashing_ids(formats: &[String]) -> bool {
     let mut seen = FxHashSet::default();
-    formats
-        .iter()
-        .filter_map(|format| format.split(':').next())
-        .any(|id| id != "0" && !seen.insert(id))
+    for format in formats {
+        let id = format.split_once(':').map_or(format.as_str(), |(id, _)| id);
+        if id != "0" && !seen.insert(id) {
+            return true;
+        }
+    }
+    false
 }
 
 impl Metadata {
@@ -274,7 +278,9 @@ impl Metadata {
             .flatten()
             .filter(|&format| seen.insert(format));
         merged.printf = distinct.cloned().collect();
-        merged.clashing_formats = have_clashing_ids(&merged.printf).then_some(formats);
+        if have_clashing_ids(&merged.printf) {
+            merged.clashing_formats = Some(formats);
+        }
         Ok(merged)
     }
 
@@ -282,7 +288,8 @@ impl Metadata {
     pub fn formats_of(&self, position: usize) -> &[String] {
         let kernel = &self.kernels[position];
         match &self.clashing_formats {
-            // A kernel that calls into another source file has a dynamic stack, and may use that file's formats too.
+            // A kernel that calls into another source file has a dynamic stack, and may use that
+            // file's formats too.
             Some(formats) if !kernel.uses_dynamic_stack => &formats[kernel.note],
             _ => &self.printf,
         }

@@ -12,19 +12,36 @@ use wavejit_ir::{Kernel, Source};
 pub(super) type Elf<'a> = ElfFile64<'a, LE>;
 
 const OS_ABI_AMDHSA: u8 = 64;
+/// `NT_AMDGPU_METADATA`.
 const METADATA_NOTE: u32 = 32;
+/// The code object version that an `EI_ABIVERSION` of 0 stands for.
+const FIRST_VERSION: u32 = 2;
 /// Linkers make one or two. Segments may overlap, so reading any number could take quadratic time.
 const MAX_NOTE_SEGMENTS: usize = 8;
-/// The targets whose code runs, by the low byte of `e_flags`. They have the same instructions.
-pub(super) const TARGETS: [(u8, &str); 3] = [
-    (0x4e, "gfx1201"),
-    (0x48, "gfx1200"),
-    (0x59, "gfx12-generic"),
+/// The processors whose code runs, the preferred one first. They have the same instructions.
+pub(super) const TARGETS: [Processor; 3] = [
+    Processor::new(0x4e, "gfx1201"),
+    Processor::new(0x48, "gfx1200"),
+    Processor::new(0x59, "gfx12-generic"),
 ];
 /// What HIP and Triton call when an assertion fails.
 const ASSERT_FAIL: [&str; 2] = ["__assert_fail", "__triton_assert_fail"];
-/// Symbols may share the bytes of their names, so reading names of any length could take quadratic memory.
+/// Symbols may share the bytes of their names, so reading names of any length could take quadratic
+/// memory.
 const MAX_VARIABLE_NAME_BYTES: usize = 1024;
+
+/// A GPU that code can be compiled for.
+pub(super) struct Processor {
+    /// `EF_AMDGPU_MACH`: the low byte of `e_flags`.
+    machine: u8,
+    pub name: &'static str,
+}
+
+impl Processor {
+    const fn new(machine: u8, name: &'static str) -> Self {
+        Self { machine, name }
+    }
+}
 
 /// A global variable in the image.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -63,8 +80,9 @@ pub(super) fn damaged(why: impl std::fmt::Display) -> Refusal {
 
 pub(super) fn only_these_run(found: &str) -> Refusal {
     format!(
-        "it has code for {found}, and only code for {} runs; compile with -mcpu=gfx1201 or --offload-arch=gfx1201",
-        TARGETS.map(|target| target.1).join(", ")
+        "it has code for {found}, and only code for {} runs; compile with -mcpu=gfx1201 or \
+         --offload-arch=gfx1201",
+        TARGETS.map(|processor| processor.name).join(", ")
     )
 }
 
@@ -80,16 +98,10 @@ impl CodeObject {
         let header = elf.elf_header();
         let version = version(header)?;
         let notes = metadata_notes(&elf)?;
-        let machine = header.e_flags(LE).0 as u8;
-        let Some(&(_, target)) = TARGETS.iter().find(|target| target.0 == machine) else {
-            let stated = Metadata::parse(&notes)
-                .ok()
-                .and_then(|metadata| metadata.target);
-            let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
-            return Err(only_these_run(&format!("`{name}`")));
-        };
+        let target = target(header, &notes)?;
         let metadata = Metadata::parse(&notes)?;
         let image = Image::parse(&elf, file.clone())?;
+
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;
         let assert_fail = ASSERT_FAIL
@@ -114,13 +126,14 @@ impl CodeObject {
     pub fn lift(&self, position: usize, base: u64) -> Result<Kernel, Error> {
         let metadata = &self.metadata.kernels[position];
         let (offset, descriptor) = &self.descriptors[position];
-        let entry = i64::from(*offset).checked_add(descriptor.entry_offset());
-        let entry = entry
-            .and_then(|entry| entry.try_into().ok())
-            .unwrap_or(u32::MAX);
+
+        // An entry outside the image becomes an offset that the lifter refuses as not being code.
+        let entry = i64::from(*offset).saturating_add(descriptor.entry_offset());
+        let entry = u32::try_from(entry).unwrap_or(u32::MAX);
         let lines = self
             .lines
             .get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
+
         let job = lift::Job {
             image: &self.image,
             base,
@@ -131,43 +144,61 @@ impl CodeObject {
             assert_fail: self.assert_fail,
         };
         job.lift(&self.source).map_err(|why| {
-            Error::new(
-                &self.source,
-                None,
-                format!("kernel `{}` cannot run: {why}", metadata.name),
-            )
+            let message = format!("kernel `{}` cannot run: {why}", metadata.name);
+            Error::new(&self.source, None, message)
         })
     }
 }
 
+/// The code object version, if the file is a linked AMDHSA code object of a version that is
+/// supported.
 fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
+    const COMPILE_FOR_HSA: &str = "compile with --target=amdgcn-amd-amdhsa";
     let ident = header.e_ident();
     if header.e_machine(LE) != elf::EM_AMDGPU {
-        Err(
-            "this ELF file is not an AMDGPU code object; compile with --target=amdgcn-amd-amdhsa"
-                .into(),
-        )
-    } else if ident.os_abi.0 != OS_ABI_AMDHSA {
-        Err(
-            "this code object is not for the HSA runtime; compile with --target=amdgcn-amd-amdhsa"
-                .into(),
-        )
-    } else if header.e_type(LE) != elf::ET_DYN {
-        Err(
+        return Err(format!(
+            "this ELF file is not an AMDGPU code object; {COMPILE_FOR_HSA}"
+        ));
+    }
+    if ident.os_abi.0 != OS_ABI_AMDHSA {
+        return Err(format!(
+            "this code object is not for the HSA runtime; {COMPILE_FOR_HSA}"
+        ));
+    }
+    if header.e_type(LE) != elf::ET_DYN {
+        return Err(
             "this object is not linked; compile without -c, or link it with `ld.lld -shared`"
                 .into(),
-        )
-    } else if let 2..=4 = ident.abi_version {
-        Ok(ident.abi_version + 2)
-    } else {
-        Err(format!(
-            "code object version {} is not supported, only 4, 5 and 6 are; compile with -mcode-object-version=6",
-            u32::from(ident.abi_version) + 2
-        ))
+        );
     }
+
+    let version = FIRST_VERSION + u32::from(ident.abi_version);
+    if !(4..=6).contains(&version) {
+        return Err(format!(
+            "code object version {version} is not supported, only 4, 5 and 6 are; compile with \
+             -mcode-object-version=6"
+        ));
+    }
+    Ok(version as u8)
 }
 
-/// A linked object has a note from each part that was compiled by itself: a source file, or a partition of bitcode.
+/// The name of the processor, if its code runs.
+fn target(header: &elf::FileHeader64<LE>, notes: &[&[u8]]) -> Result<&'static str, Refusal> {
+    let machine = header.e_flags(LE).0 as u8;
+    if let Some(processor) = TARGETS.iter().find(|known| known.machine == machine) {
+        return Ok(processor.name);
+    }
+
+    // The metadata knows the names of the processors that are not listed here.
+    let stated = Metadata::parse(notes)
+        .ok()
+        .and_then(|metadata| metadata.target);
+    let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
+    Err(only_these_run(&format!("`{name}`")))
+}
+
+/// A linked object has a note from each part that was compiled by itself: a source file, or a
+/// partition of bitcode.
 fn metadata_notes<'a>(elf: &Elf<'a>) -> Result<Vec<&'a [u8]>, Refusal> {
     let mut found = Vec::new();
     let segments = elf
@@ -193,59 +224,77 @@ fn metadata_notes<'a>(elf: &Elf<'a>) -> Result<Vec<&'a [u8]>, Refusal> {
 type Symbols<'a> = FxHashMap<&'a [u8], u64>;
 
 fn symbols<'a>(elf: &Elf<'a>) -> Symbols<'a> {
-    let tables = [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()];
-    let symbols = tables.into_iter().flat_map(|table| {
-        let defined = table.iter().filter(|symbol| !symbol.is_undefined(LE));
-        defined.filter_map(move |symbol| {
-            Some((table.symbol_name(LE, symbol).ok()?, symbol.st_value(LE)))
-        })
-    });
-    symbols.collect()
+    let mut offsets = Symbols::default();
+    for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
+        for symbol in table.iter() {
+            if !symbol.is_undefined(LE)
+                && let Ok(name) = table.symbol_name(LE, symbol)
+            {
+                offsets.insert(name, symbol.st_value(LE));
+            }
+        }
+    }
+    offsets
 }
 
 fn descriptors(
-    offsets: &Symbols,
+    symbols: &Symbols,
     metadata: &Metadata,
     image: &Image,
 ) -> Result<Vec<(u32, Descriptor)>, Refusal> {
     let find = |name: &str| {
-        let offset = u32::try_from(*offsets.get(name.as_bytes())?).ok()?;
-        Some((
-            offset,
-            Descriptor::decode(image.bytes(offset)?.first_chunk()?),
-        ))
+        let offset = u32::try_from(*symbols.get(name.as_bytes())?).ok()?;
+        let bytes = image.bytes(offset)?.first_chunk()?;
+        Some((offset, Descriptor::decode(bytes)))
     };
-    let missing = |name| damaged(format!("the kernel descriptor `{name}` is missing"));
-    metadata
-        .kernels
-        .iter()
-        .map(|kernel| find(&kernel.symbol).ok_or_else(|| missing(&kernel.symbol)))
-        .collect()
+
+    let mut descriptors = Vec::new();
+    for kernel in &metadata.kernels {
+        let name = &kernel.symbol;
+        let Some(found) = find(name) else {
+            return Err(damaged(format!(
+                "the kernel descriptor `{name}` is missing"
+            )));
+        };
+        descriptors.push(found);
+    }
+    Ok(descriptors)
 }
 
+/// The user's exported variables, by name. A symbol that is damaged is left out.
 fn variables(elf: &Elf, image: &Image) -> Vec<Variable> {
     let table = elf.elf_dynamic_symbol_table();
-    let data = table
-        .iter()
-        .filter(|symbol| symbol.st_type() == elf::STT_OBJECT && !symbol.is_undefined(LE));
-    let variables = data.filter_map(|symbol| {
-        let name = table
-            .symbol_name(LE, symbol)
-            .ok()
-            .filter(|name| name.len() <= MAX_VARIABLE_NAME_BYTES)?;
-        let (name, offset, size) = (
-            str::from_utf8(name).ok()?,
-            symbol.st_value(LE),
-            symbol.st_size(LE),
-        );
-        let is_users = !name.ends_with(".kd") && !name.starts_with("__hip_cuid_");
-        (is_users && offset.checked_add(size)? <= image.size()).then(|| Variable {
-            name: name.into(),
-            offset,
-            size,
-        })
-    });
-    let mut variables: Vec<_> = variables.collect();
+    let mut variables = Vec::new();
+    for symbol in table.iter() {
+        if symbol.st_type() != elf::STT_OBJECT || symbol.is_undefined(LE) {
+            continue;
+        }
+        let Some(name) = table.symbol_name(LE, symbol).ok().and_then(variable_name) else {
+            continue;
+        };
+
+        let offset = symbol.st_value(LE);
+        let size = symbol.st_size(LE);
+        if offset.saturating_add(size) <= image.size() {
+            variables.push(Variable {
+                name: name.into(),
+                offset,
+                size,
+            });
+        }
+    }
     variables.sort();
     variables
+}
+
+/// The name of a data symbol, unless the compiler made it: a kernel descriptor, or HIP's id of a
+/// source file.
+fn variable_name(symbol: &[u8]) -> Option<&str> {
+    if symbol.len() > MAX_VARIABLE_NAME_BYTES
+        || symbol.ends_with(b".kd")
+        || symbol.starts_with(b"__hip_cuid_")
+    {
+        return None;
+    }
+    str::from_utf8(symbol).ok()
 }

@@ -20,10 +20,32 @@ const SCALARS: [(&str, Cell); 11] = [
     ("double", Cell::F64),
 ];
 
+/// The argument block has this alignment on hardware, and compilers may widen a load up to it.
+const KERNARG_ALIGN: u32 = 16;
+
+/// Who fills in an argument.
 enum Role {
     Explicit(ParamKind),
     Hidden(HiddenKind),
     Padding,
+}
+
+impl Role {
+    fn allows_size(&self, size: u32) -> bool {
+        match self {
+            Self::Explicit(ParamKind::Buffer(_)) => size == 8,
+            Self::Explicit(ParamKind::GroupOffset { .. }) => size == 4,
+            Self::Hidden(_) => (1..=8).contains(&size),
+            Self::Explicit(_) | Self::Padding => true,
+        }
+    }
+}
+
+/// The type of an argument that is passed by value, if it is a scalar of OpenCL C.
+fn scalar_type(argument: &Argument) -> Option<Cell> {
+    let type_name = argument.type_name.as_deref()?;
+    let &(_, cell) = SCALARS.iter().find(|(name, _)| *name == type_name)?;
+    (cell.size() == argument.size).then_some(cell)
 }
 
 fn role(argument: &Argument) -> Result<Role, Refusal> {
@@ -33,24 +55,16 @@ fn role(argument: &Argument) -> Result<Role, Refusal> {
             "is {what}, which wavejit does not support; pass a buffer instead"
         ))
     };
+
     Ok(Role::Hidden(match &argument.value_kind {
-        ByValue => {
-            let named = SCALARS
-                .iter()
-                .find(|(name, _)| argument.type_name.as_deref() == Some(name));
-            let cell = named
-                .map(|&(_, cell)| cell)
-                .filter(|cell| cell.size() == argument.size);
-            return Ok(Role::Explicit(ParamKind::Bytes(cell)));
-        }
+        ByValue => return Ok(Role::Explicit(ParamKind::Bytes(scalar_type(argument)))),
         GlobalBuffer => return Ok(Role::Explicit(ParamKind::Buffer(None))),
         DynamicSharedPointer => {
-            return match argument.pointee_align.unwrap_or(1) {
-                align @ ..=MAX_GROUP_BYTES if align.is_power_of_two() => {
-                    Ok(Role::Explicit(ParamKind::GroupOffset { align }))
-                }
-                align => Err(format!("asks for the impossible alignment {align}")),
-            };
+            let align = argument.pointee_align.unwrap_or(1);
+            if !align.is_power_of_two() || align > MAX_GROUP_BYTES {
+                return Err(format!("asks for the impossible alignment {align}"));
+            }
+            return Ok(Role::Explicit(ParamKind::GroupOffset { align }));
         }
         Image => return object("an image"),
         Sampler => return object("a sampler"),
@@ -58,6 +72,7 @@ fn role(argument: &Argument) -> Result<Role, Refusal> {
         Queue => return object("a device queue"),
         Unknown(kind) => return Err(format!("has the unknown kind `{kind}`")),
         HiddenNone => return Ok(Role::Padding),
+
         HiddenBlockCountX => FullGroups(0),
         HiddenBlockCountY => FullGroups(1),
         HiddenBlockCountZ => FullGroups(2),
@@ -90,25 +105,29 @@ pub fn signature(kernel: &KernelMetadata) -> Result<Signature, Refusal> {
             "it has {bytes} bytes of arguments; the limit is {MAX_KERNARG_BYTES}"
         ));
     }
+
     let mut signature = Signature {
-        // The segment is 16-aligned on hardware, and compilers may widen a load up to that.
-        kernarg_bytes: bytes.next_multiple_of(16),
+        kernarg_bytes: bytes.next_multiple_of(KERNARG_ALIGN),
         required_workgroup: kernel.reqd_workgroup_size.filter(|size| *size != [0; 3]),
         max_workgroup_items: Some(kernel.max_flat_workgroup_size),
         whole_workgroups: kernel.uniform_work_group_size,
         wave_size: Some(kernel.wavefront_size),
         ..Signature::default()
     };
+
     for (position, argument) in kernel.args.iter().enumerate() {
         let &Argument { offset, size, .. } = argument;
         let refuse = |why: &str| format!("argument {position}, at offset {offset}, {why}");
         if offset.checked_add(size).is_none_or(|end| end > bytes) {
             return Err(refuse("lies outside the argument block"));
         }
-        match (role(argument).map_err(|why| refuse(&why))?, size) {
-            (Role::Explicit(kind @ ParamKind::Bytes(_)), _)
-            | (Role::Explicit(kind @ ParamKind::Buffer(_)), 8)
-            | (Role::Explicit(kind @ ParamKind::GroupOffset { .. }), 4) => {
+        let role = role(argument).map_err(|why| refuse(&why))?;
+        if !role.allows_size(size) {
+            return Err(refuse(&format!("cannot have {size} bytes")));
+        }
+
+        match role {
+            Role::Explicit(kind) => {
                 let name = argument.name.clone().unwrap_or_default();
                 signature.params.push(Param {
                     name,
@@ -117,9 +136,8 @@ pub fn signature(kernel: &KernelMetadata) -> Result<Signature, Refusal> {
                     kind,
                 });
             }
-            (Role::Hidden(kind), 1..=8) => signature.hidden.push(Hidden { offset, size, kind }),
-            (Role::Padding, _) => {}
-            _ => return Err(refuse(&format!("cannot have {size} bytes"))),
+            Role::Hidden(kind) => signature.hidden.push(Hidden { offset, size, kind }),
+            Role::Padding => {}
         }
     }
     Ok(signature)

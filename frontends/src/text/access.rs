@@ -5,7 +5,7 @@ use super::lexer::{Parsed, Token};
 use super::literal;
 use super::operation::Term;
 use super::scope::{Binding, TextType};
-use super::words::{ALIGNED, KERNARG, ORDERS, PADDED, SCOPES, Verb};
+use super::words::{ALIGNED, KERNARG, ORDERS, PADDED, SCOPES, Verb, meaning_of};
 use wavejit_ir::{Access, AtomicOp, Cell, Space, Sync, Type, Value};
 
 /// What the `.words` after an operation's name say.
@@ -15,18 +15,20 @@ pub struct Modifiers {
     aligned: bool,
 }
 
+/// Reads the modifiers of `token`. Each is optional, but their order is fixed.
 pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
     let mut words = token.text.split('.').skip(1).peekable();
+
     let mut sync = verb.default_sync();
     if let Some(sync) = &mut sync {
-        sync.order = ORDERS
-            .iter()
-            .find(|row| words.next_if_eq(&row.0).is_some())
-            .map_or(sync.order, |row| row.1);
-        sync.scope = SCOPES
-            .iter()
-            .find(|row| words.next_if_eq(&row.0).is_some())
-            .map_or(sync.scope, |row| row.1);
+        if let Some(order) = words.peek().and_then(|word| meaning_of(ORDERS, word)) {
+            sync.order = order;
+            words.next();
+        }
+        if let Some(scope) = words.peek().and_then(|word| meaning_of(SCOPES, word)) {
+            sync.scope = scope;
+            words.next();
+        }
     }
 
     let is_update = matches!(verb, Verb::Atomic(_));
@@ -44,13 +46,14 @@ pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
         Some(_) => token.refuse(format!(
             "`{}` takes an order ({}) and then a scope ({}), each optional",
             verb.name(),
-            ORDERS.map(|row| row.0).join(", "),
-            SCOPES.map(|row| row.0).join(", "),
+            ORDERS.map(|(word, _)| word).join(", "),
+            SCOPES.map(|(word, _)| word).join(", "),
         )),
     }
 }
 
 impl Parser<'_, '_> {
+    /// Reads the operands of a load, a store or an atomic, and gives its result if it has one.
     pub fn memory(
         &mut self,
         token: Token,
@@ -71,41 +74,44 @@ impl Parser<'_, '_> {
         if access.padded && access.space == Space::Kernarg {
             return token.refuse("only an access to a buffer or an array can be padded");
         }
-        let mut operand = || {
-            self.tokens
-                .expect(",")
-                .and_then(|()| self.value(access.cell.value_type()))
-        };
+        if access.space == Space::Kernarg && !matches!(verb, Verb::Load { .. }) {
+            return token.refuse(format!("`{KERNARG}` is read-only"));
+        }
+
         match verb {
             Verb::Load { .. } => Ok(Some(self.b.load(access))),
-            _ if access.space == Space::Kernarg => {
-                token.refuse(format!("`{KERNARG}` is read-only"))
-            }
-            Verb::Atomic(op) if !op.accepts(access.cell) => {
-                let cells: Vec<_> = Cell::ALL
-                    .into_iter()
-                    .filter(|&cell| op.accepts(cell))
-                    .map(Cell::name)
-                    .collect();
-                token.refuse(format!(
-                    "{token} does not work on {}, only on {}",
-                    access.cell,
-                    cells.join(", ")
-                ))
-            }
-            Verb::Atomic(op) => {
-                let expected = (op == AtomicOp::CompareSwap)
-                    .then(&mut operand)
-                    .transpose()?;
-                let value = operand()?;
-                Ok(Some(self.b.atomic(access, op, value, expected)))
-            }
+            Verb::Atomic(op) => self.atomic(token, op, access).map(Some),
             _ => {
-                let value = operand()?;
+                let value = self.data_operand(access)?;
                 self.b.store(access, value);
                 Ok(None)
             }
         }
+    }
+
+    fn atomic(&mut self, token: Token, op: AtomicOp, access: Access) -> Parsed<Value> {
+        if !op.accepts(access.cell) {
+            let accepted = Cell::ALL.into_iter().filter(|&cell| op.accepts(cell));
+            let names: Vec<_> = accepted.map(Cell::name).collect();
+            return token.refuse(format!(
+                "{token} does not work on {}, only on {}",
+                access.cell,
+                names.join(", ")
+            ));
+        }
+
+        let mut expected = None;
+        if op == AtomicOp::CompareSwap {
+            expected = Some(self.data_operand(access)?);
+        }
+        let value = self.data_operand(access)?;
+        Ok(self.b.atomic(access, op, value, expected))
+    }
+
+    /// `, VALUE`, of the type that `access` stores.
+    fn data_operand(&mut self, access: Access) -> Parsed<Value> {
+        self.tokens.expect(",")?;
+        self.value(access.cell.value_type())
     }
 
     /// `NAME[INDEX]`
@@ -133,6 +139,7 @@ impl Parser<'_, '_> {
         Ok(Access::element(space, cell, base, index, index_type))
     }
 
+    /// An index and its type. A bare literal has the first type that it fits.
     fn index(&mut self, term: Term) -> Parsed<(Value, Type)> {
         let fits = |&ty: &Type| literal::bits(term.token, ty).is_ok();
         let ty = match term.typed {
@@ -150,33 +157,32 @@ impl Parser<'_, '_> {
         Ok((self.coerce(term, ty)?, ty))
     }
 
-    /// `[SPACE + BASE + INDEX * SCALE]:CELL`, after the bracket. Any of the three parts may be left out.
+    /// `[SPACE + BASE + INDEX * SCALE]:CELL`, after the bracket. Any of the three parts may be left
+    /// out.
     fn byte_address(&mut self) -> Parsed<Access> {
-        let first = self.tokens.peek().text;
-        let space = match self.scope.get(first) {
-            Some(Binding::Array(id, _)) => Space::Array(id),
-            _ if first == KERNARG => Space::Kernarg,
-            _ => Space::Global,
-        };
-        let (mut base, mut index, mut scale) = (None, None, 1);
-        let mut more = space == Space::Global || self.tokens.eat(first) && self.tokens.eat("+");
-        while more {
+        let space = self.space();
+        let mut base = None;
+        let mut index = None;
+        let mut scale = 1;
+
+        let mut has_term = space == Space::Global || self.tokens.eat("+");
+        while has_term {
             let term = self.term()?;
-            let may_be_base = base.is_none() && self.tokens.peek().text != "*";
-            match term.typed {
-                Some((value, TextType::Pointer(_))) if may_be_base && space == Space::Global => {
-                    base = Some(value)
-                }
-                None | Some((_, TextType::Plain(Type::U64))) if may_be_base => {
-                    base = Some(self.coerce(term, Type::U64)?)
-                }
-                _ => index = Some(self.index(term)?),
+            if base.is_none()
+                && let Some(value) = self.base_from(term, space)?
+            {
+                base = Some(value);
+                has_term = self.tokens.eat("+");
+                continue;
             }
-            more = index.is_none() && self.tokens.eat("+");
+
+            index = Some(self.index(term)?);
+            if self.tokens.eat("*") {
+                scale = self.tokens.count(0..=u32::MAX, "a scale")?;
+            }
+            break;
         }
-        if index.is_some() && self.tokens.eat("*") {
-            scale = self.tokens.count(0..=u32::MAX, "a scale")?;
-        }
+
         self.tokens.expect("]")?;
         if !self.tokens.eat(":") {
             return self
@@ -184,9 +190,10 @@ impl Parser<'_, '_> {
                 .peek()
                 .unexpected("the element's type, as in `[address]:f32`");
         }
+        let cell = self.cell()?;
         Ok(Access {
             space,
-            cell: self.cell()?,
+            cell,
             base,
             index,
             scale,
@@ -194,5 +201,30 @@ impl Parser<'_, '_> {
             padded: false,
             aligned: false,
         })
+    }
+
+    /// Takes the array's name or the `@kernarg` that starts an address. Without one it is global.
+    fn space(&mut self) -> Space {
+        let word = self.tokens.peek().text;
+        let space = match self.scope.get(word) {
+            Some(Binding::Array(id, _)) => Space::Array(id),
+            _ if word == KERNARG => Space::Kernarg,
+            _ => return Space::Global,
+        };
+        self.tokens.take();
+        space
+    }
+
+    /// The term just read, if it can be a base: a pointer, a `u64` or a bare literal, with no
+    /// scale.
+    fn base_from(&mut self, term: Term, space: Space) -> Parsed<Option<Value>> {
+        if self.tokens.peek().text == "*" {
+            return Ok(None);
+        }
+        match term.typed {
+            Some((pointer, TextType::Pointer(_))) if space == Space::Global => Ok(Some(pointer)),
+            None | Some((_, TextType::Plain(Type::U64))) => self.coerce(term, Type::U64).map(Some),
+            Some(_) => Ok(None),
+        }
     }
 }

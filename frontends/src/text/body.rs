@@ -1,4 +1,5 @@
-//! Reads a kernel's statements and control flow into the builder, in one pass and without recursion.
+//! Reads a kernel's statements and control flow into the builder, in one pass and without
+//! recursion.
 
 use super::lexer::{Kind, Parsed, Token, Tokens};
 use super::scope::{Binding, Scope, TextType};
@@ -8,6 +9,17 @@ use wavejit_ir::{Builder, Label, Place, TrapKind, Type};
 
 pub const CONTROL_WORDS: [&str; 7] = ["if", "loop", "block", "break", "continue", "return", "trap"];
 
+/// The words that start a declaration.
+const DECLARATION_WORDS: [&str; 6] = [
+    "group",
+    "private",
+    "require",
+    "unstable_hidden",
+    "unstable_image",
+    "unstable_data",
+];
+
+/// What a pair of braces holds.
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     Then,
@@ -48,25 +60,36 @@ impl<'a, 't> Parser<'a, 't> {
             open: Vec::new(),
         };
         parser.parameters()?;
-        parser.tokens.skip_lines();
-        let brace = parser.tokens.peek();
-        parser.tokens.expect("{")?;
+        parser.body()?;
+        Ok(parser.b)
+    }
+
+    /// Reads from the kernel's opening brace to its closing one.
+    fn body(&mut self) -> Parsed<()> {
+        self.tokens.skip_lines();
+        let brace = self.tokens.peek();
+        self.tokens.expect("{")?;
+
         loop {
-            parser.tokens.skip_lines();
-            let token = parser.tokens.peek();
+            self.tokens.skip_lines();
+            let token = self.tokens.peek();
             if token.kind == Kind::End {
-                let unclosed = parser.open.last().map_or(brace, |open| open.keyword);
+                let unclosed = self.open.last().map_or(brace, |open| open.keyword);
                 return unclosed.refuse(format!(
                     "the file ends before the `}}` that closes this {unclosed}"
                 ));
-            } else if !parser.tokens.eat("}") {
-                parser.statement()?;
-            } else if let Some(open) = parser.open.pop() {
-                parser.close(open)?;
-            } else {
-                return Ok(parser.b);
             }
-            if parser.b.is_past_limits() {
+
+            if self.tokens.eat("}") {
+                match self.open.pop() {
+                    Some(open) => self.close(open)?,
+                    None => return Ok(()),
+                }
+            } else {
+                self.statement()?;
+            }
+
+            if self.b.is_past_limits() {
                 return token.refuse(format!("the kernel has more than {MAX_INSTS} operations"));
             }
         }
@@ -84,33 +107,34 @@ impl<'a, 't> Parser<'a, 't> {
 
     fn statement(&mut self) -> Parsed<()> {
         let first = self.tokens.peek();
-        match (first.text, self.tokens.peek_second().text) {
-            (_, "=" | ":") => {
-                let name = self.tokens.name()?;
-                let annotated = self.tokens.eat(":");
-                if annotated && matches!(self.tokens.peek().text, "if" | "loop" | "block") {
-                    return self.begin(Some(name));
-                }
-                self.assignment(name, annotated)?;
+
+        // No keyword is reserved, so a word before `=` or `:` is a name whatever it spells.
+        if matches!(self.tokens.peek_second().text, "=" | ":") {
+            let name = self.tokens.name()?;
+            let annotated = self.tokens.eat(":");
+            if annotated && matches!(self.tokens.peek().text, "if" | "loop" | "block") {
+                return self.begin(Some(name));
             }
-            ("if" | "loop" | "block", _) => return self.begin(None),
-            ("break" | "continue" | "return" | "trap", _) => return self.jump(),
-            ("else", _) => {
+            self.assignment(name, annotated)?;
+            return self.end_of_statement();
+        }
+
+        if !self.open.is_empty() && DECLARATION_WORDS.contains(&first.text) {
+            return first
+                .refuse("a declaration cannot be inside `if`, `loop` or `block`; move it out");
+        }
+
+        match first.text {
+            "if" | "loop" | "block" => return self.begin(None),
+            "break" | "continue" | "return" | "trap" => return self.jump(),
+            "else" => {
                 return first.refuse("`else` belongs on the line of the `}` that ends its `if`");
             }
-            (
-                "group" | "private" | "require" | "unstable_hidden" | "unstable_image"
-                | "unstable_data",
-                _,
-            ) if !self.open.is_empty() => {
-                return first
-                    .refuse("a declaration cannot be inside `if`, `loop` or `block`; move it out");
-            }
-            ("group" | "private", _) => self.array()?,
-            ("require", _) => self.requirement()?,
-            ("unstable_hidden", _) => self.hidden()?,
-            ("unstable_image", _) => self.image()?,
-            ("unstable_data", _) => self.data()?,
+            "group" | "private" => self.array()?,
+            "require" => self.requirement()?,
+            "unstable_hidden" => self.hidden()?,
+            "unstable_image" => self.image()?,
+            "unstable_data" => self.data()?,
             _ => self.effect()?,
         }
         self.end_of_statement()
@@ -124,6 +148,8 @@ impl<'a, 't> Parser<'a, 't> {
         }
     }
 
+    /// `NAME = EXPRESSION` after the name or, if `annotated`, `NAME: TYPE = EXPRESSION` after the
+    /// colon.
     fn assignment(&mut self, name: Token<'a>, annotated: bool) -> Parsed<()> {
         let earlier = self.scope.get(name.text);
         let wanted = match earlier {
@@ -141,13 +167,17 @@ impl<'a, 't> Parser<'a, 't> {
                 ));
             }
         };
+
         self.tokens.expect("=")?;
         let (value, ty) = self.expression(wanted)?;
-        if let Some(wanted) = wanted.filter(|&wanted| wanted != ty) {
+        if let Some(wanted) = wanted
+            && wanted != ty
+        {
             return name.refuse(format!(
                 "{name} has type {wanted}, but is assigned a value of type {ty}"
             ));
         }
+
         if let Some(Binding::Mutable(var, _)) = earlier {
             self.b.set(var, value);
             return Ok(());
@@ -163,18 +193,20 @@ impl<'a, 't> Parser<'a, 't> {
         }
     }
 
+    /// Opens an `if`, a `loop` or a `block`, which `name` labels.
     fn begin(&mut self, name: Option<Token<'a>>) -> Parsed<()> {
         let keyword = self.tokens.peek();
         if self.open.len() == MAX_DEPTH {
             return keyword.refuse(format!("control flow nests more than {MAX_DEPTH} deep"));
         }
-        if let Some(name) =
-            name.filter(|name| self.open.iter().any(|open| open.name == Some(name.text)))
+        if let Some(name) = name
+            && self.open.iter().any(|open| open.name == Some(name.text))
         {
             return name.refuse(format!(
                 "an enclosing construct already has the label {name}"
             ));
         }
+
         let (word, part) = match keyword.text {
             "if" => ("if", Part::Then),
             "loop" => ("loop", Part::Loop),
@@ -190,6 +222,7 @@ impl<'a, 't> Parser<'a, 't> {
             Part::Loop => self.b.begin_loop(),
             _ => self.b.begin_block(),
         };
+
         let name = name.map(|name| name.text);
         self.open.push(Open {
             part,
@@ -201,23 +234,30 @@ impl<'a, 't> Parser<'a, 't> {
         self.tokens.expect("{")
     }
 
+    /// Goes on after the closing brace of `open`.
     fn close(&mut self, open: Open<'a>) -> Parsed<()> {
         self.scope.forget_since(open.scope_mark);
+
         let keyword = self.tokens.peek();
         if open.part == Part::Then && self.tokens.eat("else") {
             self.b.otherwise();
-            let chained = self.tokens.peek().text == "if";
+            if self.tokens.peek().text == "if" {
+                self.open.push(Open {
+                    part: Part::ElseIf,
+                    keyword,
+                    ..open
+                });
+                return self.begin(None);
+            }
             self.open.push(Open {
-                part: if chained { Part::ElseIf } else { Part::Else },
+                part: Part::Else,
                 keyword,
                 ..open
             });
-            return if chained {
-                self.begin(None)
-            } else {
-                self.tokens.expect("{")
-            };
+            return self.tokens.expect("{");
         }
+
+        // One brace ends a whole chain of `else if`.
         self.b.end();
         while self.open.pop_if(|open| open.part == Part::ElseIf).is_some() {
             self.b.end();
@@ -225,6 +265,7 @@ impl<'a, 't> Parser<'a, 't> {
         self.end_of_statement()
     }
 
+    /// `break`, `continue`, `return` or `trap`, which must be the last statement in its braces.
     fn jump(&mut self) -> Parsed<()> {
         if self.tokens.peek().text == "trap" {
             self.locate("trap");
@@ -233,17 +274,23 @@ impl<'a, 't> Parser<'a, 't> {
         match keyword.text {
             "return" => self.b.ret(),
             "trap" => self.trap()?,
-            "break" => self.target(keyword).map(|label| self.b.break_to(label))?,
-            _ => self
-                .target(keyword)
-                .map(|label| self.b.continue_to(label))?,
+            "break" => {
+                let label = self.target(keyword)?;
+                self.b.break_to(label);
+            }
+            _ => {
+                let label = self.target(keyword)?;
+                self.b.continue_to(label);
+            }
         }
+
         self.end_of_statement()?;
         self.tokens.skip_lines();
-        match self.tokens.peek() {
-            next if next.ends_statement() => Ok(()),
-            next => next.refuse(format!("this can never run, because it follows {keyword}")),
+        let next = self.tokens.peek();
+        if !next.ends_statement() {
+            return next.refuse(format!("this can never run, because it follows {keyword}"));
         }
+        Ok(())
     }
 
     fn trap(&mut self) -> Parsed<()> {
@@ -262,6 +309,8 @@ impl<'a, 't> Parser<'a, 't> {
         Ok(())
     }
 
+    /// Where a `break` or a `continue` goes: to the construct that it names, or else the innermost
+    /// loop.
     fn target(&mut self, keyword: Token) -> Parsed<Label> {
         let mut enclosing = self.open.iter().rev();
         if self.tokens.peek().ends_statement() {

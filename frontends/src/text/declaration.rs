@@ -8,15 +8,21 @@ use super::words::{HIDDEN, SHARINGS};
 use wavejit_ir::limits::*;
 use wavejit_ir::{Array, Cell, Extent, Hidden, Image, Param, ParamKind, Place, Sharing, Type};
 
-/// Where a parameter of `size` bytes goes, unless it says otherwise, when those before it end at `end`.
+const POINTER_BYTES: u32 = 8;
+const GROUP_OFFSET_BYTES: u32 = 4;
+
+/// Where a parameter of `size` bytes goes, unless it says otherwise, when those before it end at
+/// `end`.
 pub fn natural_offset(end: u32, size: u32) -> u32 {
-    end.next_multiple_of(1 << size.trailing_zeros().min(3))
+    // It is aligned to the greatest power of two that divides its size, up to 8.
+    let align = 1 << size.trailing_zeros().min(3);
+    end.next_multiple_of(align)
 }
 
 /// The type of the variable that a parameter is, and the cell that holds it in the argument block.
 ///
-/// A variable is loaded on entry. The untyped kinds are not variables: they describe blocks of raw bytes, which
-/// may be too short, and then a load must fault only where the kernel makes it.
+/// A variable is loaded on entry. The untyped kinds are not variables: they describe blocks of raw
+/// bytes, which may be too short, and then a load must fault only where the kernel makes it.
 pub fn variable_of(kind: ParamKind) -> Option<(TextType, Cell)> {
     match kind {
         ParamKind::Buffer(Some(cell)) => Some((TextType::Pointer(cell), Cell::U64)),
@@ -88,9 +94,14 @@ impl<'a> Parser<'a, '_> {
             size,
             kind,
         });
-        let Some((ty, cell)) = variable_of(kind).filter(|_| self.scope.is_used(name.text)) else {
+
+        if !self.scope.is_used(name.text) {
+            return self.scope.declare(name, Binding::Opaque);
+        }
+        let Some((ty, cell)) = variable_of(kind) else {
             return self.scope.declare(name, Binding::Opaque);
         };
+
         self.b.at(Place {
             operation: "parameter".into(),
             span: Some(name.span()),
@@ -100,28 +111,30 @@ impl<'a> Parser<'a, '_> {
         self.scope.declare_variable(&mut self.b, name, value, ty)
     }
 
+    /// What a parameter is, and its size in the argument block.
     fn parameter_kind(&mut self) -> Parsed<(ParamKind, u32)> {
-        Ok(if self.tokens.eat("*") {
-            (ParamKind::Buffer(Some(self.cell()?)), 8)
-        } else if self.tokens.eat("unstable_buffer") {
-            (ParamKind::Buffer(None), 8)
-        } else if self.tokens.eat("unstable_group_offset") {
-            (
-                ParamKind::GroupOffset {
-                    align: self.tokens.count(1..=u32::MAX, "an alignment")?,
-                },
-                4,
-            )
-        } else if self.tokens.eat("unstable_bytes") {
+        if self.tokens.eat("*") {
+            return Ok((ParamKind::Buffer(Some(self.cell()?)), POINTER_BYTES));
+        }
+        if self.tokens.eat("unstable_buffer") {
+            return Ok((ParamKind::Buffer(None), POINTER_BYTES));
+        }
+        if self.tokens.eat("unstable_group_offset") {
+            let align = self.tokens.count(1..=u32::MAX, "an alignment")?;
+            return Ok((ParamKind::GroupOffset { align }, GROUP_OFFSET_BYTES));
+        }
+        if self.tokens.eat("unstable_bytes") {
             let size = self.tokens.count(0..=MAX_KERNARG_BYTES, "a size")?;
-            (
-                ParamKind::Bytes(self.tokens.eat("as").then(|| self.cell()).transpose()?),
-                size,
-            )
-        } else {
-            self.cell()
-                .map(|cell| (ParamKind::Scalar(cell), cell.size()))?
-        })
+            let cell = if self.tokens.eat("as") {
+                Some(self.cell()?)
+            } else {
+                None
+            };
+            return Ok((ParamKind::Bytes(cell), size));
+        }
+
+        let cell = self.cell()?;
+        Ok((ParamKind::Scalar(cell), cell.size()))
     }
 
     fn reserve_kernarg(&mut self, token: Token, end: u32) -> Parsed<()> {
@@ -142,28 +155,19 @@ impl<'a> Parser<'a, '_> {
         Ok(())
     }
 
+    /// `group NAME: CELL[LENGTH]`, or the same with `private`.
     pub fn array(&mut self) -> Parsed<()> {
         let sharing = self.tokens.choice("a kind of array", SHARINGS)?;
         let name = self.tokens.name()?;
         self.tokens.expect(":")?;
         let element = self.cell()?;
-        self.tokens.expect("[")?;
-        let limit = if sharing == Sharing::Group {
-            MAX_GROUP_BYTES
-        } else {
-            MAX_PRIVATE_BYTES
+
+        let max_bytes = match sharing {
+            Sharing::Group => MAX_GROUP_BYTES,
+            Sharing::Private => MAX_PRIVATE_BYTES,
         };
-        let (mut length, mut extent) = (0, Extent::Plus);
-        if self.tokens.peek().text != "dynamic" {
-            let at_least = self.tokens.eat("max");
-            length = self.tokens.count(0..=limit / element.size(), "a length")?;
-            if at_least {
-                self.tokens.expect(",")?;
-                extent = Extent::AtLeast;
-            } else if !self.tokens.eat("+") {
-                extent = Extent::Fixed;
-            }
-        }
+        self.tokens.expect("[")?;
+        let (length, extent) = self.array_length(max_bytes / element.size())?;
         if extent != Extent::Fixed {
             let token = self.tokens.peek();
             self.tokens.expect("dynamic")?;
@@ -173,6 +177,7 @@ impl<'a> Parser<'a, '_> {
             self.state_once(token, "dynamic")?;
         }
         self.tokens.expect("]")?;
+
         let bytes = length * element.size();
         let id = self.b.array(Array {
             name: name.text.into(),
@@ -184,6 +189,25 @@ impl<'a> Parser<'a, '_> {
         self.scope.declare(name, Binding::Array(id, element))
     }
 
+    /// `N`, `dynamic`, `N + dynamic` or `max N, dynamic`. It stops before the word `dynamic`.
+    fn array_length(&mut self, max_length: u32) -> Parsed<(u32, Extent)> {
+        if self.tokens.peek().text == "dynamic" {
+            return Ok((0, Extent::Plus));
+        }
+
+        let is_minimum = self.tokens.eat("max");
+        let length = self.tokens.count(0..=max_length, "a length")?;
+        if is_minimum {
+            self.tokens.expect(",")?;
+            Ok((length, Extent::AtLeast))
+        } else if self.tokens.eat("+") {
+            Ok((length, Extent::Plus))
+        } else {
+            Ok((length, Extent::Fixed))
+        }
+    }
+
+    /// `require REQUIREMENT`
     pub fn requirement(&mut self) -> Parsed<()> {
         self.tokens.take();
         let token = self.tokens.peek();
@@ -245,32 +269,35 @@ impl<'a> Parser<'a, '_> {
         };
         let offset = self.tokens.count(0..=image.size, "an offset")?;
         self.tokens.expect(",")?;
-        let (token, room) = (self.tokens.take(), (image.size - offset) as usize);
-        let byte = |at| u8::from_str_radix(token.text.get(at..at + 2)?, 16).ok();
-        let bytes: Option<Vec<u8>> = (2..token.text.len()).step_by(2).map(byte).collect();
-        let Some(bytes) = bytes.filter(|bytes| token.text.starts_with("0x") && bytes.len() <= room)
-        else {
-            return token.unexpected(&format!(
+
+        let token = self.tokens.take();
+        let room = (image.size - offset) as usize;
+        match hexadecimal_bytes(token.text) {
+            Some(bytes) if bytes.len() <= room => {
+                image.pieces.push((offset, bytes));
+                Ok(())
+            }
+            _ => token.unexpected(&format!(
                 "`0x` and up to {room} pairs of hexadecimal digits"
-            ));
-        };
-        image.pieces.push((offset, bytes));
-        Ok(())
+            )),
+        }
     }
 
     /// `unstable_hidden KIND [NUMBER] at OFFSET, SIZE`
     pub fn hidden(&mut self) -> Parsed<()> {
         let keyword = self.tokens.take();
-        let (make, greatest) = self.tokens.choice("a hidden argument", HIDDEN)?;
+        let form = self.tokens.choice("a hidden argument", HIDDEN)?;
+
         let token = self.tokens.peek();
         let number = if token.kind == Kind::Literal {
             literal::bits(self.tokens.take(), Type::U64)?
         } else {
             0
         };
-        if number > greatest {
-            return token.unexpected(&format!("a number up to {greatest}"));
+        if number > form.greatest {
+            return token.unexpected(&format!("a number up to {}", form.greatest));
         }
+
         self.tokens.expect("at")?;
         let offset = self.tokens.count(0..=MAX_KERNARG_BYTES, "an offset")?;
         self.tokens.expect(",")?;
@@ -278,8 +305,15 @@ impl<'a> Parser<'a, '_> {
         self.b.signature.hidden.push(Hidden {
             offset,
             size,
-            kind: make(number),
+            kind: (form.make)(number),
         });
         self.reserve_kernarg(keyword, offset + size)
     }
+}
+
+/// The bytes that `0x` and pairs of digits spell, in order.
+fn hexadecimal_bytes(text: &str) -> Option<Vec<u8>> {
+    let digits = text.strip_prefix("0x")?;
+    let byte_at = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
+    (0..digits.len()).step_by(2).map(byte_at).collect()
 }

@@ -1,7 +1,10 @@
-//! Splits text into tokens, one at a time, so that the version line is judged before anything after it.
+//! Splits text into tokens, one at a time, so that the version line is judged before anything after
+//! it.
 
+mod scan;
+
+use scan::scan;
 use std::fmt;
-use std::iter::successors;
 use std::ops::{Range, RangeInclusive};
 
 /// Why a file was refused, and where.
@@ -11,21 +14,23 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Blames instead a character on the same line that no token can hold, such as a no-break space. It is hard
-    /// to see, and it derails the parser into complaining of the words around it.
+    /// Blames instead a character on the same line that no token can hold, such as a no-break
+    /// space. It is hard to see, and it derails the parser into complaining of the words around it.
     pub fn or_stray_character(self, text: &str) -> Self {
-        let line = text[..self.span.start as usize]
-            .rfind(['\n', '\r'])
-            .map_or(0, |end| end + 1);
-        let stray = successors(Some(scan(text, line)), |token| {
-            Some(scan(text, token.span().end as usize))
-        })
-        .take_while(|token| !matches!(token.kind, Kind::Newline | Kind::End))
-        .find(|token| token.is_stray());
-        stray.map_or(self, |token| Self {
-            message: format!("{token} can only be in a comment or a string"),
-            span: token.span(),
-        })
+        let before = &text[..self.span.start as usize];
+        let line_start = before.rfind(['\n', '\r']).map_or(0, |end| end + 1);
+
+        let mut token = scan(text, line_start);
+        while !matches!(token.kind, Kind::Newline | Kind::End) {
+            if token.is_stray() {
+                return Self {
+                    message: format!("{token} can only be in a comment or a string"),
+                    span: token.span(),
+                };
+            }
+            token = scan(text, token.span().end as usize);
+        }
+        self
     }
 }
 
@@ -92,33 +97,31 @@ impl Token<'_> {
 
 impl fmt::Display for Token<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 60;
-        match (self.kind, self.text.chars().next()) {
-            (Kind::Newline, _) => f.write_str("the end of the line"),
-            (_, None) => f.write_str("the end of the file"),
-            (_, Some(mark)) if self.is_stray() => {
-                write!(f, "the character U+{:04X}", u32::from(mark))
+        const SHOWN_CHARACTERS: usize = 60;
+
+        if self.kind == Kind::Newline {
+            return f.write_str("the end of the line");
+        }
+        let Some(first) = self.text.chars().next() else {
+            return f.write_str("the end of the file");
+        };
+        if self.is_stray() {
+            return write!(f, "the character U+{:04X}", u32::from(first));
+        }
+
+        f.write_str("`")?;
+        for (position, character) in self.text.chars().enumerate() {
+            if position == SHOWN_CHARACTERS {
+                f.write_str("...")?;
+                break;
             }
-            _ => {
-                let visible = |c: char| {
-                    if c.is_control() {
-                        c.escape_debug().to_string()
-                    } else {
-                        c.into()
-                    }
-                };
-                let shown: String = self.text.chars().take(SHOWN).map(visible).collect();
-                write!(
-                    f,
-                    "`{shown}{}`",
-                    if self.text.chars().nth(SHOWN).is_some() {
-                        "..."
-                    } else {
-                        ""
-                    }
-                )
+            if character.is_control() {
+                write!(f, "{}", character.escape_debug())?;
+            } else {
+                write!(f, "{character}")?;
             }
         }
+        f.write_str("`")
     }
 }
 
@@ -126,52 +129,6 @@ impl fmt::Display for Token<'_> {
 pub fn is_name(text: &str) -> bool {
     let token = scan(text, 0);
     token.kind == Kind::Word && token.text == text && !text.contains(['.', '@'])
-}
-
-/// The token that starts at or after byte `at`.
-fn scan(text: &str, mut at: usize) -> Token<'_> {
-    let bytes = text.as_bytes();
-    let skip = |from: usize, keep: fn(&u8) -> bool| {
-        from + bytes[from..].iter().take_while(|b| keep(b)).count()
-    };
-    let in_line = |byte: &u8| !matches!(byte, b'\n' | b'\r');
-    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
-    at = skip(at, |byte| matches!(byte, b' ' | b'\t'));
-    if bytes[at..].starts_with(b"//") {
-        at = skip(at, in_line);
-    }
-    let (kind, end) = match bytes[at..] {
-        [] => (Kind::End, at),
-        [b'\n' | b'\r', ..] => (Kind::Newline, at + 1),
-        [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'@', ..] => {
-            let end = skip(at + 1, in_word);
-            let reserved = matches!(&text[at..end], "true" | "false" | "inf" | "nan");
-            (if reserved { Kind::Literal } else { Kind::Word }, end)
-        }
-        [b'0'..=b'9', ..] | [b'-', b'0'..=b'9' | b'a'..=b'z', ..] => {
-            let end = skip(at + 1, in_word);
-            let signed_exponent = matches!(bytes[end - 1..], [b'e' | b'E', b'+' | b'-', ..]);
-            let goes_on = signed_exponent && !text[at..end].contains('x');
-            (
-                Kind::Literal,
-                if goes_on { skip(end + 1, in_word) } else { end },
-            )
-        }
-        [b'"', ..] => {
-            let (mut end, mut escaped, mut closed) = (at + 1, false, false);
-            while let Some(&byte) = bytes.get(end).filter(|byte| !closed && in_line(byte)) {
-                (end, closed, escaped) =
-                    (end + 1, byte == b'"' && !escaped, byte == b'\\' && !escaped);
-            }
-            (Kind::String, end)
-        }
-        _ => (Kind::Mark, text.ceil_char_boundary(at + 1)),
-    };
-    Token {
-        kind,
-        text: &text[at..end],
-        start: at as u32,
-    }
 }
 
 /// A position in the text. A copy looks ahead.
@@ -203,6 +160,7 @@ impl<'a> Tokens<'a> {
         std::mem::replace(&mut self.current, second)
     }
 
+    /// Takes the next token if it is `text`, and says whether it was.
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.current.text == text;
         if found {
@@ -256,7 +214,8 @@ impl<'a> Tokens<'a> {
         what: &str,
         table: impl IntoIterator<Item = (&'a str, T)>,
     ) -> Parsed<T> {
-        let (token, mut words) = (self.take(), Vec::new());
+        let token = self.take();
+        let mut words = Vec::new();
         for (word, meaning) in table {
             if word == token.text {
                 return Ok(meaning);
@@ -282,7 +241,8 @@ impl<'a> Tokens<'a> {
     /// The next token, a string, without its quotes and escapes.
     pub fn string(&mut self) -> Parsed<String> {
         let token = self.take();
-        let (mut rest, mut string) = (&token.text[1..], String::new());
+        let mut rest = &token.text[1..];
+        let mut string = String::new();
         while let Some(special) = rest.find(['"', '\\']) {
             string += &rest[..special];
             if rest[special..].starts_with('"') {
@@ -299,25 +259,41 @@ impl<'a> Tokens<'a> {
     }
 }
 
+/// Each letter that can follow a backslash, and the character that the two stand for.
 const ESCAPES: [(char, char); 4] = [('"', '"'), ('\\', '\\'), ('n', '\n'), ('t', '\t')];
 
 /// The character that `text` stands for after a backslash, and what follows it.
 fn unescape(text: &str) -> Option<(char, &str)> {
     if let Some(code) = text.strip_prefix("u{") {
-        let (digits, rest) = code.split_once('}').filter(|_| !code.starts_with('+'))?;
-        return Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, rest));
+        let (digits, rest) = code.split_once('}')?;
+        // `from_str_radix` would accept a sign.
+        if digits.starts_with('+') {
+            return None;
+        }
+        let code_point = u32::from_str_radix(digits, 16).ok()?;
+        return Some((char::from_u32(code_point)?, rest));
     }
-    ESCAPES
-        .iter()
-        .find_map(|&(letter, meaning)| Some((meaning, text.strip_prefix(letter)?)))
+
+    for (letter, meaning) in ESCAPES {
+        if let Some(rest) = text.strip_prefix(letter) {
+            return Some((meaning, rest));
+        }
+    }
+    None
 }
 
 /// `text` as a string token, in printable ASCII.
 pub fn quote(text: &str) -> String {
-    let spell = |c: char| match ESCAPES.iter().find(|escape| escape.1 == c) {
-        Some((letter, _)) => format!("\\{letter}"),
-        None if c == ' ' || c.is_ascii_graphic() => c.into(),
-        None => c.escape_unicode().to_string(),
-    };
-    format!("\"{}\"", text.chars().map(spell).collect::<String>())
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        if let Some(&(letter, _)) = ESCAPES.iter().find(|(_, meaning)| *meaning == character) {
+            quoted.extend(['\\', letter]);
+        } else if character == ' ' || character.is_ascii_graphic() {
+            quoted.push(character);
+        } else {
+            quoted.extend(character.escape_unicode());
+        }
+    }
+    quoted.push('"');
+    quoted
 }

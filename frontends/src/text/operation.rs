@@ -6,7 +6,10 @@ use super::literal;
 use super::scope::{Binding, TextType};
 use super::words::{self, AXES, Verb};
 use smallvec::SmallVec;
-use wavejit_ir::{Args, Op, OpInfo, Operand, Type, Value};
+use wavejit_ir::{Args, Class, Op, OpInfo, Operand, Type, Value};
+
+/// An operation has at most three operands.
+type Terms<'a> = SmallVec<[Term<'a>; 3]>;
 
 /// An operand as it was written.
 #[derive(Clone, Copy)]
@@ -17,18 +20,16 @@ pub struct Term<'a> {
 }
 
 impl<'a> Parser<'a, '_> {
+    /// Reads one operand.
     pub fn term(&mut self) -> Parsed<Term<'a>> {
         let token = self.tokens.take();
         let typed = match token.kind {
             Kind::Literal if self.tokens.eat(":") => {
                 let ty = self.ty()?;
-                Some((
-                    self.b.constant(ty, literal::bits(token, ty)?),
-                    TextType::Plain(ty),
-                ))
+                Some((self.literal(token, ty)?, TextType::Plain(ty)))
             }
             Kind::Literal if matches!(token.text, "true" | "false") => Some((
-                self.b.constant(Type::Bool, (token.text == "true").into()),
+                self.literal(token, Type::Bool)?,
                 TextType::Plain(Type::Bool),
             )),
             Kind::Literal => None,
@@ -47,17 +48,26 @@ impl<'a> Parser<'a, '_> {
         Ok(Term { token, typed })
     }
 
+    fn literal(&mut self, token: Token, ty: Type) -> Parsed<Value> {
+        Ok(self.b.constant(ty, literal::bits(token, ty)?))
+    }
+
+    /// An operand as a `ty`. A bare literal takes that type; nothing else is converted.
     pub fn coerce(&mut self, Term { token, typed }: Term, ty: Type) -> Parsed<Value> {
-        let hint = match typed {
-            None => return Ok(self.b.constant(ty, literal::bits(token, ty)?)),
-            Some((value, actual)) if actual == TextType::Plain(ty) => return Ok(value),
-            Some((_, TextType::Pointer(_))) => {
+        let Some((value, actual)) = typed else {
+            return self.literal(token, ty);
+        };
+        if actual == TextType::Plain(ty) {
+            return Ok(value);
+        }
+
+        let hint = match actual {
+            TextType::Pointer(_) => {
                 "`load` an element of it, or take its address with `as_unsigned`".into()
             }
-            Some(_) if ty == Type::Bool => "compare it, as in `c = ne a, 0`".into(),
-            Some(_) => format!("convert it with `to_{ty}`"),
+            TextType::Plain(_) if ty == Type::Bool => "compare it, as in `c = ne a, 0`".into(),
+            TextType::Plain(_) => format!("convert it with `to_{ty}`"),
         };
-        let actual = typed.map_or(TextType::Plain(ty), |typed| typed.1);
         token.refuse(format!(
             "{token} has type {actual} where {ty} is needed; {hint}"
         ))
@@ -71,37 +81,56 @@ impl<'a> Parser<'a, '_> {
 
     /// What follows `=`. `wanted` is the variable's type, if it has one yet.
     pub fn expression(&mut self, wanted: Option<TextType>) -> Parsed<(Value, TextType)> {
-        let (token, second) = (self.tokens.peek(), self.tokens.peek_second());
-        let is_verb = Verb::find(stem(token)).is_some();
-        let is_copy = match self.scope.get(token.text) {
-            Some(_) => !is_verb || second.ends_statement(),
-            None => token.kind != Kind::Word || !is_verb && second.ends_statement(),
-        };
-        if !is_copy {
-            let verb = self.verb()?;
-            if matches!(verb, Verb::Store { .. } | Verb::Fence | Verb::Barrier(_)) {
-                return token.refuse(format!("`{}` has no result to assign", verb.name()));
-            }
-            let value = self
-                .operation(token, verb, wanted)?
-                .expect("the other operations have a result");
-            return Ok((value, TextType::Plain(self.b.type_of(value))));
+        if self.is_at_copy() {
+            return self.copy(wanted);
         }
-        if second.text == "[" {
+
+        let token = self.tokens.peek();
+        let verb = self.verb()?;
+        if matches!(verb, Verb::Store { .. } | Verb::Fence | Verb::Barrier(_)) {
+            return token.refuse(format!("`{}` has no result to assign", verb.name()));
+        }
+        let value = self
+            .operation(token, verb, wanted)?
+            .expect("the other operations have a result");
+        Ok((value, TextType::Plain(self.b.type_of(value))))
+    }
+
+    /// Whether the expression that starts here is a lone operand, and not an operation.
+    fn is_at_copy(&self) -> bool {
+        let token = self.tokens.peek();
+        if token.kind != Kind::Word {
+            return true;
+        }
+
+        let stands_alone = self.tokens.peek_second().ends_statement();
+        let is_declared = self.scope.get(token.text).is_some();
+        if Verb::find(stem(token)).is_some() {
+            // A variable wins over an operation of the same name, unless operands follow.
+            is_declared && stands_alone
+        } else {
+            // For an unknown word, this only picks the error: no such name, or no such operation.
+            is_declared || stands_alone
+        }
+    }
+
+    fn copy(&mut self, wanted: Option<TextType>) -> Parsed<(Value, TextType)> {
+        let token = self.tokens.peek();
+        if self.tokens.peek_second().text == "[" {
             return token.refuse("an element is read with `load`, as in `v = load x[i]`");
         }
+
         self.locate("copy");
-        let term = self.term()?;
-        match (term.typed, wanted) {
-            (Some(typed), _) => Ok(typed),
-            (None, Some(wanted)) => Ok((
-                self.coerce(term, wanted.in_ir())?,
-                TextType::Plain(wanted.in_ir()),
-            )),
-            (None, None) => token.refuse(format!(
-                "the type of {token} is unknown; state one, as in `n: u32 = 0`"
-            )),
+        if let Some(typed) = self.term()?.typed {
+            return Ok(typed);
         }
+        let Some(wanted) = wanted else {
+            return token.refuse(format!(
+                "the type of {token} is unknown; state one, as in `n: u32 = 0`"
+            ));
+        };
+        let ty = wanted.in_ir();
+        Ok((self.literal(token, ty)?, TextType::Plain(ty)))
     }
 
     /// An operation that is a statement by itself.
@@ -153,21 +182,20 @@ impl<'a> Parser<'a, '_> {
                 Some(self.b.wave(op, ty, &args))
             }
             Verb::Query(query) => {
-                let axis = query
-                    .dimension()
-                    .map(|_| self.tokens.choice("a dimension", AXES))
-                    .transpose()?;
-                Some(self.b.query(words::along(query, axis.unwrap_or(0))))
+                let dimension = match query.dimension() {
+                    Some(_) => self.tokens.choice("a dimension", AXES)?,
+                    None => 0,
+                };
+                Some(self.b.query(words::along(query, dimension)))
             }
             Verb::Barrier(barrier) => {
                 self.b.barrier(barrier);
                 None
             }
             Verb::Fence => {
-                modifiers
-                    .sync
-                    .into_iter()
-                    .for_each(|sync| self.b.fence(sync));
+                if let Some(sync) = modifiers.sync {
+                    self.b.fence(sync);
+                }
                 None
             }
             Verb::Load { .. } | Verb::Store { .. } | Verb::Atomic(_) => {
@@ -183,63 +211,87 @@ impl<'a> Parser<'a, '_> {
         info: &OpInfo,
         wanted: Option<TextType>,
     ) -> Parsed<(Type, Args)> {
-        let mut terms = SmallVec::<[Term; 3]>::new();
-        let count = info.operands.len();
-        let miscounted = || {
-            format!(
-                "{verb} takes {count} operand{}",
-                if count == 1 { "" } else { "s" }
-            )
-        };
-        while terms.len() < count {
+        let mut terms = self.terms(verb, info.operands.len())?;
+
+        // This is the one operation that takes a pointer, whose address it gives.
+        if info.name == Op::AsUnsigned.info().name
+            && let Some((_, ty @ TextType::Pointer(_))) = &mut terms[0].typed
+        {
+            *ty = TextType::Plain(Type::U64);
+        }
+
+        let ty = working_type(verb, info, &terms, wanted)?;
+        let mut args = Args::new();
+        for (term, operand) in terms.into_iter().zip(info.operands) {
+            args.push(self.coerce(term, operand.resolve(ty))?);
+        }
+        Ok((ty, args))
+    }
+
+    /// Exactly `count` operands, with commas between them.
+    fn terms(&mut self, verb: Token, count: usize) -> Parsed<Terms<'a>> {
+        let plural = if count == 1 { "" } else { "s" };
+        let mut terms = Terms::new();
+        for found in 0..count {
             if self.tokens.peek().ends_statement() {
-                return verb.refuse(format!("{}, but has {}", miscounted(), terms.len()));
-            } else if !terms.is_empty() {
+                return verb.refuse(format!(
+                    "{verb} takes {count} operand{plural}, but has {found}"
+                ));
+            }
+            if found > 0 {
                 self.tokens.expect(",")?;
             }
             terms.push(self.term()?);
         }
-        if self.tokens.peek().text == "," {
-            return self
-                .tokens
-                .peek()
-                .refuse(format!("{}, but has more", miscounted()));
+
+        let next = self.tokens.peek();
+        if next.text == "," {
+            return next.refuse(format!(
+                "{verb} takes {count} operand{plural}, but has more"
+            ));
         }
-        if let (true, Some((_, ty @ TextType::Pointer(_)))) =
-            (info.name == Op::AsUnsigned.info().name, &mut terms[0].typed)
-        {
-            *ty = TextType::Plain(Type::U64);
-        }
-        let mut deciding = terms
-            .iter()
-            .zip(info.operands)
-            .filter(|(_, operand)| **operand == Operand::Same);
-        let stated = deciding.find_map(|(term, _)| Some((term.token, term.typed?.1)));
-        let assigned = wanted
-            .filter(|_| info.result == Operand::Same)
-            .map(|ty| (verb, ty));
-        let ty = match (info.class, stated.or(assigned)) {
-            (wavejit_ir::Class::Only(ty), _) => ty,
-            (class, Some((_, ty))) if class.contains(ty.in_ir()) => ty.in_ir(),
-            (class, Some((token, ty))) => {
-                let types: Vec<_> = class.types().map(Type::name).collect();
-                return token.refuse(format!(
-                    "{verb} does not work on {ty}, only on {}",
-                    types.join(", ")
-                ));
-            }
-            (_, None) => {
-                return verb.refuse(format!(
-                    "no operand of {verb} has a type; give a literal one, as in `1:u32`"
-                ));
-            }
-        };
-        let args = terms
-            .into_iter()
-            .zip(info.operands)
-            .map(|(term, operand)| self.coerce(term, operand.resolve(ty)));
-        Ok((ty, args.collect::<Parsed<_>>()?))
+        Ok(terms)
     }
+}
+
+/// The type that an operation works on. The first operand that shows it decides; failing that, the
+/// variable that is assigned does.
+fn working_type(
+    verb: Token,
+    info: &OpInfo,
+    terms: &[Term],
+    wanted: Option<TextType>,
+) -> Parsed<Type> {
+    if let Class::Only(ty) = info.class {
+        return Ok(ty);
+    }
+
+    let accept = |blamed: Token, ty: TextType| {
+        if info.class.contains(ty.in_ir()) {
+            return Ok(ty.in_ir());
+        }
+        let types: Vec<_> = info.class.types().map(Type::name).collect();
+        blamed.refuse(format!(
+            "{verb} does not work on {ty}, only on {}",
+            types.join(", ")
+        ))
+    };
+
+    for (term, &operand) in terms.iter().zip(info.operands) {
+        if operand == Operand::Same
+            && let Some((_, ty)) = term.typed
+        {
+            return accept(term.token, ty);
+        }
+    }
+    if info.result == Operand::Same
+        && let Some(ty) = wanted
+    {
+        return accept(verb, ty);
+    }
+    verb.refuse(format!(
+        "no operand of {verb} has a type; give a literal one, as in `1:u32`"
+    ))
 }
 
 /// A word without its modifiers.
@@ -252,23 +304,22 @@ fn stem<'a>(token: Token<'a>) -> &'a str {
 
 /// The operation that `word` is most likely a slip for.
 fn nearest(word: &str) -> Option<&'static str> {
-    // What is left of two words without their shared start and end; this is linear in a word of any length.
-    let difference = |name: &&str| {
-        let shared = |pair: &(u8, u8)| pair.0.eq_ignore_ascii_case(&pair.1);
-        let start = word.bytes().zip(name.bytes()).take_while(shared).count();
-        let end = word
-            .bytes()
-            .skip(start)
-            .rev()
-            .zip(name.bytes().skip(start).rev())
-            .take_while(shared)
-            .count();
-        word.len().max(name.len()) - start - end
-    };
     let names = words::operation_names()
         .chain(CONTROL_WORDS)
         .filter(|&name| name != word);
-    names
-        .min_by_key(difference)
-        .filter(|name| difference(name) <= word.len().div_ceil(3))
+    let best = names.min_by_key(|name| difference(word, name))?;
+    let is_close = difference(word, best) <= word.len().div_ceil(3);
+    is_close.then_some(best)
+}
+
+/// What is left of the longer of two words without their shared start and end. Unlike edit
+/// distance, this is linear in a word of any length.
+fn difference(a: &str, b: &str) -> usize {
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let same = |(x, y): &(&u8, &u8)| x.eq_ignore_ascii_case(y);
+
+    let shared_start = a.iter().zip(b).take_while(same).count();
+    let (a, b) = (&a[shared_start..], &b[shared_start..]);
+    let shared_end = a.iter().rev().zip(b.iter().rev()).take_while(same).count();
+    a.len().max(b.len()) - shared_end
 }

@@ -39,7 +39,8 @@ pub enum Binding {
     Fixed(Value, TextType),
     Mutable(Var, TextType),
     Array(ArrayId, Cell),
-    /// A parameter with no value of its own: nothing mentions it, or it is only bytes of the argument block.
+    /// A parameter with no value of its own: nothing mentions it, or it is only bytes of the
+    /// argument block.
     Opaque,
 }
 
@@ -63,13 +64,16 @@ struct Uses {
 pub struct Scope<'a> {
     uses: FxHashMap<&'a str, Uses>,
     visible: FxHashMap<&'a str, Binding>,
+    /// The visible names, in the order of their declarations.
     declared: Vec<&'a str>,
 }
 
 impl<'a> Scope<'a> {
     /// Surveys the kernel whose parameter list starts at `tokens`.
     pub fn new(mut tokens: Tokens<'a>) -> Self {
-        let (mut uses, mut depth) = (FxHashMap::<_, Uses>::default(), 0);
+        let mut uses = FxHashMap::<_, Uses>::default();
+        let mut depth = 0;
+
         // Past a limit the parser stops too, so the rest does not matter.
         while depth <= MAX_DEPTH + 1 && uses.len() <= 2 * MAX_INSTS {
             let token = tokens.take();
@@ -102,14 +106,21 @@ impl<'a> Scope<'a> {
     }
 
     pub fn find(&self, name: Token) -> Parsed<Binding> {
-        match self.get(name.text) {
-            Some(binding) => Ok(binding),
-            None if self.uses.get(name.text).is_some_and(|uses| uses.assignments > 0) => name.refuse(format!(
-                "{name} is not visible here; a variable lasts from its first assignment to the end of the \
-                 braces around that, so assign it earlier or further out"
-            )),
-            None => name.refuse(format!("nothing is named {name}")),
+        if let Some(binding) = self.get(name.text) {
+            return Ok(binding);
         }
+        if self.assignments(name.text) == 0 {
+            return name.refuse(format!("nothing is named {name}"));
+        }
+        name.refuse(format!(
+            "{name} is not visible here; a variable lasts from its first assignment to the end of \
+             the braces around that, so assign it earlier or further out"
+        ))
+    }
+
+    /// How often `name` looks assigned, anywhere in the kernel.
+    fn assignments(&self, name: &str) -> u32 {
+        self.uses.get(name).map_or(0, |uses| uses.assignments)
     }
 
     pub fn declare(&mut self, name: Token<'a>, binding: Binding) -> Parsed<()> {
@@ -128,11 +139,7 @@ impl<'a> Scope<'a> {
         value: Value,
         ty: TextType,
     ) -> Parsed<()> {
-        if self
-            .uses
-            .get(name.text)
-            .is_some_and(|uses| uses.assignments == 1)
-        {
+        if self.assignments(name.text) == 1 {
             return self.declare(name, Binding::Fixed(value, ty));
         }
         self.declare(name, Binding::Mutable(b.local_var(value), ty))

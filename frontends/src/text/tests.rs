@@ -106,7 +106,8 @@ fn printed_text() {
     insta::assert_snapshot!(files.map(|file| printed(&text_of(file))).join("\n"));
 }
 
-/// What no text gives rise to: names that are not names, and operands that have only the right width.
+/// What no text gives rise to: names that are not names, and operands that have only the right
+/// width.
 #[test]
 fn printed_text_of_an_untidy_kernel() {
     let mut b = Builder::new("a \"b\"\n\u{1b}[0m é");

@@ -27,22 +27,42 @@ pub const PADDED: &str = "unstable_padded";
 pub const ALIGNED: &str = "unstable_aligned";
 pub const KERNARG: &str = "@kernarg";
 
-/// Makes a hidden argument's kind from its number: a dimension, a constant, or 0 if it has neither.
-pub type MakeHidden = fn(u64) -> HiddenKind;
+/// How a hidden argument is written: its word is followed by a dimension, a constant, or nothing.
+#[derive(Clone, Copy)]
+pub struct HiddenForm {
+    /// Makes the kind from that number, which is 0 if there is none.
+    pub make: fn(u64) -> HiddenKind,
+    /// The greatest that the number may be.
+    pub greatest: u64,
+}
 
-/// Each hidden argument, and the greatest number that it takes.
-pub const HIDDEN: [(&str, (MakeHidden, u64)); 8] = [
-    ("full_groups", (|d| HiddenKind::FullGroups(d as u8), 2)),
+const fn form(greatest: u64, make: fn(u64) -> HiddenKind) -> HiddenForm {
+    HiddenForm { make, greatest }
+}
+
+const LAST_AXIS: u64 = 2;
+
+pub const HIDDEN: [(&str, HiddenForm); 8] = [
+    (
+        "full_groups",
+        form(LAST_AXIS, |d| HiddenKind::FullGroups(d as u8)),
+    ),
     (
         "workgroup_size",
-        (|d| HiddenKind::WorkgroupSize(d as u8), 2),
+        form(LAST_AXIS, |d| HiddenKind::WorkgroupSize(d as u8)),
     ),
-    ("remainder", (|d| HiddenKind::Remainder(d as u8), 2)),
-    ("global_offset", (|d| HiddenKind::GlobalOffset(d as u8), 2)),
-    ("dimensions", (|_| HiddenKind::Dimensions, 0)),
-    ("group_bytes", (|_| HiddenKind::GroupBytes, 0)),
-    ("printf_buffer", (|_| HiddenKind::PrintfBuffer, 0)),
-    ("constant", (HiddenKind::Constant, u64::MAX)),
+    (
+        "remainder",
+        form(LAST_AXIS, |d| HiddenKind::Remainder(d as u8)),
+    ),
+    (
+        "global_offset",
+        form(LAST_AXIS, |d| HiddenKind::GlobalOffset(d as u8)),
+    ),
+    ("dimensions", form(0, |_| HiddenKind::Dimensions)),
+    ("group_bytes", form(0, |_| HiddenKind::GroupBytes)),
+    ("printf_buffer", form(0, |_| HiddenKind::PrintfBuffer)),
+    ("constant", form(u64::MAX, HiddenKind::Constant)),
 ];
 
 /// Makes a query from a dimension, which some ignore.
@@ -81,31 +101,39 @@ pub enum Verb {
     Barrier(Barrier),
 }
 
+/// The verbs that have no row in one of the IR's tables.
+const OTHER_VERBS: [(&str, Verb); 8] = [
+    ("load", Verb::Load { atomic: false }),
+    ("store", Verb::Store { atomic: false }),
+    ("atomic_load", Verb::Load { atomic: true }),
+    ("atomic_store", Verb::Store { atomic: true }),
+    ("fence", Verb::Fence),
+    ("barrier", Verb::Barrier(Barrier::Whole)),
+    ("unstable_arrive", Verb::Barrier(Barrier::Arrive)),
+    ("unstable_wait", Verb::Barrier(Barrier::Wait)),
+];
+
+/// Every verb, after its spelling.
 static VERBS: LazyLock<Vec<(String, Verb)>> = LazyLock::new(|| {
     let marked = |name, stable| format!("{}{name}", if stable { "" } else { UNSTABLE });
-    let pure = Op::ALL
-        .iter()
-        .map(|&op| (marked(op.info().name, op.is_stable()), Verb::Pure(op)));
-    let wave = WaveOp::ALL
-        .iter()
-        .map(|&op| (marked(op.info().name, op.is_stable()), Verb::Wave(op)));
-    let atomic = AtomicOp::ALL.map(|op| (format!("atomic_{}", op.name()), Verb::Atomic(op)));
-    let queries = QUERIES.map(|(name, make)| (name, Verb::Query(make(0))));
-    let others = [
-        ("load", Verb::Load { atomic: false }),
-        ("store", Verb::Store { atomic: false }),
-        ("atomic_load", Verb::Load { atomic: true }),
-        ("atomic_store", Verb::Store { atomic: true }),
-        ("fence", Verb::Fence),
-        ("barrier", Verb::Barrier(Barrier::Whole)),
-        ("unstable_arrive", Verb::Barrier(Barrier::Arrive)),
-        ("unstable_wait", Verb::Barrier(Barrier::Wait)),
-    ];
-    let named = queries
-        .into_iter()
-        .chain(others)
-        .map(|(name, verb)| (name.to_owned(), verb));
-    pure.chain(wave).chain(named).chain(atomic).collect()
+
+    let mut verbs = Vec::new();
+    for &op in Op::ALL {
+        verbs.push((marked(op.info().name, op.is_stable()), Verb::Pure(op)));
+    }
+    for &op in WaveOp::ALL {
+        verbs.push((marked(op.info().name, op.is_stable()), Verb::Wave(op)));
+    }
+    for (name, make) in QUERIES {
+        verbs.push((name.into(), Verb::Query(make(0))));
+    }
+    for (name, verb) in OTHER_VERBS {
+        verbs.push((name.into(), verb));
+    }
+    for op in AtomicOp::ALL {
+        verbs.push((format!("atomic_{}", op.name()), Verb::Atomic(op)));
+    }
+    verbs
 });
 
 impl Verb {
@@ -147,13 +175,19 @@ impl Verb {
 
 /// The same query about another dimension.
 pub fn along(query: Query, dimension: u8) -> Query {
-    let same_kind =
-        |make: &MakeQuery| std::mem::discriminant(&make(0)) == std::mem::discriminant(&query);
-    QUERIES
-        .into_iter()
-        .map(|row| row.1)
-        .find(same_kind)
-        .map_or(query, |make| make(dimension))
+    for (_, make) in QUERIES {
+        let candidate = make(dimension);
+        if std::mem::discriminant(&candidate) == std::mem::discriminant(&query) {
+            return candidate;
+        }
+    }
+    query
+}
+
+/// What `word` means in a table, if it is there.
+pub fn meaning_of<'a, T>(table: impl IntoIterator<Item = (&'a str, T)>, word: &str) -> Option<T> {
+    let (_, meaning) = table.into_iter().find(|(spelling, _)| *spelling == word)?;
+    Some(meaning)
 }
 
 /// The word for `meaning` in a table that covers it.
@@ -161,11 +195,11 @@ pub fn word_for<'a, T: PartialEq>(
     table: impl IntoIterator<Item = (&'a str, T)>,
     meaning: T,
 ) -> &'a str {
-    table
+    let (word, _) = table
         .into_iter()
-        .find(|row| row.1 == meaning)
-        .expect("the table covers its type")
-        .0
+        .find(|(_, listed)| *listed == meaning)
+        .expect("the table covers its type");
+    word
 }
 
 /// The word that starts each operation.

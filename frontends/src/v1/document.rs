@@ -1,12 +1,13 @@
 //! Reads and validates the document.
 //!
-//! The reference reads it with `serde`'s derived code, so the other spellings which that allows are read too:
-//! a list in place of an object, `{"i32": null}` for `"i32"`, and a nested operation's number for its name.
+//! The reference reads it with `serde`'s derived code, so the other spellings which that allows are
+//! read too: a list in place of an object, `{"i32": null}` for `"i32"`, and a nested operation's
+//! number for its name.
 
+use super::fields::Fields;
 use super::json::Json;
 use crate::Error;
 use rustc_hash::FxHashMap;
-use serde::de::DeserializeOwned;
 use std::ops::Range;
 use wavejit_ir::limits::MAX_GROUP_BYTES;
 use wavejit_ir::{ArrayId, Cell, Op, Order, Param, ParamKind, Query, Scope, Space, Sync};
@@ -40,6 +41,10 @@ const OPERATIONS: [&str; 23] = [
     "atomic_add",
     "ret",
 ];
+
+const SPACES: [(&str, Space); 2] = [("global", Space::Global), ("group", GROUP)];
+const SCOPES: [(&str, Scope); 2] = [("workgroup", Scope::Workgroup), ("device", Scope::Device)];
+const ORDERS: [(&str, Order); 2] = [("relaxed", Order::Relaxed), ("acq_rel", Order::AcqRel)];
 
 /// An index into [`Document::registers`].
 pub type Register = usize;
@@ -121,35 +126,40 @@ pub fn read(root: Json) -> Result<Document, Error> {
             return Err(found.error(format!("`{key}` must be \"{value}\"")));
         }
     }
+
     let name = fields.string("name")?;
     fields.string("source_provenance")?;
-    let params = match fields.optional("kernarg_layout")? {
-        Some(layout) => list(layout, "kernarg_layout")?
-            .map(param)
-            .collect::<Result<_, _>>()?,
-        None => Vec::new(),
+
+    let mut params = Vec::new();
+    if let Some(layout) = fields.optional("kernarg_layout")? {
+        for entry in list(layout, "kernarg_layout")? {
+            params.push(param(entry)?);
+        }
+    }
+
+    let group_bytes = match fields.optional("group_bytes")? {
+        None => 0,
+        Some(json) => match json.read() {
+            Some(bytes @ 0..=MAX_GROUP_BYTES) => bytes,
+            _ => {
+                return Err(json.error(format!(
+                    "`group_bytes` must be an integer from 0 to {MAX_GROUP_BYTES}"
+                )));
+            }
+        },
     };
-    let group_bytes = fields.optional("group_bytes")?.map_or(Ok(0), |json| {
-        let bytes = json.read().filter(|&bytes| bytes <= MAX_GROUP_BYTES);
-        bytes.ok_or_else(|| {
-            json.error(format!(
-                "`group_bytes` must be an integer from 0 to {MAX_GROUP_BYTES}"
-            ))
-        })
-    })?;
+
     let mut reader = Reader::default();
     let body_json = fields.required("body")?;
     let body = reader.body(body_json, "body", false)?;
-    if !matches!(
-        body.last(),
-        Some(Statement {
-            effect: Effect::Ret,
-            ..
-        })
-    ) {
+    let ends_with_ret = body
+        .last()
+        .is_some_and(|last| matches!(last.effect, Effect::Ret));
+    if !ends_with_ret {
         let last = list(body_json, "body")?.last().unwrap_or(body_json);
         return Err(last.error(r#"the body must end with {"op": "ret"}"#));
     }
+
     fields.finish()?;
     Ok(Document {
         name,
@@ -162,20 +172,20 @@ pub fn read(root: Json) -> Result<Document, Error> {
 
 fn param(json: Json) -> Result<Param, Error> {
     let mut fields = Fields::new(json, "an entry of `kernarg_layout`")?;
-    let (name, offset, size) = (
-        fields.string("name")?,
-        fields.u32("offset")?,
-        fields.u32("size")?,
-    );
-    let kind = match &*fields.string("kind")? {
-        "global_ptr" if size == 8 => ParamKind::Buffer(None),
-        kind => ParamKind::Bytes(
-            Cell::ALL
-                .into_iter()
-                .find(|cell| cell.name() == kind && cell.size() == size),
-        ),
+    let name = fields.string("name")?;
+    let offset = fields.u32("offset")?;
+    let size = fields.u32("size")?;
+    let kind = fields.string("kind")?;
+    fields.finish()?;
+
+    // The reference accepts any kind, so one that is unknown or has the wrong size is mere bytes.
+    let kind = if kind == "global_ptr" && size == 8 {
+        ParamKind::Buffer(None)
+    } else {
+        let matches = |cell: &Cell| cell.name() == kind && cell.size() == size;
+        ParamKind::Bytes(Cell::ALL.into_iter().find(matches))
     };
-    fields.finish().map(|()| Param {
+    Ok(Param {
         name,
         offset,
         size,
@@ -188,6 +198,24 @@ fn list<'a>(json: Json<'a>, key: &str) -> Result<impl Iterator<Item = Json<'a>> 
         .ok_or_else(|| json.error(format!("`{key}` must be a list")))
 }
 
+/// The operation that the field `op` names. Inside `if` or `while`, its number will do.
+fn operation_name(tag: Json, nested: bool) -> Result<&'static str, Error> {
+    if let Some(name) = OPERATIONS.iter().find(|name| tag.is(name)) {
+        return Ok(name);
+    }
+    if nested
+        && let Some(number) = tag.read::<usize>()
+        && let Some(name) = OPERATIONS.get(number)
+    {
+        return Ok(name);
+    }
+    Err(tag.error(format!(
+        "unknown operation; SFIR v1 has {}",
+        OPERATIONS.join(", ")
+    )))
+}
+
+/// Reads statements, and numbers the registers as it meets them.
 #[derive(Default)]
 struct Reader {
     registers: FxHashMap<String, Register>,
@@ -202,115 +230,25 @@ impl Reader {
     }
 
     fn register(&mut self, fields: &mut Fields, key: &str) -> Result<Register, Error> {
-        Ok(*self
-            .registers
-            .entry(fields.string(key)?)
-            .or_insert_with_key(|name| {
-                self.names.push(name.clone());
-                self.names.len() - 1
-            }))
+        let entry = self.registers.entry(fields.string(key)?);
+        let register = entry.or_insert_with_key(|name| {
+            self.names.push(name.clone());
+            self.names.len() - 1
+        });
+        Ok(*register)
     }
 
-    /// Fields are asked for in the order that a list gives them in.
     fn statement(&mut self, json: Json, nested: bool) -> Result<Statement, Error> {
-        let f = &mut Fields::new(json, "an operation")?;
-        let tag = f.required("op")?;
-        let by_number = || OPERATIONS.get(tag.read::<usize>().filter(|_| nested)?);
-        let Some(&name) = OPERATIONS
-            .iter()
-            .find(|name| tag.is(name))
-            .or_else(by_number)
-        else {
-            return Err(tag.error(format!(
-                "unknown operation; SFIR v1 has {}",
-                OPERATIONS.join(", ")
-            )));
-        };
-        let space = if name.ends_with("_group") {
-            GROUP
-        } else {
-            Space::Global
-        };
-        let mut register = |f: &mut Fields, key| self.register(f, key);
+        let fields = &mut Fields::new(json, "an operation")?;
+        let name = operation_name(fields.required("op")?, nested)?;
+
         let mut span = json.span();
         let effect = match name {
-            "const" => Effect::Const {
-                dst: register(f, "dst")?,
-                cell: f.cell()?,
-                value: f.read("value", "an integer from -2^63 to 2^63 - 1")?,
-            },
-            "global_id" => Effect::Query {
-                dst: register(f, "dst")?,
-                query: Query::GlobalId(f.dim()?),
-            },
-            "local_id" => Effect::Query {
-                dst: register(f, "dst")?,
-                query: Query::LocalId(f.dim()?),
-            },
-            "workgroup_id" => Effect::Query {
-                dst: register(f, "dst")?,
-                query: Query::WorkgroupId(f.dim()?),
-            },
-            "lane_id" => Effect::Query {
-                dst: register(f, "dst")?,
-                query: Query::LaneId,
-            },
-            "wave_id" => Effect::Query {
-                dst: register(f, "dst")?,
-                query: Query::WaveId,
-            },
-            "wave_size" => Effect::Query {
-                dst: register(f, "dst")?,
-                query: Query::WaveSize,
-            },
-            "kernarg_load" => Effect::Kernarg {
-                dst: register(f, "dst")?,
-                offset: f.u32("offset")?,
-                cell: f.cell()?,
-            },
-            "load_global" | "load_group" => Effect::Load {
-                dst: register(f, "dst")?,
-                space,
-                addr: register(f, "addr")?,
-                cell: f.cell()?,
-            },
-            "store_global" | "store_group" => Effect::Store {
-                space,
-                operands: [register(f, "addr")?, register(f, "src")?],
-                cell: f.cell()?,
-            },
-            "atomic_add" => Effect::AtomicAdd {
-                dst: register(f, "dst")?,
-                operands: [register(f, "addr")?, register(f, "src")?],
-                space: f.one_of("space", [("global", Space::Global), ("group", GROUP)])?,
-                sync: Sync {
-                    scope: f.one_of(
-                        "scope",
-                        [("workgroup", Scope::Workgroup), ("device", Scope::Device)],
-                    )?,
-                    order: f.one_of(
-                        "order",
-                        [("relaxed", Order::Relaxed), ("acq_rel", Order::AcqRel)],
-                    )?,
-                },
-            },
             "if" | "while" => {
-                let cond = register(f, "cond")?;
-                span = f.last.span();
-                let key = if name == "if" { "then_body" } else { "body" };
-                let body = self.body(f.required(key)?, key, true)?;
-                if name == "while" {
-                    Effect::While { cond, body }
-                } else {
-                    let otherwise = f
-                        .optional("else_body")?
-                        .map(|json| self.body(json, "else_body", true));
-                    Effect::If {
-                        cond,
-                        then: body,
-                        otherwise: otherwise.transpose()?.unwrap_or_default(),
-                    }
-                }
+                // Only its condition can fault, and the whole of it may be most of the file.
+                let cond = self.register(fields, "cond")?;
+                span = fields.last.span();
+                self.construct(name, cond, fields)?
             }
             "barrier" if nested => {
                 return Err(json
@@ -318,135 +256,118 @@ impl Reader {
             }
             "barrier" => Effect::Barrier,
             "ret" => Effect::Ret,
-            _ => {
-                let op = match name {
-                    "add" => Op::Add,
-                    "sub" => Op::Sub,
-                    "mul" => Op::Mul,
-                    "and" => Op::And,
-                    "cmp_eq" => Op::Eq,
-                    _ => Op::Ne,
-                };
-                let dst = register(f, "dst")?;
-                Effect::Binary {
-                    dst,
-                    op,
-                    operands: [register(f, "lhs")?, register(f, "rhs")?],
-                    cell: f.cell()?,
-                }
-            }
+            "store_global" => self.store(Space::Global, fields)?,
+            "store_group" => self.store(GROUP, fields)?,
+            _ => self.assignment(name, fields)?,
         };
-        f.finish().map(|()| Statement { name, span, effect })
-    }
-}
 
-/// The fields of an object by name, or of a list by position.
-struct Fields<'a> {
-    json: Json<'a>,
-    what: &'static str,
-    asked: usize,
-    /// The field that was found last.
-    last: Json<'a>,
-}
-
-impl<'a> Fields<'a> {
-    fn new(json: Json<'a>, what: &'static str) -> Result<Self, Error> {
-        if !json.text().starts_with(['{', '[']) {
-            return Err(json.error(format!("{what} must be an object")));
-        }
-        Ok(Self {
-            json,
-            what,
-            asked: 0,
-            last: json,
-        })
+        fields.finish()?;
+        Ok(Statement { name, span, effect })
     }
 
-    fn optional(&mut self, key: &str) -> Result<Option<Json<'a>>, Error> {
-        self.asked += 1;
-        let mut named = self
-            .json
-            .object()
-            .into_iter()
-            .flatten()
-            .filter(|(name, _)| name.is(key));
-        let found = named
-            .next()
-            .map(|(_, value)| value)
-            .or_else(|| self.json.list()?.nth(self.asked - 1));
-        self.last = found.unwrap_or(self.last);
-        named.next().map_or(Ok(found), |(again, _)| {
-            Err(again.error(format!("`{key}` is given twice")))
-        })
-    }
+    // The functions below ask for fields in the order that a list gives them in.
 
-    fn required(&mut self, key: &str) -> Result<Json<'a>, Error> {
-        self.optional(key)?.ok_or_else(|| {
-            self.json
-                .error(format!("{} lacks the field `{key}`", self.what))
-        })
-    }
-
-    fn read<T: DeserializeOwned>(&mut self, key: &str, expected: &str) -> Result<T, Error> {
-        let json = self.required(key)?;
-        json.read()
-            .ok_or_else(|| json.error(format!("`{key}` must be {expected}")))
-    }
-
-    fn string(&mut self, key: &str) -> Result<String, Error> {
-        self.read(key, "a string")
-    }
-
-    fn u32(&mut self, key: &str) -> Result<u32, Error> {
-        self.read(key, "an integer from 0 to 2^32 - 1")
-    }
-
-    fn dim(&mut self) -> Result<u8, Error> {
-        let json = self.required("dim")?;
-        json.read()
-            .filter(|&dim| dim < 3)
-            .ok_or_else(|| json.error("`dim` must be 0, 1 or 2"))
-    }
-
-    fn cell(&mut self) -> Result<Cell, Error> {
-        self.one_of(
-            "ty",
-            [Cell::I32, Cell::U32, Cell::U64].map(|cell| (cell.name(), cell)),
-        )
-    }
-
-    fn one_of<T: Copy, const N: usize>(
+    fn construct(
         &mut self,
-        key: &str,
-        choices: [(&str, T); N],
-    ) -> Result<T, Error> {
-        let json = self.required(key)?;
-        let word = match json
-            .object()
-            .map(|mut entries| (entries.next(), entries.next()))
-        {
-            Some((Some((word, value)), None)) if value.text() == "null" => word,
-            _ => json,
+        name: &str,
+        cond: Register,
+        fields: &mut Fields,
+    ) -> Result<Effect, Error> {
+        if name == "while" {
+            let body = self.body(fields.required("body")?, "body", true)?;
+            return Ok(Effect::While { cond, body });
+        }
+
+        let then = self.body(fields.required("then_body")?, "then_body", true)?;
+        let otherwise = match fields.optional("else_body")? {
+            Some(json) => self.body(json, "else_body", true)?,
+            None => Vec::new(),
         };
-        choices
-            .iter()
-            .find(|choice| word.is(choice.0))
-            .map(|choice| choice.1)
-            .ok_or_else(|| {
-                json.error(format!(
-                    "`{key}` must be one of \"{}\"",
-                    choices.map(|choice| choice.0).join("\", \"")
-                ))
-            })
+        Ok(Effect::If {
+            cond,
+            then,
+            otherwise,
+        })
     }
 
-    fn finish(&self) -> Result<(), Error> {
-        let extra = self
-            .json
-            .list()
-            .and_then(|mut elements| elements.nth(self.asked));
-        extra.map_or(Ok(()), |extra| {
-            Err(extra.error(format!("{} has too many elements", self.what)))
+    fn store(&mut self, space: Space, fields: &mut Fields) -> Result<Effect, Error> {
+        let operands = [
+            self.register(fields, "addr")?,
+            self.register(fields, "src")?,
+        ];
+        let cell = fields.cell()?;
+        Ok(Effect::Store {
+            space,
+            operands,
+            cell,
+        })
+    }
+
+    /// An operation that writes the register `dst`.
+    fn assignment(&mut self, name: &str, fields: &mut Fields) -> Result<Effect, Error> {
+        let dst = self.register(fields, "dst")?;
+        let query = |query| Effect::Query { dst, query };
+
+        Ok(match name {
+            "const" => Effect::Const {
+                dst,
+                cell: fields.cell()?,
+                value: fields.read("value", "an integer from -2^63 to 2^63 - 1")?,
+            },
+            "global_id" => query(Query::GlobalId(fields.dim()?)),
+            "local_id" => query(Query::LocalId(fields.dim()?)),
+            "workgroup_id" => query(Query::WorkgroupId(fields.dim()?)),
+            "lane_id" => query(Query::LaneId),
+            "wave_id" => query(Query::WaveId),
+            "wave_size" => query(Query::WaveSize),
+            "add" => self.binary(dst, Op::Add, fields)?,
+            "sub" => self.binary(dst, Op::Sub, fields)?,
+            "mul" => self.binary(dst, Op::Mul, fields)?,
+            "and" => self.binary(dst, Op::And, fields)?,
+            "cmp_eq" => self.binary(dst, Op::Eq, fields)?,
+            "cmp_ne" => self.binary(dst, Op::Ne, fields)?,
+            "kernarg_load" => Effect::Kernarg {
+                dst,
+                offset: fields.u32("offset")?,
+                cell: fields.cell()?,
+            },
+            "load_global" => self.load(dst, Space::Global, fields)?,
+            "load_group" => self.load(dst, GROUP, fields)?,
+            "atomic_add" => Effect::AtomicAdd {
+                dst,
+                operands: [
+                    self.register(fields, "addr")?,
+                    self.register(fields, "src")?,
+                ],
+                space: fields.one_of("space", SPACES)?,
+                sync: Sync {
+                    scope: fields.one_of("scope", SCOPES)?,
+                    order: fields.one_of("order", ORDERS)?,
+                },
+            },
+            _ => unreachable!("`statement` reads the other `OPERATIONS`"),
+        })
+    }
+
+    fn binary(&mut self, dst: Register, op: Op, fields: &mut Fields) -> Result<Effect, Error> {
+        let operands = [self.register(fields, "lhs")?, self.register(fields, "rhs")?];
+        let cell = fields.cell()?;
+        Ok(Effect::Binary {
+            dst,
+            op,
+            operands,
+            cell,
+        })
+    }
+
+    fn load(&mut self, dst: Register, space: Space, fields: &mut Fields) -> Result<Effect, Error> {
+        let addr = self.register(fields, "addr")?;
+        let cell = fields.cell()?;
+        Ok(Effect::Load {
+            dst,
+            space,
+            addr,
+            cell,
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Turns a document into a kernel.
 //!
-//! A register is a `u64` variable, with a flag that says whether the lane has written it. A read tests the flag
-//! only if the register is not *known* there, that is, written or tested on every path that leads there. Flags
-//! that nothing tests vanish when the builder makes SSA.
+//! A register is a `u64` variable, with a flag that says whether the lane has written it. A read
+//! tests the flag only if the register is not *known* there, that is, written or tested on every
+//! path that leads there. Flags that nothing tests vanish when the builder makes SSA.
 
 use super::document::{Document, Effect, Register, Statement};
 use std::sync::Arc;
@@ -18,7 +18,9 @@ pub fn kernel(document: Document, source: Arc<Source>) -> Result<Kernel, VerifyE
         body,
     } = document;
     let mut b = Builder::new(name);
-    // The reference ignores the layout, so one that no launch could use must not stop a launch with raw bytes.
+
+    // The reference ignores the layout, so one that no launch could use must not stop a launch with
+    // raw bytes.
     let end = params
         .iter()
         .map(|param| param.offset.saturating_add(param.size))
@@ -38,7 +40,8 @@ pub fn kernel(document: Document, source: Arc<Source>) -> Result<Kernel, VerifyE
         bytes: group_bytes,
         extent: Extent::AtLeast,
     });
-    let state = |name| State {
+
+    let state = |name| RegisterState {
         name,
         bits: b.var(Type::U64),
         written: b.var(Type::Bool),
@@ -48,27 +51,31 @@ pub fn kernel(document: Document, source: Arc<Source>) -> Result<Kernel, VerifyE
     let mut lowering = Lowering {
         b,
         registers,
-        learnt: Vec::new(),
+        known_order: Vec::new(),
     };
-    let reached = body
-        .iter()
-        .take_while(|statement| !matches!(statement.effect, Effect::Ret));
-    reached.for_each(|statement| lowering.statement(statement));
+    for statement in &body {
+        if matches!(statement.effect, Effect::Ret) {
+            break;
+        }
+        lowering.statement(statement);
+    }
     lowering.b.finish(source)
 }
 
-struct State {
+struct RegisterState {
     name: String,
     bits: Var,
+    /// The flag that says, at run time, whether the lane has written it.
     written: Var,
+    /// Whether every lane that gets to the statement being lowered has written it.
     known: bool,
 }
 
 struct Lowering {
     b: Builder,
-    registers: Vec<State>,
+    registers: Vec<RegisterState>,
     /// The known registers, in the order in which they became so.
-    learnt: Vec<Register>,
+    known_order: Vec<Register>,
 }
 
 impl Lowering {
@@ -82,12 +89,12 @@ impl Lowering {
             span,
             ..Place::default()
         });
+
         match statement.effect {
             Effect::Const { dst, cell, value } => {
                 let ty = cell.value_type();
-                let value = self
-                    .b
-                    .constant(Type::U64, ty.int_value(value as u64 & ty.mask()) as u64);
+                let extended = ty.int_value(value as u64 & ty.mask()) as u64;
+                let value = self.b.constant(Type::U64, extended);
                 self.write(dst, value);
             }
             Effect::Query { dst, query } => {
@@ -127,47 +134,59 @@ impl Lowering {
                 cond,
                 ref then,
                 ref otherwise,
-            } => {
-                self.require(&[cond], None);
-                let taken = self.compare_with_zero(Op::Ne, cond);
-                self.b.begin_if(taken);
-                let mut in_then = self.region(then);
-                self.b.otherwise();
-                let in_otherwise = self.region(otherwise);
-                self.b.end();
-                in_then.sort_unstable();
-                let in_both = in_otherwise
-                    .into_iter()
-                    .filter(|register| in_then.binary_search(register).is_ok());
-                in_both.for_each(|register| self.learn(register));
-            }
-            Effect::While { cond, ref body } => {
-                self.require(&[cond], None);
-                let label = self.b.begin_loop();
-                let done = self.compare_with_zero(Op::Eq, cond);
-                self.b.begin_if(done);
-                self.b.break_to(label);
-                self.b.end();
-                self.region(body);
-                self.b.end();
-            }
+            } => self.lower_if(cond, then, otherwise),
+            Effect::While { cond, ref body } => self.lower_while(cond, body),
             Effect::Barrier => self.b.barrier(Barrier::Whole),
             // Inside `if` or `while` it does nothing.
             Effect::Ret => {}
         }
     }
 
-    /// Lowers statements that may not run. Forgets, and gives, the registers that became known in them.
+    fn lower_if(&mut self, cond: Register, then: &[Statement], otherwise: &[Statement]) {
+        self.require(&[cond], None);
+        let taken = self.compare_with_zero(Op::Ne, cond);
+
+        self.b.begin_if(taken);
+        let mut known_in_then = self.region(then);
+        self.b.otherwise();
+        let known_in_otherwise = self.region(otherwise);
+        self.b.end();
+
+        // What became known in both arms is known after them.
+        known_in_then.sort_unstable();
+        for register in known_in_otherwise {
+            if known_in_then.binary_search(&register).is_ok() {
+                self.mark_known(register);
+            }
+        }
+    }
+
+    fn lower_while(&mut self, cond: Register, body: &[Statement]) {
+        self.require(&[cond], None);
+        let label = self.b.begin_loop();
+
+        let done = self.compare_with_zero(Op::Eq, cond);
+        self.b.begin_if(done);
+        self.b.break_to(label);
+        self.b.end();
+
+        self.region(body);
+        self.b.end();
+    }
+
+    /// Lowers statements that may not run. Forgets, and gives, the registers that became known in
+    /// them.
     fn region(&mut self, statements: &[Statement]) -> Vec<Register> {
-        let before = self.learnt.len();
-        statements
-            .iter()
-            .for_each(|statement| self.statement(statement));
-        let learnt = self.learnt.split_off(before);
-        learnt
-            .iter()
-            .for_each(|&register| self.registers[register].known = false);
-        learnt
+        let before = self.known_order.len();
+        for statement in statements {
+            self.statement(statement);
+        }
+
+        let newly_known = self.known_order.split_off(before);
+        for &register in &newly_known {
+            self.registers[register].known = false;
+        }
+        newly_known
     }
 
     fn access(&mut self, effect: &Effect) {
@@ -210,17 +229,16 @@ impl Lowering {
                     sync: Some(sync),
                     ..Access::at(space, Cell::I32, address)
                 };
-                Some((
-                    dst,
-                    self.b.atomic(access, AtomicOp::Apply(Op::Add), value, None),
-                ))
+                let old = self.b.atomic(access, AtomicOp::Apply(Op::Add), value, None);
+                Some((dst, old))
             }
             _ => None,
         }
     }
 
-    /// Faults unless every active lane has written `registers`. The reference takes one lane at a time through
-    /// a whole operation, so the lanes before the first that fails still make their `access`, and may fault first.
+    /// Faults unless every active lane has written `registers`. The reference takes one lane at a
+    /// time through a whole operation, so the lanes before the first that fails still make their
+    /// `access`, and may fault first.
     fn require(&mut self, registers: &[Register], access: Option<&Effect>) {
         let mut unknown: Vec<_> = registers
             .iter()
@@ -231,6 +249,7 @@ impl Lowering {
         let Some((&last, earlier)) = unknown.split_last() else {
             return;
         };
+
         let flags: Vec<_> = unknown
             .iter()
             .map(|&r| self.b.get(self.registers[r].written))
@@ -242,15 +261,10 @@ impl Lowering {
         };
         let fails = self.b.op(Op::Not, Type::Bool, &[written]);
         if let Some(access) = access {
-            let some_fail = self.b.wave(WaveOp::Any, Type::Bool, &[fails]);
-            self.b.begin_if(some_fail);
-            let count = self.b.op(Op::ToU32, Type::Bool, &[fails]);
-            let so_far = self.b.wave(WaveOp::PrefixSumInclusive, Type::U32, &[count]);
-            self.begin_if_zero(so_far);
-            self.touch_memory(access);
-            self.b.end();
-            self.b.end();
+            self.access_before_first_failure(access, fails);
         }
+
+        // Of two registers, the fault names the first that the first failing lane has not written.
         self.b.begin_if(fails);
         for (&register, &flag) in earlier.iter().zip(&flags) {
             let flag = self.b.op(Op::ToU32, Type::Bool, &[flag]);
@@ -261,9 +275,24 @@ impl Lowering {
         }
         self.trap(last);
         self.b.end();
-        unknown
-            .into_iter()
-            .for_each(|register| self.learn(register));
+
+        for register in unknown {
+            self.mark_known(register);
+        }
+    }
+
+    /// If some lane `fails`, makes the access in the lanes before it.
+    fn access_before_first_failure(&mut self, access: &Effect, fails: Value) {
+        let some_fail = self.b.wave(WaveOp::Any, Type::Bool, &[fails]);
+        self.b.begin_if(some_fail);
+
+        let count = self.b.op(Op::ToU32, Type::Bool, &[fails]);
+        let failures_so_far = self.b.wave(WaveOp::PrefixSumInclusive, Type::U32, &[count]);
+        self.begin_if_zero(failures_so_far);
+        self.touch_memory(access);
+        self.b.end();
+
+        self.b.end();
     }
 
     fn begin_if_zero(&mut self, value: Value) {
@@ -280,9 +309,9 @@ impl Lowering {
         self.b.trap(TrapKind::UndefinedRegister, message);
     }
 
-    fn learn(&mut self, register: Register) {
+    fn mark_known(&mut self, register: Register) {
         self.registers[register].known = true;
-        self.learnt.push(register);
+        self.known_order.push(register);
     }
 
     fn read(&mut self, register: Register) -> Value {
@@ -300,7 +329,7 @@ impl Lowering {
         if !self.registers[register].known {
             let yes = self.b.constant(Type::Bool, 1);
             self.b.set(self.registers[register].written, yes);
-            self.learn(register);
+            self.mark_known(register);
         }
     }
 

@@ -1,6 +1,7 @@
 //! SFIR v1: the JSON kernel format `softgpu-sfir-v1`, as `softgpu-functional` 0.8 defines it.
 
 mod document;
+mod fields;
 mod json;
 mod lower;
 #[cfg(test)]
@@ -12,7 +13,8 @@ use wavejit_ir::{Kernel, Source};
 
 /// Bytes in a file.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
-/// Depth of nested JSON lists and objects, as in the reference. It allows 62 levels of `if` and `while`.
+/// Depth of nested JSON lists and objects, as in the reference. It allows 62 levels of `if` and
+/// `while`.
 pub const MAX_NESTING: usize = 127;
 
 /// Reads the one kernel of a file.

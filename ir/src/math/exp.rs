@@ -75,24 +75,26 @@ impl<A: Arithmetic> Math<'_, A> {
         self.times_power_of_two(power, biased)
     }
 
-    /// Keeps `x` within a `bound` at which the result has already overflowed or vanished. A NaN stays.
+    /// Keeps `x` within a `bound` at which the result has already overflowed or vanished. A NaN
+    /// stays.
     fn clamp(&mut self, x: A::Value, bound: f64) -> A::Value {
-        let (below, above) = (
-            self.float_with(Op::Lt, x, -bound),
-            self.float_with(Op::Gt, x, bound),
-        );
+        let below = self.float_with(Op::Lt, x, -bound);
+        let above = self.float_with(Op::Gt, x, bound);
         let x = self.replace(below, -bound, x);
         self.replace(above, bound, x)
     }
 
-    /// `x` times 2ⁿ, where the low bits of `biased` are n plus twice the bias. Each half of that makes a normal
-    /// factor, so only the last product can overflow or round.
+    /// `x` times 2ⁿ, where the low bits of `biased` are n plus twice the bias. Each half of that
+    /// makes a normal factor, so only the last product can overflow or round.
     fn times_power_of_two(&mut self, x: A::Value, biased: A::Value) -> A::Value {
         let half = self.int_with(Op::Shr, biased, 1);
         let rest = self.int(Op::Sub, [biased, half]);
-        [half, rest].into_iter().fold(x, |x, exponent| {
+
+        let mut product = x;
+        for exponent in [half, rest] {
             let factor = self.int_with(Op::Shl, exponent, self.fraction_bits().into());
-            self.float(Op::Mul, [x, factor])
-        })
+            product = self.float(Op::Mul, [product, factor]);
+        }
+        product
     }
 }

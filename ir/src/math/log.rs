@@ -1,5 +1,5 @@
-//! `log` and `log2`: the argument is 2ᵉ (1 + f) with 1 + f between √½ and √2, and ln(1 + f) = 2 atanh(s) for
-//! s = f / (2 + f).
+//! `log` and `log2`: the argument is 2ᵉ (1 + f) with 1 + f between √½ and √2, and ln(1 + f) = 2
+//! atanh(s) for s = f / (2 + f).
 
 use super::{Arithmetic, Math};
 use crate::Op;
@@ -30,7 +30,8 @@ impl<A: Arithmetic> Math<'_, A> {
     pub(super) fn log2(&mut self, x: A::Value) -> A::Value {
         let (e, f) = self.split(x);
         let correction = self.correction(f);
-        // ln(1 + f) = high + low, and every rounding error up to the last sum is recovered in `tail`.
+        // ln(1 + f) = high + low, and every rounding error up to the last sum is recovered in
+        // `tail`.
         let high = self.float(Op::Add, [f, correction]);
         let absorbed = self.float(Op::Sub, [high, f]);
         let low = self.float(Op::Sub, [correction, absorbed]);
@@ -46,13 +47,13 @@ impl<A: Arithmetic> Math<'_, A> {
     /// e and f, both exact, for a positive finite `x`.
     fn split(&mut self, x: A::Value) -> (A::Value, A::Value) {
         let (fraction_bits, unit) = (self.fraction_bits(), self.unit_place());
-        let denormal = self.float_with(
-            Op::Lt,
-            x,
-            self.pick(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE),
-        );
+
+        // A denormal is scaled up into the normal range.
+        let least_normal = self.pick(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE);
+        let denormal = self.float_with(Op::Lt, x, least_normal);
         let scaled = self.float_with(Op::Mul, x, unit);
         let x = self.float(Op::Select, [denormal, scaled, x]);
+
         // This carries into the exponent from √2 on.
         let least = self.ty.float_bits(FRAC_1_SQRT_2);
         let bits = self.int_with(Op::Add, x, self.ty.float_bits(1.0) - least);
@@ -72,7 +73,8 @@ impl<A: Arithmetic> Math<'_, A> {
         )
     }
 
-    /// ln(1 + f) - f. As 2s = f - f²/2 + s f²/2, the error of the division reaches only the third order.
+    /// ln(1 + f) - f. As 2s = f - f²/2 + s f²/2, the error of the division reaches only the third
+    /// order.
     fn correction(&mut self, f: A::Value) -> A::Value {
         let denominator = self.float_with(Op::Add, f, 2.0);
         let s = self.float(Op::Div, [f, denominator]);
@@ -91,10 +93,8 @@ impl<A: Arithmetic> Math<'_, A> {
     fn with_special_cases(&mut self, x: A::Value, result: A::Value) -> A::Value {
         let finite = self.float_with(Op::Lt, x, f64::INFINITY);
         let result = self.float(Op::Select, [finite, result, x]);
-        let (negative, zero) = (
-            self.float_with(Op::Lt, x, 0.0),
-            self.float_with(Op::Eq, x, 0.0),
-        );
+        let negative = self.float_with(Op::Lt, x, 0.0);
+        let zero = self.float_with(Op::Eq, x, 0.0);
         let result = self.replace(negative, f64::NAN, result);
         self.replace(zero, f64::NEG_INFINITY, result)
     }

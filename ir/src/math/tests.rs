@@ -44,8 +44,8 @@ fn error(op: Op, ty: Type, x: u64) -> f64 {
     if error.is_nan() { f64::INFINITY } else { error }
 }
 
-/// Bit patterns spread over the whole type, numbers spread over the ranges that matter, and the neighbours of
-/// the points where a recipe changes course or its result cancels.
+/// Bit patterns spread over the whole type, numbers spread over the ranges that matter, and the
+/// neighbours of the points where a recipe changes course or its result cancels.
 fn inputs(ty: Type) -> impl Iterator<Item = u64> {
     let spread = || (0..20_000u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let patterns = spread().map(move |bits| bits >> (64 - ty.bits()));

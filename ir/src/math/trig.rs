@@ -1,11 +1,12 @@
-//! `sin` and `cos`: the argument's magnitude is n quarter turns plus r, and n picks ±sin r or ±cos r.
+//! `sin` and `cos`: the argument's magnitude is n quarter turns plus r, and n picks ±sin r or ±cos
+//! r.
 
 use super::{Arithmetic, Math};
 use crate::{Op, Type};
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
-// These fit (sin(r) / r - 1) / r² and (cos(r) - 1) / r² as functions of r², up to 0.7 in f32 (where n may be
-// off by one near the limit) and 0.617 in f64.
+// These fit (sin(r) / r - 1) / r² and (cos(r) - 1) / r² as functions of r², up to 0.7 in f32 (where
+// n may be off by one near the limit) and 0.617 in f64.
 const SIN_F32: &[f64] = &[-0.16666667, 0.008333331, -0.00019839748, 2.7208746e-6];
 const COS_F32: &[f64] = &[-0.5, 0.04166664, -0.0013887218, 2.4418585e-5];
 const SIN_F64: &[f64] = &[
@@ -54,6 +55,8 @@ impl<A: Arithmetic> Math<'_, A> {
         let parity = self.int_with(Op::And, quadrant, 1);
         let even = self.int_with(Op::Eq, parity, 0);
         let result = self.float(Op::Select, [even, sine, cosine]);
+
+        // Bit 1 of the quadrant is the sign. The sine is odd, so it takes that of `x` too.
         let top = u64::from(self.ty.bits() - 1);
         let sign = self.int_with(Op::Shl, quadrant, top - 1);
         let sign = if op == Op::Sin {
@@ -75,7 +78,8 @@ impl<A: Arithmetic> Math<'_, A> {
         let first = self.scale_add(n, -FRAC_PI_2, x);
         let step = self.float_with(Op::Mul, n, second);
         let high = self.float(Op::Sub, [first, step]);
-        // `first - high` is the step as it was really taken, so this recovers both of its roundings.
+        // `first - high` is the step as it was really taken, so this recovers both of its
+        // roundings.
         let taken = self.float(Op::Sub, [first, high]);
         let low = self.scale_add(n, -second, taken);
         (high, self.scale_add(n, -third, low))

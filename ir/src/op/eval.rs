@@ -1,7 +1,7 @@
 //! The arithmetic that the rows of the operation table are written in.
 //!
-//! Integers are computed exactly in `i128` and then wrapped. `f32` arithmetic is computed in `f64` and
-//! rounded again, which is harmless for +, -, *, / and sqrt because 53 ≥ 2 * 24 + 2.
+//! Integers are computed exactly in `i128` and then wrapped. `f32` arithmetic is computed in `f64`
+//! and rounded again, which is harmless for +, -, *, / and sqrt because 53 ≥ 2 * 24 + 2.
 
 use crate::Type;
 use std::cmp::Ordering;
@@ -41,10 +41,12 @@ pub fn sign_bit(ty: Type) -> u64 {
     1 << (ty.bits() - 1)
 }
 
+/// A shift's count, which wraps at the type's width.
 pub fn count(ty: Type, shift: u64) -> u64 {
     shift % u64::from(ty.bits())
 }
 
+/// The lesser, where a NaN loses to a number and -0 is below +0.
 pub fn float_min(a: f64, b: f64) -> f64 {
     if b.is_nan() || !a.is_nan() && a.total_cmp(&b).is_le() {
         a
@@ -64,23 +66,38 @@ pub fn fma(ty: Type, a: u64, b: u64, c: u64) -> u64 {
     }
 }
 
+/// Converts to the integer type that runs from `min` to `max`. Floats saturate and integers wrap.
 pub fn to_int<N: Into<i128>>(ty: Type, a: u64, min: N, max: N) -> u64 {
     let (min, max) = (min.into(), max.into());
     if ty.is_float() {
-        (ty.float_value(a) as i128).clamp(min, max) as u64
-    } else {
-        (((ty.int_value(a) - min) & (max - min)) + min) as u64
+        return (ty.float_value(a) as i128).clamp(min, max) as u64;
     }
+
+    // The type has a power of two of values, so `max - min` is a mask.
+    let above_min = (ty.int_value(a) - min) & (max - min);
+    (min + above_min) as u64
 }
 
 /// Rounds once to a 16-bit float format. (The `half` crate rounds an `f64` twice.)
 pub fn to_half(x: f64, fraction_bits: i32, bias: i32) -> u64 {
+    const F64_FRACTION_BITS: u32 = 52;
+    const F64_BIAS: i32 = 1023;
+    const SIGN_BIT: u32 = 15;
+
     let infinity = ((2 * bias + 1) as u64) << fraction_bits;
     if x.is_nan() {
-        return infinity | 1 << (fraction_bits - 1);
+        let quiet_bit = 1 << (fraction_bits - 1);
+        return infinity | quiet_bit;
     }
-    let exponent = ((x.abs().to_bits() >> 52) as i32 - 1023).clamp(1 - bias, bias + 1);
-    let steps = libm::ldexp(x.abs(), fraction_bits - exponent).round_ties_even() as u64;
-    let magnitude = (((exponent + bias - 1) as u64) << fraction_bits).saturating_add(steps);
-    u64::from(x.is_sign_negative()) << 15 | magnitude.min(infinity)
+
+    // Denormals have the last place of the least normal exponent. Past the greatest, all overflows.
+    let exponent = (x.abs().to_bits() >> F64_FRACTION_BITS) as i32 - F64_BIAS;
+    let exponent = exponent.clamp(1 - bias, bias + 1);
+    let significand = libm::ldexp(x.abs(), fraction_bits - exponent).round_ties_even() as u64;
+
+    // The significand's leading bit adds 1 to the exponent field, which is therefore one short
+    // here. So a denormal, and a significand that rounds up to 2, need no special case.
+    let exponent_field = ((exponent + bias - 1) as u64) << fraction_bits;
+    let magnitude = exponent_field.saturating_add(significand).min(infinity);
+    (u64::from(x.is_sign_negative()) << SIGN_BIT) | magnitude
 }

@@ -1,4 +1,5 @@
-//! `Op::eval` is the oracle for both engines, so its awkward cases are stated here without using it.
+//! `Op::eval` is the oracle for both engines, so its awkward cases are stated here without using
+//! it.
 
 use wavejit_ir::{AtomicOp, Cell, Op, Op::*, Type, Type::*};
 

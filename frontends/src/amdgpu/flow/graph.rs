@@ -12,6 +12,8 @@ use std::ops::Range;
 const RETURN_ADDRESS: Code = 30;
 /// The trap that asks for a debugger, and does nothing without one.
 const DEBUG_TRAP: u32 = 3;
+/// A branch counts its distance in dwords, from the next instruction.
+const BRANCH_UNIT_BYTES: u32 = 4;
 /// The most functions that one indirect call may choose among.
 const MAX_CALL_TARGETS: usize = 256;
 
@@ -23,7 +25,8 @@ pub enum Condition {
     AnyExec,
 }
 
-/// How a block ends. Targets are offsets while the function is explored, and then indices of blocks.
+/// How a block ends. Targets are offsets while the function is explored, and then indices of
+/// blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
     Jump(u32),
@@ -49,10 +52,31 @@ pub struct Site {
     pub decoded: Decoded,
     /// Where a call or a jump through registers may go. A jump without a target is a return.
     pub targets: Vec<u32>,
+    /// Present if the instruction ends its block.
     end: Option<End>,
 }
 
 impl Site {
+    /// Decodes the instruction at `offset`, and works out where control goes from it.
+    fn read(image: &Image, offset: u32, pointers: &Pointers) -> Result<Self, Refusal> {
+        let Some(code) = image.code(offset) else {
+            return Err(format!(
+                "control reaches offset {offset:#x}, which is not code"
+            ));
+        };
+        let decoded = decode(code).map_err(|why| format!("at offset {offset:#x}, {why}"))?;
+
+        let mut site = Self {
+            offset,
+            decoded,
+            targets: Vec::new(),
+            end: None,
+        };
+        site.follow(pointers)?;
+        Ok(site)
+    }
+
+    /// The offset of the instruction after it.
     pub fn next(&self) -> u32 {
         self.offset + self.decoded.size
     }
@@ -71,9 +95,9 @@ impl Site {
         let Meaning::Flow(flow) = instruction.row.meaning else {
             return Ok(());
         };
-        let relative = self
-            .next()
-            .wrapping_add(instruction.literal.wrapping_mul(4));
+
+        let distance = instruction.literal.wrapping_mul(BRANCH_UNIT_BYTES);
+        let relative = self.next().wrapping_add(distance);
         let pointer = pointers.in_sgpr(instruction.src[0]);
         self.end = match flow {
             Flow::Jump => Some(End::Jump(relative)),
@@ -82,12 +106,13 @@ impl Site {
             Flow::Branch(condition, false) => Some(End::Branch(condition, [self.next(), relative])),
             Flow::Trap if instruction.literal == DEBUG_TRAP => None,
             Flow::Trap | Flow::Stop | Flow::Padding => Some(End::Leave),
-            Flow::Call | Flow::CallRegister => {
-                self.targets.extend(if flow == Flow::Call {
-                    Some(relative)
-                } else {
-                    pointer
-                });
+            Flow::Call => {
+                self.targets.push(relative);
+                None
+            }
+            // If the pointer is unknown, `guess_callees` finds targets later.
+            Flow::CallRegister => {
+                self.targets.extend(pointer);
                 None
             }
             Flow::JumpRegister if pointer.is_none() && instruction.src[0] != RETURN_ADDRESS => {
@@ -120,11 +145,17 @@ impl Function {
     /// Explores from `entry`, and gives nothing if that takes more than `budget` instructions.
     pub fn explore(image: &Image, entry: u32, budget: usize) -> Result<Option<Self>, Refusal> {
         let mut sites = Vec::new();
-        let (mut seen, mut leaders) = (FxHashSet::default(), FxHashSet::default());
+        let mut seen = FxHashSet::default();
+        // The offsets at which blocks start.
+        let mut leaders = FxHashSet::default();
+        // The code whose address the function takes.
         let mut code_pointers = Vec::new();
+
         let mut work = vec![(entry, Pointers::default())];
         while let Some((mut offset, mut pointers)) = work.pop() {
             leaders.insert(offset);
+
+            // Decode in a straight line, up to a jump or to code that has been seen.
             loop {
                 if !seen.insert(offset) {
                     leaders.insert(offset);
@@ -133,38 +164,31 @@ impl Function {
                 if sites.len() >= budget {
                     return Ok(None);
                 }
-                let code = image.code(offset);
-                let code = code.ok_or_else(|| {
-                    format!("control reaches offset {offset:#x}, which is not code")
-                })?;
-                let decoded =
-                    decode(code).map_err(|why| format!("at offset {offset:#x}, {why}"))?;
-                let mut site = Site {
-                    offset,
-                    decoded,
-                    targets: Vec::new(),
-                    end: None,
-                };
-                site.follow(&pointers)?;
-                let made = pointers
+
+                let site = Site::read(image, offset, &pointers)?;
+                let computed = pointers
                     .step(&site, image)
                     .map_err(|why| site.refuse(&why))?;
-                code_pointers.extend(made.filter(|&pointer| image.code(pointer).is_some()));
+                if let Some(pointer) = computed
+                    && image.code(pointer).is_some()
+                {
+                    code_pointers.push(pointer);
+                }
+
                 let end = site.end;
                 offset = site.next();
                 sites.push(site);
                 if let Some(end) = end {
-                    work.extend(
-                        end.targets()
-                            .iter()
-                            .map(|&target| (target, pointers.clone())),
-                    );
+                    for &target in end.targets() {
+                        work.push((target, pointers.clone()));
+                    }
                     break;
                 }
             }
         }
+
         guess_callees(&mut sites, code_pointers, image)?;
-        let (blocks, ends) = cut(&sites, &leaders);
+        let (blocks, ends) = cut_into_blocks(&sites, &leaders);
         Ok(Some(Self {
             sites,
             blocks,
@@ -173,54 +197,67 @@ impl Function {
     }
 }
 
-/// Lets each call of an unknown pointer choose among the functions whose address the caller or the data takes.
+/// Lets each call of an unknown pointer choose among the functions whose address the caller or the
+/// data takes.
 fn guess_callees(sites: &mut [Site], mut callees: Vec<u32>, image: &Image) -> Result<(), Refusal> {
-    let is_open = |site: &Site| {
+    let is_unresolved = |site: &Site| {
         site.targets.is_empty()
             && matches!(
                 site.decoded.first.row.meaning,
                 Meaning::Flow(Flow::CallRegister)
             )
     };
-    let Some(first) = sites.iter().find(|site| is_open(site)) else {
+    let Some(first) = sites.iter().find(|site| is_unresolved(site)) else {
         return Ok(());
     };
-    let jumped_to: FxHashSet<_> = sites.iter().map(|site| site.offset).collect();
+
+    // An address within this function was taken for a long branch, and is not a callee.
+    let own_code: FxHashSet<_> = sites.iter().map(|site| site.offset).collect();
     callees.extend(image.pointed_to_code());
-    callees.retain(|callee| !jumped_to.contains(callee));
+    callees.retain(|callee| !own_code.contains(callee));
     callees.sort_unstable();
     callees.dedup();
     if callees.is_empty() || callees.len() > MAX_CALL_TARGETS {
         return Err(first.refuse("is an indirect call whose target is not known before it runs"));
     }
-    sites
-        .iter_mut()
-        .filter(|site| is_open(site))
-        .for_each(|site| site.targets.clone_from(&callees));
+
+    for site in sites {
+        if is_unresolved(site) {
+            site.targets.clone_from(&callees);
+        }
+    }
     Ok(())
 }
 
-/// Every straight run of `sites` starts at a leader, so a block ends only where the next one starts.
-fn cut(sites: &[Site], leaders: &FxHashSet<u32>) -> (Vec<Range<usize>>, Vec<End>) {
-    let starts: Vec<_> = (0..sites.len())
-        .filter(|&site| leaders.contains(&sites[site].offset))
-        .collect();
-    let block_at: FxHashMap<_, _> = starts
-        .iter()
-        .map(|&site| sites[site].offset)
-        .zip(0..)
-        .collect();
-    let limits = starts.iter().skip(1).copied().chain([sites.len()]);
-    let block = |(&start, limit): (&usize, usize)| {
-        let last = &sites[limit - 1];
-        let end = match last.end.unwrap_or(End::Jump(last.next())) {
-            End::Jump(target) => End::Jump(block_at[&target]),
-            End::Branch(condition, targets) => {
+/// Each block's sites, and how it ends, with targets as indices of blocks.
+///
+/// Every straight run of `sites` starts at a leader, so a block ends only where the next one
+/// starts.
+fn cut_into_blocks(sites: &[Site], leaders: &FxHashSet<u32>) -> (Vec<Range<usize>>, Vec<End>) {
+    let mut blocks: Vec<Range<usize>> = Vec::new();
+    let mut block_at = FxHashMap::default();
+    for (index, site) in sites.iter().enumerate() {
+        if !leaders.contains(&site.offset) {
+            continue;
+        }
+        if let Some(previous) = blocks.last_mut() {
+            previous.end = index;
+        }
+        block_at.insert(site.offset, blocks.len() as u32);
+        blocks.push(index..sites.len());
+    }
+
+    let mut ends = Vec::with_capacity(blocks.len());
+    for block in &blocks {
+        let last = &sites[block.end - 1];
+        ends.push(match last.end {
+            None => End::Jump(block_at[&last.next()]),
+            Some(End::Jump(target)) => End::Jump(block_at[&target]),
+            Some(End::Branch(condition, targets)) => {
                 End::Branch(condition, targets.map(|target| block_at[&target]))
             }
-            End::Leave => End::Leave,
-        };
-        (start..limit, end)
-    };
-    starts.iter().zip(limits).map(block).unzip()
+            Some(End::Leave) => End::Leave,
+        });
+    }
+    (blocks, ends)
 }

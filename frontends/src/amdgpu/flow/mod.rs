@@ -1,4 +1,5 @@
-//! A function's control flow: the graph of its blocks, the targets of its calls, and its structured form.
+//! A function's control flow: the graph of its blocks, the targets of its calls, and its structured
+//! form.
 
 mod graph;
 mod pointers;

@@ -1,8 +1,8 @@
 //! Follows addresses from `s_getpc_b64` to the calls and jumps that use them.
 //!
-//! Only an address's low half is followed, along the first path found to each instruction, through copies and
-//! through spills to VGPR lanes and on to scratch. The answer is thus a guess, and need be no more: the lifted
-//! code compares the real address with it, and faults if they differ.
+//! Only an address's low half is followed, along the first path found to each instruction, through
+//! copies and through spills to VGPR lanes and on to scratch. The answer is thus a guess, and need
+//! be no more: the lifted code compares the real address with it, and faults if they differ.
 
 use super::Site;
 use crate::amdgpu::decode::{Code, Instruction, LITERAL, NULL, V0};
@@ -12,6 +12,23 @@ use std::rc::Rc;
 /// Bounds the work per instruction. The oldest fact gives way.
 const MAX_FACTS: usize = 256;
 
+/// The operand codes of the inline integers: 0 up to 64, and then -1 down to -16.
+const INLINE_ZERO: Code = 128;
+const INLINE_64: Code = 192;
+const INLINE_MINUS_1: Code = 193;
+const INLINE_MINUS_16: Code = 208;
+
+/// The value of an operand that is an integer constant.
+fn integer_constant(code: Code, literal: u32) -> Option<u32> {
+    match code {
+        LITERAL => Some(literal),
+        INLINE_ZERO..=INLINE_64 => Some(u32::from(code - INLINE_ZERO)),
+        INLINE_MINUS_1..=INLINE_MINUS_16 => Some(u32::from(code - INLINE_64).wrapping_neg()),
+        _ => None,
+    }
+}
+
+/// Where a pointer can be kept.
 #[derive(Clone, Copy, PartialEq)]
 enum Holder {
     Register(Code),
@@ -27,7 +44,8 @@ struct Fact {
     pointer: u32,
 }
 
-/// The offsets in the image that registers are thought to hold.
+/// The offsets in the image that registers are thought to hold. Each branch takes a copy, so the
+/// facts are shared until they change.
 #[derive(Clone, Default)]
 pub struct Pointers(Rc<Vec<Fact>>);
 
@@ -44,13 +62,16 @@ impl Pointers {
         fact.map(|fact| fact.pointer)
     }
 
+    /// Forgets the stale facts, and learns the new ones.
     fn replace(&mut self, is_stale: impl Fn(&Fact) -> bool, new: &[Fact]) {
-        if !new.is_empty() || self.0.iter().any(&is_stale) {
-            let facts = Rc::make_mut(&mut self.0);
-            facts.retain(|fact| !is_stale(fact));
-            facts.extend(new);
-            facts.drain(..facts.len().saturating_sub(MAX_FACTS));
+        if new.is_empty() && !self.0.iter().any(&is_stale) {
+            return;
         }
+
+        let facts = Rc::make_mut(&mut self.0);
+        facts.retain(|fact| !is_stale(fact));
+        facts.extend(new);
+        facts.drain(..facts.len().saturating_sub(MAX_FACTS));
     }
 
     fn set(&mut self, code: Code, lane: Code, pointer: Option<u32>) {
@@ -89,18 +110,21 @@ impl Pointers {
         if self.0.is_empty() && row.name != "s_getpc_b64" {
             return Ok(None);
         }
-        let addend = match b {
-            LITERAL => Some(literal),
-            128..=192 => Some(u32::from(b) - 128),
-            193..=208 => Some(192u32.wrapping_sub(b.into())),
-            _ => None,
-        };
-        let (mut made, mut copied) = (None, None);
+
+        // The pointer that the instruction leaves in an SGPR: a finished one, or a copy.
+        let mut made = None;
+        let mut copied = None;
         match row.name {
             "s_getpc_b64" => copied = Some(site.next()),
             "s_mov_b32" | "s_mov_b64" => copied = self.in_sgpr(a),
             "v_readlane_b32" => copied = self.get(a, b),
-            "s_add_co_u32" => made = self.in_sgpr(a).zip(addend).map(|(a, b)| a.wrapping_add(b)),
+            "s_add_co_u32" => {
+                if let Some(pointer) = self.in_sgpr(a)
+                    && let Some(addend) = integer_constant(b, literal)
+                {
+                    made = Some(pointer.wrapping_add(addend));
+                }
+            }
             "s_load_b64" if let Some(table) = self.in_sgpr(base) => {
                 made = image.table_entry(table.wrapping_add_signed(offset))?;
             }
@@ -112,6 +136,8 @@ impl Pointers {
             }
             _ => {}
         }
+
+        // Whatever writes SGPRs ends what was known of them.
         if dst < V0 && dst != NULL {
             let written = dst..dst + row.result_dwords();
             self.replace(

@@ -8,7 +8,8 @@ use rustc_hash::FxHashSet;
 use wavejit_ir::limits::MAX_WORKGROUP_ITEMS;
 use wavejit_ir::{Array, Cell, Extent, Hidden, HiddenKind, Image, Kernel, Param, ParamKind};
 
-/// Names for the parameters and arrays that are valid, distinct, and unlike the printer's variables.
+/// Names for the parameters and arrays that are valid, distinct, and unlike the printer's
+/// variables.
 pub struct Names {
     pub params: Vec<String>,
     pub arrays: Vec<String>,
@@ -17,41 +18,46 @@ pub struct Names {
 impl Names {
     pub fn of(kernel: &Kernel) -> Self {
         let mut taken = FxHashSet::default();
-        let mut pick = |wanted: &str, stem: &str, position: usize| {
-            let is_variable = wanted
-                .strip_prefix('v')
-                .is_some_and(|number| number.parse::<u32>().is_ok());
-            // A parameter would hide a query of the same name that has no operands.
-            let is_query = matches!(Verb::find(wanted), Some((_, Verb::Query(_))));
-            let usable = is_name(wanted) && !is_variable && !is_query && !taken.contains(wanted);
-            let mut name = if usable {
-                wanted.to_owned()
-            } else {
-                format!("{stem}{position}")
-            };
-            while !taken.insert(name.clone()) {
-                name.push('_');
-            }
-            name
+        let mut names = Self {
+            params: Vec::new(),
+            arrays: Vec::new(),
         };
-        let params = kernel
-            .signature
-            .params
-            .iter()
-            .enumerate()
-            .map(|(n, param)| pick(&param.name, "arg", n))
-            .collect();
-        let arrays = kernel
-            .arrays
-            .iter()
-            .enumerate()
-            .map(|(n, array)| pick(&array.name, "array", n))
-            .collect();
-        Self { params, arrays }
+        for (position, param) in kernel.signature.params.iter().enumerate() {
+            names
+                .params
+                .push(pick(&param.name, format!("arg{position}"), &mut taken));
+        }
+        for (position, array) in kernel.arrays.iter().enumerate() {
+            names
+                .arrays
+                .push(pick(&array.name, format!("array{position}"), &mut taken));
+        }
+        names
     }
 }
 
-/// The element type that an array is declared with: its own, if its size is a whole number of those.
+/// Takes the name `wanted` if it can be used, and else one made from `fallback`.
+fn pick(wanted: &str, fallback: String, taken: &mut FxHashSet<String>) -> String {
+    let is_variable = wanted
+        .strip_prefix('v')
+        .is_some_and(|number| number.parse::<u32>().is_ok());
+    // A parameter would hide a query of the same name that has no operands.
+    let is_query = matches!(Verb::find(wanted), Some((_, Verb::Query(_))));
+    let is_usable = is_name(wanted) && !is_variable && !is_query && !taken.contains(wanted);
+
+    let mut name = if is_usable {
+        wanted.to_owned()
+    } else {
+        fallback
+    };
+    while !taken.insert(name.clone()) {
+        name.push('_');
+    }
+    name
+}
+
+/// The element type that an array is declared with: its own, if its size is a whole number of
+/// those.
 pub fn element(array: &Array) -> Cell {
     if array.bytes.is_multiple_of(array.element.size()) {
         array.element
@@ -62,63 +68,69 @@ pub fn element(array: &Array) -> Cell {
 
 pub fn header(kernel: &Kernel, names: &Names) -> String {
     let signature = &kernel.signature;
-    let mut end = 0;
-    let params = signature
-        .params
-        .iter()
-        .zip(&names.params)
-        .map(|(param, name)| parameter(param, name, &mut end));
-    let params = params.collect::<Vec<_>>().join(", ");
-    let requirements = [
-        signature
-            .required_workgroup
-            .map(|[x, y, z]| format!("workgroup_size {x}, {y}, {z}")),
-        signature
-            .max_workgroup_items
-            .map(|items| format!("max_workgroup_items {}", items.min(MAX_WORKGROUP_ITEMS))),
-        signature
-            .whole_workgroups
-            .then(|| "whole_workgroups".into()),
-        signature.wave_size.map(|size| format!("wave_size {size}")),
-        (signature.kernarg_bytes != end)
-            .then(|| format!("kernarg_bytes {}", signature.kernarg_bytes)),
-        kernel.whole_waves.then(|| "unstable_whole_waves".into()),
-        signature
-            .short_addresses
-            .then(|| "unstable_short_addresses".into()),
-    ];
-    let lines = (requirements
-        .into_iter()
-        .flatten()
-        .map(|requirement| format!("require {requirement}")))
-    .chain(signature.hidden.iter().map(hidden))
-    .chain(signature.image.iter().flat_map(image))
-    .chain(
-        kernel
-            .arrays
-            .iter()
-            .zip(&names.arrays)
-            .map(|(declared, name)| array(declared, name)),
-    );
     let name = if is_name(&kernel.name) {
         kernel.name.clone()
     } else {
         quote(&kernel.name)
     };
-    lines.fold(
-        format!("sfir {VERSION}\nkernel {name}({params}) {{\n"),
-        |text, line| text + "  " + &line + "\n",
-    )
+
+    let mut params = Vec::new();
+    let mut params_end = 0;
+    for (param, name) in signature.params.iter().zip(&names.params) {
+        params.push(parameter(param, name, params_end));
+        params_end = params_end.max(param.offset + param.size);
+    }
+
+    let mut declarations = requirements(kernel, params_end);
+    declarations.extend(signature.hidden.iter().map(hidden));
+    if let Some(carried) = &signature.image {
+        declarations.extend(image(carried));
+    }
+    for (declared, name) in kernel.arrays.iter().zip(&names.arrays) {
+        declarations.push(array(declared, name));
+    }
+
+    let mut text = format!("sfir {VERSION}\nkernel {name}({}) {{\n", params.join(", "));
+    for declaration in declarations {
+        text += &format!("  {declaration}\n");
+    }
+    text
 }
 
-/// `end` is where the parameters so far end in the argument block.
-fn parameter(
-    &Param {
+/// The `require` lines. `params_end` is the size that the parameters alone give the argument block.
+fn requirements(kernel: &Kernel, params_end: u32) -> Vec<String> {
+    let signature = &kernel.signature;
+    let mut lines = Vec::new();
+    if let Some([x, y, z]) = signature.required_workgroup {
+        lines.push(format!("require workgroup_size {x}, {y}, {z}"));
+    }
+    if let Some(items) = signature.max_workgroup_items {
+        let items = items.min(MAX_WORKGROUP_ITEMS);
+        lines.push(format!("require max_workgroup_items {items}"));
+    }
+    if signature.whole_workgroups {
+        lines.push("require whole_workgroups".into());
+    }
+    if let Some(size) = signature.wave_size {
+        lines.push(format!("require wave_size {size}"));
+    }
+    if signature.kernarg_bytes != params_end {
+        lines.push(format!("require kernarg_bytes {}", signature.kernarg_bytes));
+    }
+    if kernel.whole_waves {
+        lines.push("require unstable_whole_waves".into());
+    }
+    if signature.short_addresses {
+        lines.push("require unstable_short_addresses".into());
+    }
+    lines
+}
+
+/// `end` is where the parameters before it end in the argument block.
+fn parameter(param: &Param, name: &str, end: u32) -> String {
+    let &Param {
         offset, size, kind, ..
-    }: &Param,
-    name: &str,
-    end: &mut u32,
-) -> String {
+    } = param;
     let ty = match kind {
         ParamKind::Buffer(Some(cell)) => format!("*{cell}"),
         ParamKind::Scalar(cell) => cell.to_string(),
@@ -127,49 +139,49 @@ fn parameter(
         ParamKind::Bytes(Some(cell)) => format!("unstable_bytes {size} as {cell}"),
         ParamKind::GroupOffset { align } => format!("unstable_group_offset {}", align.max(1)),
     };
-    let at = if offset == natural_offset(*end, size) {
-        String::new()
+
+    if offset == natural_offset(end, size) {
+        format!("{name}: {ty}")
     } else {
-        format!(" unstable_at {offset}")
-    };
-    *end = (offset + size).max(*end);
-    format!("{name}: {ty}{at}")
+        format!("{name}: {ty} unstable_at {offset}")
+    }
 }
 
 fn hidden(&Hidden { offset, size, kind }: &Hidden) -> String {
     use HiddenKind::*;
-    let (kind, number, comment) = match kind {
-        FullGroups(d) | WorkgroupSize(d) | Remainder(d) | GlobalOffset(d) => {
-            (kind, Some(d.into()), None)
+    let number = match kind {
+        FullGroups(d) | WorkgroupSize(d) | Remainder(d) | GlobalOffset(d) => Some(d.into()),
+        Dimensions | GroupBytes | PrintfBuffer => None,
+        Constant(bits) => Some(bits),
+        // Text has no word for a missing service, which is null.
+        Missing(service) => {
+            let null = Hidden {
+                offset,
+                size,
+                kind: Constant(0),
+            };
+            return format!("{} // {service}", hidden(&null));
         }
-        Dimensions | GroupBytes | PrintfBuffer => (kind, None, None),
-        Constant(bits) => (kind, Some(bits), None),
-        Missing(service) => (Constant(0), Some(0), Some(format!(" // {service}"))),
     };
-    let word = word_for(
-        HIDDEN.map(|(word, (make, _))| (word, make(number.unwrap_or(0)))),
-        kind,
-    );
-    let number = number.map_or(String::new(), |number| format!(" {number}"));
-    format!(
-        "unstable_hidden {word}{number} at {offset}, {size}{}",
-        comment.unwrap_or_default()
-    )
+
+    let kinds = HIDDEN.map(|(word, form)| (word, (form.make)(number.unwrap_or(0))));
+    let word = word_for(kinds, kind);
+    match number {
+        Some(number) => format!("unstable_hidden {word} {number} at {offset}, {size}"),
+        None => format!("unstable_hidden {word} at {offset}, {size}"),
+    }
 }
 
-fn image(
-    Image {
-        address,
-        size,
-        read_only,
-        pieces,
-    }: &Image,
-) -> impl Iterator<Item = String> {
-    let data = pieces.iter().map(|(offset, bytes)| {
+fn image(image: &Image) -> Vec<String> {
+    let mut lines = vec![format!(
+        "unstable_image {:#x}, {}, {}",
+        image.address, image.size, image.read_only
+    )];
+    for (offset, bytes) in &image.pieces {
         let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        format!("unstable_data {offset}, 0x{digits}")
-    });
-    std::iter::once(format!("unstable_image {address:#x}, {size}, {read_only}")).chain(data)
+        lines.push(format!("unstable_data {offset}, 0x{digits}"));
+    }
+    lines
 }
 
 fn array(array: &Array, name: &str) -> String {

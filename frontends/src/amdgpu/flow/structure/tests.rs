@@ -28,7 +28,8 @@ fn opens(piece: Piece) -> bool {
 }
 
 fn walk_pieces(pieces: &[Piece], ends: &[End], mut choices: Rng) -> Vec<u32> {
-    // Per piece, the constructs around it; per construct, its `otherwise` or else its end, and its end.
+    // Per piece, the constructs around it; per construct, its `otherwise` or else its end, and its
+    // end.
     let (mut around, mut open, mut exits) = (Vec::new(), Vec::new(), vec![(0, 0); pieces.len()]);
     for (at, &piece) in pieces.iter().enumerate() {
         around.push(open.clone());
