@@ -1,7 +1,7 @@
 //! Where instructions lie in a code object's file, for the fuzzer, which changes them there.
 
 use super::CodeObject;
-use super::decode::decode;
+use super::gfx12::decode;
 use std::ops::Range;
 
 impl CodeObject {

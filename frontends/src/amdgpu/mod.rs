@@ -1,31 +1,48 @@
 //! AMDGPU code objects: loading them, and lifting their gfx12 machine code to the IR.
 //!
 //! [`Container::open`] finds the objects in a file, and [`CodeObject::parse`] reads one.
-//! [`CodeObject::lift`] then takes one kernel through `decode` (bytes to
-//! rows of the `table`), `flow` (branches to structured control flow) and `lift` (rows to operations).
+//! [`CodeObject::lift`] then makes IR of one kernel, through these layers. Each imports only those
+//! that are listed before it.
+//!
+//! | Layer | Its job |
+//! |---|---|
+//! | `instruction` | Operands and modifiers, in one form for every encoding and generation |
+//! | `wave` | Registers as IR variables; reading an instruction's sources and writing its result |
+//! | `meanings` | What each instruction does, written once and found by name. It knows no opcode |
+//! | `decoded` | An instruction joined to its meaning, which is what a decoder gives |
+//! | `gfx12` | One generation: its encodings, its opcodes' names, and how its waves start |
+//! | `flow` | Finds a function's instructions, and turns its branches into structured control flow |
+//! | `lift` | Walks that structure, applies each meaning, and inlines calls |
+//!
+//! A new instruction is an entry in `gfx12/opcodes.rs` and a row in `meanings/table/`. A new
+//! generation is a directory beside `gfx12/`, and rows for the instructions that only it has.
 
 mod bundle;
-mod decode;
+mod decoded;
 mod descriptor;
 mod flow;
+mod gfx12;
 mod image;
+mod instruction;
 mod lift;
 mod lines;
 mod locate;
+mod meanings;
 mod metadata;
 mod object;
 mod services;
 mod signature;
-mod table;
+mod wave;
 
 pub use bundle::Container;
 pub use descriptor::{Descriptor, Field};
+pub use gfx12::instructions;
 pub use image::Image;
+pub use meanings::Support;
 pub use metadata::{
     AccessQualifier, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,
 };
 pub use object::{CodeObject, Variable};
-pub use table::{Support, instructions};
 
 /// Why a file or a kernel is refused. The loader adds the names of both.
 type Refusal = String;

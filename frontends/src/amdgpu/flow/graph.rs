@@ -2,8 +2,10 @@
 
 use super::pointers::Pointers;
 use super::structure::{self, Piece};
-use crate::amdgpu::decode::{Code, Decoded, decode};
-use crate::amdgpu::table::{Flow, Meaning};
+use crate::amdgpu::decoded::Decoded;
+use crate::amdgpu::gfx12::decode;
+use crate::amdgpu::instruction::Code;
+use crate::amdgpu::meanings::{Condition, Flow, Meaning};
 use crate::amdgpu::{Image, Refusal};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -16,14 +18,6 @@ const DEBUG_TRAP: u32 = 3;
 const BRANCH_UNIT_BYTES: u32 = 4;
 /// The most functions that one indirect call may choose among.
 const MAX_CALL_TARGETS: usize = 256;
-
-/// What a conditional branch tests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
-    Scc,
-    AnyVcc,
-    AnyExec,
-}
 
 /// How a block ends. Targets are offsets while the function is explored, and then indices of
 /// blocks.
@@ -91,8 +85,8 @@ impl Site {
 
     /// Works out where control goes from here.
     fn follow(&mut self, pointers: &Pointers) -> Result<(), Refusal> {
-        let instruction = &self.decoded.first;
-        let Meaning::Flow(flow) = instruction.row.meaning else {
+        let instruction = &self.decoded.first.instruction;
+        let Meaning::Flow(flow) = self.decoded.first.row.meaning else {
             return Ok(());
         };
 

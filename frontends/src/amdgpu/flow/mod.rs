@@ -5,5 +5,6 @@ mod graph;
 mod pointers;
 mod structure;
 
-pub use graph::{Condition, End, Function, Site};
+use super::meanings::Condition;
+pub use graph::{End, Function, Site};
 pub use structure::Piece;

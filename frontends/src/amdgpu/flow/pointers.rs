@@ -5,7 +5,7 @@
 //! be no more: the lifted code compares the real address with it, and faults if they differ.
 
 use super::Site;
-use crate::amdgpu::decode::{Code, Instruction, LITERAL, NULL, V0};
+use crate::amdgpu::instruction::{Code, Instruction, LITERAL, NULL, V0};
 use crate::amdgpu::{Image, Refusal};
 use std::rc::Rc;
 
@@ -98,15 +98,15 @@ impl Pointers {
 
     /// Moves past `site`, and gives the address that it finishes computing, if it does.
     pub fn step(&mut self, site: &Site, image: &Image) -> Result<Option<u32>, Refusal> {
+        let row = site.decoded.first.row;
         let Instruction {
-            row,
             dst,
             src: [a, b, _],
             literal,
             base,
             offset,
             ..
-        } = site.decoded.first;
+        } = site.decoded.first.instruction;
         if self.0.is_empty() && row.name != "s_getpc_b64" {
             return Ok(None);
         }

@@ -1,34 +1,16 @@
 //! Lifts a kernel: walks each function's structured form, lifts its instructions, and inlines its calls.
 
-pub mod control;
-pub mod division;
-pub mod dot;
-mod expr;
-mod float;
-mod integer;
-pub mod lanes;
-pub mod matrix;
-mod memory;
-pub mod narrow;
-mod result;
-mod rounding;
-mod step;
-mod wave;
-
-use expr::Emitter;
-pub use expr::Expr;
-pub use step::Step;
-
-use super::decode::{Instruction, VCC};
-use super::flow::{Condition, Function, Piece, Site};
+use super::decoded::Operation;
+use super::flow::{Function, Piece, Site};
+use super::instruction::VCC;
 use super::lines::Lines;
+use super::meanings::{Condition, Flow, Meaning, control, memory};
 use super::signature::signature;
-use super::table::{Flow, Meaning};
-use super::{Descriptor, Field, Image, KernelMetadata, Refusal};
+use super::wave::{Expr, Step, WaveState};
+use super::{Descriptor, Image, KernelMetadata, Refusal, gfx12};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use wave::Wave;
 use wavejit_ir::{Kernel, Label, Place, Source, TrapKind, Type, WaveOp};
 
 /// The most machine instructions in a kernel, counting a function once for each call of it.
@@ -49,35 +31,9 @@ pub struct Job<'a> {
     pub assert_fail: Option<u64>,
 }
 
-/// Descriptor fields that must be 0, and what a kernel asks for with each.
-const UNSUPPORTED_FIELDS: [(Field, &str); 5] = [
-    (Field::DynamicVgprs, "dynamic VGPRs"),
-    (Field::Exceptions, "traps on arithmetic exceptions"),
-    (Field::SegmentBuffer, "a scratch resource in SGPRs"),
-    (Field::FlatScratchInit, "a scratch address in SGPRs"),
-    (Field::KernargPreload, "preloaded arguments"),
-];
-
 impl Job<'_> {
     pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
-        let (lanes, stated) = (
-            64 >> self.descriptor.get(Field::Wave32),
-            self.metadata.wavefront_size,
-        );
-        if lanes != stated {
-            return Err(format!(
-                "its descriptor asks for waves of {lanes}, and its metadata for {stated}"
-            ));
-        }
-        if let Some((field, what)) = UNSUPPORTED_FIELDS
-            .iter()
-            .find(|row| self.descriptor.get(row.0) != 0)
-        {
-            return Err(format!(
-                "its descriptor asks for {what} (`{}`), which is not supported",
-                field.name()
-            ));
-        }
+        gfx12::check_descriptor(self.descriptor, self.metadata)?;
         let mut signature = signature(self.metadata)?;
         // Few kernels change the float mode, so the first try takes it to be fixed.
         let mut wave = self.lift_code(0)?;
@@ -94,8 +50,8 @@ impl Job<'_> {
         Ok(kernel)
     }
 
-    fn lift_code(&self, variable_mode: i64) -> Result<Wave, Refusal> {
-        let wave = Wave::start(self, variable_mode);
+    fn lift_code(&self, variable_mode: i64) -> Result<WaveState, Refusal> {
+        let wave = gfx12::start_wave(self.descriptor, self.metadata, variable_mode);
         let (functions, calls) = Default::default();
         Lifter {
             job: self,
@@ -114,7 +70,7 @@ type Return = Option<(Label, u32)>;
 
 struct Lifter<'a> {
     job: &'a Job<'a>,
-    wave: &'a Wave,
+    wave: &'a WaveState,
     functions: FxHashMap<u32, Rc<Function>>,
     /// The entries of the functions being lifted.
     calls: Vec<u32>,
@@ -209,15 +165,11 @@ impl<'a> Lifter<'a> {
             origin: self.job.lines.find(offset),
         };
         wave.ir.builder().at(place);
-        let step = Step::new(wave, first, self.address(site.next()));
+        let step = Step::new(wave, &first.instruction, self.address(site.next()));
         match &first.row.meaning {
-            Meaning::Value(alu) | Meaning::ToScalar(alu) | Meaning::Packed(alu) => {
-                let value = step.evaluate(alu);
-                if let Some(second) = &site.decoded.second {
-                    self.partner(second);
-                }
-                step.write(value);
-            }
+            Meaning::Value(alu) => self.write(site, &step, alu.value(&step)),
+            Meaning::ToScalar(alu) => self.write(site, &step, alu.scalar_value(&step)),
+            Meaning::Packed(alu) => self.write(site, &step, alu.packed_value(&step)),
             Meaning::Effect(_, effect) => effect(&step),
             Meaning::Memory(transfer) => memory::lift(&step, *transfer, swaps_words),
             Meaning::Flow(flow) => self.flow(site, *flow, back)?,
@@ -233,21 +185,32 @@ impl<'a> Lifter<'a> {
             .map_or(Ok(()), |why| Err(site.refuse(why)))
     }
 
-    /// The second half of a dual-issue pair.
-    fn partner(&self, instruction: &Instruction) {
-        let step = Step::new(self.wave, instruction, 0);
-        match &instruction.row.meaning {
-            Meaning::Value(alu) => step.write(step.evaluate(alu)),
-            _ => self.wave.refuse(format!(
-                "is paired with `{}`, which is not supported",
-                instruction.row.name
-            )),
+    /// Writes the `value` that the instruction at `site` has computed.
+    fn write<'s>(&self, site: &Site, step: &Step<'s>, value: Expr<'s>) {
+        // Both halves of a dual-issue pair read their sources before either writes.
+        if let Some(partner) = &site.decoded.second {
+            self.partner(partner);
         }
+        step.write(value);
+    }
+
+    /// Lifts the second half of a dual-issue pair.
+    fn partner(&self, partner: &Operation) {
+        let Meaning::Value(alu) = &partner.row.meaning else {
+            let name = partner.row.name;
+            self.wave
+                .refuse(format!("is paired with `{name}`, which is not supported"));
+            return;
+        };
+
+        // No instruction that can be paired reads its own address.
+        let step = Step::new(self.wave, &partner.instruction, 0);
+        step.write(alu.value(&step));
     }
 
     /// What an instruction does besides the jump that the structured form makes for it.
     fn flow(&mut self, site: &Site, flow: Flow, back: Return) -> Result<(), Refusal> {
-        let (wave, instruction, base) = (self.wave, &site.decoded.first, self.job.base);
+        let (wave, instruction, base) = (self.wave, &site.decoded.first.instruction, self.job.base);
         let ir = &wave.ir;
         let target = || wave.get(instruction.src[0], Type::U64);
         let is_at =

@@ -1,0 +1,49 @@
+//! What the decoder of any generation gives: instructions, each joined to its meaning.
+
+use super::instruction::{Instruction, NULL, Unit};
+use super::meanings::Row;
+
+/// An instruction, and the row that says what it does.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub row: &'static Row,
+    pub instruction: Instruction,
+}
+
+impl Operation {
+    /// An operation without operands or modifiers, for a decoder to fill in.
+    pub fn new(row: &'static Row, unit: Unit) -> Self {
+        let instruction = Instruction {
+            unit,
+            source_types: row.sources(),
+            result_type: row.result(),
+            is_approximate: !row.error.is_empty(),
+            dst: NULL,
+            carry: NULL,
+            src: [NULL; 3],
+            literal: 0,
+            neg: 0,
+            abs: 0,
+            opsel: 0,
+            opsel_hi: 0b111,
+            omod: 0,
+            clamp: false,
+            dpp: None,
+            base: NULL,
+            scalar_offset: NULL,
+            offset: 0,
+            scope: 0,
+            returns: false,
+            record: NULL,
+        };
+        Self { row, instruction }
+    }
+}
+
+/// What lies at one offset.
+pub struct Decoded {
+    pub first: Operation,
+    /// The other half of a dual-issue pair.
+    pub second: Option<Box<Operation>>,
+    pub size: u32,
+}

@@ -1,0 +1,66 @@
+//! The gfx12 generation (RDNA4): its encodings, the names of its opcodes, and how its waves start.
+//!
+//! Encodings and their fields are named as in the chapter on microcode formats of AMD's RDNA4
+//! instruction set manual.
+
+mod memory;
+mod opcodes;
+mod reader;
+mod scalar;
+mod start;
+mod vector;
+
+pub use start::{check_descriptor, start_wave};
+
+use super::Refusal;
+use super::decoded::Decoded;
+use super::meanings::{self, Support};
+use reader::Reader;
+
+/// Decodes the instruction that `code` starts with.
+pub fn decode(code: &[u8]) -> Result<Decoded, Refusal> {
+    let mut reader = Reader::new(code);
+    let mut second = None;
+
+    // The top byte of the first dword is enough to tell the encodings apart.
+    let first = match reader.dword()? >> 24 {
+        0x00..=0x7f => vector::short(&mut reader)?,
+        0x80..=0xbf => scalar::decode(&mut reader)?,
+        0xc4..=0xc7 => memory::buffer(&mut reader)?,
+        0xc8..=0xcb => {
+            let [x, y] = vector::dual(&mut reader)?;
+            second = Some(Box::new(y));
+            x
+        }
+        0xcc => vector::vop3p(&mut reader)?,
+        0xd4..=0xd7 => vector::vop3(&mut reader)?,
+        0xd8..=0xdb => memory::data_share(&mut reader)?,
+        0xec => memory::flat(&mut reader)?,
+        0xed => memory::scratch(&mut reader)?,
+        0xee => memory::global(&mut reader)?,
+        0xf4..=0xf7 => memory::scalar(&mut reader)?,
+        0xd0..=0xd3 | 0xe4..=0xe7 => return Err("image instructions are not supported".into()),
+        _ => return Err(reader.unknown()),
+    };
+
+    Ok(Decoded {
+        first,
+        second,
+        size: reader.size(),
+    })
+}
+
+fn entries() -> impl Iterator<Item = &'static opcodes::Entry> {
+    opcodes::ALL.iter().flat_map(|table| table.entries)
+}
+
+/// Every instruction that the decoder knows.
+pub fn instructions() -> impl Iterator<Item = (&'static str, Support)> {
+    entries().map(|entry| match meanings::find(entry.name) {
+        Some(row) => (entry.name, row.support()),
+        None => (entry.name, Support::Unsupported),
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,191 @@
+//! The decoder against what `llvm-mc` makes of the same instructions.
+
+use super::{decode, opcodes};
+use crate::amdgpu::decoded::Operation;
+use crate::amdgpu::instruction::{
+    Code, EXEC, Instruction, M0, NULL, TTMP0, Ty, Unit, V0, VCC, is_register,
+};
+use crate::amdgpu::meanings::memory::Transfer;
+use crate::amdgpu::meanings::{self, Meaning};
+use std::collections::BTreeSet;
+
+/// The registers of an operand as LLVM writes it.
+fn registers_of(word: &str) -> std::ops::Range<Code> {
+    let word = word
+        .trim_matches(['-', '|', ','])
+        .trim_end_matches(".l")
+        .trim_end_matches(".h");
+    let named = [
+        ("vcc_lo", VCC, 1),
+        ("vcc_hi", VCC + 1, 1),
+        ("m0", M0, 1),
+        ("exec", EXEC, 2),
+    ];
+    if let Some(&(_, first, count)) = named.iter().find(|row| row.0 == word) {
+        return first..first + count;
+    }
+    let numbered = [("ttmp", TTMP0), ("s", 0), ("v", V0)]
+        .into_iter()
+        .find_map(|(prefix, base)| {
+            let numbers = word.strip_prefix(prefix)?.trim_matches(['[', ']']);
+            let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
+            Some(base + first.parse::<Code>().ok()?..base + last.parse::<Code>().ok()? + 1)
+        });
+    numbered.unwrap_or(0..0)
+}
+
+/// Each operand and its dwords, for the kinds of row that state them.
+fn operands(&Operation { row, instruction }: &Operation) -> Option<Vec<(Code, u16)>> {
+    let Instruction {
+        unit,
+        dst,
+        carry,
+        src,
+        base,
+        scalar_offset,
+        ..
+    } = instruction;
+    let dwords = |ty: Ty| ty.bits().div_ceil(32) as u16;
+    let mut operands = match row.meaning {
+        Meaning::Value(_) | Meaning::ToScalar(_) | Meaning::Packed(_) => {
+            let mut operands: Vec<_> = src.into_iter().zip(row.sources().map(dwords)).collect();
+            operands.push((
+                dst,
+                if row.result() == Ty::Exec {
+                    0
+                } else {
+                    row.result_dwords()
+                },
+            ));
+            operands.push((
+                carry,
+                (row.name.contains("_co_") || row.name.contains("div_scale")).into(),
+            ));
+            return Some(operands);
+        }
+        Meaning::Memory(Transfer::Load(_, count)) => vec![(dst, count)],
+        Meaning::Memory(Transfer::Store(_, count)) => vec![(src[1], count)],
+        _ => return None,
+    };
+    let (address, base_dwords) = match unit {
+        Unit::Flat | Unit::Global | Unit::ScalarMemory => (if base == NULL { 2 } else { 1 }, 2),
+        Unit::Buffer => (1, 4),
+        _ => (1, 1),
+    };
+    operands.extend([(src[0], address), (base, base_dwords), (scalar_offset, 1)]);
+    Some(operands)
+}
+
+fn number(text: &str) -> Option<i64> {
+    match (text.strip_prefix('-'), text.strip_prefix("0x")) {
+        (Some(magnitude), _) => number(magnitude).map(|magnitude| -magnitude),
+        (_, Some(digits)) => i64::from_str_radix(digits, 16).ok(),
+        _ => text.parse().ok(),
+    }
+}
+
+fn compare(text: &str, operation: &Operation) {
+    let Operation { row, instruction } = operation;
+    let name = text.split(' ').next().unwrap().replace("v_dual_", "v_");
+    assert_eq!(
+        row.name,
+        name.trim_end_matches("_dpp")
+            .trim_end_matches("_e32")
+            .trim_end_matches("_e64")
+    );
+    let words = || text.split([' ', ',']).skip(1);
+    if let Some(offset) = words().find_map(|word| number(word.strip_prefix("offset:")?)) {
+        assert_eq!(i64::from(instruction.offset), offset, "{text}");
+    }
+    let Some(operands) = operands(operation) else {
+        return;
+    };
+    let registers = operands
+        .into_iter()
+        .filter(|&(code, _)| code != NULL && is_register(code));
+    let found: BTreeSet<_> = registers
+        .flat_map(|(code, dwords)| code..code + dwords)
+        .collect();
+    let implied = text.starts_with("v_dual_cndmask").then_some(VCC);
+    assert_eq!(
+        found,
+        words().flat_map(registers_of).chain(implied).collect(),
+        "{text}"
+    );
+    if let Some(literal) = words()
+        .filter(|word| word.starts_with("0x"))
+        .find_map(number)
+    {
+        let is_literal = instruction.reads_literal() && i64::from(instruction.literal) == literal;
+        assert!(
+            is_literal || matches!(row.meaning, Meaning::Memory(_)),
+            "{text}"
+        );
+    }
+}
+
+fn names() -> impl Iterator<Item = &'static str> {
+    super::entries().map(|entry| entry.name)
+}
+
+#[test]
+fn every_name_has_a_meaning_or_is_refused_by_name() {
+    let missing: Vec<_> = names()
+        .filter(|name| meanings::find(name).is_none())
+        .collect();
+    assert!(missing.is_empty(), "no row in meanings/table: {missing:?}");
+}
+
+#[test]
+fn every_meaning_is_written_once_and_has_an_opcode() {
+    let mut unused: BTreeSet<_> = names().collect();
+    for row in meanings::rows() {
+        assert!(unused.remove(row.name), "{}", row.name);
+    }
+}
+
+#[test]
+fn opcodes_rise() {
+    for table in opcodes::ALL
+        .iter()
+        .chain(&[&opcodes::VOPD, &opcodes::VOPD_PACKED])
+    {
+        for pair in table.entries.windows(2) {
+            assert!(pair[0].opcode < pair[1].opcode, "{}", pair[1].name);
+        }
+    }
+}
+
+#[test]
+fn names_sizes_and_operands_are_llvms() {
+    let listing = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/amdgpu/encodings.txt");
+    let mut unseen: BTreeSet<_> = names().collect();
+    assert_eq!(
+        unseen.len(),
+        names().count(),
+        "a name is in the table twice"
+    );
+    for line in std::fs::read_to_string(listing)
+        .unwrap()
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+    {
+        let (text, dwords) = line.split_once(" = ").unwrap();
+        let code: Vec<_> = dwords
+            .split(' ')
+            .flat_map(|dword| u32::from_str_radix(dword, 16).unwrap().to_le_bytes())
+            .collect();
+        let decoded = decode(&code).unwrap_or_else(|why| panic!("{text}: {why}"));
+        assert_eq!(decoded.size as usize, code.len(), "{text}");
+        assert!(decode(&code[..code.len() - 1]).is_err(), "{text}");
+        assert_eq!(decoded.second.is_some(), text.contains(" :: "), "{text}");
+        let halves = [&decoded.first]
+            .into_iter()
+            .chain(decoded.second.as_deref());
+        text.split(" :: ")
+            .zip(halves)
+            .for_each(|(text, instruction)| compare(text, instruction));
+        unseen.remove(decoded.first.row.name);
+    }
+    assert!(unseen.is_empty(), "{unseen:?}");
+}

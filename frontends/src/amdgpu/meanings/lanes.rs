@@ -1,0 +1,160 @@
+//! Moves between lanes, and between registers that M0 picks.
+
+use crate::amdgpu::instruction::{Code, V0, VCC};
+use crate::amdgpu::wave::cross_lane::{self, InvalidLanes, lane_id, within_quad};
+use crate::amdgpu::wave::{Expr, Step};
+use wavejit_ir::Type;
+
+/// The set bits of `mask`, whose first stands for lane `first`, below each lane's own.
+pub fn count_below<'a>(s: &Step<'a>, mask: Expr<'a>, first: i64) -> Expr<'a> {
+    let below = match (s.wave.lanes, first) {
+        (32, 0) => lane_id(s),
+        (32, _) => return mask.constant(0),
+        _ => (lane_id(s).signed() - first).clamp(0, 32).unsigned(),
+    };
+    match mask.known() {
+        Some(0xffff_ffff) => below,
+        _ => (mask & ((mask.constant(1) << below) - 1).unless(below.eq(32), -1)).popcount(),
+    }
+}
+
+/// `value` from the other half of the wave. A wave of 32 has none, and keeps its destination.
+pub fn swap_halves<'a>(s: &Step<'a>, value: Expr<'a>) -> Expr<'a> {
+    if s.wave.lanes == 64 {
+        value.shuffle(lane_id(s) ^ 32)
+    } else {
+        s.old()
+    }
+}
+
+pub fn write_lane(s: &Step) {
+    s.wave.set(
+        s.instruction.dst,
+        s.source(0),
+        Some(lane_id(s).eq(s.source(1) & (s.wave.lanes - 1))),
+    );
+}
+
+pub fn swap(s: &Step) {
+    let (source, old) = (s.source(0), s.wave.dword(s.instruction.dst));
+    if s.instruction.src[0] < V0 {
+        return s.wave.refuse("needs two VGPRs");
+    }
+    s.wave.set(s.instruction.src[0], old, Some(s.active()));
+    s.write(source);
+}
+
+/// The registers after `first` that can hold `value`, each with its distance.
+fn candidates(s: &Step, first: Code, value: Expr) -> impl Iterator<Item = (Code, i64)> + use<> {
+    let (end, dwords) = (
+        if first < V0 { VCC } else { V0 + s.wave.vgprs },
+        value.bits() as Code / 32,
+    );
+    (first..=end - dwords)
+        .step_by(dwords.into())
+        .map(move |code| (code, (code - first).into()))
+}
+
+/// The register `distance` past source 0, whose own value is `first`.
+pub fn read_relative<'a>(s: &Step<'a>, first: Expr<'a>, distance: Expr<'a>) -> Expr<'a> {
+    let others = candidates(s, s.instruction.src[0], first).skip(1);
+    others.fold(first, |value, (code, at)| {
+        value.unless(distance.eq(at), s.wave.get(code, first.ty))
+    })
+}
+
+pub fn write_relative<'a>(s: &Step<'a>, value: Expr<'a>, distance: Expr<'a>) {
+    for (code, at) in candidates(s, s.instruction.dst, value) {
+        s.wave.set(
+            code,
+            value,
+            Some(if code < V0 {
+                distance.eq(at)
+            } else {
+                s.active() & distance.eq(at)
+            }),
+        );
+    }
+}
+
+pub fn move_relative<'a>(s: &Step<'a>, from: Expr<'a>, to: Expr<'a>) {
+    write_relative(s, read_relative(s, s.source(0), from), to);
+}
+
+/// `value` from `position` in the lane's own row, or in the other one if `flip` is 16.
+pub fn permute_row<'a>(s: &Step<'a>, value: Expr<'a>, position: Expr<'a>, flip: i64) -> Expr<'a> {
+    // These instructions have no halves to select, and keep DPP's two switches in `opsel`.
+    let invalid = InvalidLanes {
+        fetch_inactive: s.instruction.opsel & 1 != 0,
+        read_zero: s.instruction.opsel & 2 != 0,
+    };
+
+    let from = (lane_id(s) & !15 ^ flip) | position;
+    cross_lane::take(s, value, from, None, invalid)
+}
+
+/// Where the modes of `ds_swizzle_b32` start, in its offset. Below them all is the bit-mask mode.
+const SWIZZLE_QUAD: i64 = 0x8000;
+const SWIZZLE_ROTATE: i64 = 0xc000;
+const SWIZZLE_FFT: i64 = 0xe000;
+
+/// `ds_swizzle_b32`: a fixed pattern within each 32 lanes.
+pub fn swizzle(s: &Step) {
+    let lane = lane_id(s);
+    let pattern = i64::from(s.instruction.offset);
+    let [low, middle, high] = [0, 5, 10].map(|shift| pattern >> shift & 31);
+
+    let from = match pattern {
+        ..SWIZZLE_QUAD => (lane & low | middle) ^ high,
+        SWIZZLE_QUAD..SWIZZLE_ROTATE => within_quad(lane, pattern & 0xff),
+        SWIZZLE_ROTATE..SWIZZLE_FFT => {
+            // The bits of the lane that are in `low` stay, and the others rotate.
+            let distance = if high & 1 == 0 { middle } else { -middle };
+            lane & low | (lane + distance) & (31 & !low)
+        }
+        _ => lane.bit_reverse() >> 27 >> i64::from(low.count_ones()) | lane & low,
+    };
+
+    // Each half of a wave of 64 keeps to itself.
+    let value = s.wave.dword(s.instruction.src[0]);
+    let from = from | lane & 32;
+    let invalid = InvalidLanes {
+        fetch_inactive: false,
+        read_zero: true,
+    };
+    s.write(cross_lane::take(s, value, from, None, invalid));
+}
+
+/// The lane that a permute addresses. It counts in bytes, four to a lane.
+fn addressed_lane<'a>(s: &Step<'a>) -> Expr<'a> {
+    (s.wave.dword(s.instruction.src[0]) + i64::from(s.instruction.offset)) >> 2 & (s.wave.lanes - 1)
+}
+
+/// `ds_bpermute`: each lane fetches from the lane that it addresses.
+pub fn fetch(s: &Step, fetch_inactive: bool) {
+    let value = s.wave.get(s.instruction.src[1], Type::U32);
+    s.write(
+        if fetch_inactive {
+            value
+        } else {
+            s.active().pick(value, 0)
+        }
+        .shuffle(addressed_lane(s)),
+    );
+}
+
+/// `ds_permute`: each lane sends to the lane that it addresses, and the highest sender wins.
+pub fn send(s: &Step) {
+    let (lane, to) = (lane_id(s), addressed_lane(s));
+    // The lanes that address this one are those that agree with it in each bit.
+    let senders = (0..s.wave.lanes.ilog2().into()).fold(s.exec_bits(), |senders, bit: i64| {
+        let with_bit = s.wave.ballot((to >> bit & 1).ne(0));
+        senders & (lane >> bit & 1).ne(0).pick(with_bit, !with_bit)
+    });
+    let highest = senders.clz().low() ^ (s.wave.lanes - 1);
+    s.write(
+        senders
+            .ne(0)
+            .pick(s.wave.dword(s.instruction.src[1]).shuffle(highest), 0),
+    );
+}

@@ -1,0 +1,136 @@
+//! The narrow floats: pairs of 16 bits, and the 8-bit formats of the Open Compute Project.
+//!
+//! `fp8` is E4M3: it has no infinity, reaches 448, and takes anything greater as NaN unless MODE says to saturate.
+//! `bf8` is E5M2, the top byte
+//! of an f16.
+
+use crate::amdgpu::instruction::{Instruction, Ty, V0};
+use crate::amdgpu::wave::mode::KEEPS_F16_F64;
+use crate::amdgpu::wave::{Expr, Step, two_to};
+
+/// An 8-bit format.
+#[derive(Clone, Copy)]
+pub struct Format {
+    fraction: i64,
+    bias: i64,
+    greatest: i64,
+    /// The magnitude that stands for whatever is too great.
+    overflow: i64,
+    /// The byte that every NaN becomes.
+    nan: i64,
+}
+
+pub const FP8: Format = Format {
+    fraction: 3,
+    bias: 7,
+    greatest: 448,
+    overflow: 0x7f,
+    nan: 0xff,
+};
+pub const BF8: Format = Format {
+    fraction: 2,
+    bias: 15,
+    greatest: 57344,
+    overflow: 0x7c,
+    nan: 0xfe,
+};
+
+impl Expr<'_> {
+    /// The fp8 in the low byte.
+    pub fn widen_fp8(self) -> Self {
+        let magnitude = self & 0x7f;
+        (((self & 0x80) << 8 | magnitude << 7).widen_f16() * 256)
+            .unless(magnitude.eq(0x7f), -f64::NAN)
+    }
+
+    /// The bf8 in the low byte.
+    pub fn widen_bf8(self) -> Self {
+        (self << 8).widen_f16()
+    }
+}
+
+/// The byte of the nearest number, ties to even. With `random`, its top bits are instead added to the bits
+/// that are cut off.
+pub fn to_byte<'a>(
+    s: &Step<'a>,
+    value: Expr<'a>,
+    format: Format,
+    random: Option<Expr<'a>>,
+) -> Expr<'a> {
+    let Format {
+        fraction,
+        bias,
+        greatest,
+        overflow,
+        nan,
+    } = format;
+    let value = s.saturated(value, greatest);
+    let (magnitude, dropped) = (value.abs(), 23 - fraction);
+    let rebiased = magnitude.unsigned() - ((127 - bias) << 23);
+    let steps = magnitude * two_to(bias - 1 + fraction);
+    let (normal, denormal) = match random.map(|random| random >> (32 - dropped)) {
+        Some(random) => (
+            rebiased + random,
+            ((steps * two_to(dropped)).to_i32().unsigned() + random) >> dropped,
+        ),
+        None => (
+            rebiased + (rebiased >> dropped & 1) + ((1 << (dropped - 1)) - 1),
+            steps.round().to_i32().unsigned(),
+        ),
+    };
+    let byte = magnitude
+        .lt(two_to(1 - bias))
+        .pick(denormal, (normal >> dropped).min(overflow));
+    (byte | value.unsigned() >> 24 & 0x80).unless(value.is_nan(), nan)
+}
+
+/// The byte of `dword` that `opsel` picks, moved to the bottom. The two bits of its number are swapped.
+pub fn source_byte<'a>(s: &Step<'a>, dword: Expr<'a>) -> Expr<'a> {
+    dword >> [0, 16, 8, 24][usize::from(s.instruction.opsel & 3)]
+}
+
+/// The destination, with `byte` in the place that `opsel` picks.
+pub fn with_byte<'a>(s: &Step<'a>, byte: Expr<'a>) -> Expr<'a> {
+    let shift = 8 * i64::from(s.instruction.opsel >> 2);
+    s.old() & !(0xff << shift) | byte << shift
+}
+
+/// `v_pack_b32_f16`, which flushes its sources and quiets NaNs as arithmetic does.
+pub fn pack<'a>(s: &Step<'a>, halves: [Expr<'a>; 2]) -> Expr<'a> {
+    let [low, high] = halves.map(|bits| {
+        let bits = s.flush_half(KEEPS_F16_F64, bits);
+        bits.unless((bits & 0x7fff).gt(0x7c00), bits | 0x200)
+    });
+
+    low.join_halves(high)
+}
+
+/// `v_pk_fmac_f16`, which takes an inline float for both halves.
+pub fn packed_fmac<'a>(s: &Step<'a>) -> Expr<'a> {
+    let Instruction { src, dst, .. } = *s.instruction;
+    let [low, high] = [false, true].map(|high| {
+        let (a, b) = (
+            s.half(0, Ty::F16, high && !(240..=248).contains(&src[0])),
+            s.half(1, Ty::F16, high),
+        );
+        s.finish(
+            s.half_fma(a, b, s.interpret(s.wave.dword(dst), Ty::F16, high)),
+            Ty::F16,
+        )
+    });
+    low.join_halves(high)
+}
+
+/// `v_swap_b16`: puts the destination's half in the source, and gives the source's.
+pub fn swap_half<'a>(s: &Step<'a>, half: Expr<'a>) -> Expr<'a> {
+    let (source, is_high) = (s.instruction.src[0], s.instruction.opsel & 1 != 0);
+    if source < V0 {
+        s.wave.refuse("needs two VGPRs");
+    }
+    s.wave.set(
+        source,
+        s.wave.dword(source).with_half(s.old(), is_high),
+        Some(s.active()),
+    );
+    half
+}

@@ -1,0 +1,243 @@
+//! A wave's state as IR variables: its registers, its masks and its float mode.
+//!
+//! Every lane runs every instruction. A scalar register is a variable that is the same in all lanes, and EXEC
+//! is a boolean. Masks in other registers are bits, which only [`WaveState::mask`] and [`WaveState::set_mask`] look into.
+
+use super::expr::{Emitter, Expr};
+use crate::amdgpu::Refusal;
+use crate::amdgpu::instruction::{Code, EXEC, EXEC_HIGH, NULL, V0, is_register};
+use std::cell::{Cell, OnceCell};
+use wavejit_ir::{self as ir, Array, ArrayId, Builder, Extent, Query, Sharing, Type, Var, WaveOp};
+
+/// What is fixed about a kernel's waves before its first instruction.
+pub struct Resources {
+    /// 32 or 64.
+    pub lanes: u32,
+    pub vgprs: Code,
+    pub group_bytes: u32,
+    /// Scratch for each work-item.
+    pub private_bytes: u32,
+    /// The first value of MODE.
+    pub mode: u32,
+}
+
+/// The IR under construction, and the variables that stand for one wave's registers in it.
+pub struct WaveState {
+    pub ir: Emitter,
+    pub group: ArrayId,
+    /// 32 or 64.
+    pub lanes: i64,
+    /// The VGPRs that the kernel has.
+    pub vgprs: Code,
+    /// Why the instruction being lifted is refused.
+    pub refusal: OnceCell<Refusal>,
+    /// The bits of MODE that the instructions so far can change.
+    pub changed_mode: Cell<i64>,
+    /// Whether the instructions so far may drop the high bits of an address.
+    pub cuts_addresses: Cell<bool>,
+    private: OnceCell<ArrayId>,
+    pub private_bytes: u32,
+    registers: [OnceCell<Var>; 2 * V0 as usize],
+    exec: Var,
+    scc: Var,
+    clock: OnceCell<Var>,
+    mode: Var,
+    first_mode: i64,
+    /// The bits of MODE that are not taken to keep their first value.
+    variable_mode: i64,
+}
+
+impl WaveState {
+    /// A wave of the kernel `name`, in which every lane that exists is active.
+    ///
+    /// `variable_mode` has the bits of MODE that the kernel may change. The others are constants,
+    /// so the code for modes that it never enters is left out.
+    pub fn new(name: &str, resources: &Resources, variable_mode: i64) -> Self {
+        let mut builder = Builder::new(name);
+        builder.whole_waves = true;
+        let group = builder.array(Array {
+            name: "group".into(),
+            sharing: Sharing::Group,
+            element: ir::Cell::U8,
+            bytes: resources.group_bytes,
+            extent: Extent::Plus,
+        });
+
+        let wave = Self {
+            group,
+            lanes: resources.lanes.into(),
+            vgprs: resources.vgprs,
+            refusal: OnceCell::new(),
+            changed_mode: Cell::new(0),
+            cuts_addresses: Cell::new(false),
+            private: OnceCell::new(),
+            private_bytes: resources.private_bytes,
+            registers: [const { OnceCell::new() }; _],
+            exec: builder.var(Type::Bool),
+            scc: builder.var(Type::Bool),
+            clock: OnceCell::new(),
+            mode: builder.var(Type::U32),
+            first_mode: resources.mode.into(),
+            variable_mode,
+            ir: Emitter::new(builder),
+        };
+
+        wave.ir.u32(resources.mode).assign_to(wave.mode);
+        wave.ir.query(Query::LaneExists).assign_to(wave.exec);
+        wave
+    }
+
+    /// Refuses the instruction being lifted. Lifting it may go on, since the result is thrown away.
+    pub fn refuse(&self, why: impl Into<Refusal>) {
+        self.refusal.get_or_init(|| why.into());
+    }
+
+    pub fn private(&self) -> ArrayId {
+        *self.private.get_or_init(|| {
+            self.ir.builder().array(Array {
+                name: "private".into(),
+                sharing: Sharing::Private,
+                element: ir::Cell::U8,
+                bytes: self
+                    .private_bytes
+                    .checked_next_multiple_of(4)
+                    .unwrap_or(u32::MAX),
+                extent: Extent::Fixed,
+            })
+        })
+    }
+
+    fn var(&self, code: Code) -> Var {
+        let register = self
+            .registers
+            .get(usize::from(code))
+            .filter(|_| is_register(code));
+        let register = register.unwrap_or_else(|| {
+            self.refuse("names a register that does not exist");
+            &self.registers[0]
+        });
+        *register.get_or_init(|| self.ir.builder().var(Type::U32))
+    }
+
+    pub fn dword(&self, code: Code) -> Expr<'_> {
+        match code {
+            NULL => self.ir.u32(0),
+            EXEC => self.ballot(self.exec()).low(),
+            EXEC_HIGH if self.lanes == 64 => self.ballot(self.exec()).high(),
+            _ => self.ir.get(self.var(code), Type::U32),
+        }
+    }
+
+    /// One register or a pair, as `ty` needs.
+    pub fn get(&self, code: Code, ty: Type) -> Expr<'_> {
+        match ty.bits() {
+            64 if code == NULL => self.ir.constant(ty, 0),
+            64 if code == EXEC && self.lanes == 64 => self.ballot(self.exec()).cast(ty),
+            64 => self.dword(code).pack(self.dword(code + 1)).cast(ty),
+            _ => self.dword(code).cast(ty),
+        }
+    }
+
+    /// Writes one register or a pair, in the given lanes or else in all that run.
+    pub fn set(&self, code: Code, value: Expr, lanes: Option<Expr>) {
+        match code {
+            NULL => {}
+            EXEC if value.bits() == self.lanes => lanes_of(value).assign_to(self.exec),
+            _ if value.bits() == 64 => {
+                self.set(code, value.low(), lanes);
+                self.set(code + 1, value.unsigned().high(), lanes);
+            }
+            EXEC => self.set(EXEC, value.unsigned().pack(self.dword(EXEC_HIGH)), None),
+            EXEC_HIGH if self.lanes == 64 => {
+                self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None)
+            }
+            _ => lanes
+                .map_or(value, |lanes| {
+                    lanes.pick(value.unsigned(), self.dword(code))
+                })
+                .assign_to(self.var(code)),
+        }
+    }
+
+    pub fn exec(&self) -> Expr<'_> {
+        self.ir.get(self.exec, Type::Bool)
+    }
+
+    /// The integer with a bit for each lane.
+    pub fn mask_type(&self) -> Type {
+        if self.lanes == 64 {
+            Type::U64
+        } else {
+            Type::U32
+        }
+    }
+
+    pub fn ballot<'a>(&self, lanes: Expr<'a>) -> Expr<'a> {
+        let bits = lanes.across(WaveOp::Ballot, None);
+        if self.lanes == 64 {
+            bits
+        } else {
+            bits.to_u32()
+        }
+    }
+
+    /// Each lane's bit of the mask at `code`.
+    pub fn mask(&self, code: Code) -> Expr<'_> {
+        if code == EXEC {
+            self.exec()
+        } else {
+            lanes_of(self.get(code, self.mask_type()))
+        }
+    }
+
+    pub fn set_mask(&self, code: Code, lanes: Expr) {
+        match code {
+            EXEC => lanes.assign_to(self.exec),
+            _ => self.set(code, self.ballot(lanes), None),
+        }
+    }
+
+    pub fn scc(&self) -> Expr<'_> {
+        self.ir.get(self.scc, Type::Bool)
+    }
+
+    pub fn set_scc(&self, value: Expr) {
+        value.assign_to(self.scc);
+    }
+
+    /// The wave's clock, after `ticks` more. Only reading it moves it, so runs repeat and waits on it end.
+    pub fn clock(&self, ticks: i64) -> Expr<'_> {
+        let var = *self.clock.get_or_init(|| self.ir.builder().var(Type::U64));
+        let now = self.ir.get(var, Type::U64) + ticks;
+        now.assign_to(var);
+        now
+    }
+
+    /// The bits of MODE that are in `field`.
+    pub fn mode(&self, field: i64) -> Expr<'_> {
+        let is_fixed = field & self.variable_mode == 0;
+        (if is_fixed {
+            self.ir.u32(self.first_mode as u32)
+        } else {
+            self.ir.get(self.mode, Type::U32)
+        }) & field
+    }
+
+    /// Replaces `field` of MODE with `bits`, which has no others.
+    pub fn set_mode(&self, field: i64, bits: Expr) {
+        let changed = bits
+            .known()
+            .map_or(field, |bits| bits as i64 ^ self.first_mode & field);
+        self.changed_mode.set(self.changed_mode.get() | changed);
+        (self.ir.get(self.mode, Type::U32) & !field | bits).assign_to(self.mode);
+    }
+}
+
+/// Each lane's bit of a scalar that is as wide as the wave.
+pub fn lanes_of(bits: Expr) -> Expr {
+    match bits.known() {
+        Some(all) if all == 0 || all == bits.ty.mask() => bits.ir.constant(Type::Bool, all),
+        _ if bits.bits() == 64 => bits.unsigned().across(WaveOp::InverseBallot, None),
+        _ => bits.unsigned().to_u64().across(WaveOp::InverseBallot, None),
+    }
+}
