@@ -6,6 +6,21 @@ pub struct Descriptor {
     words: [u32; 16],
 }
 
+/// Where a field lies.
+struct Layout {
+    name: &'static str,
+    word: usize,
+    /// Its lowest bit.
+    low: u32,
+    /// Its bits, before they are shifted to `low`.
+    mask: u32,
+}
+
+/// The two words that hold the entry's offset.
+const ENTRY_LOW: usize = 4;
+const ENTRY_HIGH: usize = 5;
+
+/// Each row is `Variant "name" byte [high bit:low bit] "description";`.
 macro_rules! fields {
     ($($field:ident $name:literal $byte:literal [$high:literal : $low:literal] $doc:literal;)*) => {
         /// A field of a [`Descriptor`].
@@ -18,9 +33,15 @@ macro_rules! fields {
             /// Every field, in the order of their bytes.
             pub const ALL: &[Field] = &[$(Self::$field),*];
 
-            /// Its name, its word, its lowest bit and its mask before shifting.
-            fn row(self) -> (&'static str, usize, u32, u32) {
-                [$(($name, $byte / 4, $low, u32::MAX >> (31 - ($high - $low)))),*][self as usize]
+            fn layout(self) -> Layout {
+                match self {
+                    $(Self::$field => Layout {
+                        name: $name,
+                        word: $byte / 4,
+                        low: $low,
+                        mask: u32::MAX >> (31 - ($high - $low)),
+                    },)*
+                }
             }
         }
     };
@@ -33,14 +54,16 @@ fields! {
     Rsrc3 "compute_pgm_rsrc3" 44 [31:0] "The whole third register";
     Prefetch "inst_pref_size" 44 [11:4] "Instructions to prefetch, in units of 128 bytes";
     Rsrc1 "compute_pgm_rsrc1" 48 [31:0] "The whole first register";
-    VgprBlocks "granulated_workitem_vgpr_count" 48 [5:0] "Blocks of 8 VGPRs (4 in wave64), less one";
+    VgprBlocks "granulated_workitem_vgpr_count" 48 [5:0]
+        "Blocks of 8 VGPRs (4 in wave64), less one";
     Round32 "float_round_mode_32" 48 [13:12] "Rounding of f32; 0 is to nearest even";
     Round64 "float_round_mode_16_64" 48 [15:14] "Rounding of f16 and f64";
     Denormals32 "float_denorm_mode_32" 48 [17:16] "Bit 0 keeps denormal f32 inputs, bit 1 results";
     Denormals64 "float_denorm_mode_16_64" 48 [19:18] "The same for f16 and f64";
     RoundRobin "round_robin_scheduling" 48 [21:21] "A scheduling hint";
     HalfOverflow "fp16_overflow" 48 [26:26] "Whether f16 results saturate instead of overflowing";
-    ProcessorMode "workgroup_processor_mode" 48 [29:29] "Whether a workgroup may span two compute units";
+    ProcessorMode "workgroup_processor_mode" 48 [29:29]
+        "Whether a workgroup may span two compute units";
     MemoryOrdered "memory_ordered" 48 [30:30] "Whether loads report back in order";
     ForwardProgress "forward_progress" 48 [31:31] "A scheduling hint";
     Rsrc2 "compute_pgm_rsrc2" 52 [31:0] "The whole second register";
@@ -50,17 +73,20 @@ fields! {
     WorkgroupIdX "system_sgpr_workgroup_id_x" 52 [7:7] "Whether the workgroup's x is wanted";
     WorkgroupIdY "system_sgpr_workgroup_id_y" 52 [8:8] "Whether the workgroup's y is wanted";
     WorkgroupIdZ "system_sgpr_workgroup_id_z" 52 [9:9] "Whether the workgroup's z is wanted";
-    WorkgroupInfo "system_sgpr_workgroup_info" 52 [10:10] "Whether the workgroup's description is wanted";
+    WorkgroupInfo "system_sgpr_workgroup_info" 52 [10:10]
+        "Whether the workgroup's description is wanted";
     WorkItemIds "system_vgpr_workitem_id" 52 [12:11] "The last dimension of the local id in v0";
     Exceptions "enable_exceptions" 52 [30:24] "The arithmetic exceptions that trap";
     Properties "kernel_code_properties" 56 [15:0] "All the properties";
     SegmentBuffer "user_sgpr_private_segment_buffer" 56 [0:0] "Not used on gfx12";
     DispatchPointer "user_sgpr_dispatch_ptr" 56 [1:1] "Whether two SGPRs point to the packet";
     QueuePointer "user_sgpr_queue_ptr" 56 [2:2] "Whether two SGPRs point to the queue";
-    KernargPointer "user_sgpr_kernarg_segment_ptr" 56 [3:3] "Whether two SGPRs point to the arguments";
+    KernargPointer "user_sgpr_kernarg_segment_ptr" 56 [3:3]
+        "Whether two SGPRs point to the arguments";
     DispatchId "user_sgpr_dispatch_id" 56 [4:4] "Whether two SGPRs hold the dispatch's id";
     FlatScratchInit "user_sgpr_flat_scratch_init" 56 [5:5] "Not used on gfx12";
-    PrivateSize "user_sgpr_private_segment_size" 56 [6:6] "Whether an SGPR holds the size of scratch";
+    PrivateSize "user_sgpr_private_segment_size" 56 [6:6]
+        "Whether an SGPR holds the size of scratch";
     Wave32 "wavefront_size32" 56 [10:10] "Whether a wave has 32 lanes rather than 64";
     DynamicStack "uses_dynamic_stack" 56 [11:11] "Whether the fixed scratch is not enough";
     KernargPreload "kernarg_preload" 56 [31:16] "Not used on gfx1201";
@@ -69,7 +95,7 @@ fields! {
 impl Field {
     /// Its name, as in LLVM's AMDGPU guide.
     pub fn name(self) -> &'static str {
-        self.row().0
+        self.layout().name
     }
 }
 
@@ -91,23 +117,28 @@ impl Descriptor {
 
     /// The value of a field.
     pub fn get(&self, field: Field) -> u32 {
-        let (_, word, low, mask) = field.row();
+        let Layout {
+            word, low, mask, ..
+        } = field.layout();
         self.words[word] >> low & mask
     }
 
     /// Changes a field; `value` is cut to its width.
     pub fn set(&mut self, field: Field, value: u32) {
-        let (_, word, low, mask) = field.row();
+        let Layout {
+            word, low, mask, ..
+        } = field.layout();
         self.words[word] = self.words[word] & !(mask << low) | (value & mask) << low;
     }
 
     /// The distance from the descriptor to the kernel's first instruction.
     pub fn entry_offset(&self) -> i64 {
-        i64::from(self.words[5]) << 32 | i64::from(self.words[4])
+        i64::from(self.words[ENTRY_HIGH]) << 32 | i64::from(self.words[ENTRY_LOW])
     }
 
     /// Changes [`Descriptor::entry_offset`].
     pub fn set_entry_offset(&mut self, offset: i64) {
-        [self.words[4], self.words[5]] = [offset as u32, (offset >> 32) as u32];
+        self.words[ENTRY_LOW] = offset as u32;
+        self.words[ENTRY_HIGH] = (offset >> 32) as u32;
     }
 }

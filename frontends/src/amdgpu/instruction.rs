@@ -93,8 +93,8 @@ pub enum Ty {
     U64,
     I64,
     F64,
-    /// The bits of an f16, never flushed. `U32` serves in this way for an f32. As a result it ignores `omod` and
-    /// `clamp`.
+    /// The bits of an f16, never flushed. `U32` serves in this way for an f32. As a result it
+    /// ignores `omod` and `clamp`.
     Bits16,
     /// The bits of an f64, never flushed.
     Bits64,
@@ -102,7 +102,8 @@ pub enum Ty {
     High16,
     /// An f32, or an f16 if `opsel_hi` says so.
     Mix,
-    /// A dword whose modifier bits the meaning reads by itself. As a result it ignores `omod` and `clamp`.
+    /// A dword whose modifier bits the meaning reads by itself. As a result it ignores `omod` and
+    /// `clamp`.
     Raw,
     /// Two 16-bit floats, which the meaning reads by itself.
     Pair,

@@ -161,7 +161,8 @@ fn settle_destination(operation: &mut Operation) {
     }
 }
 
-/// Reads the dword that may follow the encoding. Gives it if it is DPP16, which holds modifiers too.
+/// Reads the dword that may follow the encoding. Gives it if it is DPP16, which holds modifiers
+/// too.
 fn literal_or_dpp(
     reader: &mut Reader,
     instruction: &mut Instruction,

@@ -4,12 +4,22 @@ use crate::amdgpu::instruction::Ty;
 use crate::amdgpu::wave::{Expr, Step};
 use wavejit_ir::{Barrier, Order, Scope, Sync, TrapKind};
 
+/// The id of the barrier that all the waves of a workgroup share.
 const WORKGROUP_BARRIER: u64 = 0xffff_ffff;
+
+/// Messages.
 const FREE_VGPRS: u64 = 3;
 const GET_REAL_TIME: u16 = 131;
+
+/// Hardware registers.
 const MODE_REGISTER: i32 = 1;
 const CYCLES_LOW_REGISTER: i32 = 29;
 const CYCLES_HIGH_REGISTER: i32 = 30;
+
+/// The narrowest value of the scope field that reaches beyond a workgroup.
+const DEVICE_SCOPE: u8 = 2;
+
+/// How far the clock moves each time that it is read.
 const TICKS_PER_READ: i64 = 1000;
 
 fn barrier(s: &Step, half: Barrier) {
@@ -30,7 +40,7 @@ pub fn barrier_wait(s: &Step) {
 
 /// The work-items that an instruction's scope field stands for.
 pub fn scope(s: &Step) -> Scope {
-    if s.instruction.scope < 2 {
+    if s.instruction.scope < DEVICE_SCOPE {
         Scope::Workgroup
     } else {
         Scope::Device
@@ -49,7 +59,8 @@ pub fn unsupported_if(condition: Expr, message: &str) {
     condition.when(|| condition.ir.builder().trap(TrapKind::Unsupported, message));
 }
 
-/// Library code holds messages on paths that most kernels never take, so one faults only when it is sent.
+/// Library code holds messages on paths that most kernels never take, so one faults only when it is
+/// sent.
 pub fn send_message(s: &Step) {
     if s.source(0).known() != Some(FREE_VGPRS) {
         unsupported_if(
@@ -67,25 +78,41 @@ pub fn ask<'a>(s: &Step<'a>) -> Expr<'a> {
     s.wave.clock(TICKS_PER_READ)
 }
 
+/// Puts `value` in the `width` bits of MODE from `offset` up.
 pub fn set_mode<'a>(s: &Step<'a>, offset: i64, width: i64, value: Expr<'a>) {
     let field = ((1 << width) - 1) << offset;
     let bits = value.unsigned() << offset & field;
     s.wave.set_mode(field, bits);
 }
 
-/// The register that `s_getreg` or `s_setreg` names, and the offset and the width of the field.
-fn register_field(s: &Step) -> (i32, i64, i64) {
-    let immediate = s.instruction.offset;
-    (
-        immediate & 63,
-        (immediate >> 6 & 31).into(),
-        ((immediate >> 11 & 31) + 1).into(),
-    )
+/// The bits of a hardware register that `s_getreg` or `s_setreg` names.
+struct RegisterField {
+    register: i32,
+    offset: i64,
+    width: i64,
 }
 
+impl RegisterField {
+    /// The immediate has 6 bits of register, 5 of offset, and 5 of width less one.
+    fn of(s: &Step) -> Self {
+        let immediate = s.instruction.offset;
+        Self {
+            register: immediate & 63,
+            offset: i64::from(immediate >> 6 & 31),
+            width: i64::from(immediate >> 11 & 31) + 1,
+        }
+    }
+}
+
+/// `s_getreg`.
 pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
-    let (register, offset, width) = register_field(s);
+    let RegisterField {
+        register,
+        offset,
+        width,
+    } = RegisterField::of(s);
     let field = ((1 << width) - 1) << offset;
+
     let bits = match register {
         MODE_REGISTER => s.wave.mode(field),
         CYCLES_LOW_REGISTER => s.wave.clock(TICKS_PER_READ).low() & field,
@@ -100,12 +127,18 @@ pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
     bits >> offset
 }
 
+/// `s_setreg`.
 pub fn set_mode_field(s: &Step) {
-    let (register, offset, width) = register_field(s);
+    let RegisterField {
+        register,
+        offset,
+        width,
+    } = RegisterField::of(s);
     if register != MODE_REGISTER {
         s.wave.refuse(format!(
             "writes hardware register {register}, and only MODE is supported"
         ));
     }
+
     set_mode(s, offset, width, s.half(1, Ty::U32, false));
 }

@@ -1,8 +1,8 @@
 //! The three instructions that compilers build a correctly rounded division from.
 //!
-//! These rules differ from the pseudocode in AMD's manual, which gives wrong quotients when followed to the
-//! letter. They are those that AMD's rocjitsu found on a gfx1201 (its `division.h`). The tests check whole
-//! divisions against IEEE's.
+//! These rules differ from the pseudocode in AMD's manual, which gives wrong quotients when
+//! followed to the letter. They are those that AMD's rocjitsu found on a gfx1201 (its
+//! `division.h`). The tests check whole divisions against IEEE's.
 
 use crate::amdgpu::wave::{Expr, Step, two_to};
 use wavejit_ir::Type;
@@ -12,13 +12,15 @@ fn reach(value: Expr) -> i64 {
     if value.ty == Type::F32 { 64 } else { 128 }
 }
 
-/// Whether a division may need more than its plain steps. The bounds keep clear of every rule of [`scale`].
+/// Whether a division may need more than its plain steps. The bounds keep clear of every rule of
+/// [`scale`].
 fn is_extreme<'a>(denominator: Expr<'a>, numerator: Expr<'a>) -> Expr<'a> {
     let bound = if numerator.ty == Type::F32 { 47 } else { 383 };
     denominator.is_outside(-bound, bound) | numerator.is_outside(-bound, bound)
 }
 
-/// Scales `value`, which is the numerator or the denominator, and flags the lanes whose quotient that changes.
+/// Scales `value`, which is the numerator or the denominator, and flags the lanes whose quotient
+/// that changes.
 pub fn scale<'a>(
     s: &Step<'a>,
     value: Expr<'a>,
@@ -31,7 +33,8 @@ pub fn scale<'a>(
     s.flag(result, |_| flag)
 }
 
-/// The scaled value and its flag. The rules go by exponent fields, so a 0 counts as tiny and a NaN as huge.
+/// The scaled value and its flag. The rules go by exponent fields, so a 0 counts as tiny and a NaN
+/// as huge.
 fn scale_extreme<'a>(value: Expr<'a>, denominator: Expr<'a>, numerator: Expr<'a>) -> [Expr<'a>; 2] {
     let (wide_gap, small_field) = if value.ty == Type::F32 {
         (96, 24)
@@ -47,8 +50,8 @@ fn scale_extreme<'a>(value: Expr<'a>, denominator: Expr<'a>, numerator: Expr<'a>
     let up = value.constant(two_to(reach(value)));
     let down = value.constant(two_to(-reach(value)));
 
-    // A quotient near either end of the range moves inwards, as just one operand is scaled. Otherwise both are
-    // scaled alike.
+    // A quotient near either end of the range moves inwards, as just one operand is scaled.
+    // Otherwise both are scaled alike.
     let is_denominator = value.unsigned().eq(denominator.unsigned());
     let for_great = is_denominator.pick(up, one);
     let for_slight = is_huge.pick(is_denominator.pick(down, one), is_denominator.pick(one, up));
@@ -81,15 +84,16 @@ fn scales_up(addend: Expr) -> Expr {
 
 fn scale_back<'a>(a: Expr<'a>, b: Expr<'a>, c: Expr<'a>, sum: Expr<'a>) -> Expr<'a> {
     let (up, down) = (two_to(reach(a)), two_to(-reach(a)));
-    // Scaling into the denormals rounds again. That errs only on a tie that the first rounding made, and then
-    // what the first rounding lost says which way to go.
+    // Scaling into the denormals rounds again. That errs only on a tie that the first rounding
+    // made, and then what the first rounding lost says which way to go.
     let small = sum * down;
     let (excess, lost) = (sum - small * up, a.fma(b, c - sum));
     let half_step = two_to(reach(a) - a.bias() - a.fraction_bits());
     let goes_on = excess.eq(half_step) & lost.gt(0) | excess.eq(-half_step) & lost.lt(0);
     let small = small.unless(goes_on, (sum + excess) * down);
 
-    // A sum that overflowed may fit once it is scaled down. The addend is then too small to count but by its sign.
+    // A sum that overflowed may fit once it is scaled down. The addend is then too small to count
+    // but by its sign.
     let small = small.unless(
         sum.is_infinite(),
         (a * down).fma(b, c).unless(a.is_tiny(), sum),

@@ -1,9 +1,10 @@
 //! Dot products within one lane.
 //!
-//! The float ones follow the model that AMD's rocjitsu fitted to a gfx1201 (its `gfx12_dot.h`). The products are
-//! rounded down to 24 bits below the greatest of them and added; that sum and the addend are rounded down to a common
-//! grid and added; and the total is rounded to nearest. Every step is exact in f64. They keep denormals, ignore the
-//! rounding mode, `omod` and `clamp`, and never give -0.
+//! The float ones follow the model that AMD's rocjitsu fitted to a gfx1201 (its `gfx12_dot.h`). The
+//! products are rounded down to 24 bits below the greatest of them and added; that sum and the
+//! addend are rounded down to a common grid and added; and the total is rounded to nearest. Every
+//! step is exact in f64. They keep denormals, ignore the rounding mode, `omod` and `clamp`, and
+//! never give -0.
 
 use super::matrix::Factor;
 use crate::amdgpu::instruction::{Ty, Unit};
@@ -173,8 +174,8 @@ pub fn of_bytes<'a>(s: &Step<'a>, formats: [Factor; 2], sources: [Expr<'a>; 3]) 
     to_single(sum(&pairs, single_addend(sources[2]))).unsigned()
 }
 
-/// The products of two dwords of integers of `bits` bits. `opsel` and `opsel_hi` pick each one's halves, and it is
-/// signed if its bit of `signs` is set.
+/// The products of two dwords of integers of `bits` bits. `opsel` and `opsel_hi` pick each one's
+/// halves, and it is signed if its bit of `signs` is set.
 fn integer_products<'a>(s: &Step<'a>, dwords: [Expr<'a>; 2], bits: i64, signs: u8) -> Expr<'a> {
     let [a, b] = [0, 1].map(|index| {
         let has = |field: u8| field >> index & 1 != 0;

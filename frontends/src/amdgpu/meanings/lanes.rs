@@ -12,10 +12,13 @@ pub fn count_below<'a>(s: &Step<'a>, mask: Expr<'a>, first: i64) -> Expr<'a> {
         (32, _) => return mask.constant(0),
         _ => (lane_id(s).signed() - first).clamp(0, 32).unsigned(),
     };
-    match mask.known() {
-        Some(0xffff_ffff) => below,
-        _ => (mask & ((mask.constant(1) << below) - 1).unless(below.eq(32), -1)).popcount(),
+    if mask.known() == Some(u32::MAX.into()) {
+        return below;
     }
+
+    // A shift by 32 would wrap, so a lane that is above all 32 is a case of its own.
+    let lower_lanes = ((mask.constant(1) << below) - 1).unless(below.eq(32), -1);
+    (mask & lower_lanes).popcount()
 }
 
 /// `value` from the other half of the wave. A wave of 32 has none, and keeps its destination.
@@ -27,53 +30,60 @@ pub fn swap_halves<'a>(s: &Step<'a>, value: Expr<'a>) -> Expr<'a> {
     }
 }
 
+/// `v_writelane_b32`, which ignores EXEC.
 pub fn write_lane(s: &Step) {
-    s.wave.set(
-        s.instruction.dst,
-        s.source(0),
-        Some(lane_id(s).eq(s.source(1) & (s.wave.lanes - 1))),
-    );
+    let value = s.source(0);
+    let is_chosen = lane_id(s).eq(s.source(1) & (s.wave.lanes - 1));
+    s.wave.set(s.instruction.dst, value, Some(is_chosen));
 }
 
+/// `v_swap_b32`.
 pub fn swap(s: &Step) {
-    let (source, old) = (s.source(0), s.wave.dword(s.instruction.dst));
+    let source = s.source(0);
+    let old = s.wave.dword(s.instruction.dst);
     if s.instruction.src[0] < V0 {
-        return s.wave.refuse("needs two VGPRs");
+        s.wave.refuse("needs two VGPRs");
+        return;
     }
+
     s.wave.set(s.instruction.src[0], old, Some(s.active()));
     s.write(source);
 }
 
-/// The registers after `first` that can hold `value`, each with its distance.
-fn candidates(s: &Step, first: Code, value: Expr) -> impl Iterator<Item = (Code, i64)> + use<> {
-    let (end, dwords) = (
-        if first < V0 { VCC } else { V0 + s.wave.vgprs },
-        value.bits() as Code / 32,
-    );
-    (first..=end - dwords)
-        .step_by(dwords.into())
-        .map(move |code| (code, (code - first).into()))
+/// The registers from `first` on that can hold `value`.
+///
+/// Registers are variables, which cannot be indexed, so a relative move selects among all of these.
+fn candidates(s: &Step, first: Code, value: Expr) -> impl Iterator<Item = Code> + use<> {
+    let end = if first < V0 { VCC } else { V0 + s.wave.vgprs };
+    let dwords = value.bits() as Code / 32;
+
+    (first..=end - dwords).step_by(dwords.into())
 }
 
 /// The register `distance` past source 0, whose own value is `first`.
 pub fn read_relative<'a>(s: &Step<'a>, first: Expr<'a>, distance: Expr<'a>) -> Expr<'a> {
-    let others = candidates(s, s.instruction.src[0], first).skip(1);
-    others.fold(first, |value, (code, at)| {
-        value.unless(distance.eq(at), s.wave.get(code, first.ty))
-    })
+    let source = s.instruction.src[0];
+
+    let mut value = first;
+    for code in candidates(s, source, first).skip(1) {
+        let is_chosen = distance.eq(i64::from(code - source));
+        value = value.unless(is_chosen, s.wave.get(code, first.ty));
+    }
+    value
 }
 
+/// Writes the register `distance` past the destination.
 pub fn write_relative<'a>(s: &Step<'a>, value: Expr<'a>, distance: Expr<'a>) {
-    for (code, at) in candidates(s, s.instruction.dst, value) {
-        s.wave.set(
-            code,
-            value,
-            Some(if code < V0 {
-                distance.eq(at)
-            } else {
-                s.active() & distance.eq(at)
-            }),
-        );
+    let dst = s.instruction.dst;
+
+    for code in candidates(s, dst, value) {
+        let is_chosen = || distance.eq(i64::from(code - dst));
+        let lanes = if code < V0 {
+            is_chosen()
+        } else {
+            s.active() & is_chosen()
+        };
+        s.wave.set(code, value, Some(lanes));
     }
 }
 
@@ -132,29 +142,28 @@ fn addressed_lane<'a>(s: &Step<'a>) -> Expr<'a> {
 
 /// `ds_bpermute`: each lane fetches from the lane that it addresses.
 pub fn fetch(s: &Step, fetch_inactive: bool) {
-    let value = s.wave.get(s.instruction.src[1], Type::U32);
-    s.write(
-        if fetch_inactive {
-            value
-        } else {
-            s.active().pick(value, 0)
-        }
-        .shuffle(addressed_lane(s)),
-    );
+    let mut value = s.wave.get(s.instruction.src[1], Type::U32);
+    if !fetch_inactive {
+        value = s.active().pick(value, 0);
+    }
+
+    s.write(value.shuffle(addressed_lane(s)));
 }
 
 /// `ds_permute`: each lane sends to the lane that it addresses, and the highest sender wins.
 pub fn send(s: &Step) {
-    let (lane, to) = (lane_id(s), addressed_lane(s));
-    // The lanes that address this one are those that agree with it in each bit.
-    let senders = (0..s.wave.lanes.ilog2().into()).fold(s.exec_bits(), |senders, bit: i64| {
+    let lane = lane_id(s);
+    let to = addressed_lane(s);
+
+    // The lanes that address this one are those whose address agrees with it in each bit.
+    let mut senders = s.exec_bits();
+    for bit in 0..i64::from(s.wave.lanes.ilog2()) {
         let with_bit = s.wave.ballot((to >> bit & 1).ne(0));
-        senders & (lane >> bit & 1).ne(0).pick(with_bit, !with_bit)
-    });
+        senders = senders & (lane >> bit & 1).ne(0).pick(with_bit, !with_bit);
+    }
+
     let highest = senders.clz().low() ^ (s.wave.lanes - 1);
-    s.write(
-        senders
-            .ne(0)
-            .pick(s.wave.dword(s.instruction.src[1]).shuffle(highest), 0),
-    );
+    let has_sender = senders.ne(0);
+    let sent = s.wave.dword(s.instruction.src[1]).shuffle(highest);
+    s.write(has_sender.pick(sent, 0));
 }

@@ -1,16 +1,16 @@
 //! The narrow floats: pairs of 16 bits, and the 8-bit formats of the Open Compute Project.
 //!
-//! `fp8` is E4M3: it has no infinity, reaches 448, and takes anything greater as NaN unless MODE says to saturate.
-//! `bf8` is E5M2, the top byte
-//! of an f16.
+//! `fp8` is E4M3: it has no infinity, reaches 448, and takes anything greater as NaN unless MODE
+//! says to saturate. `bf8` is E5M2, the top byte of an f16.
 
-use crate::amdgpu::instruction::{Instruction, Ty, V0};
+use crate::amdgpu::instruction::{Instruction, Ty, V0, inline_float};
 use crate::amdgpu::wave::mode::KEEPS_F16_F64;
 use crate::amdgpu::wave::{Expr, Step, two_to};
 
 /// An 8-bit format.
 #[derive(Clone, Copy)]
 pub struct Format {
+    /// The number of fraction bits.
     fraction: i64,
     bias: i64,
     greatest: i64,
@@ -38,6 +38,7 @@ pub const BF8: Format = Format {
 impl Expr<'_> {
     /// The fp8 in the low byte.
     pub fn widen_fp8(self) -> Self {
+        // Moved into an f16, its exponent has a bias that is 8 too great, so it is scaled by 2^8.
         let magnitude = self & 0x7f;
         (((self & 0x80) << 8 | magnitude << 7).widen_f16() * 256)
             .unless(magnitude.eq(0x7f), -f64::NAN)
@@ -49,8 +50,8 @@ impl Expr<'_> {
     }
 }
 
-/// The byte of the nearest number, ties to even. With `random`, its top bits are instead added to the bits
-/// that are cut off.
+/// The byte of the nearest number, ties to even. With `random`, its top bits are instead added to
+/// the bits that are cut off.
 pub fn to_byte<'a>(
     s: &Step<'a>,
     value: Expr<'a>,
@@ -65,7 +66,11 @@ pub fn to_byte<'a>(
         nan,
     } = format;
     let value = s.saturated(value, greatest);
-    let (magnitude, dropped) = (value.abs(), 23 - fraction);
+    let magnitude = value.abs();
+    let dropped = 23 - fraction;
+
+    // A normal result is the top bits of the f32, once its exponent has the new bias. A denormal
+    // one counts steps of the least denormal. Both are made, and one is picked.
     let rebiased = magnitude.unsigned() - ((127 - bias) << 23);
     let steps = magnitude * two_to(bias - 1 + fraction);
     let (normal, denormal) = match random.map(|random| random >> (32 - dropped)) {
@@ -78,13 +83,16 @@ pub fn to_byte<'a>(
             steps.round().to_i32().unsigned(),
         ),
     };
+
+    // Rounding carries into the exponent by itself, up to the byte that stands for an overflow.
     let byte = magnitude
         .lt(two_to(1 - bias))
         .pick(denormal, (normal >> dropped).min(overflow));
     (byte | value.unsigned() >> 24 & 0x80).unless(value.is_nan(), nan)
 }
 
-/// The byte of `dword` that `opsel` picks, moved to the bottom. The two bits of its number are swapped.
+/// The byte of `dword` that `opsel` picks, moved to the bottom. The two bits of its number are
+/// swapped.
 pub fn source_byte<'a>(s: &Step<'a>, dword: Expr<'a>) -> Expr<'a> {
     dword >> [0, 16, 8, 24][usize::from(s.instruction.opsel & 3)]
 }
@@ -108,15 +116,13 @@ pub fn pack<'a>(s: &Step<'a>, halves: [Expr<'a>; 2]) -> Expr<'a> {
 /// `v_pk_fmac_f16`, which takes an inline float for both halves.
 pub fn packed_fmac<'a>(s: &Step<'a>) -> Expr<'a> {
     let Instruction { src, dst, .. } = *s.instruction;
+    let fills_both = inline_float(src[0]).is_some();
+
     let [low, high] = [false, true].map(|high| {
-        let (a, b) = (
-            s.half(0, Ty::F16, high && !(240..=248).contains(&src[0])),
-            s.half(1, Ty::F16, high),
-        );
-        s.finish(
-            s.half_fma(a, b, s.interpret(s.wave.dword(dst), Ty::F16, high)),
-            Ty::F16,
-        )
+        let a = s.half(0, Ty::F16, high && !fills_both);
+        let b = s.half(1, Ty::F16, high);
+        let addend = s.interpret(s.wave.dword(dst), Ty::F16, high);
+        s.finish(s.half_fma(a, b, addend), Ty::F16)
     });
     low.join_halves(high)
 }

@@ -79,14 +79,11 @@ impl<'a> Operand<'a> for Expr<'a> {
 
 impl<'a> Operand<'a> for i64 {
     fn typed(self, ir: &'a Emitter, ty: Type) -> Expr<'a> {
-        ir.constant(
-            ty,
-            if ty.is_float() {
-                ty.float_bits(self as f64)
-            } else {
-                self as u64
-            },
-        )
+        if ty.is_float() {
+            ir.constant(ty, ty.float_bits(self as f64))
+        } else {
+            ir.constant(ty, self as u64)
+        }
     }
 }
 
@@ -96,6 +93,7 @@ impl<'a> Operand<'a> for f64 {
     }
 }
 
+/// A method for each of these operations of the IR.
 macro_rules! methods {
     (unary: $($unary:ident $unary_op:ident),*; binary: $($binary:ident $binary_op:ident),*;) => {
         $(pub fn $unary(self) -> Self {
@@ -109,15 +107,16 @@ macro_rules! methods {
 
 impl<'a> Expr<'a> {
     methods! {
-        unary: abs Abs, clz Clz, ctz Ctz, popcount Popcount, bit_reverse BitReverse, sqrt Sqrt, floor Floor,
-            ceil Ceil, trunc Trunc, round Round, rsqrt Rsqrt, exp2 Exp2, log2 Log2, sin Sin, cos Cos,
-            to_i8 ToI8, to_i16 ToI16, to_u16 ToU16, to_i32 ToI32, to_u32 ToU32, to_i64 ToI64, to_u64 ToU64,
-            to_f16 ToF16, to_bf16 ToBf16, to_f32 ToF32, to_f64 ToF64, widen_f16 FromF16, widen_bf16 FromBf16,
-            high High;
+        unary: abs Abs, clz Clz, ctz Ctz, popcount Popcount, bit_reverse BitReverse, sqrt Sqrt,
+            floor Floor, ceil Ceil, trunc Trunc, round Round, rsqrt Rsqrt, exp2 Exp2, log2 Log2,
+            sin Sin, cos Cos, to_i8 ToI8, to_i16 ToI16, to_u16 ToU16, to_i32 ToI32, to_u32 ToU32,
+            to_i64 ToI64, to_u64 ToU64, to_f16 ToF16, to_bf16 ToBf16, to_f32 ToF32, to_f64 ToF64,
+            widen_f16 FromF16, widen_bf16 FromBf16, high High;
         binary: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge, min Min, max Max, mul_high MulHigh,
             copysign CopySign, pack Pack;
     }
 
+    /// Its bits, if it is a constant.
     pub fn known(self) -> Option<u64> {
         if let Term::Known(bits) = self.term {
             Some(bits)
@@ -126,6 +125,7 @@ impl<'a> Expr<'a> {
         }
     }
 
+    /// Its value in the IR, which a constant is only now given.
     pub fn value(self) -> Value {
         match self.term {
             Term::Known(bits) => self.ir.builder().constant(self.ty, bits),
@@ -185,6 +185,7 @@ impl<'a> Expr<'a> {
         self.ir.emit(ty, |builder| builder.op(op, self.ty, &args))
     }
 
+    /// An operation across the lanes of the wave.
     pub fn across(self, op: WaveOp, lane: Option<Self>) -> Self {
         let args: SmallVec<[Value; 2]> = [self].into_iter().chain(lane).map(Self::value).collect();
         self.ir.emit(op.result_type(self.ty), |builder| {
@@ -226,27 +227,25 @@ impl<'a> Expr<'a> {
         self.ir.builder().end();
     }
 
-    /// `usual`, or what `exact` makes in the lanes where this condition holds. A wave with no such lane skips it.
+    /// `usual`, or what `exact` makes in the lanes where this condition holds. A wave with no such
+    /// lane skips it.
     pub fn rarely<const N: usize>(
         self,
         usual: [Self; N],
         exact: impl FnOnce() -> [Self; N],
     ) -> [Self; N] {
-        if self.known().is_some() {
-            return if self.known() == Some(0) {
-                usual
-            } else {
-                exact()
-            };
+        match self.known() {
+            Some(0) => return usual,
+            Some(_) => return exact(),
+            None => {}
         }
-        let vars = usual
-            .map(Self::value)
-            .map(|value| self.ir.builder().local_var(value));
+
+        let values = usual.map(Self::value);
+        let vars = values.map(|value| self.ir.builder().local_var(value));
         self.when(|| {
-            exact()
-                .into_iter()
-                .zip(vars)
-                .for_each(|(value, var)| value.assign_to(var))
+            for (value, var) in exact().into_iter().zip(vars) {
+                value.assign_to(var);
+            }
         });
         std::array::from_fn(|index| self.ir.get(vars[index], usual[index].ty))
     }
@@ -261,23 +260,23 @@ impl<'a> Expr<'a> {
     }
 }
 
+/// Binary operators. A number on the right takes the type that `$right` gives for the left's.
 macro_rules! operators {
-    ($($trait:ident $method:ident $op:ident $($count:ident)?),*) => {$(
+    ($right:expr; $($trait:ident $method:ident $op:ident),*) => {$(
         impl<'a, O: Operand<'a>> std::ops::$trait<O> for Expr<'a> {
             type Output = Self;
 
             fn $method(self, other: O) -> Self {
-                let ty = [$(Type::$count,)? self.ty][0];
-                self.apply(Op::$op, &[self, other.typed(self.ir, ty)])
+                let right: fn(Type) -> Type = $right;
+                self.apply(Op::$op, &[self, other.typed(self.ir, right(self.ty))])
             }
         }
     )*};
 }
 
-operators! {
-    Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor,
-    Shl shl Shl U32, Shr shr Shr U32
-}
+operators! { |left| left; Add add Add, Sub sub Sub, Mul mul Mul, Div div Div }
+operators! { |left| left; BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor }
+operators! { |_| Type::U32; Shl shl Shl, Shr shr Shr }
 
 impl std::ops::Not for Expr<'_> {
     type Output = Self;

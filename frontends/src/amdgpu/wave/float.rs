@@ -96,7 +96,8 @@ impl Expr<'_> {
         self.max(other).unless_nan(self, other)
     }
 
-    /// The reciprocal, with denormals flushed before and after. A factor of 0 or infinity does either.
+    /// The reciprocal, with denormals flushed before and after. A factor of 0 or infinity does
+    /// either.
     pub fn flushed_reciprocal(self) -> Self {
         let factor = self
             .constant(1)
@@ -119,17 +120,16 @@ impl Expr<'_> {
 
     /// This times 2 to the power `exponent`, which is that of a normal number.
     fn scaled(self, exponent: Self) -> Self {
-        let field = exponent + self.bias();
-        self * (if self.ty == Type::F64 {
-            field.to_i64()
-        } else {
-            field
-        } << self.fraction_bits())
+        let mut field = exponent + self.bias();
+        if self.ty == Type::F64 {
+            field = field.to_i64();
+        }
+        self * (field << self.fraction_bits())
     }
 
-    /// This times 2 to the power `exponent`. Three factors span every exponent that matters, and the one that
-    /// scales furthest comes last, so that an earlier product rounds only if the result is 0 anyway. A branch
-    /// around the first two would cost more than they do.
+    /// This times 2 to the power `exponent`. Three factors span every exponent that matters, and
+    /// the one that scales furthest comes last, so that an earlier product rounds only if the
+    /// result is 0 anyway. A branch around the first two would cost more than they do.
     pub fn ldexp(self, exponent: Self) -> Self {
         let step = |rest: Self| rest.clamp(1 - self.bias(), self.bias());
         let last = step(exponent);
@@ -141,24 +141,34 @@ impl Expr<'_> {
             .fold(self, Self::scaled)
     }
 
-    /// Whether this is anything but a number of at least 2^`least` and less than 2^`limit` in magnitude.
+    /// Whether this is anything but a number of at least 2^`least` and less than 2^`limit` in
+    /// magnitude.
     pub fn is_outside(self, least: i64, limit: i64) -> Self {
         let magnitude = self.abs();
         !(magnitude.ge(two_to(least)) & magnitude.lt(two_to(limit)))
     }
 
-    /// The two results of `frexp`.
+    /// The mantissa, from 0.5 to below 1, and the exponent. 0, infinity and NaN give themselves and
+    /// 0.
     pub fn frexp(self) -> [Self; 2] {
-        let (magnitude, is_tiny) = (self.abs(), self.is_tiny());
+        /// Scaling by 2 to this power makes any denormal normal.
+        const BOOST: i64 = 64;
+
+        let magnitude = self.abs();
+        let is_tiny = self.is_tiny();
         let is_finite_nonzero = magnitude.lt(magnitude + magnitude);
-        let normal = self.unless(is_tiny, self * two_to(64));
-        let field = (2 * self.bias() + 1) << self.fraction_bits();
-        let mantissa = normal.unsigned() & !field | (self.bias() - 1) << self.fraction_bits();
-        let exponent = normal.exponent_field();
-        let exponent = exponent
-            - exponent
-                .constant(self.bias() - 1)
-                .unless(is_tiny, self.bias() + 63);
+        let normal = self.unless(is_tiny, self * two_to(BOOST));
+
+        // The mantissa is the number with the exponent field of 0.5.
+        let field_of_half = self.bias() - 1;
+        let field_mask = (2 * self.bias() + 1) << self.fraction_bits();
+        let mantissa = normal.unsigned() & !field_mask | field_of_half << self.fraction_bits();
+
+        let field = normal.exponent_field();
+        let exponent = field
+            - field
+                .constant(field_of_half)
+                .unless(is_tiny, field_of_half + BOOST);
         [
             is_finite_nonzero.pick(mantissa.float(), self),
             is_finite_nonzero.pick(exponent, 0),
@@ -168,12 +178,8 @@ impl Expr<'_> {
     /// Folds the angle into a quarter turn first, which is exact, so that the zeros are exact too.
     pub fn sine_of_turns(self) -> Self {
         let turn = (self - self.round()).unless(self.eq(0), self);
-        (turn
-            .abs()
-            .min(self.constant(0.5) - turn.abs())
-            .copysign(turn)
-            * TAU)
-            .sin()
+        let folded = turn.abs().min(self.constant(0.5) - turn.abs());
+        (folded.copysign(turn) * TAU).sin()
     }
 
     pub fn cosine_of_turns(self) -> Self {
@@ -191,47 +197,78 @@ impl Expr<'_> {
 
     /// Whether the float of `width` bits, `fraction` of them its fraction, is in one of `classes`.
     pub fn is_in_class(self, width: i64, fraction: i64, classes: Self) -> Self {
-        let greatest = i64::MAX >> (64 - width);
-        let (least_normal, infinity) = (1 << fraction, greatest >> fraction << fraction);
-        let magnitude = self & greatest;
-        let negative = self.ne(magnitude);
-        let has = |bit: i64| (classes >> bit & 1).ne(0);
-        let signed = |bit: i64| match (has(bit), has(11 - bit)) {
-            (plus, minus) if plus.known().is_some() && plus.known() == minus.known() => plus,
-            (plus, minus) => negative.pick(minus, plus),
-        };
-        let quiet = infinity | least_normal >> 1;
-        let ranges = [
-            (1, signed(7)),
-            (least_normal, signed(8)),
-            (infinity, signed(9)),
-            (infinity + 1, has(0)),
-            (quiet, has(1)),
-        ];
-        ranges.into_iter().fold(signed(6), |below, (from, wanted)| {
-            if wanted.known().is_some() && wanted.known() == below.known() {
-                below
+        // The bits of `classes`. Those of the negative classes mirror the positive ones.
+        const SIGNALLING_NAN: i64 = 0;
+        const QUIET_NAN: i64 = 1;
+        const PLUS_ZERO: i64 = 6;
+        const PLUS_DENORMAL: i64 = 7;
+        const PLUS_NORMAL: i64 = 8;
+        const PLUS_INFINITY: i64 = 9;
+        const MIRROR: i64 = 11;
+
+        let magnitude_mask = i64::MAX >> (64 - width);
+        let least_normal = 1 << fraction;
+        let infinity = magnitude_mask >> fraction << fraction;
+        let least_quiet_nan = infinity | least_normal >> 1;
+        let magnitude = self & magnitude_mask;
+        let is_negative = self.ne(magnitude);
+
+        // `classes` is nearly always a constant, and then most of the tests are not needed.
+        let agree = |a: Self, b: Self| a.known().is_some() && a.known() == b.known();
+        let has = |class: i64| (classes >> class & 1).ne(0);
+        let has_signed = |class: i64| {
+            let (plus, minus) = (has(class), has(MIRROR - class));
+            if agree(plus, minus) {
+                plus
             } else {
-                magnitude.ge(from).pick(wanted, below)
+                is_negative.pick(minus, plus)
             }
-        })
+        };
+
+        // Each class is a range of magnitudes, so the last one that starts at or below ours
+        // decides.
+        let ranges = [
+            (1, has_signed(PLUS_DENORMAL)),
+            (least_normal, has_signed(PLUS_NORMAL)),
+            (infinity, has_signed(PLUS_INFINITY)),
+            (infinity + 1, has(SIGNALLING_NAN)),
+            (least_quiet_nan, has(QUIET_NAN)),
+        ];
+        let mut answer = has_signed(PLUS_ZERO);
+        for (start, is_wanted) in ranges {
+            if !agree(is_wanted, answer) {
+                answer = magnitude.ge(start).pick(is_wanted, answer);
+            }
+        }
+        answer
     }
 
     /// The 53 bits of 2/π that step `segment` of reducing this angle needs, scaled into place.
     pub fn segment_of_two_over_pi(self, segment: Self) -> Self {
-        let exponent = self.exponent_field();
-        let shift = (segment.signed() & 31) * 53 + (exponent - 1077).max(0);
+        const SEGMENT_BITS: i64 = 53;
+        /// Above this exponent field, the leading bits of 2/π only add whole turns, and are
+        /// skipped.
+        const SKIPS_ABOVE: i64 = 1077;
+        /// From this exponent field on, the result is scaled up so that it cannot underflow.
+        const BOOSTS_FROM: i64 = 1968;
+        const BOOST: i64 = 128;
+
         let word = |index: Self| {
-            let words = TWO_OVER_PI.iter().zip(0..);
-            words.fold(
-                self.constant(0).unsigned(),
-                |word, (&bits, at): (_, i64)| word.unless(index.eq(at), bits as i64),
-            )
+            let mut word = self.constant(0).unsigned();
+            for (at, &bits) in TWO_OVER_PI.iter().enumerate() {
+                word = word.unless(index.eq(at as i64), bits as i64);
+            }
+            word
         };
+
+        // The 64 bits from bit `shift` on straddle two words. Shift counts wrap at 64, so the
+        // second word moves by 64 - `shift` in two steps.
+        let exponent = self.exponent_field();
+        let shift = (segment.signed() & 31) * SEGMENT_BITS + (exponent - SKIPS_ABOVE).max(0);
         let bits = word(shift >> 6) << shift | word((shift >> 6) + 1) >> 1 >> !shift;
-        let scale = -shift - 53;
-        (bits >> 11)
-            .to_f64()
-            .ldexp(scale.unless(exponent.ge(1968), scale + 128))
+
+        let scale = -shift - SEGMENT_BITS;
+        let integer = (bits >> (64 - SEGMENT_BITS)).to_f64();
+        integer.ldexp(scale.unless(exponent.ge(BOOSTS_FROM), scale + BOOST))
     }
 }

@@ -87,6 +87,8 @@ impl Expr<'_> {
 
     /// One byte of `v_perm_b32`, from this dword above `low`.
     pub fn permuted_byte(self, low: Self, selector: Self) -> Self {
+        // Selectors 0 to 7 take a byte, 8 to 11 spread the sign of an odd byte, 12 gives 0, and the
+        // rest give all ones.
         let byte = || (selector & 4).ne(0).pick(self, low) >> ((selector & 3) << 3) & 0xff;
         let sign =
             || ((selector & 2).ne(0).pick(self, low) >> (((selector & 1) << 4) + 15) & 1) * 0xff;

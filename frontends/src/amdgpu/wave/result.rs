@@ -1,6 +1,7 @@
 //! What happens to a float result on its way to a register.
 //!
-//! It is rounded to its format, flushed if MODE or `omod` says so, scaled by `omod`, and clamped, in that order.
+//! It is rounded to its format, flushed if MODE or `omod` says so, scaled by `omod`, and clamped,
+//! in that order.
 
 use super::expr::Expr;
 use super::float::two_to;
@@ -38,8 +39,9 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// A card flushes what is below the least normal number when rounded to full precision, even if rounding it
-    /// as a denormal would reach that number. Twice the result is normal there, so `doubled` has full precision.
+    /// A card flushes what is below the least normal number when rounded to full precision, even if
+    /// rounding it as a denormal would reach that number. Twice the result is normal there, so
+    /// `doubled` has full precision.
     pub fn flush_underflow(
         &self,
         result: Expr<'a>,
@@ -72,7 +74,8 @@ impl<'a> Step<'a> {
         self.wave.mode(SATURATES).ne(0).choose(finite, || value)
     }
 
-    /// One half of `v_cvt_pk_rtz_f16_f32`. Cards ignore its `omod` and `clamp`, although LLVM may emit them.
+    /// One half of `v_cvt_pk_rtz_f16_f32`. Cards ignore its `omod` and `clamp`, although LLVM may
+    /// emit them.
     pub fn half_towards_zero(&self, value: Expr<'a>) -> Expr<'a> {
         let nearest = value.to_f16();
         let overshoots = nearest.widen_f16().abs().gt(value.abs());
@@ -93,7 +96,8 @@ impl<'a> Step<'a> {
         self.flushes_result().choose(flushed, || bits)
     }
 
-    /// Applies `omod` to a value that is already rounded to a format whose least normal number is 2^`least`.
+    /// Applies `omod` to a value that is already rounded to a format whose least normal number is
+    /// 2^`least`.
     fn scaled(&self, value: Expr<'a>, least: i64) -> Expr<'a> {
         let factor = match self.instruction.omod {
             0 => return value,
@@ -102,7 +106,8 @@ impl<'a> Step<'a> {
             _ => 0.5,
         };
 
-        // Only an overflow makes the product inexact, and then the difference is the opposite infinity.
+        // Only an overflow makes the product inexact, and then the difference is the opposite
+        // infinity.
         let product = value * factor;
         let product = self
             .rounding()

@@ -1,10 +1,11 @@
 //! Float arithmetic that rounds as the MODE register says.
 //!
-//! The IR rounds only to nearest. A directed result is that result or its neighbour, and the sign of the error,
-//! which is the exact value less the nearest, tells which. The work of finding it lies under a branch on the mode,
-//! and is left out of a kernel whose mode is always to nearest.
+//! The IR rounds only to nearest. A directed result is that result or its neighbour, and the sign
+//! of the error, which is the exact value less the nearest, tells which. The work of finding it
+//! lies under a branch on the mode, and is left out of a kernel whose mode is always to nearest.
 //!
-//! An f16 result is first rounded to f32 or f64 in its own direction, and rounding twice in one direction is harmless.
+//! An f16 result is first rounded to f32 or f64 in its own direction, and rounding twice in one
+//! direction is harmless.
 
 use super::expr::Expr;
 use super::float::two_to;
@@ -19,11 +20,13 @@ const DOWN: i64 = 2;
 
 /// The value of one of MODE's two rounding fields.
 #[derive(Clone, Copy)]
-pub struct Rounding<'a>(Expr<'a>);
+pub struct Rounding<'a> {
+    field: Expr<'a>,
+}
 
 impl<'a> Rounding<'a> {
     pub fn is_directed(self) -> Expr<'a> {
-        self.0.ne(NEAREST)
+        self.field.ne(NEAREST)
     }
 
     /// `nearest`, or what `directed` makes if the mode is another.
@@ -31,7 +34,8 @@ impl<'a> Rounding<'a> {
         self.is_directed().rarely([nearest], || [directed()])[0]
     }
 
-    /// The result in this mode, from the nearest one and a float with the sign of its error. A NaN is no error.
+    /// The result in this mode, from the nearest one and a float with the sign of its error. A NaN
+    /// is no error.
     pub fn correct(self, nearest: Expr<'a>, error: impl FnOnce() -> Expr<'a>) -> Expr<'a> {
         self.select(nearest, || self.step_float(nearest, error()))
     }
@@ -41,21 +45,21 @@ impl<'a> Rounding<'a> {
             .float()
     }
 
-    /// Moves the `bits` of a nearest result to its neighbour, where this directed mode wants that one. Infinity is
-    /// the neighbour of the greatest number.
+    /// Moves the `bits` of a nearest result to its neighbour, where this directed mode wants that
+    /// one. Infinity is the neighbour of the greatest number.
     fn step(self, bits: Expr<'a>, is_negative: Expr<'a>, error: Expr<'a>) -> Expr<'a> {
         let falls_short = is_negative.pick(error.lt(0), error.gt(0));
         let overshoots = is_negative.pick(error.gt(0), error.lt(0));
-        let leaves_zero = is_negative.pick(self.0.eq(DOWN), self.0.eq(UP));
+        let leaves_zero = is_negative.pick(self.field.eq(DOWN), self.field.eq(UP));
 
         bits.unless(leaves_zero & falls_short, bits + 1)
             .unless(!leaves_zero & overshoots, bits - 1)
     }
 
-    /// Terms that cancel give -0 when rounding down, and +0 otherwise. `opposite` is the nearest sum of the negated
-    /// terms, so its negation differs from `sum` in just that sign.
+    /// Terms that cancel give -0 when rounding down, and +0 otherwise. `opposite` is the nearest
+    /// sum of the negated terms, so its negation differs from `sum` in just that sign.
     fn sign_zero(self, sum: Expr<'a>, opposite: Expr<'a>) -> Expr<'a> {
-        sum.unless(self.0.eq(DOWN) & sum.eq(0) & opposite.eq(0), -opposite)
+        sum.unless(self.field.eq(DOWN) & sum.eq(0) & opposite.eq(0), -opposite)
     }
 
     /// The bits of `value` as an f16.
@@ -77,15 +81,17 @@ impl<'a> Rounding<'a> {
     }
 }
 
-/// What rounding `a + b` to the nearest, `sum`, lost. It is exact, or the opposite infinity after an overflow.
+/// What rounding `a + b` to the nearest, `sum`, lost. It is exact, or the opposite infinity after
+/// an overflow.
 fn sum_error<'a>(a: Expr<'a>, b: Expr<'a>, sum: Expr<'a>) -> Expr<'a> {
     a.abs().ge(b.abs()).pick(b - (sum - a), a - (sum - b))
 }
 
 /// A float with the sign of (`a` * `b` + `c`) * 2^`scale` - `nearest`.
 fn fused_error<'a>([a, b, c]: [Expr<'a>; 3], scale: Expr<'a>, nearest: Expr<'a>) -> Expr<'a> {
-    // The work is done on mantissas, where nothing overflows or underflows. A term that is further than `reach`
-    // binades below the other counts only by its sign, so it can be brought that close.
+    // The work is done on mantissas, where nothing overflows or underflows. A term that is further
+    // than `reach` binades below the other counts only by its sign, so it can be brought that
+    // close.
     let reach = 2 * a.fraction_bits() + 10;
     let [a, a_exponent] = a.frexp();
     let [b, b_exponent] = b.frexp();
@@ -103,7 +109,8 @@ fn fused_error<'a>([a, b, c]: [Expr<'a>; 3], scale: Expr<'a>, nearest: Expr<'a>)
     let high = product + low;
     let lost = (high - sum) + sum_error(product, low, high) + sum_error(c, product_error, low);
 
-    // `nearest` differs from `sum` only if it overflowed or is denormal, and that outweighs what `sum` lost.
+    // `nearest` differs from `sum` only if it overflowed or is denormal, and that outweighs what
+    // `sum` lost.
     let found = nearest.ldexp(-exponent);
     (sum - found).unless(sum.eq(found), lost)
 }
@@ -112,14 +119,21 @@ impl<'a> Step<'a> {
     /// How this instruction rounds. Those that approximate ignore MODE.
     pub fn rounding(&self) -> Rounding<'a> {
         if self.instruction.is_approximate {
-            return Rounding(self.wave.ir.u32(NEAREST as u32));
+            return Rounding {
+                field: self.wave.ir.u32(NEAREST as u32),
+            };
         }
 
         if self.instruction.result_type == Ty::F32 {
-            Rounding(self.wave.mode(mode::ROUNDING_F32))
+            Rounding {
+                field: self.wave.mode(mode::ROUNDING_F32),
+            }
         } else {
             let field = self.wave.mode(mode::ROUNDING_F16_F64);
-            Rounding(field >> i64::from(mode::ROUNDING_F16_F64.trailing_zeros()))
+            let shift = i64::from(mode::ROUNDING_F16_F64.trailing_zeros());
+            Rounding {
+                field: field >> shift,
+            }
         }
     }
 
@@ -175,7 +189,8 @@ impl<'a> Step<'a> {
         self.fma(a.unless(has_zero, 0), b.unless(has_zero, 0), c)
     }
 
-    /// The fused sum of f16 values in f64, which is exact wherever rounding it to the nearest f16 could tell.
+    /// The fused sum of f16 values in f64, which is exact wherever rounding it to the nearest f16
+    /// could tell.
     pub fn half_fma(&self, a: Expr<'a>, b: Expr<'a>, c: Expr<'a>) -> Expr<'a> {
         self.sum((a * b).to_f64(), c.to_f64())
     }
@@ -185,7 +200,8 @@ impl<'a> Step<'a> {
         let (product, c) = (a.to_f64() * b.to_f64(), c.to_f64());
         let sum = product + c;
 
-        // Of the two neighbours of an inexact sum this takes the odd one, which is never a tie between f16 values.
+        // Of the two neighbours of an inexact sum this takes the odd one, which is never a tie
+        // between f16 values.
         let error = sum_error(product, c, sum);
         let inwards = sum
             .unsigned()
@@ -198,7 +214,8 @@ impl<'a> Step<'a> {
 
     /// For f32 and f64.
     pub fn ldexp(&self, value: Expr<'a>, exponent: Expr<'a>) -> Expr<'a> {
-        // Every result is 0 or infinite long before these bounds, within which an exponent cannot wrap.
+        // Every result is 0 or infinite long before these bounds, within which an exponent cannot
+        // wrap.
         let bounded = || exponent.clamp(-4096, 4096);
         let nearest = value.ldexp(exponent);
         let error = || value - nearest.ldexp(-bounded());

@@ -1,7 +1,8 @@
 //! A wave's state as IR variables: its registers, its masks and its float mode.
 //!
-//! Every lane runs every instruction. A scalar register is a variable that is the same in all lanes, and EXEC
-//! is a boolean. Masks in other registers are bits, which only [`WaveState::mask`] and [`WaveState::set_mask`] look into.
+//! Every lane runs every instruction. A scalar register is a variable that is the same in all
+//! lanes, and EXEC is a boolean. Masks in other registers are bits, which only [`WaveState::mask`]
+//! and [`WaveState::set_mask`] look into.
 
 use super::expr::{Emitter, Expr};
 use crate::amdgpu::Refusal;
@@ -24,6 +25,7 @@ pub struct Resources {
 /// The IR under construction, and the variables that stand for one wave's registers in it.
 pub struct WaveState {
     pub ir: Emitter,
+    /// The array that is group memory.
     pub group: ArrayId,
     /// 32 or 64.
     pub lanes: i64,
@@ -92,6 +94,7 @@ impl WaveState {
         self.refusal.get_or_init(|| why.into());
     }
 
+    /// The array that is scratch. A kernel that never uses it has none.
     pub fn private(&self) -> ArrayId {
         *self.private.get_or_init(|| {
             self.ir.builder().array(Array {
@@ -107,18 +110,19 @@ impl WaveState {
         })
     }
 
+    /// The variable of a register, which is made at its first use.
     fn var(&self, code: Code) -> Var {
-        let register = self
-            .registers
-            .get(usize::from(code))
-            .filter(|_| is_register(code));
-        let register = register.unwrap_or_else(|| {
-            self.refuse("names a register that does not exist");
-            &self.registers[0]
-        });
+        let register = match self.registers.get(usize::from(code)) {
+            Some(register) if is_register(code) => register,
+            _ => {
+                self.refuse("names a register that does not exist");
+                &self.registers[0]
+            }
+        };
         *register.get_or_init(|| self.ir.builder().var(Type::U32))
     }
 
+    /// One register.
     pub fn dword(&self, code: Code) -> Expr<'_> {
         match code {
             NULL => self.ir.u32(0),
@@ -147,15 +151,18 @@ impl WaveState {
                 self.set(code, value.low(), lanes);
                 self.set(code + 1, value.unsigned().high(), lanes);
             }
+            // Half of a 64-bit EXEC is written by writing the whole.
             EXEC => self.set(EXEC, value.unsigned().pack(self.dword(EXEC_HIGH)), None),
             EXEC_HIGH if self.lanes == 64 => {
                 self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None)
             }
-            _ => lanes
-                .map_or(value, |lanes| {
-                    lanes.pick(value.unsigned(), self.dword(code))
-                })
-                .assign_to(self.var(code)),
+            _ => {
+                let merged = match lanes {
+                    Some(lanes) => lanes.pick(value.unsigned(), self.dword(code)),
+                    None => value,
+                };
+                merged.assign_to(self.var(code));
+            }
         }
     }
 
@@ -172,6 +179,7 @@ impl WaveState {
         }
     }
 
+    /// The mask of the lanes where `lanes` holds.
     pub fn ballot<'a>(&self, lanes: Expr<'a>) -> Expr<'a> {
         let bits = lanes.across(WaveOp::Ballot, None);
         if self.lanes == 64 {
@@ -205,7 +213,8 @@ impl WaveState {
         value.assign_to(self.scc);
     }
 
-    /// The wave's clock, after `ticks` more. Only reading it moves it, so runs repeat and waits on it end.
+    /// The wave's clock, after `ticks` more. Only reading it moves it, so runs repeat and waits on
+    /// it end.
     pub fn clock(&self, ticks: i64) -> Expr<'_> {
         let var = *self.clock.get_or_init(|| self.ir.builder().var(Type::U64));
         let now = self.ir.get(var, Type::U64) + ticks;
@@ -215,19 +224,20 @@ impl WaveState {
 
     /// The bits of MODE that are in `field`.
     pub fn mode(&self, field: i64) -> Expr<'_> {
-        let is_fixed = field & self.variable_mode == 0;
-        (if is_fixed {
-            self.ir.u32(self.first_mode as u32)
+        if field & self.variable_mode == 0 {
+            self.ir.u32(self.first_mode as u32) & field
         } else {
-            self.ir.get(self.mode, Type::U32)
-        }) & field
+            self.ir.get(self.mode, Type::U32) & field
+        }
     }
 
     /// Replaces `field` of MODE with `bits`, which has no others.
     pub fn set_mode(&self, field: i64, bits: Expr) {
-        let changed = bits
-            .known()
-            .map_or(field, |bits| bits as i64 ^ self.first_mode & field);
+        // Writing the first value again changes nothing, and leaves those bits constant.
+        let changed = match bits.known() {
+            Some(bits) => bits as i64 ^ (self.first_mode & field),
+            None => field,
+        };
         self.changed_mode.set(self.changed_mode.get() | changed);
         (self.ir.get(self.mode, Type::U32) & !field | bits).assign_to(self.mode);
     }

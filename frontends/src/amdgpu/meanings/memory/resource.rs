@@ -1,4 +1,5 @@
-//! Buffer resources: the four SGPRs that say where a buffer instruction aims, and which of its lanes are dropped.
+//! Buffer resources: the four SGPRs that say where a buffer instruction aims, and which of its
+//! lanes are dropped.
 
 use crate::amdgpu::instruction::{Instruction, NULL};
 use crate::amdgpu::meanings::control::unsupported_if;
@@ -23,10 +24,11 @@ const RECORD_AND_OFFSET: i64 = 0;
 const ANY_RECORDS: i64 = 2;
 const BYTES: i64 = 3;
 
-/// The range that Triton gives every resource, whatever the size of the tensor. It masks a lane by giving it the
-/// offset 2^31, which is just past this.
+/// The range that Triton gives every resource, whatever the size of the tensor. It masks a lane by
+/// giving it the offset 2^31, which is just past this.
 const PLACEHOLDER_RANGE: i64 = 0x7fff_fffe;
-/// With that range, an offset up to this far below 0 is nearer to the tensor than to the mask, and is an overrun.
+/// With that range, an offset up to this far below 0 is nearer to the tensor than to the mask, and
+/// is an overrun.
 const OVERRUN_REACH: i64 = 1 << 30;
 
 /// The record that a buffer instruction aims at.
@@ -41,16 +43,16 @@ pub struct Record<'a> {
 pub struct Limit<'a> {
     /// The bytes that are in range.
     bytes: Expr<'a>,
-    /// How many bytes below 0 go on too, so that they fault. A real range has none, since code relies on it to
-    /// drop whatever lies outside.
+    /// How many bytes below 0 go on too, so that they fault. A real range has none, since code
+    /// relies on it to drop whatever lies outside.
     below: Expr<'a>,
 }
 
 impl<'a> Limit<'a> {
     /// Whether the `size` bytes at `offset` go on to memory.
     pub fn admits(self, offset: Expr<'a>, size: i64) -> Expr<'a> {
-        // -below <= offset < starts iff offset + below < starts + below, unsigned. The right side cannot overflow,
-        // since `below` is 0 unless `bytes` is less than 2^31.
+        // -below <= offset < starts iff offset + below < starts + below, unsigned. The right side
+        // cannot overflow, since `below` is 0 unless `bytes` is less than 2^31.
         let starts = self.bytes - self.bytes.min(size - 1);
         (offset + self.below).lt(starts + self.below)
     }

@@ -39,3 +39,29 @@ pub enum Transfer {
         returns: bool,
     },
 }
+impl Transfer {
+    /// Whether this is the 32-bit compare-and-swap that compilers build narrower atomics from.
+    pub fn swaps_a_word(self) -> bool {
+        matches!(
+            self,
+            Transfer::Atomic {
+                cell: Cell::U32,
+                update: Update::Native(AtomicOp::CompareSwap),
+                ..
+            }
+        )
+    }
+
+    /// Whether this may touch a whole word where the source asked for a part of it.
+    ///
+    /// There are no atomics of 8 or 16 bits. A compiler uses `and`, `or` or `xor` on the word around
+    /// one, or loads that word and loops on a compare-and-swap. Nothing marks that load, so any in the
+    /// same function may be it.
+    pub fn may_be_widened(self, function_swaps_words: bool) -> bool {
+        match self {
+            Transfer::Load(Cell::U32, 1) => function_swaps_words,
+            Transfer::Atomic { cell, .. } => cell == Cell::U32,
+            _ => false,
+        }
+    }
+}

@@ -168,7 +168,8 @@ const FLOATS: &[Row] = computing! { Value |s, a, b, c|
     v_frexp_exp_i32_f32 [F32] I32 | v_frexp_exp_i32_f64 [F64] I32 | v_frexp_exp_i16_f16 [F16] I16
         => a.frexp()[1];
 
-    // The f32 approximations flush denormals in every mode; only those that can matter are flushed here.
+    // The f32 approximations flush denormals in every mode; only those that can matter are flushed
+    // here.
     v_rcp_f32 [F32] F32 ~"0.5 ulp" | v_rcp_iflag_f32 [F32] F32 ~"0.5 ulp" => a.flushed_reciprocal();
     v_rcp_f64 [F64] F64 ~"0.5 ulp" => a.reciprocal();
     v_rcp_f16 [F16] F16 ~"0.5 ulp" => s.with_pole(a, a.reciprocal());
