@@ -1,377 +1,235 @@
 //! Checks one wave's access.
 //!
-//! [`Checker::lane`] says what a check is: lanes take their turns in order. [`Checker::span`] is a shortcut that
-//! applies only where those turns would find nothing, and leaves the same shadow. So findings do not depend on the
-//! form in which an engine gives addresses.
+//! [`Checker::check_lane`] says what a check is: lanes take their turns in order.
+//! [`Checker::try_span`] is a shortcut that applies only where those turns would find nothing, and
+//! leaves the same shadow. So findings do not depend on the form in which an engine gives
+//! addresses.
 
-use super::Checker;
-use super::finding::{Problem, Witness};
-use super::order::Stamp;
-use super::shadow::{Class, Full, PAGE, Visit};
-use super::span::{Span, each_span, lanes};
-use std::ops::Range;
-use wavejit_ir::instrument::{Event, Touch};
-use wavejit_ir::{AccessKind, Space};
-use wavejit_memory::{Allocation, Probed, Written};
+use crate::class::Class;
+use crate::finding::{Problem, Witness};
+use crate::location::Location;
+use crate::observer::Checker;
+use crate::shadow::{Cells, Full, Lockstep, PAGE, Visit};
+use crate::span::{Span, each_span, lanes};
+use crate::stamp::Stamp;
+use wavejit_ir::AccessKind;
+use wavejit_ir::instrument::Touch;
+use wavejit_memory::Probed;
 
-/// The memory that a lane aims at.
-#[derive(Clone, Copy)]
-struct Target<'a> {
-    /// Its number in the shadow; a private array has none.
-    region: Option<usize>,
-    len: u64,
-    /// Where the lane's access starts in it.
-    offset: u64,
-    /// None for an array.
-    allocation: Option<&'a Allocation>,
-    /// Where an array starts among the workgroup's bytes.
-    start: u64,
-}
+/// No lane has this number, even with a span's length added to it.
+const NO_LANE: u32 = u32::MAX / 2;
 
 /// What the lanes of an access have in common.
-struct Wave<'p> {
-    probed: &'p Probed<'p>,
-    touch: &'p Touch,
-    visit: Visit,
-    size: u64,
-    /// The position of its first lane in the workgroup.
-    first: u32,
+pub struct WaveAccess<'p> {
+    pub probed: &'p Probed<'p>,
+    pub touch: &'p Touch,
+    pub visit: Visit,
+    /// The bytes that each lane touches.
+    pub size: u64,
+    /// The position of the wave's first lane in the workgroup.
+    pub first_lane: u32,
 }
 
-impl<'a> Checker<'a> {
+impl Checker<'_> {
+    /// Reports what is wrong with an access, and records it in the shadow.
     #[inline(never)]
-    pub(super) fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
-        let (first, acquires) = (
-            probed.wave * self.dispatch.geometry.wave_size,
-            self.program.acquires,
-        );
-        let lockstep = (
-            first,
-            if self.program.kernel.whole_waves {
-                self.dispatch.geometry.wave_size
-            } else {
-                0
-            },
-        );
-        let visit = Visit::new(
-            Class::of(touch),
-            touch.space,
-            &self.order,
-            acquires,
-            lockstep,
-        );
-        let wave = Wave {
+    pub fn check_access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
+        let wave_size = self.dispatch.geometry.wave_size;
+        let first_lane = probed.wave * wave_size;
+        let access = WaveAccess {
             probed,
             touch,
-            visit,
+            visit: Visit {
+                class: Class::of(touch),
+                settled: self.order.settled(touch.space),
+                acquires: self.program.acquires,
+                lockstep: Lockstep {
+                    first: first_lane,
+                    count: if self.program.kernel.whole_waves {
+                        wave_size
+                    } else {
+                        0
+                    },
+                },
+            },
             size: touch.cell.size().into(),
-            first,
+            first_lane,
         };
-        if let Some(sync) = touch.sync.filter(|_| acquires) {
-            return lanes(probed.mask).try_for_each(|lane| {
+
+        // Each lane of an atomic access may acquire what the one before it has released.
+        if let Some(sync) = touch.sync
+            && self.program.acquires
+        {
+            for lane in lanes(probed.mask) {
                 let address = probed.addresses.at(lane);
-                self.order.read(first + lane, touch, sync, address);
-                self.lane(&wave, lane, address)?;
-                self.order.write(first + lane, touch, sync, address);
-                Ok(())
-            });
+                self.order
+                    .before_atomic(first_lane + lane, touch, sync, address);
+                self.check_lane(&access, lane, address)?;
+                self.order
+                    .after_atomic(first_lane + lane, touch, sync, address);
+            }
+            return Ok(());
         }
-        each_span(probed.addresses, probed.mask, wave.size, |span| {
-            // The copy for one lane is compiled to far less.
+
+        each_span(probed.addresses, probed.mask, access.size, |span| {
+            // Each arm inlines its own copy, and that for one lane is compiled to far less.
             let is_done = match span.count {
-                1 => self.span(&wave, Span::single(span.lane, span.address))?,
-                _ => self.span(&wave, span)?,
+                1 => self.try_span(&access, Span::single(span.lane, span.address))?,
+                _ => self.try_span(&access, span)?,
             };
-            let mut rest = (0..if is_done { 0 } else { span.count }).map(|n| span.nth(n));
-            rest.try_for_each(|one| self.lane(&wave, one.lane, one.address))
+            if !is_done {
+                for n in 0..span.count {
+                    self.check_lane(&access, span.lane + n, span.address_of(n))?;
+                }
+            }
+            Ok(())
         })
     }
 
-    /// Whether every byte has been written that an access touches in the buffer or group array at `origin`.
-    #[inline(never)]
-    pub(super) fn are_written(&self, probed: &Probed<'_>, touch: &Touch, origin: u64) -> bool {
-        let Some(region) = self.target(touch.space, 0, origin) else {
-            return false;
-        };
-        let (Some(written), size) = (self.written_of(region), touch.cell.size().into()) else {
-            return true;
-        };
-        let check = each_span(
-            probed.addresses,
-            probed.mask,
-            size,
-            #[inline(always)]
-            |span| {
-                let (offset, bytes) = (
-                    span.address.wrapping_sub(origin),
-                    size + span.stride * u64::from(span.count - 1),
-                );
-                (offset < region.len && written.all(Target { offset, ..region }.range(bytes)))
-                    .then_some(())
-                    .ok_or(())
-            },
-        );
-        check.is_ok()
-    }
-
-    /// None if there is nothing to check: the access faults, or reads the launch's own constant bytes.
+    /// Records all lanes of a span at once, if it is plain to see that none has a finding. Says
+    /// whether it did.
     #[inline(always)]
-    fn target(&self, space: Space, lane: u32, address: u64) -> Option<Target<'a>> {
-        let target = if let Space::Array(array) = space {
-            let layout = self.layout[array.0 as usize];
-            let start = layout.start as u64 + u64::from(lane) * u64::from(layout.lane_stride);
-            let region = (layout.lane_stride == 0).then_some(array.0 as usize);
-            Target {
-                region,
-                len: layout.bytes.into(),
-                offset: address,
-                allocation: None,
-                start,
-            }
-        } else {
-            let buffer = self.dispatch.memory.region(address)?;
-            let allocation = &**buffer.allocation;
-            let region = Some(self.layout.len() + buffer.id);
-            let offset = address.wrapping_sub(buffer.start);
-            Target {
-                region,
-                len: allocation.len(),
-                offset,
-                allocation: Some(allocation),
-                start: 0,
-            }
-        };
-        (target.offset < target.len).then_some(target)
-    }
-
-    #[inline(always)]
-    fn is_written(&self, target: Target<'a>, bytes: u64, wholly: bool) -> bool {
-        match self.written_of(target) {
-            None => true,
-            Some(written) if wholly => written.all(target.range(bytes)),
-            Some(written) => written.any(target.range(bytes)),
-        }
-    }
-
-    #[inline(always)]
-    fn written_of(&self, target: Target<'a>) -> Option<&Written> {
-        target
-            .allocation
-            .map_or(Some(&self.written), Allocation::written)
-    }
-
-    #[inline(always)]
-    fn note_write(&mut self, target: Target<'_>, bytes: u64) {
-        match target.allocation {
-            None => self.written.add_alone(target.range(bytes)),
-            Some(allocation) => allocation
-                .written()
-                .into_iter()
-                .for_each(|written| written.add(target.range(bytes))),
-        }
-    }
-
-    /// Says whether it could deal with the span.
-    #[inline(always)]
-    fn span(&mut self, wave: &Wave<'_>, span: Span) -> Result<bool, Full> {
-        let (
-            &Wave {
-                touch, visit, size, ..
-            },
-            lane,
-        ) = (wave, wave.first + span.lane);
-        let Some(target) = self.target(touch.space, lane, span.address) else {
+    fn try_span(&mut self, access: &WaveAccess<'_>, span: Span) -> Result<bool, Full> {
+        let WaveAccess {
+            touch, visit, size, ..
+        } = *access;
+        let lane = access.first_lane + span.lane;
+        let Some(location) = self.locate(touch.space, lane, span.address) else {
             return Ok(false);
         };
-        let (offset, bytes) = (
-            target.offset,
-            size + span.stride * u64::from(span.count - 1),
-        );
-        let is_shared = span.count > 1 && span.stride == 0;
-        if offset + bytes > target.len
-            || offset % PAGE + bytes > PAGE
-            || target.region.is_none() && span.count > 1
-            || is_shared && (visit.class == Class::Write || !self.order.is_plain())
-            || touch.needs_old && !self.is_written(target, bytes, true)
-        {
+        let offset = location.offset;
+        let bytes = span.bytes(size);
+
+        // The span must lie in one page of one object. Each lane has its own private arrays.
+        if offset + bytes > location.len || offset % PAGE + bytes > PAGE {
             return Ok(false);
         }
-        if let Some(region) = target.region {
-            let cells = self.shadow.cells(
-                region,
-                target.len,
-                offset,
-                bytes,
-                (offset | size).trailing_zeros() as u8,
-            )?;
-            let per_lane = size.trailing_zeros() - cells.shift;
-            // No lane has this number, so no access counts as the own of all that share an address.
-            let who = if is_shared { u32::MAX / 2 } else { lane };
+        if location.object.is_none() && span.count > 1 {
+            return Ok(false);
+        }
+
+        // Lanes that write one address may race with each other. And the stamps that lanes with
+        // one address leave depend on what each has acquired.
+        let has_one_address = span.count > 1 && span.stride == 0;
+        if has_one_address && (visit.class == Class::Write || !self.order.is_barriers_only()) {
+            return Ok(false);
+        }
+
+        if touch.needs_old && !self.is_all_written(location, bytes) {
+            return Ok(false);
+        }
+
+        if let Some(object) = location.object {
+            let alignment = (offset | size).trailing_zeros() as u8;
+            let cells = self
+                .shadow
+                .cells(object, location.len, offset, bytes, alignment)?;
+            let lane_shift = size.trailing_zeros() - cells.shift;
+
+            // Where lanes share an address, an earlier access by one is not the others' own.
+            let owner = if has_one_address { NO_LANE } else { lane };
             if !self
                 .shadow
-                .is_quiet(cells, visit, &self.order, who, per_lane)
+                .cannot_race(cells, visit, &self.order, owner, lane_shift)
             {
                 return Ok(false);
             }
-            let stamp = self.order.stamp(wave.probed.site, lane);
+
+            let stamp = self.order.stamp(access.probed.site, lane);
             self.shadow
-                .record(cells, visit, &self.order, stamp, per_lane)?;
-            if is_shared {
+                .record(cells, visit, &self.order, stamp, lane_shift)?;
+            if has_one_address {
                 // The lanes between leave no trace, since one of the last two replaces it.
                 for n in (span.count - 2).max(1)..span.count {
-                    self.shadow.record(
-                        cells,
-                        visit,
-                        &self.order,
-                        Stamp(stamp.0 + u64::from(n)),
-                        per_lane,
-                    )?;
+                    let stamp = stamp.plus_lanes(n.into());
+                    self.shadow
+                        .record(cells, visit, &self.order, stamp, lane_shift)?;
                 }
             }
         }
+
+        // If the access needs what memory held, then its bytes were seen above to be written.
         if touch.kind != AccessKind::Read && !touch.needs_old {
-            self.note_write(target, bytes);
+            self.mark_written(location, bytes);
         }
         Ok(true)
     }
 
+    /// Checks and records the access of one lane of the wave.
     #[inline(never)]
-    fn lane(&mut self, wave: &Wave<'_>, lane: u32, address: u64) -> Result<(), Full> {
-        let (&Wave { touch, visit, .. }, in_workgroup) = (wave, wave.first + lane);
-        let Some(target) = self.target(touch.space, in_workgroup, address) else {
+    fn check_lane(&mut self, access: &WaveAccess<'_>, lane: u32, address: u64) -> Result<(), Full> {
+        let WaveAccess { touch, visit, .. } = *access;
+        let in_workgroup = access.first_lane + lane;
+        let Some(location) = self.locate(touch.space, in_workgroup, address) else {
             return Ok(());
         };
+
         // A scalar load may pass the end. Any other access that does is about to fault.
-        let size = wave.size.min(target.len - target.offset);
-        let stamp = self.order.stamp(wave.probed.site, in_workgroup);
+        let size = access.size.min(location.len - location.offset);
+        let stamp = self.order.stamp(access.probed.site, in_workgroup);
         let witness = Witness { stamp, address };
         self.findings.next_access();
+
         if touch.needs_old
-            && self.is_unwritten(touch, in_workgroup, address, target, size)
-            && !self.may_be_spill(wave, address, target, size)
+            && self.reads_unwritten(touch, in_workgroup, address, location, size)
+            && !self.may_be_reload(access, address, location, size)
         {
             self.findings.add(Problem::Unwritten, witness, None);
         }
-        let mut done = 0;
-        while let Some(region) = target.region.filter(|_| done < size) {
-            let offset = target.offset + done;
-            let bytes = (size - done).min(PAGE - offset % PAGE);
-            let cells = self.shadow.cells(
-                region,
-                target.len,
-                offset,
-                bytes,
-                (offset | bytes).trailing_zeros() as u8,
-            )?;
-            for cell in (0..cells.count).map(|n| cells.only(n)) {
-                let part = done..done + (1 << cell.shift);
-                for earlier in self
+
+        if let Some(object) = location.object {
+            // An element that is not aligned may lie in two pages.
+            let mut done = 0;
+            while done < size {
+                let offset = location.offset + done;
+                let bytes = (size - done).min(PAGE - offset % PAGE);
+                let alignment = (offset | bytes).trailing_zeros() as u8;
+                let cells = self
                     .shadow
-                    .rivals(cell, visit)
-                    .map(|stamps| Stamp(stamps[0]))
-                {
-                    if !visit.settled.has(earlier)
-                        && !self.order.precedes(earlier, in_workgroup)
-                        && !self.is_same_store(wave, earlier, lane, target, part.clone())
-                    {
-                        let earlier = Witness {
-                            stamp: earlier,
-                            address: address + done,
-                        };
-                        self.findings.add(Problem::Race, witness, Some(earlier));
-                    }
+                    .cells(object, location.len, offset, bytes, alignment)?;
+
+                for n in 0..cells.count {
+                    let cell = cells.only(n);
+                    self.report_races(access, witness, location, cell, done);
+                    self.shadow.record(cell, visit, &self.order, stamp, 0)?;
+                    done += cell.width();
                 }
-                self.shadow.record(cell, visit, &self.order, stamp, 0)?;
-                done = part.end;
             }
         }
+
         if touch.kind != AccessKind::Read {
-            self.note_write(target, size);
+            self.mark_written(location, size);
         }
         Ok(())
     }
 
-    /// Compilers widen loads, so one in machine code counts only if none of its bytes was written, and only once.
-    fn is_unwritten(
-        &self,
-        touch: &Touch,
-        lane: u32,
-        address: u64,
-        target: Target<'a>,
-        size: u64,
-    ) -> bool {
-        let [earlier, later] = &touch.parts;
-        let mut others = later
-            .iter()
-            .filter_map(|&by| self.target(touch.space, lane, address.wrapping_add_signed(by)));
-        !self.is_written(target, size, !self.program.kernel.whole_waves)
-            && earlier.is_empty()
-            && others.all(|other| !self.is_written(other, size, false))
-    }
-
-    /// Compilers spill and reload whole registers, undefined lanes included. That shows as a private load in machine
-    /// code with one address for the wave, at which some lane has written.
-    fn may_be_spill(&self, wave: &Wave<'_>, address: u64, target: Target<'a>, size: u64) -> bool {
-        let mut copies = (0..wave.visit.lockstep.1)
-            .filter_map(|lane| self.target(wave.touch.space, wave.first + lane, address));
-        target.region.is_none()
-            && lanes(wave.probed.mask).all(|lane| wave.probed.addresses.at(lane) == address)
-            && copies.any(|copy| self.is_written(copy, size, false))
-    }
-
-    /// Whether both accesses are stores, and `part` of the lane's element is what memory holds when its turn comes.
-    fn is_same_store(
-        &self,
-        wave: &Wave<'_>,
-        earlier: Stamp,
-        lane: u32,
-        target: Target<'_>,
-        mut part: Range<u64>,
-    ) -> bool {
-        let Wave {
-            probed,
-            touch,
-            size,
-            ..
-        } = *wave;
-        let is_store = |event: &Event| {
-            matches!(
-                event,
-                Event::Access(Touch {
-                    kind: AccessKind::Write,
-                    ..
-                })
-            )
-        };
-        if self.settings.same_value
-            || touch.kind != AccessKind::Write
-            || !is_store(&self.program.sites[earlier.site()].event)
-        {
-            return false;
-        }
-        let stored =
-            |lane, byte: u64| (touch.cell.narrow((probed.value)(lane)) >> (8 * byte)) as u8;
-        let address = probed.addresses.at(lane);
-        part.all(|byte| {
-            // The probe comes before the store, so the earlier lanes' values are not in memory yet.
-            let mut before = lanes(probed.mask & ((1 << lane) - 1)).rev();
-            let pending = before.find_map(|other| {
-                let at = (address + byte).wrapping_sub(probed.addresses.at(other));
-                (at < size).then(|| stored(other, at))
-            });
-            let held = pending.unwrap_or_else(|| match target.allocation {
-                Some(allocation) => allocation.load(target.offset + byte, 1, false) as u8,
-                None => probed.local[(target.start + target.offset + byte) as usize],
-            });
-            held == stored(lane, byte)
-        })
-    }
-}
-
-impl Target<'_> {
-    /// The bits that say whether the first bytes of the access have been written.
+    /// Reports each access that `cell` remembers and that `later` races with. The cell starts
+    /// `start` bytes into the element at `location`.
     #[inline(always)]
-    fn range(self, bytes: u64) -> Range<u64> {
-        self.start + self.offset..self.start + self.len.min(self.offset + bytes)
+    fn report_races(
+        &mut self,
+        access: &WaveAccess<'_>,
+        later: Witness,
+        location: Location<'_>,
+        cell: Cells,
+        start: u64,
+    ) {
+        let in_workgroup = later.stamp.lane();
+        let lane = in_workgroup - access.first_lane;
+
+        for stamps in self.shadow.conflicts(cell, access.visit) {
+            let stamp = Stamp(stamps[0]);
+            if access.visit.settled.contains(stamp) || self.order.precedes(stamp, in_workgroup) {
+                continue;
+            }
+            if self.is_same_store(access, stamp, lane, location, start..start + cell.width()) {
+                continue;
+            }
+            let earlier = Witness {
+                stamp,
+                address: later.address + start,
+            };
+            self.findings.add(Problem::Race, later, Some(earlier));
+        }
     }
 }

@@ -1,10 +1,14 @@
 //! Vector clocks that share their structure.
 //!
-//! A clock may have an entry for every work-item of a launch, and every atomic location may hold one. As
-//! persistent Patricia tries, a copy costs nothing, and a join costs only as much as the two clocks differ.
+//! A clock may have an entry for every work-item of a launch, and every atomic location may hold
+//! one. As persistent Patricia tries, a copy costs nothing, and a join costs only as much as the
+//! two clocks differ.
 
 use std::cell::Cell;
 use std::rc::Rc;
+
+/// A node's reference counts and the allocator's header.
+const NODE_OVERHEAD_BYTES: u64 = 32;
 
 thread_local! {
     /// A check runs on one thread, so this counts its nodes.
@@ -30,6 +34,14 @@ impl Node {
         NODES.set(NODES.get() + 1);
         Rc::new(Self { key, bit, below })
     }
+
+    /// Whether its halves are these very nodes.
+    fn has_halves(&self, [clear, set]: &[Rc<Node>; 2]) -> bool {
+        match &self.below {
+            Below::Halves(own) => Rc::ptr_eq(&own[0], clear) && Rc::ptr_eq(&own[1], set),
+            Below::Time(_) => false,
+        }
+    }
 }
 
 impl Drop for Node {
@@ -38,39 +50,57 @@ impl Drop for Node {
     }
 }
 
-/// Gives `a` or `b` itself wherever one has all that the other has.
+/// The later time for each key. It gives `a` or `b` itself wherever one has all that the other has,
+/// so that clocks go on sharing their nodes.
 fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
+    // From here on, `a` branches at least as high as `b`.
     let (a, b) = if a.bit >= b.bit { (a, b) } else { (b, a) };
-    let differs = (a.key ^ b.key).checked_ilog2().map_or(0, |bit| 1 << bit);
-    let side = |bit: u64| usize::from(b.key & bit != 0);
+    if Rc::ptr_eq(a, b) {
+        return a.clone();
+    }
+
+    // If their keys differ above that, they have none in common, and are the halves of a new node.
+    let difference = highest_bit(a.key ^ b.key);
+    if difference > a.bit {
+        let halves = if a.key & difference == 0 {
+            [a.clone(), b.clone()]
+        } else {
+            [b.clone(), a.clone()]
+        };
+        return Node::new(a.key, difference, Below::Halves(halves));
+    }
+
     let halves = match (&a.below, &b.below) {
-        _ if Rc::ptr_eq(a, b) => return a.clone(),
-        _ if differs > a.bit => {
-            let mut halves = [a.clone(), b.clone()];
-            halves.rotate_left(1 - side(differs));
-            return Node::new(a.key, differs, Below::Halves(halves));
-        }
         (Below::Time(ours), Below::Time(theirs)) => {
-            return if ours >= theirs { a } else { b }.clone();
+            let later = if ours >= theirs { a } else { b };
+            return later.clone();
         }
-        (Below::Halves(ours), Below::Halves(theirs)) if a.bit == b.bit => {
-            [0, 1].map(|n| join(&ours[n], &theirs[n]))
+        (Below::Halves([clear, set]), Below::Halves(theirs)) if a.bit == b.bit => {
+            [join(clear, &theirs[0]), join(set, &theirs[1])]
         }
-        (Below::Halves(ours), _) => [0, 1].map(|n| {
-            if n == side(a.bit) {
-                join(&ours[n], b)
+        // All of `b` belongs in one half of `a`.
+        (Below::Halves([clear, set]), _) => {
+            if b.key & a.bit == 0 {
+                [join(clear, b), set.clone()]
             } else {
-                ours[n].clone()
+                [clear.clone(), join(set, b)]
             }
-        }),
+        }
         (Below::Time(_), Below::Halves(_)) => unreachable!("`a` branches at least as high as `b`"),
     };
-    let is_same = |node: &&Rc<Node>| matches!(&node.below, Below::Halves(own) if (0..2).all(|n| Rc::ptr_eq(&own[n], &halves[n])));
-    [a, b]
-        .into_iter()
-        .find(is_same)
-        .cloned()
-        .unwrap_or_else(|| Node::new(a.key, a.bit, Below::Halves(halves)))
+
+    if a.has_halves(&halves) {
+        a.clone()
+    } else if b.has_halves(&halves) {
+        b.clone()
+    } else {
+        Node::new(a.key, a.bit, Below::Halves(halves))
+    }
+}
+
+/// `bits` with all but the highest cleared.
+fn highest_bit(bits: u64) -> u64 {
+    bits.checked_ilog2().map_or(0, |position| 1 << position)
 }
 
 /// A time for each key, by default 0.
@@ -78,9 +108,9 @@ fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
 pub struct Clock(Option<Rc<Node>>);
 
 impl Clock {
-    /// The bytes that this thread's clocks take, with their reference counts and the allocator's headers.
+    /// The bytes that this thread's clocks take.
     pub fn total_bytes() -> u64 {
-        NODES.get() * (size_of::<Node>() as u64 + 32)
+        NODES.get() * (size_of::<Node>() as u64 + NODE_OVERHEAD_BYTES)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -101,12 +131,14 @@ impl Clock {
 
     /// Takes the later time for each key.
     pub fn join(&mut self, other: &Self) {
-        self.0 = match (&self.0, &other.0) {
-            (Some(ours), Some(theirs)) => Some(join(ours, theirs)),
-            (ours, theirs) => ours.as_ref().or(theirs.as_ref()).cloned(),
-        };
+        match (&self.0, &other.0) {
+            (Some(ours), Some(theirs)) => self.0 = Some(join(ours, theirs)),
+            (None, Some(theirs)) => self.0 = Some(theirs.clone()),
+            (_, None) => {}
+        }
     }
 
+    /// Makes the time for `key` at least `time`.
     pub fn raise(&mut self, key: u64, time: u32) {
         if self.get(key) < time {
             self.join(&Self(Some(Node::new(key, 0, Below::Time(time)))));

@@ -1,11 +1,15 @@
 //! Collects what the checker finds, once for each pair of places, and puts it into words.
 
-use super::order::{Order, Stamp};
+use crate::order::Order;
+use crate::stamp::Stamp;
 use rustc_hash::FxHashMap;
-use wavejit_ir::instrument::{Event, Instrumented};
+use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_ir::{AccessKind, Loc};
 use wavejit_memory::Dispatch;
 use wavejit_runtime::{Report, ReportKind, Shuffle, verb};
+
+/// Roughly the memory that a finding takes, its reports included.
+const FINDING_BYTES: u64 = 2048;
 
 /// Something wrong with a launch.
 #[derive(Clone, Debug)]
@@ -32,19 +36,44 @@ pub struct Witness {
     pub address: u64,
 }
 
+impl Witness {
+    pub fn at_barrier(stamp: Stamp) -> Self {
+        Self { stamp, address: 0 }
+    }
+}
+
+/// Which of a finding's two witnesses a report is about.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Earlier,
+    Later,
+}
+
+/// Occurrences that agree in this are one finding.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    problem: Problem,
+    /// Sorted, so that it does not matter which came first.
+    places: [u64; 2],
+}
+
+/// The first occurrence of a finding, and how many there have been.
 struct Entry {
     problem: Problem,
-    witnesses: (Witness, Option<Witness>),
+    later: Witness,
+    earlier: Option<Witness>,
     count: u64,
-    /// The access that was counted last.
-    counted: u64,
+    /// The number of the access that was counted last.
+    last_counted: u64,
 }
 
 pub struct Findings<'a> {
     program: &'a Instrumented,
     entries: Vec<Entry>,
-    positions: FxHashMap<(Problem, [u64; 2]), usize>,
-    access: u64,
+    /// Where each finding is in `entries`.
+    positions: FxHashMap<Key, usize>,
+    /// The number of the access that is being checked, from 1.
+    current_access: u64,
 }
 
 impl<'a> Findings<'a> {
@@ -53,48 +82,58 @@ impl<'a> Findings<'a> {
             program,
             entries: Vec::new(),
             positions: FxHashMap::default(),
-            access: 0,
+            current_access: 0,
         }
     }
 
-    /// Roughly the memory that they take, reports included.
     pub fn bytes(&self) -> u64 {
-        self.entries.len() as u64 * 2048
+        self.entries.len() as u64 * FINDING_BYTES
     }
 
     /// One access counts once for each pair of places, however many cells it has.
     pub fn next_access(&mut self) {
-        self.access += 1;
+        self.current_access += 1;
     }
 
     fn loc(&self, witness: Witness) -> Loc {
         self.program.sites[witness.stamp.site()].loc
     }
 
+    /// A number for the witness's place in the source.
+    fn place(&self, witness: Witness) -> u64 {
+        let loc = self.loc(witness);
+        match self.program.kernel.place(loc).offset {
+            // A function that is inlined twice is still one place.
+            Some(offset) => offset,
+            // These count down from the top, where no offset is.
+            None => u64::MAX - u64::from(loc.0),
+        }
+    }
+
     pub fn add(&mut self, problem: Problem, later: Witness, earlier: Option<Witness>) {
-        // A function that is inlined twice is still one place.
-        let place = |loc: Loc| {
-            self.program
-                .kernel
-                .place(loc)
-                .offset
-                .unwrap_or(!u64::from(loc.0))
+        let a = self.place(later);
+        let b = self.place(earlier.unwrap_or(later));
+        let key = Key {
+            problem,
+            places: [a.min(b), a.max(b)],
         };
-        let [a, b] = [later, earlier.unwrap_or(later)].map(|witness| place(self.loc(witness)));
-        let position = *self
-            .positions
-            .entry((problem, [a.min(b), a.max(b)]))
-            .or_insert(self.entries.len());
+
+        let position = *self.positions.entry(key).or_insert(self.entries.len());
         if position == self.entries.len() {
             self.entries.push(Entry {
                 problem,
-                witnesses: (later, earlier),
+                later,
+                earlier,
                 count: 0,
-                counted: 0,
+                last_counted: 0,
             });
         }
+
         let entry = &mut self.entries[position];
-        entry.count += u64::from(std::mem::replace(&mut entry.counted, self.access) != self.access);
+        if entry.last_counted != self.current_access {
+            entry.last_counted = self.current_access;
+            entry.count += 1;
+        }
     }
 
     /// The findings, in the order in which they first occurred.
@@ -104,81 +143,83 @@ impl<'a> Findings<'a> {
         order: &Order,
         shuffle: &Shuffle,
     ) -> Vec<Finding> {
-        let (kernel, geometry) = (&self.program.kernel, &dispatch.geometry);
-        let report = |problem, witness: Witness, is_earlier: bool| {
-            let index = shuffle.workgroup(order.turn_of(witness.stamp) as u64);
-            let (kind, what) = match problem {
-                Problem::Race => (ReportKind::DataRace, "data race"),
-                Problem::Unwritten => (ReportKind::UninitializedRead, "uninitialised read"),
-                Problem::DifferentBarrier => (ReportKind::BarrierDivergence, "barrier divergence"),
-            };
-            let report = Report::new(
-                kernel,
-                geometry.workgroup_at(index).id,
-                kind,
-                what,
-                String::new(),
-            );
-            let report = match &self.program.sites[witness.stamp.site()].event {
-                Event::Access(touch) => {
-                    let atomic = if touch.sync.is_some() && touch.kind != AccessKind::Update {
-                        "atomic "
-                    } else {
-                        ""
-                    };
-                    let (access, target) = Report::aim(
-                        kernel,
-                        dispatch,
-                        touch.space,
-                        witness.address,
-                        touch.cell.size(),
-                    );
-                    let what = format!("{atomic}{} of {target}", verb(touch.kind));
-                    let detail = match problem {
-                        Problem::Unwritten => format!("{what}, where nothing was written"),
-                        _ if is_earlier => {
-                            format!(
-                                "{atomic}{} that includes offset {}",
-                                verb(touch.kind),
-                                access.offset
-                            )
-                        }
-                        _ => what,
-                    };
-                    Report {
-                        access: Some(access),
-                        detail,
-                        ..report
-                    }
-                }
-                _ if is_earlier => Report {
-                    detail: "it waited here".into(),
-                    ..report
-                },
-                _ => Report {
-                    detail: "a wave waited at this barrier, and an earlier one at another".into(),
-                    ..report
-                },
-            };
-            let lane = witness.stamp.lane();
-            report.by(
-                kernel,
-                geometry,
-                self.loc(witness),
-                lane / geometry.wave_size,
-                lane % geometry.wave_size,
-            )
+        let reporter = Reporter {
+            program: self.program,
+            dispatch,
+            order,
+            shuffle,
         };
-        let finding = |&Entry {
-                           problem,
-                           witnesses: (later, earlier),
-                           count,
-                           ..
-                       }: &Entry| Finding {
-            report: report(problem, later, false),
-            earlier: earlier.map(|earlier| report(problem, earlier, true)),
-            count,
+
+        let mut findings = Vec::new();
+        for entry in &self.entries {
+            let report = |witness, side| reporter.report(entry.problem, witness, side);
+            findings.push(Finding {
+                report: report(entry.later, Side::Later),
+                earlier: entry.earlier.map(|earlier| report(earlier, Side::Earlier)),
+                count: entry.count,
+            });
+        }
+        findings
+    }
+}
+
+/// What it takes to put a witness into words.
+struct Reporter<'a> {
+    program: &'a Instrumented,
+    dispatch: &'a Dispatch<'a>,
+    order: &'a Order,
+    shuffle: &'a Shuffle,
+}
+
+impl Reporter<'_> {
+    fn report(&self, problem: Problem, witness: Witness, side: Side) -> Report {
+        let kernel = &self.program.kernel;
+        let geometry = &self.dispatch.geometry;
+        let site = &self.program.sites[witness.stamp.site()];
+
+        // The time tells in which turn the workgroup ran, and the schedule whose turn that was.
+        let turn = self.order.turn_at(witness.stamp.time());
+        let workgroup = geometry.workgroup_at(self.shuffle.workgroup(turn as u64));
+
+        let (kind, title) = match problem {
+            Problem::Race => (ReportKind::DataRace, "data race"),
+            Problem::Unwritten => (ReportKind::UninitializedRead, "uninitialised read"),
+            Problem::DifferentBarrier => (ReportKind::BarrierDivergence, "barrier divergence"),
         };
-        self.entries.iter().map(finding).collect()
+        let mut report = Report::new(kernel, workgroup.id, kind, title, String::new());
+
+        if let Event::Access(touch) = &site.event {
+            let size = touch.cell.size();
+            let (access, bytes) =
+                Report::aim(kernel, self.dispatch, touch.space, witness.address, size);
+            let action = action(touch);
+            report.detail = if problem == Problem::Unwritten {
+                format!("{action} of {bytes}, where nothing was written")
+            } else if side == Side::Earlier {
+                // A stamp does not say where its access started.
+                format!("{action} that includes offset {}", access.offset)
+            } else {
+                format!("{action} of {bytes}")
+            };
+            report.access = Some(access);
+        } else if side == Side::Earlier {
+            report.detail = "it waited here".into();
+        } else {
+            report.detail = "a wave waited at this barrier, and an earlier one at another".into();
+        }
+
+        let wave = witness.stamp.lane() / geometry.wave_size;
+        let lane = witness.stamp.lane() % geometry.wave_size;
+        report.by(kernel, geometry, site.loc, wave, lane)
+    }
+}
+
+/// Such as "read" or "atomic write". An update is always atomic, so it needs no adjective.
+fn action(touch: &Touch) -> String {
+    let verb = verb(touch.kind);
+    if touch.sync.is_some() && touch.kind != AccessKind::Update {
+        format!("atomic {verb}")
+    } else {
+        verb.to_string()
     }
 }

@@ -1,30 +1,68 @@
-//! Internal to `wavejit`, with no stable API: the checker. It finds data races, reads of unwritten memory, and waves
-//! that meet at different barriers.
+//! Internal to `wavejit`, with no stable API: the checker. It finds data races, reads of unwritten
+//! memory, and waves that meet at different barriers.
 //!
-//! It observes an instrumented kernel on one thread. `order` knows which accesses are ordered, `shadow` remembers
-//! accesses, and `access` holds each new one against both, unless `log` can put it off. Every race that it reports is
-//! a pair of accesses that the run really made and that nothing orders.
+//! # How it works
+//!
+//! [`CheckedKernel`] adds a probe to each access, fence and barrier of a kernel, and runs it on one
+//! thread, a workgroup at a time. An *agent* is what runs in program order: a work-item, or in
+//! machine code a wave. An *object* is memory that agents share: a group array or a buffer.
+//!
+//! 1. `observer` hears each probe. Barriers, fences and atomics go to `order`, which keeps the
+//!    happens-before relation as one counter, and as vector clocks (`clock`) where it must.
+//! 2. `defer` takes the accesses that cannot race with anything so far, and only writes them in a
+//!    `log`. It replays them if a conflicting access ever comes.
+//! 3. `access` checks the others, a `span` of lanes at a time if it can. It finds their `location`,
+//!    asks `shadow` for the `stamp` of each earlier access there whose `class` conflicts, and asks
+//!    `order` whether that one is ordered before this one. Then it records the new access.
+//! 4. What is wrong, and is not among the `excuses`, becomes a `finding`.
+//!
+//! # Why it is right
+//!
+//! **Every race that it reports is real.** The shadow holds only stamps of accesses that the run
+//! made. A cell is never wider than an access to it, so two accesses that meet in a cell share its
+//! bytes. The pair is reported only if `order` knows of no barrier, release or program order
+//! between them; that one ran first on this thread counts for nothing.
+//!
+//! **Where only barriers order, a cell on which there is a race has a finding,** unless the race is
+//! excused, although the cell keeps just two stamps of each class. There an access races with a
+//! conflicting one in two cases:
+//!
+//! - That one is an earlier workgroup's, in a buffer. A first stamp is replaced only by its own
+//!   workgroup, so the cell still has an earlier workgroup's.
+//! - That one is another agent's, since the last barrier. Then the first stamp is from since that
+//!   barrier too, and if two agents have been there, the second is by a different one. They cannot
+//!   both be the agent that comes now.
+//!
+//! With releases and acquires, two stamps may be too few. `docs/checking.md` lists what can be
+//! missed, and where machine code hides an order that its source had.
+//!
+//! **The shortcuts change no finding.** An access is deferred, or checked as a span, only if none
+//! of its lanes has a finding. Either way the shadow ends as if they had taken turns.
 
 #![forbid(unsafe_code)]
 
 mod access;
+mod class;
 mod clock;
+mod defer;
+mod excuses;
 mod finding;
+mod location;
 mod log;
+mod observer;
 mod order;
 mod shadow;
 mod span;
+mod stamp;
 
 pub use finding::Finding;
 
-use finding::{Findings, Problem, Witness};
-use order::{MAX_SITES, MAX_TIME, Order, Stamp};
-use shadow::Shadow;
-use wavejit_ir::instrument::{Event, Instrumented, Touch};
-use wavejit_memory::{ArrayLayout, Dispatch, Observer, Probed, Written};
-use wavejit_runtime::{
-    Control, Executable, Failure, InstrumentedKernel, Launch, LaunchObserver, Shuffle,
-};
+use observer::Checker;
+use stamp::{MAX_SITES, MAX_TIME};
+use wavejit_ir::instrument::Instrumented;
+use wavejit_runtime::{Control, Executable, Failure, InstrumentedKernel, Launch, Shuffle};
+
+const DEFAULT_MEMORY_LIMIT: u64 = 4 << 30;
 
 /// How to check a launch.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +77,7 @@ impl Default for CheckSettings {
     fn default() -> Self {
         Self {
             same_value: false,
-            memory_limit: 4 << 30,
+            memory_limit: DEFAULT_MEMORY_LIMIT,
         }
     }
 }
@@ -64,150 +102,8 @@ pub enum CheckError {
     Sites,
 }
 
-struct Checker<'a> {
-    program: &'a Instrumented,
-    dispatch: Dispatch<'a>,
-    settings: CheckSettings,
-    layout: Vec<ArrayLayout>,
-    order: Order,
-    shadow: Shadow,
-    /// Whether only whole barriers order the kernel's accesses, so that logs can be used.
-    is_simple: bool,
-    /// The arrays, and then a buffer for each window.
-    regions: Vec<log::Region>,
-    /// The bytes in their logs.
-    logged: u64,
-    /// Room for the addresses of an access that is replayed.
-    replayed: Vec<u64>,
-    /// The bytes of the running workgroup's arrays that it has written.
-    written: Written,
-    /// The barriers that each wave has passed, and the most that any has.
-    passed: Vec<u64>,
-    opened: u64,
-    /// The first wave to pass the latest barrier.
-    opener: Stamp,
-    findings: Findings<'a>,
-    error: Option<CheckError>,
-}
-
-impl<'a> Checker<'a> {
-    fn new(
-        program: &'a Instrumented,
-        dispatch: Dispatch<'a>,
-        settings: CheckSettings,
-    ) -> Result<Self, CheckError> {
-        if program.sites.len() > MAX_SITES {
-            return Err(CheckError::Sites);
-        }
-        let (lanes, wave_size) = (
-            ArrayLayout::lanes(&dispatch.geometry),
-            dispatch.geometry.wave_size,
-        );
-        let (layout, bytes) = ArrayLayout::of(&program.kernel.arrays, lanes, dispatch.group_bytes);
-        let no_room =
-            |error: &dyn ToString| CheckError::Host(settings.memory_limit, error.to_string());
-        Ok(Self {
-            order: Order::new(if program.kernel.whole_waves {
-                wave_size
-            } else {
-                1
-            }),
-            shadow: Shadow::new(settings.memory_limit).map_err(|error| no_room(&error))?,
-            written: Written::new(bytes as u64).map_err(|error| no_room(&error))?,
-            passed: vec![0; (lanes / wave_size) as usize],
-            opened: 0,
-            is_simple: !program.acquires
-                && !program
-                    .sites
-                    .iter()
-                    .any(|site| matches!(site.event, Event::Arrive)),
-            regions: layout.iter().map(|_| log::Region::default()).collect(),
-            logged: 0,
-            replayed: Vec::new(),
-            opener: Stamp(0),
-            findings: Findings::new(program),
-            error: None,
-            program,
-            dispatch,
-            settings,
-            layout,
-        })
-    }
-
-    fn is_within_limits(&mut self) -> bool {
-        if self.order.now() > MAX_TIME {
-            self.error = Some(CheckError::Time);
-        } else if self.shadow.bytes() + self.logged + self.order.bytes() + self.findings.bytes()
-            > self.settings.memory_limit
-        {
-            self.error = Some(CheckError::Memory(self.settings.memory_limit));
-        }
-        self.error.is_none()
-    }
-
-    #[inline(always)]
-    fn touch(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), shadow::Full> {
-        if self.is_simple && self.put_off(probed, touch)? {
-            Ok(())
-        } else {
-            self.access(probed, touch)
-        }
-    }
-
-    /// No wave passes a barrier before all have reached it, so the first to pass opens it.
-    fn resume(&mut self, probed: &Probed<'_>, first_lane: u32) -> bool {
-        let passed = &mut self.passed[probed.wave as usize];
-        *passed += 1;
-        let stamp = self.order.stamp(probed.site, first_lane);
-        if *passed > self.opened {
-            (self.opened, self.opener) = (*passed, stamp);
-            self.order
-                .barrier(ArrayLayout::lanes(&self.dispatch.geometry));
-            return self.is_within_limits();
-        }
-        if stamp.site() != self.opener.site() {
-            let [later, earlier] = [stamp, self.opener].map(|stamp| Witness { stamp, address: 0 });
-            self.findings.next_access();
-            self.findings
-                .add(Problem::DifferentBarrier, later, Some(earlier));
-        }
-        true
-    }
-}
-
-impl Observer for Checker<'_> {
-    fn observe(&mut self, probed: &Probed<'_>) -> bool {
-        let first = probed.wave * self.dispatch.geometry.wave_size;
-        match &self.program.sites[probed.site as usize].event {
-            Event::Access(touch) => match self.touch(probed, touch) {
-                Ok(()) if self.is_simple || touch.sync.is_none() => return true,
-                Ok(()) => {}
-                Err(shadow::Full) => {
-                    self.error = Some(CheckError::Memory(self.settings.memory_limit))
-                }
-            },
-            Event::Resume => return self.resume(probed, first),
-            &Event::Fence(sync) if self.program.kernel.whole_waves => self.order.fence(first, sync),
-            &Event::Fence(sync) => {
-                span::lanes(probed.mask).for_each(|lane| self.order.fence(first + lane, sync))
-            }
-            Event::Arrive => self.order.arrive(first),
-            Event::Step(..) => {}
-        }
-        self.is_within_limits()
-    }
-}
-
-impl LaunchObserver for Checker<'_> {
-    fn begin_workgroup(&mut self) -> bool {
-        self.order.begin_workgroup();
-        self.written.clear();
-        self.passed.fill(self.opened);
-        self.is_within_limits()
-    }
-}
-
-/// A kernel with the checker's probes. Keep it between launches, since it holds their compiled code.
+/// A kernel with the checker's probes. Keep it between launches, since it holds their compiled
+/// code.
 pub struct CheckedKernel(InstrumentedKernel);
 
 impl CheckedKernel {
@@ -222,7 +118,8 @@ impl CheckedKernel {
         self.0.compile(launch)
     }
 
-    /// Runs a launch on this thread, and gives its findings. A fault or a timeout is the last of them.
+    /// Runs a launch on this thread, and gives its findings. A fault or a timeout is the last of
+    /// them.
     pub fn check(
         &self,
         launch: &Launch,

@@ -1,105 +1,82 @@
 //! Happens-before: which earlier accesses are ordered before what an agent does now.
 //!
-//! An *agent* is a work-item, or in machine code a wave. Workgroups run one after another, and one counter tells
-//! the time: it steps when a workgroup starts, when a barrier opens and at each release. So a time names its
-//! workgroup, and those from `start` up to `floor` lie behind a barrier. That answers nearly every question with
-//! one comparison. Only what atomics hand over needs vector clocks.
+//! Workgroups run one after another, and one counter tells the time: it steps when a workgroup
+//! starts, when a wave arrives at a split barrier, when a barrier opens and at each release. So a
+//! time names its workgroup, and those from the workgroup's start up to its last barrier lie behind
+//! that barrier. That answers nearly every question with one comparison.
+//!
+//! Only what atomics and split barriers hand over needs vector clocks. A clock that has time `t`
+//! for an agent knows of all that the agent did before `t`.
 
-use super::clock::Clock;
+use crate::clock::Clock;
+use crate::stamp::{LANE_BITS, LANE_MASK, NEVER, Settled, Stamp};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wavejit_ir::instrument::Touch;
 use wavejit_ir::{AccessKind, Scope, Space, Sync};
 
-const LANE_BITS: u32 = 11;
-/// In a clock's key, the agent that stands for its whole workgroup.
-const EVERYONE: u32 = (1 << LANE_BITS) - 1;
-/// The sites that a stamp can tell apart.
-pub const MAX_SITES: usize = 1 << (32 - LANE_BITS);
-/// Leaves room for the steps of one probe.
-pub const MAX_TIME: u32 = u32::MAX - 1024;
+/// In a clock's key, the agent that stands for its whole workgroup. No lane has this number.
+const EVERYONE: u32 = LANE_MASK;
+/// Roughly what a place in one of [`Order::released`] takes.
+const RELEASED_ENTRY_BYTES: usize = 32;
 
-/// One lane's access: its time, its site, and its lane within the workgroup. 0 stands for none.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Stamp(pub u64);
+/// One for each [`Scope`], narrowest first.
+type PerScope<T> = [T; 2];
 
-impl Stamp {
-    pub fn time(self) -> u32 {
-        (self.0 >> 32) as u32
-    }
-
-    pub fn site(self) -> usize {
-        self.0 as u32 as usize >> LANE_BITS
-    }
-
-    pub fn lane(self) -> u32 {
-        self.0 as u32 & EVERYONE
-    }
-}
-
-/// The times of accesses that nothing in the running workgroup can race with any more.
-#[derive(Clone, Copy)]
-pub struct Settled {
-    from: u32,
-    count: u32,
-}
-
-impl Settled {
-    #[inline]
-    pub fn has(self, stamp: Stamp) -> bool {
-        (stamp.time() == 0) | (stamp.time().wrapping_sub(self.from) < self.count)
-    }
-
-    /// Whether every time up to `time` is.
-    #[inline]
-    pub fn reaches(self, time: u32) -> bool {
-        time == 0 || self.from == 0 && time < self.count
-    }
-}
-
-/// What one agent of the running workgroup has. The pairs are indexed by [`Scope`].
+/// The clocks of one agent of the running workgroup.
 #[derive(Default)]
-struct Agent {
+struct AgentClocks {
     /// What it has acquired since the last barrier.
-    known: Clock,
-    /// What its atomic reads have seen, which a fence would acquire.
-    seen: [Clock; 2],
-    /// What its fences have released, which an atomic write passes on.
-    fenced: [Clock; 2],
+    acquired: Clock,
+    /// What its relaxed reads have seen, which a fence would acquire.
+    seen: PerScope<Clock>,
+    /// What its fences have released, which a relaxed write passes on.
+    fenced: PerScope<Clock>,
 }
 
+/// What an atomic access aims at.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Variable {
+    space: Space,
+    address: u64,
+}
+
+/// An agent is named by its first lane in the workgroup.
 #[derive(Default)]
 pub struct Order {
-    /// Lanes in an agent.
-    width: u32,
+    agent_lanes: u32,
     now: u32,
     /// When the running workgroup started.
-    start: u32,
-    floor: u32,
+    workgroup_start: u32,
+    /// What that workgroup did before this time lies behind a barrier.
+    barrier_time: u32,
     /// When each workgroup started, in the order in which they ran.
     starts: Vec<u32>,
+
     /// What every agent of the running workgroup knows, through a barrier.
     shared: Clock,
-    agents: FxHashMap<u32, Agent>,
-    /// What each location hands over within the running workgroup, and to any.
-    released: [FxHashMap<(Space, u64), Clock>; 2],
-    /// The waves that went on after arriving at the coming barrier, and when.
+    /// An agent has an entry only once it has used atomics or fences to order.
+    agents: FxHashMap<u32, AgentClocks>,
+    /// What each variable hands over within the running workgroup, and to any.
+    released: PerScope<FxHashMap<Variable, Clock>>,
+    /// The agents that went on after arriving at the coming barrier, and when they arrived.
     arrivals: FxHashMap<u32, u32>,
 }
 
-fn key(start: u32, agent: u32) -> u64 {
-    u64::from(start) << LANE_BITS | u64::from(agent)
+/// Names an agent in a clock, among those of all workgroups.
+fn clock_key(workgroup_start: u32, agent: u32) -> u64 {
+    u64::from(workgroup_start) << LANE_BITS | u64::from(agent)
 }
 
-/// The indices of `scope` and of any narrower one.
-fn within(scope: Scope) -> Range<usize> {
+/// The indices in a [`PerScope`] of `scope` and of any narrower one.
+fn scopes_within(scope: Scope) -> Range<usize> {
     0..scope as usize + 1
 }
 
 impl Order {
-    pub fn new(width: u32) -> Self {
+    pub fn new(agent_lanes: u32) -> Self {
         Self {
-            width,
+            agent_lanes,
             ..Self::default()
         }
     }
@@ -108,191 +85,249 @@ impl Order {
         self.now
     }
 
-    pub fn start(&self) -> u32 {
-        self.start
+    pub fn workgroup_start(&self) -> u32 {
+        self.workgroup_start
     }
 
     /// Goes back or forth to a time in a launch that only barriers order.
     pub fn go_to(&mut self, time: u32) {
+        // Usually the time is in the latest workgroup, and that needs no search.
         let last = self.starts.len() - 1;
         let turn = if time >= self.starts[last] {
             last
         } else {
-            self.turn_of(Stamp(u64::from(time) << 32))
+            self.turn_at(time)
         };
-        (self.start, self.floor, self.now) = (self.starts[turn], time, time);
+
+        self.workgroup_start = self.starts[turn];
+        self.barrier_time = time;
+        self.now = time;
     }
 
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> u64 {
-        let entries: usize = self.released.iter().map(FxHashMap::capacity).sum();
-        Clock::total_bytes() + (32 * entries + 4 * self.starts.capacity()) as u64
+        let variables: usize = self.released.iter().map(FxHashMap::capacity).sum();
+        let tables = variables * RELEASED_ENTRY_BYTES + self.starts.capacity() * size_of::<u32>();
+        Clock::total_bytes() + tables as u64
     }
 
     pub fn begin_workgroup(&mut self) {
         self.now += 1;
-        (self.start, self.floor, self.shared) = (self.now, self.now, Clock::default());
+        self.workgroup_start = self.now;
+        self.barrier_time = self.now;
         self.starts.push(self.now);
+
+        // Only what was released at device scope outlives a workgroup.
+        self.shared = Clock::default();
         self.agents.clear();
         self.arrivals.clear();
         self.released[Scope::Workgroup as usize].clear();
     }
 
-    /// How many workgroups ran before the one that made `stamp`.
-    pub fn turn_of(&self, stamp: Stamp) -> usize {
-        self.starts.partition_point(|&start| start <= stamp.time()) - 1
+    /// How many workgroups ran before the one that was running at `time`.
+    pub fn turn_at(&self, time: u32) -> usize {
+        self.starts.partition_point(|&start| start <= time) - 1
     }
 
+    /// The stamp of an access that a lane of the workgroup makes now.
     #[inline]
     pub fn stamp(&self, site: u32, lane: u32) -> Stamp {
-        Stamp(u64::from(self.now) << 32 | u64::from(site << LANE_BITS | lane))
+        Stamp::new(self.now, site, lane)
     }
 
-    /// Each workgroup has its own arrays, so there earlier workgroups count for nothing.
     #[inline]
     pub fn settled(&self, space: Space) -> Settled {
+        // Each workgroup has its own arrays, so there earlier workgroups count for nothing.
         let from = if space == Space::Global {
-            self.start
+            self.workgroup_start
         } else {
-            0
+            NEVER
         };
         Settled {
             from,
-            count: self.floor - from,
+            count: self.barrier_time - from,
         }
     }
 
     #[inline]
-    pub fn is_foreign(&self, stamp: Stamp) -> bool {
-        stamp.time() < self.start
+    pub fn is_of_earlier_workgroup(&self, stamp: Stamp) -> bool {
+        stamp.time() < self.workgroup_start
     }
 
-    /// Whether no agent of this workgroup knows of another's accesses, except through the last barrier.
+    /// Whether no agent of this workgroup knows of another's accesses, except through the last
+    /// barrier.
     #[inline]
-    pub fn is_plain(&self) -> bool {
-        self.now == self.floor && self.shared.is_empty() && self.agents.is_empty()
+    pub fn is_barriers_only(&self) -> bool {
+        self.now == self.barrier_time && !self.has_clocks()
     }
 
-    /// The first lane of the agent that `lane` belongs to.
-    fn agent(&self, lane: u32) -> u32 {
-        if self.width == 1 {
+    #[inline]
+    fn has_clocks(&self) -> bool {
+        !self.shared.is_empty() || !self.agents.is_empty()
+    }
+
+    fn agent_of(&self, lane: u32) -> u32 {
+        // The test spares a division.
+        if self.agent_lanes == 1 {
             lane
         } else {
-            lane - lane % self.width
+            lane - lane % self.agent_lanes
         }
     }
 
     /// Whether an atomic or a split barrier has told the agent of `lane` of an access.
     #[inline]
-    pub fn has_heard(&self, lane: u32, of: Stamp) -> bool {
-        !(self.shared.is_empty() && self.agents.is_empty()) && self.look_up(lane, of)
+    pub fn has_acquired(&self, lane: u32, access: Stamp) -> bool {
+        self.has_clocks() && self.clocks_know(lane, access)
     }
 
-    fn look_up(&self, lane: u32, stamp: Stamp) -> bool {
-        let keys = [EVERYONE, self.agent(stamp.lane())]
-            .map(|agent| key(self.starts[self.turn_of(stamp)], agent));
-        let own = self.agents.get(&self.agent(lane)).map(|agent| &agent.known);
-        own.into_iter()
-            .chain([&self.shared])
-            .any(|clock| keys.iter().any(|&key| stamp.time() < clock.get(key)))
+    fn clocks_know(&self, lane: u32, access: Stamp) -> bool {
+        // A clock may know of it through its agent, or through a later barrier of its workgroup.
+        let start = self.starts[self.turn_at(access.time())];
+        let workgroup = clock_key(start, EVERYONE);
+        let agent = clock_key(start, self.agent_of(access.lane()));
+        let knows = |clock: &Clock| {
+            access.time() < clock.get(workgroup) || access.time() < clock.get(agent)
+        };
+
+        let own = self.agents.get(&self.agent_of(lane));
+        own.is_some_and(|own| knows(&own.acquired)) || knows(&self.shared)
     }
 
     /// Whether an access that is not settled is ordered before what `lane` does now.
-    pub fn precedes(&self, stamp: Stamp, lane: u32) -> bool {
-        !self.is_foreign(stamp) && self.agent(stamp.lane()) == self.agent(lane)
-            || self.has_heard(lane, stamp)
+    pub fn precedes(&self, access: Stamp, lane: u32) -> bool {
+        let is_own = !self.is_of_earlier_workgroup(access)
+            && self.agent_of(access.lane()) == self.agent_of(lane);
+        is_own || self.has_acquired(lane, access)
     }
 
     /// What the wave does from here on is not ordered by the coming barrier.
     pub fn arrive(&mut self, lane: u32) {
         self.now += 1;
-        self.arrivals.insert(self.agent(lane), self.now);
+        self.arrivals.insert(self.agent_of(lane), self.now);
     }
 
     /// Opens a barrier for a workgroup of this many lanes.
-    pub fn barrier(&mut self, lanes: u32) {
+    pub fn open_barrier(&mut self, lanes: u32) {
         self.now += 1;
-        self.floor = self.arrivals.values().copied().min().unwrap_or(self.now);
-        if !self.arrivals.is_empty() {
-            for agent in (0..lanes).step_by(self.width as usize) {
-                self.shared.raise(
-                    key(self.start, agent),
-                    self.arrivals.remove(&agent).unwrap_or(self.now),
-                );
+
+        // A split barrier settles only what came before the first arrival. The clock says how much
+        // more it orders of each agent.
+        let first_arrival = self.arrivals.values().copied().min();
+        self.barrier_time = first_arrival.unwrap_or(self.now);
+        if first_arrival.is_some() {
+            for agent in (0..lanes).step_by(self.agent_lanes as usize) {
+                let arrival = self.arrivals.remove(&agent).unwrap_or(self.now);
+                self.shared
+                    .raise(clock_key(self.workgroup_start, agent), arrival);
             }
         }
-        self.agents
-            .values_mut()
-            .for_each(|agent| self.shared.join(&std::mem::take(&mut agent.known)));
+
+        // Order is transitive: what one agent has acquired, all know from here on.
+        for agent in self.agents.values_mut() {
+            self.shared.join(&std::mem::take(&mut agent.acquired));
+        }
     }
 
     /// All that is ordered before this point of the agent of `lane`.
     fn release(&mut self, lane: u32) -> Clock {
+        // The step parts what the agent has done from what it does next.
         self.now += 1;
-        let (agent, mut clock) = (self.agent(lane), self.shared.clone());
-        self.agents
-            .get(&agent)
-            .into_iter()
-            .for_each(|agent| clock.join(&agent.known));
-        if self.floor > self.start {
-            clock.raise(key(self.start, EVERYONE), self.floor);
+        let agent = self.agent_of(lane);
+
+        let mut clock = self.shared.clone();
+        if let Some(own) = self.agents.get(&agent) {
+            clock.join(&own.acquired);
         }
-        clock.raise(key(self.start, agent), self.now);
+        if self.barrier_time > self.workgroup_start {
+            clock.raise(clock_key(self.workgroup_start, EVERYONE), self.barrier_time);
+        }
+        clock.raise(clock_key(self.workgroup_start, agent), self.now);
         clock
     }
 
     pub fn fence(&mut self, lane: u32, sync: Sync) {
-        let id = self.agent(lane);
-        if let Some(agent) = self.agents.get_mut(&id).filter(|_| sync.order.acquires()) {
-            agent.seen[within(sync.scope)]
-                .iter_mut()
-                .for_each(|seen| agent.known.join(&std::mem::take(seen)));
+        let agent = self.agent_of(lane);
+
+        if sync.order.acquires()
+            && let Some(own) = self.agents.get_mut(&agent)
+        {
+            for seen in &mut own.seen[scopes_within(sync.scope)] {
+                own.acquired.join(&std::mem::take(seen));
+            }
         }
+
         if sync.order.releases() {
             let clock = self.release(lane);
-            self.agents.entry(id).or_default().fenced[within(sync.scope)].fill(clock);
+            let own = self.agents.entry(agent).or_default();
+            own.fenced[scopes_within(sync.scope)].fill(clock);
         }
     }
 
-    /// The part of an atomic access that comes before its check.
-    pub fn read(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
-        for scope in within(sync.scope).filter(|_| touch.listens) {
-            if let Some(clock) = self.released[scope].get(&(touch.space, address)) {
-                let agent = self.agents.entry(self.agent(lane)).or_default();
-                if sync.order.acquires() {
-                    &mut agent.known
-                } else {
-                    &mut agent.seen[scope]
-                }
-                .join(clock);
+    /// The part of an atomic access that comes before its check: it learns what was released there.
+    pub fn before_atomic(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
+        if !touch.listens {
+            return;
+        }
+
+        let variable = Variable {
+            space: touch.space,
+            address,
+        };
+        for scope in scopes_within(sync.scope) {
+            let Some(released) = self.released[scope].get(&variable) else {
+                continue;
+            };
+            let own = self.agents.entry(self.agent_of(lane)).or_default();
+            if sync.order.acquires() {
+                own.acquired.join(released);
+            } else {
+                own.seen[scope].join(released);
             }
         }
     }
 
-    /// The part that comes after. An update carries on what the location held, and a store does not.
-    pub fn write(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
-        let location = (touch.space, address);
+    /// The part that comes after: a write leaves a clock for those who read it.
+    pub fn after_atomic(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
+        let variable = Variable {
+            space: touch.space,
+            address,
+        };
+
+        // An update carries on a release sequence, and a store ends it.
         match touch.kind {
             AccessKind::Read => return,
-            AccessKind::Write => self
-                .released
-                .iter_mut()
-                .for_each(|released| _ = released.remove(&location)),
             AccessKind::Update => {}
+            AccessKind::Write => {
+                for released in &mut self.released {
+                    released.remove(&variable);
+                }
+            }
         }
-        let own = sync.order.releases().then(|| self.release(lane));
-        let agent = self.agents.get(&self.agent(lane));
-        for scope in within(if touch.space == Space::Global {
+
+        let released_now = if sync.order.releases() {
+            Some(self.release(lane))
+        } else {
+            None
+        };
+        let own = self.agents.get(&self.agent_of(lane));
+
+        // No other workgroup can read an array, whatever scope the access states.
+        let widest = if touch.space == Space::Global {
             sync.scope
         } else {
             Scope::Workgroup
-        }) {
-            if let Some(clock) = own.as_ref().or(agent.map(|agent| &agent.fenced[scope])) {
-                self.released[scope]
-                    .entry(location)
-                    .or_default()
-                    .join(clock);
-            }
+        };
+        for scope in scopes_within(widest) {
+            let clock = match (&released_now, own) {
+                (Some(clock), _) => clock,
+                (None, Some(own)) => &own.fenced[scope],
+                (None, None) => continue,
+            };
+            self.released[scope]
+                .entry(variable)
+                .or_default()
+                .join(clock);
         }
     }
 }

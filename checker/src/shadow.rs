@@ -1,43 +1,25 @@
 //! Shadow memory: the accesses that each piece of memory remembers.
 //!
-//! Memory is cut into pages, and a page into *cells* as wide as the narrowest access to it so far. For each
-//! [`Class`] of access a cell holds two stamps. The first is kept for as long as something may still race with
-//! it, and the second is the latest by another agent. Where only barriers order, that is enough: whoever races
-//! with some access of the class races with one of these two. A page gets a *plane* of stamps when it first needs it.
+//! An object is cut into pages, and a page into *cells* as wide as the narrowest access to it so
+//! far. For each [`Class`] of access a cell holds two stamps. The first is kept for as long as
+//! something may still race with it, and the second is the latest by another agent.
+//!
+//! A *plane* is one of these stamps for every cell of a page. The stamps of adjacent lanes thus lie
+//! side by side, and a page gets a plane only when it first needs it.
 
-use super::order::{Order, Settled, Stamp};
+use crate::class::{Class, Latest};
+use crate::order::Order;
+use crate::stamp::{Settled, Stamp};
 use memmap2::{MmapMut, MmapOptions};
-use wavejit_ir::instrument::Touch;
-use wavejit_ir::{AccessKind, Space};
+use std::ops::Range;
 
 pub const PAGE: u64 = 4096;
-/// The stamps of a plane whose cells are widest.
-const BLOCK: usize = PAGE as usize / 8;
-
-/// Accesses that conflict with the same others.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Class {
-    Write,
-    AtomicWrite,
-    Read,
-    AtomicRead,
-}
-
-impl Class {
-    pub fn of(touch: &Touch) -> Self {
-        match (touch.kind, touch.sync) {
-            (AccessKind::Read, None) => Self::Read,
-            (AccessKind::Read, Some(_)) => Self::AtomicRead,
-            (_, None) => Self::Write,
-            (_, Some(_)) => Self::AtomicWrite,
-        }
-    }
-
-    /// A bit for each plane of the classes that conflict with this one.
-    fn rivals(self) -> u8 {
-        [0b1111_1111, 0b0011_0011, 0b0000_1111, 0b0000_0011][self as usize]
-    }
-}
+/// The bytes of the widest element, and so of the widest cell.
+const WIDEST_CELL: usize = 8;
+/// The unit in which stamps are allocated: those of a plane whose cells are widest.
+const BLOCK: usize = PAGE as usize / WIDEST_CELL;
+const STAMP_BYTES: usize = size_of::<Stamp>();
+const PLANES: usize = 2 * Class::ALL.len();
 
 #[derive(Default)]
 struct Page {
@@ -45,15 +27,15 @@ struct Page {
     shift: u8,
     /// A bit for each plane that it has.
     present: u8,
-    /// The first block of each plane. A class has the two from twice its number.
-    planes: [u32; 8],
-    /// The time of each class's latest access.
-    latest: [u32; 4],
+    /// The first block of each plane; see [`Class::first_plane`].
+    planes: [u32; PLANES],
+    latest: Latest,
 }
 
 /// Cells side by side in one page.
 #[derive(Clone, Copy)]
 pub struct Cells {
+    /// The page's position in [`Shadow::pages`].
     page: usize,
     first: usize,
     /// As [`Page::shift`].
@@ -62,6 +44,7 @@ pub struct Cells {
 }
 
 impl Cells {
+    /// The `n`th of them.
     pub fn only(self, n: usize) -> Self {
         Self {
             first: self.first + n,
@@ -69,111 +52,139 @@ impl Cells {
             ..self
         }
     }
+
+    /// The bytes in each.
+    #[inline]
+    pub fn width(self) -> u64 {
+        1 << self.shift
+    }
 }
 
 /// There is no room for another plane.
 pub struct Full;
 
-/// The stamps of all planes, handed out in order.
+/// The stamps of all planes, handed out in order and never taken back.
 struct Arena {
     /// Reserved at once, and backed by the host only as it is used.
     map: MmapMut,
-    blocks: usize,
+    used_blocks: usize,
 }
 
 impl Arena {
     #[inline]
-    fn stamps(&mut self) -> &mut [u64] {
+    fn stamps(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.map)
+    }
+
+    #[inline]
+    fn stamps_mut(&mut self) -> &mut [u64] {
         bytemuck::cast_slice_mut(&mut self.map)
     }
 
-    fn plane(&mut self, shift: u8) -> Result<u32, Full> {
-        let first = self.blocks;
-        self.blocks += 8 >> shift;
-        u32::try_from(first)
-            .ok()
-            .filter(|_| self.blocks * BLOCK <= self.stamps().len())
-            .ok_or(Full)
+    /// Gives the first block of an empty plane, for cells of 2 to `shift` bytes.
+    fn allocate_plane(&mut self, shift: u8) -> Result<u32, Full> {
+        let first = self.used_blocks;
+        self.used_blocks += WIDEST_CELL >> shift;
+        if self.used_blocks * BLOCK > self.stamps().len() {
+            return Err(Full);
+        }
+        u32::try_from(first).map_err(|_| Full)
     }
 }
 
-pub struct Shadow {
-    arena: Arena,
-    pages: Vec<Page>,
-    /// For each page of each region, one more than its position in `pages`, or 0.
-    regions: Vec<Vec<u32>>,
+/// The lanes of the workgroup that run in lockstep with an access: its wave in machine code, and
+/// otherwise none.
+#[derive(Clone, Copy)]
+pub struct Lockstep {
+    pub first: u32,
+    pub count: u32,
 }
 
-/// The accesses of one probe.
+impl Lockstep {
+    pub fn lanes(self) -> Range<u32> {
+        self.first..self.first + self.count
+    }
+}
+
+/// What the shadow needs to know of a wave's access.
 #[derive(Clone, Copy)]
 pub struct Visit {
     pub class: Class,
     pub settled: Settled,
     /// Whether an atomic may yet order one workgroup after another.
     pub acquires: bool,
-    /// The first lane of the wave, and its lanes if they are one agent, else 0.
-    pub lockstep: (u32, u32),
+    pub lockstep: Lockstep,
 }
 
 impl Visit {
-    pub fn new(
-        class: Class,
-        space: Space,
-        order: &Order,
-        acquires: bool,
-        lockstep: (u32, u32),
-    ) -> Self {
-        Self {
-            class,
-            settled: order.settled(space),
-            acquires,
-            lockstep,
-        }
-    }
-
     /// Whether an access of the running workgroup was made by the agent of `lane`.
     #[inline]
     fn is_own(self, stamp: Stamp, lane: u32) -> bool {
-        (stamp.lane() == lane) | (stamp.lane().wrapping_sub(self.lockstep.0) < self.lockstep.1)
+        let is_in_lockstep = stamp.lane().wrapping_sub(self.lockstep.first) < self.lockstep.count;
+        (stamp.lane() == lane) | is_in_lockstep
     }
 }
 
+pub struct Shadow {
+    arena: Arena,
+    pages: Vec<Page>,
+    /// For each page of each object, one more than its position in `pages`, or 0 if it has none.
+    /// So a table starts as zeros, which the host need not back.
+    page_tables: Vec<Vec<u32>>,
+}
+
 impl Shadow {
+    /// Reserves room for `limit` bytes of stamps.
     pub fn new(limit: u64) -> std::io::Result<Self> {
-        let bytes = usize::try_from(limit).unwrap_or(usize::MAX) / 8 * 8;
-        let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
+        let stamps = usize::try_from(limit).unwrap_or(usize::MAX) / STAMP_BYTES;
+        let map = MmapOptions::new()
+            .len(stamps * STAMP_BYTES)
+            .no_reserve_swap()
+            .map_anon()?;
+
         // Only a hint: without huge pages, checking is merely slower.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
+
         Ok(Self {
-            arena: Arena { map, blocks: 0 },
+            arena: Arena {
+                map,
+                used_blocks: 0,
+            },
             pages: Vec::new(),
-            regions: Vec::new(),
+            page_tables: Vec::new(),
         })
     }
 
     pub fn bytes(&self) -> u64 {
-        (self.arena.blocks * BLOCK * 8 + self.pages.capacity() * size_of::<Page>()) as u64
+        let stamps = self.arena.used_blocks * BLOCK * STAMP_BYTES;
+        (stamps + self.pages.capacity() * size_of::<Page>()) as u64
     }
 
-    /// The cells of `bytes` bytes within one page of a region that has `len`. None is wider than 2 to `shift`.
+    /// The cells of `bytes` bytes at `offset`, within one page of an object that has `len`. None is
+    /// wider than 2 to `max_shift`.
     #[inline(always)]
     pub fn cells(
         &mut self,
-        region: usize,
+        object: usize,
         len: u64,
         offset: u64,
         bytes: u64,
-        shift: u8,
+        max_shift: u8,
     ) -> Result<Cells, Full> {
         let number = (offset / PAGE) as usize;
-        let page = match self.regions.get(region).and_then(|pages| pages.get(number)) {
-            Some(&page @ 1..) => page as usize - 1,
-            _ => self.add_page(region, len, number, shift),
+        let page = match self
+            .page_tables
+            .get(object)
+            .and_then(|table| table.get(number))
+        {
+            Some(&entry) if entry != 0 => entry as usize - 1,
+            _ => self.add_page(object, len, number, max_shift),
         };
-        if self.pages[page].shift > shift {
-            self.split(page, shift)?;
+        if self.pages[page].shift > max_shift {
+            self.split_cells(page, max_shift)?;
         }
+
         let shift = self.pages[page].shift.into();
         Ok(Cells {
             page,
@@ -184,93 +195,109 @@ impl Shadow {
     }
 
     #[cold]
-    fn add_page(&mut self, region: usize, len: u64, number: usize, shift: u8) -> usize {
-        self.regions
-            .resize(self.regions.len().max(region + 1), Vec::new());
-        if self.regions[region].is_empty() {
-            self.regions[region] = vec![0; len.div_ceil(PAGE) as usize];
+    fn add_page(&mut self, object: usize, len: u64, number: usize, shift: u8) -> usize {
+        if object >= self.page_tables.len() {
+            self.page_tables.resize(object + 1, Vec::new());
         }
+        let table = &mut self.page_tables[object];
+        if table.is_empty() {
+            *table = vec![0; len.div_ceil(PAGE) as usize];
+        }
+
+        let position = self.pages.len();
         self.pages.push(Page {
             shift,
             ..Page::default()
         });
-        self.regions[region][number] = self.pages.len() as u32;
-        self.pages.len() - 1
+        table[number] = position as u32 + 1;
+        position
     }
 
     /// Makes a page's cells narrower. Each part remembers what the whole did.
     #[cold]
-    fn split(&mut self, page: usize, shift: u8) -> Result<(), Full> {
+    fn split_cells(&mut self, page: usize, shift: u8) -> Result<(), Full> {
         let page = &mut self.pages[page];
-        for plane in bits(page.present) {
-            let new = self.arena.plane(shift)?;
-            let (old, stamps) = (
-                std::mem::replace(&mut page.planes[plane], new),
-                self.arena.stamps(),
-            );
+        let halvings = page.shift - shift;
+
+        for plane in set_bits(page.present) {
+            let old = page.planes[plane] as usize * BLOCK;
+            page.planes[plane] = self.arena.allocate_plane(shift)?;
+            let new = page.planes[plane] as usize * BLOCK;
+
+            let stamps = self.arena.stamps_mut();
             for cell in 0..PAGE as usize >> shift {
-                stamps[new as usize * BLOCK + cell] =
-                    stamps[old as usize * BLOCK + (cell >> (page.shift - shift))];
+                stamps[new + cell] = stamps[old + (cell >> halvings)];
             }
         }
         page.shift = shift;
         Ok(())
     }
 
-    /// The stamps of `cells` in each plane that may hold a conflicting access which is not settled.
+    /// The stamps of `cells`, in each plane that may hold a conflicting access which is not
+    /// settled.
     #[inline(always)]
-    pub fn rivals(&self, cells: Cells, visit: Visit) -> impl Iterator<Item = &[u64]> {
+    pub fn conflicts(&self, cells: Cells, visit: Visit) -> impl Iterator<Item = &[u64]> {
         let page = &self.pages[cells.page];
-        let is_open = |class: usize| !visit.settled.reaches(page.latest[class]);
-        let open = (0..4).fold(0, |open, class| {
-            open | (3 * u8::from(is_open(class))) << (2 * class)
-        });
-        bits(page.present & visit.class.rivals() & open).map(move |plane| {
-            let stamps: &[u64] = bytemuck::cast_slice(&self.arena.map);
-            &stamps[page.planes[plane % 8] as usize * BLOCK + cells.first..][..cells.count]
+
+        // The product takes the place of a branch.
+        let mut unsettled = 0;
+        for class in Class::ALL {
+            let is_settled = visit.settled.covers_up_to(page.latest.get(class));
+            unsettled |= class.planes() * u8::from(!is_settled);
+        }
+
+        let planes = page.present & visit.class.conflicting_planes() & unsettled;
+        set_bits(planes).map(move |plane| {
+            // The remainder changes nothing, but spares a bounds check.
+            let first = page.planes[plane % PLANES] as usize * BLOCK + cells.first;
+            &self.arena.stamps()[first..][..cells.count]
         })
     }
 
-    /// Whether every conflicting access is settled or the agent's own. Each `2^per_lane` cells are the next lane's.
+    /// Whether every conflicting access is settled or the agent's own. The first 2 to `lane_shift`
+    /// cells are those of `first_lane`, and so on for the lanes after it.
     #[inline(always)]
-    pub fn is_quiet(
+    pub fn cannot_race(
         &self,
         cells: Cells,
         visit: Visit,
         order: &Order,
-        lane: u32,
-        per_lane: u32,
+        first_lane: u32,
+        lane_shift: u32,
     ) -> bool {
-        let is_harmless = |(n, &stamp): (usize, &u64)| {
-            let stamp = Stamp(stamp);
-            visit.settled.has(stamp)
-                | !order.is_foreign(stamp) & visit.is_own(stamp, lane + (n as u32 >> per_lane))
-        };
-        for stamps in self.rivals(cells, visit) {
-            if !all_settled(stamps, visit.settled)
-                && !stamps
-                    .iter()
-                    .enumerate()
-                    .fold(true, |all, cell| all & is_harmless(cell))
-            {
+        for stamps in self.conflicts(cells, visit) {
+            if visit.settled.contains_all(stamps) {
+                continue;
+            }
+
+            // This has no branch, so that it is vectorised.
+            let mut all_are_ordered = true;
+            for (cell, &stamp) in stamps.iter().enumerate() {
+                let stamp = Stamp(stamp);
+                let lane = first_lane + (cell as u32 >> lane_shift);
+                let is_own = !order.is_of_earlier_workgroup(stamp) & visit.is_own(stamp, lane);
+                all_are_ordered &= visit.settled.contains(stamp) | is_own;
+            }
+            if !all_are_ordered {
                 return false;
             }
         }
         true
     }
 
-    /// The position of the first of `cells` in a plane, which is made if need be.
+    /// The position in the arena of the first of `cells` in a plane, which is made if need be.
     #[inline(always)]
-    fn locate(&mut self, cells: Cells, plane: usize) -> Result<usize, Full> {
+    fn position_in_plane(&mut self, cells: Cells, plane: usize) -> Result<usize, Full> {
         let page = &mut self.pages[cells.page];
         if page.present >> plane & 1 == 0 {
-            page.planes[plane] = self.arena.plane(page.shift)?;
+            page.planes[plane] = self.arena.allocate_plane(page.shift)?;
             page.present |= 1 << plane;
         }
         Ok(page.planes[plane] as usize * BLOCK + cells.first)
     }
 
-    /// Remembers the access of `stamp`'s lane, and those of the lanes after it as in [`Shadow::is_quiet`].
+    /// Remembers the access of `stamp`'s lane, and those of the lanes after it as in
+    /// [`Shadow::cannot_race`].
     #[inline(always)]
     pub fn record(
         &mut self,
@@ -278,64 +305,68 @@ impl Shadow {
         visit: Visit,
         order: &Order,
         stamp: Stamp,
-        per_lane: u32,
+        lane_shift: u32,
     ) -> Result<(), Full> {
-        let plane = 2 * visit.class as usize;
-        self.pages[cells.page].latest[visit.class as usize] = stamp.time();
-        let first = self.locate(cells, plane)?;
-        let kept = &mut self.arena.stamps()[first..][..cells.count];
-        if per_lane == 0 && all_settled(kept, visit.settled) {
-            kept.iter_mut()
-                .zip(stamp.0..)
-                .for_each(|(kept, new)| *kept = new);
+        self.pages[cells.page].latest.set(visit.class, stamp.time());
+        let plane = visit.class.first_plane();
+        let first = self.position_in_plane(cells, plane)?;
+        let kept = &mut self.arena.stamps_mut()[first..][..cells.count];
+
+        // The usual case: each lane has one cell, whose stamp nothing can race with any more.
+        if lane_shift == 0 && visit.settled.contains_all(kept) {
+            for (kept, new) in kept.iter_mut().zip(stamp.0..) {
+                *kept = new;
+            }
             return Ok(());
         }
-        // Whatever comes will race with an earlier workgroup's access, so there is no need of another.
-        let is_final = |old: Stamp| order.is_foreign(old) & !visit.acquires;
-        if kept.iter().fold(true, |all, &old| {
-            all & is_final(Stamp(old)) & !visit.settled.has(Stamp(old))
-        }) {
+
+        // Unless something acquires, whatever comes will race with an earlier workgroup's access,
+        // so there is no need to remember another. Often every cell has one.
+        let is_final = |old: Stamp| order.is_of_earlier_workgroup(old) & !visit.acquires;
+        let mut all_are_final = true;
+        for &old in kept.iter() {
+            all_are_final &= is_final(Stamp(old)) & !visit.settled.contains(Stamp(old));
+        }
+        if all_are_final {
             return Ok(());
         }
-        for n in 0..cells.count {
-            let (old, new) = (
-                Stamp(self.arena.stamps()[first + n]),
-                Stamp(stamp.0 + (n >> per_lane) as u64),
-            );
-            let at = if visit.settled.has(old) {
+
+        for cell in 0..cells.count {
+            let old = Stamp(self.arena.stamps_mut()[first + cell]);
+            let new = stamp.plus_lanes((cell >> lane_shift) as u64);
+
+            // The new access replaces one that is ordered before it, since whatever would race
+            // with that one races with the new one too. Otherwise it becomes the second stamp.
+            let position = if visit.settled.contains(old) {
                 first
-            } else if !order.is_foreign(old) && visit.is_own(old, new.lane()) {
+            } else if !order.is_of_earlier_workgroup(old) && visit.is_own(old, new.lane()) {
+                // Nothing is ordered after only one of an agent's accesses at the same time.
                 if old.time() == new.time() {
                     continue;
-                } else {
-                    first
                 }
+                first
             } else if is_final(old) {
                 continue;
-            } else if order.has_heard(new.lane(), old) {
+            } else if order.has_acquired(new.lane(), old) {
                 first
             } else {
-                self.locate(cells, plane + 1)?
+                self.position_in_plane(cells, plane + 1)?
             };
-            self.arena.stamps()[at + n] = new.0;
+            self.arena.stamps_mut()[position + cell] = new.0;
         }
         Ok(())
     }
 }
 
-/// It has no early exit, so that it is vectorised.
+/// The positions of the bits that are set, lowest first.
 #[inline(always)]
-fn all_settled(stamps: &[u64], settled: Settled) -> bool {
-    stamps
-        .iter()
-        .fold(true, |all, &stamp| all & settled.has(Stamp(stamp)))
-}
-
-#[inline(always)]
-fn bits(mut set: u8) -> impl Iterator<Item = usize> {
+fn set_bits(mut bits: u8) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let bit = (set != 0).then_some(set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        bit
+        if bits == 0 {
+            return None;
+        }
+        let lowest = bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        Some(lowest)
     })
 }

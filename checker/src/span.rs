@@ -5,8 +5,10 @@ use wavejit_memory::Addresses;
 /// Adjacent active lanes, with one address or with elements side by side.
 #[derive(Clone, Copy)]
 pub struct Span {
+    /// Its first lane, within the wave.
     pub lane: u32,
     pub count: u32,
+    /// The address in its first lane.
     pub address: u64,
     /// 0, or the size of an element.
     pub stride: u64,
@@ -22,22 +24,48 @@ impl Span {
         }
     }
 
-    /// Its `n`th lane.
-    pub fn nth(self, n: u32) -> Self {
-        Self::single(
-            self.lane + n,
-            self.address
-                .wrapping_add(self.stride.wrapping_mul(n.into())),
-        )
+    /// The address in its `n`th lane.
+    pub fn address_of(self, n: u32) -> u64 {
+        self.address
+            .wrapping_add(self.stride.wrapping_mul(n.into()))
+    }
+
+    /// The bytes that it covers, if an element has `size`.
+    #[inline(always)]
+    pub fn bytes(self, size: u64) -> u64 {
+        size + self.stride * u64::from(self.count - 1)
+    }
+
+    /// The longest span that starts at `lane`, given the addresses from that lane on.
+    #[inline(always)]
+    fn longest(lane: u32, addresses: &[u64], size: u64) -> Self {
+        let address = addresses[0];
+        let mut steps = addresses
+            .windows(2)
+            .map(|pair| pair[1].wrapping_sub(pair[0]));
+        match steps.next() {
+            Some(stride) if stride == 0 || stride == size => {
+                // The first step joins two lanes, and each that is like it adds another.
+                let count = 2 + steps.take_while(|&step| step == stride).count() as u32;
+                Self {
+                    lane,
+                    count,
+                    address,
+                    stride,
+                }
+            }
+            _ => Self::single(lane, address),
+        }
     }
 }
 
 /// The lanes of a mask, in order.
 pub fn lanes(mask: u128) -> impl DoubleEndedIterator<Item = u32> {
-    (0..128 - mask.leading_zeros()).filter(move |lane| mask >> lane & 1 != 0)
+    let end = u128::BITS - mask.leading_zeros();
+    (0..end).filter(move |lane| mask >> lane & 1 != 0)
 }
 
-/// Visits the spans in lane order, up to the first error.
+/// Visits the spans of an access to elements of `size` bytes, in lane order, up to the first error.
 #[inline(always)]
 pub fn each_span<E>(
     addresses: Addresses<'_>,
@@ -45,25 +73,35 @@ pub fn each_span<E>(
     size: u64,
     mut visit: impl FnMut(Span) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (mut run, mut run_start) = (0, 0);
+    // The run that the current lane is in, and its first lane. Following them spares a division.
+    let mut run = 0;
+    let mut run_start = 0;
+
     while mask != 0 {
+        // Take the lowest adjacent active lanes, `lane..end`, off the mask.
         let mut lane = mask.trailing_zeros();
         let end = lane + (mask >> lane).trailing_ones();
         mask &= u128::MAX.checked_shl(end).unwrap_or(0);
+
         while lane < end {
             let span = match addresses {
+                Addresses::Each(all) => {
+                    Span::longest(lane, &all[lane as usize..end as usize], size)
+                }
                 Addresses::Runs {
                     firsts,
                     lanes,
                     stride,
                 } => {
                     while lane >= run_start + lanes {
-                        (run, run_start) = (run + 1, run_start + lanes);
+                        run += 1;
+                        run_start += lanes;
                     }
-                    let address =
-                        firsts[run].wrapping_add(stride.wrapping_mul((lane - run_start).into()));
-                    let count = end.min(run_start + lanes) - lane;
+                    let distance = stride.wrapping_mul((lane - run_start).into());
+                    let address = firsts[run].wrapping_add(distance);
+
                     if stride == 0 || stride == size {
+                        let count = end.min(run_start + lanes) - lane;
                         Span {
                             lane,
                             count,
@@ -72,22 +110,6 @@ pub fn each_span<E>(
                         }
                     } else {
                         Span::single(lane, address)
-                    }
-                }
-                Addresses::Each(all) => {
-                    let rest = &all[lane as usize..end as usize];
-                    let mut steps = rest.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]));
-                    match steps.next().filter(|&step| step == 0 || step == size) {
-                        Some(stride) => {
-                            let count = 2 + steps.take_while(|&step| step == stride).count() as u32;
-                            Span {
-                                lane,
-                                count,
-                                address: rest[0],
-                                stride,
-                            }
-                        }
-                        None => Span::single(lane, rest[0]),
                     }
                 }
             };

@@ -1,0 +1,120 @@
+//! Tells faults from what only looks like one: widened loads, reloads of spilled registers, and
+//! racing stores of the same value.
+
+use crate::access::WaveAccess;
+use crate::location::Location;
+use crate::observer::Checker;
+use crate::span::lanes;
+use crate::stamp::Stamp;
+use std::ops::Range;
+use wavejit_ir::AccessKind;
+use wavejit_ir::instrument::{Event, Touch};
+
+impl<'a> Checker<'a> {
+    /// Whether a read by a lane of the workgroup counts as one of unwritten memory.
+    ///
+    /// Compilers widen loads, so one in machine code counts only if none of its bytes was written.
+    pub fn reads_unwritten(
+        &self,
+        touch: &Touch,
+        lane: u32,
+        address: u64,
+        location: Location<'a>,
+        size: u64,
+    ) -> bool {
+        let is_written = if self.program.kernel.whole_waves {
+            self.is_any_written(location, size)
+        } else {
+            self.is_all_written(location, size)
+        };
+        if is_written {
+            return false;
+        }
+
+        // A wide machine load is lifted to several parts. The first answers for all of them.
+        let [earlier_parts, later_parts] = &touch.parts;
+        if !earlier_parts.is_empty() {
+            return false;
+        }
+        for &distance in later_parts {
+            let part = self.locate(touch.space, lane, address.wrapping_add_signed(distance));
+            if part.is_some_and(|part| self.is_any_written(part, size)) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether a read may be the reload of a spilled register.
+    ///
+    /// Compilers spill and reload whole registers, undefined lanes included. That shows as a
+    /// private load in machine code with one address for the wave, at which some lane has written.
+    pub fn may_be_reload(
+        &self,
+        access: &WaveAccess<'_>,
+        address: u64,
+        location: Location<'a>,
+        size: u64,
+    ) -> bool {
+        let probed = access.probed;
+        let is_private = location.object.is_none();
+        if !is_private || lanes(probed.mask).any(|lane| probed.addresses.at(lane) != address) {
+            return false;
+        }
+
+        // Only machine code has lanes in lockstep.
+        access.visit.lockstep.lanes().any(|lane| {
+            let copy = self.locate(access.touch.space, lane, address);
+            copy.is_some_and(|copy| self.is_any_written(copy, size))
+        })
+    }
+
+    /// Whether a race is excused because both accesses are stores, and `part` of the element that
+    /// this lane of the wave stores is what memory holds when its turn comes.
+    pub fn is_same_store(
+        &self,
+        access: &WaveAccess<'_>,
+        earlier: Stamp,
+        lane: u32,
+        location: Location<'_>,
+        mut part: Range<u64>,
+    ) -> bool {
+        if self.settings.same_value || access.touch.kind != AccessKind::Write {
+            return false;
+        }
+        match &self.program.sites[earlier.site()].event {
+            Event::Access(touch) if touch.kind == AccessKind::Write => {}
+            _ => return false,
+        }
+        part.all(|byte| access.held_byte(lane, location, byte) == access.stored_byte(lane, byte))
+    }
+}
+
+impl WaveAccess<'_> {
+    /// One byte of the element that a lane stores.
+    fn stored_byte(&self, lane: u32, byte: u64) -> u8 {
+        let element = self.touch.cell.narrow((self.probed.value)(lane));
+        (element >> (8 * byte)) as u8
+    }
+
+    /// What that byte replaces, for the lane that aims at `location`.
+    fn held_byte(&self, lane: u32, location: Location<'_>, byte: u64) -> u8 {
+        let probed = self.probed;
+        let address = probed.addresses.at(lane) + byte;
+
+        // The probe comes before the store, so the earlier lanes' values are not in memory yet.
+        let earlier_lanes = probed.mask & ((1 << lane) - 1);
+        for other in lanes(earlier_lanes).rev() {
+            let others_byte = address.wrapping_sub(probed.addresses.at(other));
+            if others_byte < self.size {
+                return self.stored_byte(other, others_byte);
+            }
+        }
+
+        let offset = location.offset + byte;
+        match location.allocation {
+            Some(allocation) => allocation.load(offset, 1, false) as u8,
+            None => probed.local[(location.array_start + offset) as usize],
+        }
+    }
+}
