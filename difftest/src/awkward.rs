@@ -49,7 +49,8 @@ const WIDE_INTEGERS: [i64; 10] = [
     i64::MIN,
 ];
 
-/// Each counts with both signs: ties, the ends of the integer types, and the ends of the float formats.
+/// Each counts with both signs: ties, the ends of the integer types, and the ends of the float
+/// formats.
 const MAGNITUDES: [f64; 26] = [
     0.0,
     0.1,

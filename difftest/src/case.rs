@@ -60,7 +60,8 @@ pub struct Case {
 pub struct Outcome {
     /// How it ended.
     pub ending: Ending,
-    /// The bytes of each [`Arg::Buffer`] and the tail of each [`Arg::Large`], by argument; empty for the other arguments.
+    /// The bytes of each [`Arg::Buffer`] and the tail of each [`Arg::Large`], by argument; empty
+    /// for the other arguments.
     pub buffers: Vec<Vec<u8>>,
 }
 
@@ -108,7 +109,8 @@ impl Case {
         Ok((result, contents.collect()))
     }
 
-    /// Has the runtime pack the arguments, so that the hidden ones and the dispatch packet are what users get.
+    /// Has the runtime pack the arguments, so that the hidden ones and the dispatch packet are what
+    /// users get.
     fn launch(&self, memory: &Memory, buffers: &[Option<Buffer>]) -> Result<Launch, String> {
         let address = |position: usize| buffers[position].as_ref().map_or(0, Buffer::address);
         let params: &[Param] = &self.kernel.signature.params;

@@ -2,10 +2,14 @@
 
 use crate::engine::catching;
 use crate::{Case, Ending, Engine, Outcome};
+use std::iter::zip;
 use std::sync::Arc;
 use wavejit_frontends::text;
 use wavejit_ir::{Fault, FaultCause, Loc, Source};
 use wavejit_jit::{Options, Program, Target};
+
+/// How many bytes a difference shows.
+const WORD: usize = 4;
 
 /// What is set against the interpreter's run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -36,7 +40,8 @@ pub enum Difference {
     Bytes {
         /// The first argument that differs.
         argument: usize,
-        /// The first byte that differs in it, or in the tail of a large buffer, rounded down to a multiple of 4.
+        /// The first byte that differs in it, or in the tail of a large buffer, rounded down to a
+        /// multiple of 4.
         offset: usize,
         /// Up to 4 bytes from there, after the interpreter's run.
         expected: Vec<u8>,
@@ -68,37 +73,44 @@ impl std::fmt::Display for Difference {
 }
 
 impl Difference {
-    /// The first difference between two runs. After a fault the bytes are unspecified, so they do not count.
+    /// The first difference between two runs. After a fault the bytes are unspecified, so they do
+    /// not count.
     pub fn between(expected: &Outcome, actual: &Outcome) -> Option<Self> {
         match (&expected.ending, &actual.ending) {
             (Ending::Failed(message), _) | (_, Ending::Failed(message)) => {
                 Some(Self::Failure(message.clone()))
             }
-            (Ending::Finished, Ending::Finished) => {
-                let mut buffers = expected.buffers.iter().zip(&actual.buffers).enumerate();
-                let (argument, (a, b)) = buffers.find(|(_, (a, b))| a != b)?;
-                let (word, (a, b)) = a
-                    .chunks(4)
-                    .zip(b.chunks(4))
-                    .enumerate()
-                    .find(|(_, (a, b))| a != b)?;
-                Some(Self::Bytes {
-                    argument,
-                    offset: 4 * word,
-                    expected: a.to_vec(),
-                    actual: b.to_vec(),
-                })
-            }
-            (a, b) => (a != b).then(|| Self::Ending {
-                expected: a.clone(),
-                actual: b.clone(),
+            (Ending::Finished, Ending::Finished) => Self::in_buffers(expected, actual),
+            (expected, actual) if expected == actual => None,
+            (expected, actual) => Some(Self::Ending {
+                expected: expected.clone(),
+                actual: actual.clone(),
             }),
         }
+    }
+
+    fn in_buffers(expected: &Outcome, actual: &Outcome) -> Option<Self> {
+        let argument = zip(&expected.buffers, &actual.buffers).position(|(a, b)| a != b)?;
+        let expected_words = expected.buffers[argument].chunks(WORD);
+        let actual_words = actual.buffers[argument].chunks(WORD);
+
+        for (word, (expected, actual)) in zip(expected_words, actual_words).enumerate() {
+            if expected != actual {
+                return Some(Self::Bytes {
+                    argument,
+                    offset: word * WORD,
+                    expected: expected.to_vec(),
+                    actual: actual.to_vec(),
+                });
+            }
+        }
+        None
     }
 }
 
 impl Check {
-    /// Checks `case`, whose run on the interpreter gave `expected`. Names what the JIT did to `reached`.
+    /// Checks `case`, whose run on the interpreter gave `expected`. Names what the JIT did to
+    /// `reached`.
     pub fn run(
         self,
         case: &Case,
@@ -107,40 +119,59 @@ impl Check {
     ) -> Option<Difference> {
         match self {
             Self::Setup => None,
-            Self::Jit => {
-                let ((ending, used), buffers) = case.with_dispatch(|dispatch| {
-                    Engine::Jit.run(&case.kernel, &case.options, dispatch)
-                });
-                used.iter()
-                    .for_each(|optimisation| reached(optimisation.name().into()));
-                Difference::between(expected, &Outcome { ending, buffers })
-            }
-            Self::Text => match catching(|| reparsed(case)) {
-                Ok(case) => Difference::between(
-                    &unplaced(expected.clone()),
-                    &unplaced(case.run(Engine::Interpreter)),
-                ),
-                Err(message) => Some(Difference::Failure(format!(
-                    "the printed kernel does not parse: {message}"
-                ))),
-            },
-            Self::Aarch64 => {
-                let options = Options {
-                    target: Target::Aarch64,
-                    ..case.options.clone()
-                };
-                let program = Program::new(case.kernel.clone(), options);
-                let explain = || case.with_dispatch(|dispatch| program.explain(&dispatch)).0;
-                let explanation = catching(|| explain().map_err(|error| error.to_string()));
-                for (_, kind, shape) in explanation
-                    .iter()
-                    .flat_map(|explanation| &explanation.accesses)
-                {
-                    reached(format!("{shape:?} {kind:?}").to_lowercase());
-                }
-                explanation.err().map(Difference::Failure)
-            }
+            Self::Jit => check_jit(case, expected, reached),
+            Self::Text => check_text(case, expected),
+            Self::Aarch64 => check_aarch64(case, reached),
         }
+    }
+}
+
+fn check_jit(
+    case: &Case,
+    expected: &Outcome,
+    reached: &mut dyn FnMut(String),
+) -> Option<Difference> {
+    let (run, buffers) =
+        case.with_dispatch(|dispatch| Engine::Jit.run(&case.kernel, &case.options, dispatch));
+    let (ending, optimisations) = run;
+    for optimisation in optimisations.iter() {
+        reached(optimisation.name().into());
+    }
+    Difference::between(expected, &Outcome { ending, buffers })
+}
+
+fn check_text(case: &Case, expected: &Outcome) -> Option<Difference> {
+    match catching(|| reparsed(case)) {
+        Ok(case) => {
+            let actual = case.run(Engine::Interpreter);
+            Difference::between(&unplaced(expected.clone()), &unplaced(actual))
+        }
+        Err(message) => Some(Difference::Failure(format!(
+            "the printed kernel does not parse: {message}"
+        ))),
+    }
+}
+
+fn check_aarch64(case: &Case, reached: &mut dyn FnMut(String)) -> Option<Difference> {
+    let options = Options {
+        target: Target::Aarch64,
+        ..case.options.clone()
+    };
+    let program = Program::new(case.kernel.clone(), options);
+
+    // Explaining a launch compiles it, and runs nothing.
+    let compiled = catching(|| {
+        let (explanation, _) = case.with_dispatch(|dispatch| program.explain(&dispatch));
+        explanation.map_err(|error| error.to_string())
+    });
+    match compiled {
+        Ok(explanation) => {
+            for (_, kind, shape) in &explanation.accesses {
+                reached(format!("{shape:?} {kind:?}").to_lowercase());
+            }
+            None
+        }
+        Err(message) => Some(Difference::Failure(message)),
     }
 }
 

@@ -10,8 +10,8 @@ use wavejit_ir::{Cell, Param, ParamKind};
 use wavejit_jit::Target;
 
 impl Mismatch {
-    /// Writes the kernel and its inputs into `folder`, and gives the command, which also ends the kernel's file.
-    /// `mutated` are the files of the run's corpus, if it had one.
+    /// Writes the kernel and its inputs into `folder`, and gives the command, which also ends the
+    /// kernel's file. `mutated` are the files of the run's corpus, if it had one.
     pub fn save(&self, folder: &Path, mutated: &[PathBuf]) -> io::Result<String> {
         fs::create_dir_all(folder)?;
         let stem = format!("seed-{}", self.seed);

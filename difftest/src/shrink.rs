@@ -1,7 +1,8 @@
 //! Shrinks a case by trying small changes and keeping those after which it still fails.
 //!
-//! No change may expose the bits of a computed NaN, or the engines could disagree without a bug. So the
-//! instructions that canonicalise one stay as they are, and a float never stands in for an integer.
+//! No change may expose the bits of a computed NaN, or the engines could disagree without a bug. So
+//! the instructions that canonicalise one stay as they are, and a float never stands in for an
+//! integer.
 
 use crate::engine::catching;
 use crate::nan::CANONICALISE;
@@ -24,6 +25,7 @@ pub(crate) enum Edit {
     Unwrap,
 }
 
+/// In the order in which they are tried.
 const EDITS: [Edit; 8] = {
     use Edit::*;
     [
@@ -38,7 +40,11 @@ const EDITS: [Edit; 8] = {
     ]
 };
 
-/// One change to a case. Another process that has the case can repeat it, so cases need never be sent.
+/// Stretches of instructions are halved down to this length. After that they are tried singly.
+const MIN_STRETCH: usize = 5;
+
+/// One change to a case. Another process that has the case can repeat it, so cases need never be
+/// sent.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Step {
     /// This one of the simpler launches.
@@ -60,47 +66,100 @@ impl Step {
     }
 }
 
-/// Shrinks `case`, which must end, while `fails` holds; the last call that said so was about the result.
+/// Shrinks `case`, which must end, while `fails` holds; the last call that said so was about the
+/// result.
 pub fn shrink(case: Case, mut fails: impl FnMut(&Case) -> bool) -> Case {
     shrink_in_steps(case, |_, smaller| fails(smaller))
 }
 
-/// As [`shrink`]. `fails` is also told the step that leads to its case from the last one that failed.
-pub(crate) fn shrink_in_steps(mut case: Case, mut fails: impl FnMut(&Step, &Case) -> bool) -> Case {
+/// As [`shrink`]. `fails` is also told the step that leads to its case from the last one that
+/// failed.
+pub(crate) fn shrink_in_steps(case: Case, fails: impl FnMut(&Step, &Case) -> bool) -> Case {
     // Many changes make a loop endless, and those are best given up early.
-    let Some(budget) = polls(&case, u32::MAX).map(|polls| 2 * polls + 8) else {
+    let Some(original_polls) = polls(&case, u32::MAX) else {
         return case;
     };
-    let mut take = |case: &mut Case, step: Step| {
-        let smaller = step.apply(case).filter(|smaller| {
-            polls(smaller, budget).is_some_and(|polls| polls < budget) && fails(&step, smaller)
-        });
-        smaller.map(|smaller| *case = smaller).is_some()
+    let mut shrinker = Shrinker {
+        case,
+        poll_budget: 2 * original_polls + 8,
+        fails,
     };
 
     // Every change lowers the kernel's weight or simplifies the launch for good, so this ends.
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        while (0..simpler_launches(&case).len()).any(|at| take(&mut case, Step::Launch(at))) {
-            changed = true;
-        }
-
-        // Long stretches go first, since each try costs a compilation of all that is left.
-        let half = count(&case.kernel, |_| 1) / 2;
-        let lengths = std::iter::successors(Some(half), |length| Some(length / 2));
-        for length in lengths.take_while(|&length| length > 4).chain([1]) {
-            let edits = &EDITS[..if length == 1 { EDITS.len() } else { 1 }];
-            for start in (0..count(&case.kernel, |_| 1)).step_by(length).rev() {
-                changed |= edits
-                    .iter()
-                    .any(|&edit| take(&mut case, Step::Code(start..start + length, edit)));
-            }
+    loop {
+        let launch_changed = shrinker.shrink_launch();
+        let code_changed = shrinker.shrink_code();
+        if !launch_changed && !code_changed {
+            return shrinker.case;
         }
     }
-    case
 }
 
-/// The interpreter's work on `case`, up to `limit` or a panic. None if the runtime refuses the launch.
+/// Each of its methods says whether it changed the case.
+struct Shrinker<F> {
+    /// The smallest so far that fails.
+    case: Case,
+    /// A case that needs this many [`polls`] is taken to be endless.
+    poll_budget: u32,
+    fails: F,
+}
+
+impl<F: FnMut(&Step, &Case) -> bool> Shrinker<F> {
+    fn try_step(&mut self, step: Step) -> bool {
+        let Some(smaller) = step.apply(&self.case) else {
+            return false;
+        };
+        let ends = polls(&smaller, self.poll_budget).is_some_and(|polls| polls < self.poll_budget);
+        if !ends || !(self.fails)(&step, &smaller) {
+            return false;
+        }
+        self.case = smaller;
+        true
+    }
+
+    fn shrink_launch(&mut self) -> bool {
+        let mut changed = false;
+        // A step changes which simpler launches there are, so the search starts again after it.
+        'again: loop {
+            for position in 0..simpler_launches(&self.case).len() {
+                if self.try_step(Step::Launch(position)) {
+                    changed = true;
+                    continue 'again;
+                }
+            }
+            return changed;
+        }
+    }
+
+    fn shrink_code(&mut self) -> bool {
+        // Long stretches go first, since each try costs a compilation of all that is left.
+        let mut changed = false;
+        let mut length = count(&self.case.kernel, |_| 1) / 2;
+        while length >= MIN_STRETCH {
+            changed |= self.edit_stretches(length, &[Edit::Constant(0)]);
+            length /= 2;
+        }
+        changed |= self.edit_stretches(1, &EDITS);
+        changed
+    }
+
+    /// Gives each stretch of `length` instructions, last first, the first of `edits` that works.
+    fn edit_stretches(&mut self, length: usize, edits: &[Edit]) -> bool {
+        let mut changed = false;
+        for start in (0..count(&self.case.kernel, |_| 1)).step_by(length).rev() {
+            for &edit in edits {
+                if self.try_step(Step::Code(start..start + length, edit)) {
+                    changed = true;
+                    break;
+                }
+            }
+        }
+        changed
+    }
+}
+
+/// The interpreter's work on `case`, up to `limit` or a panic. None if the runtime refuses the
+/// launch.
 fn polls(case: &Case, limit: u32) -> Option<u32> {
     let mut polls = 0;
     let mut poll = |_| {
@@ -115,47 +174,33 @@ fn polls(case: &Case, limit: u32) -> Option<u32> {
     launched.is_ok().then_some(polls)
 }
 
+/// The valid cases that differ from `case` by one simplification of anything but the instructions.
 fn simpler_launches(case: &Case) -> Vec<Case> {
     let mut all = Vec::new();
     let mut add = |change: &dyn Fn(&mut Case)| {
         let mut new = case.clone();
         change(&mut new);
-        let key = |case: &Case| {
-            (
-                case.geometry,
-                case.options.disabled.len(),
-                case.options.target,
-                case.kernel.arrays.len(),
-                case.kernel.signature.hidden.len(),
-                case.kernel.signature.image.is_some(),
-            )
-        };
-        if (key(&new) != key(case) || new.args != case.args)
+        if launches_differ(&new, case)
             && new.geometry.validate().is_ok()
             && verify(&new.kernel).is_ok()
         {
             all.push(new);
         }
     };
+
+    // The JIT's default options.
     add(&|case| case.options.target = Default::default());
     add(&|case| case.options.disabled.clear());
-    add(&|case| _ = Arc::make_mut(&mut case.kernel).arrays.pop());
+
+    // Fewer declarations.
     add(&|case| {
-        let signature = &mut Arc::make_mut(&mut case.kernel).signature;
-        signature.params.pop();
-        let explicit = signature
-            .params
-            .iter()
-            .map(|param| param.offset + param.size);
-        let hidden = signature
-            .hidden
-            .iter()
-            .map(|hidden| hidden.offset + hidden.size);
-        signature.kernarg_bytes = explicit.chain(hidden).max().unwrap_or(0);
-        case.args.pop();
+        Arc::make_mut(&mut case.kernel).arrays.pop();
     });
+    add(&drop_last_parameter);
     add(&|case| Arc::make_mut(&mut case.kernel).signature.hidden.clear());
     add(&|case| Arc::make_mut(&mut case.kernel).signature.image = None);
+
+    // A smaller grid.
     add(&|case| case.geometry.offset = [0; 3]);
     for d in 0..3 {
         add(&|case| case.geometry.grid[d] = case.geometry.grid[d].min(case.geometry.workgroup[d]));
@@ -163,8 +208,12 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
         add(&|case| case.geometry.workgroup[d] /= 2);
     }
     add(&|case| case.geometry.wave_size /= 2);
+
+    // One switch or one buffer at a time.
     for position in 0..case.options.disabled.len() {
-        add(&|case| _ = case.options.disabled.remove(position));
+        add(&|case| {
+            case.options.disabled.remove(position);
+        });
     }
     for position in 0..case.args.len() {
         add(&|case| {
@@ -176,6 +225,34 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
     all
 }
 
+/// Compares all that [`simpler_launches`] can change.
+fn launches_differ(a: &Case, b: &Case) -> bool {
+    a.geometry != b.geometry
+        || a.options.disabled.len() != b.options.disabled.len()
+        || a.options.target != b.options.target
+        || a.kernel.arrays.len() != b.kernel.arrays.len()
+        || a.kernel.signature.hidden.len() != b.kernel.signature.hidden.len()
+        || a.kernel.signature.image.is_some() != b.kernel.signature.image.is_some()
+        || a.args != b.args
+}
+
+fn drop_last_parameter(case: &mut Case) {
+    let signature = &mut Arc::make_mut(&mut case.kernel).signature;
+    signature.params.pop();
+    case.args.pop();
+
+    let explicit_ends = signature
+        .params
+        .iter()
+        .map(|param| param.offset + param.size);
+    let hidden_ends = signature
+        .hidden
+        .iter()
+        .map(|hidden| hidden.offset + hidden.size);
+    signature.kernarg_bytes = explicit_ends.chain(hidden_ends).max().unwrap_or(0);
+}
+
+/// The sum of `weight` over all instructions.
 fn count(kernel: &Kernel, weight: impl Fn(&Inst) -> usize) -> usize {
     let mut sum = 0;
     kernel.body.each_inst(&mut |inst| sum += weight(inst));
@@ -185,53 +262,83 @@ fn count(kernel: &Kernel, weight: impl Fn(&Inst) -> usize) -> usize {
 /// The kernel after `edit` to the instructions at `positions`, if that makes it smaller.
 fn edited(original: &Kernel, positions: Range<usize>, edit: Edit) -> Option<Kernel> {
     let mut kernel = original.clone();
-    let mut body = std::mem::replace(
-        &mut kernel.body,
-        Region {
-            insts: Vec::new(),
-            exit: Exit::Return,
-        },
-    );
-    let (mut renames, mut next, mut applies) = (Vec::new(), 0.., false);
+    let empty = Region {
+        insts: Vec::new(),
+        exit: Exit::Return,
+    };
+    let mut body = std::mem::replace(&mut kernel.body, empty);
+
+    let mut renames = Vec::new();
+    let mut next_position = 0;
+    let mut applies = false;
     replace(&mut body, &mut |inst| {
-        next.next()
-            .filter(|position| positions.contains(position))?;
-        apply(edit, inst.clone(), &mut kernel, &mut renames).inspect(|_| applies = true)
+        let is_chosen = positions.contains(&next_position);
+        next_position += 1;
+        if !is_chosen {
+            return None;
+        }
+        let replacement = apply(edit, inst.clone(), &mut kernel, &mut renames);
+        applies |= replacement.is_some();
+        replacement
     });
     if !applies {
         return None;
     }
-    each_region(&mut body, &mut |region| {
-        let rename = |value: &mut Value| {
-            *value = renames
-                .iter()
-                .find(|(old, _)| old == value)
-                .map_or(*value, |r| r.1)
-        };
-        region
-            .insts
-            .iter_mut()
-            .for_each(|inst| inst.kind.each_operand_mut(rename));
-        region.exit.args_mut().iter_mut().for_each(rename);
-    });
+    rename_operands(&mut body, &renames);
     kernel.body = body;
-    verify(&kernel).ok()?;
+
+    // Edits take no care to keep a kernel valid.
+    if verify(&kernel).is_err() {
+        return None;
+    }
     prune(&mut kernel, Prune::Everything);
-    let weight = |inst: &Inst| match inst.kind {
-        InstKind::Const(_) => 0,
-        InstKind::If { .. } | InstKind::Loop { .. } => 2,
-        _ => 1,
-    };
     (count(&kernel, weight) < count(original, weight)).then_some(kernel)
 }
 
-/// Offers each instruction for replacement. A construct comes after its contents, so that a walk from the last
-/// position tries to drop it whole first.
+/// What an instruction adds to a kernel's size. A block weighs less than the construct it replaces.
+fn weight(inst: &Inst) -> usize {
+    match inst.kind {
+        InstKind::Const(_) => 0,
+        InstKind::If { .. } | InstKind::Loop { .. } => 2,
+        _ => 1,
+    }
+}
+
+/// A value whose uses another takes over.
+struct Rename {
+    old: Value,
+    new: Value,
+}
+
+fn add_renames(renames: &mut Vec<Rename>, old: &[Value], new: &[Value]) {
+    for (&old, &new) in old.iter().zip(new) {
+        renames.push(Rename { old, new });
+    }
+}
+
+fn rename_operands(body: &mut Region, renames: &[Rename]) {
+    let rename = |value: &mut Value| {
+        if let Some(rename) = renames.iter().find(|rename| rename.old == *value) {
+            *value = rename.new;
+        }
+    };
+    each_region(body, &mut |region| {
+        for inst in &mut region.insts {
+            inst.kind.each_operand_mut(rename);
+        }
+        for arg in region.exit.args_mut() {
+            rename(arg);
+        }
+    });
+}
+
+/// Offers each instruction for replacement. A construct comes after its contents, so that a walk
+/// from the last position tries to drop it whole first.
 fn replace(region: &mut Region, with: &mut impl FnMut(&Inst) -> Option<Vec<Inst>>) {
     for mut inst in std::mem::take(&mut region.insts) {
-        inst.kind
-            .regions_mut()
-            .for_each(|region| replace(region, with));
+        for inner in inst.kind.regions_mut() {
+            replace(inner, with);
+        }
         match with(&inst) {
             Some(replacement) => region.insts.extend(replacement),
             None => region.insts.push(inst),
@@ -241,11 +348,11 @@ fn replace(region: &mut Region, with: &mut impl FnMut(&Inst) -> Option<Vec<Inst>
 
 fn each_region(region: &mut Region, visit: &mut impl FnMut(&mut Region)) {
     visit(region);
-    region
-        .insts
-        .iter_mut()
-        .flat_map(|inst| inst.kind.regions_mut())
-        .for_each(|region| each_region(region, visit));
+    for inst in &mut region.insts {
+        for inner in inst.kind.regions_mut() {
+            each_region(inner, visit);
+        }
+    }
 }
 
 fn constant(result: Value, bits: u64) -> Inst {
@@ -261,7 +368,7 @@ fn apply(
     edit: Edit,
     inst: Inst,
     kernel: &mut Kernel,
-    renames: &mut Vec<(Value, Value)>,
+    renames: &mut Vec<Rename>,
 ) -> Option<Vec<Inst>> {
     if kernel.place(inst.loc).operation == CANONICALISE {
         return None;
@@ -276,18 +383,25 @@ fn apply(
         Edit::Operand(position) if inst.kind.is_removable() => {
             let mut operands = Vec::new();
             inst.kind.each_operand(|operand| operands.push(operand));
-            let (result, operand) = (inst.results[0], *operands.get(position)?);
-            let [a, b] = [result, operand].map(|value| kernel.type_of(value));
-            renames.push((result, operand));
-            (a.bits() == b.bits() && a.is_float() == b.is_float()).then(Vec::new)
+            let result = inst.results[0];
+            let operand = *operands.get(position)?;
+            renames.push(Rename {
+                old: result,
+                new: operand,
+            });
+
+            let old_type = kernel.type_of(result);
+            let new_type = kernel.type_of(operand);
+            if old_type.bits() != new_type.bits() || old_type.is_float() != new_type.is_float() {
+                return None;
+            }
+            Some(Vec::new())
         }
         Edit::Region(position) => {
-            let (label, mut body) = (
-                inst.kind.label()?,
-                Box::new(inst.kind.regions().nth(position)?.clone()),
-            );
+            let label = inst.kind.label()?;
+            let mut body = Box::new(inst.kind.regions().nth(position)?.clone());
             if let InstKind::Loop { params, init, .. } = &inst.kind {
-                renames.extend(params.iter().copied().zip(init.iter().copied()));
+                add_renames(renames, params, init);
                 stop_after_one_round(&mut body, label, params, &inst.results, kernel);
             }
             Some(vec![Inst {
@@ -300,19 +414,15 @@ fn apply(
             let InstKind::Block { label, body } = inst.kind else {
                 return None;
             };
-            renames.extend(
-                inst.results
-                    .iter()
-                    .copied()
-                    .zip(body.exit.args().iter().copied()),
-            );
+            add_renames(renames, &inst.results, body.exit.args());
             matches!(body.exit, Exit::Break(target, _) if target == label).then_some(body.insts)
         }
         Edit::Constant(_) | Edit::Operand(_) => None,
     }
 }
 
-/// Turns each `continue` into a `break` that yields the variables as the next round would see them, or zeros.
+/// Turns each `continue` into a `break` that yields the variables as the next round would see them,
+/// or zeros.
 fn stop_after_one_round(
     body: &mut Region,
     label: Label,
@@ -320,6 +430,7 @@ fn stop_after_one_round(
     results: &[Value],
     kernel: &mut Kernel,
 ) {
+    // The first `break` shows which variable each result stands for.
     let mut yielded = Vec::new();
     body.each_exit(&mut |exit| match exit {
         Exit::Break(target, args) if *target == label && yielded.is_empty() => {
@@ -327,22 +438,27 @@ fn stop_after_one_round(
         }
         _ => {}
     });
+
     each_region(body, &mut |region| {
-        let Exit::Continue(target, next) = &region.exit else {
-            return;
+        let next = match &region.exit {
+            Exit::Continue(target, next) if *target == label => next,
+            _ => return,
         };
-        if *target == label {
-            let args = results.iter().enumerate().map(|(at, &result)| {
-                let param = params
-                    .iter()
-                    .position(|param| yielded.get(at) == Some(param));
-                param.map(|param| next[param]).unwrap_or_else(|| {
+
+        let mut args = Vec::new();
+        for (at, &result) in results.iter().enumerate() {
+            match params
+                .iter()
+                .position(|param| yielded.get(at) == Some(param))
+            {
+                Some(variable) => args.push(next[variable]),
+                None => {
                     let zero = kernel.new_value(kernel.type_of(result));
                     region.insts.push(constant(zero, 0));
-                    zero
-                })
-            });
-            region.exit = Exit::Break(label, args.collect());
+                    args.push(zero);
+                }
+            }
         }
+        region.exit = Exit::Break(label, args);
     });
 }

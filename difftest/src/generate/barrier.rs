@@ -16,13 +16,14 @@ impl Generator {
             self.b.otherwise();
             self.place_barrier(Barrier::Whole);
             self.b.end();
-        } else if self.together || self.reckless {
+        } else if self.converged || self.reckless {
             self.perhaps_conditional(Barrier::Whole);
         }
         self.access();
     }
 
-    /// Either half may be missing: compilers drop or guard the wait when a workgroup is a single wave.
+    /// Either half may be missing: compilers drop or guard the wait when a workgroup is a single
+    /// wave.
     fn split_barrier(&mut self) {
         if !self.one_in(6) {
             self.perhaps_conditional(Barrier::Arrive);
@@ -32,14 +33,16 @@ impl Generator {
             2 if self.statements_left > 0 => self.statement(),
             _ => {}
         }
-        // Without an EXEC mask, a wave that waits could meet another at a whole barrier, which is a fault.
-        let may_wait = self.exec.is_some() || self.together || self.reckless;
+        // Without an EXEC mask, a wave that waits could meet another at a whole barrier, which is a
+        // fault.
+        let may_wait = self.exec.is_some() || self.converged || self.reckless;
         if may_wait && !self.one_in(5) {
             self.perhaps_conditional(Barrier::Wait);
         }
     }
 
-    /// `barrier`, now and then under a condition: one that folds, or in machine code one that waves differ on.
+    /// `barrier`, now and then under a condition: one that folds, or in machine code one that waves
+    /// differ on.
     fn perhaps_conditional(&mut self, barrier: Barrier) {
         let condition = match self.rng.u32(..8) {
             0 => self.foldable_condition(),

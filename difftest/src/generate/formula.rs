@@ -1,5 +1,6 @@
-//! Dense formulas over a few values, for the simplifier. Its rules match several operations at once, with
-//! shared operands and telling constants, and operations picked one by one would hardly ever form those.
+//! Dense formulas over a few values, for the simplifier. Its rules match several operations at
+//! once, with shared operands and telling constants, and operations picked one by one would hardly
+//! ever form those.
 
 use super::values::{Known, Spread};
 use super::{Generator, launch};
@@ -22,46 +23,58 @@ const FAMILIES: [&[Op]; 10] = [
 ];
 
 impl Generator {
+    /// A few leaves, and operations of one family on them and on each other.
     pub fn formula(&mut self) {
-        let (family, spread) = (self.pick(&FAMILIES), self.some_spread());
+        let family = self.pick(&FAMILIES);
+        let spread = self.some_spread();
         let ty = self.pick(&[Type::U32, Type::U32, Type::U32, Type::U64, Type::Bool]);
-        let mut terms: Vec<_> = (0..self.rng.u32(1..4))
-            .map(|_| self.leaf(ty, spread))
-            .collect();
+
+        let mut terms = Vec::new();
+        for _ in 0..self.rng.u32(1..4) {
+            terms.push(self.leaf(ty, spread));
+        }
         for _ in 0..self.rng.u32(2..10) {
             let op = self.pick(family);
-            let latest = terms[terms.len() - 1].ty;
-            let suitable = op.info().class.types().filter(|ty| !ty.is_float());
-            let (alike, others): (Vec<_>, _) = suitable.partition(|ty| ty.bits() == latest.bits());
-            let ty = self.pick(if alike.is_empty() {
-                &others[..others.len().min(2)]
-            } else {
-                &alike
-            });
-            let mut args = Vec::new();
-            for (position, operand) in op.info().operands.iter().enumerate() {
-                let is_count = *operand == Operand::Is(Type::U32);
-                let is_constant =
-                    self.rng.u32(..8) < [1, if is_count { 7 } else { 4 }][position.min(1)];
-                let ty = operand.resolve(ty);
-                args.push(if is_constant && ty != Type::Bool {
-                    let bits = if is_count {
-                        self.shift_count()
-                    } else {
-                        self.telling_bits(ty)
-                    };
-                    self.b.constant(ty, bits)
-                } else {
-                    self.term(&mut terms, ty, spread)
-                });
-            }
-            terms.push(Known::exact(
-                self.b.op(op, ty, &args),
-                op.result_type(ty),
-                spread,
-            ));
+            self.add_term(&mut terms, op, spread);
         }
         self.values.extend(terms);
+    }
+
+    /// Applies `op` to terms and constants.
+    fn add_term(&mut self, terms: &mut Vec<Known>, op: Op, spread: Spread) {
+        // A type as wide as the latest term's lets the operation build on that one.
+        let latest = terms[terms.len() - 1].ty;
+        let suitable = op.info().class.types().filter(|ty| !ty.is_float());
+        let (alike, mut others): (Vec<_>, _) = suitable.partition(|ty| ty.bits() == latest.bits());
+        others.truncate(2);
+        let ty = self.pick(if alike.is_empty() { &others } else { &alike });
+
+        let mut args = Vec::new();
+        for (position, operand) in op.info().operands.iter().enumerate() {
+            // Rules look for constants on the right, above all in counts.
+            let is_count = *operand == Operand::Is(Type::U32);
+            let constants_in_eight = match position {
+                0 => 1,
+                _ if is_count => 7,
+                _ => 4,
+            };
+            let is_constant = self.rng.u32(..8) < constants_in_eight;
+
+            let ty = operand.resolve(ty);
+            if is_constant && ty != Type::Bool {
+                let bits = if is_count {
+                    self.shift_count()
+                } else {
+                    self.telling_bits(ty)
+                };
+                args.push(self.b.constant(ty, bits));
+            } else {
+                args.push(self.term(terms, ty, spread));
+            }
+        }
+
+        let value = self.b.op(op, ty, &args);
+        terms.push(Known::exact(value, op.result_type(ty), spread));
     }
 
     /// A value about which the JIT knows the range, or nothing.
@@ -72,10 +85,7 @@ impl Generator {
             _ if spread == Spread::Lane && self.rng.bool() => self.load_input(ty),
             _ => self.operand(ty, spread),
         };
-        Known {
-            used: true,
-            ..known
-        }
+        known.mark_used()
     }
 
     /// The latest term as wide as `ty` if it is unused, or else any.

@@ -1,7 +1,8 @@
-//! What a launch tells a kernel through memory: hidden arguments, the dispatch packet and the queue.
+//! What a launch tells a kernel through memory: hidden arguments, the dispatch packet and the
+//! queue.
 //!
-//! The JIT folds some of these bytes into constants. So loads have any width and start at any byte, and take in
-//! parts of fields, several fields, and fields that fold beside ones that do not.
+//! The JIT folds some of these bytes into constants. So loads have any width and start at any byte,
+//! and take in parts of fields, several fields, and fields that fold beside ones that do not.
 
 use super::Generator;
 use super::values::{Known, Spread};
@@ -102,7 +103,8 @@ impl Generator {
         offset
     }
 
-    /// An offset at or near `wanted`, where `cell` ends within `bytes` unless the program is reckless.
+    /// An offset at or near `wanted`, where `cell` ends within `bytes` unless the program is
+    /// reckless.
     fn offset_near(&mut self, wanted: u32, cell: Cell, bytes: u32) -> u32 {
         let offset = wanted.saturating_add_signed(self.pick(&[0, 0, 0, 0, 1, -1, -2, -20]));
         let overrun = u32::from(self.reckless && self.one_in(8));

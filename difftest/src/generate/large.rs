@@ -1,7 +1,8 @@
 //! A buffer of gigabytes, and accesses whose offsets in it do not fit in 31 or 32 bits.
 //!
-//! The buffer is zeros up to its *tail*, which starts just before such an edge, so that the lanes of one wave lie on
-//! both sides. Accesses go to the tail or to the first bytes, and the host never has to provide the rest.
+//! The buffer is zeros up to its *tail*, which starts just before such an edge, so that the lanes
+//! of one wave lie on both sides. Accesses go to the tail or to the first bytes, and the host never
+//! has to provide the rest.
 
 use super::Generator;
 use super::address::{Aimed, Pointer};
@@ -17,8 +18,8 @@ pub struct LargeBuffer {
     base: Value,
     /// The bytes before its tail; a multiple of 8.
     zeros: u64,
-    /// The tail, in [`Generator::stores`].
-    store: usize,
+    /// The tail, in [`Generator::objects`].
+    object: usize,
 }
 
 impl Generator {
@@ -31,16 +32,18 @@ impl Generator {
             tail: Vec::new(),
         };
 
-        let (base, store) = (self.load_parameter(position), self.stores.len() - 1);
-        self.large = Some(LargeBuffer { base, zeros, store });
+        let base = self.load_parameter(position);
+        let object = self.objects.len() - 1;
+        self.large = Some(LargeBuffer {
+            base,
+            zeros,
+            object,
+        });
 
         // With a pointer to the tail, every other form of address gets there too.
         let distance = self.uniform(Type::U64, zeros);
-        self.pointers.push(Pointer {
-            value: self.b.op(Op::Add, Type::U64, &[base, distance]),
-            stores: [store; 2],
-            max: 0,
-        });
+        let tail = self.b.op(Op::Add, Type::U64, &[base, distance]);
+        self.pointers.push(Pointer::to_start(tail, object));
     }
 
     /// An access to the tail, for which the index itself covers a long distance.
@@ -49,8 +52,8 @@ impl Generator {
         let index = self.index(MAX_INDEX);
         let ty = self.pick(&[Type::U32, Type::U32, Type::I32, Type::U64, Type::I64]);
 
-        // The index counts from `first`, which is as near as its type allows to the tail's distance from the buffer's
-        // start, or to as far the other way. The base makes up the rest.
+        // The index counts from `first`, which is as near as its type allows to the tail's distance
+        // from the buffer's start, or to as far the other way. The base makes up the rest.
         let distance = i128::from(large.zeros) / size;
         let is_backwards = ty.is_signed() && self.one_in(3);
         let (least, greatest) = ty.int_range();
@@ -76,7 +79,7 @@ impl Generator {
         }
 
         let end = (index.max + 1) * cell.size();
-        self.need(large.store, end);
+        self.need(large.object, end);
         let access = if self.one_in(3) {
             Access::at(
                 Space::Global,

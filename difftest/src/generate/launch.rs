@@ -39,23 +39,30 @@ pub fn geometry(rng: &mut Rng, is_lifted: bool) -> Geometry {
         80..92 => [rng.u32(1..20), rng.u32(1..7), 1],
         _ => [rng.u32(1..7), rng.u32(1..5), rng.u32(1..5)],
     };
+
     let needed = workgroup.iter().rposition(|&size| size > 1).unwrap_or(0) + 1;
     let dimensions = if rng.u32(..8) == 0 {
         rng.usize(needed..=3)
     } else {
         needed
     };
-    let (mut grid, mut offset) = (workgroup, [0; 3]);
-    let (is_partial, has_offset) = (rng.u32(..3) == 0, rng.u32(..6) == 0);
+
+    let mut grid = workgroup;
+    let mut offset = [0; 3];
+    let is_partial = rng.u32(..3) == 0;
+    let has_offset = rng.u32(..6) == 0;
     for d in 0..dimensions {
+        // The smaller the grid is so far, the more workgroups it can afford.
         if grid.iter().product::<u32>() <= 256 {
             grid[d] *= pick(rng, &[1, 1, 2, 2, 3]);
         }
         if grid.iter().product::<u32>() <= 32 && rng.u32(..4) == 0 {
             grid[d] *= rng.u32(2..8);
         }
+
         if is_partial {
-            // The JIT specialises on which dimensions are partial, and on whether waves and vectors stay whole.
+            // The JIT specialises on which dimensions are partial, and on whether waves and vectors
+            // stay whole.
             let any = rng.u32(..workgroup[d]);
             let missing = [
                 any,
@@ -67,7 +74,9 @@ pub fn geometry(rng: &mut Rng, is_lifted: bool) -> Geometry {
             ];
             grid[d] -= pick(rng, &missing);
         }
+
         if has_offset {
+            // Small ids, ids that pass 2^31, or ids that end at 2^32.
             let choices = [
                 rng.u32(..40),
                 (1 << 31) - rng.u32(..grid[d]),
@@ -87,7 +96,8 @@ pub fn geometry(rng: &mut Rng, is_lifted: bool) -> Geometry {
 
 pub fn options(rng: &mut Rng) -> Options {
     let off_in_eight = pick(rng, &[0, 0, 0, 0, 1, 1, 4, 8]);
-    // With a generator of its own, a new optimisation does not change the program that a seed stands for.
+    // With a generator of its own, a new optimisation does not change the program that a seed
+    // stands for.
     let mut switches = rng.fork();
     let disabled = Optimisation::ALL
         .iter()
@@ -106,13 +116,15 @@ pub fn options(rng: &mut Rng) -> Options {
     }
 }
 
+/// The types that a program favours.
 pub fn types(rng: &mut Rng) -> Vec<Type> {
     vec![Type::U32, pick(rng, &Type::ALL), pick(rng, &Type::ALL)]
 }
 
 /// The bits of a value of `ty`: awkward, ordinary or arbitrary.
 pub fn bits(rng: &mut Rng, ty: Type) -> u64 {
-    static AWKWARD: LazyLock<[Vec<u64>; 7]> = LazyLock::new(|| Type::ALL.map(awkward));
+    static AWKWARD: LazyLock<[Vec<u64>; Type::ALL.len()]> =
+        LazyLock::new(|| Type::ALL.map(awkward));
     let bits = match rng.u32(..8) {
         0..3 => pick(rng, &AWKWARD[ty as usize]),
         3..7 if ty.is_float() => ty.float_bits((rng.f64() - 0.4) * 20.0),
@@ -125,11 +137,15 @@ pub fn bits(rng: &mut Rng, ty: Type) -> u64 {
 
 /// `len` bytes that hold values of `types`, in runs.
 pub fn bytes(rng: &mut Rng, len: usize, types: &[Type]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(len + 64);
+    const RUN_BYTES: usize = 64;
+
+    let mut bytes = Vec::with_capacity(len + RUN_BYTES);
     while bytes.len() < len {
         let ty = pick(rng, types);
         let size = ty.bits().div_ceil(8) as usize;
-        (0..64 / size).for_each(|_| bytes.extend(&bits(rng, ty).to_le_bytes()[..size]));
+        for _ in 0..RUN_BYTES / size {
+            bytes.extend(&bits(rng, ty).to_le_bytes()[..size]);
+        }
     }
     bytes.truncate(len);
     bytes

@@ -1,8 +1,13 @@
-//! Random programs over the whole IR. This file has the generator's state and the outline of a program.
+//! Random programs over the whole IR. This file has the generator's state and the outline of a
+//! program.
 //!
-//! Every program ends, since each loop counts to a bound. Every value reaches memory: one that nothing has used
-//! by the end of its region is folded into a digest, which each work-item stores. Programs race freely, since
-//! one thread is deterministic. Only *reckless* ones are meant to fault.
+//! Every program ends, since each loop counts to a bound. Every value reaches memory: one that
+//! nothing has used by the end of its region is folded into a digest, which each work-item stores.
+//! Programs race freely, since one thread is deterministic. Only *reckless* ones are meant to
+//! fault.
+//!
+//! A seed stands for its program only as long as the same random numbers are drawn in the same
+//! order. So the order of operands matters here, even in a condition.
 
 mod address;
 mod barrier;
@@ -12,7 +17,9 @@ mod hidden;
 mod large;
 pub(crate) mod launch;
 mod lifted;
+mod loops;
 mod memory;
+mod objects;
 mod values;
 
 use crate::{Arg, Case};
@@ -20,11 +27,18 @@ use address::{Index, Pointer};
 use control::Enclosing;
 use fastrand::Rng;
 use large::LargeBuffer;
-use memory::Store;
+use objects::Object;
 use std::sync::Arc;
-use values::{Known, Spread};
+use values::{Known, Spread, Variable};
 use wavejit_ir::*;
 use wavejit_memory::ArrayLayout;
+
+/// Roughly the most loop rounds that all lanes of a launch make together, so that a run is quick.
+const LANE_ROUNDS: u32 = 12_000;
+/// The rounds that even the largest launch may make.
+const MIN_ROUNDS: u32 = 4;
+/// How deep constructs nest.
+const MAX_DEPTH: usize = 4;
 
 /// The case that `seed` stands for.
 pub fn generate(seed: u64) -> Case {
@@ -38,25 +52,29 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
     let geometry = launch::geometry(&mut rng, is_lifted);
     let options = launch::options(&mut rng);
     let lanes = geometry.workgroup_total() as u32 * ArrayLayout::lanes(&geometry);
+
+    // Most programs are short, since those compile quickly and show as much.
+    let statements_left = match rng.u32(..600) {
+        0 => rng.u32(100..400),
+        1..15 => rng.u32(20..60),
+        _ => rng.u32(2..14),
+    };
+
     let mut b = Builder::new("fuzz");
     b.whole_waves = is_lifted;
     let mut generator = Generator {
         reckless,
-        statements_left: match rng.u32(..600) {
-            0 => rng.u32(100..400),
-            1..15 => rng.u32(20..60),
-            _ => rng.u32(2..14),
-        },
-        rounds_left: (12_000 / lanes).max(4),
+        statements_left,
+        rounds_left: (LANE_ROUNDS / lanes).max(MIN_ROUNDS),
         types: launch::types(&mut rng),
         digest: b.var(Type::U32),
         exec: is_lifted.then(|| b.var(Type::Bool)),
-        together: true,
+        converged: true,
         rng,
         b,
         geometry,
         args: Vec::new(),
-        stores: Vec::new(),
+        objects: Vec::new(),
         large: None,
         vars: Vec::new(),
         values: Vec::new(),
@@ -65,17 +83,18 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
         enclosing: Vec::new(),
     };
     generator.program();
+
     let Generator {
         mut rng,
         b,
         mut args,
-        stores,
+        objects,
         ..
     } = generator;
     let mut kernel = b
         .finish(Arc::default())
         .expect("the generator makes valid kernels");
-    let group_bytes = memory::fit(&mut rng, &stores, reckless, &mut kernel, &mut args);
+    let group_bytes = objects::fit(&mut rng, &objects, reckless, &mut kernel, &mut args);
     Case {
         kernel: Arc::new(kernel),
         geometry,
@@ -98,19 +117,28 @@ struct Generator {
     /// How many times more the code being made may be repeated by loops.
     rounds_left: u32,
     /// Whether all of the workgroup that has not returned comes here together.
-    together: bool,
+    converged: bool,
     digest: Var,
     /// The EXEC mask, in a program in the style of lifted machine code.
     exec: Option<Var>,
     /// The output, and then the other buffers and the arrays.
-    stores: Vec<Store>,
+    objects: Vec<Object>,
     large: Option<LargeBuffer>,
-    vars: Vec<(Var, Type, Spread)>,
+    vars: Vec<Variable>,
+
     // What is in scope.
     values: Vec<Known>,
     indices: Vec<Index>,
     pointers: Vec<Pointer>,
     enclosing: Vec<Enclosing>,
+}
+
+/// How much was in scope at some point.
+#[derive(Clone, Copy)]
+struct ScopeMark {
+    values: usize,
+    indices: usize,
+    pointers: usize,
 }
 
 impl Generator {
@@ -124,16 +152,16 @@ impl Generator {
             self.b.set(exec, exists);
         }
         for _ in 0..self.rng.u32(1..4) {
-            let (ty, spread) = (self.some_type(), self.some_spread());
-            let (var, first) = (self.b.var(ty), self.operand(ty, spread));
-            self.b.set(var, first.value);
-            self.vars.push((var, ty, spread));
+            self.declare_variable();
         }
+
         while self.statements_left > 0 {
             self.statement();
         }
+
+        // Whatever has not reached memory yet does so through the digest.
         self.digest_unused(0);
-        for (var, ty, _) in self.vars.clone() {
+        for Variable { var, ty, .. } in self.vars.clone() {
             let value = self.b.get(var);
             self.digest(Known::computed(value, ty, Spread::Lane));
         }
@@ -141,9 +169,19 @@ impl Generator {
         self.store_digest();
     }
 
+    fn declare_variable(&mut self) {
+        let ty = self.some_type();
+        let spread = self.some_spread();
+        let var = self.b.var(ty);
+        let first = self.operand(ty, spread);
+        self.b.set(var, first.value);
+        self.vars.push(Variable { var, ty, spread });
+    }
+
+    /// Any statement. Here and elsewhere, the width of an arm's range is how likely it is.
     fn statement(&mut self) {
         self.statements_left = self.statements_left.saturating_sub(1);
-        let may_nest = self.enclosing.len() < 4 && self.statements_left > 0;
+        let may_nest = self.enclosing.len() < MAX_DEPTH && self.statements_left > 0;
         let is_masked = self.exec.is_some() && self.rng.u32(..3) > 0;
         match self.rng.u32(..36) {
             0..4 if may_nest && is_masked => self.masked_branch(),
@@ -159,33 +197,53 @@ impl Generator {
             25 if self.exec.is_some() => self.mask_arithmetic(),
             26 => self.halves(),
             27..32 => self.formula(),
-            _ => (0..self.rng.u32(1..4)).for_each(|_| self.operation()),
+            _ => {
+                for _ in 0..self.rng.u32(1..4) {
+                    self.operation();
+                }
+            }
         }
     }
 
     /// A few statements, whose values go out of scope at the end.
     fn statements(&mut self) {
-        let marks = (self.values.len(), self.indices.len(), self.pointers.len());
+        let outside = self.scope_mark();
         for _ in 0..self.rng.u32(1..5).min(self.statements_left.max(1)) {
             self.statement();
         }
         if self.rng.bool() {
             self.assign();
         }
-        self.digest_unused(marks.0);
-        self.values.truncate(marks.0);
-        self.indices.truncate(marks.1);
-        self.pointers.truncate(marks.2);
+        self.digest_unused(outside.values);
+        self.leave_scope(outside);
     }
 
-    /// Adds a parameter. A buffer's type and bytes are settled by [`memory::fit`].
+    fn scope_mark(&self) -> ScopeMark {
+        ScopeMark {
+            values: self.values.len(),
+            indices: self.indices.len(),
+            pointers: self.pointers.len(),
+        }
+    }
+
+    /// Forgets all that has come into scope since `mark`.
+    fn leave_scope(&mut self, mark: ScopeMark) {
+        self.values.truncate(mark.values);
+        self.indices.truncate(mark.indices);
+        self.pointers.truncate(mark.pointers);
+    }
+
+    /// Adds a parameter. A buffer's type and bytes are settled by [`objects::fit`].
     fn parameter(&mut self, cell: Cell, arg: Arg) -> usize {
-        let (position, size, signature) = (self.args.len(), cell.size(), &mut self.b.signature);
+        let position = self.args.len();
+        let size = cell.size();
         let kind = if let Arg::Scalar(_) = arg {
             ParamKind::Scalar(cell)
         } else {
             ParamKind::Buffer(None)
         };
+
+        let signature = &mut self.b.signature;
         let offset = signature.kernarg_bytes.next_multiple_of(size);
         signature.params.push(Param {
             name: format!("p{position}"),
@@ -200,8 +258,8 @@ impl Generator {
 
     fn load_parameter(&mut self, position: usize) -> Value {
         let Param { offset, size, .. } = self.b.signature.params[position];
-        self.b
-            .load_kernarg(if size == 8 { Cell::U64 } else { Cell::U32 }, offset)
+        let cell = if size == 8 { Cell::U64 } else { Cell::U32 };
+        self.b.load_kernarg(cell, offset)
     }
 
     /// Gives the next instructions a place of their own, so that a fault in the wrong one shows.

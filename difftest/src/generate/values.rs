@@ -17,6 +17,14 @@ pub enum Spread {
     Lane,
 }
 
+/// A variable of the program. Only values within `spread` are assigned to it.
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub var: Var,
+    pub ty: Type,
+    pub spread: Spread,
+}
+
 /// A value in scope.
 #[derive(Clone, Copy)]
 pub struct Known {
@@ -25,6 +33,7 @@ pub struct Known {
     pub spread: Spread,
     /// Whether its bits are defined even if it is a NaN.
     pub exact: bool,
+    /// If not by the end of its scope, it goes into the digest.
     pub used: bool,
 }
 
@@ -39,6 +48,11 @@ impl Known {
         }
     }
 
+    pub fn mark_used(self) -> Self {
+        Self { used: true, ..self }
+    }
+
+    /// The result of arithmetic, which leaves the bits of a NaN open.
     pub fn computed(value: Value, ty: Type, spread: Spread) -> Self {
         Self {
             exact: !ty.is_float(),
@@ -67,7 +81,8 @@ impl Generator {
     }
 
     fn type_in(&mut self, class: Class) -> Type {
-        let (favourite, all) = (self.some_type(), class.types().collect::<Vec<_>>());
+        let favourite = self.some_type();
+        let all: Vec<_> = class.types().collect();
         if class.contains(favourite) {
             favourite
         } else {
@@ -103,7 +118,7 @@ impl Generator {
     /// A value of `ty` that is spread no wider than `spread`. Integers serve with either sign.
     pub fn operand(&mut self, ty: Type, spread: Spread) -> Known {
         let fits = |known: &Known| {
-            known.ty == ty || ty.is_int() && known.ty.is_int() && known.ty.bits() == ty.bits()
+            known.ty == ty || (ty.is_int() && known.ty.is_int() && known.ty.bits() == ty.bits())
         };
         let found = match self.rng.u32(..8) {
             0..5 => self.take(|known| fits(known) && known.spread <= spread),
@@ -124,22 +139,27 @@ impl Generator {
             .filter(|&at| suits(&self.values[at]))
             .collect();
         let unused = suitable.iter().copied().rfind(|&at| !self.values[at].used);
-        let at = unused.or_else(|| (!suitable.is_empty()).then(|| self.pick(&suitable)))?;
+        let at = match unused {
+            Some(at) => at,
+            None if suitable.is_empty() => return None,
+            None => self.pick(&suitable),
+        };
         self.values[at].used = true;
         Some(self.values[at])
     }
 
     /// A new value, of type `ty` if that comes cheaply.
     fn fresh(&mut self, ty: Type, spread: Spread) -> Known {
+        // A variable may have been assigned in a branch that only some of the workgroup took.
         let vars: Vec<_> = self
             .vars
             .iter()
             .copied()
-            .filter(|var| var.2.max(Spread::Wave) <= spread)
+            .filter(|var| var.spread.max(Spread::Wave) <= spread)
             .collect();
         let known = match self.rng.u32(..8) {
             0..3 if !vars.is_empty() => {
-                let (var, ty, spread) = self.pick(&vars);
+                let Variable { var, ty, spread } = self.pick(&vars);
                 Known::computed(self.b.get(var), ty, spread.max(Spread::Wave))
             }
             3 if spread == Spread::Lane && ty != Type::Bool => self.load_input(ty),
@@ -150,10 +170,7 @@ impl Generator {
                 return Known::exact(self.uniform(ty, bits), ty, Spread::Workgroup);
             }
         };
-        self.values.push(Known {
-            used: true,
-            ..known
-        });
+        self.values.push(known.mark_used());
         known
     }
 
@@ -222,15 +239,16 @@ impl Generator {
     }
 
     fn operands(&mut self, info: &OpInfo, ty: Type, spread: Spread) -> Vec<Known> {
-        let operand = |operand: &Operand| {
+        let mut operands = Vec::new();
+        for operand in info.operands.iter() {
             let spread = if self.one_in(4) {
                 Spread::Workgroup
             } else {
                 spread
             };
-            self.operand(operand.resolve(ty), spread)
-        };
-        info.operands.iter().map(operand).collect()
+            operands.push(self.operand(operand.resolve(ty), spread));
+        }
+        operands
     }
 
     pub fn operation(&mut self) {
@@ -252,22 +270,24 @@ impl Generator {
     fn apply(&mut self, op: Op, spread: Spread) -> Known {
         let ty = self.type_in(op.info().class);
         let operands = self.operands(op.info(), ty, spread);
+
+        // An operation that shows a NaN's bits needs them defined. One that only moves them keeps
+        // them so.
         let shows_bits = matches!(
             op,
             Op::CopySign | Op::AsSigned | Op::AsUnsigned | Op::AsFloat
         );
-        let args: Vec<_> = operands
-            .iter()
-            .map(|&x| {
-                if shows_bits {
-                    self.canonical(x)
-                } else {
-                    x.value
-                }
-            })
-            .collect();
         let moves_bits =
             matches!(op, Op::Neg | Op::Abs | Op::Select) && operands.iter().all(|x| x.exact);
+        let mut args = Vec::new();
+        for &operand in &operands {
+            args.push(if shows_bits {
+                self.canonical(operand)
+            } else {
+                operand.value
+            });
+        }
+
         let spread = operands.iter().map(|x| x.spread).max().unwrap_or(spread);
         let known = Known::computed(self.b.op(op, ty, &args), op.result_type(ty), spread);
         Known {
@@ -279,19 +299,15 @@ impl Generator {
     pub fn wave_operation(&mut self) {
         use WaveOp::*;
         let op = self.pick(WaveOp::ALL);
-        let (ty, spread) = (self.type_in(op.info().class), self.some_spread());
-        let args: Vec<_> = self
-            .operands(op.info(), ty, spread)
-            .iter()
-            .map(|operand| operand.value)
-            .collect();
-        let varies = matches!(op, InverseBallot | Shuffle | PrefixSum | PrefixSumInclusive);
+        let ty = self.type_in(op.info().class);
+        let spread = self.some_spread();
+        let operands = self.operands(op.info(), ty, spread);
+        let args: Vec<_> = operands.iter().map(|operand| operand.value).collect();
         let value = self.b.wave(op, ty, &args);
-        self.produce(Known::computed(
-            value,
-            op.result_type(ty),
-            if varies { Spread::Lane } else { Spread::Wave },
-        ));
+
+        let varies = matches!(op, InverseBallot | Shuffle | PrefixSum | PrefixSumInclusive);
+        let spread = if varies { Spread::Lane } else { Spread::Wave };
+        self.produce(Known::computed(value, op.result_type(ty), spread));
     }
 
     /// Brings a result into scope.
@@ -308,9 +324,11 @@ impl Generator {
         });
     }
 
+    /// Replaces a variable's value, or combines it with another.
     pub fn assign(&mut self) {
-        let (var, ty, spread) = super::pick(&mut self.rng, &self.vars);
-        let (old, mut new) = (self.b.get(var), self.operand(ty, spread).value);
+        let Variable { var, ty, spread } = super::pick(&mut self.rng, &self.vars);
+        let old = self.b.get(var);
+        let mut new = self.operand(ty, spread).value;
         if self.rng.bool() {
             let op = if ty == Type::Bool {
                 Op::Xor
@@ -319,16 +337,18 @@ impl Generator {
             };
             new = self.b.op(op, ty, &[old, new]);
         }
-        if let Some(exec) = self.exec.filter(|_| spread == Spread::Lane) {
+
+        if let Some(exec) = self.exec
+            && spread == Spread::Lane
+        {
             let exec = self.b.get(exec);
             new = self.b.op(Op::Select, ty, &[exec, new, old]);
         }
         self.b.set(var, new);
+
         // The old value outlives the assignment, and may move to another variable.
-        self.values.push(Known {
-            used: true,
-            ..Known::computed(old, ty, spread.max(Spread::Wave))
-        });
+        let old = Known::computed(old, ty, spread.max(Spread::Wave));
+        self.values.push(old.mark_used());
     }
 
     pub fn condition(&mut self, spread: Spread) -> Known {
@@ -337,36 +357,31 @@ impl Generator {
             0..4 => self.compare_index(comparison, spread),
             4 => self.apply(comparison, spread),
             5 => {
-                let (a, b, op) = (
-                    self.condition(spread),
-                    self.condition(spread),
-                    self.pick(&[Op::And, Op::Or]),
-                );
-                Known::exact(
-                    self.b.op(op, Type::Bool, &[a.value, b.value]),
-                    Type::Bool,
-                    a.spread.max(b.spread),
-                )
+                let a = self.condition(spread);
+                let b = self.condition(spread);
+                let op = self.pick(&[Op::And, Op::Or]);
+                let value = self.b.op(op, Type::Bool, &[a.value, b.value]);
+                Known::exact(value, Type::Bool, a.spread.max(b.spread))
             }
             _ => self.operand(Type::Bool, spread),
         }
     }
 
-    /// Compares an id or a counter with a uniform value in or just past its range. Both may be shifted so
-    /// that the range wraps.
+    /// Compares an id or a counter with a uniform value in or just past its range. Both may be
+    /// shifted so that the range wraps.
     fn compare_index(&mut self, comparison: Op, spread: Spread) -> Known {
         let index = self.small_index(spread);
-        let (mut value, mut bound) = (index.value, self.rng.u32(..=index.max + 1));
+        let mut value = index.value;
+        let mut bound = self.rng.u32(..=index.max + 1);
         if self.one_in(4) {
-            let shift = self
-                .pick(&[0u32, 1 << 31])
-                .wrapping_sub(self.rng.u32(..=index.max));
+            let wraps_at: u32 = self.pick(&[0, 1 << 31]);
+            let shift = wraps_at.wrapping_sub(self.rng.u32(..=index.max));
             let by = self.uniform(Type::U32, shift.into());
-            (value, bound) = (
-                self.b.op(Op::Add, Type::U32, &[value, by]),
-                bound.wrapping_add(shift),
-            );
+            value = self.b.op(Op::Add, Type::U32, &[value, by]);
+            bound = bound.wrapping_add(shift);
         }
+
+        // With either sign, in either width, and either way round.
         let mut ty = self.pick(&[Type::U32, Type::I32]);
         let bound = ty.int_value(bound.into()) as u64;
         if self.one_in(5) {
@@ -385,9 +400,12 @@ impl Generator {
             .copied()
             .filter(|known| !known.used)
             .collect();
-        unused.into_iter().for_each(|known| self.digest(known));
+        for known in unused {
+            self.digest(known);
+        }
     }
 
+    /// Adds a value to the digest, as 32 bits.
     pub fn digest(&mut self, known: Known) {
         let mut bits = self.canonical(known);
         if known.ty.is_float() {
@@ -401,10 +419,14 @@ impl Generator {
         } else if known.ty == Type::Bool {
             bits = self.b.op(Op::ToU32, Type::Bool, &[bits]);
         }
+
         let old = self.b.get(self.digest);
         let mut new = self.b.op(Op::Add, Type::U32, &[old, bits]);
-        // Machine code mostly ignores what its masked-off lanes compute, and the JIT makes use of that.
-        if let Some(exec) = self.exec.filter(|_| self.rng.u32(..8) > 0) {
+        // Machine code mostly ignores what its masked-off lanes compute, and the JIT makes use of
+        // that.
+        if let Some(exec) = self.exec
+            && !self.one_in(8)
+        {
             let exec = self.b.get(exec);
             new = self.b.op(Op::Select, Type::U32, &[exec, new, old]);
         }
