@@ -1,4 +1,5 @@
-//! Five SFIR v1 workloads on the JIT, the interpreter and `softgpu-functional`; compile time; a tiny launch.
+//! Five SFIR v1 workloads on the JIT, the interpreter and `softgpu-functional`; compile time; a
+//! tiny launch.
 
 mod v1;
 

@@ -1,4 +1,5 @@
-//! Draws the Mandelbrot set with the benchmark kernel: `cargo run --release --example mandelbrot [OUT.png]`.
+//! Draws the Mandelbrot set with the benchmark kernel: `cargo run --release --example mandelbrot
+//! [OUT.png]`.
 
 use std::f32::consts::TAU;
 use std::fs::File;
@@ -36,13 +37,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-/// Black inside the set; outside, from deep blue through white to orange as a point takes longer to escape.
+/// Black inside the set; outside, from deep blue through white to orange as a point takes longer to
+/// escape.
 fn colour(count: u32) -> [u8; 3] {
     if count == LIMIT {
         return [0; 3];
     }
     let depth = (count as f32).ln() / (LIMIT as f32).ln();
-    [0.0, 0.08, 0.2].map(|phase| {
-        (127.5 * (1.0 - (TAU * (0.85 * depth * depth.sqrt() + phase * depth.sqrt())).cos())) as u8
+
+    // Each channel is a cosine of the depth. Blue runs ahead of green, and green of red.
+    [0.0, 0.08, 0.2].map(|lead| {
+        let turns = 0.85 * depth * depth.sqrt() + lead * depth.sqrt();
+        let brightness = (1.0 - (TAU * turns).cos()) / 2.0;
+        (255.0 * brightness) as u8
     })
 }

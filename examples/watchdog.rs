@@ -30,7 +30,8 @@ kernel collatz(record: *u32) {
 fn main() -> wavejit::Result<()> {
     let device = Device::new()?;
     let kernel = device.load_bytes("collatz.sfir", COLLATZ)?.only_kernel()?;
-    let (record, stop) = (device.zeros::<u32>(1)?, AtomicBool::new(false));
+    let record = device.zeros::<u32>(1)?;
+    let stop = AtomicBool::new(false);
 
     let result = thread::scope(|scope| {
         scope.spawn(|| {

@@ -1,5 +1,6 @@
-//! What a tiny kernel costs: launched directly, through a queue, and in a batch, beside an OpenCL CPU runtime if one
-//! is installed. Then what an idle queue costs, and ten million packets from four producers through a small ring.
+//! What a tiny kernel costs: launched directly, through a queue, and in a batch, beside an OpenCL
+//! CPU runtime if one is installed. Then what an idle queue costs, and ten million packets from
+//! four producers through a small ring.
 
 mod opencl;
 
@@ -29,18 +30,29 @@ kernel in_turn(next: *u32, producer: u32, n: u32) {
 
 /// The median microseconds of a call, timed in tens, over half a second that follows a warm-up.
 fn median(mut action: impl FnMut()) -> f64 {
-    (0..100).for_each(|_| action());
-    let (first, mut times) = (Instant::now(), Vec::new());
+    const WARM_UP_CALLS: u32 = 100;
+    const CALLS_PER_SAMPLE: u32 = 10;
+
+    for _ in 0..WARM_UP_CALLS {
+        action();
+    }
+
+    let first = Instant::now();
+    let mut samples = Vec::new();
     while first.elapsed() < Duration::from_millis(500) {
         let start = Instant::now();
-        (0..10).for_each(|_| action());
-        times.push(start.elapsed());
+        for _ in 0..CALLS_PER_SAMPLE {
+            action();
+        }
+        samples.push(start.elapsed());
     }
-    times.sort();
-    times[times.len() / 2].as_secs_f64() * 1e5
+
+    samples.sort();
+    samples[samples.len() / 2].as_secs_f64() * 1e6 / f64::from(CALLS_PER_SAMPLE)
 }
 
-/// The nanoseconds that the process's queue threads have run, where the host tells it as Linux does.
+/// The nanoseconds that the process's queue threads have run, where the host tells it as Linux
+/// does.
 fn queue_cpu_time() -> Option<u64> {
     let mut total = None;
     for thread in std::fs::read_dir("/proc/self/task").ok()?.flatten() {
@@ -52,42 +64,50 @@ fn queue_cpu_time() -> Option<u64> {
     total
 }
 
-fn latencies(device: &Device) -> Result<()> {
-    let tiny = device.load_bytes("queue.sfir", KERNELS)?.kernel("tiny")?;
-    let (x, grid, queue) = (
-        device.zeros::<u32>(ITEMS)?,
-        Grid::new(ITEMS, ITEMS),
-        Queue::new(device)?,
-    );
-    let (mut batch, mut launches) = (Batch::new(device), 0);
-    let mut queued = |count: usize| {
-        median(|| {
-            batch.clear();
-            (0..count).for_each(|_| _ = batch.dispatch(&tiny, grid, (&x,)).unwrap());
-            queue.wait(queue.publish(&batch).unwrap(), TIMEOUT).unwrap();
-            launches += count as u32;
-        }) / count as f64
-    };
-    let (round_trip, batched) = (queued(1), queued(BATCH));
-    assert_eq!(x.read()?, [launches; ITEMS]);
-    let rows = [
-        ("round trip through a queue", round_trip),
-        (
-            "direct launch",
-            median(|| tiny.launch(grid, (&x,)).unwrap()),
-        ),
-        ("dispatch in a batch, staging included", batched),
-        ("dispatch in a batch staged before", {
-            median(|| queue.wait(queue.publish(&batch).unwrap(), TIMEOUT).unwrap()) / BATCH as f64
-        }),
-    ];
-
+/// The CPU time that the queues use in half a second, once they have gone to sleep.
+fn idle_cpu_time() -> String {
     std::thread::sleep(Duration::from_millis(10));
     let before = queue_cpu_time();
     std::thread::sleep(Duration::from_millis(500));
-    let idle = queue_cpu_time()
-        .zip(before)
-        .map_or("unknown".into(), |(now, then)| format!("{} ns", now - then));
+    match (before, queue_cpu_time()) {
+        (Some(before), Some(after)) => format!("{} ns", after - before),
+        _ => "unknown".into(),
+    }
+}
+
+fn latencies(device: &Device) -> Result<()> {
+    let tiny = device.load_bytes("queue.sfir", KERNELS)?.kernel("tiny")?;
+    let x = device.zeros::<u32>(ITEMS)?;
+    let grid = Grid::new(ITEMS, ITEMS);
+    let queue = Queue::new(device)?;
+    let run = |batch: &Batch| queue.wait(queue.publish(batch).unwrap(), TIMEOUT).unwrap();
+
+    let mut batch = Batch::new(device);
+    let mut launches = 0;
+    let mut time_per_dispatch = |count: usize| {
+        let time = median(|| {
+            batch.clear();
+            for _ in 0..count {
+                batch.dispatch(&tiny, grid, (&x,)).unwrap();
+            }
+            run(&batch);
+            launches += count as u32;
+        });
+        time / count as f64
+    };
+    let round_trip = time_per_dispatch(1);
+    let batched = time_per_dispatch(BATCH);
+    assert_eq!(x.read()?, [launches; ITEMS]);
+
+    let direct = median(|| tiny.launch(grid, (&x,)).unwrap());
+    let staged_before = median(|| run(&batch)) / BATCH as f64;
+    let rows = [
+        ("round trip through a queue", round_trip),
+        ("direct launch", direct),
+        ("dispatch in a batch, staging included", batched),
+        ("dispatch in a batch staged before", staged_before),
+    ];
+    let idle = idle_cpu_time();
 
     let peer = opencl::round_trip();
     match &peer {
@@ -108,32 +128,41 @@ fn latencies(device: &Device) -> Result<()> {
 
 fn stress(device: &Device) -> Result<()> {
     const EACH: u32 = 2_500_000;
-    let (kernel, next) = (
-        device
-            .load_bytes("queue.sfir", KERNELS)?
-            .kernel("in_turn")?,
-        device.zeros::<u32>(4)?,
-    );
-    let (queue, start) = (Queue::builder().capacity(64).build(device)?, Instant::now());
-    let produce = |producer: u32| -> Result<()> {
+    const SLOTS: usize = 64;
+    /// One for each producer, from a single packet to the whole ring.
+    const BATCH_SIZES: [usize; 4] = [1, 5, 16, SLOTS];
+    const PRODUCERS: usize = BATCH_SIZES.len();
+
+    let kernel = device
+        .load_bytes("queue.sfir", KERNELS)?
+        .kernel("in_turn")?;
+    let next = device.zeros::<u32>(PRODUCERS)?;
+    let queue = Queue::builder().capacity(SLOTS).build(device)?;
+
+    let produce = |producer: usize| -> Result<()> {
         let mut batch = Batch::new(device);
         for n in 0..EACH {
-            batch.dispatch(&kernel, Grid::items(1), (&next, producer, n))?;
-            if batch.len() == [1, 5, 16, 64][producer as usize] || n + 1 == EACH {
+            batch.dispatch(&kernel, Grid::items(1), (&next, producer as u32, n))?;
+            if batch.len() == BATCH_SIZES[producer] || n + 1 == EACH {
                 queue.publish(&batch)?;
                 batch.clear();
             }
         }
         Ok(())
     };
+
+    let start = Instant::now();
     std::thread::scope(|scope| {
-        (0..4).for_each(|producer| _ = scope.spawn(move || produce(producer).unwrap()))
+        for producer in 0..PRODUCERS {
+            scope.spawn(move || produce(producer).unwrap());
+        }
     });
     queue.finish(TIMEOUT)?;
-    assert_eq!(next.read()?, [EACH; 4]);
+
+    assert_eq!(next.read()?, [EACH; PRODUCERS]);
     println!(
-        "{} packets from 4 producers through 64 slots, each once and in order: {:.1?}",
-        4 * EACH,
+        "{} packets from {PRODUCERS} producers through {SLOTS} slots, each once and in order: {:.1?}",
+        PRODUCERS as u32 * EACH,
         start.elapsed()
     );
     Ok(())

@@ -1,4 +1,5 @@
-//! The same tiny kernel on the first OpenCL CPU device, through the ICD loader, which is opened at run time.
+//! The same tiny kernel on the first OpenCL CPU device, through the ICD loader, which is opened at
+//! run time.
 
 use super::{ITEMS, median};
 use opencl3::command_queue::CommandQueue;
@@ -32,8 +33,8 @@ pub fn round_trip() -> Result<(String, f64), Box<dyn Error>> {
         "tiny",
     )?;
     let (mut values, mut launches) = ([0u32; ITEMS], 0);
-    // SAFETY: the buffer has as many elements as `values` and as the launch has work-items. It is the kernel's one
-    // argument, and every command is complete before the next statement.
+    // SAFETY: the buffer has as many elements as `values` and as the launch has work-items. It is
+    // the kernel's one argument, and every command is complete before the next statement.
     let time = unsafe {
         let mut x = Buffer::<u32>::create(&context, CL_MEM_READ_WRITE, ITEMS, null_mut())?;
         queue.enqueue_write_buffer(&mut x, CL_BLOCKING, 0, &values, &[])?;

@@ -1,5 +1,5 @@
-//! Five SFIR v1 workloads, and ways to time them on wavejit and on `softgpu-functional`. Every launch that is set
-//! up here has been checked against plain Rust.
+//! Five SFIR v1 workloads, and ways to time them on wavejit and on `softgpu-functional`. Every
+//! launch that is set up here has been checked against plain Rust.
 
 use softgpu_functional::{ExecConfig, GlobalArena, LaunchConfig, SchedulePolicy};
 use std::time::{Duration, Instant};
@@ -16,7 +16,10 @@ pub struct Workload {
     data: fn(usize) -> Data,
 }
 
-type Data = (Vec<Vec<u32>>, Vec<u32>);
+struct Data {
+    inputs: Vec<Vec<u32>>,
+    expected: Vec<u32>,
+}
 
 pub const MAP: Workload = Workload {
     name: "map",
@@ -45,7 +48,10 @@ const BARRIER_EXCHANGE: Workload = Workload {
             .chunks(WORKGROUP)
             .flat_map(|part| part.iter().rev().copied())
             .collect();
-        (vec![input], reversed)
+        Data {
+            inputs: vec![input],
+            expected: reversed,
+        }
     },
 };
 
@@ -53,9 +59,18 @@ const ATOMICS: Workload = Workload {
     name: "atomics",
     program: || include_str!("histogram.sfir.json").into(),
     data: |items| {
-        let (input, mut bins) = (random(16 * items), vec![0; 256]);
-        input.iter().for_each(|&x| bins[x as usize % 256] += 1);
-        (vec![input], bins)
+        const BINS: usize = 256;
+        const INPUTS_PER_ITEM: usize = 16;
+
+        let input = random(INPUTS_PER_ITEM * items);
+        let mut bins = vec![0; BINS];
+        for &x in &input {
+            bins[x as usize % BINS] += 1;
+        }
+        Data {
+            inputs: vec![input],
+            expected: bins,
+        }
     },
 };
 
@@ -65,9 +80,9 @@ const GATHER: Workload = Workload {
     data: |items| {
         let table = random(items);
         let indices = table.iter().rev().map(|x| x % items as u32).collect();
-        let (mut inputs, gathered) = elementwise(indices, |index| table[index as usize]);
-        inputs.push(table);
-        (inputs, gathered)
+        let mut data = elementwise(indices, |index| table[index as usize]);
+        data.inputs.push(table);
+        data
     },
 };
 
@@ -79,8 +94,11 @@ fn random(len: usize) -> Vec<u32> {
 }
 
 fn elementwise(input: Vec<u32>, function: impl Fn(u32) -> u32) -> Data {
-    let output = input.iter().copied().map(function).collect();
-    (vec![input], output)
+    let expected = input.iter().copied().map(function).collect();
+    Data {
+        inputs: vec![input],
+        expected,
+    }
 }
 
 /// A workload with its buffers on a device.
@@ -94,16 +112,16 @@ pub struct OnWavejit {
 
 impl OnWavejit {
     pub fn new(workload: &Workload, device: &Device, items: usize) -> Self {
-        let ((inputs, expected), program) = ((workload.data)(items), (workload.program)());
+        let Data { inputs, expected } = (workload.data)(items);
+        let program = (workload.program)();
         let mut buffers: Vec<_> = inputs
             .iter()
             .map(|input| device.upload(input).unwrap())
             .collect();
         buffers.push(device.zeros(expected.len()).unwrap());
-        let (kernel, grid) = (
-            load(device, &program),
-            Grid::new(items, WORKGROUP.min(items)),
-        );
+        let kernel = load(device, &program);
+        let grid = Grid::new(items, WORKGROUP.min(items));
+
         let this = Self {
             program,
             device: device.clone(),
@@ -148,8 +166,11 @@ fn load(device: &Device, program: &str) -> Kernel {
 /// The time of one launch of [`ITEMS`] work-items on `softgpu-functional`.
 pub fn time_softgpu(workload: &Workload) -> Duration {
     let program = softgpu_functional::load_program_str(&(workload.program)()).unwrap();
-    let (inputs, expected) = (workload.data)(ITEMS);
-    let (mut bytes, mut kernarg) = (Vec::new(), Vec::new());
+    let Data { inputs, expected } = (workload.data)(ITEMS);
+
+    // Its buffers lie in one arena, the output last, and a pointer is an offset there.
+    let mut bytes = Vec::new();
+    let mut kernarg = Vec::new();
     for buffer in inputs.iter().chain([&vec![0; expected.len()]]) {
         kernarg.extend((bytes.len() as u64).to_le_bytes());
         bytes.extend_from_slice(bytemuck::cast_slice(buffer));
@@ -164,6 +185,7 @@ pub fn time_softgpu(workload: &Workload) -> Duration {
             workgroup: [WORKGROUP as u32, 1, 1],
         })
     };
+
     let start = Instant::now();
     softgpu_functional::run_with_config(&program, config, &mut arena, &kernarg).unwrap();
     let time = start.elapsed();

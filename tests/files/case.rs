@@ -24,6 +24,7 @@ pub struct Case {
 
 pub fn read(file: &Path) -> Vec<Case> {
     let mut cases: Vec<Case> = Vec::new();
+    // Runs with no expectation between them share those that follow. This is the first of them.
     let mut first_sharing = 0;
     for (line, text) in (1..).zip(std::fs::read_to_string(file).unwrap().lines()) {
         let Some(comment) = text.strip_prefix("// ") else {
@@ -47,11 +48,12 @@ pub fn read(file: &Path) -> Vec<Case> {
                 "{}:{line}: an expectation before any run",
                 file.display()
             );
-            cases[first_sharing..]
-                .iter_mut()
-                .for_each(|case| case.expectations.push(expectation.clone()));
+            for case in &mut cases[first_sharing..] {
+                case.expectations.push(expectation.clone());
+            }
         }
     }
+
     let complete = cases
         .last()
         .is_some_and(|case| !case.expectations.is_empty());
@@ -63,41 +65,44 @@ pub fn read(file: &Path) -> Vec<Case> {
     cases
 }
 
+/// What a comment expects. None if it is only a comment.
 fn expectation(comment: &str) -> Option<Expectation> {
-    Some(match comment.split_once(": ").unwrap_or((comment, "")) {
+    let expectation = match comment.split_once(": ").unwrap_or((comment, "")) {
         ("succeeds", "") => Expectation::Success,
         ("finds nothing", "") => Expectation::Findings(Vec::new()),
-        ("finds", findings) => {
-            let finding = |text: &str| {
-                let (kind, statements) = split_off(text, ": ");
-                (
-                    kind.into(),
-                    statements
-                        .iter()
-                        .flat_map(|both| both.split(" after "))
-                        .map(String::from)
-                        .collect(),
-                )
-            };
-            Expectation::Findings(findings.split("; ").map(finding).collect())
-        }
+        ("finds", findings) => Expectation::Findings(findings.split("; ").map(finding).collect()),
         ("refused", words) => Expectation::Refusal(words.into()),
-        ("fault", fault) => {
-            let (head, statement) = split_off(fault, ": ");
-            let (kind, item) = split_off(head, " at ");
-            let work_item = item.map(|item| format!("[{item}]").parse().unwrap());
-            Expectation::Fault {
-                kind: kind.into(),
-                work_item,
-                statement: statement.map(String::from),
-            }
-        }
+        ("fault", text) => fault(text),
         (key, values) => {
-            Expectation::Buffer(key.strip_prefix("arg ")?.parse().unwrap(), values.into())
+            let position = key.strip_prefix("arg ")?.parse().unwrap();
+            Expectation::Buffer(position, values.into())
         }
-    })
+    };
+    Some(expectation)
 }
 
+/// Reads `KIND[: STATEMENT[ after STATEMENT]]`.
+fn finding(text: &str) -> (String, Vec<String>) {
+    let (kind, places) = split_off(text, ": ");
+    let statements = match places {
+        Some(places) => places.split(" after ").map(String::from).collect(),
+        None => Vec::new(),
+    };
+    (kind.into(), statements)
+}
+
+/// Reads `KIND[ at X, Y, Z][: STATEMENT]`.
+fn fault(text: &str) -> Expectation {
+    let (head, statement) = split_off(text, ": ");
+    let (kind, work_item) = split_off(head, " at ");
+    Expectation::Fault {
+        kind: kind.into(),
+        work_item: work_item.map(|id| format!("[{id}]").parse().unwrap()),
+        statement: statement.map(String::from),
+    }
+}
+
+/// What comes before `separator`, and what comes after it if it is there.
 fn split_off<'a>(text: &'a str, separator: &str) -> (&'a str, Option<&'a str>) {
     text.split_once(separator)
         .map_or((text, None), |(head, rest)| (head, Some(rest)))

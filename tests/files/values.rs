@@ -13,17 +13,20 @@ macro_rules! find_type {
 
 /// Reads numbers, repeats such as `0*3`, and ranges such as `1..4`.
 fn list<T: FromStr<Err: Debug>>(text: &str) -> Vec<T> {
-    let expand = |item: &str| match (item.split_once('*'), item.split_once("..")) {
-        (Some((number, count)), _) => vec![number.to_owned(); count.parse().unwrap()],
-        (_, Some((start, end))) => (start.parse::<i64>().unwrap()..end.parse().unwrap())
-            .map(|n| n.to_string())
-            .collect(),
-        _ => vec![item.to_owned()],
-    };
-    text.split([' ', ','])
-        .flat_map(expand)
-        .map(|number| number.parse().unwrap())
-        .collect()
+    let numbers = text.split([' ', ',']).flat_map(expand);
+    numbers.map(|number| number.parse().unwrap()).collect()
+}
+
+/// The numbers that one item of a list stands for.
+fn expand(item: &str) -> Vec<String> {
+    if let Some((number, count)) = item.split_once('*') {
+        return vec![number.to_owned(); count.parse().unwrap()];
+    }
+    if let Some((start, end)) = item.split_once("..") {
+        let range = start.parse::<i64>().unwrap()..end.parse().unwrap();
+        return range.map(|n| n.to_string()).collect();
+    }
+    vec![item.to_owned()]
 }
 
 /// A flag as `wavejit` takes it: `TYPE[...]` is written to `path`, and becomes that path.
@@ -31,7 +34,10 @@ pub fn stage(flag: &str, path: &Path) -> String {
     let Some((ty, numbers)) = flag.strip_suffix(']').and_then(|flag| flag.split_once('[')) else {
         return flag.into();
     };
-    let written = find_type!(T => (std::any::type_name::<T>() == ty).then(|| npyz::to_file_1d(path, list::<T>(numbers))));
+    let written = find_type!(T => {
+        let is_named = std::any::type_name::<T>() == ty;
+        is_named.then(|| npyz::to_file_1d(path, list::<T>(numbers)))
+    });
     written.expect("an element type").unwrap();
     path.to_str().unwrap().into()
 }

@@ -6,8 +6,8 @@ use std::time::Instant;
 /// More than any cache holds.
 const BYTES: usize = 1 << 30;
 
-/// Bytes per second, in the best of several passes by `threads` threads. The memory is written first, so that its
-/// pages are real.
+/// Bytes per second, in the best of several passes by `threads` threads. The memory is written
+/// first, so that its pages are real.
 pub fn measure(threads: usize) -> f64 {
     let words: Vec<u64> = (0..BYTES as u64 / 8).collect();
     let pass = |_| {

@@ -1,4 +1,5 @@
-//! A model's `config.json`. Whatever would change the arithmetic, and is not implemented, is refused by name.
+//! A model's `config.json`. Whatever would change the arithmetic, and is not implemented, is
+//! refused by name.
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;

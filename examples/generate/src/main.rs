@@ -1,5 +1,5 @@
-//! Greedy text generation with a Llama-style model from a Hugging Face folder. All arithmetic is in queued commands,
-//! and each token is one publication of a batch that was staged once.
+//! Greedy text generation with a Llama-style model from a Hugging Face folder. All arithmetic is in
+//! queued commands, and each token is one publication of a batch that was staged once.
 
 mod bandwidth;
 mod config;
@@ -54,38 +54,43 @@ fn generate(flags: &Flags, mut show: impl FnMut(&str) -> io::Result<()>) -> Resu
         .map_err(anyhow::Error::from_boxed)?;
     let prompt = encoding.get_ids();
     let (&last, earlier) = prompt.split_last().context("the prompt has no tokens")?;
-    let (context, limit) = (
-        prompt.len().saturating_add(flags.tokens),
-        config.max_position_embeddings,
-    );
+
+    let context = prompt.len().saturating_add(flags.tokens);
+    let limit = config.max_position_embeddings;
     ensure!(
         context <= limit,
         "the prompt and --tokens make {context} tokens, but the model takes at most {limit}"
     );
 
-    let device = flags
-        .threads
-        .into_iter()
-        .fold(Device::builder(), |it, threads| it.threads(threads))
-        .build()?;
-    let queue = flags
-        .timeline
-        .iter()
-        .fold(Queue::builder(), |it, path| it.timeline(path));
+    let mut device = Device::builder();
+    if let Some(threads) = flags.threads {
+        device = device.threads(threads);
+    }
+    let device = device.build()?;
+    let mut queue = Queue::builder();
+    if let Some(path) = &flags.timeline {
+        queue = queue.timeline(path);
+    }
     let mut model = Model::load(&device, queue, &flags.model, &config, context)?;
-    // The prompt goes through the decoder too, since a token's text can depend on what is before it.
+
+    // The prompt goes through the decoder too, since a token's text can depend on what is before
+    // it.
     let mut decoder = tokenizer.decode_stream(false);
     let mut decode = |token| decoder.step(token).map_err(anyhow::Error::from_boxed);
-    prompt
-        .iter()
-        .try_for_each(|&token| decode(token).map(drop))?;
-    earlier.iter().try_for_each(|&token| model.read(token))?;
+    for &token in prompt {
+        decode(token)?;
+    }
+    for &token in earlier {
+        model.read(token)?;
+    }
 
-    let (mut token, mut generated, mut seconds) = (last, Vec::new(), Vec::new());
+    let mut token = last;
+    let mut generated = Vec::new();
+    let mut seconds = 0.0;
     for _ in 0..flags.tokens {
         let start = Instant::now();
         token = model.predict(token)?;
-        seconds.push(start.elapsed().as_secs_f64());
+        seconds += start.elapsed().as_secs_f64();
         generated.push(token);
         if config.ends_text(token) {
             break;
@@ -93,26 +98,29 @@ fn generate(flags: &Flags, mut show: impl FnMut(&str) -> io::Result<()>) -> Resu
         show(&decode(token)?.unwrap_or_default())?;
     }
     show("\n")?;
-    let streamed = model.streamed_bytes as f64;
+
+    let streamed_bytes = model.streamed_bytes as f64;
     model.finish()?;
-    if flags.stats && !seconds.is_empty() {
-        let each = seconds.iter().sum::<f64>() / seconds.len() as f64;
-        let (ours, memory) = (
-            streamed / each / 1e9,
-            bandwidth::measure(device.threads()) / 1e9,
-        );
+    if flags.stats && !generated.is_empty() {
         eprintln!("tokens: {generated:?}");
-        eprintln!(
-            "{:.2} ms for each token, which reads {:.1} MB of weights",
-            each * 1e3,
-            streamed / 1e6
-        );
-        eprintln!(
-            "{ours:.1} GB/s, or {:.0}% of the {memory:.1} GB/s that a plain loop reads",
-            100. * ours / memory
-        );
+        print_speed(seconds / generated.len() as f64, streamed_bytes, &device);
     }
     Ok(())
+}
+
+/// Tells the time and the bytes of one token, beside what the machine's memory can do.
+fn print_speed(seconds: f64, bytes: f64, device: &Device) {
+    let ours = bytes / seconds / 1e9;
+    let memory = bandwidth::measure(device.threads()) / 1e9;
+    eprintln!(
+        "{:.2} ms for each token, which reads {:.1} MB of weights",
+        seconds * 1e3,
+        bytes / 1e6
+    );
+    eprintln!(
+        "{ours:.1} GB/s, or {:.0}% of the {memory:.1} GB/s that a plain loop reads",
+        100. * ours / memory
+    );
 }
 
 /// Text that cannot command a terminal.
@@ -131,24 +139,22 @@ fn main() -> ExitCode {
     let mut stdout = io::stdout();
     let on_terminal = stdout.is_terminal();
     let show = |text: &str| {
-        stdout.write_all(
-            if on_terminal {
-                printable(text)
-            } else {
-                text.into()
-            }
-            .as_bytes(),
-        )?;
+        let text = if on_terminal {
+            printable(text)
+        } else {
+            text.into()
+        };
+        stdout.write_all(text.as_bytes())?;
         stdout.flush()
     };
-    match generate(&Flags::parse(), show) {
-        // A reader that has left, such as `head`, has all that it wanted.
-        Err(error)
-            if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) =>
-        {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
-            ExitCode::from(2)
-        }
-        _ => ExitCode::SUCCESS,
+    let Err(error) = generate(&Flags::parse(), show) else {
+        return ExitCode::SUCCESS;
+    };
+
+    // A reader that has left, such as `head`, has all that it wanted.
+    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
     }
+    eprintln!("error: {}", printable(&format!("{error:#}")));
+    ExitCode::from(2)
 }

@@ -1,4 +1,5 @@
-//! The decoder, staged once as a batch. The token and its position are in device memory, so the batch never changes.
+//! The decoder, staged once as a batch. The token and its position are in device memory, so the
+//! batch never changes.
 
 use crate::config::Config;
 use crate::weights::{Weight, Weights, read_files};
@@ -24,7 +25,8 @@ pub struct Model {
     pub streamed_bytes: usize,
 }
 
-/// Stages one token's commands. The batch keeps each buffer alive, so the weights need no other owner.
+/// Stages one token's commands. The batch keeps each buffer alive, so the weights need no other
+/// owner.
 struct Stager<'a> {
     device: &'a Device,
     config: &'a Config,
@@ -41,10 +43,10 @@ impl Stager<'_> {
     /// The RMS norm of the residual stream, with the named gains.
     fn norm(&mut self, name: &str) -> Result<Buffer<f32>> {
         let gains = self.weights.vector(name, self.x.len())?;
-        let (out, scale) = (
-            self.device.zeros(self.x.len())?,
-            self.device.zeros::<f32>(1)?,
-        );
+        let out = self.device.zeros(self.x.len())?;
+        let scale = self.device.zeros::<f32>(1)?;
+
+        // out = x / sqrt(mean(x * x) + epsilon) * gains
         self.batch
             .reduce(&scale, &self.x, Reduce::SumOfSquares)?
             .eltwise(&scale, &scale, Eltwise::Scale(1. / self.x.len() as f32))?
@@ -64,12 +66,10 @@ impl Stager<'_> {
 
     /// The named linear layers of the normed stream, with their outputs side by side.
     fn project(&mut self, norm: &str, parts: &[(&str, usize)]) -> Result<Buffer<f32>> {
-        let (normed, weight) = (self.norm(norm)?, self.weights.stack(parts, self.x.len())?);
-        self.multiply(
-            (&normed).into(),
-            &weight,
-            parts.iter().map(|part| part.1).sum(),
-        )
+        let normed = self.norm(norm)?;
+        let weight = self.weights.stack(parts, self.x.len())?;
+        let rows = parts.iter().map(|&(_, rows)| rows).sum();
+        self.multiply((&normed).into(), &weight, rows)
     }
 
     /// Adds the named linear layer of the first `width` elements of `input` to the stream.
@@ -83,7 +83,11 @@ impl Stager<'_> {
 
     fn attention(&mut self, layer: &str, context: usize) -> Result<()> {
         let config = self.config;
-        let (wide, narrow, head_dim) = (config.query_width(), config.kv_width(), config.head_dim());
+        let wide = config.query_width();
+        let narrow = config.kv_width();
+        let head_dim = config.head_dim();
+
+        // One product gives the token's queries, key and value, side by side.
         let [q, k, v, o] =
             ["q", "k", "v", "o"].map(|part| format!("{layer}.self_attn.{part}_proj"));
         let qkv = self.project(
@@ -91,10 +95,15 @@ impl Stager<'_> {
             &[(&q, wide), (&k, narrow), (&v, narrow)],
         )?;
         let part = |start, len| Matrix::new(&qkv, 1, len).at(start);
+
         let past = || self.device.zeros::<f32>(context.saturating_mul(narrow));
-        let (keys, values, mixed) = (past()?, past()?, self.device.zeros(wide)?);
+        let keys = past()?;
+        let values = past()?;
+        let mixed = self.device.zeros(wide)?;
         let [keys, values] = [&keys, &values].map(|past| Matrix::new(past, context, narrow));
         let cache = KvCache::new(keys, values, self.position);
+
+        // The queries and the key are adjacent, so one command rotates both.
         self.batch
             .rope(
                 part(0, wide + narrow),
@@ -115,6 +124,8 @@ impl Stager<'_> {
             &format!("{layer}.post_attention_layernorm"),
             &[(&gate, width), (&up, width)],
         )?;
+
+        // gate = silu(gate) * up
         let gate = Matrix::new(&both, 1, width);
         self.batch.eltwise(gate, gate, Eltwise::Silu)?.eltwise(
             gate,
@@ -151,12 +162,15 @@ impl Model {
             epsilon: device.upload(&[config.rms_norm_eps])?,
             streamed_bytes: 0,
         };
+
         stager.batch.embedding(&stager.x, &token, table.matrix())?;
         for layer in (0..config.num_hidden_layers).map(|layer| format!("model.layers.{layer}")) {
             stager.attention(&layer, context)?;
             stager.feed_forward(&layer)?;
         }
         let read = stager.batch.cache()?.clone();
+
+        // A prediction goes on from there.
         let logits = if config.tie_word_embeddings {
             let normed = stager.norm("model.norm")?;
             stager.multiply((&normed).into(), &table, config.vocab_size)?
@@ -167,6 +181,7 @@ impl Model {
             .batch
             .reduce(&token, &logits, Reduce::ArgMax)?
             .cache()?;
+
         let Stager {
             batch: predict,
             streamed_bytes,

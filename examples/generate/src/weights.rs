@@ -52,13 +52,11 @@ impl Weight {
     }
 
     pub fn bytes(&self) -> usize {
-        self.rows
-            * self.cols
-            * if let Elements::Narrow(_) = self.elements {
-                2
-            } else {
-                4
-            }
+        let element = match self.elements {
+            Elements::Narrow(_) => size_of::<bf16>(),
+            Elements::Wide(_) => size_of::<f32>(),
+        };
+        self.rows * self.cols * element
     }
 }
 
@@ -103,7 +101,8 @@ impl<'a> Weights<'a> {
         Ok(self.device.upload(&widen(self.find(name, &[len])?)?)?)
     }
 
-    /// Matrices with these names and numbers of rows, one under another, so that one command multiplies by all.
+    /// Matrices with these names and numbers of rows, one under another, so that one command
+    /// multiplies by all.
     pub fn stack(&self, parts: &[(&str, usize)], cols: usize) -> Result<Weight> {
         let tensors = parts
             .iter()
@@ -116,19 +115,12 @@ impl<'a> Weights<'a> {
                 .collect();
             Elements::Narrow(self.device.upload(&parts.concat())?)
         } else {
-            Elements::Wide(
-                self.device.upload(
-                    &tensors
-                        .into_iter()
-                        .map(widen)
-                        .collect::<Result<Vec<_>>>()?
-                        .concat(),
-                )?,
-            )
+            let parts = tensors.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
+            Elements::Wide(self.device.upload(&parts.concat())?)
         };
         Ok(Weight {
             elements,
-            rows: parts.iter().map(|part| part.1).sum(),
+            rows: parts.iter().map(|&(_, rows)| rows).sum(),
             cols,
         })
     }
