@@ -7,8 +7,11 @@
 //! exp x                                 its recipe, which is how `ir::math` defines it
 //! ```
 
+mod half_floats;
+
 use super::rewrite::{Next, Rewriter, bare_break};
 use super::simplifier::Simplifier;
+use half_floats::{FloatFormat, round_to_half, widen_f16};
 use wavejit_ir::{Access, Cell, Exit, Inst, InstKind, Op, Type, Type::*, Value, math};
 
 pub fn rewrite(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
@@ -101,8 +104,8 @@ fn expanded(out: &mut Simplifier, op: Op, ty: Type, args: &[Value]) -> Value {
         Op::ToU16 => small_int(out, ty, a, U32, 16),
         Op::FromBf16 => out.op_with(Op::Shl, U32, a, 16),
         Op::FromF16 => widen_f16(out, a),
-        Op::ToF16 => round_to_half(out, ty, a, 10, 15),
-        Op::ToBf16 => round_to_half(out, ty, a, 7, 127),
+        Op::ToF16 => round_to_half(out, ty, a, FloatFormat::F16),
+        Op::ToBf16 => round_to_half(out, ty, a, FloatFormat::BF16),
         _ => out.op(op, ty, args),
     }
 }
@@ -151,68 +154,4 @@ fn small_int(out: &mut Simplifier, ty: Type, a: Value, result: Type, bits: u64) 
     }
     let top = out.op_with(Op::Shl, U32, low, spare);
     out.op_with(Op::Shr, I32, top, spare)
-}
-
-/// No step has a denormal operand, since those are slow.
-fn widen_f16(out: &mut Simplifier, half: Value) -> Value {
-    const REBIAS: u64 = (127 - 15) << 23;
-    let magnitude = out.op_with(Op::And, U32, half, 0x7fff);
-    let shifted = out.op_with(Op::Shl, U32, magnitude, 13);
-    let is_finite = out.op_with(Op::Lt, I32, magnitude, 0x7c00);
-    let biases = [
-        is_finite,
-        out.constant(U32, REBIAS),
-        out.constant(U32, 2 * REBIAS),
-    ];
-    let bias = out.op(Op::Select, U32, &biases);
-    let normal = out.op(Op::Add, U32, &[shifted, bias]);
-    let steps = out.op(Op::ToF32, I32, &[magnitude]);
-    let denormal = out.op_with(Op::Mul, F32, steps, F32.float_bits(0.5f64.powi(24)));
-    let is_denormal = out.op_with(Op::Lt, I32, magnitude, 0x400);
-    let unsigned = out.op(Op::Select, F32, &[is_denormal, denormal, normal]);
-    let sign = out.op_with(Op::Shl, U32, half, 16);
-    out.op(Op::CopySign, F32, &[unsigned, sign])
-}
-
-/// Rounds to nearest even: a normal result by integer arithmetic on the bits, and a denormal one by
-/// adding the power of two whose last place is the format's smallest step.
-fn round_to_half(out: &mut Simplifier, ty: Type, a: Value, fraction: u64, bias: u64) -> Value {
-    let int = ty.unsigned();
-    let (wide_fraction, wide_bias) = if ty == F32 { (23, 127) } else { (52, 1023) };
-    let dropped = wide_fraction - fraction;
-    let rebias: u64 = (wide_bias - bias) << wide_fraction;
-    let infinity = (2 * bias + 1) << fraction;
-    let magnitude = out.op(Op::Abs, ty, &[a]);
-
-    let kept = out.op_with(Op::Shr, int, magnitude, dropped);
-    let odd = out.op_with(Op::And, int, kept, 1);
-    let nudged = out.op(Op::Add, int, &[magnitude, odd]);
-    let rounded = out.op_with(
-        Op::Add,
-        int,
-        nudged,
-        ((1u64 << (dropped - 1)) - 1).wrapping_sub(rebias),
-    );
-    let normal = out.op_with(Op::Shr, int, rounded, dropped);
-    let normal = out.op(Op::ToU32, int, &[normal]);
-    let mut result = out.op_with(Op::Min, U32, normal, infinity);
-    if rebias != 0 {
-        let anchor = rebias + ((dropped + 1) << wide_fraction);
-        let sum = out.op_with(Op::Add, ty, magnitude, anchor);
-        let steps = out.op_with(Op::Sub, int, sum, anchor);
-        let denormal = out.op(Op::ToU32, int, &[steps]);
-        let is_denormal = out.op_with(Op::Lt, ty, magnitude, rebias + (1 << wide_fraction));
-        result = out.op(Op::Select, U32, &[is_denormal, denormal, result]);
-    }
-
-    let top = out.op_with(Op::Shr, int, a, u64::from(ty.bits()) - 16);
-    let top = out.op(Op::ToU32, int, &[top]);
-    let sign = out.op_with(Op::And, U32, top, 0x8000);
-    let signed = out.op(Op::Or, U32, &[result, sign]);
-    let choice = [
-        out.op(Op::Ne, ty, &[a, a]),
-        out.constant(U32, infinity | 1 << (fraction - 1)),
-        signed,
-    ];
-    out.op(Op::Select, U32, &choice)
 }
