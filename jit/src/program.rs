@@ -10,7 +10,7 @@ use crate::runner::Context;
 use crate::service::Shortcut;
 use crate::variant::{Variant, Variants};
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use wavejit_ir::{AccessKind, Kernel, Loc, VerifyError};
 use wavejit_memory::{Dispatch, with_ieee_floats};
 
@@ -76,12 +76,20 @@ pub(crate) struct Compiled {
     pub has_segments: bool,
     /// The fuel that a workgroup burns outside its loops, roughly.
     pub workgroup_cost: i64,
-    pub spare_contexts: Mutex<Vec<Context>>,
+    spare_contexts: Mutex<Vec<Context>>,
 }
 
 impl Compiled {
-    pub fn frame_at(&self, wave: u32) -> u32 {
-        self.context_bytes + wave * self.frame_bytes
+    /// The contexts that earlier launches have left for later ones.
+    pub fn spare_contexts(&self) -> MutexGuard<'_, Vec<Context>> {
+        self.spare_contexts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The offset in the context of the frame of the wave that has this turn.
+    pub fn frame_at(&self, turn: u32) -> u32 {
+        self.context_bytes + turn * self.frame_bytes
     }
 
     /// The size of a context with its frames.

@@ -1,10 +1,11 @@
 //! Runs workgroups on one thread: fills in a context, and calls the generated code.
 
-use crate::context::{self, frame};
+use crate::context::{self, CACHE_LINE, frame};
+use crate::plan::first_lanes;
 use crate::program::{Code, Compiled};
 use crate::service::{Environment, FULL_TANK, Stopped};
+use crate::variant::Variant;
 use std::ops::Range;
-use std::sync::PoisonError;
 use wavejit_ir::Workgroup;
 use wavejit_memory::{Dispatch, Poll, Stop, Supervision, with_ieee_floats};
 
@@ -13,141 +14,150 @@ const MAX_SPARE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+struct CacheLine([u8; CACHE_LINE as usize]);
 
-/// The memory that one thread's workgroups run in.
+/// The memory that one thread's workgroups run in, as the `context` module lays it out.
 pub(crate) struct Context {
     lines: Vec<CacheLine>,
-    /// The size of the workgroup that the frames describe, and its waves.
-    size: [u32; 3],
+    /// The size of the workgroups that the frames describe, if the next can use them as they are.
+    described: Option<[u32; 3]>,
+    /// The frames in use.
     waves: u32,
 }
 
 impl Context {
-    fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: a cache line is 64 initialised bytes with no padding, and any bytes are valid in it.
-        unsafe {
-            std::slice::from_raw_parts_mut(self.lines.as_mut_ptr().cast(), self.lines.len() * 64)
+    fn new(compiled: &Compiled) -> Self {
+        let lines = compiled.total_bytes() / size_of::<CacheLine>();
+        let mut context = Self {
+            lines: vec![CacheLine([0; _]); lines],
+            described: None,
+            waves: 0,
+        };
+        for table in &compiled.tables {
+            let offsets = (table.offset..).step_by(size_of::<u32>());
+            for (at, &bits) in offsets.zip(&table.lanes) {
+                context.put_u32(at, bits);
+            }
         }
+        context
     }
 
-    fn put<const N: usize>(&mut self, at: u32, bytes: [u8; N]) {
-        self.bytes()[at as usize..][..N].copy_from_slice(&bytes);
+    fn bytes(&mut self) -> &mut [u8] {
+        let len = size_of_val(&self.lines[..]);
+        // SAFETY: a cache line is initialised bytes with no padding, and any bytes are valid in it.
+        unsafe { std::slice::from_raw_parts_mut(self.lines.as_mut_ptr().cast(), len) }
+    }
+
+    fn field<const N: usize>(&mut self, at: u32) -> &mut [u8; N] {
+        let field = self.bytes()[at as usize..].first_chunk_mut();
+        field.expect("fields lie inside the context")
+    }
+
+    fn put_u32(&mut self, at: u32, value: u32) {
+        *self.field(at) = value.to_le_bytes();
     }
 
     fn put_triple(&mut self, at: u32, values: [u32; 3]) {
-        (0..3).for_each(|d| self.put(at + 4 * d, values[d as usize].to_le_bytes()));
-    }
-
-    fn put_address_of(&mut self, at: u32, offset: u32) {
-        let address = self.bytes().as_mut_ptr().expose_provenance() as u64 + u64::from(offset);
-        self.put(at, address.to_le_bytes());
-    }
-
-    fn new(compiled: &Compiled) -> Self {
-        let mut context = Self {
-            lines: vec![CacheLine([0; 64]); compiled.total_bytes() / 64],
-            size: [0; 3],
-            waves: 0,
-        };
-        for crate::plan::ConstantLanes { offset, lanes } in &compiled.tables {
-            lanes
-                .iter()
-                .zip((*offset..).step_by(4))
-                .for_each(|(bits, at)| context.put(at, bits.to_le_bytes()));
+        for (dimension, value) in values.into_iter().enumerate() {
+            self.put_u32(context::component(at, dimension), value);
         }
-        context
     }
 
+    fn put_pointer<T>(&mut self, at: u32, pointer: *const T) {
+        *self.field(at) = (pointer.expose_provenance() as u64).to_le_bytes();
+    }
+
+    /// A spare context or a new one, with the fields that hold for a whole launch.
     fn for_launch(compiled: &Compiled, dispatch: &Dispatch) -> Self {
-        let spare = compiled
-            .spare_contexts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop();
+        let spare = compiled.spare_contexts().pop();
         let mut context = spare.unwrap_or_else(|| Self::new(compiled));
-        let (windows, geometry) = (dispatch.memory.windows(), &dispatch.geometry);
-        context.put(context::FUEL, FULL_TANK.to_le_bytes());
-        context.put(context::STOPPED, 0u32.to_le_bytes());
-        context.put(context::FRESH, 1u32.to_le_bytes());
-        context.put(
-            context::WINDOWS,
-            (windows.as_ptr().expose_provenance() as u64).to_le_bytes(),
-        );
-        context.put(
-            context::LAST_WINDOW,
-            (windows.len() as u64 - 1).to_le_bytes(),
-        );
+
+        *context.field(context::FUEL) = FULL_TANK.to_le_bytes();
+        context.put_u32(context::STOPPED, 0);
+        context.put_u32(context::FRESH, 1);
+
+        let windows = dispatch.memory.windows();
+        context.put_pointer(context::WINDOWS, windows.as_ptr());
+        *context.field(context::LAST_WINDOW) = (windows.len() as u64 - 1).to_le_bytes();
+
+        let geometry = &dispatch.geometry;
         context.put_triple(context::WORKGROUP_COUNT, geometry.workgroup_counts());
         context.put_triple(context::GRID_SIZE, geometry.grid);
         context.put_triple(context::GLOBAL_OFFSET, geometry.offset);
-        context.bytes()[context::KERNARG as usize..][..dispatch.kernarg.len()]
-            .copy_from_slice(dispatch.kernarg);
+
+        let kernarg = &mut context.bytes()[context::KERNARG as usize..];
+        kernarg[..dispatch.kernarg.len()].copy_from_slice(dispatch.kernarg);
         context
     }
 
-    /// Writes each wave's ids and live lanes for workgroups of this size.
+    /// Fills in the frames, in the order in which the waves take turns, for workgroups of this size.
     fn describe_waves(
         &mut self,
         compiled: &Compiled,
         workgroup: &Workgroup,
         supervision: &Supervision,
     ) {
-        let variant = &compiled.variant;
-        (self.size, self.waves) = (
-            workgroup.size,
-            workgroup.items().div_ceil(variant.wave_size),
-        );
-        self.put_address_of(context::FRAMES, compiled.frame_at(0));
-        self.put_address_of(context::FRAMES_END, compiled.frame_at(self.waves));
-        if supervision.waves.is_some() {
-            // No workgroup has this size, so the next one describes its waves afresh.
-            self.size = [0; 3];
-        }
+        // A supervisor's order of the waves holds for this call only.
+        self.described = supervision.waves.is_none().then_some(workgroup.size);
+        self.waves = workgroup.items().div_ceil(compiled.variant.wave_size);
+
+        let start = self.bytes().as_mut_ptr();
+        let frame_address = |turn| start.wrapping_add(compiled.frame_at(turn) as usize);
+        self.put_pointer(context::FRAMES, frame_address(0));
+        self.put_pointer(context::FRAMES_END, frame_address(self.waves));
+
         for turn in 0..self.waves {
             let wave = supervision.wave(turn);
             assert!(wave < self.waves, "the workgroup has no such wave");
-            let (at, first) = (compiled.frame_at(turn), wave * variant.wave_size);
-            let live = variant.wave_size.min(workgroup.items() - first);
-            self.put(at + frame::LIVE, (u128::MAX >> (128 - live)).to_le_bytes());
-            self.put(at + frame::WAVE_ID, wave.to_le_bytes());
-            for (entry, lane) in (0..variant.lanes())
-                .step_by(variant.run.unwrap_or(1) as usize)
-                .enumerate()
-            {
-                for (d, id) in workgroup
-                    .local_id(first + lane)
-                    .unwrap_or_default()
-                    .into_iter()
-                    .enumerate()
-                {
-                    self.put(at + frame::local_id(variant, d, entry), id.to_le_bytes());
-                }
+            self.describe_wave(compiled.frame_at(turn), &compiled.variant, workgroup, wave);
+        }
+    }
+
+    /// Writes a wave's number, its live lanes and its local ids to the frame at `at`.
+    fn describe_wave(&mut self, at: u32, variant: &Variant, workgroup: &Workgroup, wave: u32) {
+        let first_item = wave * variant.wave_size;
+        let live = variant.wave_size.min(workgroup.items() - first_item);
+        *self.field(at + frame::LIVE) = first_lanes(live).to_le_bytes();
+        self.put_u32(at + frame::WAVE_ID, wave);
+
+        // A run needs the ids of its first lane only.
+        let lanes = (0..variant.lanes()).step_by(variant.run.unwrap_or(1) as usize);
+        for (entry, lane) in lanes.enumerate() {
+            let ids = workgroup.local_id(first_item + lane).unwrap_or_default();
+            for (dimension, id) in ids.into_iter().enumerate() {
+                self.put_u32(at + frame::local_id(variant, dimension, entry), id);
             }
         }
     }
 
-    /// Gets ready for the workgroup at `x` in its row, and says whether it is time to poll.
-    fn for_workgroup(&mut self, compiled: &Compiled, x: u32) -> bool {
-        self.put(context::WORKGROUP_ID, x.to_le_bytes());
+    /// Gets ready for the workgroup at `x` in its row.
+    fn start_workgroup(&mut self, compiled: &Compiled, x: u32) {
+        self.put_u32(context::WORKGROUP_ID, x);
         if compiled.has_segments {
-            (0..self.waves).for_each(|wave| {
-                self.put(compiled.frame_at(wave) + frame::SEGMENT, 0u32.to_le_bytes())
-            });
+            for turn in 0..self.waves {
+                self.put_u32(compiled.frame_at(turn) + frame::SEGMENT, 0);
+            }
         }
         if compiled.arrays.bytes != 0 {
-            self.bytes()[compiled.arrays.start as usize..][..compiled.arrays.bytes as usize]
-                .fill(0);
+            self.bytes()[compiled.arrays.range()].fill(0);
         }
-        let fuel = self.lines[0].0[context::FUEL as usize..]
-            .first_chunk()
-            .map_or(0, |bytes| i64::from_le_bytes(*bytes));
-        let left = fuel - compiled.workgroup_cost;
-        self.put(
-            context::FUEL,
-            if fuel < 0 { FULL_TANK } else { left }.to_le_bytes(),
-        );
-        fuel < 0
+    }
+
+    /// Pays for a workgroup, and says whether it is time to poll. Then the tank is filled again.
+    fn burn_fuel(&mut self, cost: i64) -> bool {
+        let field = self.field(context::FUEL);
+        let fuel = i64::from_le_bytes(*field);
+        let is_empty = fuel < 0;
+        let left = if is_empty { FULL_TANK } else { fuel - cost };
+        *field = left.to_le_bytes();
+        is_empty
+    }
+
+    /// Keeps the context for the next launch, unless it is large.
+    fn put_back(self, compiled: &Compiled) {
+        if compiled.total_bytes() <= MAX_SPARE_BYTES {
+            compiled.spare_contexts().push(self);
+        }
     }
 }
 
@@ -155,8 +165,9 @@ impl Context {
 pub struct Runner<'a> {
     code: &'a Code,
     dispatch: Dispatch<'a>,
-    /// For each of the code's variants, once it has been used.
-    contexts: [Option<Context>; 2],
+    /// The context for each of the code's variants, once that has been used.
+    main: Option<Context>,
+    edge: Option<Context>,
 }
 
 impl<'a> Runner<'a> {
@@ -170,7 +181,8 @@ impl<'a> Runner<'a> {
         Self {
             code,
             dispatch,
-            contexts: [None, None],
+            main: None,
+            edge: None,
         }
     }
 
@@ -200,16 +212,19 @@ impl<'a> Runner<'a> {
             workgroups.end <= geometry.workgroup_total(),
             "the launch has no such workgroups"
         );
+
         let mut next = workgroups.start;
         while next < workgroups.end {
+            // Finding an id divides, which the smallest launches would feel.
             let first = if next == 0 {
                 geometry.workgroup_with_id([0; 3])
             } else {
                 geometry.workgroup_at(next)
             };
-            let alike = (geometry.grid[0] / geometry.workgroup[0])
-                .saturating_sub(first.id[0])
-                .max(1);
+
+            // The whole workgroups of a row go together, and a partial one goes by itself.
+            let whole_per_row = geometry.grid[0] / geometry.workgroup[0];
+            let alike = whole_per_row.saturating_sub(first.id[0]).max(1);
             let row = next..workgroups.end.min(next + u64::from(alike));
             next = row.end;
             self.run_row(&first, row, poll, supervision)?;
@@ -225,22 +240,23 @@ impl<'a> Runner<'a> {
         poll: &mut Poll,
         supervision: &mut Supervision,
     ) -> Result<(), Stop> {
-        let edge = self
-            .code
-            .edge
-            .as_ref()
-            .filter(|_| first.size[0] != self.dispatch.geometry.workgroup[0]);
-        let compiled = edge.unwrap_or(&self.code.main);
-        let context = self.contexts[usize::from(edge.is_some())]
-            .get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
-        if context.size != first.size || supervision.waves.is_some() {
+        let is_partial = first.size[0] != self.dispatch.geometry.workgroup[0];
+        let (compiled, context) = match &self.code.edge {
+            Some(edge) if is_partial => (edge, &mut self.edge),
+            _ => (&self.code.main, &mut self.main),
+        };
+        let context = context.get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
+        if context.described != Some(first.size) || supervision.waves.is_some() {
             context.describe_waves(compiled, first, supervision);
         }
         context.put_triple(context::WORKGROUP_ID, first.id);
+
         for (index, x) in row.zip(first.id[0]..=u32::MAX) {
-            if context.for_workgroup(compiled, x) && !poll(index) {
+            context.start_workgroup(compiled, x);
+            if context.burn_fuel(compiled.workgroup_cost) && !poll(index) {
                 return Err(Stop::Interrupted(index));
             }
+
             let mut environment = Environment {
                 compiled,
                 dispatch: &self.dispatch,
@@ -249,17 +265,15 @@ impl<'a> Runner<'a> {
                 workgroup: index,
                 stopped: None,
             };
-            context.put(
-                context::ENVIRONMENT,
-                ((&raw mut environment).expose_provenance() as u64).to_le_bytes(),
-            );
+            context.put_pointer(context::ENVIRONMENT, &raw mut environment);
             // SAFETY: the context was laid out by this code's plan and filled in just now. The windows belong to
             // the snapshot that `dispatch` borrows, which keeps their allocations alive, and `fits` has checked
             // that the launch has the shape that the code assumes.
             unsafe { compiled.machine.run(context.bytes().as_mut_ptr()) };
-            context.put(context::FRESH, 0u32.to_le_bytes());
+            context.put_u32(context::FRESH, 0);
+
             if let Some(stopped) = environment.stopped {
-                context.put(context::STOPPED, 0u32.to_le_bytes());
+                context.put_u32(context::STOPPED, 0);
                 match stopped {
                     Stopped::Normally(stop) => return Err(stop),
                     Stopped::ByPanic(panic) => std::panic::resume_unwind(panic),
@@ -272,22 +286,11 @@ impl<'a> Runner<'a> {
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
-        for (context, compiled) in self
-            .contexts
-            .iter_mut()
-            .zip([Some(&self.code.main), self.code.edge.as_ref()])
-        {
-            if let Some((context, compiled)) = context
-                .take()
-                .zip(compiled)
-                .filter(|pair| pair.1.total_bytes() <= MAX_SPARE_BYTES)
-            {
-                compiled
-                    .spare_contexts
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(context);
-            }
+        if let Some(context) = self.main.take() {
+            context.put_back(&self.code.main);
+        }
+        if let (Some(context), Some(edge)) = (self.edge.take(), &self.code.edge) {
+            context.put_back(edge);
         }
     }
 }

@@ -20,6 +20,10 @@ enum Stage {
     Sfir,
     /// The kernel after the JIT's passes
     Optimised,
+    /// The plan of a workgroup, in steps that suit any machine
+    Lowered,
+    /// The plan as it is compiled
+    Plan,
     /// Cranelift's input
     Clif,
     /// The machine code
@@ -119,6 +123,8 @@ fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
     let text = match stage {
         Stage::Sfir => print(setup.kernel.ir()),
         Stage::Optimised => print(&setup.launch().explain()?.optimised),
+        Stage::Lowered => setup.launch().explain()?.lowered,
+        Stage::Plan => setup.launch().explain()?.plan,
         Stage::Clif => setup.launch().explain()?.clif,
         Stage::Asm => setup.launch().explain()?.asm,
     };

@@ -292,6 +292,8 @@ fn inspect_shows_shapes_and_stages_for_the_launch_given() {
         "asm",
         "asm --target aarch64",
         "asm --disable contiguous",
+        "lowered",
+        "plan",
     ];
     let texts = stages
         .map(|stage| sandbox.json(&format!("inspect k.sfir --emit {stage}"), 0)["text"].take());

@@ -1,10 +1,16 @@
 //! Turns a plan into machine code. No other module sees Cranelift's types.
+//!
+//! `function` emits blocks, and `step` their scalar steps. `stretch` makes the loop of each stretch,
+//! in the shape that `strip_shape` picks; `strip` and `transfer` fill one round of it. `ops` and
+//! `vector` have the instructions for each operation, and `link` makes the result executable.
 
 mod function;
 mod link;
 mod ops;
+mod step;
 mod stretch;
 mod strip;
+mod strip_shape;
 mod transfer;
 mod vector;
 
@@ -58,6 +64,7 @@ fn failed(error: impl std::fmt::Display) -> CompileError {
 fn isa_for(options: &Options) -> Result<OwnedTargetIsa, CompileError> {
     let mut flags = settings::builder();
     let verify = if options.verify { "true" } else { "false" };
+
     // The plan is already optimised, and Cranelift's own passes would reorder the stretches for the worse.
     for (name, value) in [
         ("opt_level", "none"),
@@ -68,6 +75,7 @@ fn isa_for(options: &Options) -> Result<OwnedTargetIsa, CompileError> {
     ] {
         flags.set(name, value).map_err(failed)?;
     }
+
     let mut isa = match options.target {
         Target::Aarch64 if !cfg!(target_arch = "aarch64") => {
             isa::lookup_by_name("aarch64-unknown-linux-gnu").map_err(failed)?
@@ -75,21 +83,23 @@ fn isa_for(options: &Options) -> Result<OwnedTargetIsa, CompileError> {
         _ => cranelift_native::builder()
             .map_err(|why| CompileError(format!("this machine is not supported: {why}")))?,
     };
-    let without: &[&str] = match options.target {
+
+    // Switch off the features that the target leaves out, by the starts of their names.
+    let left_out: &[&str] = match options.target {
         Target::NoAvx512 => &["has_avx512"],
         Target::NoAvx2 => &["has_avx", "has_fma"],
         Target::Host | Target::Aarch64 => &[],
     };
     let features: Vec<_> = isa.iter().map(|setting| setting.name).collect();
-    for feature in features
-        .into_iter()
-        .filter(|name| without.iter().any(|prefix| name.starts_with(prefix)))
-    {
-        isa.set(feature, "false").map_err(failed)?;
+    for feature in features {
+        if left_out.iter().any(|prefix| feature.starts_with(prefix)) {
+            isa.set(feature, "false").map_err(failed)?;
+        }
     }
     isa.finish(settings::Flags::new(flags)).map_err(failed)
 }
 
+/// The parameters of every function here: the context, and the number of a block or a call.
 fn signature(convention: CallConv) -> Signature {
     let mut signature = Signature::new(convention);
     signature.params = vec![AbiParam::new(types::I64), AbiParam::new(types::I32)];
@@ -107,16 +117,14 @@ fn build_trampoline(
     let block = b.create_block();
     b.append_block_params_for_function_params(block);
     b.switch_to_block(block);
-    let callee = b.ins().iconst(
-        types::I64,
-        (service::serve as *const ()).expose_provenance() as i64,
-    );
-    let (callee_signature, args) = (
-        b.import_signature(signature(isa.default_call_conv())),
-        b.block_params(block).to_vec(),
-    );
+
+    let address = (service::serve as *const ()).expose_provenance();
+    let callee = b.ins().iconst(types::I64, address as i64);
+    let callee_signature = b.import_signature(signature(isa.default_call_conv()));
+    let args = b.block_params(block).to_vec();
     b.ins().call_indirect(callee_signature, callee, &args);
     b.ins().return_(&[]);
+
     b.seal_all_blocks();
     b.finalize(isa.frontend_config());
 }
@@ -147,7 +155,7 @@ impl Machine {
         build_trampoline(&mut context.func, &mut scratch, &isa);
         linker.add(format!("wavejit::{name}::service"), &mut context)?;
 
-        let mut emitter = function::Shared::new(plan, &isa, switches);
+        let mut emitter = function::PlanEmitter::new(plan, &isa, switches);
         for (number, blocks) in parts(plan).enumerate() {
             let trampoline_signature = signature(CallConv::PreserveAll);
             let service = link::import(&mut context.func, TRAMPOLINE, trampoline_signature);
@@ -178,7 +186,7 @@ impl Machine {
     /// `context` must be laid out and filled in for this plan as the `context` module says, with windows and an
     /// environment that stay valid, and nothing else may use it meanwhile.
     pub unsafe fn run(&self, context: *mut u8) {
-        let mut block = 0;
+        let mut block = BlockId::ENTRY.0;
         while block != DONE {
             // SAFETY: the code touches only the context, and bytes of the windows that its checks have passed.
             block = unsafe { self.functions[block as usize](context, block) };
@@ -199,30 +207,19 @@ pub fn listings(
 ) -> Result<Listings, CompileError> {
     let isa = isa_for(options)?;
     let (mut clif, mut asm) = (String::new(), String::new());
-    let mut emitter = function::Shared::new(plan, &isa, switches);
+    let mut emitter = function::PlanEmitter::new(plan, &isa, switches);
     for blocks in parts(plan) {
         let mut context = Context::new();
-        let signature = context
-            .func
-            .import_signature(signature(CallConv::PreserveAll));
-        let name = ir::ExternalName::testcase("service");
-        let service = context.func.import_function(ir::ExtFuncData {
-            name,
-            signature,
-            colocated: true,
-            patchable: false,
-        });
-        emitter.emit(
-            blocks,
-            &mut context.func,
-            &mut FunctionBuilderContext::new(),
-            service,
-        );
+        let trampoline_signature = signature(CallConv::PreserveAll);
+        let service = link::import(&mut context.func, TRAMPOLINE, trampoline_signature);
+        let mut scratch = FunctionBuilderContext::new();
+        emitter.emit(blocks, &mut context.func, &mut scratch, service);
         clif += &context.func.display().to_string();
+
         context.set_disasm(true);
-        let code = context.compile(&*isa, &mut ControlPlane::default());
-        let code =
-            code.map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
+        let code = context
+            .compile(&*isa, &mut ControlPlane::default())
+            .map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
         asm += code.vcode.as_deref().unwrap_or_default();
     }
     Ok(Listings { clif, asm })

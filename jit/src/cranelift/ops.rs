@@ -1,6 +1,6 @@
 //! Operations on scalars, and those that are written the same way for scalars and for vectors.
 
-use super::function::{CHECKED, cell_type};
+use super::function::{Address, CHECKED};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self, Endianness, InstBuilder, MemFlagsData, Value, types::*};
@@ -25,6 +25,16 @@ pub fn scalar_type(ty: Type) -> ir::Type {
     }
 }
 
+/// The integer type with a cell's size.
+pub fn cell_type(cell: Cell) -> ir::Type {
+    match cell.size() {
+        1 => I8,
+        2 => I16,
+        4 => I32,
+        _ => I64,
+    }
+}
+
 impl Ops<'_> {
     pub fn type_of(&self, value: Value) -> ir::Type {
         self.b.func.dfg.value_type(value)
@@ -40,13 +50,14 @@ impl Ops<'_> {
                 self.b.ins().iconcat(low, high)
             }
             _ if ty.is_vector() => self.vector_constant(ty, |_| bits as u64),
-            _ => self
-                .b
-                .ins()
-                .iconst(ty, (bits as u64 & u64::MAX >> (64 - ty.bits())) as i64),
+            _ => {
+                let own_bits = u64::MAX >> (u64::BITS - ty.bits());
+                self.b.ins().iconst(ty, (bits as u64 & own_bits) as i64)
+            }
         }
     }
 
+    /// A vector with `lane(i)` in its lane `i`.
     pub fn vector_constant(&mut self, ty: ir::Type, lane: impl Fn(u64) -> u64) -> Value {
         let size = ty.lane_type().bytes() as usize;
         let bytes: [u8; 16] =
@@ -90,16 +101,30 @@ impl Ops<'_> {
         self.b.ins().iadd(base, offset)
     }
 
-    pub fn load(&mut self, cell: Cell, address: Value, offset: i32) -> Value {
-        let ty = if cell.size() < 4 {
-            cell_type(cell)
-        } else {
-            scalar_type(cell.value_type())
-        };
-        let raw = self.b.ins().load(ty, CHECKED, address, offset);
+    /// An address as one value.
+    pub fn address_value(&mut self, address: Address) -> Value {
+        let offset = i64::from(address.offset);
+        self.b.ins().iadd_imm_s(address.base, offset)
+    }
+
+    pub fn load(&mut self, ty: ir::Type, flags: MemFlagsData, from: Address) -> Value {
+        self.b.ins().load(ty, flags, from.base, from.offset)
+    }
+
+    pub fn store(&mut self, flags: MemFlagsData, value: Value, to: Address) {
+        self.b.ins().store(flags, value, to.base, to.offset);
+    }
+
+    /// Loads a cell, and widens it to its value's type.
+    pub fn load_cell(&mut self, cell: Cell, from: Address) -> Value {
+        let ty = scalar_type(cell.value_type());
+        if cell.size() >= 4 {
+            return self.load(ty, CHECKED, from);
+        }
+        let narrow = self.load(cell_type(cell), CHECKED, from);
         match cell {
-            Cell::I8 | Cell::I16 => self.b.ins().sextend(I32, raw),
-            _ => self.cast(raw, scalar_type(cell.value_type())),
+            Cell::I8 | Cell::I16 => self.b.ins().sextend(ty, narrow),
+            _ => self.cast(narrow, ty),
         }
     }
 
@@ -109,17 +134,22 @@ impl Ops<'_> {
         if !ty.is_vector() {
             return self.b.ins().select(cond, yes, no);
         }
+
         let cond = self.cast(cond, ty);
         if !self.is_x86 {
             return self.b.ins().bitselect(cond, yes, no);
         }
+
+        // x86 blends in one instruction, where `bitselect` takes three.
         let [cond, yes, no] = [cond, yes, no].map(|value| self.cast(value, ty.as_int()));
         let blended = self.b.ins().blendv(cond, yes, no);
         self.cast(blended, ty)
     }
 
+    /// The minimum or the maximum, which ignores one NaN and takes -0 to be less than +0.
     fn float_extreme(&mut self, is_min: bool, a: Value, b: Value) -> Value {
         let ty = self.type_of(a);
+
         // Afterwards either both are numbers, or both are the same NaN.
         let mut unless_nan = |value, other| {
             let is_nan = self.b.ins().fcmp(FloatCC::Unordered, value, value);
@@ -134,6 +164,7 @@ impl Ops<'_> {
                 self.b.ins().fmax(a, b)
             };
         }
+
         // Each of these is one instruction. They differ only for zeros of two signs, which the last step orders.
         let [first, second] = [(a, b), (b, a)].map(|(x, y)| {
             let (low, high) = if is_min { (x, y) } else { (y, x) };
@@ -159,6 +190,7 @@ impl Ops<'_> {
                 signed_order.unsigned()
             }
         };
+
         let ins = self.b.ins();
         Some(match op {
             Op::Add if float => ins.fadd(a, b),
@@ -178,6 +210,7 @@ impl Ops<'_> {
             Op::Ceil => ins.ceil(a),
             Op::Trunc => ins.trunc(a),
             Op::Round => ins.nearest(a),
+
             Op::Add => ins.iadd(a, b),
             Op::Sub => ins.isub(a, b),
             Op::Mul => ins.imul(a, b),
@@ -204,6 +237,7 @@ impl Ops<'_> {
         })
     }
 
+    /// Any operation on scalars. The operands have the types of its row in the table.
     pub fn scalar(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         let [a, b, _] = crate::analysis::index::padded(args);
         let (to, signed) = (scalar_type(op.result_type(ty)), ty.is_signed());
@@ -245,12 +279,15 @@ impl Ops<'_> {
         let by_zero = self.b.ins().icmp_imm_u(IntCC::Equal, b, 0);
         let mut divisor = self.choose(by_zero, one, b);
         let mut dividend = a;
+
+        // The least value over -1 overflows, so `a / -1` is computed as `-a / 1`.
         if signed {
             let by_minus_one = self.b.ins().icmp(IntCC::Equal, b, all);
             let negated = self.b.ins().ineg(a);
             divisor = self.choose(by_minus_one, one, divisor);
             dividend = self.choose(by_minus_one, negated, a);
         }
+
         let result = match (op, signed) {
             (Op::Div, true) => self.b.ins().sdiv(dividend, divisor),
             (Op::Div, false) => self.b.ins().udiv(dividend, divisor),

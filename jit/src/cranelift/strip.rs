@@ -1,14 +1,14 @@
 //! Emits the lane operations of a stretch for one strip of lanes.
 //!
-//! Within a strip, values stay in vector registers. Slots and memory are read where they are first needed, which
-//! keeps few values alive; the scheduler has made sure that nothing in the stretch changes what is read.
+//! Within a strip, values stay in vector registers. Slots and memory are read where they are first
+//! needed, which keeps few values alive; the scheduler has made sure that nothing in the stretch
+//! changes what is read.
 
 use super::function::Emitter;
 use super::ops::scalar_type;
-use super::stretch::Usage;
-use super::vector::QUAD;
-use super::vector::{Quad, halves, vector_type};
-use crate::plan::{Home, LaneOp, Lanes, Reg, Slot};
+use super::stretch::Usages;
+use super::vector::{QUAD, Quad, halves, vector_type};
+use crate::plan::{Home, LaneAccess, LaneOp, Lanes, Reg, Slot};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types::*};
 use rustc_hash::FxHashMap;
@@ -22,36 +22,50 @@ pub type Quads = SmallVec<[Quad; 4]>;
 #[derive(Default)]
 pub struct Hoisted {
     pub splats: FxHashMap<Reg, Value>,
-    pub scalars: FxHashMap<Reg, Value>,
+    pub pointers: FxHashMap<Reg, Value>,
 }
 
 /// Some quads of adjacent lanes, all in one run.
 pub struct Strip<'s> {
     pub hoisted: &'s Hoisted,
-    /// The strip starts at this lane plus `position`, which is absent where there is no loop.
+    /// The strip starts at this lane plus `position`.
     pub first: u32,
+    /// The lanes that earlier rounds have done, if there is a loop.
     pub position: Option<Value>,
     pub quads: u32,
+    /// The slots that are in registers.
     pub values: FxHashMap<Slot, Quads>,
-    /// The sums of a base and `position` times a size.
+    /// For a base and a stride, `base + position * stride`.
     pub addresses: FxHashMap<(Value, u32), Value>,
-    loads: FxHashMap<Slot, &'s LaneOp>,
+    /// The loads that are put off until their slot is read.
+    loads: FxHashMap<Slot, &'s LaneAccess>,
+    /// The masks that have been spread over the lanes.
     masks: FxHashMap<Reg, Quads>,
 }
 
 impl<'s> Strip<'s> {
     pub fn new(hoisted: &'s Hoisted, first: u32, position: Option<Value>, quads: u32) -> Self {
-        let (values, addresses, loads, masks) = Default::default();
         Self {
             hoisted,
             first,
             position,
             quads,
-            values,
-            addresses,
-            loads,
-            masks,
+            values: FxHashMap::default(),
+            addresses: FxHashMap::default(),
+            loads: FxHashMap::default(),
+            masks: FxHashMap::default(),
         }
+    }
+
+    /// A value of `ty`, from a function that makes each of its vectors, given its first lane.
+    pub fn each_vector(&self, ty: Type, mut vector: impl FnMut(u32) -> Value) -> Quads {
+        let lanes_per_vector = QUAD as usize / halves(ty);
+        let mut quads = Quads::new();
+        for quad in 0..self.quads {
+            let firsts = (quad * QUAD..(quad + 1) * QUAD).step_by(lanes_per_vector);
+            quads.push(firsts.map(&mut vector).collect());
+        }
+        quads
     }
 }
 
@@ -61,121 +75,129 @@ impl Emitter<'_, '_> {
         &mut self,
         strip: &mut Strip<'s>,
         ops: &'s [LaneOp],
-        usages: &FxHashMap<Slot, Usage>,
+        usages: &Usages,
         totals: &mut [Value],
     ) {
         let mut totals = totals.iter_mut();
-        let mut carried = Vec::new();
+        let mut saved_last = Vec::new();
         for (position, op) in ops.iter().enumerate() {
-            let (dst, value) = match *op {
-                LaneOp::Pure {
-                    dst,
-                    op,
-                    ty,
-                    ref args,
-                } => (dst, self.lane_pure(strip, op, ty, args)),
-                LaneOp::Move { dst, ref src } => {
-                    (dst, self.bits_of(strip, src, self.plain_type(dst)))
-                }
-                LaneOp::Load { dst, .. } => {
-                    strip.loads.insert(dst, op);
-                    if self.plan.slot(dst).home == Home::Local {
-                        continue;
-                    }
-                    (
-                        dst,
-                        self.bits_of(strip, &Lanes::Slot(dst), self.plain_type(dst)),
-                    )
-                }
-                LaneOp::WideLoad { .. } | LaneOp::WideStore { .. } => {
-                    unreachable!("the legaliser splits wide accesses")
-                }
-                LaneOp::Store { ref to, ref src } => {
-                    let crate::plan::Pattern::Strided(stride) = to.pattern else {
-                        unreachable!("the legaliser expands scatters")
-                    };
-                    self.store(strip, to.cell, &to.pointer, stride, src, to.mask);
-                    continue;
-                }
-                LaneOp::Ballot { src, .. } => {
-                    let total = totals.next().expect("each ballot has a total");
-                    *total = self.ballot(strip, src, *total);
-                    continue;
-                }
-                LaneOp::Reduce {
-                    op, ty, ref src, ..
-                } => {
-                    let total = totals.next().expect("each reduction has a total");
-                    for quad in self.quads(strip, src, ty) {
-                        *total = self.ops.vector(op, ty, &[smallvec![*total], quad])[0];
-                    }
-                    continue;
-                }
+            let Some(dst) = self.lane_op(strip, op, &mut totals) else {
+                continue;
             };
-            strip.values.insert(dst, value);
+
+            // A slot that outlives the stretch goes to memory after its last write.
             let usage = usages[&dst];
-            if usage.last_write == Some(position) && self.plan.slot(dst).home != Home::Local {
-                if usage.is_carried {
-                    carried.push(dst)
-                } else {
-                    self.save(strip, dst)
-                }
+            if usage.last_write != Some(position) || self.plan.slot(dst).home == Home::Local {
+                continue;
+            }
+            if usage.is_carried {
+                saved_last.push(dst);
+            } else {
+                self.save(strip, dst);
             }
         }
-        carried.into_iter().for_each(|slot| self.save(strip, slot));
+        for slot in saved_last {
+            self.save(strip, slot);
+        }
+
         strip.values.clear();
         strip.masks.clear();
         strip.first += strip.quads * QUAD;
     }
 
+    /// Emits one operation, and gives the slot for which it has made a value.
+    fn lane_op<'s>(
+        &mut self,
+        strip: &mut Strip<'s>,
+        lane_op: &'s LaneOp,
+        totals: &mut std::slice::IterMut<Value>,
+    ) -> Option<Slot> {
+        let (dst, value) = match lane_op {
+            LaneOp::Pure { dst, op, ty, args } => (*dst, self.lane_pure(strip, *op, *ty, args)),
+            LaneOp::Move { dst, src } => (*dst, self.bits_of(strip, src, self.plain_type(*dst))),
+            LaneOp::Load { dst, from } => {
+                strip.loads.insert(*dst, from);
+                if self.plan.slot(*dst).home == Home::Local {
+                    return None;
+                }
+                (*dst, self.slot_bits(strip, *dst, self.plain_type(*dst)))
+            }
+            LaneOp::Store { to, src } => {
+                self.store(strip, to, src);
+                return None;
+            }
+            LaneOp::Ballot { src, .. } => {
+                let total = totals.next().expect("each ballot has a total");
+                *total = self.ballot(strip, *src, *total);
+                return None;
+            }
+            LaneOp::Reduce { op, ty, src, .. } => {
+                let total = totals.next().expect("each reduction has a total");
+                for quad in self.quads(strip, src, *ty) {
+                    *total = self.ops.vector(*op, *ty, &[smallvec![*total], quad])[0];
+                }
+                return None;
+            }
+            LaneOp::WideLoad { .. } | LaneOp::WideStore { .. } => {
+                unreachable!("the legaliser splits wide accesses")
+            }
+        };
+        strip.values.insert(dst, value);
+        Some(dst)
+    }
+
+    /// A type with the size of a slot's values.
     fn plain_type(&self, slot: Slot) -> Type {
-        if self.plan.slot(slot).size == 8 {
-            Type::U64
-        } else {
-            Type::U32
+        match self.plan.slot(slot).size {
+            8 => Type::U64,
+            _ => Type::U32,
         }
     }
 
+    fn is_zero(&self, lanes: &Lanes) -> bool {
+        let is_zero = |&reg: &Reg| self.plan.constant(reg) == Some(0);
+        matches!(lanes, Lanes::Runs(runs, 0) if runs.iter().all(is_zero))
+    }
+
     fn lane_pure(&mut self, strip: &mut Strip, op: Op, ty: Type, args: &[Lanes]) -> Quads {
-        if let (Op::Select, 32, Some(Lanes::Runs(runs, 0))) = (op, ty.bits(), args.get(2))
-            && runs
-                .iter()
-                .all(|&reg| self.plan.reg(reg).home == Home::Const(0))
-        {
+        // A boolean is all ones or all zeros, so this select is a plain `and`.
+        if op == Op::Select && ty.bits() == 32 && self.is_zero(&args[2]) {
             return self.lane_pure(strip, Op::And, Type::U32, &args[..2]);
         }
-        let operands =
-            op.info()
-                .operands
-                .iter()
-                .zip(args)
-                .enumerate()
-                .map(|(position, (operand, arg))| match arg {
-                    Lanes::Runs(runs, 0) if position == 1 && matches!(op, Op::Shl | Op::Shr) => {
-                        let count = self.read_as(self.run_at(runs, strip.first).0, I32);
-                        smallvec![smallvec![count]; strip.quads as usize]
-                    }
-                    _ => self.quads(strip, arg, operand.resolve(ty)),
-                });
-        let operands: SmallVec<[Quads; 3]> = operands.collect();
-        let quad = |quad: usize| {
-            let args: SmallVec<[_; 3]> = operands
-                .iter()
-                .map(|operand| operand[quad].clone())
-                .collect();
-            self.ops.vector(op, ty, &args)
-        };
-        (0..strip.quads as usize).map(quad).collect()
+
+        let mut operands: SmallVec<[Quads; 3]> = SmallVec::new();
+        for (position, (operand, arg)) in op.info().operands.iter().zip(args).enumerate() {
+            // Every vector unit can shift all lanes by one scalar.
+            let is_count = position == 1 && matches!(op, Op::Shl | Op::Shr);
+            if is_count && let Lanes::Runs(runs, 0) = arg {
+                let count = self.read_as(self.place_in_run(runs, strip.first).reg, I32);
+                operands.push(smallvec![smallvec![count]; strip.quads as usize]);
+            } else {
+                operands.push(self.quads(strip, arg, operand.resolve(ty)));
+            }
+        }
+
+        let mut results = Quads::new();
+        for quad in 0..strip.quads as usize {
+            let args: SmallVec<[Quad; 3]> = operands.iter().map(|all| all[quad].clone()).collect();
+            results.push(self.ops.vector(op, ty, &args));
+        }
+        results
     }
 
     /// The strip's part of a value, as vectors of `ty`.
     pub fn quads(&mut self, strip: &mut Strip, lanes: &Lanes, ty: Type) -> Quads {
         let mut quads = self.bits_of(strip, lanes, ty);
-        let mut last = None;
+
+        // A splat is the same vector again and again, and is cast only once.
+        let mut previous = None;
         for vector in quads.iter_mut().flatten() {
-            let same = last.filter(|&(from, _)| from == *vector);
-            let cast = same.map_or_else(|| self.ops.cast(*vector, vector_type(ty)), |(_, to)| to);
-            last = Some((std::mem::replace(vector, cast), cast));
+            let cast = match previous {
+                Some((original, cast)) if original == *vector => cast,
+                _ => self.ops.cast(*vector, vector_type(ty)),
+            };
+            previous = Some((*vector, cast));
+            *vector = cast;
         }
         quads
     }
@@ -183,111 +205,112 @@ impl Emitter<'_, '_> {
     /// The strip's part of a value, as vectors of `ty` or of another type of its width.
     pub fn bits_of(&mut self, strip: &mut Strip, lanes: &Lanes, ty: Type) -> Quads {
         match lanes {
-            Lanes::Slot(slot) => strip.values.get(slot).cloned().unwrap_or_else(|| {
-                let quads = match strip.loads.get(slot) {
-                    Some(&LaneOp::Load { from, .. }) => {
-                        self.load(strip, from.cell, &from.pointer, from.pattern, ty)
-                    }
-                    _ => self.restore(strip, *slot, ty),
-                };
-                strip.values.insert(*slot, quads.clone());
-                quads
-            }),
-            Lanes::Runs(runs, stride) => self.spread(strip, runs, *stride, ty),
-            Lanes::Bits(mask) => strip.masks.get(mask).cloned().unwrap_or_else(|| {
-                let quads = self.expand_mask(strip, *mask);
+            Lanes::Slot(slot) => self.slot_bits(strip, *slot, ty),
+            Lanes::Runs(runs, 0) => self.splat(strip, runs, ty),
+            Lanes::Runs(runs, stride) => self.ramp(strip, runs, *stride, ty),
+            Lanes::Bits(mask) => {
+                if let Some(known) = strip.masks.get(mask) {
+                    return known.clone();
+                }
+                let quads = self.spread_mask(strip, *mask);
                 strip.masks.insert(*mask, quads.clone());
                 quads
-            }),
+            }
         }
     }
 
-    fn spread(&mut self, strip: &Strip, runs: &[Reg], stride: u64, ty: Type) -> Quads {
-        let (reg, past) = self.run_at(runs, strip.first);
-        let (info, int, vectors) = (self.plan.reg(reg), ty.unsigned(), halves(ty) as u64);
-        let splat = match (stride, info.home) {
-            (0, Home::Const(bits)) if info.ty == Type::Bool => {
-                self.ops.constant(I32X4, bits.wrapping_neg())
-            }
-            (0, Home::Const(bits)) => self.ops.constant(vector_type(ty), bits),
-            (0, _) => strip.hoisted.splats[&reg],
-            _ => {
-                let mut first = self.read_as(reg, scalar_type(int));
-                if let Some(position) = strip.position {
-                    let mut steps = self.ops.cast(position, scalar_type(int));
-                    if stride != 1 {
-                        let stride = self.ops.constant(scalar_type(int), stride.into());
-                        steps = self.ops.b.ins().imul(steps, stride);
-                    }
-                    first = self.ops.b.ins().iadd(first, steps);
-                }
-                self.ops.b.ins().splat(vector_type(int), first)
-            }
+    fn slot_bits(&mut self, strip: &mut Strip, slot: Slot, ty: Type) -> Quads {
+        if let Some(known) = strip.values.get(&slot) {
+            return known.clone();
+        }
+        let quads = match strip.loads.get(&slot) {
+            Some(&from) => self.load(strip, from, ty),
+            None => self.restore(strip, slot, ty),
         };
-        let mut vector = |number: u64| {
-            if stride == 0 {
-                return splat;
-            }
-            let first = u64::from(past) + number * (4 / vectors);
-            let ramp = self
-                .ops
-                .vector_constant(vector_type(int), |lane| (first + lane).wrapping_mul(stride));
-            self.ops.b.ins().iadd(splat, ramp)
-        };
-        (0..u64::from(strip.quads))
-            .map(|quad| {
-                (0..vectors)
-                    .map(|half| vector(quad * vectors + half))
-                    .collect()
-            })
-            .collect()
+        strip.values.insert(slot, quads.clone());
+        quads
     }
 
-    fn expand_mask(&mut self, strip: &Strip, mask: Reg) -> Quads {
-        let (mut bits, mut first) = (self.read(mask), strip.first);
+    /// The scalar of the strip's run, in every lane.
+    fn splat(&mut self, strip: &Strip, runs: &[Reg], ty: Type) -> Quads {
+        let reg = self.place_in_run(runs, strip.first).reg;
+        let is_bool = self.plan.reg(reg).ty == Type::Bool;
+        let splat = match self.plan.constant(reg) {
+            Some(bits) if is_bool => self.ops.constant(I32X4, bits.wrapping_neg()),
+            Some(bits) => self.ops.constant(vector_type(ty), bits),
+            None => strip.hoisted.splats[&reg],
+        };
+        strip.each_vector(ty, |_| splat)
+    }
+
+    /// The scalar of the strip's run, plus `stride` for each lane into the run.
+    fn ramp(&mut self, strip: &Strip, runs: &[Reg], stride: u64, ty: Type) -> Quads {
+        let place = self.place_in_run(runs, strip.first);
+        let (scalar, vector) = (scalar_type(ty.unsigned()), vector_type(ty.unsigned()));
+
+        // Earlier rounds are added to the scalar. The rest is a constant for each lane.
+        let mut start = self.read_as(place.reg, scalar);
+        if let Some(position) = strip.position {
+            let mut passed = self.ops.cast(position, scalar);
+            if stride != 1 {
+                let stride = self.ops.constant(scalar, stride.into());
+                passed = self.ops.b.ins().imul(passed, stride);
+            }
+            start = self.ops.b.ins().iadd(start, passed);
+        }
+        let start = self.ops.b.ins().splat(vector, start);
+
+        strip.each_vector(ty, |first| {
+            let first = u64::from(place.lanes_before + first);
+            let step_of = |lane| stride.wrapping_mul(first + lane);
+            let steps = self.ops.vector_constant(vector, step_of);
+            self.ops.b.ins().iadd(start, steps)
+        })
+    }
+
+    /// Each lane tests its own bit, in a 32-bit part of the mask that holds the whole strip's.
+    fn spread_mask(&mut self, strip: &Strip, mask: Reg) -> Quads {
+        let mut bits = self.read(mask);
         if let Some(position) = strip.position {
             bits = self.ops.b.ins().ushr(bits, position);
         }
-        if first + strip.quads * QUAD > 32 {
-            bits = self
-                .ops
-                .b
-                .ins()
-                .ushr_imm_u(bits, i64::from(std::mem::take(&mut first)));
+        let mut first_bit = strip.first;
+        if first_bit + strip.quads * QUAD > u32::BITS {
+            bits = self.ops.b.ins().ushr_imm_u(bits, i64::from(first_bit));
+            first_bit = 0;
         }
         let bits = self.ops.cast(bits, I32);
         let bits = self.ops.b.ins().splat(I32X4, bits);
-        let quad = |quad: u32| {
-            let own = self
-                .ops
-                .vector_constant(I32X4, |lane| 1 << (u64::from(first + quad * QUAD) + lane));
+
+        strip.each_vector(Type::Bool, |first| {
+            let bit_of = |lane: u64| 1u64 << (u64::from(first_bit + first) + lane);
+            let own = self.ops.vector_constant(I32X4, bit_of);
             let set = self.ops.b.ins().band(bits, own);
-            smallvec![self.ops.b.ins().icmp(IntCC::Equal, set, own)]
-        };
-        (0..strip.quads).map(quad).collect()
+            self.ops.b.ins().icmp(IntCC::Equal, set, own)
+        })
     }
 
+    /// Adds the strip's bits to the mask in `total`.
     fn ballot(&mut self, strip: &mut Strip, src: Slot, total: Value) -> Value {
-        let mut masks: SmallVec<[Value; 4]> = self
-            .quads(strip, &Lanes::Slot(src), Type::Bool)
-            .into_iter()
-            .flatten()
-            .collect();
-        while masks.len() > 1 {
-            masks = masks
-                .chunks(2)
-                .map(|pair| self.ops.b.ins().snarrow(pair[0], pair[1]))
-                .collect();
+        // Narrow the booleans until one vector holds them all, and take each one's top bit.
+        let quads = self.quads(strip, &Lanes::Slot(src), Type::Bool);
+        let mut vectors: SmallVec<[Value; 4]> = quads.into_iter().flatten().collect();
+        while vectors.len() > 1 {
+            let narrow = |pair: &[Value]| self.ops.b.ins().snarrow(pair[0], pair[1]);
+            vectors = vectors.chunks(2).map(narrow).collect();
         }
-        let bits = self.ops.b.ins().vhigh_bits(I32, masks[0]);
+        let bits = self.ops.b.ins().vhigh_bits(I32, vectors[0]);
         let mut bits = self.ops.cast(bits, self.ops.type_of(total));
+
+        // The wave's first strip starts the mask. Any other moves its bits to their place.
+        if strip.first == 0 && strip.position.is_none() {
+            return bits;
+        }
         if let Some(position) = strip.position {
             bits = self.ops.b.ins().ishl(bits, position);
         }
-        match strip.first {
-            0 if strip.position.is_none() => return bits,
-            0 => {}
-            first => bits = self.ops.b.ins().ishl_imm_u(bits, i64::from(first)),
+        if strip.first != 0 {
+            bits = self.ops.b.ins().ishl_imm_u(bits, i64::from(strip.first));
         }
         self.ops.b.ins().bor(total, bits)
     }

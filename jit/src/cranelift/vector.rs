@@ -9,6 +9,12 @@ use wavejit_ir::{Op, Type};
 /// The lanes of a quad.
 pub const QUAD: u32 = 4;
 
+pub const VECTOR_BYTES: u32 = 16;
+
+// Patterns for `Ops::shuffle`, of two vectors that hold four 64-bit values.
+const LOW_WORDS: [u8; 4] = [0, 2, 4, 6];
+const HIGH_WORDS: [u8; 4] = [1, 3, 5, 7];
+
 /// A value in four adjacent lanes.
 pub type Quad = SmallVec<[Value; 2]>;
 
@@ -29,28 +35,24 @@ pub fn halves(ty: Type) -> usize {
 impl Ops<'_> {
     /// Picks bytes of two vectors, which count from 0 and from 16.
     pub fn shuffle_bytes(&mut self, a: Value, b: Value, bytes: [u8; 16]) -> Value {
-        let (first, mask) = (
-            self.cast(a, I8X16),
-            self.b.func.dfg.immediates.push(bytes[..].into()),
-        );
+        let first = self.cast(a, I8X16);
+        let mask = self.b.func.dfg.immediates.push(bytes[..].into());
         let second = if a == b { first } else { self.cast(b, I8X16) };
         self.b.ins().shuffle(first, second, mask)
     }
 
     /// Picks 32-bit words of two vectors, which count from 0 and from 4.
     pub fn shuffle(&mut self, a: Value, b: Value, words: [u8; 4], ty: ir::Type) -> Value {
-        let shuffled = self.shuffle_bytes(
-            a,
-            b,
-            std::array::from_fn(|byte| words[byte / 4] * 4 + byte as u8 % 4),
-        );
+        let bytes = std::array::from_fn(|byte| words[byte / 4] * 4 + byte as u8 % 4);
+        let shuffled = self.shuffle_bytes(a, b, bytes);
         self.cast(shuffled, ty)
     }
 
     fn low_words(&mut self, wide: &[Value]) -> Value {
-        self.shuffle(wide[0], wide[1], [0, 2, 4, 6], I32X4)
+        self.shuffle(wide[0], wide[1], LOW_WORDS, I32X4)
     }
 
+    /// Four 64-bit values from their low and their high words.
     fn interleave(&mut self, low: Value, high: Value) -> Quad {
         [[0, 4, 1, 5], [2, 6, 3, 7]]
             .into_iter()
@@ -93,48 +95,35 @@ impl Ops<'_> {
 
     /// The operands have the vector types of the operation's row. A shift's count may be one scalar.
     pub fn vector(&mut self, op: Op, ty: Type, args: &[Quad]) -> Quad {
-        let (a, to) = (&args[0], op.result_type(ty));
-        let (signed, narrow) = (ty.is_signed(), ty.bits() == 32);
-        let one = |value| smallvec![value];
+        let a = &args[0];
+        let is_32_bit = ty.bits() == 32;
         match op {
-            Op::Select if ty.bits() == 64 => {
-                let masks = self.interleave(a[0], a[0]);
-                (0..2)
-                    .map(|half| self.choose(masks[half], args[1][half], args[2][half]))
-                    .collect()
-            }
             Op::ToI32 | Op::ToU32 | Op::ToI64 | Op::ToU64 | Op::ToF32 | Op::ToF64 => {
                 self.convert(op, ty, a)
             }
-            Op::High => one(self.shuffle(a[0], a[1], [1, 3, 5, 7], I32X4)),
+            Op::High => smallvec![self.shuffle(a[0], a[1], HIGH_WORDS, I32X4)],
             Op::Pack => self.interleave(a[0], args[1][0]),
-            Op::Shl | Op::Shr if self.type_of(args[1][0]).is_vector() && narrow => {
-                one(self.shift_lanes(op, ty, a[0], args[1][0]))
+            Op::Select if ty.bits() == 64 => {
+                let masks = self.interleave(a[0], a[0]);
+                let choose = |half: usize| self.choose(masks[half], args[1][half], args[2][half]);
+                (0..2).map(choose).collect()
             }
             Op::Shl | Op::Shr if self.type_of(args[1][0]).is_vector() => {
-                // Each half is shifted by both of its counts, and keeps one lane of each.
-                let halves = a.iter().zip([0, 2]).map(|(&half, first)| {
-                    let [low, high] = [first, first + 1].map(|lane| {
-                        let count = self.b.ins().extractlane(args[1][0], lane);
-                        self.vector(op, ty, &[smallvec![half], smallvec![count]])[0]
-                    });
-                    self.shuffle(low, high, [0, 1, 6, 7], I64X2)
-                });
-                halves.collect()
+                if is_32_bit {
+                    smallvec![self.shift_lanes(op, ty, a[0], args[1][0])]
+                } else {
+                    self.shift_wide_lanes(op, ty, a, args[1][0])
+                }
             }
-            Op::MulHigh if narrow => {
-                let (x, y) = (self.widen(signed, a[0]), self.widen(signed, args[1][0]));
-                let [low, high] = [0, 1].map(|half| self.b.ins().imul(x[half], y[half]));
-                one(self.shuffle(low, high, [1, 3, 5, 7], I32X4))
-            }
-            Op::Div | Op::Rem if ty.is_int() && narrow => {
-                one(self.divide_lanes(op, ty, a[0], args[1][0]))
+            Op::MulHigh if is_32_bit => smallvec![self.multiply_high(ty, a[0], args[1][0])],
+            Op::Div | Op::Rem if ty.is_int() && is_32_bit => {
+                smallvec![self.divide_lanes(op, ty, a[0], args[1][0])]
             }
             Op::Div | Op::Rem | Op::MulHigh if ty.is_int() => self.lane_by_lane(op, ty, args),
-            Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse => a
-                .iter()
-                .map(|&half| self.count_bits(op, ty, half))
-                .collect(),
+            Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse => {
+                let count = |&half: &Value| self.count_bits(op, ty, half);
+                a.iter().map(count).collect()
+            }
             Op::CopySign => {
                 let halves = a.iter().zip(&args[1]).map(|(&magnitude, &sign)| {
                     let sign_bit = self.constant(vector_type(ty), 1 << (ty.bits() - 1));
@@ -142,66 +131,98 @@ impl Ops<'_> {
                 });
                 halves.collect()
             }
-            _ => {
-                let results = (0..a.len()).map(|half| {
-                    let args: SmallVec<[_; 3]> =
-                        args.iter().map(|arg| arg[half % arg.len()]).collect();
-                    self.common(op, ty, &args)
-                        .unwrap_or_else(|| unreachable!("the first pass expands {op:?}"))
-                });
-                let results: Quad = results.collect();
-                if to == Type::Bool && results.len() == 2 {
-                    one(self.low_words(&results))
-                } else {
-                    results
-                }
-            }
+            _ => self.on_each_half(op, ty, args),
         }
+    }
+
+    /// An operation that is one instruction for each vector.
+    fn on_each_half(&mut self, op: Op, ty: Type, args: &[Quad]) -> Quad {
+        let mut results = Quad::new();
+        for half in 0..args[0].len() {
+            // A shift's count is one scalar for both halves.
+            let args: SmallVec<[_; 3]> = args.iter().map(|arg| arg[half % arg.len()]).collect();
+            let Some(result) = self.common(op, ty, &args) else {
+                unreachable!("the first pass expands {op:?}")
+            };
+            results.push(result);
+        }
+
+        // Comparing 64-bit values gives 64-bit masks, but a boolean has 32.
+        if op.result_type(ty) == Type::Bool && results.len() == 2 {
+            return smallvec![self.low_words(&results)];
+        }
+        results
+    }
+
+    fn multiply_high(&mut self, ty: Type, a: Value, b: Value) -> Value {
+        let a = self.widen(ty.is_signed(), a);
+        let b = self.widen(ty.is_signed(), b);
+        let first = self.b.ins().imul(a[0], b[0]);
+        let second = self.b.ins().imul(a[1], b[1]);
+        self.shuffle(first, second, HIGH_WORDS, I32X4)
+    }
+
+    /// Each vector is shifted by the counts of both its lanes, and keeps one lane of each result.
+    fn shift_wide_lanes(&mut self, op: Op, ty: Type, values: &Quad, counts: Value) -> Quad {
+        const FIRST_THEN_SECOND: [u8; 4] = [0, 1, 6, 7];
+        let mut results = Quad::new();
+        for (&half, lanes) in values.iter().zip([[0, 1], [2, 3]]) {
+            let [first, second] = lanes.map(|lane: u8| {
+                let count = self.b.ins().extractlane(counts, lane);
+                self.vector(op, ty, &[smallvec![half], smallvec![count]])[0]
+            });
+            results.push(self.shuffle(first, second, FIRST_THEN_SECOND, I64X2));
+        }
+        results
     }
 
     fn convert(&mut self, op: Op, ty: Type, a: &Quad) -> Quad {
         use Type as T;
         let to = op.result_type(ty);
-        let (target, signed) = (vector_type(to), ty.is_signed());
-        smallvec![match (ty, to) {
+        let result = vector_type(to);
+        match (ty, to) {
             (T::Bool, _) => {
-                let masks = if to.bits() == 64 {
-                    self.interleave(a[0], a[0])
-                } else {
-                    a.clone()
+                let masks = match to.bits() {
+                    64 => self.interleave(a[0], a[0]),
+                    _ => a.clone(),
                 };
-                return masks
-                    .into_iter()
-                    .map(|mask| self.with(Op::And, mask, op.eval(ty, [1; 3])))
-                    .collect();
+                let one = op.eval(ty, [1; 3]);
+                let convert = |mask| self.with(Op::And, mask, one);
+                masks.into_iter().map(convert).collect()
             }
-            (T::I32 | T::U32, T::I64 | T::U64) => return self.widen(signed, a[0]),
-            (T::I64 | T::U64, T::I32 | T::U32) => self.low_words(a),
-            (T::I32, T::F32) => self.b.ins().fcvt_from_sint(target, a[0]),
-            (T::U32, T::F32) => self.b.ins().fcvt_from_uint(target, a[0]),
-            (T::F32, T::I32) => self.b.ins().fcvt_to_sint_sat(target, a[0]),
-            (T::F32, T::U32) => self.b.ins().fcvt_to_uint_sat(target, a[0]),
+            (T::I32 | T::U32, T::I64 | T::U64) => self.widen(ty.is_signed(), a[0]),
+            (T::I64 | T::U64, T::I32 | T::U32) => smallvec![self.low_words(a)],
+            (T::I32, T::F32) => smallvec![self.b.ins().fcvt_from_sint(result, a[0])],
+            (T::U32, T::F32) => smallvec![self.b.ins().fcvt_from_uint(result, a[0])],
+            (T::F32, T::I32) => smallvec![self.b.ins().fcvt_to_sint_sat(result, a[0])],
+            (T::F32, T::U32) => smallvec![self.b.ins().fcvt_to_uint_sat(result, a[0])],
             (T::I32 | T::U32 | T::F32, T::F64) => {
-                let high = self.shuffle(a[0], a[0], [2, 3, 2, 3], vector_type(ty));
-                let halves = [a[0], high].into_iter().map(|half| {
-                    if ty == T::F32 {
-                        return self.b.ins().fvpromote_low(half);
-                    }
-                    let wide = self.widen_low(signed, half);
-                    if signed {
-                        self.b.ins().fcvt_from_sint(target, wide)
-                    } else {
-                        self.b.ins().fcvt_from_uint(target, wide)
-                    }
-                });
-                return halves.collect();
+                let upper = self.shuffle(a[0], a[0], [2, 3, 2, 3], vector_type(ty));
+                smallvec![
+                    self.low_pair_as_f64(ty, a[0]),
+                    self.low_pair_as_f64(ty, upper)
+                ]
             }
             (T::F64, T::F32) => {
-                let [low, high] = [a[0], a[1]].map(|half| self.b.ins().fvdemote(half));
-                self.shuffle(low, high, [0, 1, 4, 5], target)
+                let first = self.b.ins().fvdemote(a[0]);
+                let second = self.b.ins().fvdemote(a[1]);
+                smallvec![self.shuffle(first, second, [0, 1, 4, 5], result)]
             }
-            _ => return self.lane_by_lane(op, ty, std::slice::from_ref(a)),
-        }]
+            _ => self.lane_by_lane(op, ty, std::slice::from_ref(a)),
+        }
+    }
+
+    /// Converts the first two of four 32-bit lanes.
+    fn low_pair_as_f64(&mut self, ty: Type, value: Value) -> Value {
+        if ty == Type::F32 {
+            return self.b.ins().fvpromote_low(value);
+        }
+        let wide = self.widen_low(ty.is_signed(), value);
+        if ty.is_signed() {
+            self.b.ins().fcvt_from_sint(F64X2, wide)
+        } else {
+            self.b.ins().fcvt_from_uint(F64X2, wide)
+        }
     }
 
     /// For the few operations that 128-bit vector units lack and that have no cheap substitute.
@@ -231,46 +252,57 @@ impl Ops<'_> {
         mut lane: impl FnMut(&mut Self, usize) -> Value,
     ) -> Value {
         let first = lane(self, 0);
-        let start = self.b.ins().scalar_to_vector(ty, first);
-        (1..ty.lane_count() as usize).fold(start, |vector, position| {
-            let scalar = lane(self, position);
-            self.b.ins().insertlane(vector, scalar, position as u8)
-        })
+        let mut vector = self.b.ins().scalar_to_vector(ty, first);
+        for position in 1..ty.lane_count() as u8 {
+            let scalar = lane(self, position.into());
+            vector = self.b.ins().insertlane(vector, scalar, position);
+        }
+        vector
     }
 
-    fn shift_lanes(&mut self, op: Op, ty: Type, value: Value, counts: Value) -> Value {
+    /// Shifts each 32-bit lane by a count of its own, for which Cranelift has no instruction.
+    fn shift_lanes(&mut self, op: Op, ty: Type, mut value: Value, counts: Value) -> Value {
+        const SIGN_BIT: u64 = 31;
+        const FRACTION_BITS: u64 = 23;
+
+        // Multiply by 2^count, which is made by putting the count in a float's exponent. 2^31 is out
+        // of range, but x86 converts it to the very bits that are wanted.
         if op == Op::Shl && self.is_x86 {
-            // The count becomes a float's exponent. 2^31 is out of range, and converts to the very bits wanted.
-            let counts = self.with(Op::And, counts, 31);
-            let exponents = self.with(Op::Shl, counts, 23);
+            let counts = self.with(Op::And, counts, SIGN_BIT);
+            let exponents = self.with(Op::Shl, counts, FRACTION_BITS);
             let powers = self.with(Op::Add, exponents, 1f32.to_bits().into());
             let powers = self.cast(powers, F32X4);
             let powers = self.b.ins().x86_cvtt2dq(I32X4, powers);
             return self.b.ins().imul(value, powers);
         }
-        (0..5).fold(value, |value, bit| {
-            let top = self.with(Op::Shl, counts, 31 - bit);
-            let (is_set, step) = (
-                self.b.ins().sshr_imm_u(top, 31),
-                self.constant(I32, 1 << bit),
-            );
+
+        // Otherwise shift by 1, 2, 4, 8 and 16, each in the lanes whose count has that bit.
+        for bit in 0..u64::from(u32::BITS.ilog2()) {
+            let as_sign = self.with(Op::Shl, counts, SIGN_BIT - bit);
+            let has_bit = self.b.ins().sshr_imm_u(as_sign, SIGN_BIT as i64);
+            let step = self.constant(I32, 1 << bit);
             let shifted = self.vector(op, ty, &[smallvec![value], smallvec![step]])[0];
-            self.choose(is_set, shifted, value)
-        })
+            value = self.choose(has_bit, shifted, value);
+        }
+        value
     }
 
-    /// A quotient of 32-bit integers is exact in `f64`; adding 1.5 * 2^52 leaves it in the low word.
+    /// Divides 32-bit integers as `f64`, in which the whole part of their quotient is exact.
     fn divide_lanes(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
-        let [x, y] = [a, b].map(|value| self.convert(Op::ToF64, ty, &smallvec![value]));
+        /// Adding 1.5 * 2^52 to a small whole number leaves that in the low word, as an integer.
+        const TO_LOW_WORD: f64 = (3u64 << 51) as f64;
+
+        let dividends = self.convert(Op::ToF64, ty, &smallvec![a]);
+        let divisors = self.convert(Op::ToF64, ty, &smallvec![b]);
         let quotients = [0, 1].map(|half| {
-            let exact = self.b.ins().fdiv(x[half], y[half]);
-            let (whole, shift) = (
-                self.b.ins().trunc(exact),
-                self.constant(F64X2, 0x4338 << 48),
-            );
-            self.b.ins().fadd(whole, shift)
+            let exact = self.b.ins().fdiv(dividends[half], divisors[half]);
+            let whole = self.b.ins().trunc(exact);
+            let addend = self.constant(F64X2, TO_LOW_WORD.to_bits().into());
+            self.b.ins().fadd(whole, addend)
         });
         let quotient = self.low_words(&quotients);
+
+        // By zero, the remainder is the dividend and the quotient is all ones.
         if op == Op::Rem {
             let product = self.b.ins().imul(quotient, b);
             return self.b.ins().isub(a, product);
@@ -280,33 +312,34 @@ impl Ops<'_> {
         self.b.ins().bor(quotient, by_zero)
     }
 
-    fn count_bits(&mut self, op: Op, ty: Type, value: Value) -> Value {
-        let steps = (0..ty.bits().trailing_zeros()).map(|log| 1u64 << log);
-        // The lower field of each pair of fields `width` bits wide.
-        let lower = |width: u64| u64::MAX / ((1 << width) + 1);
-        let mut bits = value;
-        match op {
-            Op::Clz => {
-                for width in steps.clone() {
-                    let shifted = self.with(Op::Shr, bits, width);
-                    bits = self.int(Op::Or, bits, shifted);
-                }
-                bits = self.b.ins().bnot(bits);
+    /// Counts or reverses bits, by joining neighbouring fields of 1, 2, 4 and more bits.
+    fn count_bits(&mut self, op: Op, ty: Type, mut bits: Value) -> Value {
+        let widths = (0..ty.bits().ilog2()).map(|log| 1u64 << log);
+
+        // Leading or trailing zeros become the only ones, which are then counted.
+        if op == Op::Clz {
+            for width in widths.clone() {
+                let shifted = self.with(Op::Shr, bits, width);
+                bits = self.int(Op::Or, bits, shifted);
             }
-            Op::Ctz => {
-                let below = self.with(Op::Sub, bits, 1);
-                bits = self.b.ins().band_not(below, bits);
-            }
-            _ => {}
+            bits = self.b.ins().bnot(bits);
+        } else if op == Op::Ctz {
+            let below = self.with(Op::Sub, bits, 1);
+            bits = self.b.ins().band_not(below, bits);
         }
-        steps.fold(bits, |bits, width| {
+
+        // A count adds the two fields of each pair, and a reversal swaps them.
+        for width in widths {
+            // This is 0x5555..., then 0x3333..., then 0x0f0f..., and so on.
+            let lower_fields = u64::MAX / ((1 << width) + 1);
             let upper = self.with(Op::Shr, bits, width);
-            let [upper, mut low] =
-                [upper, bits].map(|fields| self.with(Op::And, fields, lower(width)));
+            let upper = self.with(Op::And, upper, lower_fields);
+            let mut lower = self.with(Op::And, bits, lower_fields);
             if op == Op::BitReverse {
-                low = self.with(Op::Shl, low, width);
+                lower = self.with(Op::Shl, lower, width);
             }
-            self.int(Op::Add, upper, low)
-        })
+            bits = self.int(Op::Add, upper, lower);
+        }
+        bits
     }
 }

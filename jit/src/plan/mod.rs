@@ -33,6 +33,8 @@ mod scalar_ops;
 mod schedule;
 mod split;
 mod step;
+#[cfg(test)]
+mod tests;
 mod touch;
 mod verify;
 
