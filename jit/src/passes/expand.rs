@@ -92,6 +92,9 @@ fn expanded(out: &mut Simplifier, op: Op, ty: Type, args: &[Value]) -> Value {
     let a = args[0];
     match op {
         _ if math::is_approximate(op) => math::recipe(out, op, ty, a),
+        Op::FromF16 | Op::ToF16 if ty != F64 && out.variant.capabilities.f16_conversions => {
+            out.op(op, ty, args)
+        }
         Op::Ne if ty == Bool => out.op(Op::Xor, Bool, args),
         Op::Eq if ty == Bool => {
             let differs = out.op(Op::Xor, Bool, args);
