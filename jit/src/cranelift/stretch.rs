@@ -169,7 +169,11 @@ impl Emitter<'_, '_> {
         for op in ops {
             // A shift's count stays a scalar.
             let operands = match op {
-                LaneOp::Pure { op, args, .. } if matches!(op, Op::Shl | Op::Shr) => &args[..1],
+                LaneOp::Pure {
+                    op: Op::Shl | Op::Shr,
+                    args,
+                    ..
+                } => &args[..1],
                 _ => op.operands(),
             };
             for operand in operands {
