@@ -15,7 +15,7 @@ use super::Lowering;
 use crate::context::{self, frame};
 use crate::plan::builder::Builder;
 use crate::plan::{BlockId, Exit, Lanes, Level, Reg, Service, first_lanes};
-use wavejit_ir::{Barrier, Kernel, Op, Type::*};
+use wavejit_ir::{Barrier, InstKind, Kernel, Op, Type::*};
 
 /// The segment with which a wave starts, as the runner sets it.
 const FIRST_SEGMENT: usize = 0;
@@ -27,13 +27,15 @@ const NOBODY: u64 = u64::MAX;
 pub struct Driver {
     /// Where each segment starts.
     segments: Vec<BlockId>,
-    /// The barrier that this round's waves wait at: its `Loc` in the low half, and in the high half
-    /// a number that tells it from other barriers with the same `Loc`.
+    /// The first barrier that a wave of this round waited at: its `Loc` in the low half, and its
+    /// identity in the high half. Machine code's barriers have none, so theirs is 0.
     waiting: Reg,
     /// The lanes of the running wave that have returned.
     returned: Reg,
     /// The lanes that the wave started with.
     live: Reg,
+    /// Whether some barrier has an identity, so that waves can wait at different ones.
+    has_whole_barrier: bool,
 }
 
 impl Driver {
@@ -44,11 +46,16 @@ impl Driver {
         } else {
             b.frame_field(frame::LIVE, U64)
         };
+        let mut has_whole_barrier = false;
+        kernel.body.each_inst(&mut |inst| {
+            has_whole_barrier |= inst.kind == InstKind::Barrier(Barrier::Whole);
+        });
         Self {
             segments: vec![b.new_block(), b.new_block()],
             waiting: b.new_reg(U64, Level::Driver),
             returned: b.new_mask(),
             live,
+            has_whole_barrier,
         }
     }
 
@@ -122,21 +129,20 @@ impl Lowering<'_> {
 
     pub fn barrier(&mut self, barrier: Barrier) {
         let segment = self.driver.segments.len();
-        let loc = u64::from(self.loc.0);
         let identity = match barrier {
             Barrier::Arrive => return,
-            // Machine code's barriers have no identity.
-            Barrier::Wait => loc,
+            Barrier::Wait => 0,
             Barrier::Whole => {
-                let identity = (segment as u64) << 32 | loc;
                 self.require_all_lanes();
-                self.require_same_barrier(identity);
-                identity
+                segment as u64
             }
         };
 
-        let identity = self.b.constant(U64, identity);
-        self.b.assign(self.driver.waiting, identity);
+        let mut waiting = self.b.constant(U64, identity << 32 | u64::from(self.loc.0));
+        if self.driver.has_whole_barrier {
+            waiting = self.meet_earlier_waves(identity, waiting);
+        }
+        self.b.assign(self.driver.waiting, waiting);
         self.set_segment(segment);
         self.b.end(Exit::Jump(self.driver.next_wave()));
 
@@ -159,16 +165,19 @@ impl Lowering<'_> {
         self.push_call(call, None);
     }
 
-    /// Faults if an earlier wave of this round waits at another barrier.
-    fn require_same_barrier(&mut self, identity: u64) {
+    /// Faults if an earlier wave of this round waits at a barrier of another identity. Gives the
+    /// round's first barrier, which is `here` if no wave waits yet.
+    fn meet_earlier_waves(&mut self, identity: u64, here: Reg) -> Reg {
         let waiting = self.driver.waiting;
         let is_first = self.b.op_with(Op::Eq, U64, waiting, NOBODY);
-        let is_same = self.b.op_with(Op::Eq, U64, waiting, identity);
+        let their_identity = self.b.op_with(Op::Shr, U64, waiting, 32);
+        let is_same = self.b.op_with(Op::Eq, U64, their_identity, identity);
         let agrees = self.b.op(Op::Or, Bool, &[is_first, is_same]);
 
         let operands = vec![Lanes::splat(waiting)];
         let mut call = self.call(Some(agrees), Service::DifferentBarrier, operands);
         call.mask = self.driver.live;
         self.push_call(call, None);
+        self.b.op(Op::Select, U64, &[is_first, here, waiting])
     }
 }
