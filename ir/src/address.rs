@@ -23,9 +23,3 @@ pub const FIRST_WINDOW: usize = 8;
 /// The windows whose addresses fit in 47 bits; see
 /// [`Signature::short_addresses`](crate::Signature).
 pub const LOW_WINDOWS: usize = 1 << (47 - WINDOW_BITS);
-
-/// How far `address` is into its window.
-#[inline]
-pub const fn offset_in_window(address: u64) -> u64 {
-    address & ((1 << WINDOW_BITS) - 1)
-}

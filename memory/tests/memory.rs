@@ -141,7 +141,6 @@ fn a_stale_pointer_faults_but_a_running_launch_keeps_its_bytes() {
 fn windows_are_reused_before_addresses_pass_47_bits() {
     let memory = Memory::default();
     assert!((0..10_000).all(|_| memory.allocate(1).unwrap().address() < 1 << 47));
-    assert_eq!(memory.snapshot().windows().last().unwrap().readable, 0);
 }
 
 #[test]

@@ -216,13 +216,14 @@ fn buffer_instructions_never_mistake_one_of_many_buffers_for_another() -> waveji
             .and_then(|()| x.read())
     };
     assert_eq!(double(&plain, &buffers[4999])?, [2.0]);
-    assert!(
-        double(&short, &buffers[4999])
-            .unwrap_err()
-            .to_string()
-            .contains("2040 others")
-    );
-    buffers.truncate(2000);
-    assert_eq!(double(&short, &buffers[1999])?, [2.0]);
+    assert_eq!(double(&short, &buffers[4998])?, [2.0]);
+    assert_eq!(buffers[4997].read()?, [1.0]);
+
+    // Only the first thousand or so can be this large and still have a short address.
+    buffers.push(device.zeros(3 << 28)?);
+    let refusal = double(&short, &buffers[0]).unwrap_err();
+    assert!(refusal.to_string().contains("only 47 bits"), "{refusal}");
+    buffers.pop();
+    assert_eq!(double(&short, &buffers[0])?, [2.0]);
     Ok(())
 }

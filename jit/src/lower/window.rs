@@ -5,38 +5,47 @@ use super::address::Bounds;
 use crate::context;
 use crate::plan::{Level, Reg};
 use std::mem::offset_of;
-use wavejit_ir::address::{MAX_ALLOCATION, WINDOW_BITS};
+use wavejit_ir::address::WINDOW_BITS;
 use wavejit_ir::{Cell, Op, Type::U64};
-use wavejit_memory::Window;
+use wavejit_memory::{HALF_WINDOW, SlotBounds, Window};
 
 impl Lowering<'_> {
-    /// The bounds of the buffer in the window nearest to `address`.
+    /// The bounds of the buffer in the slot that holds `address`, as `Snapshot::aim` finds it.
     ///
     /// Any address is safe to ask about. The answer is always an entry of the launch's table, which
-    /// describes live memory or has a length of 0, and a wrong window only makes a check fail.
+    /// describes live memory or has a length of 0, and a wrong slot only makes a check fail.
     pub fn window(&mut self, address: Reg, writes: bool) -> Bounds {
         let b = &mut self.b;
 
-        // A base may lie a little before its buffer, so round to the nearest window.
-        let rounded = b.op_with(Op::Add, U64, address, MAX_ALLOCATION);
-        let number = b.op_with(Op::Shr, U64, rounded, WINDOW_BITS.into());
+        // Windows are centred on multiples of their size, since a base may lie before its buffer.
+        let shifted = b.op_with(Op::Add, U64, address, HALF_WINDOW);
+        let number = b.op_with(Op::Shr, U64, shifted, WINDOW_BITS.into());
+        let within_window = b.op_with(Op::And, U64, shifted, (1 << WINDOW_BITS) - 1);
 
-        // The last entry is empty, and stands for all later windows.
+        // The last window is unused, and stands for all later ones.
         let table = b.field(context::WINDOWS, U64, Level::Launch);
         let last = b.field(context::LAST_WINDOW, U64, Level::Launch);
         let position = b.op(Op::Min, U64, &[number, last]);
         let offset = b.op_with(Op::Mul, U64, position, size_of::<Window>() as u64);
-        let entry = b.op(Op::Add, U64, &[table, offset]);
+        let window = b.op(Op::Add, U64, &[table, offset]);
+
+        // A window has 2^(WINDOW_BITS - slot_bits) entries, and within_window < 2^WINDOW_BITS, so
+        // the index is in range.
+        let slots = b.load_fixed(Cell::U64, window, offset_of!(Window, slots) as i32);
+        let slot_bits = b.load_fixed(Cell::U32, window, offset_of!(Window, slot_bits) as i32);
+        let index = b.op(Op::Shr, U64, &[within_window, slot_bits]);
+        let offset = b.op_with(Op::Mul, U64, index, size_of::<SlotBounds>() as u64);
+        let slot = b.op(Op::Add, U64, &[slots, offset]);
 
         let len_field = if writes {
-            offset_of!(Window, writable)
+            offset_of!(SlotBounds, writable)
         } else {
-            offset_of!(Window, readable)
+            offset_of!(SlotBounds, readable)
         };
         Bounds {
-            start: b.op_with(Op::Shl, U64, number, WINDOW_BITS.into()),
-            len: b.load_fixed(Cell::U64, entry, len_field as i32),
-            host: b.load_fixed(Cell::U64, entry, offset_of!(Window, host) as i32),
+            start: b.load_fixed(Cell::U64, slot, offset_of!(SlotBounds, start) as i32),
+            len: b.load_fixed(Cell::U64, slot, len_field as i32),
+            host: b.load_fixed(Cell::U64, slot, offset_of!(SlotBounds, host) as i32),
             host_offset: 0,
         }
     }
