@@ -97,6 +97,9 @@ pub struct Signature {
     /// Whether it drops the high bits of some addresses, and so would mistake a buffer past the low
     /// windows for another.
     pub short_addresses: bool,
+    /// Whether it follows AMD's ABI for machine code: it can read its dispatch packet and its queue at the fixed
+    /// [`address`]es, and so cannot run on an SFIR v1 arena.
+    pub amd_abi: bool,
     /// The only wave size allowed.
     pub wave_size: Option<u32>,
     /// Memory that must be loaded along with the kernel. Only text has this; a code object loads

@@ -144,7 +144,8 @@ impl Launch {
         pack_hidden(kernel, &geometry, group_bytes, printf_buffer, &mut kernarg);
 
         let packet = kernel
-            .whole_waves
+            .signature
+            .amd_abi
             .then(|| direct_packet(executable, &geometry, group_bytes));
 
         // The snapshot comes last, so that it has the printf buffer.
@@ -169,7 +170,7 @@ impl Launch {
         arena: Arc<Allocation>,
         kernarg: &[u8],
     ) -> Result<Self, LaunchError> {
-        if kernel.whole_waves {
+        if kernel.signature.amd_abi {
             return Err(LaunchError::ArenaForMachineCode);
         }
         if kernarg.len() > MAX_KERNARG_BYTES as usize {

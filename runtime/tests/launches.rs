@@ -21,6 +21,7 @@ fn machine_code(
 ) -> Executable {
     let mut b = Builder::new("k");
     b.whole_waves = true;
+    b.signature.amd_abi = true;
     let mut offsets = (0..).step_by(8);
     for (&kind, offset) in params.iter().zip(&mut offsets) {
         let size = if let ParamKind::Buffer(_) = kind {

@@ -62,6 +62,7 @@ fn case(mut rng: Rng, reckless: bool) -> Case {
 
     let mut b = Builder::new("fuzz");
     b.whole_waves = is_lifted;
+    b.signature.amd_abi = is_lifted;
     let mut generator = Generator {
         reckless,
         statements_left,

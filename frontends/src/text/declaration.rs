@@ -238,7 +238,11 @@ impl<'a> Parser<'a, '_> {
             }
             Requirement::WholeWorkgroups => signature.whole_workgroups = true,
             Requirement::ShortAddresses => signature.short_addresses = true,
-            Requirement::WholeWaves => self.b.whole_waves = true,
+            Requirement::WholeWaves => {
+                // Printed machine code states both with this one requirement.
+                self.b.signature.amd_abi = true;
+                self.b.whole_waves = true;
+            }
         }
         Ok(())
     }

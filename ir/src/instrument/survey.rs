@@ -31,7 +31,9 @@ fn spilled(kernel: &Kernel) -> Vec<bool> {
                 }
             }
         }
-        InstKind::Store(access, stored) if kernel.whole_waves && is_private(kernel, access) => {
+        InstKind::Store(access, stored)
+            if kernel.signature.amd_abi && is_private(kernel, access) =>
+        {
             let mut next = Some(*stored);
             while let Some(value) = next
                 && !spilled[value.index()]
@@ -74,7 +76,7 @@ impl Survey {
     pub fn of(kernel: &Kernel) -> Self {
         let values = kernel.types.len();
         let mut survey = Self {
-            is_machine_code: kernel.whole_waves,
+            is_machine_code: kernel.signature.amd_abi,
             is_used: vec![false; values],
             constants: vec![None; values],
             is_spilled: spilled(kernel),

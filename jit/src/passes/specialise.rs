@@ -118,7 +118,7 @@ fn constant_of(
 /// The byte at an address, if it is part of the workgroup's size in the dispatch packet. Older code
 /// objects read the size there.
 fn packet_byte(out: &Simplifier, at: u64) -> Option<u8> {
-    if !out.original.whole_waves {
+    if !out.original.signature.amd_abi {
         return None;
     }
     const WORKGROUP_SIZE: u64 = address::PACKET + 4;

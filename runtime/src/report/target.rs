@@ -274,7 +274,7 @@ fn outside_buffers(
     address: u64,
     is_argument: bool,
 ) -> Found {
-    let has_abi = kernel.whole_waves;
+    let has_abi = kernel.signature.amd_abi;
     let is_freed = matches!(dispatch.memory.aim(address), Aim::Freed { .. });
 
     match start_of(dispatch, address) {

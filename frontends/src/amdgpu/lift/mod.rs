@@ -43,6 +43,7 @@ impl Job<'_> {
             wave = self.lift_code(wave.changed_mode.get())?;
         }
 
+        signature.amd_abi = true;
         signature.short_addresses = wave.cuts_addresses.get();
         let mut builder = wave.ir.into_builder();
         builder.signature = signature;
