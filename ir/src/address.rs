@@ -13,6 +13,18 @@ pub const PRIVATE_APERTURE: u64 = 2 << WINDOW_BITS;
 pub const KERNARG: u64 = 3 << WINDOW_BITS;
 /// The launch's 64-byte AQL dispatch packet, read-only.
 pub const PACKET: u64 = 4 << WINDOW_BITS;
+
+/// Where the workgroup's size starts in the [`PACKET`]: a little-endian `u16` for each dimension.
+pub const PACKET_WORKGROUP_SIZE: usize = 4;
+
+/// The packet's byte at `offset`, if that is part of the workgroup's size.
+pub fn packet_workgroup_size_byte(workgroup: [u32; 3], offset: u64) -> Option<u8> {
+    let offset = usize::try_from(offset).ok()?;
+    let position = offset.checked_sub(PACKET_WORKGROUP_SIZE)?;
+    let size = workgroup.get(position / size_of::<u16>())?;
+    Some(size.to_le_bytes()[position % size_of::<u16>()])
+}
+
 /// The 256 bytes that describe the launch's queue, read-only.
 pub const QUEUE: u64 = 5 << WINDOW_BITS;
 /// Where machine code finds the buffer for host calls. Nothing lies here, so that using it is a

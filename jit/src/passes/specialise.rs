@@ -121,10 +121,8 @@ fn packet_byte(out: &Simplifier, at: u64) -> Option<u8> {
     if !out.original.signature.amd_abi {
         return None;
     }
-    const WORKGROUP_SIZE: u64 = address::PACKET + 4;
-    let position = usize::try_from(at.checked_sub(WORKGROUP_SIZE)?).ok()?;
-    let size = out.variant.workgroup.get(position / size_of::<u16>())?;
-    Some(size.to_le_bytes()[position % size_of::<u16>()])
+    let offset = at.checked_sub(address::PACKET)?;
+    address::packet_workgroup_size_byte(out.variant.workgroup, offset)
 }
 
 /// The byte at an offset in the argument block, if it is part of a hidden argument that the variant
