@@ -34,3 +34,12 @@ fn the_passes_match_clang() {
         insta::assert_snapshot!(format!("{kernel}_optimised"), lines.join("\n"));
     }
 }
+
+#[test]
+fn the_plans_stay_as_they_are() {
+    // Arm's capabilities do not depend on the machine that runs the test.
+    for (kernel, workgroup) in KERNELS {
+        let plan = stage(kernel, workgroup, "plan --target aarch64");
+        insta::assert_snapshot!(format!("{kernel}_plan"), plan);
+    }
+}
