@@ -34,6 +34,7 @@ fn may_compute_nan(kind: &InstKind) -> bool {
             !matches!(op, Neg | Abs | CopySign | Select | AsFloat | FromBf16)
         }
         InstKind::Wave { op, ty, .. } => op.fold(*ty).is_some(),
+        InstKind::Matrix { .. } => true,
         InstKind::Load(access) => matches!(access.cell, Cell::F16 | Cell::Bf16),
         // A lane's old value may be the sum that the lane before it left.
         InstKind::Atomic { op, .. } => matches!(op, AtomicOp::Apply(_)),
@@ -53,23 +54,30 @@ impl Rewriter<'_> {
             for inner in inst.kind.regions_mut() {
                 self.region(inner);
             }
-            let result = inst.results.first().copied();
-            let Some(result) = result.filter(|&result| {
-                may_compute_nan(&inst.kind) && self.kernel.type_of(result).is_float()
-            }) else {
+            // The results of one instruction all have one type.
+            let ty = inst
+                .results
+                .first()
+                .map(|&result| self.kernel.type_of(result));
+            let Some(ty) = ty.filter(|ty| ty.is_float() && may_compute_nan(&inst.kind)) else {
                 out.push(inst);
                 continue;
             };
 
-            let ty = self.kernel.type_of(result);
             let updated = match inst.kind {
                 InstKind::Atomic { access, .. } => Some(access),
                 _ => None,
             };
-            let raw = self.kernel.new_value(ty);
-            inst.results[0] = raw;
+            let raw: Args = inst
+                .results
+                .iter()
+                .map(|_| self.kernel.new_value(ty))
+                .collect();
+            let results = std::mem::replace(&mut inst.results, raw.clone());
             out.push(inst);
-            self.canonicalise(raw, result, out);
+            for (raw, result) in raw.into_iter().zip(results) {
+                self.canonicalise(raw, result, out);
+            }
 
             if let Some(access) = updated {
                 let [left, canonical] = [(); 2].map(|()| self.kernel.new_value(ty));

@@ -254,6 +254,7 @@ fn operations(kernel: &Kernel) -> BTreeSet<String> {
             InstKind::Const(_) => "const".into(),
             InstKind::Pure { op, .. } => op.info().name.into(),
             InstKind::Wave { op, .. } => op.info().name.into(),
+            InstKind::Matrix { .. } => "matrix_product".into(),
             InstKind::Query(_) => "query".into(),
             InstKind::Load(access) => format!("load {}", access.cell),
             InstKind::Store(access, _) => format!("store {}", access.cell),

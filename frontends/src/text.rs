@@ -10,6 +10,7 @@ mod body;
 mod declaration;
 mod lexer;
 mod literal;
+mod matrix;
 mod operation;
 mod print;
 mod scope;

@@ -1,6 +1,7 @@
 //! The operations across the lanes of a wave.
 
 use crate::lanes::{Mask, Values, first, lanes};
+use wavejit_ir::matrix::MatrixProduct;
 use wavejit_ir::{Type, Value, WaveOp};
 
 /// Defines `result` in the `active` lanes of a wave of `size`.
@@ -67,4 +68,27 @@ pub fn run(
         }
     };
     values.define(result, active, |_, _| uniform);
+}
+
+/// Defines the `results` of a matrix product in the `active` lanes.
+pub fn multiply(
+    product: &MatrixProduct,
+    args: &[Value],
+    results: &[Value],
+    active: Mask,
+    values: &mut Values,
+) {
+    for (index, &result) in results.iter().enumerate() {
+        values.define(result, active, |values, lane| {
+            // An inactive lane gives 0.
+            let operand = |position: usize, holder: usize| {
+                if (active >> holder) & 1 == 1 {
+                    values.get(args[position], holder) as u32
+                } else {
+                    0
+                }
+            };
+            product.eval(index, lane, operand).into()
+        });
+    }
 }

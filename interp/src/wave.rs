@@ -215,6 +215,9 @@ impl<'a> Wave<'a> {
                 let size = shared.dispatch.geometry.wave_size;
                 across::run(*op, *ty, args, inst.results[0], active, size, values);
             }
+            InstKind::Matrix { product, args } => {
+                across::multiply(product, args, &inst.results, active, values);
+            }
             InstKind::Load(access) => self.access(inst, access, shared, |_, _| Action::Load)?,
             InstKind::Store(access, value) => {
                 self.access(inst, access, shared, |values, lane| {

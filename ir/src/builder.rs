@@ -1,6 +1,7 @@
 //! Builds a kernel from statements and mutable variables. Every front end goes through here.
 
 use crate::limits::{MAX_DEPTH, MAX_INSTS};
+use crate::matrix::MatrixProduct;
 use crate::ssa::{self, Event};
 use crate::*;
 use std::sync::Arc;
@@ -171,6 +172,19 @@ impl Builder {
                 args: args.into(),
             },
         )
+    }
+
+    /// A matrix product across the wave, which gives each lane's elements of the result.
+    pub fn matrix(&mut self, product: MatrixProduct, args: &[Value]) -> Args {
+        let results: Args = (0..product.result_count())
+            .map(|_| self.new_value(product.sum_type()))
+            .collect();
+        let kind = InstKind::Matrix {
+            product: Arc::new(product),
+            args: args.into(),
+        };
+        self.push(kind, results.clone());
+        results
     }
 
     /// An id or a size.

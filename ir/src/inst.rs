@@ -5,8 +5,10 @@
 //! target until no other lane of the wave is left inside the construct (or, for `Continue`, inside
 //! that round).
 
+use crate::matrix::MatrixProduct;
 use crate::{Access, AccessKind, AtomicOp, Loc, Op, Sync, Trap, Type, WaveOp};
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// An SSA value: an index into [`crate::Kernel::types`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -109,6 +111,11 @@ pub enum InstKind {
     Query(Query),
     /// An operation across lanes that works on `ty`.
     Wave { op: WaveOp, ty: Type, args: Args },
+    /// A matrix product across the wave. It has several results.
+    Matrix {
+        product: Arc<MatrixProduct>,
+        args: Vec<Value>,
+    },
     /// Reads memory.
     Load(Access),
     /// Writes memory.
@@ -205,9 +212,9 @@ macro_rules! each_operand {
                     $visit(arg);
                 }
             }
-            InstKind::Loop { init, .. } => {
-                for initial in init {
-                    $visit(initial);
+            InstKind::Loop { init: values, .. } | InstKind::Matrix { args: values, .. } => {
+                for value in values {
+                    $visit(value);
                 }
             }
             InstKind::If { cond: value, .. }
@@ -281,7 +288,7 @@ impl InstKind {
     }
 
     /// Whether the instruction can be dropped when its result is unused. A load cannot: it may
-    /// fault.
+    /// fault. Nor is a matrix product, since those who ask expect a single result.
     pub fn is_removable(&self) -> bool {
         matches!(
             self,

@@ -16,6 +16,7 @@ pub mod instrument;
 mod kernel;
 pub mod limits;
 pub mod math;
+pub mod matrix;
 mod op;
 mod prune;
 mod signature;

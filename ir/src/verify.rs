@@ -3,6 +3,7 @@
 //! - Every value is defined once, and used only where it is visible.
 //! - Every operand, result and jump argument has the width that its place needs, and every
 //!   operation works on a type of its class.
+//! - A matrix product has sound tables, and the operands and results that they call for.
 //! - Every label is defined once; a jump goes to an enclosing construct, and `Continue` to a loop.
 //! - Arrays, traps and dimensions exist. Atomics work on cells that they accept. Nothing writes the
 //!   argument block, and every argument lies inside it.
@@ -10,6 +11,7 @@
 //!   dynamic.
 
 use crate::limits::*;
+use crate::matrix::MatrixProduct;
 use crate::*;
 
 /// Why a kernel was not accepted.
@@ -252,6 +254,7 @@ impl<'a> Verifier<'a> {
             }
             InstKind::Pure { op, ty, args } => Some(self.operation(inst, op.info(), *ty, args)?),
             InstKind::Wave { op, ty, args } => Some(self.operation(inst, op.info(), *ty, args)?),
+            InstKind::Matrix { product, args } => return self.matrix(inst, product, args),
             InstKind::Query(query) => {
                 self.require_of(inst, matches!(query.dimension(), None | Some(0..=2)))?;
                 Some(query.result_type())
@@ -291,6 +294,23 @@ impl<'a> Verifier<'a> {
 
         let widths_agree = actual.map(Type::bits) == expected.map(Type::bits);
         self.require_of(inst, inst.results.len() <= 1 && widths_agree)
+    }
+
+    fn matrix(
+        &self,
+        inst: &Inst,
+        product: &MatrixProduct,
+        args: &[Value],
+    ) -> Result<(), VerifyError> {
+        product.check().map_err(VerifyError::Malformed)?;
+        self.require_of(inst, args.len() == product.operand_count())?;
+        for &arg in args {
+            self.operand(arg, Type::U32)?;
+        }
+
+        let is_dword = |&result: &Value| self.kernel.type_of(result).bits() == 32;
+        self.require_of(inst, inst.results.len() == product.result_count())?;
+        self.require_of(inst, inst.results.iter().all(is_dword))
     }
 
     /// Checks an operation against its row of the table, and gives the type of its result.

@@ -17,6 +17,8 @@ pub struct Capabilities {
     pub scatters: bool,
     /// Lanes can be exchanged in registers.
     pub shuffles: bool,
+    /// Matrix products are made in line. Otherwise each calls the micro-kernel in the service.
+    pub matrix_products: bool,
     /// There are conversions between `f32` and `f16`. Without them it is the first pass over the
     /// IR that expands those, since the later passes simplify the arithmetic that results.
     pub f16_conversions: bool,

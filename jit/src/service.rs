@@ -1,9 +1,12 @@
 //! The exact paths: what generated code calls when a check fails, a fault is due or its fuel is gone.
 //!
+//! Library functions and matrix products are calls too, since they are too long to emit.
+//!
 //! Generated code passes only the number of a [`Call`]. The plan says where that call's operands
 //! are, and `state` reads them from the context.
 
 mod access;
+mod matrix;
 mod probe;
 mod state;
 
@@ -114,6 +117,10 @@ fn serve_call(state: &mut State, environment: &mut Environment, call: &Call) -> 
             .map_err(|failure| fault(failure.cause, failure.lane)),
         Service::Library(op, ty) => {
             library(state, call, op, ty, mask);
+            Ok(())
+        }
+        Service::Matrix(ref step) => {
+            matrix::multiply(state, step);
             Ok(())
         }
         Service::Trap(trap) => Err(fault(FaultCause::Trap(trap), mask.trailing_zeros())),

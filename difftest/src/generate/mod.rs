@@ -18,6 +18,7 @@ mod large;
 pub(crate) mod launch;
 mod lifted;
 mod loops;
+mod matrix;
 mod memory;
 mod objects;
 mod values;
@@ -197,6 +198,7 @@ impl Generator {
             22..25 => self.assign(),
             25 if self.exec.is_some() => self.mask_arithmetic(),
             26 => self.halves(),
+            27 if self.one_in(6) => self.matrix_product(),
             27..32 => self.formula(),
             _ => {
                 for _ in 0..self.rng.u32(1..4) {

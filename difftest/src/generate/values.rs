@@ -311,7 +311,7 @@ impl Generator {
     }
 
     /// Brings a result into scope.
-    fn produce(&mut self, known: Known) {
+    pub fn produce(&mut self, known: Known) {
         let value = if known.spread == Spread::Lane {
             self.under_exec(known.value, known.ty)
         } else {

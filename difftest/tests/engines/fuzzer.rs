@@ -51,6 +51,7 @@ fn a_short_run_reaches_everything_and_finds_nothing() {
         .map(|op| op.info())
         .chain(WaveOp::ALL.iter().map(|op| op.info()));
     let names = (tables.map(|info| info.name.to_owned()))
+        .chain(["matrix_product".to_owned()])
         .chain(AtomicOp::ALL.map(|op| format!("atomic_{}", op.name())))
         .chain(
             Cell::ALL

@@ -3,7 +3,7 @@
 
 use super::lexer::{Kind, Parsed, Token, Tokens};
 use super::scope::{Binding, Scope, TextType};
-use super::words::TRAP_KINDS;
+use super::words::{MATRIX_PRODUCT, TRAP_KINDS};
 use wavejit_ir::limits::{MAX_DEPTH, MAX_INSTS};
 use wavejit_ir::{Builder, Label, Place, TrapKind, Type};
 
@@ -135,6 +135,7 @@ impl<'a, 't> Parser<'a, 't> {
             "unstable_hidden" => self.hidden()?,
             "unstable_image" => self.image()?,
             "unstable_data" => self.data()?,
+            MATRIX_PRODUCT => self.matrix_product()?,
             _ => self.effect()?,
         }
         self.end_of_statement()

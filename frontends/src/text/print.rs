@@ -6,6 +6,7 @@
 //! statement sees the change.
 
 mod header;
+mod matrix;
 mod operation;
 
 use super::declaration::variable_of;
@@ -254,6 +255,10 @@ impl<'a> Printer<'a> {
         }
 
         self.annotate(inst.loc);
+        if let InstKind::Matrix { product, args } = &inst.kind {
+            return self.matrix(product, args, &inst.results);
+        }
+
         let text = self.operation(&inst.kind);
         match operation::result_type(&inst.kind) {
             None => self.line(&text),

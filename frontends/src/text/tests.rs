@@ -1,6 +1,7 @@
 //! Tests of reading and printing. What kernels compute is tested by the files under `tests/files`.
 
 mod manual;
+mod matrix;
 
 use super::*;
 use std::path::{Path, PathBuf};

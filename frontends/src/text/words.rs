@@ -25,6 +25,7 @@ pub const TRAP_KINDS: [(&str, TrapKind); 2] = [
 ];
 pub const PADDED: &str = "unstable_padded";
 pub const ALIGNED: &str = "unstable_aligned";
+pub const MATRIX_PRODUCT: &str = "unstable_matrix_product";
 pub const KERNARG: &str = "@kernarg";
 
 /// How a hidden argument is written: its word is followed by a dimension, a constant, or nothing.

@@ -164,6 +164,7 @@ fn traced_name(kind: &InstKind) -> Option<String> {
     Some(match kind {
         InstKind::Pure { op, .. } => op.info().name.into(),
         InstKind::Wave { op, .. } => op.info().name.into(),
+        InstKind::Matrix { .. } => "matrix_product".into(),
         InstKind::Query(_) => "query".into(),
         InstKind::Load(_) => "load".into(),
         InstKind::Store(..) => "store".into(),

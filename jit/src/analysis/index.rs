@@ -95,8 +95,10 @@ impl Index {
             self.clock += 1;
             if let Some(label) = inst.kind.label() {
                 self.construct(inst, label);
-            } else if let Some(&result) = inst.results.first() {
-                self.define(result, self.def_by(&inst.kind));
+            } else {
+                for &result in &inst.results {
+                    self.define(result, self.def_by(&inst.kind));
+                }
             }
         }
 

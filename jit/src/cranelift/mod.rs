@@ -36,6 +36,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     wide_accesses: false,
     scatters: false,
     shuffles: false,
+    matrix_products: false,
     f16_conversions: false,
 };
 

@@ -77,6 +77,7 @@ impl Emitter<'_, '_> {
             Step::Call(ref call) => self.call(call),
             Step::Lane(_) | Step::Stretch(_) => self.stretch(step.lane_ops()),
             Step::Shuffle { .. } => unreachable!("the legaliser expands shuffles"),
+            Step::Matrix(_) => unreachable!("the legaliser turns matrix products into calls"),
         }
     }
 

@@ -11,6 +11,7 @@ mod control;
 mod driver;
 mod late_test;
 mod masks;
+mod matrix;
 mod memory;
 mod probe;
 mod values;
@@ -155,6 +156,7 @@ impl Lowering<'_> {
             }
             InstKind::Query(query) => Some(self.query(*query)),
             InstKind::Wave { op, ty, args } => Some(self.wave(*op, *ty, args)),
+            InstKind::Matrix { product, args } => return self.matrix(product, args, &inst.results),
             InstKind::Barrier(barrier) => {
                 self.barrier(*barrier);
                 None

@@ -11,7 +11,7 @@ use crate::analysis::index::{Def, Index, Side, target};
 use crate::analysis::loops::Loop;
 use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
-use wavejit_ir::{Exit, Inst, InstKind, Kernel, Label, Prune, Region, Value, prune};
+use wavejit_ir::{Args, Exit, Inst, InstKind, Kernel, Label, Prune, Region, Value, prune};
 
 /// Is offered each old instruction. It either adds nothing and gives `None`, or adds what replaces
 /// the instruction and renames its results.
@@ -212,12 +212,12 @@ impl Rewriter<'_> {
             (InstKind::Query(query), _) => self.out.query(query),
             (InstKind::Wave { op, ty, args }, _) => self.out.wave(op, ty, &args),
             (InstKind::Load(access), _) => self.out.load(access),
-            (kind, Some(ty)) => {
-                let result = self.out.new_unknown(ty);
-                self.out.push(kind, &[result]);
-                result
+            (kind, _) => {
+                let types = inst.results.iter().map(|&old| self.old.type_of(old));
+                let results: Args = types.map(|ty| self.out.new_unknown(ty)).collect();
+                self.out.push(kind, &results);
+                return self.rename(&inst.results, &results);
             }
-            (kind, None) => return self.out.push(kind, &[]),
         };
         self.rename(&inst.results, &[result]);
     }

@@ -123,7 +123,7 @@ impl Trial<'_, '_> {
             if result.is_none() {
                 self.insts += 1;
             }
-            if let Some(&value) = inst.results.first() {
+            for &value in &inst.results {
                 self.inside.insert(value, result);
             }
         }

@@ -1,6 +1,6 @@
 //! The calls that generated code makes to the service, for the work that has no fast path.
 
-use super::{Lanes, Pattern, Reg, Slot};
+use super::{Lanes, MatrixStep, Pattern, Reg, Slot};
 use wavejit_ir::{AccessKind, AtomicOp, Loc, Op, Space, Type};
 use wavejit_memory::Location;
 
@@ -27,7 +27,7 @@ pub struct Redirect {
     pub output_offset: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Service {
     /// Asks whether to go on, and refuels.
     Poll,
@@ -35,6 +35,8 @@ pub enum Service {
     Access(ExactAccess),
     /// Computes a function from the math library.
     Library(Op, Type),
+    /// Runs the micro-kernel, on the slots that the step names.
+    Matrix(Box<MatrixStep>),
     Trap(u32),
     /// The mask holds the lanes that are missing at a barrier.
     MaskedAtBarrier,

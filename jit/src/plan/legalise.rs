@@ -7,7 +7,7 @@
 use super::builder::Builder;
 use super::*;
 use crate::capabilities::Capabilities;
-use wavejit_ir::{Cell, Op, Space, Type::*};
+use wavejit_ir::{Cell, Loc, Op, Space, Type::*};
 
 pub fn legalise(b: &mut Builder) {
     // Program order is built afresh, with the new blocks after the one that they come from.
@@ -62,6 +62,7 @@ pub(super) fn is_legal(step: &Step, variant: &Variant) -> bool {
     let can = &variant.capabilities;
     match step {
         Step::Shuffle { .. } => can.shuffles,
+        Step::Matrix(_) => can.matrix_products,
         Step::Permute { sources, .. } => can.shuffles || !is_two_broadcasts(sources, variant),
         _ => step.lane_ops().iter().all(|op| is_legal_lane_op(op, can)),
     }
@@ -110,8 +111,24 @@ fn expand(b: &mut Builder, step: Step) {
         },
         Step::Shuffle { dst, src, sources } => shuffle_through_memory(b, dst, src, sources),
         Step::Permute { dst, src, sources } => broadcast_halves(b, dst, src, &sources),
+        Step::Matrix(matrix) => call_micro_kernel(b, matrix),
         _ => unreachable!("every step that can be illegal has an expansion"),
     }
+}
+
+/// In line, a product would be hundreds of instructions, each in vectors as narrow as the target's.
+fn call_micro_kernel(b: &mut Builder, matrix: Box<MatrixStep>) {
+    let call = Call {
+        unless: None,
+        service: Service::Matrix(matrix),
+        // It cannot fault, so no report needs its place.
+        loc: Loc::default(),
+        mask: b.all_lanes(),
+        operands: Vec::new(),
+        output: None,
+        redirects: Vec::new(),
+    };
+    b.push(Step::Call(Box::new(call)));
 }
 
 /// One part of a wide access.
@@ -175,7 +192,7 @@ fn shuffle_through_memory(b: &mut Builder, dst: Slot, src: Slot, sources: Slot) 
     b.push(Step::Lane(LaneOp::Load { dst, from }));
 }
 
-/// Whether each half of the wave reads one lane, as in a matrix product, and a stretch can be cut
+/// Whether each half of the wave reads one lane, and a stretch can be cut
 /// into such halves.
 fn is_two_broadcasts(sources: &[u8], variant: &Variant) -> bool {
     let half = sources.len() / 2;

@@ -203,6 +203,7 @@ impl Printer<'_> {
                 format!("exact_{verb}.{} {space}", access.location.cell)
             }
             Service::Library(op, ty) => format!("{}.{ty}", op.info().name),
+            Service::Matrix(ref matrix) => return format!("call {}", matrix.text()),
             Service::Trap(trap) => format!("trap {trap}"),
             Service::MaskedAtBarrier => "masked_at_barrier".into(),
             Service::DifferentBarrier => "different_barrier".into(),
@@ -275,6 +276,7 @@ impl Printer<'_> {
             Step::Permute { dst, src, sources } => {
                 format!("{} = permute {src}, {sources:?}", self.slot_def(*dst))
             }
+            Step::Matrix(matrix) => matrix.text(),
             Step::Declare(slot) => format!("declare {}", self.slot_def(*slot)),
             Step::Call(call) => self.call(call),
             Step::Lane(op) => self.lane_op(op),

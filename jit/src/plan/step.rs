@@ -1,6 +1,6 @@
 //! The steps of a plan.
 
-use super::{Call, LaneAccess, Pointer, Reg, Slot};
+use super::{Call, LaneAccess, MatrixStep, Pointer, Reg, Slot};
 use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{AtomicOp, Cell, Op, Type};
 
@@ -184,6 +184,7 @@ pub enum Step {
         src: Slot,
         sources: Box<[u8]>,
     },
+    Matrix(Box<MatrixStep>),
     /// Starts the life of a slot that is then written a few lanes at a time.
     Declare(Slot),
     /// If the service stops the workgroup, the function returns.

@@ -18,6 +18,7 @@ const EVERYTHING: Capabilities = Capabilities {
     wide_accesses: true,
     scatters: true,
     shuffles: true,
+    matrix_products: true,
     f16_conversions: true,
 };
 

@@ -140,6 +140,7 @@ impl Step {
                 all(&[ReadStored(src), ReadStored(sources), WriteLanes(dst)]);
             }
             Self::Permute { dst, src, .. } => all(&[ReadStored(src), WriteLanes(dst)]),
+            Self::Matrix(ref matrix) => matrix.touches(visit),
             Self::Declare(slot) => visit(WriteLanes(slot)),
             Self::Fence => visit(Effect),
             Self::Load { dst, ref from, .. } => {
@@ -191,6 +192,9 @@ impl Call {
             operand.touches(visit);
         }
 
+        if let Service::Matrix(matrix) = &self.service {
+            matrix.touches(visit);
+        }
         if let Service::Access(access) = self.service {
             match access.kind {
                 AccessKind::Read => visit(Touch::ReadMemory(access.space())),
@@ -238,6 +242,7 @@ impl Step {
             | Self::Address { .. }
             | Self::Shuffle { .. }
             | Self::Permute { .. }
+            | Self::Matrix(_)
             | Self::Declare(_)
             | Self::Call(_) => return Vec::new(),
         };

@@ -7,7 +7,8 @@
 
 use crate::amdgpu::instruction::{Code, Instruction, Ty, V0};
 use crate::amdgpu::wave::{Expr, GREATEST_F16, Step};
-use wavejit_ir::{Query, Type};
+use wavejit_ir::Type;
+use wavejit_ir::matrix::{Element, Line, MatrixProduct};
 
 /// The type of the elements of A or B.
 #[derive(Clone, Copy)]
@@ -29,37 +30,53 @@ impl Factor {
         }
     }
 
+    /// The type of the elements of source `source`.
+    fn in_ir(self, s: &Step, source: usize) -> Element {
+        let is_signed = s.instruction.neg >> source & 1 != 0;
+        match self {
+            Self::F16 => Element::F16,
+            Self::Bf16 => Element::Bf16,
+            Self::Fp8 => Element::Fp8,
+            Self::Bf8 => Element::Bf8,
+            Self::Int(4) if is_signed => Element::I4,
+            Self::Int(4) => Element::U4,
+            Self::Int(_) if is_signed => Element::I8,
+            Self::Int(_) => Element::U8,
+        }
+    }
+
+    /// A dword of source `source`, with the signs that its modifiers give its elements.
+    fn negated<'a>(self, s: &Step<'a>, source: usize, dword: Expr<'a>) -> Expr<'a> {
+        // The field of `abs` negates the high halves.
+        let [low, high] =
+            [s.instruction.neg, s.instruction.abs].map(|bits| i64::from(bits >> source & 1));
+        let signs = low << 15 | high << 31;
+        match self {
+            _ if signs == 0 => dword,
+            Self::Int(_) => dword,
+            Self::F16 | Self::Bf16 => dword ^ signs,
+            Self::Fp8 | Self::Bf8 => {
+                s.wave.refuse("cannot negate an 8-bit float");
+                dword
+            }
+        }
+    }
+
     /// Element `index` of a dword of source `source`, as an f32 or an i32.
     pub fn element<'a>(self, s: &Step<'a>, source: usize, dword: Expr<'a>, index: i64) -> Expr<'a> {
-        // The field of `abs` negates the high halves.
-        let [neg_low, neg_high] =
-            [s.instruction.neg, s.instruction.abs].map(|bits| bits >> source & 1 != 0);
-        let bits = || {
-            if index == 0 {
-                dword
-            } else {
-                dword >> (self.bits() * index)
-            }
+        let dword = self.negated(s, source, dword);
+        let bits = || match index {
+            0 => dword,
+            _ => dword >> (self.bits() * index),
         };
-        let half = |value: Expr<'a>| {
-            if [neg_low, neg_high][index as usize] {
-                -value
-            } else {
-                value
-            }
-        };
-        match self {
-            Self::F16 => half(bits().widen_f16()),
-            Self::Bf16 => half(bits().widen_bf16()),
-            Self::Int(bits) => if neg_low { dword.signed() } else { dword }
-                .element(bits, index)
-                .signed(),
-            _ if neg_low || neg_high => {
-                s.wave.refuse("cannot negate an 8-bit float");
-                dword.float()
-            }
-            Self::Fp8 => bits().widen_fp8(),
-            Self::Bf8 => bits().widen_bf8(),
+        match self.in_ir(s, source) {
+            Element::F32 => dword.float(),
+            Element::F16 => bits().widen_f16(),
+            Element::Bf16 => bits().widen_bf16(),
+            Element::Fp8 => bits().widen_fp8(),
+            Element::Bf8 => bits().widen_bf8(),
+            Element::I8 | Element::I4 => dword.signed().element(self.bits(), index),
+            Element::U8 | Element::U4 => dword.element(self.bits(), index).signed(),
         }
     }
 }
@@ -99,28 +116,39 @@ fn addends<'a>(s: &Step<'a>, ty: Ty, count: Code) -> Vec<Expr<'a>> {
     (0..count).map(addend).collect()
 }
 
-/// One place along the inner dimension: an element of the share that 16 lanes hold.
-#[derive(Clone, Copy)]
-struct Place {
-    holder: i64,
-    element: usize,
+/// The rows and the columns of C, and the lanes that hold one share.
+const SIZE: u8 = 16;
+
+/// Where each row of C and of the result is, in a wave of this many lanes.
+fn rows(lanes: i64) -> Vec<Line> {
+    let place = |row: u8| match lanes {
+        32 => Line {
+            group: row / 8,
+            index: row % 8,
+        },
+        _ => Line {
+            group: row / 8 + 2 * (row / 4 % 2),
+            index: row % 4,
+        },
+    };
+    (0..SIZE).map(place).collect()
 }
 
 /// The inner dimension, in the groups of products after which a card saturates or narrows its sums. They are those
 /// that AMD's rocjitsu found on a gfx1201.
-fn groups(s: &Step, ty: Ty, holders: i64, share: usize) -> Vec<Vec<Place>> {
+fn groups(s: &Step, ty: Ty, holders: u8, share: u8) -> Vec<Vec<Line>> {
     let mut places = Vec::new();
-    for element in 0..share {
-        places.extend((0..holders).map(|holder| Place { holder, element }));
+    for index in 0..share {
+        places.extend((0..holders).map(|group| Line { group, index }));
     }
 
     match ty {
         Ty::I32 if s.instruction.clamp => {
-            let (even, odd) = places.iter().partition(|place| place.holder % 2 == 0);
+            let (even, odd) = places.iter().partition(|place| place.group % 2 == 0);
             vec![even, odd]
         }
         Ty::F16 | Ty::Bf16 => {
-            places.sort_by_key(|place| (place.element / 4, place.holder));
+            places.sort_by_key(|place| (place.index / 4, place.group));
             places.chunks(4).map(Vec::from).collect()
         }
         _ => vec![places],
@@ -139,6 +167,27 @@ fn narrow<'a>(s: &Step<'a>, sum: Expr<'a>, ty: Ty) -> Expr<'a> {
     }
 }
 
+/// This lane's sums, of `starts` and the terms of `product`.
+fn multiply<'a>(
+    s: &Step<'a>,
+    product: MatrixProduct,
+    dwords: &[Vec<Expr<'a>>; 2],
+    starts: &[Expr<'a>],
+) -> Vec<Expr<'a>> {
+    // The terms may lie in only the first dwords.
+    let [a, b] = [0, 1].map(|side| &dwords[side][..product.factor_dwords(side)]);
+    let args: Vec<_> = a
+        .iter()
+        .chain(b)
+        .chain(starts)
+        .map(|arg| arg.value())
+        .collect();
+
+    let (ir, ty) = (&s.wave.ir, product.sum_type());
+    let sums = ir.builder().matrix(product, &args);
+    sums.into_iter().map(|sum| ir.emit(ty, |_| sum)).collect()
+}
+
 /// The product of a 16×`depth` and a `depth`×16 matrix, plus one of `ty`.
 pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
     let (wave, Instruction { dst, src, .. }) = (s.wave, *s.instruction);
@@ -149,21 +198,15 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
     // A share fills at least a register, so the upper half of a wave of 64 may have none.
     let per_register = 32 / factors[0].bits();
     let share = (depth * 16 / wave.lanes).max(per_register);
-    let lane = wave.ir.query(Query::LaneId);
-    let (column, first_row) = (lane & 15, (lane & 16) >> 1 | (lane & 32) >> 3);
     let mut addends = addends(s, ty, (256 / wave.lanes) as Code);
-
-    // All elements are unpacked before any travels, so that nothing interrupts the sums.
-    let unpack = |index| {
-        [0, 1].map(|side| {
-            let dword = wave.dword(src[side] + (index / per_register) as Code);
-            factors[side].element(s, side, dword, index % per_register)
-        })
-    };
-    let elements = Vec::from_iter((0..share).map(unpack));
+    let elements = [0, 1].map(|side| factors[side].in_ir(s, side));
+    let dwords = [0, 1].map(|side| {
+        let dword = |number| factors[side].negated(s, side, wave.dword(src[side] + number));
+        Vec::from_iter((0..(share / per_register) as Code).map(dword))
+    });
 
     let mut results: Vec<Expr> = Vec::new();
-    for group in groups(s, ty, depth / share, elements.len()) {
+    for group in groups(s, ty, (depth / share) as u8, share as u8) {
         // Each group adds to what the one before it left.
         for (addend, &result) in addends.iter_mut().zip(&results) {
             *addend = match ty {
@@ -174,21 +217,16 @@ pub fn product(s: &Step, factors: [Factor; 2], depth: i64, ty: Ty) {
         }
 
         // Integer products are summed apart from the addend, since only the total can overflow.
-        let mut sums = match ty {
+        let starts = match ty {
             Ty::I32 => vec![wave.ir.constant(Type::I32, 0); addends.len()],
             _ => addends.clone(),
         };
-        for Place { holder, element } in group {
-            let ([a, b], first_lane) = (elements[element], 16 * holder);
-            let b = b.shuffle(column | first_lane);
-            for (sum, row) in sums.iter_mut().zip(first_lane..) {
-                let a = a.shuffle(first_row + row);
-                *sum = match ty {
-                    Ty::I32 => a * b + *sum,
-                    _ => a.fma(b, *sum),
-                };
-            }
-        }
+        let product = MatrixProduct {
+            factors: elements,
+            rows: rows(wave.lanes),
+            terms: group,
+        };
+        let sums = multiply(s, product, &dwords, &starts);
 
         let finish = |(sum, &addend)| match ty {
             Ty::I32 => s.finish(s.exact(sum) + s.exact(addend), ty),

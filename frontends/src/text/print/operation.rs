@@ -51,10 +51,11 @@ impl Printer<'_> {
             InstKind::Barrier(barrier) => Verb::Barrier(barrier).name().into(),
             InstKind::Probe { site, .. } => format!("// probe {site}"),
             InstKind::Const(_)
+            | InstKind::Matrix { .. }
             | InstKind::If { .. }
             | InstKind::Block { .. }
             | InstKind::Loop { .. } => {
-                unreachable!("the callers print constants and constructs")
+                unreachable!("the callers print constants, matrix products and constructs")
             }
         }
     }

@@ -66,8 +66,10 @@ impl Solver<'_> {
                 if !self.found.flow(label).reaches_end {
                     return;
                 }
-            } else if let Some(&result) = inst.results.first() {
-                self.instruction(&inst.kind, result);
+            } else {
+                for &result in &inst.results {
+                    self.instruction(&inst.kind, result);
+                }
             }
         }
         self.exit(&region.exit);

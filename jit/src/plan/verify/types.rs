@@ -54,6 +54,11 @@ impl Verifier<'_> {
             && access.mask.is_none_or(|mask| self.is_mask(mask))
     }
 
+    fn is_matrix(&self, matrix: &MatrixStep) -> bool {
+        let mut slots = matrix.operands().chain(matrix.results.iter().copied());
+        matrix.has_its_slots() && slots.all(|slot| self.is_slot(slot, U32))
+    }
+
     pub(super) fn types(&self, step: &Step) -> Verdict {
         let size = |slot: Slot| self.plan.slot(slot).size;
         let agree = match *step {
@@ -94,7 +99,11 @@ impl Verifier<'_> {
                 size(dst) == size(src) && self.is_slot(sources, U32)
             }
             Step::Permute { dst, src, .. } => self.is_slot(dst, U32) && self.is_slot(src, U32),
+            Step::Matrix(ref matrix) => self.is_matrix(matrix),
             Step::Call(ref call) => {
+                if let Service::Matrix(matrix) = &call.service {
+                    require(self.is_matrix(matrix), MISMATCH)?;
+                }
                 self.is_mask(call.mask) && call.unless.is_none_or(|flag| self.is_reg(flag, Bool))
             }
             Step::Fence | Step::Declare(_) => true,
