@@ -82,7 +82,7 @@ impl Memory {
     ) -> Option<Buffer> {
         let mut state = self.lock();
         let slot = state.placement.take_recorded(address)?;
-        let is_aligned_alike = address.wrapping_sub(allocation.host_address() as u64) % 64 == 0;
+        let is_aligned_alike = address % 64 == allocation.host_address() as u64 % 64;
         let fits = slot.holds(address, allocation.len()) && is_aligned_alike;
         if !fits || !self.is_usable(&state, slot) {
             return None;
