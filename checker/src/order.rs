@@ -12,6 +12,7 @@ use crate::clock::Clock;
 use crate::stamp::{LANE_BITS, LANE_MASK, NEVER, Settled, Stamp};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use wavejit_ir::address::{HEAP_BLOCKS, HOST_CALLS};
 use wavejit_ir::instrument::Touch;
 use wavejit_ir::{AccessKind, Scope, Space, Sync};
 
@@ -289,6 +290,11 @@ impl Order {
 
     /// The part that comes after: a write leaves a clock for those who read it.
     pub fn after_atomic(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
+        // The library's own atomics promise the program no order, and a `printf` must hide no race.
+        if (HOST_CALLS..HEAP_BLOCKS).contains(&address) {
+            return;
+        }
+
         let variable = Variable {
             space: touch.space,
             address,

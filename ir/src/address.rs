@@ -27,9 +27,15 @@ pub fn packet_workgroup_size_byte(workgroup: [u32; 3], offset: u64) -> Option<u8
 
 /// The 256 bytes that describe the launch's queue, read-only.
 pub const QUEUE: u64 = 5 << WINDOW_BITS;
-/// Where machine code finds the buffer for host calls. Nothing lies here, so that using it is a
-/// fault of its own.
+/// Where machine code finds the buffer for host calls. This window holds no allocation: the host
+/// serves each access to it.
 pub const HOST_CALLS: u64 = 6 << WINDOW_BITS;
+/// In that window, where a failed assertion leaves its arguments.
+pub const ASSERTIONS: u64 = HOST_CALLS + (1 << 29);
+/// In that window, the state of the device heap's allocator.
+pub const HEAP: u64 = HOST_CALLS + (1 << 30);
+/// In that window, where the heap's blocks start. Only ROCm's library uses what lies before.
+pub const HEAP_BLOCKS: u64 = HOST_CALLS + (1 << 31);
 /// The first window that holds allocations. (Window 0 holds an SFIR v1 arena, or nothing.)
 pub const FIRST_WINDOW: usize = 8;
 /// The windows whose addresses fit in 47 bits; see

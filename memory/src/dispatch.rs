@@ -1,8 +1,8 @@
 //! What an engine is given to run, and the checked access that every address ends in.
 
 use crate::allocation::from_bytes;
-use crate::{LocalMemory, Region, Snapshot, window_centre};
-use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
+use crate::{Heap, LocalMemory, Region, Snapshot, window_centre};
+use wavejit_ir::address::{HEAP, HOST_CALLS, KERNARG, PACKET, QUEUE};
 use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Op, Space};
 
 /// A padded access may run on to the next multiple of this.
@@ -23,6 +23,16 @@ pub struct Dispatch<'a> {
     pub queue: &'a [u8],
     /// Every allocation that it can reach.
     pub memory: &'a Snapshot,
+    /// What answers at [`HOST_CALLS`].
+    pub host: Option<&'a dyn Host>,
+}
+
+/// Serves a launch's host calls, as the kernel accesses the buffer for them.
+pub trait Host: Sync {
+    /// Atomically replaces `size` bytes by a function of them, and gives the old ones. None is a
+    /// fault.
+    fn update(&self, heap: &Heap, address: u64, size: u32, new: &dyn Fn(u64) -> u64)
+    -> Option<u64>;
 }
 
 /// Why an engine did not finish its workgroups.
@@ -198,6 +208,7 @@ impl Dispatch<'_> {
             KERNARG => self.kernarg,
             PACKET => self.packet,
             QUEUE => self.queue,
+            HOST_CALLS => return self.served(location, address, action),
             _ => {
                 let region = self.memory.region(address)?;
                 let offset = region.offset_of(address, size.into())?;
@@ -206,6 +217,20 @@ impl Dispatch<'_> {
         };
         let offset = address.wrapping_sub(window_centre(address));
         constant(launch_bytes, offset, size, action)
+    }
+
+    /// Makes an access to the buffer for host calls, or to the device heap.
+    #[cold]
+    fn served(&self, location: Location, address: u64, action: Action) -> Option<u64> {
+        let heap = self.memory.heap();
+        let size = location.cell.size();
+        let new = |old| action.apply(location.cell, old);
+
+        if address >= HEAP {
+            heap.update(address, size, location.padded, &new)
+        } else {
+            self.host?.update(heap, address, size, &new)
+        }
     }
 
     /// Makes an access that is not wholly in bounds, if it is padded and reaches no further than padding allows.

@@ -12,6 +12,7 @@ mod alias;
 mod allocation;
 mod dispatch;
 mod float_mode;
+mod heap;
 #[cfg(target_os = "linux")]
 mod host_space;
 mod local;
@@ -24,8 +25,9 @@ mod table;
 mod written;
 
 pub use allocation::{AllocError, Allocation, Label};
-pub use dispatch::{Action, Dispatch, Location, Poll, Stop};
+pub use dispatch::{Action, Dispatch, Host, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
+pub use heap::{Heap, HeapAim};
 pub use local::{ArrayLayout, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};
 pub use slot::{HALF_WINDOW, window_centre};

@@ -5,9 +5,9 @@
 //! window, and only if a launch still holds the old table, so its cost does not grow with the
 //! number of buffers.
 
-use crate::Allocation;
 use crate::alias::Aliases;
 use crate::slot::{Slot, window_of};
+use crate::{Allocation, Heap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wavejit_ir::address::{LOW_WINDOWS, WINDOW_BITS};
@@ -176,6 +176,8 @@ pub struct Snapshot {
     tracking: Tracking,
     /// How many buffers lie past the low windows.
     high: usize,
+    /// Every snapshot of a device has the same, and sees it as it is now.
+    heap: Arc<Heap>,
 }
 
 impl Snapshot {
@@ -186,7 +188,13 @@ impl Snapshot {
             aliases,
             tracking: Tracking::default(),
             high: 0,
+            heap: Arc::default(),
         }
+    }
+
+    /// The device heap.
+    pub fn heap(&self) -> &Heap {
+        &self.heap
     }
 
     /// A table that holds only an SFIR v1 arena, at address 0.

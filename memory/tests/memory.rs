@@ -26,6 +26,7 @@ fn dispatch(memory: &Snapshot) -> Dispatch<'_> {
         packet: &[],
         queue: &[],
         memory,
+        host: None,
     }
 }
 

@@ -33,11 +33,13 @@ impl Failure {
     pub(crate) fn of(
         stop: Stop,
         kernel: &Kernel,
-        dispatch: &Dispatch<'_>,
+        origin: Option<&CodeOrigin>,
+        launch: &Launch,
         control: &Control<'_>,
     ) -> Self {
+        let dispatch = &launch.dispatch();
         let report = match (stop, control.timeout) {
-            (Stop::Fault(fault), _) => Report::of_fault(kernel, dispatch, fault),
+            (Stop::Fault(fault), _) => launch.host.report(kernel, origin, dispatch, fault),
             (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
                 Report::of_timeout(kernel, &dispatch.geometry, workgroup, timeout)
             }
@@ -48,6 +50,7 @@ impl Failure {
 }
 
 /// All that is needed to lift a kernel again.
+#[derive(Clone)]
 pub struct CodeOrigin {
     /// Its code object.
     pub file: Arc<[u8]>,
@@ -192,6 +195,7 @@ impl Executable {
 
         // Even after a fault, since what was printed may explain it.
         launch.print();
-        result.map_err(|stop| Failure::of(stop, &self.kernel, &dispatch, control))
+        result
+            .map_err(|stop| Failure::of(stop, &self.kernel, self.origin.as_ref(), launch, control))
     }
 }

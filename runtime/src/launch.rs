@@ -2,10 +2,11 @@
 
 use crate::aql::{Body, KernelDispatch, PACKET_BYTES, Packet, put, to_bytes};
 use crate::arguments::{pack_explicit, pack_hidden};
+use crate::host::HostCalls;
 use crate::printf::Printout;
 use crate::{Argument, ArgumentError, Executable};
 use std::sync::Arc;
-use wavejit_ir::address::{GROUP_APERTURE, KERNARG, PRIVATE_APERTURE};
+use wavejit_ir::address::{GROUP_APERTURE, HOST_CALLS, KERNARG, PRIVATE_APERTURE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Geometry, GeometryError, HiddenKind, Kernel, Sharing};
 use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
@@ -85,6 +86,7 @@ pub struct Launch {
     packet: Option<[u8; PACKET_BYTES]>,
     memory: Arc<Snapshot>,
     printout: Option<Printout>,
+    pub(crate) host: HostCalls,
 }
 
 impl Launch {
@@ -160,6 +162,7 @@ impl Launch {
             packet,
             memory,
             printout,
+            host: new_host(executable),
         })
     }
 
@@ -188,6 +191,7 @@ impl Launch {
             packet: None,
             memory,
             printout: None,
+            host: HostCalls::default(),
         })
     }
 
@@ -211,6 +215,7 @@ impl Launch {
             packet,
             queue,
             memory: &self.memory,
+            host: Some(&self.host),
         }
     }
 }
@@ -225,6 +230,16 @@ fn new_printout(executable: &Executable, memory: &Memory) -> Result<Option<Print
         Some(printer) if prints => Ok(Some(Printout::new(printer, memory)?)),
         _ => Ok(None),
     }
+}
+
+/// The host's side of a launch. It needs the sink only if the kernel can find it.
+fn new_host(executable: &Executable) -> HostCalls {
+    let hidden = &executable.kernel().signature.hidden;
+    let may_call = hidden
+        .iter()
+        .any(|hidden| hidden.kind == HiddenKind::Constant(HOST_CALLS));
+    let printer = executable.printer.as_ref().filter(|_| may_call);
+    HostCalls::new(printer.map(|printer| printer.sink.clone()))
 }
 
 /// The packet that a queue would have had for a launch that came through none.

@@ -23,9 +23,11 @@ pub struct InstrumentedKernel {
 impl InstrumentedKernel {
     /// `program` must be an instrumented form of `original`'s kernel.
     pub fn new(original: &Executable, program: Instrumented) -> Self {
+        let mut executable = Executable::new(Arc::clone(&program.kernel), &original.engine);
+        executable.origin = original.origin.clone();
         Self {
             original: Arc::clone(original.kernel()),
-            executable: Executable::new(Arc::clone(&program.kernel), &original.engine),
+            executable,
             program,
         }
     }
@@ -62,6 +64,7 @@ impl InstrumentedKernel {
         });
 
         launch.print();
-        result.map_err(|stop| Failure::of(stop, &self.original, &dispatch, control))
+        let origin = self.executable.origin.as_ref();
+        result.map_err(|stop| Failure::of(stop, &self.original, origin, launch, control))
     }
 }

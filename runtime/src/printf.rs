@@ -17,7 +17,7 @@ const MAX_RECORD_BYTES: u32 = 4 << 20;
 const CAPACITY: u32 = 2 * MAX_RECORD_BYTES + HEADER_BYTES;
 const HEADER_BYTES: u32 = 8;
 /// The most text that one launch prints. Formats count too, since they take time to read.
-const MAX_TEXT_BYTES: usize = 64 << 20;
+pub(crate) const MAX_TEXT_BYTES: usize = 64 << 20;
 /// How a format from HIP starts in the metadata.
 const HIP_PREFIX: &str = "0:0:";
 /// A record from HIP starts with a control word. This bit of it says that a hash stands in for the format.
@@ -55,7 +55,7 @@ struct OpenClFormat {
 /// The formats of a code object, and where its text goes.
 pub struct Printer {
     formats: Formats,
-    sink: PrintfSink,
+    pub(crate) sink: PrintfSink,
 }
 
 /// `id:count:size:...:format`.
@@ -174,6 +174,19 @@ impl Printer {
             }
         }
     }
+}
+
+/// The text of a call that came by host calls: its format, and then its arguments.
+pub(crate) fn render_message(message: &[u8]) -> String {
+    let mut slots = Arguments::Slots(message);
+    let format = slots.text().unwrap_or_default();
+
+    let mut budget = MAX_TEXT_BYTES;
+    let mut text = format::render(&format, slots, &mut budget);
+    if budget == 0 {
+        text += &format!("\nwavejit: this printf stops at the limit of {MAX_TEXT_BYTES} bytes\n");
+    }
+    text
 }
 
 /// One launch's buffer.

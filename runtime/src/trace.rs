@@ -127,6 +127,7 @@ impl Executable {
         });
 
         launch.print();
-        result.map_err(|stop| Failure::of(stop, self.kernel(), &dispatch, control))
+        let origin = self.origin.as_ref();
+        result.map_err(|stop| Failure::of(stop, self.kernel(), origin, launch, control))
     }
 }

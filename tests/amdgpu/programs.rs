@@ -213,7 +213,7 @@ fn a_fault_names_its_instruction_and_line() {
 fn traps_missing_services_and_writes_to_constants_are_faults() {
     let faults = [
         ("stop", FaultKind::Trap, "s_trap"),
-        ("heap", FaultKind::Unsupported, "device heap"),
+        ("enqueue", FaultKind::Unsupported, "device-side enqueue"),
         ("overwrite", FaultKind::OutOfBounds, "write"),
     ];
     for (name, kind, words) in faults {

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [hip] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
+# Usage: rebuild.sh [objects] [hip] [host_calls] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
+# `host_calls` needs those libraries, and a ROCm 6.2 or later in $ROCM.
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -73,6 +74,21 @@ hip() {
   chmod -x objects/printf.hsaco
 }
 
+# These headers refuse to be told of waves of 64, and nothing in the two sources asks them the size.
+host_calls() {
+  local source level wave
+  for source in printing heap; do
+    for level in O0 O2; do
+      wave=-mno-wavefrontsize64
+      [[ $level == O0 ]] && wave=-mwavefrontsize64
+      clang++-22 -x hip -$level $wave -fno-ident -w -cuid=$source --rocm-path="$ROCM" --hip-version=6.2.41134 \
+        --rocm-device-lib-path="$DEVICE_LIBS" -isystem "$ROCM/include" -D__AMDGCN_WAVEFRONT_SIZE=32 \
+        --offload-device-only --offload-arch=gfx1201 --offload-compress \
+        sources/$source.hip -o objects/$source-$level.bundle
+    done
+  done
+}
+
 # Objects with several metadata notes.
 linked() {
   local common=(-O2 -fno-ident -w --rocm-device-lib-path="$DEVICE_LIBS")
@@ -139,7 +155,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects hip linked triton known encodings cases cases-corners cases64}"; do
+for part in "${@:-objects hip host_calls linked triton known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -7,9 +7,10 @@ use wavejit::queue::{Batch, Queue};
 use wavejit::{Arg, Device, FaultKind, Grid, Kernel};
 
 const BUFFERED: [&str; 2] = ["buffered.bundle", "buffered-O0.bundle"];
+const EVERY_KIND: [&str; 3] = [BUFFERED[0], BUFFERED[1], "hostcall.bundle"];
 
 /// Checks the text of each call of `printf` that `launch` causes.
-fn prints(objects: &[&str], name: &str, launch: impl Fn(&Device, Kernel), expected: &[String]) {
+pub fn prints(objects: &[&str], name: &str, launch: impl Fn(&Device, Kernel), expected: &[String]) {
     for (engine, object) in DEVICES
         .iter()
         .flat_map(|device| objects.iter().map(|object| (device.engine(), object)))
@@ -55,7 +56,7 @@ fn opencl_printf() {
 }
 
 #[test]
-fn buffered_hip_printf() {
+fn hip_printf() {
     let line = |item| {
         format!(
             "{item:2}: hello, a name of some length! {:+.2} -5000000000 z 0xff%\n",
@@ -71,7 +72,7 @@ fn buffered_hip_printf() {
             .unwrap();
     };
     prints(
-        &BUFFERED,
+        &EVERY_KIND,
         "greet",
         greet,
         &(0..40).map(line).collect::<Vec<_>>(),
@@ -88,7 +89,7 @@ fn buffered_hip_printf() {
             )
             .unwrap();
     };
-    prints(&BUFFERED, "echo", echo, &["-1 and ff, %d%n".into()]);
+    prints(&EVERY_KIND, "echo", echo, &["-1 and ff, %d%n".into()]);
 }
 
 #[test]
@@ -196,7 +197,7 @@ fn text_survives_a_fault() {
             FaultKind::Trap
         );
     };
-    prints(&BUFFERED, "last_words", launch, &["leaving 0\n".into()]);
+    prints(&EVERY_KIND, "last_words", launch, &["leaving 0\n".into()]);
 }
 
 #[test]
@@ -246,36 +247,13 @@ fn a_triton_assertion_is_a_trap() {
 }
 
 #[test]
-fn printf_by_host_calls_names_the_flag_that_avoids_them() {
-    each(&["hostcall.bundle"], "greet", |device, kernel| {
-        let error = kernel
-            .launch(Grid::new(1, 1), (&device.upload(&[0u8]).unwrap(),))
-            .unwrap_err();
-        assert_eq!(error.fault().unwrap().kind(), FaultKind::Unsupported);
-        assert!(
-            ["host calls", "-mprintf-kind=buffered"]
-                .iter()
-                .all(|words| error.render().contains(words)),
-            "{error}"
-        );
-    });
-}
-
-#[test]
 fn a_missing_service_is_named_alone() {
-    each(&["programs.hsaco"], "heap", |device, kernel| {
+    each(&["programs.hsaco"], "enqueue", |device, kernel| {
         let error = kernel
             .launch(Grid::new(1, 1), (&device.zeros::<i32>(2).unwrap(),))
             .unwrap_err();
         assert!(
-            error.to_string().ends_with("lacks: the device heap"),
-            "{error}"
-        );
-    });
-    each(&BUFFERED[..1], "allocate", |_, kernel| {
-        let error = kernel.launch(Grid::new(1, 1), ()).unwrap_err();
-        assert!(
-            error.to_string().ends_with("lacks: the device heap"),
+            error.to_string().ends_with("lacks: device-side enqueue"),
             "{error}"
         );
     });

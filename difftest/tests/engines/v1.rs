@@ -94,6 +94,7 @@ impl Launch<'_> {
                 packet: &[],
                 queue: &[],
                 memory,
+                host: None,
             };
             if (engine, target) == (Engine::Jit, Target::Aarch64) {
                 let explanation = Program::new(kernel.clone(), options.clone()).explain(&dispatch);

@@ -38,6 +38,7 @@ pub use bundle::Container;
 pub use descriptor::{Descriptor, Field};
 pub use gfx12::instructions;
 pub use image::Image;
+pub use lift::FailedAssertion;
 pub use meanings::Support;
 pub use metadata::{
     AccessQualifier, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,

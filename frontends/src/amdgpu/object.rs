@@ -124,12 +124,36 @@ impl CodeObject {
 
     /// Lifts the kernel at `position` in the metadata, for an image at the device address `base`.
     pub fn lift(&self, position: usize, base: u64) -> Result<Kernel, Error> {
+        self.lift_from(position, base, None)
+    }
+
+    /// Lifts the function that prints an assertion which has `failed` in that kernel, as a kernel
+    /// for one work-item.
+    pub fn lift_assertion(
+        &self,
+        position: usize,
+        base: u64,
+        failed: lift::FailedAssertion,
+    ) -> Result<Kernel, Error> {
+        self.lift_from(position, base, Some(failed))
+    }
+
+    fn lift_from(
+        &self,
+        position: usize,
+        base: u64,
+        failed: Option<lift::FailedAssertion>,
+    ) -> Result<Kernel, Error> {
         let metadata = &self.metadata.kernels[position];
         let (offset, descriptor) = &self.descriptors[position];
 
         // An entry outside the image becomes an offset that the lifter refuses as not being code.
-        let entry = i64::from(*offset).saturating_add(descriptor.entry_offset());
-        let entry = u32::try_from(entry).unwrap_or(u32::MAX);
+        let entry = match failed {
+            Some(_) => self.assert_fail,
+            None => u64::from(*offset).checked_add_signed(descriptor.entry_offset()),
+        };
+        let entry = entry.and_then(|entry| u32::try_from(entry).ok());
+        let entry = entry.unwrap_or(u32::MAX);
         let lines = self
             .lines
             .get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
@@ -142,6 +166,7 @@ impl CodeObject {
             descriptor,
             lines,
             assert_fail: self.assert_fail,
+            failed,
         };
         job.lift(&self.source).map_err(|why| {
             let message = format!("kernel `{}` cannot run: {why}", metadata.name);

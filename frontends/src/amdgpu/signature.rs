@@ -1,7 +1,7 @@
 //! Turns a kernel's metadata into the signature that the runtime packs arguments by.
 
 use super::{Argument, KernelMetadata, Refusal, ValueKind};
-use wavejit_ir::address::{GROUP_APERTURE, HOST_CALLS, PRIVATE_APERTURE, QUEUE};
+use wavejit_ir::address::{GROUP_APERTURE, HEAP, HOST_CALLS, PRIVATE_APERTURE, QUEUE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Cell, Hidden, HiddenKind, Param, ParamKind, Signature};
 
@@ -90,7 +90,7 @@ fn role(argument: &Argument) -> Result<Role, Refusal> {
         HiddenPrintfBuffer => PrintfBuffer,
         HiddenHostcallBuffer => Constant(HOST_CALLS),
         HiddenMultigridSyncArg => Missing("multigrid synchronisation"),
-        HiddenHeapV1 => Missing("the device heap"),
+        HiddenHeapV1 => Constant(HEAP),
         HiddenDefaultQueue | HiddenCompletionAction => Missing("device-side enqueue"),
         HiddenPrivateBase => Constant(PRIVATE_APERTURE >> 32),
         HiddenSharedBase => Constant(GROUP_APERTURE >> 32),

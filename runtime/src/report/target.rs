@@ -2,9 +2,9 @@
 
 use super::{BadAccess, ReportKind, byte_count, verb};
 use crate::arguments::missing_service;
-use wavejit_ir::address::{HOST_CALLS, KERNARG, PACKET, QUEUE};
+use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
 use wavejit_ir::{AccessKind, Array, Kernel, ParamKind, Sharing, Space};
-use wavejit_memory::{Aim, Dispatch, Region, window_centre};
+use wavejit_memory::{Aim, Dispatch, HeapAim, Region, window_centre};
 
 /// An access this close to address 0 went through a null pointer.
 const NEAR_NULL: u64 = 1 << 20;
@@ -22,7 +22,10 @@ enum Found {
     Freed,
     /// Nothing, since the runtime gave null pointers for these services.
     Services(Vec<&'static str>),
-    HostCalls,
+    /// In the device heap: a freed block, a slab's record of a freed block, and no block.
+    FreedBlock,
+    FreedTwice,
+    NoBlock,
     Null,
     Nothing,
 }
@@ -100,7 +103,34 @@ impl AccessTarget {
         }
     }
 
+    fn heap(aim: HeapAim, address: u64) -> Self {
+        let (found, start) = match aim {
+            HeapAim::Block { start, len } => {
+                let found = Found::Bytes {
+                    title: format!("the heap block at {start:#x}"),
+                    len,
+                    read_only: 0,
+                };
+                (found, start)
+            }
+            HeapAim::Freed => (Found::FreedBlock, address),
+            HeapAim::Record => (Found::FreedTwice, address),
+            HeapAim::Nothing => (Found::NoBlock, address),
+        };
+        Self {
+            address,
+            found,
+            offset: address.wrapping_sub(start) as i64,
+            name: None,
+            argument: None,
+        }
+    }
+
     fn global(kernel: &Kernel, dispatch: &Dispatch<'_>, address: u64) -> Self {
+        if let Some(aim) = dispatch.memory.heap().aim(address) {
+            return Self::heap(aim, address);
+        }
+
         let start = start_of(dispatch, address);
         let offset = address.wrapping_sub(start) as i64;
         let region = dispatch.memory.region(address);
@@ -175,9 +205,7 @@ impl AccessTarget {
     pub fn describe(&self, size: u32) -> String {
         let title = match &self.found {
             Found::Bytes { title, .. } => title,
-            Found::Freed | Found::Services(_) | Found::HostCalls | Found::Null | Found::Nothing => {
-                "no buffer"
-            }
+            _ => "no buffer",
         };
         format!(
             "{} at offset {} of {title}",
@@ -228,11 +256,21 @@ impl AccessTarget {
                 "{verb} through a null pointer, which stands for a service that wavejit lacks: {}",
                 services.join(" or ")
             )),
-            Found::HostCalls => {
-                let detail = "wavejit lacks host calls; for HIP's `printf` compile with -mprintf-kind=buffered, \
-                              and in Triton leave out `device_print`";
-                unsupported(detail.into())
-            }
+            Found::FreedBlock => Explanation {
+                kind: ReportKind::UseAfterFree,
+                what: format!("{verb} after free"),
+                detail: format!(
+                    "{bytes} at address {address:#x}, in a heap block that has been freed"
+                ),
+            },
+            Found::FreedTwice => Explanation {
+                kind: ReportKind::UseAfterFree,
+                what: "double free".into(),
+                detail: "the heap block has been freed already".into(),
+            },
+            Found::NoBlock => out_of_bounds(format!(
+                "{bytes} at address {address:#x}, which is in the device heap but in none of its blocks"
+            )),
             Found::Null => {
                 let mut detail = format!("{bytes} at offset {offset} of a null pointer");
                 if let Some(index) = self.argument {
@@ -281,7 +319,6 @@ fn outside_buffers(
         KERNARG => Found::constant("the argument block", dispatch.kernarg),
         PACKET if has_abi => Found::constant("the dispatch packet", dispatch.packet),
         QUEUE if has_abi => Found::constant("the queue", dispatch.queue),
-        HOST_CALLS if has_abi => Found::HostCalls,
         _ if is_freed => Found::Freed,
         0 if is_argument => Found::Null,
         0 if (address as i64).unsigned_abs() < NEAR_NULL => behind_null(kernel, dispatch),

@@ -76,6 +76,11 @@ def insist(x: tl.tensor) -> None:
     tl.device_assert(tl.load(x + tl.program_id(0) * 128 + tl.arange(0, 128)) >= 0, "negative")
 
 
+@triton.jit
+def show(x: tl.tensor) -> None:
+    tl.device_print("x", tl.load(x + tl.arange(0, 128)))
+
+
 PROGRAMS: list[tuple[str, triton.JITFunction, list[str]]] = [
     ("add", add, ["*fp32", "*fp32", "*fp32", "i32"]),
     ("softmax", softmax, ["*fp32", "*fp32", "i32"]),
@@ -84,6 +89,7 @@ PROGRAMS: list[tuple[str, triton.JITFunction, list[str]]] = [
     ("cast", cast, ["*fp32", "*fp8e4nv"]),
     ("indirect", indirect, ["*i32", "*i32", "*i32", "i32"]),
     ("insist", insist, ["*i32"]),
+    ("show", show, ["*fp32"]),
     ("dot", dot, ["*fp16", "*fp16", "*fp32", "i32"]),
     ("dot-i8", dot, ["*i8", "*i8", "*fp32", "i32"]),
     ("dot-fp8", dot, ["*fp8e4nv", "*fp8e5", "*fp32", "i32"]),

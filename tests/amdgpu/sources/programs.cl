@@ -54,8 +54,8 @@ kernel void data(global int *out) {
 
 kernel void overwrite(global int *out, int index) { ((global int *)(ulong)primes)[index] = *out; }
 
-kernel void heap(global int *out) {
-    *out = **(global int *constant *)((constant char *)__builtin_amdgcn_implicitarg_ptr() + 96);
+kernel void enqueue(global int *out) {
+    *out = **(global int *constant *)((constant char *)__builtin_amdgcn_implicitarg_ptr() + 104);
 }
 
 kernel void stop(global int *out) {

@@ -3,7 +3,7 @@
 //! `flow` only guesses where an address in registers leads. So the lifted code compares the real
 //! address with the guess, and faults if they differ.
 
-use super::{Lifter, Return};
+use super::{FailedAssertion, Lifter, Return};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::flow::Site;
 use crate::amdgpu::meanings::Flow;
@@ -55,11 +55,11 @@ impl<'a> Lifter<'a> {
     }
 
     fn call_register(&mut self, site: &Site) -> Result<(), Refusal> {
-        // A failed assertion would print through host calls and then trap, far from its place.
         if let [callee] = site.targets[..]
             && self.job.assert_fail == Some(callee.into())
         {
             self.expect_target(site, callee);
+            FailedAssertion::save(self.wave);
             self.trap("a device assertion failed");
             return Ok(());
         }

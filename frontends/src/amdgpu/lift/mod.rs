@@ -3,8 +3,11 @@
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls.
 
+mod assertion;
 mod call;
 mod function;
+
+pub use assertion::FailedAssertion;
 
 use super::flow::Function;
 use super::lines::Lines;
@@ -30,6 +33,8 @@ pub struct Job<'a> {
     pub lines: &'a Lines,
     /// The offset of `__assert_fail`, if the object has it.
     pub assert_fail: Option<u64>,
+    /// If `entry` is that function instead of the kernel, the call that it stands for.
+    pub failed: Option<FailedAssertion>,
 }
 
 impl Job<'_> {
@@ -57,6 +62,10 @@ impl Job<'_> {
     /// Lifts the code, taking the bits of MODE outside `variable_mode` to keep their first values.
     fn lift_code(&self, variable_mode: i64) -> Result<WaveState, Refusal> {
         let wave = gfx12::start_wave(self.descriptor, self.metadata, variable_mode);
+        if let Some(failed) = &self.failed {
+            failed.restore(&wave);
+        }
+
         let mut lifter = Lifter {
             job: self,
             wave: &wave,

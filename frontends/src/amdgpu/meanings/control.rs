@@ -65,7 +65,7 @@ pub fn send_message(s: &Step) {
     if s.source(0).known() != Some(FREE_VGPRS) {
         unsupported_if(
             s.wave.ir.u32(0).eq(0),
-            "the kernel sends a message to the host, and host calls are not supported",
+            "the kernel sends a message to the host, which is not supported",
         );
     }
 }
