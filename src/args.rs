@@ -4,6 +4,7 @@ use crate::buffer::cell_of;
 use crate::{Buffer, Element};
 use smallvec::SmallVec;
 use std::fmt;
+use wavejit_ir::{Param, ParamKind};
 use wavejit_runtime::Argument;
 
 /// One argument. A number or a `&Buffer` converts to it; the other kinds have constructors.
@@ -60,21 +61,47 @@ impl fmt::Debug for Arg<'_> {
 #[derive(Clone)]
 pub struct Args<'a>(pub(crate) Form<'a>);
 
+type List<'a> = SmallVec<[Argument<'a>; 10]>;
+
 #[derive(Clone)]
 #[expect(
     clippy::large_enum_variant,
     reason = "the list is inline so that a tiny launch need not allocate it"
 )]
 pub(crate) enum Form<'a> {
-    List(SmallVec<[Argument<'a>; 10]>),
+    List(List<'a>),
+    Packed(&'a [u8]),
     Arena(&'a wavejit_memory::Buffer, &'a [u8]),
 }
 
 impl<'a> Args<'a> {
+    /// An argument block that has each of the kernel's [parameters](crate::Kernel::parameters) in its place. A
+    /// pointer is a device address, and a `__local` pointer is the bytes that it asks for. The rest is ignored.
+    pub fn packed(block: &'a [u8]) -> Self {
+        Self(Form::Packed(block))
+    }
+
     /// SFIR v1's raw form: `arena` is all of global memory, from address 0, and `kernarg` is the argument block.
     pub fn arena<T: Element>(arena: &'a Buffer<T>, kernarg: &'a [u8]) -> Self {
         Self(Form::Arena(&arena.raw, kernarg))
     }
+}
+
+/// The arguments in a packed block, unless it ends too soon.
+pub(crate) fn unpack<'a>(params: &[Param], block: &'a [u8]) -> Option<List<'a>> {
+    let argument = |param: &Param| {
+        let rest = block.get(param.offset as usize..)?;
+        Some(match param.kind {
+            ParamKind::Buffer(_) => Argument::Address(u64::from_le_bytes(*rest.first_chunk()?)),
+            ParamKind::GroupOffset { .. } => {
+                Argument::Group(u32::from_le_bytes(*rest.first_chunk()?))
+            }
+            ParamKind::Scalar(_) | ParamKind::Bytes(_) => {
+                Argument::Bytes(rest.get(..param.size as usize)?)
+            }
+        })
+    };
+    params.iter().map(argument).collect()
 }
 
 impl<'a> FromIterator<Arg<'a>> for Args<'a> {
@@ -122,6 +149,7 @@ impl fmt::Debug for Args<'_> {
                 .debug_list()
                 .entries(list.iter().copied().map(Arg))
                 .finish(),
+            Form::Packed(block) => write!(f, "Packed({} bytes)", block.len()),
             Form::Arena(arena, _) => write!(f, "Arena({} bytes)", arena.allocation().len()),
         }
     }

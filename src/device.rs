@@ -41,6 +41,7 @@ pub struct DeviceBuilder {
     disabled: Vec<String>,
     target: Target,
     printf: Sink,
+    shares_address_space: bool,
 }
 
 impl DeviceBuilder {
@@ -73,6 +74,15 @@ impl DeviceBuilder {
         }
     }
 
+    /// Keeps the device's addresses apart from all of the host's, as HIP does, so that [`Device::pointee`] tells
+    /// them apart and [`Device::pinned`] can make memory that has one address in both. This takes effect only on Linux.
+    pub fn share_address_space(self) -> Self {
+        Self {
+            shares_address_space: true,
+            ..self
+        }
+    }
+
     #[cfg(feature = "cli")]
     pub(crate) fn target(self, target: Target) -> Self {
         Self { target, ..self }
@@ -97,10 +107,15 @@ impl DeviceBuilder {
 
         let workers =
             Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
+        let memory = match self.shares_address_space {
+            #[cfg(target_os = "linux")]
+            true => Memory::in_host_space(),
+            _ => Memory::default(),
+        };
         let context = Context {
             engine,
             workers: Arc::new(workers),
-            memory: Memory::default(),
+            memory,
             printf: self.printf.0,
         };
         let agent = Arc::new(Agent::new(&context));

@@ -13,6 +13,19 @@ pub struct Finding {
     fault: Fault,
     earlier: Option<Fault>,
     count: u64,
+    notes: Vec<String>,
+}
+
+/// A fault that ended a launch, as a check would list it.
+impl From<Fault> for Finding {
+    fn from(fault: Fault) -> Self {
+        Self {
+            fault,
+            earlier: None,
+            count: 1,
+            notes: Vec::new(),
+        }
+    }
 }
 
 impl Finding {
@@ -22,6 +35,7 @@ impl Finding {
             fault: fault(found.report),
             earlier: found.earlier.map(fault),
             count: found.count,
+            notes: Vec::new(),
         }
     }
 
@@ -46,6 +60,11 @@ impl Finding {
         self.count
     }
 
+    /// Adds a line to its [report](Finding::render), for what only the host knows, such as where a buffer was made.
+    pub fn add_note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+
     /// The report of several lines that the command line prints.
     pub fn render(&self) -> String {
         self.render_with(&Renderer::plain())
@@ -53,6 +72,9 @@ impl Finding {
 
     pub(crate) fn render_with(&self, renderer: &Renderer) -> String {
         let mut error = Error::of_fault(self.fault.clone());
+        for note in &self.notes {
+            error = error.note(note);
+        }
         if self.count > 1 {
             error = error.note(format!("this happened {} times", self.count));
         }

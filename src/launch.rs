@@ -1,6 +1,6 @@
 //! One launch and its options.
 
-use crate::args::Form;
+use crate::args::{Form, unpack};
 use crate::progress::Progress;
 use crate::{Args, Error, ErrorKind, Grid, Kernel, Result};
 use std::fmt;
@@ -180,6 +180,16 @@ impl<'a> Launch<'a> {
         let launch = match &self.args.0 {
             Form::List(list) => {
                 wavejit_runtime::Launch::new(&kernel.executable, request, list, memory)
+            }
+            Form::Packed(block) => {
+                let Some(list) = unpack(&kernel.ir().signature.params, block) else {
+                    let why = format!(
+                        "its arguments do not fit in a block of {} bytes",
+                        block.len()
+                    );
+                    return Err(kernel.refusal(why));
+                };
+                wavejit_runtime::Launch::new(&kernel.executable, request, &list, memory)
             }
             Form::Arena(arena, kernarg) => {
                 if !memory.owns(arena) {

@@ -21,7 +21,7 @@
 //!
 //! The default feature `cli` is the `wavejit` command. A program that needs only the library can turn it off.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod args;
 mod buffer;
@@ -34,6 +34,8 @@ mod error;
 mod fault;
 mod finding;
 mod grid;
+mod host_memory;
+mod json;
 mod launch;
 mod load_error;
 mod location;
@@ -43,6 +45,8 @@ mod printf;
 mod progress;
 pub mod queue;
 mod render;
+mod signature;
+mod span;
 mod variable;
 
 pub use args::{Arg, Args};
@@ -55,9 +59,12 @@ pub use finding::Finding;
 pub use grid::{Dims, Grid};
 /// The crate whose `f16` and `bf16` are [`Element`]s.
 pub use half;
+pub use host_memory::Loan;
 pub use launch::Launch;
 pub use location::Location;
 pub use module::{Kernel, Module};
+pub use signature::{Parameter, Resources};
+pub use span::{Pointee, Span};
 pub use variable::Variable;
 
 /// The manual's Rust examples run as tests.

@@ -4,6 +4,7 @@ use crate::{Args, Device, Error, ErrorKind, Grid, Launch, Result, names};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use wavejit_checker::CheckedKernel;
+use wavejit_frontends::amdgpu::KernelMetadata;
 use wavejit_queue::Dispatchable;
 use wavejit_runtime::Executable;
 use wavejit_runtime::module::Contents;
@@ -116,6 +117,7 @@ impl Module {
             executable: forms.executable.clone(),
             forms,
             module: self.clone(),
+            index,
         })
     }
 
@@ -158,6 +160,8 @@ pub struct Kernel {
     pub(crate) executable: Arc<Executable>,
     forms: Arc<Forms>,
     pub(crate) module: Module,
+    /// Its position in the module.
+    index: usize,
 }
 
 impl Kernel {
@@ -180,6 +184,15 @@ impl Kernel {
 
     pub(crate) fn ir(&self) -> &wavejit_ir::Kernel {
         self.executable.kernel()
+    }
+
+    /// What its code object says of it.
+    pub(crate) fn metadata(&self) -> Option<&KernelMetadata> {
+        let Contents::MachineCode(code) = self.module.contents() else {
+            return None;
+        };
+        let (loaded, position) = code.kernel(self.index);
+        Some(&loaded.object.metadata.kernels[position])
     }
 
     pub(crate) fn checked(&self) -> &CheckedKernel {

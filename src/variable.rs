@@ -17,6 +17,13 @@ pub struct Variable<T> {
 }
 
 impl Module {
+    /// The symbols of its global variables.
+    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
+        let objects = self.contents().code_objects().iter();
+        let variables = objects.flat_map(|loaded| &loaded.object.variables);
+        variables.map(|variable| variable.name.as_str())
+    }
+
     /// The global variable called `name`, which may be a symbol or a name in C++. Its size must be a multiple
     /// of the size of `T`; `u8` serves for a struct.
     pub fn variable<T: Element>(&self, name: &str) -> Result<Variable<T>> {

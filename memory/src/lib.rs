@@ -22,6 +22,7 @@ mod slot;
 mod snapshot;
 mod storage;
 mod table;
+mod transfer;
 mod written;
 
 pub use allocation::{AllocError, Allocation, Label};

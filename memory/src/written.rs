@@ -49,6 +49,14 @@ impl Written {
         });
     }
 
+    /// Takes `range` as never written again.
+    pub fn remove(&self, range: Range<u64>) {
+        self.each(range, |word, bits| {
+            word.fetch_and(!bits, Relaxed);
+            true
+        });
+    }
+
     /// As [`Written::add`], and quicker, since no other thread can be adding.
     #[inline(always)]
     pub fn add_alone(&mut self, range: Range<u64>) {

@@ -1,13 +1,14 @@
 //! `wavejit check`.
 
-use super::outcome::{Failure, Output, fault_json, merged, without_nulls};
+use super::outcome::{Failure, Output};
 use super::results::Results;
 use super::run::{self, heading, timed};
 use super::setup::Setup;
 use super::terminal::counted;
+use crate::json::{finding_json, merged};
 use crate::{Checks, Finding, Result};
 use annotate_snippets::Renderer;
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// The findings that are printed as text. JSON has them all.
 const SHOWN: usize = 50;
@@ -47,14 +48,6 @@ pub struct Flags {
     run: run::Flags,
     #[command(flatten)]
     checks: CheckFlags,
-}
-
-fn finding_json(finding: &Finding) -> Value {
-    let earlier = finding
-        .earlier()
-        .map(|earlier| fault_json(earlier, earlier.report.detail.clone()));
-    let more = without_nulls(json!({"count": finding.count(), "earlier": earlier}));
-    merged(fault_json(finding.fault(), finding.to_string()), more)
 }
 
 /// Fails if there are findings.

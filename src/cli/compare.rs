@@ -3,8 +3,9 @@
 use super::array::Array;
 use super::inputs::ArgPath;
 use super::number::Number;
-use super::outcome::{Failure, merged};
+use super::outcome::Failure;
 use super::setup::Setup;
+use crate::json::merged;
 use serde_json::json;
 use wavejit_ir::Cell;
 

@@ -2,11 +2,12 @@
 
 use super::compare::{Comparison, Rule};
 use super::flags::{LaunchFlags, ResultFlags};
-use super::outcome::{Failure, Output, error_json};
+use super::outcome::{Failure, Output};
 use super::results::Results;
 use super::setup::{Setup, load_kernel};
 use super::terminal::counted;
 use crate::error::printable;
+use crate::json::error_json;
 use crate::{Engine, Error, FaultKind, Result};
 use serde_json::json;
 

@@ -2,10 +2,11 @@
 
 use super::flags::LaunchFlags;
 use super::metadata;
-use super::outcome::{Failure, Output, error_json, location_json};
+use super::outcome::{Failure, Output};
 use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
 use crate::error::printable;
+use crate::json::{error_json, location_json};
 use crate::{ErrorKind, Location, Module, Result, names};
 use clap::ValueEnum;
 use serde_json::{Value, json};

@@ -1,9 +1,9 @@
 //! How a command ends: what it prints, as text or JSON, and its exit status.
 
-use crate::error::printable;
-use crate::{Error, ErrorKind, Fault, Location};
+use crate::json::{error_json, merged};
+use crate::{Error, ErrorKind};
 use annotate_snippets::Renderer;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -125,64 +125,4 @@ fn complain(error: &Error) {
 fn tell(report: &str) {
     // There is nowhere left to tell of a failure here.
     let _ = writeln!(anstream::stderr(), "{report}");
-}
-
-/// `{"fault": ...}` or `{"error": ...}`.
-pub fn error_json(error: &Error) -> Value {
-    let message = printable(&error.to_string());
-    let packet = without_nulls(json!({"packet": error.packet()}));
-    if let Some(fault) = error.fault() {
-        return json!({"fault": merged(fault_json(fault, message), packet)});
-    }
-
-    let refusal = without_nulls(json!({
-        "kind": error.kind().to_string(),
-        "message": message,
-        "location": error.location().map(location_json),
-    }));
-    json!({"error": merged(refusal, packet)})
-}
-
-pub fn fault_json(fault: &Fault, message: String) -> Value {
-    without_nulls(json!({
-        "kind": fault.kind().to_string(),
-        "message": message,
-        "kernel": fault.kernel(),
-        "workgroup": fault.workgroup(),
-        "work_item": fault.work_item(),
-        "wave": fault.wave(),
-        "lane": fault.lane(),
-        "location": fault.location().map(location_json),
-        "address": fault.address(),
-        "size": fault.size(),
-        "buffer": fault.buffer(),
-        "argument": fault.argument(),
-        "offset": fault.offset(),
-    }))
-}
-
-pub fn location_json(location: &Location) -> Value {
-    without_nulls(json!({
-        "file": location.file(),
-        "line": location.line(),
-        "column": location.column(),
-        "operation": location.operation(),
-        "instruction_offset": location.instruction_offset(),
-        "origin": location.origin().map(|(file, line)| json!({"file": file, "line": line})),
-    }))
-}
-
-pub fn without_nulls(mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    object
-}
-
-/// The fields of two JSON objects in one.
-pub fn merged(mut object: Value, more: Value) -> Value {
-    if let (Some(fields), Value::Object(more)) = (object.as_object_mut(), more) {
-        fields.extend(more);
-    }
-    object
 }

@@ -1,9 +1,10 @@
 //! `wavejit replay`.
 
 use super::flags::{EngineFlags, engine_name, seconds};
-use super::outcome::{Failure, Output, merged};
+use super::outcome::{Failure, Output};
 use super::terminal::{counted, table};
 use crate::error::printable;
+use crate::json::merged;
 use crate::queue::halt_error;
 use crate::{Device, Error, ErrorKind};
 use serde_json::json;

@@ -1,12 +1,13 @@
 //! `wavejit run`.
 
 use super::flags::{EngineFlags, LaunchFlags, ResultFlags, engine_name};
-use super::outcome::{Failure, Output, merged};
+use super::outcome::{Failure, Output};
 use super::results::Results;
 use super::setup::{Setup, load_kernel};
 use super::terminal::{counted, table};
 use crate::Result;
 use crate::error::printable;
+use crate::json::merged;
 use serde_json::json;
 use std::time::{Duration, Instant};
 

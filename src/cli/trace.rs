@@ -1,10 +1,11 @@
 //! `wavejit run --trace`.
 
 use super::number::Number;
-use super::outcome::{Failure, Output, error_json, location_json, merged, without_nulls};
+use super::outcome::{Failure, Output};
 use super::setup::Setup;
 use super::terminal::{counted, table};
 use crate::Location;
+use crate::json::{error_json, location_json, merged, without_nulls};
 use annotate_snippets::Renderer;
 use serde_json::{Value, json};
 use std::collections::HashMap;

@@ -1,0 +1,87 @@
+//! Errors, faults and findings as JSON, in the form that the command line prints.
+
+use crate::error::printable;
+use crate::{Error, Fault, Finding, Location};
+use serde_json::{Value, json};
+
+impl Error {
+    /// One line of JSON, as the command line prints it: `{"fault": ...}` or `{"error": ...}`.
+    pub fn to_json(&self) -> String {
+        error_json(self).to_string()
+    }
+}
+
+impl Finding {
+    /// One line of JSON: the object that `wavejit check --json` lists.
+    pub fn to_json(&self) -> String {
+        finding_json(self).to_string()
+    }
+}
+
+pub fn finding_json(finding: &Finding) -> Value {
+    let earlier = finding
+        .earlier()
+        .map(|earlier| fault_json(earlier, earlier.report.detail.clone()));
+    let more = without_nulls(json!({"count": finding.count(), "earlier": earlier}));
+    merged(fault_json(finding.fault(), finding.to_string()), more)
+}
+
+/// `{"fault": ...}` or `{"error": ...}`.
+pub fn error_json(error: &Error) -> Value {
+    let message = printable(&error.to_string());
+    let packet = without_nulls(json!({"packet": error.packet()}));
+    if let Some(fault) = error.fault() {
+        return json!({"fault": merged(fault_json(fault, message), packet)});
+    }
+
+    let refusal = without_nulls(json!({
+        "kind": error.kind().to_string(),
+        "message": message,
+        "location": error.location().map(location_json),
+    }));
+    json!({"error": merged(refusal, packet)})
+}
+
+pub fn fault_json(fault: &Fault, message: String) -> Value {
+    without_nulls(json!({
+        "kind": fault.kind().to_string(),
+        "message": message,
+        "kernel": fault.kernel(),
+        "workgroup": fault.workgroup(),
+        "work_item": fault.work_item(),
+        "wave": fault.wave(),
+        "lane": fault.lane(),
+        "location": fault.location().map(location_json),
+        "address": fault.address(),
+        "size": fault.size(),
+        "buffer": fault.buffer(),
+        "argument": fault.argument(),
+        "offset": fault.offset(),
+    }))
+}
+
+pub fn location_json(location: &Location) -> Value {
+    without_nulls(json!({
+        "file": location.file(),
+        "line": location.line(),
+        "column": location.column(),
+        "operation": location.operation(),
+        "instruction_offset": location.instruction_offset(),
+        "origin": location.origin().map(|(file, line)| json!({"file": file, "line": line})),
+    }))
+}
+
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// The fields of two JSON objects in one.
+pub fn merged(mut object: Value, more: Value) -> Value {
+    if let (Some(fields), Value::Object(more)) = (object.as_object_mut(), more) {
+        fields.extend(more);
+    }
+    object
+}
