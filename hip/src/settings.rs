@@ -1,0 +1,63 @@
+//! What `wavejit exec` tells the library, through the environment.
+
+use crate::call::Result;
+use crate::gpu::{GPUS, Gpu};
+use crate::report;
+use crate::status::Status;
+use std::env;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Settings {
+    /// `WAVEJIT_CHECK=1`: look for races and reads of unwritten memory.
+    pub checks: bool,
+    /// `WAVEJIT_GPU`: the GPU that the program sees.
+    pub gpu: &'static Gpu,
+    /// `WAVEJIT_TIMEOUT`: the seconds that a launch may take, or 0 for no limit.
+    pub timeout: Option<Duration>,
+    /// `WAVEJIT_FINDINGS`: a file to which each finding is appended, as a line of JSON.
+    pub findings: Option<PathBuf>,
+}
+
+/// The settings. If they make no sense, the program finds no device.
+pub fn settings() -> Result<&'static Settings> {
+    static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
+    let settings = SETTINGS.get_or_init(|| read().map_err(|why| report::warn(&why)).ok());
+    settings.as_ref().ok_or(Status::NoDevice)
+}
+
+fn read() -> std::result::Result<Settings, String> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+
+    let gpu = match variable("WAVEJIT_GPU") {
+        None => &GPUS[0],
+        Some(name) => GPUS.iter().find(|gpu| name == gpu.name).ok_or_else(|| {
+            let known: Vec<_> = GPUS.iter().map(|gpu| gpu.name).collect();
+            format!(
+                "WAVEJIT_GPU is {name:?}, but must be one of {}",
+                known.join(", ")
+            )
+        })?,
+    };
+
+    let timeout = match variable("WAVEJIT_TIMEOUT") {
+        None => DEFAULT_TIMEOUT,
+        Some(text) => {
+            let seconds = text.to_str().and_then(|text| text.parse().ok());
+            let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            timeout.ok_or_else(|| {
+                format!("WAVEJIT_TIMEOUT is {text:?}, but must be a number of seconds")
+            })?
+        }
+    };
+
+    Ok(Settings {
+        checks: variable("WAVEJIT_CHECK").is_some_and(|value| value != "0"),
+        gpu,
+        timeout: (!timeout.is_zero()).then_some(timeout),
+        findings: variable("WAVEJIT_FINDINGS").map(PathBuf::from),
+    })
+}
