@@ -6,6 +6,7 @@ mod bench;
 mod check;
 mod compare;
 mod diff;
+mod exec;
 mod flags;
 mod fuzz;
 mod inputs;
@@ -42,6 +43,8 @@ const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault, a finding
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a HIP program, unmodified, with its kernels on this CPU
+    Exec(exec::Flags),
     /// Run one launch and preview its buffers
     Run(run::Command),
     /// Run one launch, looking for data races and reads of unwritten memory
@@ -66,8 +69,12 @@ pub fn main() -> ExitCode {
             return outcome::report_usage(&error, std::env::args_os().any(|arg| arg == "--json"));
         }
     };
-    staging::exit_on_ctrl_c();
+    // `exec` leaves Ctrl-C to its program.
+    if !matches!(cli.command, Command::Exec(_)) {
+        staging::exit_on_ctrl_c();
+    }
     let result: Result<Output, Failure> = match cli.command {
+        Command::Exec(flags) => return exec::execute(&flags, cli.json),
         Command::Run(flags) => run::execute(&flags),
         Command::Check(flags) => check::execute(&flags),
         Command::Diff(flags) => diff::execute(&flags),
