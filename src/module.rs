@@ -182,6 +182,25 @@ impl Kernel {
         Launch::new(self, grid, args.into())
     }
 
+    /// The same kernel with `bytes` of stack for each work-item, instead of 16 KiB. That is beyond its fixed private
+    /// memory, and the two together may be 256 KiB.
+    ///
+    /// It matters only to machine code that cannot tell how much it needs, since it recurses, calls through pointers
+    /// or has arrays of variable length. Such a kernel is compiled anew, so keep the result.
+    pub fn with_stack_bytes(&self, bytes: u32) -> Result<Self> {
+        let resized = self.executable.with_stack_bytes(bytes);
+        let Some(executable) = resized.map_err(|why| self.refusal(&why))? else {
+            return Ok(self.clone());
+        };
+
+        let forms = Forms::new(executable);
+        Ok(Self {
+            executable: forms.executable.clone(),
+            forms,
+            ..self.clone()
+        })
+    }
+
     pub(crate) fn ir(&self) -> &wavejit_ir::Kernel {
         self.executable.kernel()
     }

@@ -14,5 +14,8 @@ pub const MAX_WORKGROUP_ITEMS: u32 = 1024;
 pub const MAX_GROUP_BYTES: u32 = 1 << 16;
 /// Bytes of private memory per work-item.
 pub const MAX_PRIVATE_BYTES: u32 = 1 << 18;
+/// Bytes of private memory that a kernel with a dynamic stack gets beyond its fixed size, unless it
+/// is given another number.
+pub const DEFAULT_STACK_BYTES: u32 = 16 << 10;
 /// Bytes in the argument block.
 pub const MAX_KERNARG_BYTES: u32 = 1 << 20;

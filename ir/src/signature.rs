@@ -100,6 +100,9 @@ pub struct Signature {
     /// Whether it follows AMD's ABI for machine code: it can read its dispatch packet and its queue at the fixed
     /// [`address`]es, and so cannot run on an SFIR v1 arena.
     pub amd_abi: bool,
+    /// If the kernel cannot tell how much stack it needs, the bytes at the end of its private array
+    /// that were added for that.
+    pub stack_bytes: Option<u32>,
     /// The only wave size allowed.
     pub wave_size: Option<u32>,
     /// Memory that must be loaded along with the kernel. Only text has this; a code object loads

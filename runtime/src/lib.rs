@@ -18,6 +18,7 @@ mod printf;
 mod report;
 mod schedule;
 mod shuffle;
+mod stack;
 mod supervised;
 mod trace;
 

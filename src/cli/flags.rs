@@ -64,6 +64,9 @@ pub struct LaunchFlags {
     /// Group memory beyond the kernel's own; SFIR v1 gets the larger of the two
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub group_bytes: u32,
+    /// Stack for each work-item, if the kernel recurses or calls through pointers [default: 16384]
+    #[arg(long, value_name = "N")]
+    pub stack_bytes: Option<u32>,
     /// One explicit argument, such as x.npy, zeros:f32:1024 or u32:7; --help lists the forms
     #[arg(long = "arg", value_name = "VALUE", allow_hyphen_values = true, long_help = ARGUMENT_FORMS)]
     pub args: Vec<String>,

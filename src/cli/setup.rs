@@ -13,12 +13,17 @@ const TYPICAL_GROUPS: [u32; 2] = [64, 64];
 /// The kernel that the flags name.
 pub fn load_kernel(flags: &LaunchFlags, device: &Device) -> Result<Kernel> {
     let module = device.load(&flags.kernel)?;
-    match &flags.entry {
+    let kernel = match &flags.entry {
         Some(name) => module.kernel(name),
         None if module.kernel_names().len() > 1 => module
             .only_kernel()
             .map_err(|error| error.note("choose one with --entry NAME")),
         None => module.only_kernel(),
+    }?;
+
+    match flags.stack_bytes {
+        Some(bytes) => kernel.with_stack_bytes(bytes),
+        None => Ok(kernel),
     }
 }
 

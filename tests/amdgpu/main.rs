@@ -1,6 +1,7 @@
 //! Code objects, on both engines. `rebuild.sh` makes the objects and the instructions' bytes.
 
 mod atomics;
+mod calls;
 mod cases;
 mod check;
 mod containers;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [hip] [host_calls] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
+# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
 # `host_calls` needs those libraries, and a ROCm 6.2 or later in $ROCM.
@@ -39,6 +39,13 @@ objects() {
   compile division.cl wave64.hsaco -cl-fp32-correctly-rounded-divide-sqrt -mwavefrontsize64
   compile division.cl gfx1100.hsaco -mcpu=gfx1100
   compile division.cl unlinked.o -c
+}
+
+calls() {
+  local common=(-std=c++17 -fno-rtti -fno-exceptions -gline-tables-only)
+  compile calls.cpp calls.hsaco "${common[@]}"
+  compile calls.cpp calls-O0.hsaco "${common[@]}" -O0
+  compile calls.cpp calls-64.hsaco "${common[@]}" -mwavefrontsize64
 }
 
 # compile_hip SOURCE OBJECT LANES [FLAGS]
@@ -155,7 +162,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects hip host_calls linked triton known encodings cases cases-corners cases64}"; do
+for part in "${@:-objects calls hip host_calls linked triton known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -33,11 +33,6 @@ fn refusals_name_their_cause() {
         ("refused.hsaco", "with_queue", &["a device queue"]),
         (
             "refused.hsaco",
-            "recursive",
-            &["`s_swappc_b64` at offset 0x", "recursion"],
-        ),
-        (
-            "refused.hsaco",
             "unlinked",
             &["at offset 0x", "undefined symbol `elsewhere`"],
         ),

@@ -11,7 +11,7 @@ use object::{LittleEndian as LE, elf};
 use relocation::{Address, Relocation};
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 /// The most bytes that the segments may span. It keeps offsets within 32 bits.
 const MAX_IMAGE_BYTES: u64 = 1 << 31;
@@ -50,7 +50,6 @@ pub struct Image {
     relocations: Vec<Relocation>,
     /// The global offset table.
     table: Range<u64>,
-    pointed_to_code: OnceLock<BTreeSet<u32>>,
     size: u64,
     read_only: u64,
 }
@@ -116,7 +115,6 @@ impl Image {
             segments,
             relocations,
             table,
-            pointed_to_code: OnceLock::new(),
             size,
             read_only: first_writable.unwrap_or(size),
         })
@@ -199,18 +197,16 @@ impl Image {
     }
 
     /// The code that data points to: constructors, virtual functions and tables of functions.
-    pub(super) fn pointed_to_code(&self) -> &BTreeSet<u32> {
-        self.pointed_to_code.get_or_init(|| {
-            let mut functions = BTreeSet::new();
-            for relocation in &self.relocations {
-                if let Address::InImage(target) = relocation.address
-                    && let Ok(target) = u32::try_from(target)
-                    && self.code(target).is_some()
-                {
-                    functions.insert(target);
-                }
+    pub(super) fn pointed_to_code(&self) -> BTreeSet<u32> {
+        let mut functions = BTreeSet::new();
+        for relocation in &self.relocations {
+            if let Address::InImage(target) = relocation.address
+                && let Ok(target) = u32::try_from(target)
+                && self.code(target).is_some()
+            {
+                functions.insert(target);
             }
-            functions
-        })
+        }
+        functions
     }
 }

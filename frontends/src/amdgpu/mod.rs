@@ -11,8 +11,8 @@
 //! | `meanings` | What each instruction does, written once and found by name. It knows no opcode |
 //! | `decoded` | An instruction joined to its meaning, which is what a decoder gives |
 //! | `gfx12` | One generation: its encodings, its opcodes' names, and how its waves start |
-//! | `flow` | Finds a function's instructions, and turns its branches into structured control flow |
-//! | `lift` | Walks that structure, applies each meaning, and inlines calls |
+//! | `flow` | Finds a kernel's functions, chooses which to inline, and structures their branches |
+//! | `lift` | Walks that structure, applies each meaning, and makes the calls |
 //!
 //! A new instruction is an entry in `gfx12/opcodes.rs` and a row in `meanings/table/`. A new
 //! generation is a directory beside `gfx12/`, and rows for the instructions that only it has.

@@ -1,5 +1,6 @@
 //! The ELF file: its target, its metadata notes and its kernels' descriptors.
 
+use super::flow::AddressTaken;
 use super::lines::Lines;
 use super::{Descriptor, Image, Metadata, Refusal, lift};
 use crate::Error;
@@ -70,6 +71,7 @@ pub struct CodeObject {
     pub variables: Vec<Variable>,
     /// The offset of the function that reports a failed `assert`.
     assert_fail: Option<u64>,
+    address_taken: AddressTaken,
     source: Arc<Source>,
     lines: OnceLock<Lines>,
 }
@@ -109,6 +111,7 @@ impl CodeObject {
             .find_map(|name| symbols.get(name.as_bytes()))
             .copied();
         let variables = variables(&elf, &image);
+        let address_taken = AddressTaken::new(descriptors.iter().map(entry).collect());
         Ok(Self {
             target,
             version,
@@ -117,6 +120,7 @@ impl CodeObject {
             descriptors,
             variables,
             assert_fail,
+            address_taken,
             source,
             lines: OnceLock::new(),
         })
@@ -145,15 +149,11 @@ impl CodeObject {
         failed: Option<lift::FailedAssertion>,
     ) -> Result<Kernel, Error> {
         let metadata = &self.metadata.kernels[position];
-        let (offset, descriptor) = &self.descriptors[position];
-
-        // An entry outside the image becomes an offset that the lifter refuses as not being code.
-        let entry = match failed {
-            Some(_) => self.assert_fail,
-            None => u64::from(*offset).checked_add_signed(descriptor.entry_offset()),
+        let (_, descriptor) = &self.descriptors[position];
+        let entry = match (failed, self.assert_fail) {
+            (Some(_), Some(function)) => u32::try_from(function).unwrap_or(u32::MAX),
+            _ => entry(&self.descriptors[position]),
         };
-        let entry = entry.and_then(|entry| u32::try_from(entry).ok());
-        let entry = entry.unwrap_or(u32::MAX);
         let lines = self
             .lines
             .get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
@@ -167,12 +167,20 @@ impl CodeObject {
             lines,
             assert_fail: self.assert_fail,
             failed,
+            address_taken: &self.address_taken,
         };
         job.lift(&self.source).map_err(|why| {
             let message = format!("kernel `{}` cannot run: {why}", metadata.name);
             Error::new(&self.source, None, message)
         })
     }
+}
+
+/// The offset of a kernel's first instruction. An entry outside the image becomes an offset that the
+/// lifter refuses as not being code.
+fn entry((offset, descriptor): &(u32, Descriptor)) -> u32 {
+    let entry = i64::from(*offset).saturating_add(descriptor.entry_offset());
+    u32::try_from(entry).unwrap_or(u32::MAX)
 }
 
 /// The code object version, if the file is a linked AMDHSA code object of a version that is

@@ -222,7 +222,10 @@ impl Survey {
             // Unoptimised code copies undefined values from one spill slot to another.
             InstKind::Load(_) if is_private(kernel, access) => {
                 let value = inst.results[0].index();
-                !self.is_spilled[value] && !self.is_whole_wave[value]
+                // The lifter probes the stack by reading a byte that nothing uses.
+                let is_probe =
+                    self.is_machine_code && access.cell == Cell::U8 && !self.is_used[value];
+                !self.is_spilled[value] && !self.is_whole_wave[value] && !is_probe
             }
             _ => kind != AccessKind::Write,
         };

@@ -3,6 +3,7 @@
 use super::{BadAccess, ReportKind, byte_count, verb};
 use crate::arguments::missing_service;
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
+use wavejit_ir::limits::MAX_PRIVATE_BYTES;
 use wavejit_ir::{AccessKind, Array, Kernel, ParamKind, Sharing, Space};
 use wavejit_memory::{Aim, Dispatch, HeapAim, Region, window_centre};
 
@@ -18,6 +19,11 @@ enum Found {
         title: String,
         len: u64,
         read_only: u64,
+    },
+    /// Private memory of `len` bytes, which ends in a stack of `stack_bytes` that the access has run past.
+    PastStack {
+        len: u64,
+        stack_bytes: u32,
     },
     Freed,
     /// Nothing, since the runtime gave null pointers for these services.
@@ -65,7 +71,7 @@ impl AccessTarget {
     pub fn of(kernel: &Kernel, dispatch: &Dispatch<'_>, space: Space, address: u64) -> Self {
         match space {
             Space::Global => Self::global(kernel, dispatch, address),
-            Space::Array(id) => Self::array(kernel.array(id), dispatch, address),
+            Space::Array(id) => Self::array(kernel, kernel.array(id), dispatch, address),
             Space::Kernarg => Self {
                 address,
                 found: Found::constant("the argument block", dispatch.kernarg),
@@ -76,7 +82,7 @@ impl AccessTarget {
         }
     }
 
-    fn array(array: &Array, dispatch: &Dispatch<'_>, address: u64) -> Self {
+    fn array(kernel: &Kernel, array: &Array, dispatch: &Dispatch<'_>, address: u64) -> Self {
         // A front end whose language has one nameless array per kind calls it after that kind.
         let sharing = if array.sharing == Sharing::Group {
             "group"
@@ -89,14 +95,25 @@ impl AccessTarget {
             format!("{sharing} array `{}`", array.name)
         };
 
-        let len = array.bytes_in_launch(dispatch.group_bytes).into();
-        Self {
-            address,
-            found: Found::Bytes {
+        let len = u64::from(array.bytes_in_launch(dispatch.group_bytes));
+
+        // No frame is larger than all of private memory, so an access further on has a wild index.
+        let next_frame = len..len + u64::from(MAX_PRIVATE_BYTES);
+        let found = match kernel.signature.stack_bytes {
+            Some(stack_bytes)
+                if array.sharing == Sharing::Private && next_frame.contains(&address) =>
+            {
+                Found::PastStack { len, stack_bytes }
+            }
+            _ => Found::Bytes {
                 title,
                 len,
                 read_only: 0,
             },
+        };
+        Self {
+            address,
+            found,
             offset: address as i64,
             name: Some(array.name.clone()),
             argument: None,
@@ -205,6 +222,7 @@ impl AccessTarget {
     pub fn describe(&self, size: u32) -> String {
         let title = match &self.found {
             Found::Bytes { title, .. } => title,
+            Found::PastStack { .. } => "private memory",
             _ => "no buffer",
         };
         format!(
@@ -247,6 +265,17 @@ impl AccessTarget {
                 let hint = wrapped_offset(offset);
                 out_of_bounds(format!("{place}, which has {}{hint}", byte_count(*len)))
             }
+            Found::PastStack { len, stack_bytes } => Explanation {
+                kind: ReportKind::OutOfBounds,
+                what: "stack overflow".into(),
+                detail: format!(
+                    "{}, which has {}; unless a recursion never ends or an index is wrong, ask for more than \
+                     {stack_bytes} bytes of stack with --stack-bytes, `Kernel::with_stack_bytes` or \
+                     `hipLimitStackSize`",
+                    self.describe(size),
+                    byte_count(*len)
+                ),
+            },
             Found::Freed => Explanation {
                 kind: ReportKind::UseAfterFree,
                 what: format!("{verb} after free"),

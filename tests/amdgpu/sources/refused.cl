@@ -7,9 +7,6 @@ kernel void with_sampler(global int *out, sampler_t sampler) { *out = 1; }
 kernel void with_pipe(global int *out, read_only pipe int values) { *out = 1; }
 kernel void with_queue(global int *out, queue_t queue) { *out = 1; }
 
-__attribute__((noinline)) static int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
-kernel void recursive(global int *out) { *out = fibonacci(*out); }
-
 extern __attribute__((visibility("default"))) int elsewhere(int);
 kernel void unlinked(global int *out) { *out = elsewhere(*out); }
 

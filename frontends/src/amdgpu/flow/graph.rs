@@ -1,7 +1,9 @@
 //! Finds the instructions that a function can reach, and cuts them into blocks.
 
+use super::fragments::Entry;
 use super::pointers::Pointers;
 use super::structure::{self, Piece};
+use super::targets;
 use crate::amdgpu::decoded::Decoded;
 use crate::amdgpu::gfx12::decode;
 use crate::amdgpu::instruction::Code;
@@ -16,8 +18,6 @@ const RETURN_ADDRESS: Code = 30;
 const DEBUG_TRAP: u32 = 3;
 /// A branch counts its distance in dwords, from the next instruction.
 const BRANCH_UNIT_BYTES: u32 = 4;
-/// The most functions that one indirect call may choose among.
-const MAX_CALL_TARGETS: usize = 256;
 
 /// How a block ends. Targets are offsets while the function is explored, and then indices of
 /// blocks.
@@ -44,8 +44,8 @@ impl End {
 pub struct Site {
     pub offset: u32,
     pub decoded: Decoded,
-    /// Where a call or a jump through registers may go. A jump without a target is a return.
-    pub targets: Vec<u32>,
+    /// Where a call or a jump through registers goes, if that is known before it runs.
+    pub target: Option<u32>,
     /// Present if the instruction ends its block.
     end: Option<End>,
 }
@@ -63,10 +63,10 @@ impl Site {
         let mut site = Self {
             offset,
             decoded,
-            targets: Vec::new(),
+            target: None,
             end: None,
         };
-        site.follow(pointers)?;
+        site.follow(pointers);
         Ok(site)
     }
 
@@ -84,15 +84,15 @@ impl Site {
     }
 
     /// Works out where control goes from here.
-    fn follow(&mut self, pointers: &Pointers) -> Result<(), Refusal> {
+    fn follow(&mut self, pointers: &Pointers) {
         let instruction = &self.decoded.first.instruction;
         let Meaning::Flow(flow) = self.decoded.first.row.meaning else {
-            return Ok(());
+            return;
         };
 
         let distance = instruction.literal.wrapping_mul(BRANCH_UNIT_BYTES);
         let relative = self.next().wrapping_add(distance);
-        let pointer = pointers.in_sgpr(instruction.src[0]);
+        let pointer = pointers.known_in_sgpr(instruction.src[0]);
         self.end = match flow {
             Flow::Jump => Some(End::Jump(relative)),
             Flow::Branch(..) if relative == self.next() => None,
@@ -101,25 +101,45 @@ impl Site {
             Flow::Trap if instruction.literal == DEBUG_TRAP => None,
             Flow::Trap | Flow::Stop | Flow::Padding => Some(End::Leave),
             Flow::Call => {
-                self.targets.push(relative);
+                self.target = Some(relative);
                 None
             }
-            // If the pointer is unknown, `guess_callees` finds targets later.
             Flow::CallRegister => {
-                self.targets.extend(pointer);
+                self.target = pointer;
                 None
-            }
-            Flow::JumpRegister if pointer.is_none() && instruction.src[0] != RETURN_ADDRESS => {
-                return Err(
-                    self.refuse("is an indirect jump whose target is not known before it runs")
-                );
             }
             Flow::JumpRegister => {
-                self.targets.extend(pointer);
+                self.target = pointer;
                 Some(pointer.map_or(End::Leave, End::Jump))
             }
         };
-        Ok(())
+    }
+
+    fn flow(&self) -> Option<Flow> {
+        match self.decoded.first.row.meaning {
+            Meaning::Flow(flow) => Some(flow),
+            _ => None,
+        }
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self.flow(), Some(Flow::Call | Flow::CallRegister))
+    }
+
+    /// Whether it calls or jumps to the address in a pair of SGPRs.
+    pub fn goes_through_registers(&self) -> bool {
+        matches!(self.flow(), Some(Flow::CallRegister | Flow::JumpRegister))
+    }
+
+    pub fn is_return(&self) -> bool {
+        matches!(self.flow(), Some(Flow::JumpRegister))
+            && self.target.is_none()
+            && self.decoded.first.instruction.src[0] == RETURN_ADDRESS
+    }
+
+    /// Whether it is a call, or a tail call, of a function that is known only when it runs.
+    pub fn is_indirect(&self) -> bool {
+        self.goes_through_registers() && self.target.is_none() && !self.is_return()
     }
 
     pub fn ends_block(&self) -> bool {
@@ -127,12 +147,43 @@ impl Site {
     }
 }
 
-/// The code that one entry reaches without calls. Long branches and tail calls are jumps within it.
-pub struct Function {
-    pub sites: Vec<Site>,
-    /// Each block's sites. Block 0 is the entry.
-    pub blocks: Vec<Range<usize>>,
+/// Instructions that run one after the other.
+#[derive(Clone)]
+pub struct Block {
+    /// Positions in [`Function::sites`].
+    pub sites: Range<usize>,
+    /// The fragment that control goes on in, if the block leaves its own by a plain jump.
+    pub goes_on_at: Option<Entry>,
+}
+
+/// Blocks, of which the first is the entry, and their structured form.
+pub struct Body {
+    pub blocks: Vec<Block>,
+    pub ends: Vec<End>,
     pub pieces: Vec<Piece>,
+}
+
+impl Body {
+    pub(super) fn new(blocks: Vec<Block>, ends: Vec<End>) -> Self {
+        let pieces = structure::structure(&ends);
+        Self {
+            blocks,
+            ends,
+            pieces,
+        }
+    }
+}
+
+/// The code that one entry reaches without calls. Long branches, and tail calls of known functions,
+/// are jumps within it.
+pub struct Function {
+    /// The first is the entry.
+    pub sites: Vec<Site>,
+    pub body: Body,
+    /// The code whose address it uses for more than calling it.
+    pub address_taken: Vec<u32>,
+    /// Whether any of its instructions is a 32-bit compare-and-swap.
+    pub swaps_words: bool,
 }
 
 impl Function {
@@ -181,69 +232,57 @@ impl Function {
             }
         }
 
-        guess_callees(&mut sites, code_pointers, image)?;
-        let (blocks, ends) = cut_into_blocks(&sites, &leaders);
+        let (blocks, mut ends) = cut_into_blocks(&sites, &leaders);
+        let address_taken = targets::settle(&mut sites, &blocks, &ends, code_pointers, image)?;
+
+        // A jump whose target turned out to depend on the path leaves the function.
+        for (block, end) in blocks.iter().zip(&mut ends) {
+            let last = &sites[block.sites.end - 1];
+            if last.ends_block() && last.goes_through_registers() && last.target.is_none() {
+                *end = End::Leave;
+            }
+        }
+
         Ok(Some(Self {
+            swaps_words: sites.iter().any(swaps_a_word),
             sites,
-            blocks,
-            pieces: structure::structure(&ends),
+            body: Body::new(blocks, ends),
+            address_taken,
         }))
     }
 }
 
-/// Lets each call of an unknown pointer choose among the functions whose address the caller or the
-/// data takes.
-fn guess_callees(sites: &mut [Site], mut callees: Vec<u32>, image: &Image) -> Result<(), Refusal> {
-    let is_unresolved = |site: &Site| {
-        site.targets.is_empty()
-            && matches!(
-                site.decoded.first.row.meaning,
-                Meaning::Flow(Flow::CallRegister)
-            )
-    };
-    let Some(first) = sites.iter().find(|site| is_unresolved(site)) else {
-        return Ok(());
-    };
-
-    // An address within this function was taken for a long branch, and is not a callee.
-    let own_code: FxHashSet<_> = sites.iter().map(|site| site.offset).collect();
-    callees.extend(image.pointed_to_code());
-    callees.retain(|callee| !own_code.contains(callee));
-    callees.sort_unstable();
-    callees.dedup();
-    if callees.is_empty() || callees.len() > MAX_CALL_TARGETS {
-        return Err(first.refuse("is an indirect call whose target is not known before it runs"));
+fn swaps_a_word(site: &Site) -> bool {
+    match site.decoded.first.row.meaning {
+        Meaning::Memory(transfer) => transfer.swaps_a_word(),
+        _ => false,
     }
-
-    for site in sites {
-        if is_unresolved(site) {
-            site.targets.clone_from(&callees);
-        }
-    }
-    Ok(())
 }
 
 /// Each block's sites, and how it ends, with targets as indices of blocks.
 ///
 /// Every straight run of `sites` starts at a leader, so a block ends only where the next one
 /// starts.
-fn cut_into_blocks(sites: &[Site], leaders: &FxHashSet<u32>) -> (Vec<Range<usize>>, Vec<End>) {
-    let mut blocks: Vec<Range<usize>> = Vec::new();
+fn cut_into_blocks(sites: &[Site], leaders: &FxHashSet<u32>) -> (Vec<Block>, Vec<End>) {
+    let mut blocks: Vec<Block> = Vec::new();
     let mut block_at = FxHashMap::default();
     for (index, site) in sites.iter().enumerate() {
         if !leaders.contains(&site.offset) {
             continue;
         }
         if let Some(previous) = blocks.last_mut() {
-            previous.end = index;
+            previous.sites.end = index;
         }
         block_at.insert(site.offset, blocks.len() as u32);
-        blocks.push(index..sites.len());
+        blocks.push(Block {
+            sites: index..sites.len(),
+            goes_on_at: None,
+        });
     }
 
     let mut ends = Vec::with_capacity(blocks.len());
     for block in &blocks {
-        let last = &sites[block.end - 1];
+        let last = &sites[block.sites.end - 1];
         ends.push(match last.end {
             None => End::Jump(block_at[&last.next()]),
             Some(End::Jump(target)) => End::Jump(block_at[&target]),

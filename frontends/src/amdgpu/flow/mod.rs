@@ -1,10 +1,24 @@
-//! A function's control flow: the graph of its blocks, the targets of its calls, and its structured
-//! form.
+//! Control flow: each function's blocks and structured form, and the calls between functions.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `graph` | Finds a function's instructions, and cuts them into blocks |
+//! | `pointers` | Follows the addresses that code computes, one instruction at a time |
+//! | `targets` | Decides where each call goes, and which functions a pointer can lead to |
+//! | `program` | Finds a kernel's functions, and chooses which to inline and which to share |
+//! | `fragments` | Cuts a shared function into the parts that run between real calls |
+//! | `structure` | Turns blocks into `if`, `block` and `loop` |
 
+mod fragments;
 mod graph;
 mod pointers;
+mod program;
 mod structure;
+mod targets;
 
 use super::meanings::Condition;
-pub use graph::{End, Function, Site};
+pub use fragments::{Entry, Fragment};
+pub use graph::{Body, End, Function, Site};
+pub use program::Program;
 pub use structure::Piece;
+pub use targets::AddressTaken;

@@ -1,12 +1,14 @@
 //! Follows addresses from `s_getpc_b64` to the calls and jumps that use them.
 //!
-//! Only an address's low half is followed, along the first path found to each instruction, through
-//! copies and through spills to VGPR lanes and on to scratch. The answer is thus a guess, and need
-//! be no more: the lifted code compares the real address with it, and faults if they differ.
+//! Only an address's low half is followed, through copies and through spills to VGPR lanes and on
+//! to scratch. The code is trusted to keep to the calling convention, so the answer is a guess, and
+//! need be no more: the lifted code compares the real address with it, and faults if they differ.
 
 use super::Site;
+use crate::amdgpu::decoded::Decoded;
 use crate::amdgpu::instruction::{Code, Instruction, LITERAL, NULL, V0};
 use crate::amdgpu::{Image, Refusal};
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// Bounds the work per instruction. The oldest fact gives way.
@@ -28,8 +30,17 @@ fn integer_constant(code: Code, literal: u32) -> Option<u32> {
     }
 }
 
-/// Where a pointer can be kept.
+/// What is known of an address.
 #[derive(Clone, Copy, PartialEq)]
+pub enum Pointer {
+    /// It is this offset in the image.
+    At(u32),
+    /// It is an offset in the image on some path to here, and something else on another.
+    Mixed,
+}
+
+/// Where a pointer can be kept.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
     Register(Code),
     /// A dword of scratch, by its base register and offset.
@@ -41,7 +52,7 @@ struct Fact {
     holder: Holder,
     /// The operand code of a VGPR's lane; [`NULL`] for an SGPR.
     lane: Code,
-    pointer: u32,
+    pointer: Pointer,
 }
 
 /// The offsets in the image that registers are thought to hold. Each branch takes a copy, so the
@@ -50,11 +61,74 @@ struct Fact {
 pub struct Pointers(Rc<Vec<Fact>>);
 
 impl Pointers {
-    pub fn in_sgpr(&self, code: Code) -> Option<u32> {
+    fn in_sgpr(&self, code: Code) -> Option<Pointer> {
         self.get(code, NULL)
     }
 
-    fn get(&self, code: Code, lane: Code) -> Option<u32> {
+    pub fn known_in_sgpr(&self, code: Code) -> Option<u32> {
+        match self.in_sgpr(code)? {
+            Pointer::At(offset) => Some(offset),
+            Pointer::Mixed => None,
+        }
+    }
+
+    /// Takes in another path to the same place, and says whether that changed anything. Facts only
+    /// ever become mixed, so repeating this comes to an end.
+    pub fn merge(&mut self, other: &Self) -> bool {
+        if Rc::ptr_eq(&self.0, &other.0) {
+            return false;
+        }
+        let key = |fact: &Fact| (fact.holder, fact.lane);
+        let mut theirs: FxHashMap<_, _> = other
+            .0
+            .iter()
+            .map(|fact| (key(fact), fact.pointer))
+            .collect();
+
+        let mut changed = false;
+        let mut facts = self.0.to_vec();
+        for fact in &mut facts {
+            let agrees = theirs.remove(&key(fact)) == Some(fact.pointer);
+            if !agrees && fact.pointer != Pointer::Mixed {
+                fact.pointer = Pointer::Mixed;
+                changed = true;
+            }
+        }
+        for &fact in other.0.iter() {
+            if theirs.contains_key(&key(&fact)) && facts.len() < MAX_FACTS {
+                facts.push(Fact {
+                    pointer: Pointer::Mixed,
+                    ..fact
+                });
+                changed = true;
+            }
+        }
+
+        if changed {
+            self.0 = Rc::new(facts);
+        }
+        changed
+    }
+
+    /// The pointers that `site` reads as data, after which they can end up anywhere.
+    pub fn escaping(&self, site: &Site) -> Vec<Pointer> {
+        let Decoded { first, second, .. } = &site.decoded;
+        let is_followed = matches!(
+            first.row.name,
+            "s_mov_b32" | "s_mov_b64" | "v_writelane_b32"
+        );
+        if is_followed || site.goes_through_registers() {
+            return Vec::new();
+        }
+
+        let operations = std::iter::once(first).chain(second.as_deref());
+        operations
+            .flat_map(|operation| operation.instruction.src)
+            .filter_map(|source| self.in_sgpr(source))
+            .collect()
+    }
+
+    fn get(&self, code: Code, lane: Code) -> Option<Pointer> {
         let fact = self
             .0
             .iter()
@@ -74,7 +148,7 @@ impl Pointers {
         facts.drain(..facts.len().saturating_sub(MAX_FACTS));
     }
 
-    fn set(&mut self, code: Code, lane: Code, pointer: Option<u32>) {
+    fn set(&mut self, code: Code, lane: Code, pointer: Option<Pointer>) {
         let holder = Holder::Register(code);
         let new = pointer.map(|pointer| Fact {
             holder,
@@ -115,17 +189,17 @@ impl Pointers {
         let mut made = None;
         let mut copied = None;
         match row.name {
-            "s_getpc_b64" => copied = Some(site.next()),
+            "s_getpc_b64" => copied = Some(Pointer::At(site.next())),
             "s_mov_b32" | "s_mov_b64" => copied = self.in_sgpr(a),
             "v_readlane_b32" => copied = self.get(a, b),
             "s_add_co_u32" => {
-                if let Some(pointer) = self.in_sgpr(a)
+                if let Some(pointer) = self.known_in_sgpr(a)
                     && let Some(addend) = integer_constant(b, literal)
                 {
                     made = Some(pointer.wrapping_add(addend));
                 }
             }
-            "s_load_b64" if let Some(table) = self.in_sgpr(base) => {
+            "s_load_b64" if let Some(table) = self.known_in_sgpr(base) => {
                 made = image.table_entry(table.wrapping_add_signed(offset))?;
             }
             "v_writelane_b32" => self.set(dst, b, self.in_sgpr(a)),
@@ -144,7 +218,7 @@ impl Pointers {
                 |fact| matches!(fact.holder, Holder::Register(code) if written.contains(&code)),
                 &[],
             );
-            self.set(dst, NULL, made.or(copied));
+            self.set(dst, NULL, made.map(Pointer::At).or(copied));
         }
         Ok(made)
     }

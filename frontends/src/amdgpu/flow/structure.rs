@@ -54,8 +54,25 @@ pub fn structure(ends: &[End]) -> Vec<Piece> {
     dispatch_loop(ends, &order)
 }
 
+/// How deep the constructs of `pieces` nest.
+pub(super) fn nesting(pieces: &[Piece]) -> usize {
+    let mut depth = 0;
+    let mut deepest = 0;
+    for piece in pieces {
+        match piece {
+            Piece::If { .. } | Piece::Block(_) | Piece::Loop { .. } | Piece::IfChosen(_) => {
+                depth += 1
+            }
+            Piece::End => depth -= 1,
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 /// The blocks that the entry reaches, in an order in which only back edges go backwards.
-fn reverse_postorder(ends: &[End]) -> Vec<u32> {
+pub(super) fn reverse_postorder(ends: &[End]) -> Vec<u32> {
     let mut seen = vec![false; ends.len()];
     seen[0] = true;
     let mut path = vec![0];

@@ -4,10 +4,8 @@ use crate::amdgpu::instruction::{Code, TTMP0, V0};
 use crate::amdgpu::wave::{Resources, WaveState, mode};
 use crate::amdgpu::{Descriptor, Field, KernelMetadata, Refusal};
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
+use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Query, Type};
-
-/// The scratch that a kernel with a dynamic stack gets beyond its fixed size.
-const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 
 /// Where the descriptor's first register holds the low byte of MODE: rounding and denormals.
 const FLOAT_MODE_SHIFT: u32 = 12;
@@ -81,7 +79,7 @@ fn resources(descriptor: &Descriptor, metadata: &KernelMetadata) -> Resources {
 
     let mut private_bytes = descriptor.get(Field::PrivateBytes);
     if metadata.uses_dynamic_stack {
-        private_bytes = private_bytes.saturating_add(DYNAMIC_STACK_BYTES);
+        private_bytes = private_bytes.saturating_add(DEFAULT_STACK_BYTES);
     }
 
     let mut mode = descriptor.get(Field::Rsrc1) >> FLOAT_MODE_SHIFT & 0xff;

@@ -1,29 +1,26 @@
 //! Lifts calls, returns, indirect jumps and the ends of a wave.
 //!
-//! `flow` only guesses where an address in registers leads. So the lifted code compares the real
-//! address with the guess, and faults if they differ.
+//! A call is either inlined here, or goes through the loop that `dispatch` makes. `flow` only
+//! guesses where an address in registers leads. So the lifted code compares the real address with
+//! the guess, and faults if they differ.
 
-use super::{FailedAssertion, Lifter, Return};
+use super::{FailedAssertion, Lifter, Within};
 use crate::amdgpu::Refusal;
-use crate::amdgpu::flow::Site;
+use crate::amdgpu::flow::{Entry, Site};
 use crate::amdgpu::meanings::Flow;
 use crate::amdgpu::meanings::control::unsupported_if;
 use crate::amdgpu::wave::Expr;
 use wavejit_ir::{TrapKind, Type};
 
-const MAX_CALL_DEPTH: usize = 64;
 const UNFORESEEN_TARGET: &str =
     "an indirect call, jump or return goes to an address that was not foreseen";
+pub(super) const NO_FUNCTION: &str =
+    "the call goes through a pointer that is not the address of a function in this code object";
 const PAST_THE_END: &str = "control ran past the end of the code";
 
 impl<'a> Lifter<'a> {
     /// What an instruction does besides the jump that the structured form makes for it.
-    pub(super) fn flow(
-        &mut self,
-        site: &Site,
-        flow: Flow,
-        caller: Option<Return>,
-    ) -> Result<(), Refusal> {
+    pub(super) fn flow(&self, site: &Site, flow: Flow, within: Within) -> Result<(), Refusal> {
         let ir = &self.wave.ir;
 
         match flow {
@@ -33,90 +30,89 @@ impl<'a> Lifter<'a> {
             // The debugger's trap does nothing without one.
             Flow::Trap => {}
             Flow::Padding => ir.builder().trap(TrapKind::Trap, PAST_THE_END),
-            Flow::JumpRegister => self.jump_register(site, caller),
-            Flow::Call => self.call(site, None)?,
-            Flow::CallRegister => self.call_register(site)?,
+            Flow::JumpRegister => self.jump_register(site, within),
+            Flow::Call | Flow::CallRegister => self.call(site, within)?,
         }
         Ok(())
     }
 
-    /// A long jump if its target is known, and otherwise a return.
-    fn jump_register(&self, site: &Site, caller: Option<Return>) {
+    /// A long jump, a tail call or a return.
+    fn jump_register(&self, site: &Site, within: Within) {
         let ir = &self.wave.ir;
 
-        if let Some(&target) = site.targets.first() {
-            self.expect_target(site, target);
-        } else if let Some(caller) = caller {
-            self.expect_target(site, caller.offset);
-            ir.builder().break_to(caller.block);
-        } else {
-            ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET);
+        match (site.target, within) {
+            (Some(target), _) => self.expect_target(site, target),
+            (None, Within::Inlined { block, returns_to }) => {
+                self.expect_target(site, returns_to);
+                ir.builder().break_to(block);
+            }
+            (None, Within::Fragment(dispatch)) => {
+                self.go_through(dispatch, site, self.pointer(site))
+            }
+            (None, Within::Kernel) => ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET),
         }
     }
 
-    fn call_register(&mut self, site: &Site) -> Result<(), Refusal> {
-        if let [callee] = site.targets[..]
-            && self.job.assert_fail == Some(callee.into())
+    fn call(&self, site: &Site, within: Within) -> Result<(), Refusal> {
+        // The return address may go to the registers that held the pointer, so that is read first.
+        let pointer = site.is_indirect().then(|| self.pointer(site));
+        if let Some(callee) = site.target
+            && site.goes_through_registers()
         {
             self.expect_target(site, callee);
+        }
+
+        if self.program.fails_assertion(site) {
             FailedAssertion::save(self.wave);
             self.trap("a device assertion failed");
             return Ok(());
         }
 
-        self.call(site, Some(self.pointer(site)))
-    }
-
-    /// Inlines each function that `site` may call. An indirect call's `pointer` picks among them.
-    fn call(&mut self, site: &Site, pointer: Option<Expr<'a>>) -> Result<(), Refusal> {
-        let ir = &self.wave.ir;
-        let return_address = ir.constant(Type::U64, self.job.address(site.next()));
+        let return_address = self.job.address(site.next());
+        let return_address = self.wave.ir.constant(Type::U64, return_address);
         self.wave
             .set(site.decoded.first.instruction.dst, return_address, None);
 
-        self.check_nesting(site)?;
-        let Some((&last, others)) = site.targets.split_last() else {
-            return Ok(());
+        // Only fragments hold real calls.
+        let dispatch = match within {
+            Within::Fragment(dispatch) if self.program.is_real_call(site) => dispatch,
+            _ => return self.inline(site, pointer),
         };
         if let Some(pointer) = pointer {
-            let tests = site
-                .targets
-                .iter()
-                .map(|&callee| self.points_at(pointer, callee));
-            if let Some(is_foreseen) = tests.reduce(|any, test| any | test) {
-                unsupported_if(!is_foreseen, UNFORESEEN_TARGET);
-            }
+            self.go_through(dispatch, site, pointer);
+        } else if let Some(callee) = site.target {
+            self.go_to(dispatch, Entry::Function(callee));
         }
-
-        // Each callee returns by leaving this block, so the last needs no test of its own.
-        let caller = Some(Return {
-            block: ir.builder().begin_block(),
-            offset: site.next(),
-        });
-        if let Some(pointer) = pointer {
-            for &callee in others {
-                let is_chosen = self.points_at(pointer, callee).value();
-                ir.builder().begin_if(is_chosen);
-                self.function(callee, caller)?;
-                ir.builder().end();
-            }
-        }
-        self.function(last, caller)?;
-        ir.builder().end();
         Ok(())
     }
 
-    /// Refuses a call that cannot be inlined.
-    fn check_nesting(&self, site: &Site) -> Result<(), Refusal> {
-        if self.call_stack.len() > MAX_CALL_DEPTH {
-            let why = format!("nests calls more than {MAX_CALL_DEPTH} deep, which is the limit");
-            return Err(site.refuse(&why));
+    /// Inlines each function that `site` may call. An indirect call's `pointer` picks among them.
+    fn inline(&self, site: &Site, pointer: Option<Expr<'a>>) -> Result<(), Refusal> {
+        let ir = &self.wave.ir;
+        let program = self.program;
+
+        // Each callee returns by leaving this block.
+        let within = Within::Inlined {
+            block: ir.builder().begin_block(),
+            returns_to: site.next(),
+        };
+        for &callee in program.callees(site) {
+            let function = program.function(callee);
+            if let Some(pointer) = pointer {
+                let is_chosen = self.points_at(pointer, callee).value();
+                ir.builder().begin_if(is_chosen);
+                self.body(function, &function.body, within)?;
+                ir.builder().end();
+            } else {
+                self.body(function, &function.body, within)?;
+            }
         }
 
-        let is_being_lifted = |callee| self.call_stack.contains(callee);
-        if site.targets.iter().any(is_being_lifted) {
-            return Err(site.refuse("may be a recursive call, and recursion is not supported"));
+        if pointer.is_some() {
+            self.blame(site);
+            self.trap(NO_FUNCTION);
         }
+        ir.builder().end();
         Ok(())
     }
 
@@ -137,7 +133,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// Stops the wave, and blames its first active lane if it has one.
-    fn trap(&self, message: &str) {
+    pub(super) fn trap(&self, message: &str) {
         let trap = || self.wave.ir.builder().trap(TrapKind::Trap, message);
         self.wave.exec().when(trap);
         trap();

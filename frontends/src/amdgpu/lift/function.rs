@@ -1,67 +1,44 @@
 //! Lifts one function: its structured control flow, and the instructions within that.
 
-use super::{Lifter, MAX_INSTRUCTIONS, Return};
+use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
-use crate::amdgpu::flow::{Function, Piece, Site};
+use crate::amdgpu::flow::{Body, Function, Piece, Site};
 use crate::amdgpu::instruction::VCC;
 use crate::amdgpu::meanings::{Condition, Meaning, memory};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
 use wavejit_ir::{Label, Place, Type, WaveOp};
 
 impl<'a> Lifter<'a> {
-    /// Lifts the function at `entry`. The kernel itself has no `caller`.
-    pub(super) fn function(&mut self, entry: u32, caller: Option<Return>) -> Result<(), Refusal> {
-        let function = self.explore(entry)?;
-
-        self.call_stack.push(entry);
-        self.pieces(&function, caller)?;
-        self.call_stack.pop();
-        Ok(())
-    }
-
-    /// Finds the function at `entry`, and charges one copy of it to the budget.
-    fn explore(&mut self, entry: u32) -> Result<Rc<Function>, Refusal> {
-        let too_long = || {
-            format!(
-                "with its calls inlined it has more than {MAX_INSTRUCTIONS} instructions, \
-                 which is the limit"
-            )
-        };
-
-        if !self.functions.contains_key(&entry) {
-            let function = Function::explore(self.job.image, entry, self.budget)?;
-            self.functions
-                .insert(entry, Rc::new(function.ok_or_else(too_long)?));
-        }
-        let function = self.functions[&entry].clone();
-
-        let left = self.budget.checked_sub(function.sites.len());
-        self.budget = left.ok_or_else(too_long)?;
-        Ok(function)
-    }
-
-    /// Turns each piece of the structured form into the IR's construct for it.
-    fn pieces(&mut self, function: &Function, caller: Option<Return>) -> Result<(), Refusal> {
+    /// Lifts `body`, which is all of `function` or a fragment of it. Each piece of the structured
+    /// form becomes the IR's construct for it.
+    pub(super) fn body(
+        &self,
+        function: &Function,
+        body: &Body,
+        within: Within,
+    ) -> Result<(), Refusal> {
         let ir = &self.wave.ir;
-        let swaps_words = function.sites.iter().any(swaps_a_word);
 
         // A jump forwards to a block breaks out of the construct before it, and a jump backwards
         // continues the loop that it heads.
-        let mut construct_before = vec![Label(0); function.blocks.len()];
+        let mut construct_before = vec![Label(0); body.blocks.len()];
         let mut loop_headed_by = FxHashMap::default();
 
         // The block to run next, in a function that has become a dispatch loop.
         let entry_block = ir.u32(0).value();
         let chosen = ir.builder().local_var(entry_block);
 
-        for &piece in &function.pieces {
+        for &piece in &body.pieces {
             match piece {
                 Piece::Code(block) => {
-                    for site in &function.sites[function.blocks[block as usize].clone()] {
-                        self.site(site, caller, swaps_words)?;
+                    let block = &body.blocks[block as usize];
+                    for site in &function.sites[block.sites.clone()] {
+                        self.site(site, within, function.swaps_words)?;
+                    }
+                    if let (Some(entry), Within::Fragment(dispatch)) = (block.goes_on_at, within) {
+                        self.go_to(dispatch, entry);
                     }
                 }
                 Piece::If {
@@ -110,29 +87,26 @@ impl<'a> Lifter<'a> {
         if wanted { value } else { !value }
     }
 
+    /// Blames whatever is emitted from here on on the instruction at `site`.
+    pub(super) fn blame(&self, site: &Site) {
+        let offset = site.offset.into();
+        self.wave.ir.builder().at(Place {
+            operation: site.decoded.first.row.name.into(),
+            span: None,
+            offset: Some(offset),
+            origin: self.job.lines.find(offset),
+        });
+    }
+
     /// Lifts one instruction.
-    fn site(
-        &mut self,
-        site: &Site,
-        caller: Option<Return>,
-        swaps_words: bool,
-    ) -> Result<(), Refusal> {
+    fn site(&self, site: &Site, within: Within, swaps_words: bool) -> Result<(), Refusal> {
         let wave = self.wave;
         let first = &site.decoded.first;
         if let Meaning::Hint = first.row.meaning {
             return Ok(());
         }
 
-        // Whatever is emitted from here on is blamed on this instruction.
-        let offset = site.offset.into();
-        let place = Place {
-            operation: first.row.name.into(),
-            span: None,
-            offset: Some(offset),
-            origin: self.job.lines.find(offset),
-        };
-        wave.ir.builder().at(place);
-
+        self.blame(site);
         let step = Step::new(wave, &first.instruction, self.job.address(site.next()));
         match &first.row.meaning {
             Meaning::Value(alu) => self.write(site, &step, alu.value(&step)),
@@ -140,7 +114,7 @@ impl<'a> Lifter<'a> {
             Meaning::Packed(alu) => self.write(site, &step, alu.packed_value(&step)),
             Meaning::Effect(_, effect) => effect(&step),
             Meaning::Memory(transfer) => memory::lift(&step, *transfer, swaps_words),
-            Meaning::Flow(flow) => self.flow(site, *flow, caller)?,
+            Meaning::Flow(flow) => self.flow(site, *flow, within)?,
             Meaning::Hint | Meaning::Unsupported => wave.refuse("is not supported"),
         }
 
@@ -177,12 +151,5 @@ impl<'a> Lifter<'a> {
         // No instruction that can be paired reads its own address.
         let step = Step::new(self.wave, &partner.instruction, 0);
         step.write(alu.value(&step));
-    }
-}
-
-fn swaps_a_word(site: &Site) -> bool {
-    match site.decoded.first.row.meaning {
-        Meaning::Memory(transfer) => transfer.swaps_a_word(),
-        _ => false,
     }
 }

@@ -1,26 +1,25 @@
 //! Lifts a kernel to the IR.
 //!
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
-//! lifts the instructions that leave a function, and inlines calls.
+//! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
+//! through which the other calls go.
 
 mod assertion;
 mod call;
+mod dispatch;
 mod function;
 
 pub use assertion::FailedAssertion;
 
-use super::flow::Function;
+use super::flow::{AddressTaken, Program};
 use super::lines::Lines;
 use super::signature::signature;
 use super::wave::WaveState;
 use super::{Descriptor, Image, KernelMetadata, Refusal, gfx12};
-use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use dispatch::Dispatch;
 use std::sync::Arc;
+use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Kernel, Label, Source};
-
-/// The most machine instructions in a kernel, counting a function once for each call of it.
-const MAX_INSTRUCTIONS: usize = 500_000;
 
 /// One kernel, and what lifting needs of its code object.
 pub struct Job<'a> {
@@ -35,20 +34,27 @@ pub struct Job<'a> {
     pub assert_fail: Option<u64>,
     /// If `entry` is that function instead of the kernel, the call that it stands for.
     pub failed: Option<FailedAssertion>,
+    pub address_taken: &'a AddressTaken,
 }
 
 impl Job<'_> {
     pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
         gfx12::check_descriptor(self.descriptor, self.metadata)?;
         let mut signature = signature(self.metadata)?;
+        let program =
+            Program::explore(self.image, self.entry, self.address_taken, self.assert_fail)?;
 
         // Few kernels change the float mode, so the first try takes it to be fixed.
-        let mut wave = self.lift_code(0)?;
+        let mut wave = self.lift_code(&program, 0)?;
         if wave.changed_mode.get() != 0 {
-            wave = self.lift_code(wave.changed_mode.get())?;
+            wave = self.lift_code(&program, wave.changed_mode.get())?;
         }
 
         signature.amd_abi = true;
+        signature.stack_bytes = self
+            .metadata
+            .uses_dynamic_stack
+            .then_some(DEFAULT_STACK_BYTES);
         signature.short_addresses = wave.cuts_addresses.get();
         let mut builder = wave.ir.into_builder();
         builder.signature = signature;
@@ -60,21 +66,24 @@ impl Job<'_> {
     }
 
     /// Lifts the code, taking the bits of MODE outside `variable_mode` to keep their first values.
-    fn lift_code(&self, variable_mode: i64) -> Result<WaveState, Refusal> {
+    fn lift_code(&self, program: &Program, variable_mode: i64) -> Result<WaveState, Refusal> {
         let wave = gfx12::start_wave(self.descriptor, self.metadata, variable_mode);
         if let Some(failed) = &self.failed {
             failed.restore(&wave);
         }
 
-        let mut lifter = Lifter {
+        let lifter = Lifter {
             job: self,
             wave: &wave,
-            functions: FxHashMap::default(),
-            call_stack: Vec::new(),
-            budget: MAX_INSTRUCTIONS,
+            program,
         };
 
-        lifter.function(self.entry, None)?;
+        if program.has_real_calls() {
+            lifter.dispatch()?;
+        } else {
+            let kernel = program.function(self.entry);
+            lifter.body(kernel, &kernel.body, Within::Kernel)?;
+        }
         Ok(wave)
     }
 
@@ -84,22 +93,24 @@ impl Job<'_> {
     }
 }
 
-/// Where an inlined function returns to.
+/// What the code being lifted is part of, which decides how control leaves it.
 #[derive(Clone, Copy)]
-struct Return {
-    /// The IR block that holds the function. Returning breaks out of it.
-    block: Label,
-    /// The offset of the instruction after the call.
-    offset: u32,
+enum Within {
+    /// A kernel whose calls are all inlined.
+    Kernel,
+    /// A function that is inlined.
+    Inlined {
+        /// The IR block that holds the function. Returning breaks out of it.
+        block: Label,
+        /// The offset of the instruction after the call.
+        returns_to: u32,
+    },
+    /// A fragment, which ends by choosing the next.
+    Fragment(Dispatch),
 }
 
 struct Lifter<'a> {
     job: &'a Job<'a>,
     wave: &'a WaveState,
-    /// The functions explored so far, by entry.
-    functions: FxHashMap<u32, Rc<Function>>,
-    /// The entries of the functions being lifted.
-    call_stack: Vec<u32>,
-    /// How many more instructions may be lifted.
-    budget: usize,
+    program: &'a Program,
 }
