@@ -1,9 +1,10 @@
-//! The layout of global addresses. Each allocation has its own window, which is wide enough that a
-//! 32-bit index cannot reach the next allocation.
+//! The layout of global addresses: the size of a window, and the windows that have a fixed use.
+//! `memory/src/slot.rs` says how allocations lie in the others.
 
-/// An address's window is its bits from here up.
+/// The logarithm of a window's size. Windows are centred on the multiples of that size.
 pub const WINDOW_BITS: u32 = 36;
-/// The largest allocation. The other half of a window catches negative indices into the next.
+/// The largest allocation. It starts at a window's centre, and the half before it catches negative
+/// indices.
 pub const MAX_ALLOCATION: u64 = 1 << (WINDOW_BITS - 1);
 /// Where machine code's flat addresses reach group memory. No allocation lies here.
 pub const GROUP_APERTURE: u64 = 1 << WINDOW_BITS;

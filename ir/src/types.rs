@@ -114,6 +114,12 @@ impl Type {
         }
     }
 
+    /// The greatest number of an integer type.
+    pub const fn int_max(self) -> u64 {
+        let (_, greatest) = self.int_range();
+        greatest as u64
+    }
+
     /// The number that `bits` stands for in a float type.
     pub fn float_value(self, bits: u64) -> f64 {
         if self == Self::F32 {

@@ -118,7 +118,7 @@ impl Lowering<'_> {
 
         // Extending to 64 bits commutes with arithmetic only if that does not wrap in 32.
         if term.ty.bits() == 32 {
-            let max = term.ty.int_range().1 as u64;
+            let max = term.ty.int_max();
             let constant = constant?;
             if is_sum && range_a.max.saturating_add(range_b.max) <= max {
                 return Some(smallvec![part(a, 1), part(b, 1)]);

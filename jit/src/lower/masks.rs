@@ -100,7 +100,7 @@ impl RunOfIds {
         }
 
         // From the lane at which they wrap, ids are 2^32 less, so that many more are below.
-        let past_greatest = b.constant(U64, self.ty.int_range().1 as u64 + 1);
+        let past_greatest = b.constant(U64, self.ty.int_max() + 1);
         let wraps_at = b.op(Op::Sub, U64, &[past_greatest, self.first]);
         let ends_at = b.op_with(Op::Add, U64, count, 1 << 32);
         let ends = [self.first_lanes(b, wraps_at), self.first_lanes(b, ends_at)];

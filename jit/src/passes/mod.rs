@@ -2,21 +2,24 @@
 //!
 //! An optimisation takes one of three forms. Use the first that will do.
 //!
-//! | Form | Sees | Is listed in | Example |
-//! |---|---|---|---|
-//! | A rule | One pure operation, and how its operands are made | `rules::simplify` | `rules/select.rs` |
-//! | A rewrite | One instruction or construct, as the kernel is copied | `simplify::run` | `invariants.rs` |
-//! | A pass | The whole kernel | [`ROUND`] | `unmask.rs` |
+//! | Form | Sees | Is listed in | Asks its switch by | Example |
+//! |---|---|---|---|---|
+//! | A rule | One pure operation, and how its operands are made | `rules::simplify` | `Switches::attempt` | `rules/pairs.rs` |
+//! | A rewrite | One instruction or construct, as the kernel is copied | `simplify::run` | `Rewriter::may_restructure` | `invariants.rs` |
+//! | A [`Pass`] | The whole kernel | [`ROUND`], and [`LAST_ROUND`] unless it only prepares for others | `Switches::take` | `unmask.rs` |
 //!
 //! To add one:
 //!
 //! 1. Write it in a file of its own, whose header says what it does and why that is right, with an
-//!    example.
+//!    example. `crate::analysis` has what is known of values, loops and costs.
 //! 2. Add it to its list, as the table says.
-//! 3. Give it a row in `options.rs`. That is its off switch: ask `Switches::take` just before
-//!    changing anything.
-//! 4. Write `tests/files/passes/NAME.sfir`. The tests fail until that file exists and the fuzzer
-//!    reaches the switch.
+//! 3. Give it a row in `options.rs`. That is its off switch, `--disable NAME`. Ask it only once
+//!    the optimisation is known to apply, and before changing anything: asking counts as a use.
+//! 4. Write `tests/files/passes/NAME.sfir`, in the notation of `tests/files/optimisations.rs`.
+//!    `wavejit inspect FILE --emit optimised` shows what the passes make of it.
+//! 5. If no random program has its pattern, teach that to `difftest/src/generate/`.
+//!
+//! The tests `files` and `engines` fail until that file exists and the fuzzer reaches the switch.
 
 mod carry;
 mod demand;
@@ -56,8 +59,11 @@ struct Context<'a> {
     switches: &'a Switches,
 }
 
-/// A pass leaves a valid kernel with no unused values. It says whether it changed something after
-/// which another round may find more.
+/// A pass leaves a valid kernel with no unused values, which `wavejit_ir::prune` sees to. It says
+/// whether it changed something after which another round may find more.
+///
+/// What [`Optimised`] says of values must stay true. A pass that edits in place keeps their
+/// numbers, and one that copies the kernel with `rewrite::rewrite` gets a new `Optimised`.
 type Pass = fn(&mut Optimised, Context) -> bool;
 
 /// The passes that open up work for each other. `simplify` is first since branches are easier to

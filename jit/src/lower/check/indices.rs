@@ -3,6 +3,9 @@
 //! Each address is turned into a 32-bit index, counted from the first valid element, so that the
 //! valid indices are those below some `count`. Inactive lanes get index 0. One reduction then
 //! finds the greatest index, and the test is `greatest < count`.
+//!
+//! [`indices_from_base`] and [`indices_from_addresses`] are the two ways to get [`Indices`], and
+//! each says why its promise holds.
 
 use super::{ExactAddress, Needs, Outcome};
 use crate::lower::Lowering;
@@ -126,6 +129,7 @@ impl Lowering<'_> {
         }
 
         if lane_stride != 0 {
+            // This adds `lane * lane_stride`. A wave's copies have at most 2^7 * 2^18 bytes.
             let zero = self.b.constant(U32, 0);
             let own_copies = Lanes::Runs(Runs::from_slice(&[zero]), lane_stride);
             indices = self.b.lane_op(Op::Add, U32, &[indices, own_copies]);
@@ -222,7 +226,8 @@ fn indices_from_base(
     let (type_min, type_max) = address.index_type.int_range();
     let zero = b.constant(U64, 0);
 
-    // No index is valid at a distance of `FAR` or more, so clamping changes no answer.
+    // No index is valid at a distance of `FAR` or more, so clamping changes no answer: `greatest`
+    // is then below the index's type, or `least` above it, or `first` negative.
     let offset = b.op(Op::Sub, U64, &[address.base, bounds.start]);
     let offset = b.op_with(Op::Max, I64, offset, FAR.wrapping_neg());
     let offset = b.op_with(Op::Min, I64, offset, FAR);

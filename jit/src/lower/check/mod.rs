@@ -3,9 +3,17 @@
 //! A check may fail for an access that is valid; the service then decides. It must never pass
 //! unless every byte that the fast path touches, for inactive lanes too, lies inside the bounds.
 //!
-//! This file chooses between the two kinds of check. Where the lanes of a run are evenly spaced,
-//! `runs` tests one scalar for each run, or proves the access from ranges. Otherwise `indices`
-//! tests the greatest of the lanes' indices.
+//! An access gets there in four steps:
+//!
+//! 1. `address` takes its address apart, and `window` finds the [`Bounds`] that it aims at.
+//! 2. This file chooses between the two kinds of check. A *run* is the lanes of a wave that lie in
+//!    one row of the workgroup, often all of them. Where the lanes of a run are evenly spaced,
+//!    `runs` tests one scalar for each run, or proves the access from ranges. Otherwise `indices`
+//!    tests the greatest of the lanes' indices.
+//! 3. `memory` makes the access, with the service behind it.
+//! 4. `plan::verify` ties the access to the [`Check`] that this file has recorded.
+//!
+//! [`Bounds`]: super::address::Bounds
 
 mod indices;
 mod runs;
@@ -27,7 +35,8 @@ pub struct Needs {
     pub writes: bool,
     /// The lanes will be served one at a time, so a pointer for each run is of no use.
     pub one_by_one: bool,
-    /// An address that is no multiple of the size must go to the service.
+    /// An address that is no multiple of the size must go to the service. Only atomics ask for
+    /// this, and they go `one_by_one`.
     pub aligned: bool,
 }
 
@@ -132,7 +141,9 @@ impl Lowering<'_> {
         }
 
         match sum.indices[..] {
-            // Each lane is at the same offset of its own private array. Padding lanes have none.
+            // Each lane is at the same offset of its own private array. The lanes that only pad a
+            // wave to whole vectors have none. A store or a proven load needs no spare slot, so
+            // its stride may be any.
             [] => {
                 let applies = is_uniform
                     && self.variant.lanes() == self.variant.wave_size

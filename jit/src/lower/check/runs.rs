@@ -15,9 +15,14 @@
 //!
 //! If `len < span`, then `limit` is 0 and the test fails. Otherwise it is `len - span + 1`, so the
 //! test says `offset <= len - span`. An address before the start has an offset far past any `len`.
-//! `len` is at most 2^35 and `span` less than 2^16, so `limit` does not overflow, signed or not.
+//! `len` is at most 2^35, and `span` at most `MAX_STRIDE` for each of 128 lanes, so `limit` does not
+//! overflow, signed or not.
+//!
 //! The fast path uses `host + offset` for this very `offset`, so it does not matter if the
-//! arithmetic that led to it wrapped.
+//! arithmetic that led to it wrapped. Nor does it matter where the bounds start.
+//!
+//! In a private array every lane has the same offset, into a copy of its own, so `span` is one
+//! element. The copies exist for all lanes of every wave, a partial one too (`Arrays::of`).
 
 use super::{ExactAddress, Needs, Outcome};
 use crate::lower::Lowering;
@@ -29,7 +34,8 @@ use wavejit_ir::{Access, Op, Space, Type::*};
 
 /// Ranges prove an access only from values below this, which are the same signed or unsigned.
 const MAX_PROVEN_VALUE: u64 = 1 << 31;
-/// With scales below this a term is below 2^51, so a sum of a few dozen cannot overflow.
+/// With scales below this a term is below 2^51. An address starts as two terms, and each of the
+/// `MAX_OPENED_TERMS` adds at most one, so their sum cannot overflow.
 const MAX_PROVEN_SCALE: u64 = 1 << 20;
 
 impl Lowering<'_> {
@@ -68,7 +74,8 @@ impl Lowering<'_> {
             && let Some(evidence) = self.prove(access, sum)
         {
             // These bounds start at 0. The constant is left to the instruction, so that
-            // neighbouring accesses share their pointers.
+            // neighbouring accesses share their pointers. It lies inside the array, so the offset
+            // is one into the context, and fits.
             for run in 0..runs {
                 let base = self.add_in_run(bounds.host, &sum.scalars, run);
                 pointers.push(self.add_in_run(base, &sum.indices, run));
@@ -153,7 +160,7 @@ impl Lowering<'_> {
             && index.ty.bits() == 32
             && self.may_wrap(index, stride)
         {
-            let to_last_end = index.ty.int_range().1 as u64 * index.scale + size;
+            let to_last_end = index.ty.int_max() * index.scale + size;
             let last_end = self.b.op_with(Op::Add, U64, base_offset, to_last_end);
             len = self.b.op(Op::Min, I64, &[len, last_end]);
         }

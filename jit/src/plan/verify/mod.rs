@@ -16,11 +16,16 @@
 //! - Once it is finished, the code generator has each of its steps, and each variable's home is
 //!   aligned, lies inside its area and lasts as long as the variable (`layout`).
 //!
-//! It takes these on trust, and the files named give the reasons: the ranges from the analysis;
-//! the bounds themselves, and reads of the runner's data (`lower/window.rs`); how a count of valid
-//! indices follows from the bounds (`lower/check/indices.rs`); that a loop over lanes stays inside
-//! the wave (`lane_loop.rs`); and that variables which share a home never live at the same time
-//! (`homes.rs`).
+//! It takes these on trust, and the files named give the reasons:
+//!
+//! - The bounds themselves, and reads of the runner's data (`lower/window.rs`).
+//! - The ranges from the analysis, and that a proven pointer is the sum of the terms that they
+//!   describe (`lower/check/runs.rs`).
+//! - How the count of valid indices and the pointer to the first follow from the bounds, and the
+//!   constants by which tested indices are then scaled and moved (`lower/check/indices.rs`).
+//! - Where each wave's and lane's copy of a private array lies (`lower/check/mod.rs`).
+//! - That a loop over lanes stays inside the wave (`lane_loop.rs`).
+//! - That variables which share a home never live at the same time (`homes.rs`).
 
 mod accesses;
 mod evidence;
