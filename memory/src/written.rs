@@ -75,9 +75,8 @@ impl Written {
 
     /// Empties the set.
     pub fn clear(&mut self) {
-        self.0
-            .words()
-            .iter()
-            .for_each(|word| word.store(0, Relaxed));
+        for word in self.0.words() {
+            word.store(0, Relaxed);
+        }
     }
 }

@@ -340,7 +340,10 @@ pub fn to_bytes(words: &Words) -> [u8; PACKET_BYTES] {
 
 /// Writes the low `size` bytes of `value`, little-endian.
 pub const fn put(bytes: &mut [u8], offset: usize, size: usize, value: u64) {
-    // This is `bytes[offset..][..size]`, in a form that a `const fn` allows.
-    let field = bytes.split_at_mut(offset).1.split_at_mut(size).0;
-    field.copy_from_slice(value.to_le_bytes().split_at(size).0);
+    // A `const fn` can neither slice by a range nor use `for`.
+    let mut byte = 0;
+    while byte < size {
+        bytes[offset + byte] = value.to_le_bytes()[byte];
+        byte += 1;
+    }
 }

@@ -66,18 +66,19 @@ fn places(setting: &str, lanes: usize, fill: bool) -> Vec<(usize, (usize, usize)
 
 fn check(outcome: wavejit::Result<Vec<Wave>>, lanes: usize, expected: &str) -> Result<(), String> {
     match (outcome, expected.split_once(": ")) {
-        (Ok(waves), None) => expected.split(' ').try_for_each(|setting| {
-            places(setting, lanes, false).into_iter().try_for_each(
-                |(lane, (record, dword), text)| {
+        (Ok(waves), None) => {
+            for setting in expected.split(' ') {
+                for (lane, (record, dword), text) in places(setting, lanes, false) {
                     let found = waves[0][record][dword];
                     let is_right = found == value(text, lane)
                         || text == "nan" && f32::from_bits(found).is_nan();
-                    is_right
-                        .then_some(())
-                        .ok_or(format!("{setting} is {found:#x} in lane {lane}"))
-                },
-            )
-        }),
+                    if !is_right {
+                        return Err(format!("{setting} is {found:#x} in lane {lane}"));
+                    }
+                }
+            }
+            Ok(())
+        }
         (Err(error), Some((kind, words)))
             if error.fault().is_some() == (kind == "fault") && error.render().contains(words) =>
         {

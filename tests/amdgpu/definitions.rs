@@ -8,14 +8,21 @@ use crate::{DEVICES, standard_encodings};
 use half::f16;
 use std::f64::consts::TAU;
 
-/// `b`, `i`, `u` or `f`, and a width.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Type(pub char, pub u32);
+pub struct Type {
+    /// `b`, `i`, `u` or `f`.
+    pub kind: char,
+    pub width: u32,
+}
 
 impl Type {
+    pub const fn new(kind: char, width: u32) -> Self {
+        Self { kind, width }
+    }
+
     fn parse(word: &str) -> Option<Self> {
         let kind = word.chars().next().filter(|kind| "biuf".contains(*kind))?;
-        Some(Self(
+        Some(Self::new(
             kind,
             word[1..]
                 .parse()
@@ -25,12 +32,12 @@ impl Type {
     }
 
     pub fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.1)
+        u64::MAX >> (64 - self.width)
     }
 
     pub fn int(self, bits: u64) -> i128 {
-        let spare = 64 - self.1;
-        if self.0 == 'i' {
+        let spare = 64 - self.width;
+        if self.kind == 'i' {
             ((bits << spare) as i64 >> spare).into()
         } else {
             (bits & self.mask()).into()
@@ -38,7 +45,7 @@ impl Type {
     }
 
     pub fn float(self, bits: u64) -> f64 {
-        match self.1 {
+        match self.width {
             16 => f16::from_bits(bits as u16).to_f64(),
             32 => f32::from_bits(bits as u32).into(),
             _ => f64::from_bits(bits),
@@ -47,7 +54,7 @@ impl Type {
 
     /// The bits of the significand, and the least normal exponent.
     fn format(self) -> (i32, i32) {
-        [(11, -14), (24, -126), (53, -1022)][self.1 as usize / 32]
+        [(11, -14), (24, -126), (53, -1022)][self.width as usize / 32]
     }
 
     fn ulp(self, x: f64) -> f64 {
@@ -56,7 +63,7 @@ impl Type {
     }
 
     fn round(self, x: f64) -> f64 {
-        match self.1 {
+        match self.width {
             16 => f16::from_f64((x / self.ulp(x)).round_ties_even() * self.ulp(x)).to_f64(),
             32 => (x as f32).into(),
             _ => x,
@@ -126,7 +133,7 @@ fn comparison(name: &Name, [a, b, _]: [u64; 3]) -> Option<bool> {
         };
         return Some(b >> class & 1 != 0);
     }
-    let order = if ty.0 == 'f' {
+    let order = if ty.kind == 'f' {
         ty.float(a).partial_cmp(&ty.float(b))
     } else {
         Some(ty.int(a).cmp(&ty.int(b)))
@@ -146,8 +153,8 @@ fn comparison(name: &Name, [a, b, _]: [u64; 3]) -> Option<bool> {
         let found = order.map_or(8, |order| 1 << (order as i32 + 1));
         accepted
             .iter()
-            .find(|row| row.0 == condition)
-            .map(|row| row.1 & found != 0)
+            .find(|(name, _)| *name == condition)
+            .map(|(_, orders)| orders & found != 0)
     };
     holds(condition).or_else(|| Some(!holds(&condition[1..])?))
 }
@@ -159,7 +166,7 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
         ty.float(inputs.old),
     );
     let fma = |a: f64, b: f64, c: f64| {
-        if ty.1 == 32 {
+        if ty.width == 32 {
             (a as f32).mul_add(b as f32, c as f32).into()
         } else {
             a.mul_add(b, c)
@@ -178,7 +185,7 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
     };
     let max = |a: f64, b: f64| -min(-a, -b);
     let flush = |x: f64| {
-        if ty.1 == 32 && x.abs() < f32::MIN_POSITIVE.into() {
+        if ty.width == 32 && x.abs() < f32::MIN_POSITIVE.into() {
             0f64.copysign(x)
         } else {
             x
@@ -188,7 +195,7 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
     let wave = |x: f64| {
         Some(Outcome::Float(
             x,
-            if ty.1 == 32 {
+            if ty.width == 32 {
                 2f64.powi(-21)
             } else {
                 ty.ulp(x).max(2f64.powi(-24))
@@ -226,7 +233,10 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
         "rndne" => a.round_ties_even(),
         "fract" if a.is_finite() => (a - a.floor()).min(1.0 - ty.ulp(0.5)),
         "fract" => f64::NAN,
-        "ldexp" => libm::ldexp(a, Type('i', ty.1.min(32)).int(inputs.sources[1]) as i32),
+        "ldexp" => libm::ldexp(
+            a,
+            Type::new('i', ty.width.min(32)).int(inputs.sources[1]) as i32,
+        ),
         "frexp_mant" => mantissa,
         "frexp_exp" => return Some(Outcome::Int(exponent.into(), None)),
         "rcp" | "rcp_iflag" => flush(ty.round(1.0 / flush(a))),
@@ -236,9 +246,9 @@ fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {
         "log" => return near(flush(a).log2(), 1.0),
         "sin" => return wave((a % 1.0 * TAU).sin()),
         "cos" => return wave((a % 1.0 * TAU).cos()),
-        "cvt" if name.result.0 == 'f' => a,
+        "cvt" if name.result.kind == 'f' => a,
         "cvt" => {
-            let least = name.result.int(1 << (name.result.1 - 1)).min(0);
+            let least = name.result.int(1 << (name.result.width - 1)).min(0);
             return Some(Outcome::Int(
                 (a as i128).clamp(least, least + i128::from(name.result.mask())),
                 None,
@@ -272,7 +282,7 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
         name.result.int(inputs.old),
     );
     let (width, flag, addend) = (
-        i128::from(ty.1),
+        i128::from(ty.width),
         i128::from(inputs.flag),
         name.result.int(inputs.sources[2]),
     );
@@ -289,7 +299,7 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
         if bits == 0 {
             0
         } else {
-            Type(ty.0, bits.min(width) as u32).int((a >> offset) as u64)
+            Type::new(ty.kind, bits.min(width) as u32).int((a >> offset) as u64)
         }
     };
     if let Some((operation, kind)) = stem
@@ -301,7 +311,7 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
         return Some(Outcome::Exec(if kind == "save" { exec } else { new }, new));
     }
     let value = match stem {
-        "cvt" if name.result.0 == 'f' => return Some(Outcome::Float(a as f64, 0.0)),
+        "cvt" if name.result.kind == 'f' => return Some(Outcome::Float(a as f64, 0.0)),
         "mov" | "cvt" | "sext" => a,
         "cmov" => [old, a][flag as usize],
         "cselect" => [b, a][flag as usize],
@@ -376,7 +386,11 @@ fn integer(name: &Name, inputs: Inputs) -> Option<Outcome> {
 }
 
 fn define(name: &Name, inputs: Inputs) -> Option<Outcome> {
-    let by_type = if name.source.0 == 'f' { float } else { integer };
+    let by_type = if name.source.kind == 'f' {
+        float
+    } else {
+        integer
+    };
     comparison(name, inputs.sources)
         .map(Outcome::Truth)
         .or_else(|| by_type(name, inputs))
@@ -392,15 +406,15 @@ pub fn covers(name: &str) -> bool {
 
 /// Bits that are awkward for `ty`, or random; every element of a register gets its own.
 pub fn awkward(random: &mut fastrand::Rng, ty: Type) -> u64 {
-    let bits = ty.1.next_power_of_two().max(16);
-    let (top, (precision, least)) = (1u64 << (bits - 1), Type('f', bits).format());
+    let bits = ty.width.next_power_of_two().max(16);
+    let (top, (precision, least)) = (1u64 << (bits - 1), Type::new('f', bits).format());
     let (unit, bias) = (1u64 << (precision - 1), (1 - least) as u64);
     let element = |_| {
         let magnitude = match random.u8(..8) {
             0 | 1 => random.u64(..),
             2 => random.u64(..70) | random.u64(..70) << 16,
             3 => random.u64(..) >> random.u32(..64),
-            4 | 5 if ty.0 == 'f' => {
+            4 | 5 if ty.kind == 'f' => {
                 (bias + random.u64(..12) - 3) * unit
                     + (random.u64(..unit) & !0 << random.u32(..precision as u32))
             }
@@ -481,8 +495,8 @@ fn is_right(
         after,
         masks
             .iter()
-            .find(|mask| text.contains(mask.0))
-            .map_or(SCC, |mask| mask.1),
+            .find(|(word, _)| text.contains(word))
+            .map_or(SCC, |&(_, register)| register),
     );
     let (ty, found) = (name.result, read(after, 4));
     let is_int = |value: i128| (value as u64 ^ found) & ty.mask() == 0;
@@ -503,7 +517,7 @@ fn is_right(
                 || (value - found).abs() < error
         }
     };
-    let keeps_half = ty.1 != 16
+    let keeps_half = ty.width != 16
         || text.starts_with("v_pk_")
         || record == SCALARS
         || (found ^ inputs.old) >> 16 == 0;

@@ -14,9 +14,9 @@ const UP: u32 = 1;
 const DOWN: u32 = 2;
 const TOWARDS_ZERO: u32 = 3;
 
-const F16: Type = Type('f', 16);
-const F32: Type = Type('f', 32);
-const F64: Type = Type('f', 64);
+const F16: Type = Type::new('f', 16);
+const F32: Type = Type::new('f', 32);
+const F64: Type = Type::new('f', 64);
 
 /// `mantissa` * 2^`exponent`.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ fn compare(terms: &[Term], value: f64) -> Ordering {
 
 /// The terms whose sum an instruction rounds, unless a source is not finite.
 fn exact(name: &str, source: Type, bits: [u64; 3]) -> Option<Vec<Term>> {
-    let [a, b, c] = bits.map(|bits| match source.0 {
+    let [a, b, c] = bits.map(|bits| match source.kind {
         'f' => source.float(bits),
         _ => source.int(bits) as f64,
     });
@@ -77,7 +77,9 @@ fn exact(name: &str, source: Type, bits: [u64; 3]) -> Option<Vec<Term>> {
         "fma" | "fmac" => vec![term(a)?.times(term(b)?), term(c)?],
         "cvt" => vec![term(a)?],
         "ldexp" => {
-            let exponent = Type('i', source.1.min(32)).int(bits[1]).clamp(-9999, 9999) as i32;
+            let exponent = Type::new('i', source.width.min(32))
+                .int(bits[1])
+                .clamp(-9999, 9999) as i32;
             vec![term(a)?.times(Term {
                 mantissa: 1,
                 exponent,
@@ -112,7 +114,7 @@ fn waves(source: Type, count: usize) -> Vec<Wave> {
 
     for record in waves.as_flattened_mut() {
         let [a, b, mut c] = [(); 3].map(|()| awkward(&mut random, source));
-        if source.0 == 'f' && source.1 > 16 && random.u8(..4) == 0 {
+        if source.kind == 'f' && source.width > 16 && random.u8(..4) == 0 {
             // An addend that cancels all of the product but its last bits.
             let opposite = -source.float(a) * source.float(b);
             c = if source == F32 {
@@ -151,17 +153,17 @@ fn instructions() -> Vec<(String, Type, Type)> {
         all.extend(
             stems
                 .split(' ')
-                .map(|stem| (format!("{stem}_f{}", ty.1), ty, ty)),
+                .map(|stem| (format!("{stem}_f{}", ty.width), ty, ty)),
         );
     }
 
     let conversions = [
         ("v_cvt_f32_f64", F64, F32),
-        ("v_cvt_f32_i32", Type('i', 32), F32),
-        ("v_cvt_f32_u32", Type('u', 32), F32),
-        ("s_cvt_f32_i32", Type('i', 32), F32),
+        ("v_cvt_f32_i32", Type::new('i', 32), F32),
+        ("v_cvt_f32_u32", Type::new('u', 32), F32),
+        ("s_cvt_f32_i32", Type::new('i', 32), F32),
         ("v_cvt_f16_f32", F32, F16),
-        ("v_cvt_f16_u16", Type('u', 16), F16),
+        ("v_cvt_f16_u16", Type::new('u', 16), F16),
         ("v_fma_mix_f32", F32, F32),
         ("v_fma_mixlo_f16", F32, F16),
     ];

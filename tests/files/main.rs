@@ -81,9 +81,11 @@ fn check(original: &Path, case: &Case, engine: &str, prepare: Prepare) -> Result
     let report: Value =
         serde_json::from_slice(&output.stdout).map_err(|_| format!("{output:?}"))?;
     let require = |status, holds: bool| {
-        (holds && output.status.code() == Some(status))
-            .then_some(())
-            .ok_or_else(|| report.to_string())
+        if holds && output.status.code() == Some(status) {
+            Ok(())
+        } else {
+            Err(report.to_string())
+        }
     };
     let is_at = |fault: &Value, statement: &String| {
         let at = |key: &str| Some(fault["location"][key].as_u64()? as usize - 1);

@@ -30,7 +30,7 @@ fn run_previews_and_writes_each_buffer() {
         )
     );
     assert_eq!(
-        sandbox.read_npy::<f32>("a/b/arg2.npy").2[9..],
+        sandbox.elements::<f32>("a/b/arg2.npy")[9..],
         [13.5, 15., 0.]
     );
 
@@ -90,7 +90,7 @@ fn numpy_files_keep_their_type_and_shape() {
         sandbox.read_npy("arg4.npy"),
         ("|u1".into(), vec![2, 1], vec![8u8, 9])
     );
-    assert_eq!(sandbox.read_npy::<u16>("b.npy").2, [0x3f80, 0]);
+    assert_eq!(sandbox.elements::<u16>("b.npy"), [0x3f80, 0]);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn scalars_and_generated_buffers_have_the_values_written() {
     sandbox.kernel("a: *f32, b: *f32, c: *i8", "");
     let random = |seed| {
         sandbox.json(&format!("run k.sfir --grid 1 --arg random:f32:99 --arg random:f32:99 --arg iota:i8:70000 --seed {seed} --out ."), 0);
-        ["arg0.npy", "arg1.npy"].map(|name| sandbox.read_npy::<f32>(name).2)
+        ["arg0.npy", "arg1.npy"].map(|name| sandbox.elements::<f32>(name))
     };
     let [a, b] = random(1);
     assert!(a != b && a.iter().all(|x| (0.0..=1.0).contains(x)));
@@ -234,7 +234,7 @@ fn bench_writes_one_launchs_result_once_all_have_succeeded() {
 
     for flags in ["--runs 2", "--runs 9 --fresh --check"] {
         sandbox.json(&format!("{line} {flags}"), 0);
-        assert_eq!(sandbox.read_npy::<u32>("out/arg1.npy").2, [1, 0, 0]);
+        assert_eq!(sandbox.elements::<u32>("out/arg1.npy"), [1, 0, 0]);
     }
 }
 

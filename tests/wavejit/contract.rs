@@ -274,10 +274,10 @@ fn a_dropped_buffer_outlives_running_launches_and_then_faults() {
         );
         let (args, mut doomed) = ((&flag, Arg::address(doomed.address())), Some(doomed));
         let release = |_, _| {
-            doomed.take().into_iter().for_each(|buffer| {
+            if let Some(buffer) = doomed.take() {
                 drop(buffer);
                 flag.write(&[1]).unwrap();
-            })
+            }
         };
         late.configure(Grid::items(1), args)
             .progress(release)

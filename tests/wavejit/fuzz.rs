@@ -101,7 +101,9 @@ fn a_saved_mutant_makes_the_same_launch() {
         .filter(|case| case.run(Engine::Interpreter).ending != Ending::Endless)
         .collect();
     assert!(ending.len() >= 10);
-    ending.into_iter().for_each(assert_saved_launch_is_the_same);
+    for case in ending {
+        assert_saved_launch_is_the_same(case);
+    }
 }
 
 #[test]

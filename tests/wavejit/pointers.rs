@@ -32,8 +32,8 @@ fn every_command_sees_the_rows_of_a_table() {
             sandbox.list(command),
             ["arg0.0.npy", "arg0.1.npy", "arg0.npy"]
         );
-        let row = sandbox.read_npy::<u32>(&format!("{command}/arg0.1.npy"));
-        assert_eq!(row.2, [10, 21, 32]);
+        let row = sandbox.elements::<u32>(&format!("{command}/arg0.1.npy"));
+        assert_eq!(row, [10, 21, 32]);
     }
 
     assert_eq!(
@@ -97,7 +97,7 @@ fn a_struct_is_laid_out_as_in_c() {
         [0; 8],
         [5, 6, 7, 8, 0, 0, 0, 0],
     ];
-    assert_eq!(sandbox.read_npy::<u8>("arg0.npy").2, expected.concat());
+    assert_eq!(sandbox.elements::<u8>("arg0.npy"), expected.concat());
 
     sandbox.kernel("by_value: u64", "store [by_value]:u32, 9");
     let output = sandbox.json("run k.sfir --grid 1 --arg {zeros:u32:2+4}", 0);

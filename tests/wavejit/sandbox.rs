@@ -53,6 +53,12 @@ impl Sandbox {
         )
     }
 
+    /// The elements of a NumPy file.
+    pub fn elements<T: npyz::Deserialize>(&self, name: &str) -> Vec<T> {
+        let (_, _, elements) = self.read_npy(name);
+        elements
+    }
+
     /// The names in a folder, sorted.
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = std::fs::read_dir(self.path(folder)).into_iter().flatten();

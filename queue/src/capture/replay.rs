@@ -277,9 +277,9 @@ impl Player<'_> {
         name: String,
         variant: Variant,
     ) -> Result<(), ReplayError> {
-        let key = (file, name);
+        let key = (file, name.clone());
         if !self.executables.contains_key(&key) {
-            let executable = self.load_kernel(file, &key.1)?;
+            let executable = self.load_kernel(file, &name)?;
             self.executables.insert(key.clone(), Arc::new(executable));
         }
 

@@ -50,9 +50,9 @@ fn a_fault_halts_one_queue_and_wakes_its_waiters() -> Result<()> {
                 (scope.spawn(|| group.wait(1, LONG)), ErrorKind::Cancelled),
             ];
             gate.store(0);
-            kinds.into_iter().for_each(|(waiter, kind)| {
-                assert_eq!(waiter.join().unwrap().unwrap_err().kind(), kind)
-            });
+            for (waiter, kind) in kinds {
+                assert_eq!(waiter.join().unwrap().unwrap_err().kind(), kind);
+            }
         });
         let error = queue.status().error().unwrap();
         assert_eq!(

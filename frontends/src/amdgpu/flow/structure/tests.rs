@@ -27,22 +27,33 @@ fn opens(piece: Piece) -> bool {
     )
 }
 
+/// The positions at which a construct's parts end.
+#[derive(Clone, Copy, Default)]
+struct Exits {
+    otherwise: Option<usize>,
+    end: usize,
+}
+
+impl Exits {
+    fn of_first_arm(self) -> usize {
+        self.otherwise.unwrap_or(self.end)
+    }
+}
+
 fn walk_pieces(pieces: &[Piece], ends: &[End], mut choices: Rng) -> Vec<u32> {
-    // Per piece, the constructs around it; per construct, its `otherwise` or else its end, and its
-    // end.
-    let (mut around, mut open, mut exits) = (Vec::new(), Vec::new(), vec![(0, 0); pieces.len()]);
+    // For each piece the constructs around it, and for each construct its exits.
+    let (mut around, mut open) = (Vec::new(), Vec::new());
+    let mut exits = vec![Exits::default(); pieces.len()];
     for (at, &piece) in pieces.iter().enumerate() {
         around.push(open.clone());
         match piece {
             _ if opens(piece) => open.push(at),
-            Piece::Otherwise => exits[open[open.len() - 1]].0 = at,
-            Piece::End => {
-                let exit = &mut exits[open.pop().unwrap()];
-                *exit = (if exit.0 == 0 { at } else { exit.0 }, at);
-            }
+            Piece::Otherwise => exits[open[open.len() - 1]].otherwise = Some(at),
+            Piece::End => exits[open.pop().unwrap()].end = at,
             _ => {}
         }
     }
+
     let (mut path, mut at, mut chosen) = (Vec::new(), 0, 0);
     while path.len() < PATH_LENGTH
         && path
@@ -58,9 +69,9 @@ fn walk_pieces(pieces: &[Piece], ends: &[End], mut choices: Rng) -> Vec<u32> {
         match pieces[at] {
             Piece::Code(block) => path.push(block),
             Piece::Choose(block) => chosen = block,
-            Piece::If { holds, .. } if choices.bool() != holds => at = exits[at].0,
-            Piece::IfChosen(block) if block != chosen => at = exits[at].0,
-            Piece::Otherwise => at = exits[enclosing(&opens)].1,
+            Piece::If { holds, .. } if choices.bool() != holds => at = exits[at].of_first_arm(),
+            Piece::IfChosen(block) if block != chosen => at = exits[at].of_first_arm(),
+            Piece::Otherwise => at = exits[enclosing(&opens)].end,
             Piece::End if matches!(pieces[enclosing(&opens)], Piece::Loop { .. }) => {
                 at = enclosing(&opens)
             }
@@ -76,7 +87,7 @@ fn walk_pieces(pieces: &[Piece], ends: &[End], mut choices: Rng) -> Vec<u32> {
                     }
                     _ => piece == Piece::Block(block),
                 };
-                at = exits[enclosing(&precedes)].1;
+                at = exits[enclosing(&precedes)].end;
             }
             _ => {}
         }
