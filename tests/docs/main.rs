@@ -7,13 +7,14 @@
 //! |---|---|
 //! | `sh` | Runs each command with `sh`. A line that ends in `\` goes on in the next |
 //! | `console` | Runs each command after `$ `. The lines below it are its whole output, both streams, in which `...` stands for any lines, or for any text within a line |
+//! | `sfir` | Saves it under the name of its first kernel, as in `saxpy.sfir` |
 //! | `rust` | Requires that `src/lib.rs` includes the page, which makes the block a doctest |
 //! | Any other | Requires that it holds no command |
 //!
 //! Comments on the lines just above a block say more:
 //!
 //! ```text
-//! <!-- file: saxpy.sfir -->              the block is saved under this name
+//! <!-- file: square.cl -->               the block is saved under this name
 //! <!-- status: 1 -->                     its commands end with this status, in place of 0
 //! <!-- setup: cp tests/a.capture b -->   this runs first
 //! <!-- replace: 100000 => 10 -->         its commands run with this change, as to scale them down
@@ -80,8 +81,8 @@ impl PageTest<'_> {
     }
 
     fn block(&self, block: &Block) -> Verdict {
-        if let Some(name) = block.marks.file {
-            self.folder.write(name, &(block.lines.join("\n") + "\n"));
+        if let Some(name) = block.file_name() {
+            self.folder.write(&name, &(block.lines.join("\n") + "\n"));
         }
 
         match block.language {

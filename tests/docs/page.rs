@@ -13,7 +13,7 @@ pub struct Block<'a> {
 /// What the comments above a block say.
 #[derive(Default, PartialEq)]
 pub struct Marks<'a> {
-    pub file: Option<&'a str>,
+    file: Option<&'a str>,
     pub status: i32,
     pub setup: Vec<&'a str>,
     replacements: Vec<Replacement<'a>>,
@@ -82,6 +82,17 @@ pub fn blocks(text: &str) -> Result<Vec<Block<'_>>, String> {
 }
 
 impl<'a> Block<'a> {
+    /// The name under which it is saved, if it is.
+    pub fn file_name(&self) -> Option<String> {
+        if self.marks.file.is_some() || self.language != "sfir" {
+            return self.marks.file.map(String::from);
+        }
+        let mut lines = self.lines.iter();
+        let header = lines.find_map(|line| line.strip_prefix("kernel "))?;
+        let (kernel, _) = header.split_once('(')?;
+        Some(format!("{kernel}.sfir"))
+    }
+
     pub fn looks_like_commands(&self) -> bool {
         let is_command = |line: &&str| line.starts_with("wavejit ") || line.starts_with("$ ");
         self.lines.iter().any(is_command)
