@@ -4,7 +4,11 @@ use crate::{Device, Error, ErrorKind, Result};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use wavejit_memory::{Aim, Allocation};
+use wavejit_ir::address::{GROUP_APERTURE, HOST_CALLS};
+use wavejit_memory::{Aim, Allocation, HALF_WINDOW};
+
+/// The windows of group and private memory, the argument block, the packet, the queue and the heap.
+const INTERNAL: Range<u64> = GROUP_APERTURE..HOST_CALLS + HALF_WINDOW;
 
 /// What an address is meant for; see [`Device::pointee`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +18,8 @@ pub enum Pointee {
     Buffer(Range<u64>),
     /// A buffer that has been dropped.
     Freed,
+    /// Memory that only kernels reach, such as their heap.
+    Internal,
     /// No buffer. In a [shared address space](crate::DeviceBuilder::share_address_space) it may be the host's.
     Nothing,
 }
@@ -52,6 +58,7 @@ impl Device {
                 Pointee::Buffer(region.start..region.start + region.allocation.len())
             }
             Aim::Freed { .. } => Pointee::Freed,
+            Aim::Nothing if INTERNAL.contains(&address) => Pointee::Internal,
             Aim::Nothing => Pointee::Nothing,
         }
     }

@@ -148,10 +148,10 @@ pub(crate) fn require_freeable(pointer: Address, function: &str) -> Result {
     } else {
         return Ok(());
     };
-    report::warn(&format!(
-        "{function} refused {pointer:#x}: {why} {}",
-        report::describe(&history)
-    ));
+    report::refusal(|| {
+        let allocation = report::describe(&history);
+        format!("{function} refused {pointer:#x}: {why} {allocation}")
+    });
     Err(Status::InvalidValue)
 }
 

@@ -8,7 +8,6 @@ use crate::status::Status;
 use crate::{report, runtime};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_uint;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use wavejit::{Buffer, Pointee, Span};
@@ -63,6 +62,11 @@ impl Allocation {
             Kind::Pinned | Kind::Managed => Some(self.start),
             Kind::Registered(host) => Some(host),
         }
+    }
+
+    /// Its start, in the same terms as a pointer into it: the host's or the device's.
+    pub fn start_for(&self, address: Address) -> Address {
+        address - self.offset_of(address).unwrap_or(0)
     }
 
     /// The offset of a pointer into it, which may be of either address.
@@ -249,7 +253,7 @@ pub fn side_of(address: Address, len: u64) -> Result<Side> {
 
     let (side, bytes) = match find(address) {
         Some(allocation) => {
-            let start = address - allocation.offset_of(address).unwrap_or(0);
+            let start = allocation.start_for(address);
             let side = if allocation.host_start().is_some() {
                 Side::Shared
             } else {
@@ -257,38 +261,35 @@ pub fn side_of(address: Address, len: u64) -> Result<Side> {
             };
             (side, start..start + allocation.len)
         }
-        // A kernel may have handed out a pointer to its heap, or to a variable that the host has never named.
+        // A kernel may have handed out a pointer to a variable that the host has never named.
         None => match device.pointee(address) {
             Pointee::Nothing => return Ok(Side::Pageable),
             Pointee::Buffer(bytes) => (Side::Device, bytes),
-            _ => return Err(refuse(address, len, address..address)),
+            _ => return Err(refuse(address, len, address)),
         },
     };
 
     if address < bytes.start || address + len > bytes.end {
-        return Err(refuse(address, len, bytes));
+        return Err(refuse(address, len, bytes.start));
     }
     Ok(side)
 }
 
-/// Programs often ignore the code of a copy, so the refusal is printed too.
-fn refuse(address: Address, len: u64, aimed_at: Range<Address>) -> Status {
-    let why = match history(aimed_at.start) {
-        Some(history) if history.freed_by.is_some() => {
-            format!("they are in {}", report::describe(&history))
-        }
-        Some(history) => {
-            let offset = address.wrapping_sub(aimed_at.start) as i64;
-            format!(
-                "they are at offset {offset} of {}",
-                report::describe(&history)
-            )
-        }
-        None => "they lie in no allocation".into(),
-    };
-    report::warn(&format!(
-        "refused to copy or set {len} bytes at {address:#x}: {why}"
-    ));
+/// Refuses bytes that are aimed at the allocation at `start`.
+fn refuse(address: Address, len: u64, start: Address) -> Status {
+    report::refusal(|| {
+        let place = match history(start) {
+            Some(history) => {
+                let offset = address.wrapping_sub(history.allocation.start_for(start)) as i64;
+                format!("offset {offset} of {}", report::describe(&history))
+            }
+            None => format!("{address:#x}, which is in none of the program's allocations"),
+        };
+        format!(
+            "refused to copy or set {} at {place}",
+            report::byte_count(len)
+        )
+    });
     Status::InvalidValue
 }
 

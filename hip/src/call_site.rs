@@ -2,13 +2,11 @@
 //!
 //! A call only notes its return addresses. They become a file and a line when a report needs them.
 
+use crate::loaded_object::LoadedObject;
 use addr2line::gimli;
+use object::LittleEndian;
 use object::read::elf::{ElfFile64, SectionHeader};
-use object::{LittleEndian, elf};
-use std::ffi::{CStr, OsStr, c_void};
 use std::fmt;
-use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// Enough for our own frames in an unoptimised build, those of HIP's headers, and the program's call.
@@ -66,35 +64,20 @@ impl CallSite {
 
     /// The innermost call that is neither ours nor in one of HIP's headers, which wrap some functions in templates.
     pub fn place(&self) -> Option<Place> {
-        let own_base = object_at(object_at as *const () as usize)?.dli_fbase;
+        let own = LoadedObject::own()?;
         for &return_address in &self.return_addresses {
-            let object = object_at(return_address)?;
-            if object.dli_fbase == own_base {
+            // The byte before a return address belongs to the call.
+            let call = return_address.checked_sub(1)?;
+            let object = LoadedObject::at(call)?;
+            if object.bias == own.bias {
                 continue;
             }
 
-            // The byte before a return address belongs to the call.
-            let offset = (return_address - 1 - object.dli_fbase as usize) as u64;
-            let path = path_of(&object);
-            let file = std::fs::read(&path).unwrap_or_default();
-            let elf = ElfFile64::<LittleEndian>::parse(&*file).ok();
-            let is_fixed = elf
-                .as_ref()
-                .is_some_and(|elf| elf.elf_header().e_type.get(LittleEndian) == elf::ET_EXEC);
-            let address = if is_fixed {
-                return_address as u64 - 1
-            } else {
-                offset
-            };
-
-            let lines = elf
-                .and_then(|elf| lines_at(&elf, address))
-                .unwrap_or_default();
+            let address = (call - object.bias) as u64;
+            let object = object.path();
+            let lines = lines_at(&object, address).unwrap_or_default();
             if lines.is_empty() {
-                return Some(Place::Code {
-                    object: path,
-                    address,
-                });
+                return Some(Place::Code { object, address });
             }
             if let Some(place) = lines.into_iter().find(|place| !is_in_hip_header(place)) {
                 return Some(place);
@@ -113,31 +96,6 @@ impl fmt::Display for CallSite {
     }
 }
 
-/// The executable or the library that is loaded at `address`.
-pub fn object_at(address: usize) -> Option<libc::Dl_info> {
-    let mut info = MaybeUninit::uninit();
-    // SAFETY: `dladdr` takes any address, and fills `info` if it succeeds.
-    unsafe {
-        (libc::dladdr(address as *const c_void, info.as_mut_ptr()) != 0).then(|| info.assume_init())
-    }
-}
-
-/// The file of a loaded object.
-pub fn path_of(object: &libc::Dl_info) -> PathBuf {
-    // The loader calls the executable by `argv[0]`, which need not be a path to it.
-    // SAFETY: `getauxval` has no conditions.
-    let headers = unsafe { libc::getauxval(libc::AT_PHDR) };
-    let is_executable =
-        object_at(headers as usize).is_some_and(|main| main.dli_fbase == object.dli_fbase);
-    if is_executable || object.dli_fname.is_null() {
-        return std::env::current_exe().unwrap_or_default();
-    }
-
-    // SAFETY: the loader keeps the name for as long as the object is loaded.
-    let name = unsafe { CStr::from_ptr(object.dli_fname) };
-    OsStr::from_bytes(name.to_bytes()).into()
-}
-
 fn is_in_hip_header(place: &Place) -> bool {
     let Place::Line { file, .. } = place else {
         return false;
@@ -146,7 +104,9 @@ fn is_in_hip_header(place: &Place) -> bool {
 }
 
 /// The line of an instruction, and then those of the calls that it was inlined through.
-fn lines_at(elf: &ElfFile64<'_, LittleEndian>, address: u64) -> Option<Vec<Place>> {
+fn lines_at(object: &Path, address: u64) -> Option<Vec<Place>> {
+    let file = std::fs::read(object).ok()?;
+    let elf = ElfFile64::<LittleEndian>::parse(&*file).ok()?;
     let section = |id: gimli::SectionId| {
         let found = elf
             .elf_section_table()

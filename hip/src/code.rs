@@ -2,8 +2,9 @@
 
 use crate::allocations::{self, Allocation, Kind};
 use crate::call::{Address, Result};
-use crate::call_site::{self, CallSite};
+use crate::call_site::CallSite;
 use crate::handles::{Handle, Handles, lock};
+use crate::loaded_object::LoadedObject;
 use crate::status::Status;
 use crate::{image, report, runtime};
 use std::ffi::{CStr, CString};
@@ -78,7 +79,7 @@ impl Binary {
             // The lock keeps the library from being closed meanwhile.
             let image = lock(&self.image);
             let start = image.ok_or(Status::InvalidImage)?;
-            let path = call_site::object_at(start).map(|object| call_site::path_of(&object));
+            let path = LoadedObject::at(start).map(|object| object.path());
             let name = path.map_or("a fat binary".into(), |path| path.display().to_string());
 
             // SAFETY: the image has not been unloaded.

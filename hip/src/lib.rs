@@ -43,6 +43,7 @@ mod code;
 mod gpu;
 mod handles;
 mod image;
+mod loaded_object;
 mod loader;
 mod operation;
 mod process;

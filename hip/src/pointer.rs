@@ -108,7 +108,7 @@ fn attribute_of(pointer: Address, attribute: c_uint) -> Result<Value> {
         RANGE_SIZE => Value::Wide(allocation.len),
         IS_MANAGED => Value::Narrow(all.is_managed as u32),
         DEVICE_ORDINAL | SYNC_MEMOPS => Value::Narrow(0),
-        RANGE_START => Value::Wide(pointer - allocation.offset_of(pointer).unwrap_or(0)),
+        RANGE_START => Value::Wide(allocation.start_for(pointer)),
         MAPPED => Value::Narrow(1),
         ACCESS_FLAGS => Value::Narrow(all.allocation_flags),
         _ => return Err(Status::NotSupported),
@@ -191,7 +191,7 @@ pub extern "C" fn hipMemGetAddressRange(
 ) -> Status {
     call(|| {
         let allocation = allocations::find(pointer).ok_or(Status::NotFound)?;
-        start.offer(pointer - allocation.offset_of(pointer).unwrap_or(0));
+        start.offer(allocation.start_for(pointer));
         bytes.offer(allocation.len);
         Ok(())
     })

@@ -1,6 +1,7 @@
 //! The library's place in the process: staying loaded, forking, and exiting.
 
-use crate::{call_site, scheduler};
+use crate::loaded_object::LoadedObject;
+use crate::scheduler;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Once, OnceLock};
@@ -8,7 +9,7 @@ use std::sync::{Once, OnceLock};
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Keeps the library in memory whatever the program closes, since our threads and handlers run its code. Gives its
-/// handle for `dlsym`, which is null if it is linked into the executable.
+/// handle for `dlsym`.
 pub fn stay_loaded() -> *mut c_void {
     // `dlopen` takes the loader's lock, which a plugin's constructor holds while it calls us. So no thread may wait
     // here for another.
@@ -18,9 +19,9 @@ pub fn stay_loaded() -> *mut c_void {
     }
 
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-    let handle = match call_site::object_at(stay_loaded as *const () as usize) {
+    let handle = match LoadedObject::own() {
         // SAFETY: the path is a C string, and with `RTLD_NOLOAD` nothing new is loaded.
-        Some(library) => unsafe { libc::dlopen(library.dli_fname, flags) },
+        Some(library) => unsafe { libc::dlopen(library.name.as_ptr(), flags) },
         None => std::ptr::null_mut(),
     };
     let _ = HANDLE.set(handle as usize);

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wavejit::{Error, Fault, FaultKind, Finding, Kernel, Location};
 
 /// Says something that is no finding, on one line that cannot command a terminal.
@@ -20,6 +21,19 @@ pub fn warn(message: &str) {
     };
     let line: String = message.chars().map(escape).collect();
     print(&format!("wavejit: {line}"));
+}
+
+/// Says why a call was refused, since programs often ignore its code. Finding the words reads the program's line
+/// tables, and a program may repeat its mistake without end, so only the first few are told.
+pub fn refusal(explain: impl FnOnce() -> String) {
+    const TOLD: usize = 20;
+    static REFUSALS: AtomicUsize = AtomicUsize::new(0);
+
+    match REFUSALS.fetch_add(1, Relaxed) {
+        0..TOLD => warn(&explain()),
+        TOLD => warn("more calls are being refused; only their codes will say so"),
+        _ => {}
+    }
 }
 
 /// In one piece, so that the reports of threads and processes do not mix.
@@ -57,14 +71,25 @@ fn kind_name(kind: Kind) -> &'static str {
     }
 }
 
+pub fn byte_count(count: u64) -> String {
+    match count {
+        1 => "1 byte".into(),
+        _ => format!("{count} bytes"),
+    }
+}
+
 /// An allocation, as a noun phrase.
 pub fn describe(history: &History) -> String {
     let allocation = &history.allocation;
-    let (len, kind, start) = (allocation.len, kind_name(allocation.kind), allocation.start);
+    let (len, kind, start) = (
+        byte_count(allocation.len),
+        kind_name(allocation.kind),
+        allocation.start,
+    );
     let mut words = match &allocation.variable {
-        Some(name) => format!("the {kind} variable `{name}`, of {len} bytes"),
+        Some(name) => format!("the {kind} variable `{name}`, of {len}"),
         None => format!(
-            "{len} bytes of {kind} memory at {start:#x}, from {}",
+            "{len} of {kind} memory at {start:#x}, from {}",
             allocation.made_by
         ),
     };

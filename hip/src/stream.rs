@@ -245,6 +245,8 @@ pub extern "C" fn hipDeviceGetStreamPriorityRange(
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamGetFlags(stream: Handle, flags: Out<'_, c_uint>) -> Status {
     call(|| {
+        // As in AMD's runtime, the null stream has none to ask for.
+        require(stream != DEFAULT, Status::InvalidValue)?;
         flags.set_with(|| match Stream::get(stream)?.blocking {
             Blocking::No => Ok(NON_BLOCKING),
             Blocking::Legacy | Blocking::Yes => Ok(0),
