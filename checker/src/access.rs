@@ -42,7 +42,7 @@ impl Checker<'_> {
             visit: Visit {
                 class: Class::of(touch),
                 settled: self.order.settled(touch.space),
-                acquires: self.program.acquires,
+                may_order_stints: self.program.acquires || self.yields,
                 lockstep: Lockstep {
                     first: first_lane,
                     count: if self.program.kernel.whole_waves {

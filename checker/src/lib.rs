@@ -16,6 +16,8 @@
 //!    `order` whether that one is ordered before this one. Then it records the new access.
 //! 4. What is wrong, and is not among the `excuses`, becomes a `finding`.
 //!
+//! While a workgroup waits for another, `set_aside` keeps what the checker knows of it.
+//!
 //! # Why it is right
 //!
 //! **Every race that it reports is real.** The shadow holds only stamps of accesses that the run
@@ -51,6 +53,7 @@ mod location;
 mod log;
 mod observer;
 mod order;
+mod set_aside;
 mod shadow;
 mod span;
 mod stamp;
@@ -130,7 +133,7 @@ impl CheckedKernel {
         self.compile(launch).map_err(CheckError::Stopped)?;
 
         let dispatch = launch.dispatch();
-        let mut checker = Checker::new(self.0.program(), dispatch, settings)?;
+        let mut checker = Checker::new(self.0.program(), self.0.yields(), dispatch, settings)?;
         let result = self.0.run(launch, control, &mut checker);
         if let Some(error) = checker.error {
             // The checker interrupted the launch, so `result` says nothing about the kernel.

@@ -3,6 +3,7 @@
 use crate::finding::{Findings, Problem, Witness};
 use crate::log::Log;
 use crate::order::Order;
+use crate::set_aside::SetAside;
 use crate::shadow::{Full, Shadow};
 use crate::span::lanes;
 use crate::stamp::{MAX_SITES, MAX_TIME, Stamp};
@@ -15,6 +16,8 @@ use wavejit_runtime::LaunchObserver;
 /// Observes one launch.
 pub struct Checker<'a> {
     pub program: &'a Instrumented,
+    /// Whether a workgroup may be set aside while others run.
+    pub yields: bool,
     pub dispatch: Dispatch<'a>,
     pub settings: CheckSettings,
     /// Where each of the kernel's arrays lies among a workgroup's bytes.
@@ -24,9 +27,11 @@ pub struct Checker<'a> {
 
     pub order: Order,
     pub shadow: Shadow,
-    barriers: Barriers,
+    pub barriers: Barriers,
+    pub set_aside: SetAside,
 
-    /// Whether only whole barriers order the kernel's accesses, so that checks can be deferred.
+    /// Whether only whole barriers order the kernel's accesses, and its workgroups run one after
+    /// another, so that checks can be deferred.
     can_defer: bool,
     /// The deferred accesses to each object.
     pub logs: Vec<Log>,
@@ -41,7 +46,8 @@ pub struct Checker<'a> {
 }
 
 /// Follows the waves through their barriers. The counts run on from one workgroup to the next.
-struct Barriers {
+#[derive(Clone)]
+pub struct Barriers {
     /// How many each wave has passed.
     passed: Vec<u64>,
     /// The most that any wave has passed.
@@ -53,6 +59,7 @@ struct Barriers {
 impl<'a> Checker<'a> {
     pub fn new(
         program: &'a Instrumented,
+        yields: bool,
         dispatch: Dispatch<'a>,
         settings: CheckSettings,
     ) -> Result<Self, CheckError> {
@@ -78,6 +85,7 @@ impl<'a> Checker<'a> {
 
         Ok(Self {
             program,
+            yields,
             dispatch,
             settings,
             logs: arrays.iter().map(|_| Log::default()).collect(),
@@ -90,7 +98,8 @@ impl<'a> Checker<'a> {
                 opened: 0,
                 opener: Stamp::NONE,
             },
-            can_defer: !program.acquires && !has_split_barriers,
+            set_aside: SetAside::new(bytes as u64),
+            can_defer: !program.acquires && !has_split_barriers && !yields,
             log_bytes: 0,
             replayed_addresses: Vec::new(),
             findings: Findings::new(program),
@@ -176,10 +185,22 @@ impl Observer for Checker<'_> {
 }
 
 impl LaunchObserver for Checker<'_> {
-    fn begin_workgroup(&mut self) -> bool {
-        self.order.begin_workgroup();
-        self.written.clear();
-        self.barriers.passed.fill(self.barriers.opened);
+    fn enter_workgroup(&mut self, position: u64) -> bool {
+        if !(self.yields && self.try_resume(position)) {
+            self.order.begin_workgroup();
+            self.written.clear();
+            self.barriers.passed.fill(self.barriers.opened);
+        }
         self.enforce_limits()
+    }
+
+    fn set_aside(&mut self, position: u64) -> bool {
+        if let Err(why) = self.put_aside(position) {
+            self.error = Some(CheckError::Host(
+                self.settings.memory_limit,
+                why.to_string(),
+            ));
+        }
+        self.error.is_none()
     }
 }

@@ -5,6 +5,9 @@
 //! time names its workgroup, and those from the workgroup's start up to its last barrier lie behind
 //! that barrier. That answers nearly every question with one comparison.
 //!
+//! A workgroup that waits is set aside while others run, so its times come in several *stints*. The
+//! comparison then answers for the latest stint, and [`Order::has_acquired`] for the earlier ones.
+//!
 //! Only what atomics and split barriers hand over needs vector clocks. A clock that has time `t`
 //! for an agent knows of all that the agent did before `t`.
 
@@ -42,6 +45,22 @@ struct Variable {
     address: u64,
 }
 
+/// The start of a stint other than a workgroup's first.
+struct Resumption {
+    time: u32,
+    /// The workgroup's position in [`Order::starts`].
+    turn: usize,
+}
+
+/// What the order keeps of a workgroup that is set aside. The fields are those of [`Order`].
+pub struct PausedOrder {
+    barrier_time: u32,
+    shared: Clock,
+    agents: FxHashMap<u32, AgentClocks>,
+    released: FxHashMap<Variable, Clock>,
+    arrivals: FxHashMap<u32, u32>,
+}
+
 /// An agent is named by its first lane in the workgroup.
 #[derive(Default)]
 pub struct Order {
@@ -49,10 +68,13 @@ pub struct Order {
     now: u32,
     /// When the running workgroup started.
     workgroup_start: u32,
+    /// When it last went on after it was set aside, or else when it started.
+    stint_start: u32,
     /// What that workgroup did before this time lies behind a barrier.
     barrier_time: u32,
     /// When each workgroup started, in the order in which they ran.
     starts: Vec<u32>,
+    resumptions: Vec<Resumption>,
 
     /// What every agent of the running workgroup knows, through a barrier.
     shared: Clock,
@@ -101,6 +123,7 @@ impl Order {
         };
 
         self.workgroup_start = self.starts[turn];
+        self.stint_start = self.workgroup_start;
         self.barrier_time = time;
         self.now = time;
     }
@@ -109,12 +132,14 @@ impl Order {
     pub fn bytes(&self) -> u64 {
         let variables: usize = self.released.iter().map(FxHashMap::capacity).sum();
         let tables = variables * RELEASED_ENTRY_BYTES + self.starts.capacity() * size_of::<u32>();
-        Clock::total_bytes() + tables as u64
+        let resumptions = self.resumptions.capacity() * size_of::<Resumption>();
+        Clock::total_bytes() + (tables + resumptions) as u64
     }
 
     pub fn begin_workgroup(&mut self) {
         self.now += 1;
         self.workgroup_start = self.now;
+        self.stint_start = self.now;
         self.barrier_time = self.now;
         self.starts.push(self.now);
 
@@ -125,9 +150,43 @@ impl Order {
         self.released[Scope::Workgroup as usize].clear();
     }
 
-    /// How many workgroups ran before the one that was running at `time`.
+    /// Takes out all that belongs to the running workgroup.
+    pub fn set_aside(&mut self) -> PausedOrder {
+        PausedOrder {
+            barrier_time: self.barrier_time,
+            shared: std::mem::take(&mut self.shared),
+            agents: std::mem::take(&mut self.agents),
+            released: std::mem::take(&mut self.released[Scope::Workgroup as usize]),
+            arrivals: std::mem::take(&mut self.arrivals),
+        }
+    }
+
+    /// Goes on with the workgroup that started after `turn` others.
+    pub fn resume(&mut self, turn: usize, paused: PausedOrder) {
+        // If no other has run meanwhile, its stint goes on.
+        if self.workgroup_start != self.starts[turn] {
+            self.now += 1;
+            let time = self.now;
+            self.resumptions.push(Resumption { time, turn });
+            self.workgroup_start = self.starts[turn];
+            self.stint_start = time;
+        }
+
+        self.barrier_time = paused.barrier_time;
+        self.shared = paused.shared;
+        self.agents = paused.agents;
+        self.released[Scope::Workgroup as usize] = paused.released;
+        self.arrivals = paused.arrivals;
+    }
+
+    /// How many workgroups started before the one that was running at `time`.
     pub fn turn_at(&self, time: u32) -> usize {
-        self.starts.partition_point(|&start| start <= time) - 1
+        let started = self.starts.partition_point(|&start| start <= time) - 1;
+        let resumed = self.resumptions.partition_point(|each| each.time <= time);
+        match self.resumptions[..resumed].last() {
+            Some(latest) if latest.time > self.starts[started] => latest.turn,
+            _ => started,
+        }
     }
 
     /// The stamp of an access that a lane of the workgroup makes now.
@@ -140,19 +199,20 @@ impl Order {
     pub fn settled(&self, space: Space) -> Settled {
         // Each workgroup has its own arrays, so there earlier workgroups count for nothing.
         let from = if space == Space::Global {
-            self.workgroup_start
+            self.stint_start
         } else {
             NEVER
         };
         Settled {
             from,
-            count: self.barrier_time - from,
+            count: self.barrier_time.saturating_sub(from),
         }
     }
 
+    /// Unless the kernel yields, that is to say: of an earlier workgroup.
     #[inline]
-    pub fn is_of_earlier_workgroup(&self, stamp: Stamp) -> bool {
-        stamp.time() < self.workgroup_start
+    pub fn is_of_earlier_stint(&self, stamp: Stamp) -> bool {
+        stamp.time() < self.stint_start
     }
 
     /// Whether no agent of this workgroup knows of another's accesses, except through the last
@@ -176,10 +236,20 @@ impl Order {
         }
     }
 
-    /// Whether an atomic or a split barrier has told the agent of `lane` of an access.
+    /// Whether the agent of `lane` knows of an access through an atomic or a split barrier, or from
+    /// an earlier stint of its workgroup.
     #[inline]
     pub fn has_acquired(&self, lane: u32, access: Stamp) -> bool {
-        self.has_clocks() && self.clocks_know(lane, access)
+        let was_set_aside = self.stint_start != self.workgroup_start;
+        (was_set_aside && self.remembers(lane, access))
+            || (self.has_clocks() && self.clocks_know(lane, access))
+    }
+
+    /// Whether an access is the running workgroup's, and lies behind a barrier or is the agent's own.
+    fn remembers(&self, lane: u32, access: Stamp) -> bool {
+        let is_ordered = access.time() < self.barrier_time
+            || self.agent_of(access.lane()) == self.agent_of(lane);
+        is_ordered && self.starts[self.turn_at(access.time())] == self.workgroup_start
     }
 
     fn clocks_know(&self, lane: u32, access: Stamp) -> bool {
@@ -197,7 +267,7 @@ impl Order {
 
     /// Whether an access that is not settled is ordered before what `lane` does now.
     pub fn precedes(&self, access: Stamp, lane: u32) -> bool {
-        let is_own = !self.is_of_earlier_workgroup(access)
+        let is_own = !self.is_of_earlier_stint(access)
             && self.agent_of(access.lane()) == self.agent_of(lane);
         is_own || self.has_acquired(lane, access)
     }

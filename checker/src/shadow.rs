@@ -111,8 +111,9 @@ impl Lockstep {
 pub struct Visit {
     pub class: Class,
     pub settled: Settled,
-    /// Whether an atomic may yet order one workgroup after another.
-    pub acquires: bool,
+    /// Whether an access may yet be ordered after one of an earlier stint: by an atomic, or since
+    /// its workgroup goes on.
+    pub may_order_stints: bool,
     pub lockstep: Lockstep,
 }
 
@@ -159,6 +160,14 @@ impl Shadow {
     pub fn bytes(&self) -> u64 {
         let stamps = self.arena.used_blocks * BLOCK * STAMP_BYTES;
         (stamps + self.pages.capacity() * size_of::<Page>()) as u64
+    }
+
+    /// Exchanges the pages of the first objects, which are the arrays, for another workgroup's.
+    pub fn swap_page_tables(&mut self, others: &mut [Vec<u32>]) {
+        if self.page_tables.len() < others.len() {
+            self.page_tables.resize(others.len(), Vec::new());
+        }
+        self.page_tables[..others.len()].swap_with_slice(others);
     }
 
     /// The cells of `bytes` bytes at `offset`, within one page of an object that has `len`. None is
@@ -275,7 +284,7 @@ impl Shadow {
             for (cell, &stamp) in stamps.iter().enumerate() {
                 let stamp = Stamp(stamp);
                 let lane = first_lane + (cell as u32 >> lane_shift);
-                let is_own = !order.is_of_earlier_workgroup(stamp) & visit.is_own(stamp, lane);
+                let is_own = !order.is_of_earlier_stint(stamp) & visit.is_own(stamp, lane);
                 all_are_ordered &= visit.settled.contains(stamp) | is_own;
             }
             if !all_are_ordered {
@@ -320,9 +329,9 @@ impl Shadow {
             return Ok(());
         }
 
-        // Unless something acquires, whatever comes will race with an earlier workgroup's access,
+        // Unless something acquires or yields, whatever comes will race with an earlier workgroup's access,
         // so there is no need to remember another. Often every cell has one.
-        let is_final = |old: Stamp| order.is_of_earlier_workgroup(old) & !visit.acquires;
+        let is_final = |old: Stamp| order.is_of_earlier_stint(old) & !visit.may_order_stints;
         let mut all_are_final = true;
         for &old in kept.iter() {
             all_are_final &= is_final(Stamp(old)) & !visit.settled.contains(Stamp(old));
@@ -339,7 +348,7 @@ impl Shadow {
             // with that one races with the new one too. Otherwise it becomes the second stamp.
             let position = if visit.settled.contains(old) {
                 first
-            } else if !order.is_of_earlier_workgroup(old) && visit.is_own(old, new.lane()) {
+            } else if !order.is_of_earlier_stint(old) && visit.is_own(old, new.lane()) {
                 // Nothing is ordered after only one of an agent's accesses at the same time.
                 if old.time() == new.time() {
                     continue;

@@ -5,6 +5,7 @@ use crate::{Case, Ending, Engine, Outcome};
 use std::iter::zip;
 use std::sync::Arc;
 use wavejit_frontends::text;
+use wavejit_ir::waiting::with_yields;
 use wavejit_ir::{Fault, FaultCause, Loc, Source};
 use wavejit_jit::{Options, Program, Target};
 
@@ -157,7 +158,7 @@ fn check_aarch64(case: &Case, reached: &mut dyn FnMut(String)) -> Option<Differe
         target: Target::Aarch64,
         ..case.options.clone()
     };
-    let program = Program::new(case.kernel.clone(), options);
+    let program = Program::new(with_yields(&case.kernel), options);
 
     // Explaining a launch compiles it, and runs nothing.
     let compiled = catching(|| {

@@ -1,11 +1,14 @@
 //! Runs a whole launch on one thread of either engine.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
+use wavejit_ir::waiting::with_yields;
 use wavejit_ir::{Fault, Kernel};
 use wavejit_jit::{Optimisation, Options, Program};
-use wavejit_memory::{Dispatch, Stop};
+use wavejit_memory::{Dispatch, Poll, Stop};
+use wavejit_runtime::{Turns, resident_workgroups, run_alone};
 
 /// A run is taken to be endless after this many polls, which no generated program comes near. Counting them,
 /// unlike a clock, gives the same answer every time.
@@ -54,7 +57,6 @@ impl Engine {
         options: &Options,
         dispatch: Dispatch<'_>,
     ) -> (Ending, Vec<Optimisation>) {
-        let workgroups = 0..dispatch.geometry.workgroup_total();
         let mut polls = 0;
         let mut poll = |_| {
             polls += 1;
@@ -62,26 +64,61 @@ impl Engine {
         };
         let mut used = Vec::new();
         let result = catching(|| match self {
-            Self::Interpreter => {
-                Ok(wavejit_interp::Runner::new(kernel, dispatch).run(workgroups, &mut poll))
-            }
+            Self::Interpreter => Ok(interpret(kernel, dispatch, &mut poll)),
             Self::Jit => {
-                let program = Program::new(kernel.clone(), options.clone());
+                let program = Program::new(with_yields(kernel), options.clone());
                 let code = program
                     .specialise(&dispatch)
                     .map_err(|error| error.to_string())?;
                 used = code.optimisations_used();
-                Ok(wavejit_jit::Runner::new(&code, dispatch).run(workgroups, &mut poll))
+                let mut runner = wavejit_jit::Runner::new(&code, dispatch);
+                Ok(run_all(kernel, dispatch, &mut poll, |workgroups, poll| {
+                    runner.run(workgroups, poll)
+                }))
             }
         });
         let ending = match result {
             Ok(Ok(())) => Ending::Finished,
             Ok(Err(Stop::Fault(fault))) => Ending::Fault(fault),
-            Ok(Err(Stop::Interrupted(_))) => Ending::Endless,
+            Ok(Err(Stop::Interrupted(_) | Stop::Yielded { .. })) => Ending::Endless,
             Err(message) => Ending::Failed(message),
         };
         (ending, used)
     }
+}
+
+/// Runs every workgroup on the interpreter.
+pub(crate) fn interpret(
+    kernel: &Arc<Kernel>,
+    dispatch: Dispatch<'_>,
+    poll: &mut Poll<'_>,
+) -> Result<(), Stop> {
+    let yielding = with_yields(kernel);
+    let mut runner = wavejit_interp::Runner::new(&yielding, dispatch);
+    run_all(kernel, dispatch, poll, |workgroups, poll| {
+        runner.run(workgroups, poll)
+    })
+}
+
+/// Runs every workgroup as the runtime would on one thread, but never sleeps: there is no host to wait for.
+fn run_all(
+    kernel: &Arc<Kernel>,
+    dispatch: Dispatch<'_>,
+    poll: &mut Poll<'_>,
+    mut run: impl FnMut(Range<u64>, &mut Poll<'_>) -> Result<(), Stop>,
+) -> Result<(), Stop> {
+    let total = dispatch.geometry.workgroup_total();
+    if !with_yields(kernel).yields() {
+        return run(0..total, poll);
+    }
+
+    let turns = Turns {
+        resident: resident_workgroups(kernel, dispatch.geometry.workgroup_items()),
+        rests: false,
+    };
+    run_alone(total, Some(turns), poll, |index, poll| {
+        run(index..index + 1, poll)
+    })
 }
 
 /// Runs `job`, and turns a panic into an error. The panic prints nothing, since shrinking repeats it many times.

@@ -4,7 +4,7 @@
 //! the instructions that canonicalise one stay as they are, and a float never stands in for an
 //! integer.
 
-use crate::engine::catching;
+use crate::engine::{catching, interpret};
 use crate::nan::CANONICALISE;
 use crate::{Arg, Case};
 use serde::{Deserialize, Serialize};
@@ -166,10 +166,8 @@ fn polls(case: &Case, limit: u32) -> Option<u32> {
         polls += 1;
         polls < limit
     };
-    let workgroups = 0..case.geometry.workgroup_total();
     let launched = case.try_with_dispatch(|dispatch| {
-        let mut runner = wavejit_interp::Runner::new(&case.kernel, dispatch);
-        _ = catching(|| Ok(runner.run(workgroups, &mut poll)));
+        _ = catching(|| Ok(interpret(&case.kernel, dispatch, &mut poll)));
     });
     launched.is_ok().then_some(polls)
 }

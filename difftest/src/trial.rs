@@ -263,6 +263,7 @@ fn operations(kernel: &Kernel) -> BTreeSet<String> {
             InstKind::Barrier(Barrier::Whole) => "barrier".into(),
             InstKind::Barrier(Barrier::Arrive) => "barrier_arrive".into(),
             InstKind::Barrier(Barrier::Wait) => "barrier_wait".into(),
+            InstKind::Barrier(Barrier::Yield | Barrier::Idle) => "yield".into(),
             InstKind::Probe { .. } => "probe".into(),
             InstKind::If { .. } => "if".into(),
             InstKind::Block { .. } => "block".into(),

@@ -26,6 +26,9 @@ pub struct Shared<'a> {
 /// Why a wave stopped before its end.
 pub enum Halt<'a> {
     Barrier(&'a Inst),
+    Yield {
+        has_only_waited: bool,
+    },
     Fault {
         cause: FaultCause,
         loc: Loc,
@@ -243,6 +246,10 @@ impl<'a> Wave<'a> {
             } => self.probe(site, access, value, shared)?,
             InstKind::Fence(_) => fence(Ordering::SeqCst),
             InstKind::Barrier(Barrier::Arrive) => {}
+            &InstKind::Barrier(how @ (Barrier::Yield | Barrier::Idle)) => {
+                let has_only_waited = how == Barrier::Idle;
+                return Err(Halt::Yield { has_only_waited });
+            }
             InstKind::Barrier(Barrier::Whole) if active != self.alive => {
                 let lane = first(self.alive & !active);
                 return Err(Halt::Fault {

@@ -85,7 +85,7 @@ impl Query {
     }
 }
 
-/// A workgroup barrier, or one half of it.
+/// A workgroup barrier, one half of it, or another point at which other waves may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Barrier {
     /// Every lane that has not returned must be active here, and every wave that has not ended must
@@ -96,6 +96,11 @@ pub enum Barrier {
     Arrive,
     /// Machine code's wait: blocks until every wave is at some `Wait` or has ended.
     Wait,
+    /// Lets the other waves run, and then other workgroups. It meets nobody and orders nothing.
+    /// [`crate::waiting`] puts these into loops.
+    Yield,
+    /// As `Yield`, by a wave that has only waited since it last yielded.
+    Idle,
 }
 
 /// What an instruction does. Within a wave, one finishes in all active lanes, in lane order, before

@@ -25,6 +25,7 @@ mod spill;
 mod ssa;
 mod types;
 mod verify;
+pub mod waiting;
 mod wave;
 
 pub use access::{

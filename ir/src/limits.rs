@@ -19,3 +19,7 @@ pub const MAX_PRIVATE_BYTES: u32 = 1 << 18;
 pub const DEFAULT_STACK_BYTES: u32 = 16 << 10;
 /// Bytes in the argument block.
 pub const MAX_KERNARG_BYTES: u32 = 1 << 20;
+/// Workgroups that can wait for each other, in a kernel whose workgroups take little memory.
+pub const MAX_RESIDENT_WORKGROUPS: u32 = 512;
+/// The same, in any kernel.
+pub const MIN_RESIDENT_WORKGROUPS: u32 = 64;

@@ -55,6 +55,11 @@ pub enum HiddenKind {
     Missing(&'static str),
 }
 
+impl HiddenKind {
+    /// What a barrier across the whole grid needs. Only a cooperative launch fills it in.
+    pub const GRID_SYNC: Self = Self::Missing("a grid barrier outside a cooperative launch");
+}
+
 /// An argument that the runtime fills in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hidden {

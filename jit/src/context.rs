@@ -2,7 +2,7 @@
 //!
 //! Each thread has a *context*. In order, it holds:
 //!
-//! 1. the fields below, and the argument block;
+//! 1. the fields below, the argument block and, if the kernel yields, the fields of [`pause`];
 //! 2. the workgroup's arrays;
 //! 3. constant tables, and the variables that do not outlive a segment;
 //! 4. one *frame* for each wave, with the wave's ids and what it keeps across barriers.
@@ -60,6 +60,30 @@ pub const fn call_scalar(position: usize) -> u32 {
     CALL_SCALARS + (position * size_of::<u64>()) as u32
 }
 
+/// The fields with which a workgroup goes on after it has yielded.
+pub mod pause {
+    use super::{KERNARG, Variant};
+
+    /// The bit in [`yielded`] of a wave that has only waited.
+    pub const IDLE: u32 = 1;
+    /// The bit of any other.
+    pub const BUSY: u32 = 2;
+
+    /// `u64`: the barrier that the other waves wait at, as the driver notes it.
+    pub fn waiting(variant: &Variant) -> u32 {
+        (KERNARG + variant.kernarg_bytes).next_multiple_of(size_of::<u64>() as u32)
+    }
+
+    /// `u32`: the bits of the waves that have yielded in this round.
+    pub fn yielded(variant: &Variant) -> u32 {
+        waiting(variant) + size_of::<u64>() as u32
+    }
+
+    pub fn end(variant: &Variant) -> u32 {
+        yielded(variant) + size_of::<u32>() as u32
+    }
+}
+
 /// The fields of a frame.
 pub mod frame {
     use super::{MAX_RUNS, Variant};
@@ -70,8 +94,10 @@ pub mod frame {
     pub const SEGMENT: u32 = 16;
     /// `u32`: the wave's number in its workgroup.
     pub const WAVE_ID: u32 = 20;
+    /// `u32`: 1 if the wave ended its last turn by yielding, and otherwise 0.
+    pub const HAS_YIELDED: u32 = 24;
     /// The local ids follow, from the next whole vector on.
-    const FIXED_FIELDS_END: u32 = 24;
+    const FIXED_FIELDS_END: u32 = 28;
 
     /// `u32`: a local id. There is an entry for each run, or for each lane if there are no runs.
     pub fn local_id(variant: &Variant, dimension: usize, entry: usize) -> u32 {
@@ -101,8 +127,13 @@ impl Arrays {
     pub fn of(kernel: &Kernel, variant: &Variant) -> Self {
         let lanes = variant.waves() * variant.wave_size;
         let (layout, bytes) = ArrayLayout::of(&kernel.arrays, lanes, variant.group_bytes);
+        let fields_end = if kernel.yields() {
+            pause::end(variant)
+        } else {
+            KERNARG + variant.kernarg_bytes
+        };
         Self {
-            start: (KERNARG + variant.kernarg_bytes).next_multiple_of(CACHE_LINE),
+            start: fields_end.next_multiple_of(CACHE_LINE),
             bytes: bytes as u32,
             layout,
         }

@@ -74,6 +74,8 @@ pub(crate) struct Compiled {
     /// Kept, since working it out divides and every service call asks.
     waves: u32,
     pub has_segments: bool,
+    /// Whether its contexts have the fields of [`crate::context::pause`].
+    pub yields: bool,
     /// The fuel that a workgroup burns outside its loops, roughly.
     pub workgroup_cost: i64,
     spare_contexts: Mutex<Vec<Context>>,
@@ -260,6 +262,7 @@ impl Program {
             shortcuts: machine.calls.iter().map(shortcut).collect(),
             machine,
             has_segments: plan.has_segments(),
+            yields: self.kernel.yields(),
             workgroup_cost: workgroup_cost(&plan, &arrays),
             arrays,
             context_bytes: plan.context_bytes,

@@ -1,10 +1,11 @@
 //! Runs workgroups on one thread: fills in a context, and calls the generated code.
 
-use crate::context::{self, CACHE_LINE, frame};
+use crate::context::{self, CACHE_LINE, frame, pause};
 use crate::plan::first_lanes;
 use crate::program::{Code, Compiled};
 use crate::service::{Environment, FULL_TANK, Stopped};
 use crate::variant::Variant;
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use wavejit_ir::Workgroup;
 use wavejit_memory::{Dispatch, Poll, Stop, Supervision, with_ieee_floats};
@@ -138,6 +139,12 @@ impl Context {
                 self.put_u32(compiled.frame_at(turn) + frame::SEGMENT, 0);
             }
         }
+        if compiled.yields {
+            self.put_u32(pause::yielded(&compiled.variant), 0);
+            for turn in 0..self.waves {
+                self.put_u32(compiled.frame_at(turn) + frame::HAS_YIELDED, 0);
+            }
+        }
         if compiled.arrays.bytes != 0 {
             self.bytes()[compiled.arrays.range()].fill(0);
         }
@@ -153,6 +160,36 @@ impl Context {
         is_empty
     }
 
+    /// Calls the code, which starts the workgroup or goes on with it.
+    #[inline(always)]
+    fn run(&mut self, mut environment: Environment) -> Result<(), Stop> {
+        let compiled = environment.compiled;
+        self.put_pointer(context::ENVIRONMENT, &raw mut environment);
+        // SAFETY: the context was laid out by this code's plan, and filled in for this launch by the runner, which
+        // alone has had it since. The windows belong to the snapshot that the runner's `dispatch` borrows, which
+        // keeps their allocations alive, and `fits` has checked that the launch has the shape that the code assumes.
+        unsafe { compiled.machine.run(self.bytes().as_mut_ptr()) };
+        self.put_u32(context::FRESH, 0);
+
+        if let Some(stopped) = environment.stopped {
+            self.put_u32(context::STOPPED, 0);
+            match stopped {
+                Stopped::Normally(stop) => return Err(stop),
+                Stopped::ByPanic(panic) => std::panic::resume_unwind(panic),
+            }
+        }
+        if compiled.yields {
+            let yielded = u32::from_le_bytes(*self.field(pause::yielded(&compiled.variant)));
+            if yielded != 0 {
+                return Err(Stop::Yielded {
+                    workgroup: environment.workgroup,
+                    is_idle: yielded == pause::IDLE,
+                });
+            }
+        }
+        Ok(())
+    }
+
     /// Keeps the context for the next launch, unless it is large.
     fn put_back(self, compiled: &Compiled) {
         if compiled.total_bytes() <= MAX_SPARE_BYTES {
@@ -161,13 +198,41 @@ impl Context {
     }
 }
 
+/// One thread's contexts for one of the code's variants.
+#[derive(Default)]
+struct Contexts {
+    /// That of the running workgroup, or the one for the next to start.
+    in_hand: Option<Context>,
+    /// Those that workgroups have finished in, beside that one.
+    free: Vec<Context>,
+    /// Those of the workgroups that have yielded, by index.
+    yielded: FxHashMap<u64, Context>,
+}
+
+impl Contexts {
+    /// Leaves the context in hand to a workgroup that has yielded in it.
+    fn set_aside(&mut self, workgroup: u64) {
+        if let Some(context) = std::mem::replace(&mut self.in_hand, self.free.pop()) {
+            self.yielded.insert(workgroup, context);
+        }
+    }
+
+    /// Takes a workgroup's context in hand again, if it has yielded.
+    fn resume(&mut self, workgroup: u64) -> bool {
+        let Some(context) = self.yielded.remove(&workgroup) else {
+            return false;
+        };
+        self.free.extend(self.in_hand.replace(context));
+        true
+    }
+}
+
 /// One thread's part in a launch.
 pub struct Runner<'a> {
     code: &'a Code,
     dispatch: Dispatch<'a>,
-    /// The context for each of the code's variants, once that has been used.
-    main: Option<Context>,
-    edge: Option<Context>,
+    main: Contexts,
+    edge: Contexts,
 }
 
 impl<'a> Runner<'a> {
@@ -181,12 +246,12 @@ impl<'a> Runner<'a> {
         Self {
             code,
             dispatch,
-            main: None,
-            edge: None,
+            main: Contexts::default(),
+            edge: Contexts::default(),
         }
     }
 
-    /// Runs these workgroups, in order.
+    /// Runs these workgroups in order, up to the first that stops. One that has yielded goes on from there.
     pub fn run(&mut self, workgroups: Range<u64>, poll: &mut Poll) -> Result<(), Stop> {
         self.supervised(workgroups, poll, &mut Supervision::default())
     }
@@ -241,44 +306,47 @@ impl<'a> Runner<'a> {
         supervision: &mut Supervision,
     ) -> Result<(), Stop> {
         let is_partial = first.size[0] != self.dispatch.geometry.workgroup[0];
-        let (compiled, context) = match &self.code.edge {
+        let (compiled, contexts) = match &self.code.edge {
             Some(edge) if is_partial => (edge, &mut self.edge),
             _ => (&self.code.main, &mut self.main),
         };
-        let context = context.get_or_insert_with(|| Context::for_launch(compiled, &self.dispatch));
-        if context.described != Some(first.size) || supervision.waves.is_some() {
-            context.describe_waves(compiled, first, supervision);
-        }
-        context.put_triple(context::WORKGROUP_ID, first.id);
+        let dispatch = &self.dispatch;
 
+        // Whether the context in hand has been made ready for this row.
+        let mut is_described = false;
         for (index, x) in row.zip(first.id[0]..=u32::MAX) {
-            context.start_workgroup(compiled, x);
+            if compiled.yields && contexts.resume(index) {
+                is_described = false;
+            } else {
+                let context = contexts
+                    .in_hand
+                    .get_or_insert_with(|| Context::for_launch(compiled, dispatch));
+                if !is_described {
+                    if context.described != Some(first.size) || supervision.waves.is_some() {
+                        context.describe_waves(compiled, first, supervision);
+                    }
+                    context.put_triple(context::WORKGROUP_ID, first.id);
+                    is_described = true;
+                }
+                context.start_workgroup(compiled, x);
+            }
+
+            let context = contexts.in_hand.as_mut().expect("it was put there above");
             if context.burn_fuel(compiled.workgroup_cost) && !poll(index) {
                 return Err(Stop::Interrupted(index));
             }
-
-            let mut environment = Environment {
+            let result = context.run(Environment {
                 compiled,
-                dispatch: &self.dispatch,
+                dispatch,
                 poll,
                 supervision,
                 workgroup: index,
                 stopped: None,
-            };
-            context.put_pointer(context::ENVIRONMENT, &raw mut environment);
-            // SAFETY: the context was laid out by this code's plan and filled in just now. The windows belong to
-            // the snapshot that `dispatch` borrows, which keeps their allocations alive, and `fits` has checked
-            // that the launch has the shape that the code assumes.
-            unsafe { compiled.machine.run(context.bytes().as_mut_ptr()) };
-            context.put_u32(context::FRESH, 0);
-
-            if let Some(stopped) = environment.stopped {
-                context.put_u32(context::STOPPED, 0);
-                match stopped {
-                    Stopped::Normally(stop) => return Err(stop),
-                    Stopped::ByPanic(panic) => std::panic::resume_unwind(panic),
-                }
+            });
+            if let Err(Stop::Yielded { .. }) = result {
+                contexts.set_aside(index);
             }
+            result?;
         }
         Ok(())
     }
@@ -286,10 +354,11 @@ impl<'a> Runner<'a> {
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
-        if let Some(context) = self.main.take() {
+        // One of each is kept, however many workgroups were in flight.
+        if let Some(context) = self.main.in_hand.take() {
             context.put_back(&self.code.main);
         }
-        if let (Some(context), Some(edge)) = (self.edge.take(), &self.code.edge) {
+        if let (Some(context), Some(edge)) = (self.edge.in_hand.take(), &self.code.edge) {
             context.put_back(edge);
         }
     }

@@ -42,6 +42,35 @@ pub enum Stop {
     Fault(Fault),
     /// [`Poll`] said to stop, in this workgroup.
     Interrupted(u64),
+    /// Some of a workgroup's waves have yielded, and the others have ended or wait at a barrier. The runner keeps
+    /// it, and goes on with it when it is asked to run it again.
+    Yielded {
+        /// Its index.
+        workgroup: u64,
+        /// Whether each of those waves has only waited since it last yielded.
+        is_idle: bool,
+    },
+}
+
+impl Stop {
+    /// The index of the workgroup that stopped.
+    pub fn workgroup(self) -> u64 {
+        match self {
+            Self::Fault(Fault { workgroup, .. })
+            | Self::Interrupted(workgroup)
+            | Self::Yielded { workgroup, .. } => workgroup,
+        }
+    }
+
+    /// The same stop, in the workgroup of this index.
+    pub fn in_workgroup(mut self, index: u64) -> Self {
+        match &mut self {
+            Self::Fault(Fault { workgroup, .. })
+            | Self::Interrupted(workgroup)
+            | Self::Yielded { workgroup, .. } => *workgroup = index,
+        }
+        self
+    }
 }
 
 /// Asked, with the running workgroup's index, whether to go on. An engine asks after a bounded amount of work

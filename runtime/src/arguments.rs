@@ -221,7 +221,7 @@ pub(crate) fn missing_service(hidden: &Hidden, block: &[u8]) -> Option<&'static 
         .take(hidden.size as usize);
     match hidden.kind {
         HiddenKind::PrintfBuffer => bytes.all(|&byte| byte == 0).then_some("printf"),
-        HiddenKind::Missing(service) => Some(service),
+        HiddenKind::Missing(service) => bytes.all(|&byte| byte == 0).then_some(service),
         _ => None,
     }
 }

@@ -1,10 +1,11 @@
 //! A kernel on one engine, ready for launches.
 
-use crate::schedule::{Job, Pace, Run, Work};
+use crate::schedule::{Job, Pace, Run, Turns, Work};
 use crate::supervised::{Runner, run_in_turn};
-use crate::{Control, Launch, Report, Shuffle, Workers};
+use crate::{Control, Launch, Report, Shuffle, Workers, resident_workgroups};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
+use wavejit_ir::waiting::with_yields;
 use wavejit_jit::{CompileError, Explanation, Options, Program};
 use wavejit_memory::{Dispatch, Stop};
 
@@ -40,10 +41,10 @@ impl Failure {
         let dispatch = &launch.dispatch();
         let report = match (stop, control.timeout) {
             (Stop::Fault(fault), _) => launch.host.report(kernel, origin, dispatch, fault),
-            (Stop::Interrupted(workgroup), Some(timeout)) if !control.is_cancelled() => {
-                Report::of_timeout(kernel, &dispatch.geometry, workgroup, timeout)
+            (_, Some(timeout)) if !control.is_cancelled() => {
+                Report::of_timeout(kernel, &dispatch.geometry, stop.workgroup(), timeout)
             }
-            (Stop::Interrupted(_), _) => return Self::Cancelled,
+            _ => return Self::Cancelled,
         };
         Self::Fault(Box::new(report))
     }
@@ -67,6 +68,9 @@ pub struct Executable {
     /// What reads its `printf` buffer. Without one, that is null.
     pub printer: Option<Arc<crate::Printer>>,
     kernel: Arc<Kernel>,
+    /// The kernel as the engines run it.
+    with_yields: Arc<Kernel>,
+    yields: bool,
     /// None on the interpreter.
     program: Option<Program>,
     pace: Pace,
@@ -120,8 +124,9 @@ impl Work for Ready {
 impl Executable {
     /// Nothing is compiled until a launch needs it.
     pub fn new(kernel: Arc<Kernel>, engine: &Engine) -> Self {
+        let with_yields = with_yields(&kernel);
         let program = match engine {
-            Engine::Jit(options) => Some(Program::new(kernel.clone(), options.clone())),
+            Engine::Jit(options) => Some(Program::new(with_yields.clone(), options.clone())),
             Engine::Interpreter => None,
         };
         Self {
@@ -129,6 +134,8 @@ impl Executable {
             origin: None,
             printer: None,
             kernel,
+            yields: with_yields.yields(),
+            with_yields,
             program,
             pace: Pace::default(),
             engine: engine.clone(),
@@ -138,6 +145,22 @@ impl Executable {
     /// The kernel.
     pub fn kernel(&self) -> &Arc<Kernel> {
         &self.kernel
+    }
+
+    /// Whether its workgroups may wait, and so be set aside while others run.
+    pub fn yields(&self) -> bool {
+        self.yields
+    }
+
+    /// How the workgroups of `launch` take turns, if they may wait.
+    pub(crate) fn turns(&self, launch: &Launch) -> Option<Turns> {
+        self.yields.then(|| {
+            let items = launch.dispatch().geometry.workgroup_items();
+            Turns {
+                resident: resident_workgroups(&self.kernel, items),
+                rests: true,
+            }
+        })
     }
 
     /// Makes the code for `launch` ready, so that running it compiles nothing.
@@ -150,7 +173,7 @@ impl Executable {
         let dispatch = launch.dispatch();
         let explanation = match &self.program {
             Some(program) => program.explain(&dispatch),
-            None => Program::new(self.kernel.clone(), Options::default()).explain(&dispatch),
+            None => Program::new(self.with_yields.clone(), Options::default()).explain(&dispatch),
         };
         explanation.map_err(Failure::Compile)
     }
@@ -161,7 +184,7 @@ impl Executable {
                 .specialise(&launch.dispatch())
                 .map(Code::Compiled)
                 .map_err(Failure::Compile),
-            None => Ok(Code::Interpreted(self.kernel.clone())),
+            None => Ok(Code::Interpreted(self.with_yields.clone())),
         }
     }
 
@@ -174,10 +197,12 @@ impl Executable {
     ) -> Result<(), Failure> {
         let code = self.code(&launch)?;
         let geometry = launch.dispatch().geometry;
+        let turns = self.turns(&launch);
         let job = Job::new(
             Ready { code, launch },
             geometry.workgroup_total(),
             geometry.workgroup_items(),
+            turns,
         );
         let Ready { code, launch } = &job.work;
 
@@ -188,7 +213,7 @@ impl Executable {
         let result = if control.schedule_seed.is_some() {
             let shuffle = Shuffle::new(&geometry, control.schedule_seed);
             let mut runner = code.runner(dispatch);
-            run_in_turn(&shuffle, control, |turn| turn.run(&mut runner, None))
+            run_in_turn(&shuffle, turns, control, |turn| turn.run(&mut runner, None))
         } else {
             workers.run(&job, &self.pace, control)
         };

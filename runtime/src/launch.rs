@@ -4,12 +4,13 @@ use crate::aql::{Body, KernelDispatch, PACKET_BYTES, Packet, put, to_bytes};
 use crate::arguments::{pack_explicit, pack_hidden};
 use crate::host::HostCalls;
 use crate::printf::Printout;
-use crate::{Argument, ArgumentError, Executable};
+use crate::resident::new_grid_sync;
+use crate::{Argument, ArgumentError, Executable, resident_workgroups};
 use std::sync::Arc;
 use wavejit_ir::address::{GROUP_APERTURE, HOST_CALLS, KERNARG, PRIVATE_APERTURE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Geometry, GeometryError, HiddenKind, Kernel, Sharing};
-use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Memory, Snapshot};
+use wavejit_memory::{Allocation, ArrayLayout, Buffer, Dispatch, Memory, Snapshot};
 
 /// Bytes of private memory per workgroup. Each thread of a launch holds one workgroup's.
 const MAX_WORKGROUP_PRIVATE_BYTES: u64 = 1 << 26;
@@ -64,6 +65,12 @@ pub enum LaunchError {
     ShortAddresses,
     #[error("it is machine code, and an arena is for SFIR only")]
     ArenaForMachineCode,
+    #[error(
+        "a cooperative launch of it can have at most {limit} workgroups of this size, but this one has {given}"
+    )]
+    NotResident { limit: u32, given: u64 },
+    #[error("the memory for its grid barrier cannot be made: {0}")]
+    GridSync(wavejit_memory::AllocError),
     #[error("its printf buffer cannot be made: {0}")]
     Printf(#[from] wavejit_memory::AllocError),
 }
@@ -87,6 +94,8 @@ pub struct Launch {
     memory: Arc<Snapshot>,
     printout: Option<Printout>,
     pub(crate) host: HostCalls,
+    /// What a cooperative launch's hidden argument points to.
+    grid_sync: Option<Buffer>,
 }
 
 impl Launch {
@@ -151,10 +160,7 @@ impl Launch {
             .then(|| direct_packet(executable, &geometry, group_bytes));
 
         // The snapshot comes last, so that it has the printf buffer.
-        let memory = memory.snapshot();
-        if kernel.signature.short_addresses && !memory.is_low() {
-            return Err(LaunchError::ShortAddresses);
-        }
+        let memory = snapshot_for(kernel, memory)?;
         Ok(Self {
             geometry,
             group_bytes,
@@ -163,6 +169,7 @@ impl Launch {
             memory,
             printout,
             host: new_host(executable),
+            grid_sync: None,
         })
     }
 
@@ -192,7 +199,27 @@ impl Launch {
             memory,
             printout: None,
             host: HostCalls::default(),
+            grid_sync: None,
         })
+    }
+
+    /// Makes sure that all workgroups can wait for each other, and gives machine code what its grid barrier needs.
+    pub fn cooperative(mut self, kernel: &Kernel, memory: &Memory) -> Result<Self, LaunchError> {
+        let limit = resident_workgroups(kernel, self.geometry.workgroup_items());
+        let given = self.geometry.workgroup_total();
+        if given > limit.into() {
+            return Err(LaunchError::NotResident { limit, given });
+        }
+
+        let mut hidden = kernel.signature.hidden.iter();
+        if let Some(hidden) = hidden.find(|hidden| hidden.kind == HiddenKind::GRID_SYNC) {
+            let buffer = new_grid_sync(&self.geometry, memory).map_err(LaunchError::GridSync)?;
+            let (offset, size) = (hidden.offset as usize, hidden.size as usize);
+            put(&mut self.kernarg, offset, size, buffer.address());
+            self.memory = snapshot_for(kernel, memory)?;
+            self.grid_sync = Some(buffer);
+        }
+        Ok(self)
     }
 
     /// Passes on what the kernel has printed, once it has stopped.
@@ -218,6 +245,15 @@ impl Launch {
             host: Some(&self.host),
         }
     }
+}
+
+/// All allocations as they are now, if the kernel can tell them apart.
+fn snapshot_for(kernel: &Kernel, memory: &Memory) -> Result<Arc<Snapshot>, LaunchError> {
+    let snapshot = memory.snapshot();
+    if kernel.signature.short_addresses && !snapshot.is_low() {
+        return Err(LaunchError::ShortAddresses);
+    }
+    Ok(snapshot)
 }
 
 /// A buffer for what the kernel prints, if it prints and there is something to read that.

@@ -5,12 +5,16 @@ use crate::{Control, Executable, Failure, Launch, Shuffle};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_ir::instrument::Instrumented;
-use wavejit_memory::Observer;
+use wavejit_memory::{Observer, Stop};
 
 /// Watches a whole launch: the start of each workgroup, and then each probe that its waves pass.
 pub trait LaunchObserver: Observer {
-    /// Hears that the next workgroup is about to run. `false` interrupts the launch.
-    fn begin_workgroup(&mut self) -> bool;
+    /// Hears that a workgroup is about to start, or to go on if it was set aside. `position` workgroups start before
+    /// it. `false` interrupts the launch.
+    fn enter_workgroup(&mut self, position: u64) -> bool;
+
+    /// Hears that the running workgroup has yielded. `false` interrupts the launch.
+    fn set_aside(&mut self, position: u64) -> bool;
 }
 
 /// A kernel with probes, on the engine of the original. It keeps its compiled code, as an [`Executable`] does.
@@ -37,6 +41,11 @@ impl InstrumentedKernel {
         &self.program
     }
 
+    /// See [`Executable::yields`].
+    pub fn yields(&self) -> bool {
+        self.executable.yields()
+    }
+
     /// Makes the code for `launch` ready, so that running it compiles nothing.
     pub fn compile(&self, launch: &Launch) -> Result<(), Failure> {
         self.executable.compile(launch)
@@ -55,11 +64,15 @@ impl InstrumentedKernel {
         let mut runner = code.runner(dispatch);
 
         let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
-        let result = run_in_turn(&shuffle, control, |turn| {
-            if observer.begin_workgroup() {
-                turn.run(&mut runner, Some(observer))
-            } else {
-                Err(turn.interrupted())
+        let turns = self.executable.turns(launch);
+        let result = run_in_turn(&shuffle, turns, control, |turn| {
+            let (position, interrupted) = (turn.position, turn.interrupted());
+            if !observer.enter_workgroup(position) {
+                return Err(interrupted);
+            }
+            match turn.run(&mut runner, Some(observer)) {
+                Err(Stop::Yielded { .. }) if !observer.set_aside(position) => Err(interrupted),
+                result => result,
             }
         });
 

@@ -2,6 +2,7 @@
 
 use crate::Shuffle;
 use crate::control::{Control, PROGRESS_INTERVAL};
+use crate::schedule::{Turns, run_alone};
 use std::time::Instant;
 use wavejit_memory::{Observer, Poll, Stop, Supervision};
 
@@ -9,9 +10,11 @@ use wavejit_memory::{Observer, Poll, Stop, Supervision};
 pub(crate) type Runner<'a> =
     Box<dyn FnMut(u64, &mut Poll<'_>, &mut Supervision<'_>) -> Result<(), Stop> + 'a>;
 
-/// A workgroup that is due to run.
+/// A workgroup that is due to start, or to go on after it has yielded.
 pub(crate) struct Turn<'a, 'p> {
     pub workgroup: u64,
+    /// How many workgroups start before it.
+    pub position: u64,
     waves: Option<Vec<u32>>,
     poll: &'a mut Poll<'p>,
 }
@@ -35,37 +38,46 @@ impl Turn<'_, '_> {
     }
 }
 
-/// Gives each workgroup its turn, up to the first that stops.
+/// Gives each workgroup its turns, up to the first that stops. Only a kernel that yields has `turns`.
 pub(crate) fn run_in_turn(
     shuffle: &Shuffle,
+    turns: Option<Turns>,
     control: &mut Control<'_>,
     mut run: impl FnMut(Turn<'_, '_>) -> Result<(), Stop>,
 ) -> Result<(), Stop> {
     let total = shuffle.workgroup_total();
     let start = Instant::now();
     let mut next_progress = PROGRESS_INTERVAL;
+    let cancel = Control {
+        cancel: control.cancel,
+        ..Control::default()
+    };
 
-    for turn in 0..total {
-        let workgroup = shuffle.workgroup(turn);
-        if control.is_cancelled() {
-            return Err(Stop::Interrupted(workgroup));
+    let mut goes_on = |position| {
+        let elapsed = start.elapsed();
+        if elapsed >= next_progress {
+            next_progress = elapsed + PROGRESS_INTERVAL;
+            control.report_progress(position, total);
         }
+        !control.must_stop(elapsed)
+    };
 
-        let poll = &mut |_| {
-            let elapsed = start.elapsed();
-            if elapsed >= next_progress {
-                next_progress = elapsed + PROGRESS_INTERVAL;
-                control.report_progress(turn, total);
-            }
-            !control.must_stop(elapsed)
-        };
-        let waves = shuffle.waves(workgroup);
-        run(Turn {
+    // The scheduler knows workgroups by their positions in the shuffled order.
+    let run_at = |position, poll: &mut Poll<'_>| {
+        if cancel.is_cancelled() {
+            return Err(Stop::Interrupted(position));
+        }
+        let workgroup = shuffle.workgroup(position);
+        let result = run(Turn {
             workgroup,
-            waves,
-            poll,
-        })?;
-    }
+            position,
+            waves: shuffle.waves(workgroup),
+            poll: &mut |_| poll(position),
+        });
+        result.map_err(|stop| stop.in_workgroup(position))
+    };
+    run_alone(total, turns, &mut goes_on, run_at)
+        .map_err(|stop| stop.in_workgroup(shuffle.workgroup(stop.workgroup())))?;
 
     control.report_progress(total, total);
     Ok(())

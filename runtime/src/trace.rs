@@ -118,7 +118,7 @@ impl Executable {
         };
 
         let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
-        let result = run_in_turn(&shuffle, control, |turn| {
+        let result = run_in_turn(&shuffle, self.turns(launch), control, |turn| {
             if turn.workgroup == item.workgroup {
                 turn.run(&mut traced_runner, Some(&mut tracer))
             } else {

@@ -1,4 +1,4 @@
-//! Barriers: whole ones, and the two halves that machine code splits them into.
+//! Barriers: whole ones, the two halves that machine code splits them into, and yields.
 
 use super::Generator;
 use super::values::Spread;
@@ -7,7 +7,11 @@ use wavejit_ir::Barrier;
 impl Generator {
     /// A barrier, and an access that may depend on it.
     pub fn barrier(&mut self) {
-        if self.exec.is_some() || self.one_in(6) {
+        if self.one_in(6) {
+            // A wave may yield anywhere, with any of its lanes active.
+            let how = self.pick(&[Barrier::Yield, Barrier::Idle]);
+            self.perhaps_conditional(how);
+        } else if self.exec.is_some() || self.one_in(6) {
             self.split_barrier();
         } else if self.reckless && self.one_in(3) {
             let condition = self.condition(Spread::Wave).value;
@@ -54,7 +58,7 @@ impl Generator {
         self.b.end();
     }
 
-    fn place_barrier(&mut self, barrier: Barrier) {
+    pub fn place_barrier(&mut self, barrier: Barrier) {
         self.new_place("barrier");
         self.b.barrier(barrier);
     }

@@ -1,10 +1,10 @@
 //! Random programs over the whole IR. This file has the generator's state and the outline of a
 //! program.
 //!
-//! Every program ends, since each loop counts to a bound. Every value reaches memory: one that
-//! nothing has used by the end of its region is folded into a digest, which each work-item stores.
-//! Programs race freely, since one thread is deterministic. Only *reckless* ones are meant to
-//! fault.
+//! Every program ends, since each loop counts to a bound or waits for what must come. Every value
+//! reaches memory: one that nothing has used by the end of its region is folded into a digest,
+//! which each work-item stores. Programs race freely, since one thread is deterministic. Only
+//! *reckless* ones are meant to fault.
 //!
 //! A seed stands for its program only as long as the same random numbers are drawn in the same
 //! order. So the order of operands matters here, even in a condition.
@@ -22,6 +22,7 @@ mod matrix;
 mod memory;
 mod objects;
 mod values;
+mod waiting;
 
 use crate::{Arg, Case};
 use address::{Index, Pointer};
@@ -157,8 +158,15 @@ impl Generator {
             self.declare_variable();
         }
 
+        let waits = self.may_wait() && self.one_in(12);
+        if waits && self.rng.bool() {
+            self.wait_for_all();
+        }
         while self.statements_left > 0 {
             self.statement();
+            if waits && self.one_in(5) {
+                self.wait_for_some();
+            }
         }
 
         // Whatever has not reached memory yet does so through the digest.

@@ -103,7 +103,7 @@ pub enum Verb {
 }
 
 /// The verbs that have no row in one of the IR's tables.
-const OTHER_VERBS: [(&str, Verb); 8] = [
+const OTHER_VERBS: [(&str, Verb); 10] = [
     ("load", Verb::Load { atomic: false }),
     ("store", Verb::Store { atomic: false }),
     ("atomic_load", Verb::Load { atomic: true }),
@@ -112,6 +112,8 @@ const OTHER_VERBS: [(&str, Verb); 8] = [
     ("barrier", Verb::Barrier(Barrier::Whole)),
     ("unstable_arrive", Verb::Barrier(Barrier::Arrive)),
     ("unstable_wait", Verb::Barrier(Barrier::Wait)),
+    ("unstable_yield", Verb::Barrier(Barrier::Yield)),
+    ("unstable_idle", Verb::Barrier(Barrier::Idle)),
 ];
 
 /// Every verb, after its spelling.

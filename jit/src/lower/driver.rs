@@ -10,9 +10,13 @@
 //! next_wave:  frame = the next; if there is one, go to dispatch
 //!             if some wave waits, go to round
 //! ```
+//!
+//! A yield ends a segment too, but the round is then not over. After the last wave the code
+//! returns, so that other workgroups can run. When it is called again it goes on with that round,
+//! and passes over every wave that did not yield.
 
 use super::Lowering;
-use crate::context::{self, frame};
+use crate::context::{self, frame, pause};
 use crate::plan::builder::Builder;
 use crate::plan::{BlockId, Exit, Lanes, Level, Reg, Service, first_lanes};
 use wavejit_ir::{Barrier, InstKind, Kernel, Op, Type::*};
@@ -36,6 +40,8 @@ pub struct Driver {
     live: Reg,
     /// Whether some barrier has an identity, so that waves can wait at different ones.
     has_whole_barrier: bool,
+    /// The field [`pause::yielded`], if the kernel yields.
+    yielded: Option<Reg>,
 }
 
 impl Driver {
@@ -50,9 +56,18 @@ impl Driver {
         kernel.body.each_inst(&mut |inst| {
             has_whole_barrier |= inst.kind == InstKind::Barrier(Barrier::Whole);
         });
+
+        // If the code can return in the middle of a round, what it knows of the round is in the context.
+        let yields = kernel.yields();
+        let waiting = if yields {
+            b.field(pause::waiting(&variant), U64, Level::Driver)
+        } else {
+            b.new_reg(U64, Level::Driver)
+        };
         Self {
             segments: vec![b.new_block(), b.new_block()],
-            waiting: b.new_reg(U64, Level::Driver),
+            waiting,
+            yielded: yields.then(|| b.field(pause::yielded(&variant), U32, Level::Driver)),
             returned: b.new_mask(),
             live,
             has_whole_barrier,
@@ -71,9 +86,10 @@ impl Lowering<'_> {
         let frames = self.b.field(context::FRAMES, U64, Level::Driver);
         self.b.assign(Reg::FRAME, frames);
         let nobody = self.b.constant(U64, NOBODY);
-        self.b.assign(self.driver.waiting, nobody);
+        let is_resumed = self.start_round(nobody);
 
         let dispatch = self.b.continue_in_new_block();
+        let unless_passed_over = is_resumed.map(|is_resumed| self.segment_to_run(is_resumed));
         self.b.end(Exit::Jump(self.driver.segments[FIRST_SEGMENT]));
         self.one_wave();
 
@@ -81,7 +97,8 @@ impl Lowering<'_> {
         let has_segments = self.b.plan.has_segments();
         if has_segments {
             self.set_segment(ENDED);
-            let segment = self.b.frame_field(frame::SEGMENT, U32);
+            let segment =
+                unless_passed_over.unwrap_or_else(|| self.b.frame_field(frame::SEGMENT, U32));
             let segments = self.driver.segments.clone();
             self.b.plan.block_mut(dispatch).exit = Exit::Switch(segment, segments);
         }
@@ -95,10 +112,48 @@ impl Lowering<'_> {
         self.b.continue_if(was_last, dispatch);
 
         if has_segments {
-            let is_done = self.b.op(Op::Eq, U64, &[self.driver.waiting, nobody]);
+            let mut is_done = self.b.op(Op::Eq, U64, &[self.driver.waiting, nobody]);
+            if let Some(yielded) = self.driver.yielded {
+                let is_paused = self.b.op_with(Op::Ne, U32, yielded, 0);
+                is_done = self.b.op(Op::Or, Bool, &[is_done, is_paused]);
+            }
             self.b.continue_if(is_done, round);
         }
         self.b.end(Exit::Return);
+    }
+
+    /// If the kernel yields, gives a `u32` that is 1 if this is the rest of a round, and otherwise 0.
+    fn start_round(&mut self, nobody: Reg) -> Option<Reg> {
+        let waiting = self.driver.waiting;
+        let Some(yielded) = self.driver.yielded else {
+            self.b.assign(waiting, nobody);
+            return None;
+        };
+
+        let is_new = self.b.op_with(Op::Eq, U32, yielded, 0);
+        let still_waiting = self.b.op(Op::Select, U64, &[is_new, nobody, waiting]);
+        let [zero, one] = [0, 1].map(|bits| self.b.constant(U32, bits));
+        let flag = self.b.op(Op::Select, U32, &[is_new, zero, one]);
+
+        let is_resumed = self.b.new_reg(U32, Level::Driver);
+        self.b.assign(is_resumed, flag);
+        self.b.assign(waiting, still_waiting);
+        self.b.assign(yielded, zero);
+        Some(is_resumed)
+    }
+
+    /// The wave's next segment. In the rest of a round, a wave that did not yield has had its turn,
+    /// and is passed over as if it had ended.
+    fn segment_to_run(&mut self, is_resumed: Reg) -> Reg {
+        let has_yielded = self.b.frame_field(frame::HAS_YIELDED, U32);
+        let takes_turn = self.b.op(Op::Eq, U32, &[has_yielded, is_resumed]);
+        let next = self.b.frame_field(frame::SEGMENT, U32);
+        let ended = self.b.constant(U32, ENDED as u64);
+        let segment = self.b.op(Op::Select, U32, &[takes_turn, next, ended]);
+
+        let zero = self.b.constant(U32, 0);
+        self.b.assign(has_yielded, zero);
+        segment
     }
 
     /// Lowers the kernel's body, and starts the block that a wave reaches when it has ended.
@@ -131,6 +186,8 @@ impl Lowering<'_> {
         let segment = self.driver.segments.len();
         let identity = match barrier {
             Barrier::Arrive => return,
+            Barrier::Yield => return self.yield_turn(pause::BUSY),
+            Barrier::Idle => return self.yield_turn(pause::IDLE),
             Barrier::Wait => 0,
             Barrier::Whole => {
                 self.require_all_lanes();
@@ -143,7 +200,24 @@ impl Lowering<'_> {
             waiting = self.meet_earlier_waves(identity, waiting);
         }
         self.b.assign(self.driver.waiting, waiting);
-        self.set_segment(segment);
+        self.end_segment();
+    }
+
+    /// Lets the other waves run, and then other workgroups.
+    fn yield_turn(&mut self, bit: u32) {
+        let yielded = self.driver.yielded.expect("the kernel yields");
+        let with_this_wave = self.b.op_with(Op::Or, U32, yielded, bit.into());
+        self.b.assign(yielded, with_this_wave);
+
+        let has_yielded = self.b.frame_field(frame::HAS_YIELDED, U32);
+        let one = self.b.constant(U32, 1);
+        self.b.assign(has_yielded, one);
+        self.end_segment();
+    }
+
+    /// Goes to the next wave, and starts the segment with which this one will go on.
+    fn end_segment(&mut self) {
+        self.set_segment(self.driver.segments.len());
         self.b.end(Exit::Jump(self.driver.next_wave()));
 
         let resume = self.b.new_block();

@@ -1,5 +1,6 @@
 //! One launch in flight: how threads claim its workgroups, and agree on which stop was the earliest.
 
+use super::turns::{Taker, Turns};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -27,29 +28,31 @@ pub(crate) struct Job<W> {
     /// The number of workgroups.
     pub(super) total: u64,
     pub(super) workgroup_items: u32,
+    /// Present if its kernel yields.
+    pub(super) turns: Option<Turns>,
+    /// The workgroups that have yielded and not finished, on all threads.
+    pub(super) set_aside: AtomicUsize,
+    /// The threads that take turns and may be doing more than wait.
+    pub(super) working: AtomicUsize,
     /// The first workgroup that nobody has claimed.
     next: AtomicU64,
     /// Workgroups from here on must stop, or not start.
-    end: AtomicU64,
+    pub(super) end: AtomicU64,
     /// Helpers that may be running a chunk. One counts itself before it claims.
     helping: AtomicUsize,
     /// The stop in the earliest workgroup.
     first_stop: Mutex<Option<Stop>>,
 }
 
-fn workgroup_of(stop: Stop) -> u64 {
-    match stop {
-        Stop::Fault(fault) => fault.workgroup,
-        Stop::Interrupted(workgroup) => workgroup,
-    }
-}
-
 impl<W> Job<W> {
-    pub fn new(work: W, total: u64, workgroup_items: u32) -> Arc<Self> {
+    pub fn new(work: W, total: u64, workgroup_items: u32, turns: Option<Turns>) -> Arc<Self> {
         Arc::new(Self {
             work,
             total,
             workgroup_items,
+            turns,
+            set_aside: AtomicUsize::new(0),
+            working: AtomicUsize::new(0),
             next: AtomicU64::new(0),
             end: AtomicU64::new(total),
             helping: AtomicUsize::new(0),
@@ -59,6 +62,16 @@ impl<W> Job<W> {
 
     pub(super) fn unclaimed(&self) -> u64 {
         self.total.saturating_sub(self.next.load(Relaxed))
+    }
+
+    /// Whether a claim is worth making. After an interruption one is, since it must be recorded.
+    pub(super) fn is_claimable(&self) -> bool {
+        self.unclaimed() > 0 && !(self.has_stopped() && self.first_stop().is_some())
+    }
+
+    /// Whether some workgroup has stopped, or the launch has been interrupted.
+    pub(super) fn has_stopped(&self) -> bool {
+        self.end.load(SeqCst) < self.total
     }
 
     pub(super) fn has_helpers(&self) -> bool {
@@ -77,7 +90,7 @@ impl<W> Job<W> {
     }
 
     /// Takes the next chunk, of up to `wanted` workgroups.
-    fn claim(&self, wanted: u64, threads: usize) -> Option<Range<u64>> {
+    pub(super) fn claim(&self, wanted: u64, threads: usize) -> Option<Range<u64>> {
         let fair = if threads == 1 {
             self.total
         } else {
@@ -90,12 +103,12 @@ impl<W> Job<W> {
     }
 
     /// Keeps the earliest stop. Later workgroups are interrupted; earlier ones go on, since they may fault too.
-    fn record(&self, stop: Stop) {
-        let workgroup = workgroup_of(stop);
+    pub(super) fn record(&self, stop: Stop) {
+        let workgroup = stop.workgroup();
         self.end.fetch_min(workgroup, SeqCst);
 
         let mut first = self.first_stop();
-        if first.is_none_or(|first| workgroup < workgroup_of(first)) {
+        if first.is_none_or(|first| workgroup < first.workgroup()) {
             *first = Some(stop);
         }
     }
@@ -106,6 +119,11 @@ impl<W: Work> Job<W> {
     pub(super) fn drain(&self, threads: usize, mut watch: impl FnMut(u64)) -> u64 {
         let mut done = 0;
         self.work.with_runner(|run| {
+            if let Some(turns) = self.turns {
+                done = Taker::drain(self, turns, threads, run, &mut watch);
+                return;
+            }
+
             let mut wanted = 1;
             while let Some(chunk) = self.claim(wanted, threads) {
                 if chunk.start >= self.end.load(SeqCst) {

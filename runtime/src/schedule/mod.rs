@@ -4,17 +4,23 @@
 //! running: one that waits for an earlier one makes progress. The caller starts at once and could finish alone.
 //! It calls in helpers only when the launch proves long, or the kernel's last one was, and waits only for those
 //! that have begun, so neither a sleeping pool nor another launch can hold it up. It alone watches the clock.
+//!
+//! If the kernel may wait, a thread has several workgroups in flight: see `turns`.
 
 mod job;
+mod rest;
+mod turns;
 
 pub(crate) use job::{Job, Run, Work};
+pub use turns::Turns;
 
 use crate::control::{Control, PROGRESS_INTERVAL};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
-use wavejit_memory::Stop;
+use turns::Taker;
+use wavejit_memory::{Poll, Stop};
 
 /// Work shorter than this is over before a sleeping helper could start.
 const WORTH_SHARING: Duration = Duration::from_micros(20);
@@ -133,6 +139,34 @@ impl Workers {
     }
 }
 
+/// Runs a whole launch on this thread, in the order in which [`Workers`] of one thread would. `run` takes one
+/// workgroup. Only a kernel that yields needs `turns`.
+pub fn run_alone(
+    total: u64,
+    turns: Option<Turns>,
+    poll: &mut Poll<'_>,
+    mut run: impl FnMut(u64, &mut Poll<'_>) -> Result<(), Stop>,
+) -> Result<(), Stop> {
+    let Some(turns) = turns else {
+        return (0..total).try_for_each(|workgroup| run(workgroup, poll));
+    };
+
+    let job = Job::new((), total, 0, Some(turns));
+    let mut watch = |workgroup| {
+        if !poll(workgroup) {
+            job.interrupt();
+        }
+    };
+    Taker::drain(
+        &job,
+        turns,
+        1,
+        &mut |one, poll| run(one.start, poll),
+        &mut watch,
+    );
+    job.first_stop().map_or(Ok(()), Err)
+}
+
 /// The duties of the thread that made a launch.
 struct Caller<'a, 'c, W> {
     workers: &'a Workers,
@@ -247,7 +281,7 @@ mod tests {
                     chunks: Mutex::default(),
                     per_poll,
                 };
-                let job = Job::new(ledger, total, 1);
+                let job = Job::new(ledger, total, 1, None);
                 let pace = Pace::default();
                 pace.record(1., Duration::from_secs(1));
                 assert_eq!(workers.run(&job, &pace, &mut Control::default()), Ok(()));
