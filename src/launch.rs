@@ -33,6 +33,7 @@ pub struct Launch<'a> {
     pub(crate) args: Args<'a>,
     wave_size: Option<u32>,
     group_bytes: u32,
+    pub(crate) is_cooperative: bool,
     pub(crate) options: ControlOptions<'a>,
 }
 
@@ -62,6 +63,7 @@ impl<'a> Launch<'a> {
             args,
             wave_size: None,
             group_bytes: 0,
+            is_cooperative: false,
             options: ControlOptions::default(),
         }
     }
@@ -75,6 +77,13 @@ impl<'a> Launch<'a> {
     /// Gives each workgroup this much group memory beyond the kernel's own. SFIR v1 gets the larger of the two.
     pub fn group_bytes(mut self, bytes: u32) -> Self {
         self.group_bytes = bytes;
+        self
+    }
+
+    /// Says that the workgroups wait for each other. The launch is refused with [`ErrorKind::Usage`] if it has more
+    /// than [`Kernel::resident_workgroups`], and HIP's `this_grid().sync()` works in it.
+    pub fn cooperative(mut self) -> Self {
+        self.is_cooperative = true;
         self
     }
 
@@ -107,8 +116,8 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Runs the workgroups, and the waves of each, in an order that depends only on `seed`, on one thread. A
-    /// kernel that waits for an earlier workgroup or wave may then never end.
+    /// Runs the workgroups, and the waves of each, in an order that depends only on `seed`, on one thread. If
+    /// there are more than [`Kernel::resident_workgroups`], one that waits for an earlier one may then never end.
     pub fn schedule_seed(mut self, seed: u64) -> Self {
         self.options.schedule_seed = Some(seed);
         self
@@ -203,6 +212,10 @@ impl<'a> Launch<'a> {
                 )
             }
         };
+        let launch = match launch {
+            Ok(launch) if self.is_cooperative => launch.cooperative(kernel.ir(), memory),
+            other => other,
+        };
         launch.map_err(|error| match error {
             LaunchError::Argument(error @ ArgumentError::Count { .. }) => kernel.wrong_count(error),
             error => kernel.refusal(error),
@@ -215,6 +228,12 @@ impl<'a> Launch<'a> {
 }
 
 impl Kernel {
+    /// How many workgroups of this many work-items can wait for each other, on either engine and for any number of
+    /// threads. It is 512, or as few as 64 if each takes megabytes of memory.
+    pub fn resident_workgroups(&self, workgroup_items: u32) -> u32 {
+        wavejit_runtime::resident_workgroups(self.ir(), workgroup_items)
+    }
+
     pub(crate) fn refusal(&self, why: impl fmt::Display) -> Error {
         let message = format!(
             "cannot launch kernel `{}` of {}: {why}",

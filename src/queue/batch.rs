@@ -89,6 +89,9 @@ impl Batch {
                 "a queued launch takes no timeout, cancellation, progress or schedule seed",
             ));
         }
+        if launch.is_cooperative {
+            return Err(kernel.refusal("a queued launch cannot be cooperative; run it directly"));
+        }
 
         let validated = launch.validate()?;
         let arena = if let Form::Arena(arena, _) = launch.args.0 {

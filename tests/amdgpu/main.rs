@@ -18,6 +18,7 @@ mod refusals;
 mod rounding;
 mod services;
 mod triton;
+mod waiting;
 
 use std::sync::LazyLock;
 use wavejit::{Checks, Device, Engine, Kernel, Launch};

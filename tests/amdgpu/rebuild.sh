@@ -81,10 +81,10 @@ hip() {
   chmod -x objects/printf.hsaco
 }
 
-# These headers refuse to be told of waves of 64, and nothing in the two sources asks them the size.
+# These headers refuse to be told of waves of 64, and nothing in the sources asks them the size.
 host_calls() {
   local source level wave
-  for source in printing heap; do
+  for source in printing heap waiting; do
     for level in O0 O2; do
       wave=-mno-wavefrontsize64
       [[ $level == O0 ]] && wave=-mwavefrontsize64

@@ -16,6 +16,7 @@ mod races;
 mod readers;
 mod sandbox;
 mod sending;
+mod waiting;
 
 use wavejit::{Device, Engine, Kernel};
 

@@ -26,6 +26,24 @@ enum Link {
     Stale,
 }
 
+/// The lanes of a needed value that matter.
+#[derive(Clone, Copy)]
+enum Lanes {
+    Any,
+    /// Those that matter of the value that needs it.
+    Same,
+    /// Those where this condition holds.
+    Where(Value),
+    /// As `Same`, without those where this condition holds.
+    Unless(Value),
+}
+
+struct Need {
+    node: Node,
+    link: Link,
+    lanes: Lanes,
+}
+
 /// Which links a search follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Follow {
@@ -37,7 +55,7 @@ pub enum Follow {
 
 pub struct Dependences {
     label: Label,
-    needs: FxHashMap<Node, SmallVec<[(Node, Link); 3]>>,
+    needs: FxHashMap<Node, SmallVec<[Need; 3]>>,
     /// The links of data, the other way round.
     feeds: FxHashMap<Node, SmallVec<[Node; 3]>>,
     /// Where one round leaves values for the next.
@@ -46,12 +64,18 @@ pub struct Dependences {
 
 impl Dependences {
     /// Those of the loop `whole`. The values in `independent` are taken to depend on nothing.
-    pub fn of(kernel: &Kernel, whole: &Inst, independent: &FxHashSet<Value>) -> Self {
+    pub fn of(
+        kernel: &Kernel,
+        whole: &Inst,
+        has_barrier: bool,
+        independent: &FxHashSet<Value>,
+    ) -> Self {
         let InstKind::Loop { label, params, .. } = &whole.kind else {
             unreachable!("only loops wait")
         };
         let mut walk = Walk {
             kernel,
+            has_barrier,
             independent,
             open: Vec::new(),
             graph: Self {
@@ -67,41 +91,60 @@ impl Dependences {
 
     /// All that helps to decide whether the loop goes on.
     pub fn deciding(&self, follow: Follow) -> FxHashSet<Node> {
-        reachable(vec![Node::Steering(self.label)], |node, pending| {
-            for &(needed, link) in self.needs.get(&node).into_iter().flatten() {
-                if link != Link::Stale || follow == Follow::Everything {
-                    pending.push(needed);
+        // Each node comes with a mask, if it matters only in the lanes where that holds. This keeps
+        // the search out of most of what registers held before.
+        let mut reached: FxHashMap<Node, Option<Value>> = FxHashMap::default();
+        let mut pending = vec![(Node::Steering(self.label), None)];
+
+        while let Some((node, mut mask)) = pending.pop() {
+            match reached.get(&node) {
+                Some(&known) if known.is_none() || known == mask => continue,
+                Some(_) => mask = None,
+                None => {}
+            }
+            reached.insert(node, mask);
+
+            for need in self.needs.get(&node).into_iter().flatten() {
+                if need.link == Link::Stale && follow == Follow::Fresh {
+                    continue;
+                }
+                match need.lanes {
+                    Lanes::Any => pending.push((need.node, None)),
+                    Lanes::Where(cond) => pending.push((need.node, Some(cond))),
+                    Lanes::Unless(cond) if mask == Some(cond) => {}
+                    Lanes::Same | Lanes::Unless(_) => pending.push((need.node, mask)),
                 }
             }
-        })
+        }
+        reached.into_keys().collect()
     }
 
     /// All that is computed from what an earlier round has left.
     pub fn carried(&self) -> FxHashSet<Node> {
-        reachable(self.state.clone(), |node, pending| {
-            pending.extend(self.feeds.get(&node).into_iter().flatten());
-        })
+        let mut reached = FxHashSet::default();
+        let mut pending = self.state.clone();
+        while let Some(node) = pending.pop() {
+            if reached.insert(node) {
+                pending.extend(self.feeds.get(&node).into_iter().flatten());
+            }
+        }
+        reached
     }
 
     fn link(&mut self, node: Node, needed: Node, link: Link) {
-        self.needs.entry(node).or_default().push((needed, link));
+        self.link_in(Lanes::Any, node, needed, link);
+    }
+
+    fn link_in(&mut self, lanes: Lanes, node: Node, needed: Node, link: Link) {
+        self.needs.entry(node).or_default().push(Need {
+            node: needed,
+            link,
+            lanes,
+        });
         if link == Link::Data {
             self.feeds.entry(needed).or_default().push(node);
         }
     }
-}
-
-fn reachable(
-    mut pending: Vec<Node>,
-    add_neighbours: impl Fn(Node, &mut Vec<Node>),
-) -> FxHashSet<Node> {
-    let mut reached = FxHashSet::default();
-    while let Some(node) = pending.pop() {
-        if reached.insert(node) {
-            add_neighbours(node, &mut pending);
-        }
-    }
-    reached
 }
 
 /// A construct that the walk is inside.
@@ -114,6 +157,7 @@ struct Open<'k> {
 
 struct Walk<'k> {
     kernel: &'k Kernel,
+    has_barrier: bool,
     independent: &'k FxHashSet<Value>,
     /// The loop comes first.
     open: Vec<Open<'k>>,
@@ -131,7 +175,7 @@ impl<'k> Walk<'k> {
                 self.graph.link(steering, Node::Value(*cond), Link::Control);
             }
             InstKind::Loop { params, init, .. } => {
-                self.pass(params, init, Link::Data);
+                self.pass(params, init);
                 phis.extend(params);
             }
             _ => {}
@@ -192,14 +236,21 @@ impl<'k> Walk<'k> {
         let args = region.exit.args();
         match (&construct.kind, &region.exit) {
             (InstKind::Loop { params, .. }, Exit::Continue(..)) => {
-                self.pass(params, args, Link::Data);
+                self.pass(params, args);
             }
-            (InstKind::If { otherwise, .. }, _)
-                if region.insts.is_empty() && std::ptr::eq(region, &**otherwise) =>
-            {
-                self.pass(&construct.results, args, self.second_choice());
+            (
+                InstKind::If {
+                    cond, otherwise, ..
+                },
+                _,
+            ) if region.insts.is_empty() && std::ptr::eq(region, &**otherwise) => {
+                let (lanes, link) = (Lanes::Unless(*cond), self.second_choice());
+                for (&result, &arg) in construct.results.iter().zip(args) {
+                    self.graph
+                        .link_in(lanes, Node::Value(result), Node::Value(arg), link);
+                }
             }
-            _ => self.pass(&construct.results, args, Link::Data),
+            _ => self.pass(&construct.results, args),
         }
     }
 
@@ -212,9 +263,10 @@ impl<'k> Walk<'k> {
         }
     }
 
-    fn pass(&mut self, phis: &[Value], args: &[Value], link: Link) {
+    fn pass(&mut self, phis: &[Value], args: &[Value]) {
         for (&phi, &arg) in phis.iter().zip(args) {
-            self.graph.link(Node::Value(phi), Node::Value(arg), link);
+            self.graph
+                .link(Node::Value(phi), Node::Value(arg), Link::Data);
         }
     }
 
@@ -235,29 +287,42 @@ impl<'k> Walk<'k> {
             self.graph.link(Node::Value(other), result, Link::Data);
         }
 
-        if let InstKind::Pure {
-            op: Op::Select,
-            args,
-            ..
-        } = &inst.kind
-        {
-            let links = [Link::Control, Link::Data, self.second_choice()];
-            for (&arg, link) in args.iter().zip(links) {
-                self.graph.link(result, Node::Value(arg), link);
+        let second_choice = self.second_choice();
+        let mut needs =
+            |lanes, value, link| self.graph.link_in(lanes, result, Node::Value(value), link);
+        match &inst.kind {
+            InstKind::Pure {
+                op: Op::Select,
+                args,
+                ..
+            } => {
+                needs(Lanes::Same, args[0], Link::Control);
+                needs(Lanes::Where(args[0]), args[1], Link::Data);
+                needs(Lanes::Unless(args[0]), args[2], second_choice);
             }
-            return;
+            InstKind::Pure {
+                op: Op::And,
+                ty: Type::Bool,
+                args,
+            } => {
+                needs(Lanes::Same, args[0], Link::Data);
+                needs(Lanes::Where(args[0]), args[1], Link::Data);
+            }
+            kind @ (InstKind::Pure { .. } | InstKind::Load(_)) => {
+                kind.each_operand(|operand| needs(Lanes::Same, operand, Link::Data));
+            }
+            kind => kind.each_operand(|operand| needs(Lanes::Any, operand, Link::Data)),
         }
-        inst.kind
-            .each_operand(|operand| self.graph.link(result, Node::Value(operand), Link::Data));
 
-        // A load may see any of the loop's stores to its space. In shared memory it mostly does not.
+        // A load may see any of the loop's stores to its space. In shared memory it mostly does not,
+        // and global memory takes a barrier to bring news from one work-item to the others.
         if let Some((access, _)) = access {
-            let link = if self.is_private(access.space) {
-                Link::Data
-            } else {
-                Link::Stale
-            };
-            self.graph.link(result, Node::Memory(access.space), link);
+            let memory = Node::Memory(access.space);
+            if self.is_private(access.space) {
+                self.graph.link(result, memory, Link::Data);
+            } else if access.space != Space::Global || self.has_barrier {
+                self.graph.link(result, memory, Link::Stale);
+            }
         }
     }
 

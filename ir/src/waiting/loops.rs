@@ -102,7 +102,8 @@ impl<'k> Search<'k> {
         let copies = self.copies.get_or_insert_with(|| Copies::of(kernel));
         let mut insts = Vec::new();
         body.each_inst(&mut |inst| insts.push(inst));
-        let dependences = Dependences::of(kernel, whole, &copies.retry_tests(&insts));
+        let retry_tests = copies.retry_tests(&insts);
+        let dependences = Dependences::of(kernel, whole, contents.has_barrier, &retry_tests);
         let study = Study {
             kernel,
             copies,
