@@ -1,7 +1,9 @@
 //! Every way in which a program asks for AMD's library leads to ours.
 
 use crate::{Folder, WAVEJIT, quiet_output, stderr};
+use std::collections::BTreeSet;
 use std::fs;
+use std::process::Command;
 
 /// Stands for AMD's library, and gives a version that ours never does.
 const THEIRS: &str = "int hipRuntimeGetVersion(int *version) { *version = 990000000; return 0; }";
@@ -197,4 +199,27 @@ fn a_command_that_was_moved_carries_the_library_or_says_that_it_has_none() {
         assert_eq!(output.status.code(), Some(2));
         assert!(stderr(&output).contains("there is no libwavejit_hip.so beside it"));
     }
+}
+
+#[test]
+fn the_command_and_the_library_know_the_same_gpus() {
+    let counter =
+        "int hipGetDeviceCount(int *); int main(void) { int n; return hipGetDeviceCount(&n); }";
+    let folder = Folder::new();
+    let link = r#"cc counter.c -o counter "$TRITON_LIBHIP_PATH""#;
+    folder.write("counter.c", counter);
+
+    // Each lists its GPUs as it refuses another.
+    let listed = |command: &mut Command| {
+        let refusal = stderr(&command.output().unwrap());
+        let words = refusal.split(|c: char| !c.is_alphanumeric());
+        let gpus = words.filter(|word| word.starts_with("gfx"));
+        gpus.map(str::to_owned).collect::<BTreeSet<_>>()
+    };
+    let of_command = listed(&mut folder.exec(&["--gpu", "other", "true"]));
+    let of_library =
+        listed(&mut folder.script(&[], &format!("{link} && WAVEJIT_GPU=other ./counter")));
+
+    assert!(of_command.contains("gfx1201"));
+    assert_eq!(of_command, of_library);
 }

@@ -17,6 +17,10 @@ constexpr int WORKGROUP = 128;
 
 __global__ void reverse(int *out, bool waits) {
     __shared__ int staged[WORKGROUP];
+    // So that a read that comes too early is only a race, and not uninitialised too.
+    staged[WORKGROUP - 1 - threadIdx.x] = -1;
+    __syncthreads();
+
     staged[threadIdx.x] = threadIdx.x;
     if (waits) {
         __syncthreads();
