@@ -194,8 +194,8 @@ fn a_module_from_memory_has_its_own_variables() {
     let modules =
         [(); 2].map(|()| got(|module| unsafe { hipModuleLoadData(module, image.as_ptr()) }));
     drop(image);
-    // SAFETY: the name is a C string.
     let totals = modules.map(|module| {
+        // SAFETY: the name is a C string.
         got(|at| unsafe { hipModuleGetGlobal(at, Out::null(), module, c"total".as_ptr()) })
     });
 
