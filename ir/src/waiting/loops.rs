@@ -26,9 +26,17 @@ pub fn that_may_wait(kernel: &Kernel) -> FxHashMap<Label, Waiting> {
     let mut search = Search {
         kernel,
         copies: None,
+        takes_uncounted: false,
         found: FxHashMap::default(),
     };
     search.region(&kernel.body);
+
+    // Once a workgroup can be set aside, a later one that never ends or yields would keep it from
+    // going on. So in such a kernel every loop that no counter bounds yields too.
+    if !search.found.is_empty() {
+        search.takes_uncounted = true;
+        search.region(&kernel.body);
+    }
     search.found
 }
 
@@ -54,6 +62,8 @@ struct Search<'k> {
     kernel: &'k Kernel,
     /// Made when the first loop needs it.
     copies: Option<Copies<'k>>,
+    /// Whether a loop with no poll counts too, if it has no counter.
+    takes_uncounted: bool,
     found: FxHashMap<Label, Waiting>,
 }
 
@@ -92,7 +102,7 @@ impl<'k> Search<'k> {
         // Such a load waits for another wave, which a barrier lets run anyway.
         let plain_loads_may_poll =
             kernel.whole_waves && contents.has_plain_read && !contents.has_barrier;
-        if !contents.has_atomic_read && !plain_loads_may_poll {
+        if !contents.has_atomic_read && !plain_loads_may_poll && !self.takes_uncounted {
             return None;
         }
         if contents.loop_levels > MAX_LEVELS_STUDIED {
@@ -116,7 +126,7 @@ impl<'k> Search<'k> {
         let waits = study.polls().any(|access| access.sync.is_some())
             || (plain_loads_may_poll && study.has_volatile_poll());
         if !waits {
-            None
+            (self.takes_uncounted && !study.has_counter()).then_some(Waiting::MayWork)
         } else if study.only_waits() {
             Some(Waiting::Only)
         } else {
@@ -186,15 +196,18 @@ impl<'k> Study<'_, 'k> {
         accesses.any(|(access, kind)| access.space == space && kind != AccessKind::Read)
     }
 
+    /// Whether something that advances helps to decide whether the loop goes on.
+    fn has_counter(&self) -> bool {
+        let surely_deciding = self.dependences.deciding(Follow::Fresh);
+        let mut insts = self.insts.iter();
+        insts.any(|inst| has_result_in(&surely_deciding, inst) && self.advances(inst))
+    }
+
     /// Whether a plain load decides that reads one place again and again. Compilers leave such a
     /// load in a loop if it is volatile, but also for the bound of a counter, if they cannot tell
     /// that the loop's stores miss it or that it is safe to load early.
     fn has_volatile_poll(&self) -> bool {
-        let surely_deciding = self.dependences.deciding(Follow::Fresh);
-        let is_counter =
-            |inst: &&Inst| has_result_in(&surely_deciding, inst) && self.advances(inst);
-        let has_counter = self.insts.iter().any(is_counter);
-
+        let has_counter = self.has_counter();
         let fixed_polls = self.polls().filter(|access| !self.moves(access));
         let spaces: FxHashSet<Space> = fixed_polls.map(|access| access.space).collect();
         let could_be_hoisted = |space| space != Space::Global && !self.writes(space);

@@ -132,7 +132,8 @@ impl<'a, 'r, W> Taker<'a, 'r, W> {
             };
 
             self.count_as_working(true);
-            let outcome = self.give_turn(workgroup);
+            let oldest = self.set_aside.first().copied().unwrap_or(workgroup);
+            let outcome = self.give_turn(workgroup, oldest);
             if outcome != Headway::Finished {
                 self.set_aside.push(workgroup);
                 self.job.set_aside.fetch_add(1, SeqCst);
@@ -149,8 +150,9 @@ impl<'a, 'r, W> Taker<'a, 'r, W> {
     fn resume_all(&mut self) -> Headway {
         let mut headway = Headway::OnlyWaited;
         let mut set_aside = std::mem::take(&mut self.set_aside);
+        let oldest = set_aside.first().copied().unwrap_or_default();
         set_aside.retain(|&workgroup| {
-            let outcome = self.give_turn(workgroup);
+            let outcome = self.give_turn(workgroup, oldest);
             if outcome == Headway::Finished {
                 self.job.set_aside.fetch_sub(1, SeqCst);
             }
@@ -161,12 +163,13 @@ impl<'a, 'r, W> Taker<'a, 'r, W> {
         headway
     }
 
-    /// Runs a workgroup until it yields. One that stops counts as finished.
-    fn give_turn(&mut self, workgroup: u64) -> Headway {
+    /// Runs a workgroup until it yields. One that stops counts as finished. Progress is reckoned
+    /// by this thread's `oldest` workgroup, so that it never goes back.
+    fn give_turn(&mut self, workgroup: u64, oldest: u64) -> Headway {
         let job = self.job;
         let result = if workgroup < job.end.load(SeqCst) {
             let mut poll = |_| {
-                (self.watch)(workgroup);
+                (self.watch)(oldest);
                 workgroup < job.end.load(Relaxed)
             };
             (self.run)(workgroup..workgroup + 1, &mut poll)
