@@ -32,6 +32,7 @@ pub mod lookup;
 pub mod module;
 pub mod pointer;
 pub mod properties;
+pub mod python;
 pub mod status;
 pub mod stream;
 pub mod stream_work;

@@ -43,7 +43,7 @@ pub fn print(report: &str) {
 }
 
 /// Appends a line to the file of findings, with one `write`, since other processes append too.
-fn record(mut finding: Value) {
+pub fn record(mut finding: Value) {
     let Some(path) = settings()
         .ok()
         .and_then(|settings| settings.findings.as_ref())

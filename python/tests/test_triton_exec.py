@@ -1,0 +1,55 @@
+"""`wavejit exec` on Python programs: what it turns on, and what it reports."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+SUITES = Path(__file__).with_name("triton_suites")
+COMMAND = shutil.which("wavejit", path=sysconfig.get_path("scripts")) or "wavejit"
+
+
+def run(*command: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, env={**os.environ, **variables}, capture_output=True, text=True)
+
+
+def test_a_suite_with_bugs_under_check(tmp_path: Path) -> None:
+    report = tmp_path / "report.json"
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", SUITES / "checked.py"]
+    result = run(COMMAND, "exec", "--check", "--report", report, "--", *pytest)
+
+    assert result.returncode == 1
+    assert "1 failed, 15 passed" in result.stdout, result.stdout + result.stderr
+    assert "::test_bug_forgets_a_mask - " in result.stdout
+    assert "KernelFinding" in result.stdout and "tl.store(out, tl.program_id(0))" in result.stdout
+
+    findings = json.loads(report.read_text())["findings"]
+    assert [(each["test"].partition("::")[2], each["kind"], each["buffer"]) for each in findings] == [
+        ("test_bug_reads_past_what_was_written", "uninitialized_read", "source"),
+        ("test_bug_reads_a_copy_of_nothing", "uninitialized_read", "source"),
+        ("test_bug_races", "data_race", "out"),
+        ("test_bug_forgets_a_mask", "out_of_bounds", "target"),
+    ]
+    assert findings[0]["offset"] == 40 * 4
+    assert findings[3]["location"]["origin"]["file"] == str(SUITES / "checked.py")
+
+
+def test_nothing_is_imported_early_and_the_users_own_setup_runs(tmp_path: Path) -> None:
+    (tmp_path / "sitecustomize.py").write_text("MARK = 'mine'")
+    script = "import sys, sitecustomize; print(sitecustomize.MARK, {'torch', 'wavejit_triton'} & {*sys.modules})"
+    result = run(COMMAND, "exec", "--", sys.executable, "-c", script, PYTHONPATH=str(tmp_path))
+    assert (result.stdout, result.stderr) == ("mine set()\n", "")
+
+
+def test_triton_may_come_first_and_sees_the_chosen_gpu() -> None:
+    script = "import triton; print(triton.runtime.driver.active.get_current_target().arch)"
+    result = run(COMMAND, "exec", "--gpu", "gfx1200", "--", sys.executable, "-c", script)
+    assert (result.stdout, result.stderr) == ("gfx1200\n", "")
+
+
+def test_importing_the_package_changes_nothing() -> None:
+    script = "import wavejit_triton, torch; print(torch.version.hip, torch._C._len_torch_function_stack())"
+    assert run(sys.executable, "-c", script).stdout == "None 0\n"

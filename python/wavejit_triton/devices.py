@@ -1,0 +1,27 @@
+"""Reads the many ways to name a device."""
+
+from __future__ import annotations
+
+import torch
+
+CPU = torch.device("cpu")
+GPU = torch.device("cuda", 0)
+
+
+def is_name(value: object) -> bool:
+    return isinstance(value, (str, torch.device)) or type(value) is int
+
+
+def is_gpu(name: str | int | torch.device) -> bool:
+    """Whether it is the GPU. One that is not there is an error."""
+    device = torch.device("cuda", name) if isinstance(name, int) else torch.device(name)
+    if device.type == "cuda" and device.index:
+        raise RuntimeError(f"invalid device ordinal: there is no {device}, since wavejit has one GPU")
+    return device.type == "cuda"
+
+
+def require_gpu(name: str | int | torch.device | None) -> None:
+    """As in `torch.cuda`, None and a negative number stand for the current GPU."""
+    is_current = name is None or (isinstance(name, int) and name < 0)
+    if not is_current and name is not None and not is_gpu(name):
+        raise ValueError(f"Expected a cuda device, but got: {name}")

@@ -1,0 +1,120 @@
+"""Puts a launch's findings in the terms of the Python kernel, records them, and raises or warns."""
+
+from __future__ import annotations
+
+import json
+import linecache
+import os
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from . import library, storages
+from .findings import KernelFault, KernelFinding
+
+# A buffer instruction's offset has 32 bits.
+BUFFER_OFFSETS = 1 << 32
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One parameter of the machine code, which has no `constexpr` and no tuple."""
+
+    name: str
+    value: object
+
+
+def deliver(findings: list[dict[str, Any]], arguments: list[Argument], seen: set[str]) -> None:
+    """`seen` belongs to the kernel, which may be launched a million times: a test gets each finding once."""
+    __tracebackhide__ = True
+    fault = None
+    others = []
+    for finding in findings:
+        fields = finding["fields"]
+        if test := os.environ.get("PYTEST_CURRENT_TEST"):
+            fields["test"] = test.rpartition(" ")[0]
+
+        other_side = fields.get("earlier", {}).get("location")
+        key = repr([fields["kind"], fields.get("test"), fields.get("location"), other_side])
+        if key in seen and not finding["is_fault"]:
+            continue
+        seen.add(key)
+
+        text = _explain(finding["text"], fields, arguments)
+        library.get().c.wavejitRecord(json.dumps(fields).encode())
+        if finding["is_fault"]:
+            fault = KernelFault(text, fields)
+        else:
+            others.append(KernelFinding(text, fields))
+
+    # A filter may turn a warning into an exception, so all are recorded first.
+    for other in others:
+        file, line = _origin(other.fields) or ("<kernel>", 0)
+        warnings.warn_explicit(other, KernelFinding, file, line)
+    if fault:
+        raise fault
+
+
+def _explain(text: str, fields: dict[str, Any], arguments: list[Argument]) -> str:
+    """Adds what only Python knows to the fields, and gives the text with the same."""
+    earlier = fields.get("earlier", {})
+    for access in (fields, earlier):
+        if "argument" in access:
+            name = access["buffer"] = arguments[access["argument"]].name
+            position = re.compile(rf"\bargument {access['argument']}\b")
+            access["message"] = position.sub(f"`{name}`", access["message"])
+            text = position.sub(f"`{name}`", text)
+
+    lines = [text.removeprefix("error: "), *_source(fields, "In the kernel")]
+    lines += _source(earlier, "The other side")
+    return "\n".join(lines + _target(fields, arguments))
+
+
+def _origin(access: dict[str, Any]) -> tuple[str, int] | None:
+    origin = access.get("location", {}).get("origin")
+    return (origin["file"], origin["line"]) if origin else None
+
+
+def _source(access: dict[str, Any], heading: str) -> list[str]:
+    if not (origin := _origin(access)):
+        return []
+    file, line = origin
+    return [f"{heading}, at {file}:{line}:", f"    {linecache.getline(file, line).strip()}"]
+
+
+def _target(fields: dict[str, Any], arguments: list[Argument]) -> list[str]:
+    """Says which tensor a bad access aimed at."""
+    if "argument" not in fields:
+        start = fields.get("address", 0) - fields.get("offset", 0)
+        exposure = storages.exposure_at(start)
+        return [f"The buffer is the storage of {exposure}."] if exposure else []
+
+    aimed_at = arguments[fields["argument"]].value
+    if not isinstance(aimed_at, torch.Tensor):
+        return []
+
+    # An address does not say which of several views of one storage it came from.
+    block = storages.block_of(aimed_at)
+    lines = []
+    for argument in arguments:
+        if isinstance(argument.value, torch.Tensor) and storages.block_of(argument.value) is block:
+            lines += _describe(argument.name, argument.value, fields)
+    return lines
+
+
+def _describe(name: str, tensor: torch.Tensor, fields: dict[str, Any]) -> list[str]:
+    distance = fields["offset"] - tensor.storage_offset() * tensor.element_size()
+    is_buffer_instruction = fields.get("location", {}).get("operation", "").startswith("buffer_")
+    has_wrapped = is_buffer_instruction and distance >= BUFFER_OFFSETS // 2
+    index = (distance - BUFFER_OFFSETS * has_wrapped) // tensor.element_size()
+
+    lines = [
+        f"That is `{name} {'-' if index < 0 else '+'} {abs(index)}`, where `{name}` is a {tensor.dtype} tensor "
+        f"of shape {tuple(tensor.shape)} and strides {tensor.stride()}."
+    ]
+    if has_wrapped:
+        lines.append("Triton chose a buffer instruction, whose offset is unsigned; a GPU would drop the access.")
+    return lines
