@@ -4,7 +4,7 @@
 //! release build therefore runs a second cargo on it. Other builds would pay for that on every edit, so they leave
 //! the command to use the library that cargo builds beside it.
 //!
-//! `WAVEJIT_CARRY_HIP=0` or `1` overrides that choice.
+//! `WAVEJIT_CARRY_HIP=0` or `1` overrides that choice. The Python package for Triton is always carried.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hasher};
@@ -36,17 +36,23 @@ fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     let mut auditor = Vec::new();
     let mut library = Vec::new();
+    let mut python = Vec::from("&[]");
 
     let why_not = why_not();
     if why_not.is_none() {
         auditor = build_auditor(&out);
+        python = list_python().into_bytes();
         if carries_library() {
             library = build_library(&out);
         }
     }
 
     let mut digest = DefaultHasher::new();
-    for (name, bytes) in [("auditor", auditor), ("library", library)] {
+    for (name, bytes) in [
+        ("auditor", auditor),
+        ("library", library),
+        ("python.rs", python),
+    ] {
         digest.write(&bytes);
         fs::write(out.join(name), bytes).expect("OUT_DIR is writable");
     }
@@ -107,6 +113,25 @@ fn build_auditor(out: &Path) -> Vec<u8> {
 
     run(&mut rustc);
     fs::read(file).expect("rustc wrote the module")
+}
+
+/// The modules of the Python package, as a Rust expression.
+fn list_python() -> String {
+    const PACKAGE: &str = "python/wavejit_triton";
+    println!("cargo::rerun-if-changed={PACKAGE}");
+
+    let entries = fs::read_dir(PACKAGE).expect("the source has the Python package");
+    let paths: BTreeSet<_> = entries.flatten().map(|entry| entry.path()).collect();
+
+    let mut modules = String::new();
+    for path in paths {
+        if path.extension().is_some_and(|extension| extension == "py") {
+            let name = path.file_name().expect("it has an extension");
+            let text = fs::read_to_string(&path).expect("a module is text");
+            modules += &format!("Module {{ name: {name:?}, text: {text:?} }},\n");
+        }
+    }
+    format!("&[{modules}]")
 }
 
 fn build_library(out: &Path) -> Vec<u8> {

@@ -23,7 +23,7 @@ def test_a_suite_with_bugs_under_check(tmp_path: Path) -> None:
 
     assert result.returncode == 1
     assert "1 failed, 15 passed" in result.stdout, result.stdout + result.stderr
-    assert "::test_bug_forgets_a_mask - " in result.stdout
+    assert "::test_bug_forgets_a_mask" in result.stdout
     assert "KernelFinding" in result.stdout and "tl.store(out, tl.program_id(0))" in result.stdout
 
     findings = json.loads(report.read_text())["findings"]
@@ -37,9 +37,18 @@ def test_a_suite_with_bugs_under_check(tmp_path: Path) -> None:
     assert findings[3]["location"]["origin"]["file"] == str(SUITES / "checked.py")
 
 
+def test_a_finding_can_fail_its_test() -> None:
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", SUITES / "checked.py"]
+    strict = ["-W", "error::wavejit_triton.KernelFinding", "-k", "races or after_a_fault"]
+    result = run(COMMAND, "exec", "--check", "--", *pytest, *strict)
+    assert "1 failed, 1 passed" in result.stdout and "::test_bug_races" in result.stdout
+
+
 def test_nothing_is_imported_early_and_the_users_own_setup_runs(tmp_path: Path) -> None:
     (tmp_path / "sitecustomize.py").write_text("MARK = 'mine'")
-    script = "import sys, sitecustomize; print(sitecustomize.MARK, {'torch', 'wavejit_triton'} & {*sys.modules})"
+    script = (
+        "import sys, sitecustomize; print(sitecustomize.MARK, {'torch', 'wavejit_triton'} & {*sys.modules})"
+    )
     result = run(COMMAND, "exec", "--", sys.executable, "-c", script, PYTHONPATH=str(tmp_path))
     assert (result.stdout, result.stderr) == ("mine set()\n", "")
 

@@ -2,15 +2,13 @@
 
 import pickle
 import signal
-from typing import Any
 
 import pytest
 import torch
 import triton
 import triton.language as tl
-from triton.tools.tensor_descriptor import TensorDescriptor
-
 import wavejit_triton
+from triton.tools.tensor_descriptor import TensorDescriptor
 from wavejit_triton import KernelFault
 
 wavejit_triton.enable()
@@ -71,7 +69,11 @@ def test_one_element_too_many_is_a_fault(dtype: torch.dtype) -> None:
         double[(2,)](source, target, 102, 0, 1)
 
     fault = caught.value
-    assert (fault.kind, fault.fields["buffer"], fault.fields["offset"]) == ("out_of_bounds", "target", target.nbytes)
+    assert (fault.kind, fault.fields["buffer"], fault.fields["offset"]) == (
+        "out_of_bounds",
+        "target",
+        target.nbytes,
+    )
     assert "tl.store(target + at," in str(fault) and "`target + 101`" in str(fault)
     assert pickle.loads(pickle.dumps(fault)).fields == fault.fields
     double[(2,)](source, target, 101, 0, 1)
@@ -99,7 +101,9 @@ def test_a_table_of_addresses(place: str) -> None:
     gather[(2,)](table, out, 3)
     assert out.tolist() == [3, 14]
 
-    with pytest.raises(KernelFault, match=r"shape \(4,\), whose address was taken at .*test_triton_kernels.py"):
+    with pytest.raises(
+        KernelFault, match=r"shape \(4,\), whose address was taken at .*test_triton_kernels.py"
+    ):
         gather[(2,)](table, out, 4)
 
 
@@ -138,7 +142,9 @@ def test_dot(dtype: torch.dtype) -> None:
 
 
 @triton.jit
-def add_up(out: tl.tensor, flag: tl.tensor, small: tl.int8, wide: tl.tensor, pair: tl.tuple, tile: tl.tensor) -> None:
+def add_up(
+    out: tl.tensor, flag: tl.tensor, small: tl.int8, wide: tl.tensor, pair: tl.tuple, tile: tl.tensor
+) -> None:
     total = flag + small + wide + pair[0] + tl.load(pair[1]).to(tl.float64) + tl.sum(tile.load([0]))
     tl.store(out, total)
 
@@ -152,11 +158,11 @@ def test_every_kind_of_argument() -> None:
 
 class Double(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: torch.Tensor) -> torch.Tensor:
+    def forward(context: object, x: torch.Tensor) -> torch.Tensor:
         return doubled(x)
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> torch.Tensor:
+    def backward(context: object, gradient: torch.Tensor) -> torch.Tensor:
         return doubled(gradient)
 
 

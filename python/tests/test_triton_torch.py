@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 import torch.utils.checkpoint
-
 import wavejit_triton
 
 wavejit_triton.enable()
@@ -68,7 +67,12 @@ def test_every_spelling_gives_a_tensor_on_the_gpu(make: Callable[[], torch.Tenso
 
 def test_other_tensors_stay_where_they_are() -> None:
     on_gpu = torch.ones(3, device="cuda")
-    for x in (torch.ones(3) * 2, torch.from_numpy(np.ones(3)), on_gpu.cpu(), on_gpu.new_ones(3, device="cpu")):
+    for x in (
+        torch.ones(3) * 2,
+        torch.from_numpy(np.ones(3)),
+        on_gpu.cpu(),
+        on_gpu.new_ones(3, device="cpu"),
+    ):
         assert (x.is_cuda, x.device.type) == (False, "cpu")
     assert not torch.from_numpy(np.ones(3)).copy_(on_gpu).is_cuda
     assert on_gpu.to("meta").device.type == "meta"

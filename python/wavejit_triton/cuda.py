@@ -33,7 +33,7 @@ class DeviceProperties:
     is_multi_gpu_board: int = 0
 
 
-def get_device_properties(device: Any = None) -> DeviceProperties:
+def get_device_properties(device: devices.Name = None) -> DeviceProperties:
     devices.require_gpu(device)
     gpu = library.get().gpu
     return DeviceProperties(
@@ -53,21 +53,21 @@ def get_device_properties(device: Any = None) -> DeviceProperties:
     )
 
 
-def get_device_capability(device: Any = None) -> tuple[int, int]:
+def get_device_capability(device: devices.Name = None) -> tuple[int, int]:
     properties = get_device_properties(device)
     return properties.major, properties.minor
 
 
-def mem_get_info(device: Any = None) -> tuple[int, int]:
+def mem_get_info(device: devices.Name = None) -> tuple[int, int]:
     total = get_device_properties(device).total_memory
     return max(total - usage.current, 0), total
 
 
-def reset_peak_memory_stats(device: Any = None) -> None:
+def reset_peak_memory_stats(device: devices.Name = None) -> None:
     usage.peak = usage.current
 
 
-def memory_stats(device: Any = None) -> dict[str, int]:
+def memory_stats(device: devices.Name = None) -> dict[str, int]:
     """`memory_allocated` and its kin read this. Nothing is reserved beyond what is allocated."""
     return {
         f"{kind}_bytes.all.{moment}": value
@@ -79,7 +79,7 @@ def memory_stats(device: Any = None) -> dict[str, int]:
 class DeviceContext(contextlib.nullcontext[None]):
     """Selects the GPU, which is always selected."""
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: devices.Name) -> None:
         super().__init__()
         devices.require_gpu(device)
         self.idx = 0
@@ -91,11 +91,11 @@ def manual_seed(seed: int) -> None:
 
 
 class Graph:
-    def __init__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __init__(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("wavejit does not support PyTorch's CUDA graphs")
 
 
-def _only_checks_device(device: Any = None) -> None:
+def _only_checks_device(device: devices.Name = None) -> None:
     devices.require_gpu(device)
 
 
@@ -159,7 +159,7 @@ class LegacyType(type):
 
     dtype: torch.dtype
 
-    def __call__(cls, *args: Any) -> Any:
+    def __call__(cls, *args: object) -> object:
         return getattr(torch, cls.__name__)(*args).cuda()
 
     def __instancecheck__(cls, value: object) -> bool:
@@ -178,7 +178,7 @@ def _replace(replacements: dict[str, Any], modules: list[ModuleType]) -> None:
 def _distinct(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """Dynamo, which every optimizer imports, refuses to load if one function has two of PyTorch's names."""
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> object:
         return function(*args, **kwargs)
 
     wrapper.__name__ = wrapper.__qualname__ = name

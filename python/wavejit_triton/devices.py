@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import torch
+
+# None stands for the current GPU.
+Name: TypeAlias = "str | int | torch.device | None"
 
 CPU = torch.device("cpu")
 GPU = torch.device("cuda", 0)
@@ -20,8 +25,9 @@ def is_gpu(name: str | int | torch.device) -> bool:
     return device.type == "cuda"
 
 
-def require_gpu(name: str | int | torch.device | None) -> None:
+def require_gpu(name: Name) -> None:
     """As in `torch.cuda`, None and a negative number stand for the current GPU."""
-    is_current = name is None or (isinstance(name, int) and name < 0)
-    if not is_current and name is not None and not is_gpu(name):
+    if name is None or (isinstance(name, int) and name < 0):
+        return
+    if not is_gpu(name):
         raise ValueError(f"Expected a cuda device, but got: {name}")

@@ -68,7 +68,7 @@ class Library:
             function = getattr(self.c, name)
             function.restype, function.argtypes = result, parameters
 
-        # This kind of prototype keeps the interpreter's lock, and raises the exception that a call leaves set.
+        # Such a prototype keeps the interpreter's lock, and raises the exception that a call leaves set.
         launch = ctypes.PYFUNCTYPE(c_char_p, c_void_p, c_char_p)(("wavejitLaunch", self.c))
         addresses = [ctypes.cast(getattr(ctypes.pythonapi, name), c_void_p) for name in INTERPRETER_FUNCTIONS]
         self.launch = functools.partial(launch, (c_void_p * len(addresses))(*addresses))

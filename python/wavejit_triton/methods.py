@@ -47,7 +47,7 @@ def _get_device(tensor: Tensor) -> int:
 
 
 def moved(source: Tensor, converted: Tensor, to_gpu: bool) -> Tensor:
-    """`converted`, which was made from `source`; or a copy, if it shares memory that is in the other place."""
+    """`converted`, which was made from `source`; or a copy, if its memory is in the other place."""
     was_on_gpu = is_on_gpu(source)
     if storages.place(converted, to_gpu).is_on_gpu != to_gpu:
         converted = converted.clone()
@@ -75,7 +75,7 @@ def _to(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 @replaces("cuda")
-def _cuda(tensor: Tensor, device: Any = None, non_blocking: bool = False, **layout: Any) -> Tensor:
+def _cuda(tensor: Tensor, device: devices.Name = None, non_blocking: bool = False, **layout: Any) -> Tensor:
     devices.require_gpu(device)
     return _to(tensor, devices.GPU, **layout)
 
@@ -112,7 +112,7 @@ def _numpy(tensor: Tensor, *, force: bool = False) -> Any:
 
 
 @replaces("pin_memory")
-def _pin_memory(tensor: Tensor, device: Any = None) -> Tensor:
+def _pin_memory(tensor: Tensor, device: devices.Name = None) -> Tensor:
     if _is_pinned(tensor):
         return tensor
     pinned = tensor.clone()
@@ -121,7 +121,7 @@ def _pin_memory(tensor: Tensor, device: Any = None) -> Tensor:
 
 
 @replaces("is_pinned")
-def _is_pinned(tensor: Tensor, device: Any = None) -> bool:
+def _is_pinned(tensor: Tensor, device: devices.Name = None) -> bool:
     return storages.block_of(tensor).is_pinned
 
 
@@ -147,7 +147,9 @@ def _data_ptr(tensor: Tensor) -> int:
     # Between here and the program is the mode's frame.
     caller = sys._getframe(2)
     place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-    block.expose(f"a {tensor.dtype} tensor of shape {tuple(tensor.shape)}, whose address was taken at {place}")
+    block.expose(
+        f"a {tensor.dtype} tensor of shape {tuple(tensor.shape)}, whose address was taken at {place}"
+    )
     if block.is_watched:
         unwritten.exposed.add(block)
 

@@ -69,7 +69,9 @@ def compile_nothing(model: Callable[..., Any] | None = None, **options: Any) -> 
     return model
 
 
-def set_saved_tensors_hooks(hooks: Any, pack_hook: Callable[..., Any], unpack_hook: Callable[..., Any]) -> None:
+def set_saved_tensors_hooks(
+    hooks: Any, pack_hook: Callable[..., Any], unpack_hook: Callable[..., Any]
+) -> None:
     hooks.pack_hook, hooks.unpack_hook = mode.in_mode(pack_hook), mode.in_mode(unpack_hook)
 
 

@@ -112,9 +112,11 @@ def _describe(name: str, tensor: torch.Tensor, fields: dict[str, Any]) -> list[s
     index = (distance - BUFFER_OFFSETS * has_wrapped) // tensor.element_size()
 
     lines = [
-        f"That is `{name} {'-' if index < 0 else '+'} {abs(index)}`, where `{name}` is a {tensor.dtype} tensor "
-        f"of shape {tuple(tensor.shape)} and strides {tensor.stride()}."
+        f"That is `{name} {'-' if index < 0 else '+'} {abs(index)}`, where `{name}` is a "
+        f"{tensor.dtype} tensor of shape {tuple(tensor.shape)} and strides {tensor.stride()}."
     ]
     if has_wrapped:
-        lines.append("Triton chose a buffer instruction, whose offset is unsigned; a GPU would drop the access.")
+        lines.append(
+            "Triton chose a buffer instruction, whose offset is unsigned; a GPU would drop the access."
+        )
     return lines

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -109,7 +109,7 @@ def known_block(holder: object) -> Block | None:
     return block
 
 
-def attach(holder: Any, is_on_gpu: bool, size: int) -> Block:
+def attach(holder: object, is_on_gpu: bool, size: int) -> Block:
     block = Block(is_on_gpu, size)
     setattr(holder, BLOCK_ATTRIBUTE, block)
     return block
@@ -143,7 +143,7 @@ def exposure_at(address: int) -> str:
     return ""
 
 
-def tensors_in(values: Any) -> list[torch.Tensor]:
+def tensors_in(values: Iterable[object]) -> list[torch.Tensor]:
     """The tensors among some values, and in the lists and tuples among them."""
     found = []
     for value in values:

@@ -1,4 +1,4 @@
-"""`torch.cuda`'s streams and events. All work is done as it is asked for, so there is never any to wait for."""
+"""`torch.cuda`'s streams and events. Work is done at once, so there is never any to wait for."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import itertools
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from . import devices
 
@@ -17,7 +16,7 @@ class Stream:
     device_index = 0
     _numbers = itertools.count()
 
-    def __init__(self, device: Any = None, priority: int = 0, **kwargs: Any) -> None:
+    def __init__(self, device: devices.Name = None, priority: int = 0, **kwargs: object) -> None:
         devices.require_gpu(device)
         self.priority = priority
         self.cuda_stream = self.stream_id = next(Stream._numbers)
@@ -55,7 +54,7 @@ class Stream:
 class Event:
     device = devices.GPU
 
-    def __init__(self, enable_timing: bool = False, blocking: bool = False, **kwargs: Any) -> None:
+    def __init__(self, enable_timing: bool = False, blocking: bool = False, **kwargs: object) -> None:
         self.enable_timing = enable_timing
         self._seconds: float | None = None
 
@@ -90,12 +89,12 @@ class _Current(threading.local):
 _current = _Current()
 
 
-def default_stream(device: Any = None) -> Stream:
+def default_stream(device: devices.Name = None) -> Stream:
     devices.require_gpu(device)
     return _DEFAULT
 
 
-def current_stream(device: Any = None) -> Stream:
+def current_stream(device: devices.Name = None) -> Stream:
     devices.require_gpu(device)
     return _current.stream
 

@@ -71,7 +71,7 @@ def follow_transfer(source: torch.Tensor, copy: torch.Tensor) -> None:
 
 
 def catch_up(blocks: list[Block]) -> None:
-    """Before a launch, marks what the host has written to its arguments, and to all else that it may reach."""
+    """Before a launch, marks what the host has written to its arguments and to all else in its reach."""
     for block in {*blocks, *exposed}:
         if block.is_watched and block.address:
             block.is_watched = library.get().c.wavejitMarkChanged(block.address, block.size, FILLER)

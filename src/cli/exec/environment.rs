@@ -2,6 +2,7 @@
 
 use super::Flags;
 use super::library::{AUDITOR, UNVERSIONED_NAME};
+use super::python;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,11 @@ use std::process::Command;
 pub fn redirect_hip(command: &mut Command, folder: &Path) {
     prepend(command, "LD_LIBRARY_PATH", folder.as_os_str());
     prepend(command, "LD_AUDIT", folder.join(AUDITOR).as_os_str());
+    prepend(
+        command,
+        "PYTHONPATH",
+        python::search_path(folder).as_os_str(),
+    );
     command.env("WAVEJIT_HIP_FOLDER", folder);
 
     // These clients look for a file before they ask the loader.

@@ -1,9 +1,10 @@
-//! Provides a folder with our HIP library under each of AMD's names, and with the loader's auditor.
+//! Provides a folder with our HIP library under each of AMD's names, with the loader's auditor, and with the
+//! Python package for Triton.
 //!
 //! The names are links to one file. The loader knows a file by its inode, so a process gets one copy of the library
 //! however many names it uses.
 
-use super::no_library;
+use super::{no_library, python};
 use crate::{Error, Result};
 use rustix::fs::StatVfsMountFlags;
 use std::fs::{self, DirBuilder, Permissions};
@@ -31,7 +32,7 @@ struct Carried {
     auditor: &'static [u8],
     /// Empty in a build that uses the library beside it.
     library: &'static [u8],
-    /// A hash of both.
+    /// A hash of both, and of the Python package.
     digest: &'static str,
 }
 
@@ -155,7 +156,9 @@ impl Carried {
         let holds = |name: &str, bytes: &[u8]| {
             fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == bytes.len() as u64)
         };
-        holds(AUDITOR, self.auditor) && NAMES.iter().all(|name| holds(name, self.library))
+        holds(AUDITOR, self.auditor)
+            && NAMES.iter().all(|name| holds(name, self.library))
+            && python::is_whole(folder)
     }
 
     fn unpack(&self, folder: &Path) -> io::Result<()> {
@@ -168,6 +171,7 @@ impl Carried {
         for name in NAMES {
             symlink(LIBRARY, folder.join(name))?;
         }
+        python::unpack(folder)?;
         fs::write(folder.join(AUDITOR), self.auditor)
     }
 }
@@ -226,6 +230,9 @@ mod tests {
 
         fs::remove_file(folder.join(NAMES[3])).unwrap();
         assert_whole(&SAMPLE.cached_in(cache.path()).unwrap());
+
+        fs::remove_dir_all(python::search_path(&folder)).unwrap();
+        assert!(python::is_whole(&SAMPLE.cached_in(cache.path()).unwrap()));
     }
 
     #[test]
