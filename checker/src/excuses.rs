@@ -9,6 +9,7 @@ use crate::stamp::Stamp;
 use std::ops::Range;
 use wavejit_ir::AccessKind;
 use wavejit_ir::instrument::{Event, Touch};
+use wavejit_memory::Heap;
 
 impl<'a> Checker<'a> {
     /// Whether a read by a lane of the workgroup counts as one of unwritten memory.
@@ -86,7 +87,10 @@ impl<'a> Checker<'a> {
             Event::Access(touch) if touch.kind == AccessKind::Write => {}
             _ => return false,
         }
-        part.all(|byte| access.held_byte(lane, location, byte) == access.stored_byte(lane, byte))
+        let heap = self.dispatch.memory.heap();
+        part.all(|byte| {
+            access.held_byte(lane, location, byte, heap) == access.stored_byte(lane, byte)
+        })
     }
 }
 
@@ -98,7 +102,7 @@ impl WaveAccess<'_> {
     }
 
     /// What that byte replaces, for the lane that aims at `location`.
-    fn held_byte(&self, lane: u32, location: Location<'_>, byte: u64) -> u8 {
+    fn held_byte(&self, lane: u32, location: Location<'_>, byte: u64, heap: &Heap) -> u8 {
         let probed = self.probed;
         let address = probed.addresses.at(lane) + byte;
 
@@ -114,6 +118,7 @@ impl WaveAccess<'_> {
         let offset = location.offset + byte;
         match location.allocation {
             Some(allocation) => allocation.load(offset, 1, false) as u8,
+            None if location.is_in_heap => heap.byte(address).unwrap_or(0),
             None => probed.local[(location.array_start + offset) as usize],
         }
     }

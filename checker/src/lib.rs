@@ -5,7 +5,8 @@
 //!
 //! [`CheckedKernel`] adds a probe to each access, fence and barrier of a kernel, and runs it on one
 //! thread, a workgroup at a time. An *agent* is what runs in program order: a work-item, or in
-//! machine code a wave. An *object* is memory that agents share: a group array or a buffer.
+//! machine code a wave. An *object* is memory that agents share: a group array, a buffer,
+//! or a region of the device heap.
 //!
 //! 1. `observer` hears each probe. Barriers, fences and atomics go to `order`, which keeps the
 //!    happens-before relation as one counter, and as vector clocks (`clock`) where it must.

@@ -1,11 +1,13 @@
 //! Finds the memory that a lane aims at, and keeps track of which of its bytes are written.
 
 use crate::observer::Checker;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::ops::Range;
 use wavejit_ir::Space;
 use wavejit_memory::{Allocation, Region, Written};
 
-/// Where a lane's access starts, in an array or a buffer.
+/// Where a lane's access starts, in an array, a buffer or a region of the device heap.
 #[derive(Clone, Copy)]
 pub struct Location<'a> {
     /// The object's number. A private array has none, since nothing can race in it.
@@ -14,10 +16,21 @@ pub struct Location<'a> {
     pub len: u64,
     /// Less than `len`.
     pub offset: u64,
-    /// None for an array.
+    /// Only a buffer has one.
     pub allocation: Option<&'a Allocation>,
     /// Where an array starts among the workgroup's bytes; 0 for a buffer.
     pub array_start: u64,
+    /// Whether it is in the device heap, all of which counts as written.
+    pub is_in_heap: bool,
+}
+
+/// Numbers the regions of the device heap as objects, in the order in which they are met.
+#[derive(Default)]
+pub struct HeapObjects {
+    /// The number after the last buffer's.
+    first: OnceCell<usize>,
+    /// By the region's serial number.
+    numbers: RefCell<HashMap<u64, usize>>,
 }
 
 impl Location<'_> {
@@ -49,9 +62,12 @@ impl<'a> Checker<'a> {
                 offset: address,
                 allocation: None,
                 array_start: layout.start as u64 + u64::from(lane) * u64::from(layout.lane_stride),
+                is_in_heap: false,
             }
         } else {
-            let buffer = self.dispatch.memory.region(address)?;
+            let Some(buffer) = self.dispatch.memory.region(address) else {
+                return self.locate_in_heap(address);
+            };
             let allocation = &**buffer.allocation;
             Location {
                 object: Some(self.object_of(&buffer)),
@@ -59,9 +75,38 @@ impl<'a> Checker<'a> {
                 offset: address.wrapping_sub(buffer.start),
                 allocation: Some(allocation),
                 array_start: 0,
+                is_in_heap: false,
             }
         };
         (location.offset < location.len).then_some(location)
+    }
+
+    /// A small block that is used again keeps its cells. That gives no false race, since the
+    /// allocator's atomics order its new owner after the old.
+    #[cold]
+    fn locate_in_heap(&self, address: u64) -> Option<Location<'a>> {
+        let memory = self.dispatch.memory;
+        let region = memory.heap().region(address)?;
+        let offset = address.checked_sub(region.start)?;
+        if offset >= region.len {
+            return None;
+        }
+
+        let first = *self.heap_objects.first.get_or_init(|| {
+            let ends = memory.regions().map(|buffer| self.object_of(&buffer) + 1);
+            ends.max().unwrap_or(self.arrays.len())
+        });
+        let mut numbers = self.heap_objects.numbers.borrow_mut();
+        let next = first + numbers.len();
+
+        Some(Location {
+            object: Some(*numbers.entry(region.serial).or_insert(next)),
+            len: region.len,
+            offset,
+            allocation: None,
+            array_start: 0,
+            is_in_heap: true,
+        })
     }
 
     /// Which bytes there have been written. None for a buffer that counts as wholly written.
@@ -69,6 +114,7 @@ impl<'a> Checker<'a> {
     pub fn written_at(&self, location: Location<'a>) -> Option<&Written> {
         match location.allocation {
             Some(allocation) => allocation.written(),
+            None if location.is_in_heap => None,
             None => Some(&self.written),
         }
     }
@@ -92,6 +138,7 @@ impl<'a> Checker<'a> {
     #[inline(always)]
     pub fn mark_written(&mut self, location: Location<'_>, bytes: u64) {
         match location.allocation {
+            None if location.is_in_heap => {}
             None => self.written.add_alone(location.range(bytes)),
             Some(allocation) => {
                 if let Some(written) = allocation.written() {

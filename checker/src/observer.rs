@@ -1,6 +1,7 @@
 //! The state of one check, and what each of the kernel's probes does to it.
 
 use crate::finding::{Findings, Problem, Witness};
+use crate::location::HeapObjects;
 use crate::log::Log;
 use crate::order::Order;
 use crate::set_aside::SetAside;
@@ -24,6 +25,7 @@ pub struct Checker<'a> {
     pub arrays: Vec<ArrayLayout>,
     /// Those of the running workgroup's bytes that it has written.
     pub written: Written,
+    pub heap_objects: HeapObjects,
 
     pub order: Order,
     pub shadow: Shadow,
@@ -91,6 +93,7 @@ impl<'a> Checker<'a> {
             logs: arrays.iter().map(|_| Log::default()).collect(),
             arrays,
             written,
+            heap_objects: HeapObjects::default(),
             order: Order::new(agent_lanes),
             shadow,
             barriers: Barriers {

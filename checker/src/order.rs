@@ -15,9 +15,9 @@ use crate::clock::Clock;
 use crate::stamp::{LANE_BITS, LANE_MASK, NEVER, Settled, Stamp};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use wavejit_ir::address::{HEAP_BLOCKS, HOST_CALLS};
 use wavejit_ir::instrument::Touch;
 use wavejit_ir::{AccessKind, Scope, Space, Sync};
+use wavejit_memory::Heap;
 
 /// In a clock's key, the agent that stands for its whole workgroup. No lane has this number.
 const EVERYONE: u32 = LANE_MASK;
@@ -360,8 +360,8 @@ impl Order {
 
     /// The part that comes after: a write leaves a clock for those who read it.
     pub fn after_atomic(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
-        // The library's own atomics promise the program no order, and a `printf` must hide no race.
-        if (HOST_CALLS..HEAP_BLOCKS).contains(&address) {
+        // A `printf` or a `malloc` must hide no race.
+        if Heap::is_bookkeeping(address) {
             return;
         }
 

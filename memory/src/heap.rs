@@ -13,7 +13,7 @@ use slab::{SLAB_BYTES, Slab};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{OnceLock, PoisonError, RwLock};
-use wavejit_ir::address::{HEAP, HEAP_BLOCKS};
+use wavejit_ir::address::{HEAP, HEAP_BLOCKS, HOST_CALLS};
 
 const GIB: u64 = 1 << 30;
 const SLABS: Range<u64> = HEAP_BLOCKS..HEAP_BLOCKS + 4 * GIB;
@@ -51,6 +51,17 @@ pub enum HeapAim {
     Record,
     /// No block.
     Nothing,
+}
+
+/// A large block, or a whole slab.
+#[derive(Clone, Copy, Debug)]
+pub struct HeapRegion {
+    /// No other region of the heap has had this number.
+    pub serial: u64,
+    /// Its address.
+    pub start: u64,
+    /// Its bytes.
+    pub len: u64,
 }
 
 /// A device's heap. It takes no memory until a kernel uses it.
@@ -93,6 +104,40 @@ impl Heap {
         Some(slab.map_or(HeapAim::Nothing, |slab| slab.aim(address)))
     }
 
+    /// The region around `address`, if that is in a live block.
+    #[cold]
+    pub fn region(&self, address: u64) -> Option<HeapRegion> {
+        let HeapAim::Block { start, len } = self.aim(address)? else {
+            return None;
+        };
+        if SLABS.contains(&start) {
+            let start = start - start % SLAB_BYTES;
+            return Some(HeapRegion {
+                serial: (start - SLABS.start) / SLAB_BYTES,
+                start,
+                len: SLAB_BYTES,
+            });
+        }
+
+        let large = self.large.read().unwrap_or_else(PoisonError::into_inner);
+        let slab_count = (SLABS.end - SLABS.start) / SLAB_BYTES;
+        let serial = slab_count + large.live.get(&start)?.number;
+        Some(HeapRegion { serial, start, len })
+    }
+
+    /// The byte at `address`, if it is in use.
+    pub fn byte(&self, address: u64) -> Option<u8> {
+        self.update(address, 1, false, &|old| old)
+            .map(|old| old as u8)
+    }
+
+    /// Whether ROCm's library keeps a counter or a packet at `address`. Its atomics there promise a
+    /// program no order. Those on a slab's bits do: they pass a block from one owner to the next.
+    pub fn is_bookkeeping(address: u64) -> bool {
+        let is_slab_header = SLABS.contains(&address) && address % SLAB_BYTES < slab::IN_USE;
+        is_slab_header || (HOST_CALLS..HEAP_BLOCKS).contains(&address)
+    }
+
     /// Replaces `size` bytes by a function of them, and gives the old ones. None if they are not
     /// all in use. A `padded` access may run on to a multiple of 4, where no other block is.
     pub(crate) fn update(
@@ -108,10 +153,10 @@ impl Heap {
 
         if LARGE_BLOCKS.contains(&address) {
             let large = self.large.read().unwrap_or_else(PoisonError::into_inner);
-            let (start, block) = large.live.range(..=address).next_back()?;
-            let len = block.len().next_multiple_of(if padded { 4 } else { 1 });
+            let (start, LargeBlock { bytes, .. }) = large.live.range(..=address).next_back()?;
+            let len = bytes.len().next_multiple_of(if padded { 4 } else { 1 });
             let offset = address - start;
-            return (offset + u64::from(size) <= len).then(|| block.update(offset, size, new));
+            return (offset + u64::from(size) <= len).then(|| bytes.update(offset, size, new));
         }
 
         let offset = address.checked_sub(HEAP)?;
@@ -160,12 +205,20 @@ impl Heap {
     }
 }
 
+struct LargeBlock {
+    bytes: Allocation,
+    /// How many were given out before it.
+    number: u64,
+}
+
 /// Addresses are given out in rising order, and used again only when they run out. So a stale
 /// pointer keeps faulting for as long as can be.
 #[derive(Default)]
 struct LargeBlocks {
     /// By address.
-    live: BTreeMap<u64, Allocation>,
+    live: BTreeMap<u64, LargeBlock>,
+    /// How many have been given out.
+    count: u64,
     /// Where the last block given out ends, with its guard.
     cursor: u64,
     /// The greatest value that the cursor has had.
@@ -186,7 +239,12 @@ impl LargeBlocks {
             .find_room(self.cursor.max(LARGE_BLOCKS.start), len)
             .or_else(|| self.find_room(LARGE_BLOCKS.start, len))?;
 
-        self.live.insert(start, Allocation::zeroed(len).ok()?);
+        let block = LargeBlock {
+            bytes: Allocation::zeroed(len).ok()?,
+            number: self.count,
+        };
+        self.live.insert(start, block);
+        self.count += 1;
         self.cursor = guarded_end(start, len);
         self.used_up_to = self.used_up_to.max(self.cursor);
         Some(start)
@@ -203,7 +261,7 @@ impl LargeBlocks {
             if guarded_end(start, len) + GUARD_BYTES <= other {
                 break;
             }
-            start = first_after(guarded_end(other, block.len()));
+            start = first_after(guarded_end(other, block.bytes.len()));
         }
         (guarded_end(start, len) <= LARGE_BLOCKS.end).then_some(start)
     }
@@ -211,9 +269,9 @@ impl LargeBlocks {
     fn aim(&self, address: u64) -> HeapAim {
         let reach = address.saturating_add(GUARD_BYTES);
         if let Some((&start, block)) = self.live.range(..=reach).next_back()
-            && address < guarded_end(start, block.len())
+            && address < guarded_end(start, block.bytes.len())
         {
-            let len = block.len();
+            let len = block.bytes.len();
             return HeapAim::Block { start, len };
         }
 

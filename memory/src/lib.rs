@@ -28,7 +28,7 @@ mod written;
 pub use allocation::{AllocError, Allocation, Label};
 pub use dispatch::{Action, Dispatch, Host, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
-pub use heap::{Heap, HeapAim};
+pub use heap::{Heap, HeapAim, HeapRegion};
 pub use local::{ArrayLayout, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};
 pub use slot::{HALF_WINDOW, window_centre};

@@ -1,7 +1,7 @@
 //! `malloc`, `free`, `new` and `delete` in kernels.
 
 use crate::{DEVICES, each_checked, path};
-use wavejit::{Buffer, Device, Engine, FaultKind, Grid, Kernel, Result};
+use wavejit::{Buffer, Checks, Device, Engine, FaultKind, Grid, Kernel, Result};
 
 /// The first has waves of 32, and the second of 64.
 const BUILDS: [&str; 2] = ["heap-O2.bundle", "heap-O0.bundle"];
@@ -97,6 +97,27 @@ fn blocks_last_between_launches_and_are_checked() {
         let error = heap.give(&foreign).unwrap_err();
         assert_eq!(error.fault().unwrap().work_item(), Some([1, 0, 0]));
         assert!(error.to_string().contains("invalid free"), "{error}");
+    }
+}
+
+#[test]
+fn races_in_blocks_are_found() {
+    let heap = Heap::new(&DEVICES[0], BUILDS[0]);
+    let module = heap.device.load(path(BUILDS[0])).unwrap();
+    let poke = module.kernel("poke").unwrap();
+
+    for count in [3, 1001] {
+        let blocks = heap.take(&[count]);
+        for (values, races) in [([5, 5], 0), ([5, 6], 1)] {
+            let values = heap.device.upload(&values).unwrap();
+            let mut launch = poke.configure(Grid::groups(2, 1), (&blocks, &values));
+            let findings = launch.check(&Checks::new()).unwrap();
+            assert_eq!(findings.len(), races, "{findings:#?}");
+            for finding in findings {
+                assert_eq!(finding.kind(), FaultKind::DataRace);
+                assert!(finding.render().contains("heap block"));
+            }
+        }
     }
 }
 

@@ -19,7 +19,7 @@ const FIRST_BLOCK: [u64; KINDS] = [
     16288, 10904, 8192, 5504, 4160, 2816, 2176, 1472, 1280, 896, 1024, 512, 1024, 512, 2048, 2048,
 ];
 /// The offset of the bits.
-const IN_USE: u64 = 16;
+pub const IN_USE: u64 = 16;
 
 pub struct Slab {
     start: u64,

@@ -19,14 +19,21 @@ __global__ void peek(int *const *blocks, const long *indices, int *out) {
 
 __global__ void give(int *const *blocks) { free(blocks[blockIdx.x * blockDim.x + threadIdx.x]); }
 
+// Each workgroup stores a value in the first block.
+__global__ void poke(int *const *blocks, const int *values) { *blocks[0] = values[blockIdx.x]; }
+
+// So large that a slab has few places for it, and those are soon used again.
 struct Pair {
     int first, second;
+    char rest[2000];
 };
 
 // Objects that live for a moment.
 __global__ void churn(int *out) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x;
-    Pair *volatile pair = new Pair{item, 7};
+    Pair *volatile pair = new Pair;
+    pair->first = item;
+    pair->second = 7;
     out[item] = pair->first * pair->second;
     delete pair;
 }
