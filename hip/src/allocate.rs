@@ -3,6 +3,8 @@
 use crate::allocations::{self, Allocation, Kind};
 use crate::call::{Address, Out, Result, call, require};
 use crate::call_site::CallSite;
+use crate::graph::capture;
+use crate::graph::memory_node::GraphMemory;
 use crate::settings::settings;
 use crate::status::Status;
 use crate::{report, runtime, stream};
@@ -43,7 +45,10 @@ pub(crate) fn allocate(
 /// Gives the program the result of `allocate`, or a null pointer if that fails.
 fn give(mut pointer: Out<'_, Address>, allocate: impl FnOnce() -> Result<Address>) -> Status {
     pointer.offer(0);
-    call(|| pointer.set_with(allocate))
+    call(|| {
+        capture::require_no_strict_capture()?;
+        pointer.set_with(allocate)
+    })
 }
 
 /// Allocates device memory.
@@ -162,9 +167,13 @@ fn free(pointer: Address, function: &'static str) -> Status {
         if pointer == 0 {
             return Ok(());
         }
+        capture::require_no_strict_capture()?;
         require_freeable(pointer, function)?;
         stream::synchronize_device()?;
-        allocations::remove(pointer, CallSite::here(function))
+        match GraphMemory::at(pointer) {
+            Some(memory) => memory.release_now(),
+            None => allocations::remove(pointer, CallSite::here(function)),
+        }
     })
 }
 

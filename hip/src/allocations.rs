@@ -1,11 +1,12 @@
 //! The program's allocations, live and lately freed, and what a pointer of the program's points to.
 
+use crate::advice::Advice;
 use crate::call::{Address, Result, require};
 use crate::call_site::CallSite;
 use crate::handles::lock;
 use crate::settings::settings;
 use crate::status::Status;
-use crate::{report, runtime};
+use crate::{pool, report, runtime};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_uint;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -39,6 +40,7 @@ pub struct Allocation {
     /// The name of the variable that it is, which belongs to its module and cannot be freed.
     pub variable: Option<String>,
     pub made_by: CallSite,
+    pub advice: Mutex<Advice>,
 }
 
 impl Allocation {
@@ -52,6 +54,7 @@ impl Allocation {
             id: NEXT_ID.fetch_add(1, Relaxed),
             variable: None,
             made_by,
+            advice: Mutex::default(),
         }
     }
 
@@ -177,6 +180,7 @@ pub fn remove(start: Address, freed_by: CallSite) -> Result {
 
     // Unmapping takes long, so the buffer goes after the lock.
     drop(table);
+    pool::forget(start);
     Ok(())
 }
 

@@ -30,6 +30,10 @@ impl<T> Out<'_, T> {
         Self(None)
     }
 
+    pub(crate) fn is_null(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Gives a result that the program must take.
     pub(crate) fn set(self, value: T) -> Result {
         self.set_with(|| Ok(value))
@@ -65,6 +69,22 @@ pub(crate) unsafe fn name_at<'a>(name: *const c_char) -> Result<&'a CStr> {
     let name = unsafe { CStr::from_ptr(name) };
     require(!name.is_empty(), Status::InvalidValue)?;
     Ok(name)
+}
+
+/// An array that the program gives, which may be null only if it is empty.
+///
+/// # Safety
+/// `start` is null, or has `len` elements that outlive the result.
+pub(crate) unsafe fn slice_at<'a, T>(start: *const T, len: usize) -> Result<&'a [T]> {
+    if len == 0 {
+        return Ok(&[]);
+    }
+    require(
+        !start.is_null() && len <= isize::MAX as usize / size_of::<T>(),
+        Status::InvalidValue,
+    )?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts(start, len) })
 }
 
 // Neither has a destructor, so both still work in the program's own destructors.

@@ -3,6 +3,7 @@
 use crate::allocations::{self, Allocation, Kind};
 use crate::call::{Address, Result};
 use crate::call_site::CallSite;
+use crate::function::Preferences;
 use crate::handles::{Handle, Handles, lock};
 use crate::loaded_object::LoadedObject;
 use crate::status::Status;
@@ -180,6 +181,7 @@ pub struct Function {
     pub binary: Arc<Binary>,
     /// Its symbol.
     pub name: CString,
+    pub preferences: Mutex<Preferences>,
     loaded: OnceLock<Result<Loaded>>,
     handle: OnceLock<Handle>,
 }
@@ -197,6 +199,7 @@ impl Function {
         Arc::new(Self {
             binary,
             name: name.into(),
+            preferences: Mutex::default(),
             loaded: OnceLock::new(),
             handle: OnceLock::new(),
         })

@@ -2,6 +2,7 @@
 
 use crate::allocations::{self, Side};
 use crate::call::{Address, Result, call, require};
+use crate::graph::capture;
 use crate::handles::Handle;
 use crate::operation::Operation;
 use crate::runtime;
@@ -105,6 +106,10 @@ impl Transfer {
     /// Puts it in a stream. The program may reuse pageable memory as soon as any copy has returned.
     fn start(self, stream: &Stream, timing: Timing) -> Result {
         let operation = Operation::Copy(self);
+        if timing == Timing::Asynchronous && capture::is_capturing(stream) {
+            return stream.enqueue(operation);
+        }
+
         match (self.to.side, self.from.side, timing) {
             (Side::Device, Side::Device, Timing::Synchronous) => stream.perform_if_clear(operation),
             (_, _, Timing::Synchronous) => stream.perform(operation),
@@ -136,7 +141,7 @@ pub(crate) fn upload(to: Address, bytes: &[u8]) -> Result {
 /// The body of every function here.
 ///
 /// # Safety
-/// A pointer to pageable memory must be valid for `bytes`.
+/// A pointer to pageable memory must be valid for `bytes`; if the copy is captured, whenever its graph runs.
 pub(crate) unsafe fn copy(
     to: Address,
     from: Address,
@@ -149,7 +154,7 @@ pub(crate) unsafe fn copy(
     if bytes == 0 {
         return Ok(());
     }
-    // SAFETY: the caller's promise lasts until this returns, and no pageable end is used after that.
+    // SAFETY: the caller's promise lasts until this returns, and only a graph uses a pageable end after that.
     unsafe { Transfer::new(to, from, bytes as u64, direction) }?.start(&stream, timing)
 }
 

@@ -2,6 +2,7 @@
 
 use crate::call::{Address, Out, Result, call, name_at, require};
 use crate::call_site::CallSite;
+use crate::graph::{capture, memory_node};
 use crate::properties::Properties;
 use crate::settings::settings;
 use crate::status::Status;
@@ -215,8 +216,12 @@ pub extern "C" fn hipDeviceSetLimit(which: c_uint, value: usize) -> Status {
 /// Takes a preference between cache and shared memory. AMD's GPUs have no such choice.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceSetCacheConfig(preference: c_uint) -> Status {
+    call(|| require_cache_preference(preference))
+}
+
+pub(crate) fn require_cache_preference(preference: c_uint) -> Result {
     const PREFER_EQUAL: c_uint = 3;
-    call(|| require(preference <= PREFER_EQUAL, Status::InvalidValue))
+    require(preference <= PREFER_EQUAL, Status::InvalidValue)
 }
 
 /// There is no preference.
@@ -228,8 +233,12 @@ pub extern "C" fn hipDeviceGetCacheConfig(preference: Out<'_, c_uint>) -> Status
 /// Takes a width for the banks of shared memory. AMD's GPUs have no such choice.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceSetSharedMemConfig(width: c_uint) -> Status {
+    call(|| require_bank_width(width))
+}
+
+pub(crate) fn require_bank_width(width: c_uint) -> Result {
     const EIGHT_BYTES: c_uint = 2;
-    call(|| require(width <= EIGHT_BYTES, Status::InvalidValue))
+    require(width <= EIGHT_BYTES, Status::InvalidValue)
 }
 
 /// Banks are four bytes wide.
@@ -242,7 +251,10 @@ pub extern "C" fn hipDeviceGetSharedMemConfig(width: Out<'_, c_uint>) -> Status 
 /// Waits for all streams.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceSynchronize() -> Status {
-    call(stream::synchronize_device)
+    call(|| {
+        capture::require_no_strict_capture()?;
+        stream::synchronize_device()
+    })
 }
 
 /// Frees all memory, streams and events, and lets a device that has faulted work again. Code stays loaded.
@@ -254,6 +266,8 @@ pub extern "C" fn hipDeviceReset() -> Status {
         event::EVENTS.clear();
         allocations::remove_all(&CallSite::here("hipDeviceReset"));
         SCHEDULE.store(0, Relaxed);
+        capture::reset();
+        memory_node::reset();
         runtime::resume();
         Ok(())
     })

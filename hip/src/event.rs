@@ -1,6 +1,7 @@
 //! Events: points in a stream that the program can wait for, make other streams wait for, and time.
 
 use crate::call::{Out, Result, call, require};
+use crate::graph::capture;
 use crate::handles::{Handle, Handles, lock};
 use crate::operation::Operation;
 use crate::runtime;
@@ -103,9 +104,14 @@ pub extern "C" fn hipEventRecord(event: Handle, stream: Handle) -> Status {
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventRecordWithFlags(event: Handle, stream: Handle, flags: c_uint) -> Status {
     call(|| {
-        let event = Event::get(event)?;
+        let recorded = Event::get(event)?;
         require(flags & !EXTERNAL == 0, Status::InvalidValue)?;
-        event.record(&*Stream::get(stream)?)
+        let stream = Stream::get(stream)?;
+
+        if capture::record_event(&stream, event, flags == EXTERNAL)? {
+            return Ok(());
+        }
+        recorded.record(&stream)
     })
 }
 
@@ -113,6 +119,7 @@ pub extern "C" fn hipEventRecordWithFlags(event: Handle, stream: Handle, flags: 
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventQuery(event: Handle) -> Status {
     call(|| {
+        capture::require_uncaptured_event(event)?;
         let recording = Event::get(event)?.recording();
         let is_reached = recording.is_none_or(|recording| scheduler::poll(recording.mark));
         runtime::health()?;
@@ -124,6 +131,7 @@ pub extern "C" fn hipEventQuery(event: Handle) -> Status {
 #[unsafe(no_mangle)]
 pub extern "C" fn hipEventSynchronize(event: Handle) -> Status {
     call(|| {
+        capture::require_uncaptured_event(event)?;
         if let Some(recording) = Event::get(event)?.recording() {
             scheduler::wait(recording.mark);
         }
@@ -139,6 +147,7 @@ pub extern "C" fn hipEventElapsedTime(
     stop: Handle,
 ) -> Status {
     let timed = |event| {
+        capture::require_uncaptured_event(event)?;
         let event = Event::get(event)?;
         event
             .recording()
@@ -167,12 +176,25 @@ pub extern "C" fn hipEventElapsedTime(
 #[unsafe(no_mangle)]
 pub extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint) -> Status {
     call(|| {
-        let event = Event::get(event)?;
+        let recording = Event::get(event)?.recording();
         let stream = Stream::get(stream)?;
         require(flags & !EXTERNAL == 0, Status::InvalidValue)?;
 
-        if let Some(recording) = event.recording() {
-            stream.submit_after(Operation::Nothing, Some(recording.mark))?;
+        if capture::wait_for_event(&stream, event, flags == EXTERNAL)? {
+            return Ok(());
+        }
+        // As in AMD's runtime, a capturing stream really waits for an event from outside, and its graph does not.
+        if let Some(recording) = recording {
+            if !capture::is_capturing(&stream) {
+                capture::require_uncaptured(&stream)?;
+            }
+            runtime::device()?;
+            scheduler::submit(
+                stream.id(),
+                stream.blocking(),
+                Operation::Nothing,
+                Some(recording.mark),
+            );
         }
         Ok(())
     })

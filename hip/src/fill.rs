@@ -60,7 +60,7 @@ fn fill<T: Into<u32>>(
         let fill = Fill::new(address, value.into(), size_of::<T>(), count)?;
         let operation = Operation::Fill(fill);
         match timing {
-            Timing::Asynchronous => stream.submit(operation).map(drop),
+            Timing::Asynchronous => stream.enqueue(operation),
             Timing::Synchronous if fill.side == Side::Device => stream.perform_if_clear(operation),
             Timing::Synchronous => stream.perform(operation),
         }

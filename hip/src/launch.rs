@@ -180,6 +180,10 @@ pub(crate) struct KernelLaunch {
     pub shape: Shape,
     /// Each value at its offset.
     pub arguments: Vec<u8>,
+    /// What the program called the kernel, unless that was the function's own handle.
+    pub stub: Option<Address>,
+    /// Whether its blocks may meet at a barrier.
+    pub is_cooperative: bool,
 }
 
 impl KernelLaunch {
@@ -194,6 +198,8 @@ impl KernelLaunch {
             function,
             shape,
             arguments,
+            stub: None,
+            is_cooperative: false,
         })
     }
 

@@ -241,6 +241,31 @@ pub struct LaunchParams {
     pub stream: Handle,
 }
 
+/// The only entry of a list that has one for each device.
+fn only_launch<T>(launches: Option<&T>, devices: c_int, flags: c_uint) -> Result<&T> {
+    const KNOWN_FLAGS: c_uint = 0x3;
+    let only = launches.filter(|_| devices == 1 && flags & !KNOWN_FLAGS == 0);
+    only.ok_or(Status::InvalidValue)
+}
+
+impl LaunchParams {
+    /// # Safety
+    /// It has a value for each of the kernel's parameters.
+    unsafe fn launch(&self) -> Result<KernelLaunch> {
+        let arguments = Arguments::Pointers(self.arguments);
+        // SAFETY: the caller's promise.
+        unsafe {
+            of_stub(
+                self.stub,
+                self.grid,
+                self.block,
+                self.shared_bytes,
+                arguments,
+            )
+        }
+    }
+}
+
 /// Launches a kernel on each of several devices, of which there is one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hipExtLaunchMultiKernelMultiDevice(
@@ -248,29 +273,56 @@ pub unsafe extern "C" fn hipExtLaunchMultiKernelMultiDevice(
     devices: c_int,
     flags: c_uint,
 ) -> Status {
-    const KNOWN_FLAGS: c_uint = 0x3;
     call(|| {
-        let only = launches.filter(|_| devices == 1 && flags & !KNOWN_FLAGS == 0);
-        let &LaunchParams {
-            stub,
-            grid,
-            block,
-            arguments,
-            shared_bytes,
-            stream,
-        } = only.ok_or(Status::InvalidValue)?;
+        let only = only_launch(launches, devices, flags)?;
         // SAFETY: the program's promise.
-        submit(
-            unsafe {
-                of_stub(
-                    stub,
-                    grid,
-                    block,
-                    shared_bytes,
-                    Arguments::Pointers(arguments),
-                )
-            }?,
-            stream,
-        )
+        submit(unsafe { only.launch() }?, only.stream)
+    })
+}
+
+/// The same, for a kernel whose blocks may wait for each other.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipLaunchCooperativeKernelMultiDevice(
+    launches: Option<&LaunchParams>,
+    devices: c_int,
+    flags: c_uint,
+) -> Status {
+    call(|| {
+        let only = only_launch(launches, devices, flags)?;
+        // SAFETY: the program's promise.
+        submit_cooperative(unsafe { only.launch() }?, only.stream)
+    })
+}
+
+/// `hipFunctionLaunchParams`.
+#[repr(C)]
+pub struct FunctionLaunchParams {
+    function: Handle,
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: c_uint,
+    stream: Handle,
+    arguments: Pointers,
+}
+
+/// [`hipLaunchCooperativeKernelMultiDevice`] for a module's kernel.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hipModuleLaunchCooperativeKernelMultiDevice(
+    launches: Option<&FunctionLaunchParams>,
+    devices: c_int,
+    flags: c_uint,
+) -> Status {
+    call(|| {
+        let only = only_launch(launches, devices, flags)?;
+        let shape = Shape::of_blocks(
+            only.grid,
+            only.block,
+            only.shared_bytes as usize,
+            Status::InvalidValue,
+        );
+        // SAFETY: the program's promise.
+        let launch =
+            unsafe { of_function(only.function, shape, only.arguments, std::ptr::null()) }?;
+        submit_cooperative(launch, only.stream)
     })
 }

@@ -7,6 +7,7 @@ use crate::call::{Address, Result, call};
 use crate::code::Function;
 use crate::event::Event;
 use crate::fat_binary::function_at;
+use crate::graph::capture;
 use crate::handles::Handle;
 use crate::launch::{Arguments, Dim3, KernelLaunch, Shape};
 use crate::operation::Operation;
@@ -31,7 +32,11 @@ pub(crate) unsafe fn of_stub(
     let function = function_at(stub)?;
     let shape = Shape::of_blocks(grid, block, shared_bytes, Status::InvalidConfiguration)?;
     // SAFETY: the caller's promise.
-    unsafe { KernelLaunch::new(function, shape, arguments) }
+    let launch = unsafe { KernelLaunch::new(function, shape, arguments) }?;
+    Ok(KernelLaunch {
+        stub: Some(stub),
+        ..launch
+    })
 }
 
 /// The launch of a `hipFunction_t`.
@@ -55,21 +60,28 @@ pub(crate) unsafe fn of_function(
 }
 
 pub(crate) fn submit(launch: KernelLaunch, stream: Handle) -> Result {
-    Stream::get(stream)?
-        .submit(Operation::Launch(launch))
-        .map(drop)
+    Stream::get(stream)?.enqueue(Operation::Launch(launch))
 }
 
 pub(crate) fn submit_cooperative(launch: KernelLaunch, stream: Handle) -> Result {
     launch.require_resident()?;
-    submit(launch, stream)
+    submit(
+        KernelLaunch {
+            is_cooperative: true,
+            ..launch
+        },
+        stream,
+    )
 }
 
-/// Submits a launch between two events, either of which may be null.
+/// Submits a launch between two events, either of which may be null. A capture keeps only the launch.
 fn submit_timed(launch: KernelLaunch, stream: Handle, start: Handle, stop: Handle) -> Result {
     let event = |handle| (handle != 0).then(|| Event::get(handle)).transpose();
     let (start, stop, stream) = (event(start)?, event(stop)?, Stream::get(stream)?);
 
+    if capture::is_capturing(&stream) {
+        return stream.enqueue(Operation::Launch(launch));
+    }
     if let Some(start) = start {
         start.record(&stream)?;
     }

@@ -16,27 +16,37 @@
     reason = "the names and the contracts are HIP's"
 )]
 
+pub mod advice;
 pub mod allocate;
 pub mod attributes;
 pub mod call;
 pub mod context;
 pub mod copy;
 pub mod device;
+pub mod driver_copy;
 pub mod event;
 pub mod fat_binary;
 pub mod fill;
+pub mod function;
+pub mod graph;
 pub mod launch;
 pub mod launch_config;
 pub mod launch_forms;
 pub mod lookup;
 pub mod module;
+pub mod peer;
+pub mod pitched;
+pub mod pitched_calls;
 pub mod pointer;
+pub mod pool;
 pub mod properties;
 pub mod python;
+pub mod rtc;
 pub mod status;
 pub mod stream;
 pub mod stream_work;
 pub mod symbol;
+pub mod unsupported;
 
 mod allocations;
 mod call_site;

@@ -4,6 +4,7 @@ use crate::call::{Address, Result, contained};
 use crate::copy::Transfer;
 use crate::fill::Fill;
 use crate::launch::KernelLaunch;
+use crate::pitched::{PitchedCopy, PitchedFill};
 use crate::runtime;
 use crate::status::Status;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ pub enum Operation {
         bytes: Arc<[u8]>,
     },
     Fill(Fill),
+    PitchedCopy(Arc<PitchedCopy>),
+    PitchedFill(PitchedFill),
     /// A function of the program's. It is told whether the device has halted, and runs even then.
     Callback(Arc<dyn Fn(Status) + Send + Sync>),
     /// Bookkeeping of ours, such as noting the time. It too runs on a halted device.
@@ -45,6 +48,8 @@ impl Operation {
             Self::Copy(transfer) => transfer.run()?,
             Self::Upload { to, bytes } => crate::copy::upload(*to, bytes)?,
             Self::Fill(fill) => fill.run()?,
+            Self::PitchedCopy(copy) => copy.run()?,
+            Self::PitchedFill(fill) => fill.run()?,
             Self::Callback(callback) => callback(runtime::health().into()),
             Self::Action(action) => action(),
             Self::Nothing => {}

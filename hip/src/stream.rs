@@ -1,6 +1,8 @@
 //! Streams: making them, asking about them, and waiting for them.
 
 use crate::call::{Out, Result, call, require};
+use crate::graph::capture;
+use crate::graph::work::Work;
 use crate::handles::{Handle, Handles, new_handle};
 use crate::operation::Operation;
 use crate::runtime;
@@ -73,13 +75,31 @@ impl Stream {
         }
     }
 
-    /// Adds work, and does not wait for it.
+    /// A number that no other stream has.
+    pub fn id(&self) -> Handle {
+        self.queue
+    }
+
+    pub fn blocking(&self) -> Blocking {
+        self.blocking
+    }
+
+    /// Adds work that a graph can hold: to the stream, or to its capture if it is in one.
+    pub fn enqueue(&self, operation: Operation) -> Result {
+        if capture::is_capturing(self) {
+            return capture::add(self, Work::of(operation)?);
+        }
+        self.submit(operation).map(drop)
+    }
+
+    /// Adds work, and does not wait for it. A capture forbids this.
     pub fn submit(&self, operation: Operation) -> Result<Mark> {
         self.submit_after(operation, None)
     }
 
     /// Adds work that must also wait for a point in another stream.
     pub fn submit_after(&self, operation: Operation, after: Option<Mark>) -> Result<Mark> {
+        capture::require_uncaptured(self)?;
         runtime::device()?;
         Ok(scheduler::submit(
             self.queue,
@@ -112,6 +132,7 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result {
+        capture::require_uncaptured(self)?;
         let marks = scheduler::end_of(self.queue, self.blocking);
         marks.into_iter().for_each(scheduler::wait);
         runtime::health()
@@ -221,10 +242,9 @@ pub unsafe extern "C" fn hipExtStreamGetCUMask(
 pub extern "C" fn hipStreamDestroy(stream: Handle) -> Status {
     call(|| {
         require(stream > PER_THREAD, Status::InvalidHandle)?;
-        STREAMS
-            .remove(stream)
-            .map(drop)
-            .ok_or(Status::ContextIsDestroyed)
+        let stream = STREAMS.remove(stream).ok_or(Status::ContextIsDestroyed)?;
+        capture::forget_stream(&stream);
+        Ok(())
     })
 }
 
@@ -289,6 +309,7 @@ pub extern "C" fn hipStreamSynchronize(stream: Handle) -> Status {
 pub extern "C" fn hipStreamQuery(stream: Handle) -> Status {
     call(|| {
         let stream = Stream::get(stream)?;
+        capture::require_uncaptured(&stream)?;
         let marks = scheduler::end_of(stream.queue, stream.blocking);
         let is_done = marks.into_iter().all(scheduler::poll);
         runtime::health()?;

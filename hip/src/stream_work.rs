@@ -2,6 +2,8 @@
 
 use crate::allocations;
 use crate::call::{Address, Result, call, require};
+use crate::graph::capture;
+use crate::graph::work::Work;
 use crate::handles::Handle;
 use crate::operation::Operation;
 use crate::runtime;
@@ -62,18 +64,23 @@ pub unsafe extern "C" fn hipLaunchHostFunc(
     data: *mut c_void,
 ) -> Status {
     call(|| {
-        // SAFETY: the program asked for this call.
-        let operation = unsafe { host_call(function.ok_or(Status::InvalidValue)?, data) };
-        Stream::get(stream)?.submit(operation).map(drop)
+        let function = function.ok_or(Status::InvalidValue)?;
+        let stream = Stream::get(stream)?;
+        let work = Work::Host {
+            function,
+            data: data as Address,
+        };
+        if capture::is_capturing(&stream) {
+            return capture::add(&stream, work);
+        }
+        work.submit(&stream)
     })
 }
 
 fn write_value(stream: Handle, to: Address, bytes: &[u8]) -> Result {
     allocations::require_on_device(to, bytes.len() as u64)?;
     let bytes = bytes.into();
-    Stream::get(stream)?
-        .submit(Operation::Upload { to, bytes })
-        .map(drop)
+    Stream::get(stream)?.enqueue(Operation::Upload { to, bytes })
 }
 
 /// Writes 32 bits when the stream gets there.
@@ -132,9 +139,7 @@ fn wait_value(
             std::thread::sleep(POLL_INTERVAL);
         }
     };
-    Stream::get(stream)?
-        .submit(Operation::Action(Arc::new(wait)))
-        .map(drop)
+    Stream::get(stream)?.enqueue(Operation::Action(Arc::new(wait)))
 }
 
 /// Holds the stream until 32 bits of memory compare as asked with `value`.
