@@ -5,6 +5,9 @@
 mod code;
 mod device;
 mod faults;
+mod functions;
+mod graphs;
 mod memory;
+mod memory_kinds;
 mod program;
 mod streams;

@@ -1,0 +1,75 @@
+//! What a program can ask about a kernel, and the functions that are only there to be refused.
+
+use crate::program::*;
+use wavejit_hip::call::hipGetLastError;
+use wavejit_hip::function::*;
+use wavejit_hip::launch_forms::hipModuleLaunchCooperativeKernel;
+use wavejit_hip::status::Status;
+use wavejit_hip::unsupported::hipMallocArray;
+
+#[test]
+fn occupancy_and_attributes_agree_with_what_can_be_launched() {
+    let _device = fresh_device();
+    let nothing = kernel(c"nothing");
+    let attributes = got(|attributes| hipFuncGetAttributes(attributes, nothing));
+    let (threads, shared_bytes) = (
+        attributes.max_block_threads,
+        attributes.max_dynamic_shared_bytes as u64,
+    );
+
+    let blocks = |threads, bytes| {
+        got(|blocks| {
+            hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks, nothing, threads, bytes)
+        })
+    };
+    assert_eq!(blocks(threads, shared_bytes), 1);
+    assert_eq!(blocks(threads, shared_bytes + 1), 0);
+    assert_eq!(blocks(threads + 1, 0), 0);
+    ok(launch(nothing, [1, threads as u32], 0, &[]));
+    assert_ne!(
+        launch(nothing, [1, threads as u32 + 1], 0, &[]),
+        Status::Success
+    );
+
+    let mut block = 0;
+    let grid =
+        got(|grid| hipOccupancyMaxPotentialBlockSize(grid, (&mut block).into(), nothing, 0, 0));
+    assert_eq!(block, threads);
+    // SAFETY: the kernel has no parameters.
+    let cooperate = |grid| unsafe {
+        hipModuleLaunchCooperativeKernel(
+            nothing,
+            grid,
+            1,
+            1,
+            block as u32,
+            1,
+            1,
+            0,
+            0,
+            std::ptr::null(),
+        )
+    };
+    ok(cooperate(grid as u32));
+    assert_eq!(
+        cooperate(grid as u32 + 1),
+        Status::CooperativeLaunchTooLarge
+    );
+}
+
+#[test]
+fn a_function_that_is_not_supported_names_itself_once() {
+    let reported = in_process(&[], || {
+        assert_eq!(
+            [hipMallocArray(), hipMallocArray()],
+            [Status::NotSupported; 2]
+        );
+        assert_eq!(hipGetLastError(), Status::NotSupported);
+    });
+    if let Some(reported) = reported {
+        assert_eq!(
+            reported.stderr,
+            "wavejit: hipMallocArray is not supported\n"
+        );
+    }
+}
