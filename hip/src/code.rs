@@ -7,7 +7,9 @@ use crate::function::Preferences;
 use crate::handles::{Handle, Handles, lock};
 use crate::loaded_object::LoadedObject;
 use crate::status::Status;
-use crate::{image, report, runtime};
+use crate::{device, image, report, runtime};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, OnceLock};
 use wavejit::{Kernel, Module, Resources};
@@ -192,6 +194,32 @@ pub struct Loaded {
     pub resources: Resources,
     /// The bytes up to the end of its last explicit argument.
     pub argument_bytes: usize,
+    /// The kernel with other sizes of stack. Each is compiled anew, so they are kept.
+    by_stack_bytes: Mutex<BTreeMap<u32, Kernel>>,
+}
+
+impl Loaded {
+    /// The kernel with the stack that the program has chosen.
+    pub fn runnable(&self) -> Result<Cow<'_, Kernel>> {
+        match device::stack_bytes() {
+            Some(bytes) => self.with_stack_bytes(bytes).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(&self.kernel)),
+        }
+    }
+
+    fn with_stack_bytes(&self, bytes: u32) -> Result<Kernel> {
+        let mut known = lock(&self.by_stack_bytes);
+        if let Some(kernel) = known.get(&bytes) {
+            return Ok(kernel.clone());
+        }
+
+        let kernel = self.kernel.with_stack_bytes(bytes).map_err(|error| {
+            report::unsupported(&error, Some(self.kernel.name()));
+            Status::LaunchOutOfResources
+        })?;
+        known.insert(bytes, kernel.clone());
+        Ok(kernel)
+    }
 }
 
 impl Function {
@@ -231,6 +259,7 @@ impl Function {
                 .parameters()
                 .map(|parameter| parameter.offset + parameter.size);
             Ok(Loaded {
+                by_stack_bytes: Mutex::default(),
                 argument_bytes: ends.max().unwrap_or(0),
                 resources: kernel.resources(),
                 kernel,

@@ -14,9 +14,16 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 const SCHEDULE_MASK: c_uint = 0x7;
 static SCHEDULE: AtomicU32 = AtomicU32::new(0);
 
-/// By `hipLimit_t`: a thread's stack, the `printf` buffer, and the heap. They too are only read back.
+/// `hipLimitStackSize`.
+const STACK: c_uint = 0;
+/// What a kernel with a dynamic stack has as it is loaded.
+const DEFAULT_STACK_BYTES: usize = 16 << 10;
+/// AMD's runtime allows no more.
+const MAX_STACK_BYTES: usize = 128 << 10;
+
+/// By `hipLimit_t`: a thread's stack, the `printf` buffer, and the heap. The last two are only read back.
 static LIMITS: [AtomicUsize; 3] = [
-    AtomicUsize::new(1 << 10),
+    AtomicUsize::new(DEFAULT_STACK_BYTES),
     AtomicUsize::new(1 << 20),
     AtomicUsize::new(8 << 20),
 ];
@@ -210,7 +217,19 @@ pub extern "C" fn hipDeviceGetLimit(value: Out<'_, usize>, which: c_uint) -> Sta
 /// Sets one of the device's limits.
 #[unsafe(no_mangle)]
 pub extern "C" fn hipDeviceSetLimit(which: c_uint, value: usize) -> Status {
-    call(|| limit(which).map(|limit| limit.store(value, Relaxed)))
+    call(|| {
+        require(
+            which != STACK || value <= MAX_STACK_BYTES,
+            Status::InvalidValue,
+        )?;
+        limit(which).map(|limit| limit.store(value, Relaxed))
+    })
+}
+
+/// The stack that the program has chosen for a thread, unless that is the default.
+pub(crate) fn stack_bytes() -> Option<u32> {
+    let bytes = LIMITS[STACK as usize].load(Relaxed);
+    (bytes != DEFAULT_STACK_BYTES).then_some(bytes as u32)
 }
 
 /// Takes a preference between cache and shared memory. AMD's GPUs have no such choice.

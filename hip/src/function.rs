@@ -166,10 +166,10 @@ fn active_blocks(
                 threads > 0 && flags <= DISABLE_CACHING_OVERRIDE,
                 Status::InvalidValue,
             )?;
-            let resources = &function.loaded()?.resources;
+            let kernel = function.loaded()?.runnable()?;
             Ok(settings()?
                 .gpu
-                .blocks_per_multiprocessor(resources, threads as u32, shared_bytes)
+                .blocks_per_multiprocessor(&kernel, threads as u32, shared_bytes)
                 as c_int)
         })
     })
@@ -191,7 +191,9 @@ fn best_block(
             Status::InvalidValue,
         )?;
         let gpu = settings()?.gpu;
-        let resources = function_named_by(function)?.loaded()?.resources;
+        let function = function_named_by(function)?;
+        let kernel = function.loaded()?.runnable()?;
+        let resources = kernel.resources();
 
         let most = match limit as u32 {
             0 => resources.max_workgroup_items,
@@ -201,7 +203,7 @@ fn best_block(
         let sizes = (1..=most.div_ceil(wave_size)).map(|waves| most.min(waves * wave_size));
 
         // Of equals, `max_by_key` takes the last.
-        let blocks_of = |threads| gpu.blocks_per_multiprocessor(&resources, threads, shared_bytes);
+        let blocks_of = |threads| gpu.blocks_per_multiprocessor(&kernel, threads, shared_bytes);
         let best = sizes
             .filter(|&threads| blocks_of(threads) > 0)
             .max_by_key(|&threads| threads * blocks_of(threads));

@@ -1,12 +1,13 @@
 //! The GPUs that a program can be shown, and how many workgroups one holds at a time.
 
-use wavejit::Resources;
+use wavejit::Kernel;
 
 pub const MAX_BLOCK_THREADS: u32 = 1024;
 pub const MAX_GRID_BLOCKS: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
 pub const SHARED_BYTES: u32 = 1 << 16;
 pub const MULTIPROCESSOR_THREADS: u32 = 2048;
-pub const MULTIPROCESSOR_BLOCKS: u32 = 32;
+/// With this many on each multiprocessor of the largest GPU, all can wait for each other.
+pub const MULTIPROCESSOR_BLOCKS: u32 = 16;
 /// The 32-bit vector registers of a multiprocessor: four SIMDs, with 1,536 for each of 32 lanes.
 pub const MULTIPROCESSOR_REGISTERS: u32 = 4 * 1536 * 32;
 
@@ -61,27 +62,33 @@ impl Gpu {
     /// How many blocks of a kernel one multiprocessor holds. It is 0 if such a block cannot be launched.
     pub fn blocks_per_multiprocessor(
         &self,
-        kernel: &Resources,
+        kernel: &Kernel,
         threads: u32,
         dynamic_shared_bytes: u64,
     ) -> u32 {
-        let shared_bytes = dynamic_shared_bytes.saturating_add(kernel.group_bytes.into());
+        let resources = kernel.resources();
+        let shared_bytes = dynamic_shared_bytes.saturating_add(resources.group_bytes.into());
         if threads == 0
-            || threads > kernel.max_workgroup_items
+            || threads > resources.max_workgroup_items
             || shared_bytes > SHARED_BYTES.into()
         {
             return 0;
         }
 
-        let wave_size = kernel.wave_size.unwrap_or(self.wave_size);
+        let wave_size = resources.wave_size.unwrap_or(self.wave_size);
         let lanes = threads.next_multiple_of(wave_size);
         let granule = REGISTER_GRANULE * 32 / wave_size;
-        let registers = kernel.vector_registers.max(1).next_multiple_of(granule);
+        let registers = resources.vector_registers.max(1).next_multiple_of(granule);
 
         let by_threads = MULTIPROCESSOR_THREADS / lanes;
         let by_registers = MULTIPROCESSOR_REGISTERS / registers / lanes;
         let by_shared_memory = SHARED_BYTES / (shared_bytes as u32).max(1);
-        let blocks = by_threads.min(by_registers).min(by_shared_memory);
+        // A full GPU must be a grid that can be launched cooperatively.
+        let by_waiting = kernel.resident_workgroups(threads) / self.multiprocessors;
+        let blocks = by_threads
+            .min(by_registers)
+            .min(by_shared_memory)
+            .min(by_waiting);
         blocks.clamp(1, MULTIPROCESSOR_BLOCKS)
     }
 }

@@ -211,23 +211,26 @@ impl KernelLaunch {
             shared_bytes,
             ..
         } = self.shape;
-        let resources = &self.function.loaded()?.resources;
+        let kernel = self.function.loaded()?.runnable()?;
 
         let each =
-            gpu.blocks_per_multiprocessor(resources, block.product() as u32, shared_bytes.into());
+            gpu.blocks_per_multiprocessor(&kernel, block.product() as u32, shared_bytes.into());
         let fits = self.shape.grid().product() <= u64::from(each * gpu.multiprocessors);
         require(fits, Status::CooperativeLaunchTooLarge)
     }
 
     pub fn run(&self) -> Result {
         let settings = settings()?;
-        let kernel = &self.function.loaded()?.kernel;
+        let kernel = &*self.function.loaded()?.runnable()?;
 
         let grid = Grid::new(self.shape.threads.0, self.shape.block.0);
         let mut launch = kernel
             .configure(grid, Args::packed(&self.arguments))
             .group_bytes(self.shape.shared_bytes)
             .cancel_on(&runtime::IS_HALTED);
+        if self.is_cooperative {
+            launch = launch.cooperative();
+        }
         if let Some(timeout) = settings.timeout {
             launch = launch.timeout(timeout);
         }

@@ -75,7 +75,7 @@ unsupported! {
     hipMemGetHandleForAddressRange hipMemImportFromShareableHandle hipMemMap hipMemRelease
     hipMemRetainAllocationHandle hipMemSetAccess hipMemUnmap
 
-    // Contexts' settings, which AMD's runtime refuses too.
+    // The settings of the deprecated contexts.
     hipCtxDisablePeerAccess hipCtxEnablePeerAccess hipCtxGetApiVersion hipCtxGetCacheConfig
     hipCtxGetFlags hipCtxGetSharedMemConfig hipCtxSetCacheConfig hipCtxSetSharedMemConfig
     hipDevicePrimaryCtxSetFlags

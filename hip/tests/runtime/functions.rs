@@ -2,6 +2,7 @@
 
 use crate::program::*;
 use wavejit_hip::call::hipGetLastError;
+use wavejit_hip::device::{hipDeviceReset, hipDeviceSetLimit, hipDeviceSynchronize};
 use wavejit_hip::function::*;
 use wavejit_hip::launch_forms::hipModuleLaunchCooperativeKernel;
 use wavejit_hip::status::Status;
@@ -72,4 +73,60 @@ fn a_function_that_is_not_supported_names_itself_once() {
             "wavejit: hipMallocArray is not supported\n"
         );
     }
+}
+
+#[test]
+fn the_grid_that_occupancy_allows_meets_at_a_barrier() {
+    const THREADS: u32 = 2;
+    const ROUNDS: u32 = 3;
+    let _device = fresh_device();
+    let rotate = function(module("waiting-O2.bundle"), c"rotate");
+    let grid = got(|grid| {
+        hipOccupancyMaxPotentialBlockSize(grid, (&mut 0).into(), rotate, 0, THREADS as i32)
+    });
+
+    let x = upload(&(0..grid * THREADS as i32).collect::<Vec<_>>());
+    let values = [x];
+    let pointers = pointers_to(&values);
+    // SAFETY: the kernel has that one parameter.
+    ok(unsafe {
+        hipModuleLaunchCooperativeKernel(
+            rotate,
+            grid as u32,
+            1,
+            1,
+            THREADS,
+            1,
+            1,
+            0,
+            0,
+            pointers.as_ptr(),
+        )
+    });
+
+    // Each round takes the next block's number, and adds one.
+    assert_eq!(download(x), [(ROUNDS * (THREADS + 1)) as i32]);
+}
+
+#[test]
+fn the_stack_limit_cures_an_overflow() {
+    const STACK: u32 = 0;
+    in_process(&[], || {
+        let recurse = || {
+            let depth = upload(&[400]);
+            ok(launch(
+                function(module("calls.hsaco"), c"deep"),
+                [1, 1],
+                0,
+                &[depth],
+            ));
+            depth
+        };
+        recurse();
+        assert_eq!(hipDeviceSynchronize(), Status::IllegalAddress);
+
+        ok(hipDeviceReset());
+        ok(hipDeviceSetLimit(STACK, 100_000));
+        assert_eq!(download(recurse()), [400 * 401 / 2]);
+    });
 }
