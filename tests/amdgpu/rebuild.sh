@@ -35,6 +35,7 @@ objects() {
   compile division.cl division.hsaco -cl-fp32-correctly-rounded-divide-sqrt
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
   compile lifetime.c lifetime.hsaco
+  compile runtime.cl runtime.hsaco -gline-tables-only -fvisibility=protected
   compile refused.cl refused.hsaco -Wl,--unresolved-symbols=ignore-all
   compile division.cl wave64.hsaco -cl-fp32-correctly-rounded-divide-sqrt -mwavefrontsize64
   compile division.cl gfx1100.hsaco -mcpu=gfx1100

@@ -8,6 +8,7 @@ mod contract;
 #[cfg(target_arch = "x86_64")]
 mod float_mode;
 mod fuzz;
+mod hosts;
 mod library;
 mod pointers;
 mod process;
