@@ -173,6 +173,12 @@ def test_autograd() -> None:
     assert torch.autograd.grad(Double.apply(x).sum(), x)[0].tolist() == [2] * 5
 
 
+def test_autograd_from_the_host_and_back() -> None:
+    x = torch.ones(5, requires_grad=True)
+    (gradient,) = torch.autograd.grad(Double.apply(x.cuda()).cpu().sum(), x)
+    assert not gradient.is_cuda and gradient.tolist() == [2] * 5
+
+
 def test_autotuning_runs_each_candidate_once() -> None:
     @triton.autotune([triton.Config({"STEP": step}) for step in (1, 100)], key=[])
     @triton.jit

@@ -52,6 +52,8 @@ SPELLINGS = {
     "default": made_by_default,
     "result": lambda: torch.cat([torch.zeros(2, device="cuda"), torch.zeros(1, device="cuda")]).exp(),
     "one of several results": lambda: torch.ones(3, device="cuda").sort().values,
+    "vmap": lambda: torch.vmap(torch.exp)(torch.zeros(3, device="cuda")),
+    "func.grad": lambda: torch.func.grad(torch.sum)(torch.zeros(3, device="cuda")),
     "deep copy": lambda: copy.deepcopy(torch.ones(3, device="cuda")),
     "testing": lambda: torch.testing.make_tensor(3, dtype=torch.float32, device="cuda").fill_(1),
 }
@@ -131,7 +133,7 @@ def test_memory_is_counted() -> None:
 
 def test_streams_and_events() -> None:
     side = torch.cuda.Stream()
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start, end = torch.cuda.Event(enable_timing=True), torch.Event("cuda", enable_timing=True)
     start.record()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

@@ -46,16 +46,29 @@ def _get_device(tensor: Tensor) -> int:
     return 0 if is_on_gpu(tensor) else tensor.get_device()
 
 
-def moved(source: Tensor, converted: Tensor, to_gpu: bool) -> Tensor:
-    """`converted`, which was made from `source`; or a copy, if its memory is in the other place."""
-    was_on_gpu = is_on_gpu(source)
-    if storages.place(converted, to_gpu).is_on_gpu != to_gpu:
-        converted = converted.clone()
-        storages.place(converted, to_gpu)
+def placed(tensor: Tensor, on_gpu: bool) -> Tensor:
+    """The tensor, or a copy if its memory is known to be in the other place."""
+    if storages.place(tensor, on_gpu).is_on_gpu != on_gpu:
+        tensor = tensor.clone()
+        storages.place(tensor, on_gpu)
+    return tensor
 
+
+def moved(source: Tensor, converted: Tensor, to_gpu: bool) -> Tensor:
+    """Finishes a move. `converted` is what PyTorch has made of `source` on the CPU, and may be `source`."""
+    was_on_gpu = is_on_gpu(source)
+    converted = placed(converted, to_gpu)
+
+    if was_on_gpu and not to_gpu and converted.grad_fn:
+        converted.grad_fn.register_prehook(_return_to_gpu)
     if unwritten.IS_CHECKING and was_on_gpu != to_gpu:
         unwritten.follow_transfer(source, converted)
     return converted
+
+
+def _return_to_gpu(gradients: object) -> None:
+    """A backward pass that began on the host has come to a tensor that was on the GPU."""
+    storages.strangers.are_on_gpu = True
 
 
 @replaces("to")
@@ -130,7 +143,7 @@ def _grad(tensor: Tensor) -> Tensor | None:
     gradient, belongs_on_gpu = tensor.grad, is_on_gpu(tensor)
     # To autograd `.cuda()` is a mere copy, whose gradient it may hand on as it is.
     if gradient is not None and storages.place(gradient, belongs_on_gpu).is_on_gpu != belongs_on_gpu:
-        gradient = tensor.grad = moved(gradient, gradient, belongs_on_gpu)
+        gradient = tensor.grad = placed(gradient, belongs_on_gpu)
     return gradient
 
 

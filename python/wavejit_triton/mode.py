@@ -7,7 +7,7 @@ functions that need more than that. PyTorch turns a mode off while it runs, so i
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -59,13 +59,21 @@ def _call(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         kwargs["device"] = devices.CPU if is_on_gpu else device
     is_pinned = kwargs.pop("pin_memory", False)
 
-    result = _call_on_gpu(function, args, kwargs) if is_on_gpu else function(*args, **kwargs)
+    strangers = storages.strangers
+    before, strangers.are_on_gpu = strangers.are_on_gpu, is_on_gpu
+    try:
+        result = _call_on_gpu(function, args, kwargs) if is_on_gpu else function(*args, **kwargs)
+    finally:
+        strangers.are_on_gpu = before
+
+    if function is torch.autograd.grad:
+        return _gradients_beside(args[1], result)
 
     if function in CONVERTERS and device is not None:
         source = args[0] if args else kwargs.get("data", kwargs.get("obj"))
         if not isinstance(source, torch.Tensor):
             storages.place(result, is_on_gpu=False)
-        result = methods.moved(result, result, is_on_gpu)
+        result = methods.placed(result, is_on_gpu)
 
     for tensor in storages.tensors_in((result,)):
         block = storages.place(tensor, is_on_gpu)
@@ -94,16 +102,22 @@ def _device_asked(function: Any, kwargs: dict[str, Any]) -> Any:
 
 def _call_on_gpu(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     __tracebackhide__ = True
-    before, storages.strangers.are_on_gpu = storages.strangers.are_on_gpu, True
-    try:
-        if "out_dtype" in kwargs and function in PRODUCTS:
-            wide = kwargs.pop("out_dtype")
-            args = [operand.to(wide) for operand in args]
-        elif torch.is_autocast_enabled("cuda") and function not in BACKWARD_PASSES:
-            return autocast.call(function, args, kwargs)
-        return function(*args, **kwargs)
-    finally:
-        storages.strangers.are_on_gpu = before
+    if "out_dtype" in kwargs and function in PRODUCTS:
+        wide = kwargs.pop("out_dtype")
+        args = [operand.to(wide) for operand in args]
+    elif torch.is_autocast_enabled("cuda") and function not in BACKWARD_PASSES:
+        return autocast.call(function, args, kwargs)
+    return function(*args, **kwargs)
+
+
+def _gradients_beside(inputs: Sequence[object], gradients: Sequence[Any]) -> tuple[Any, ...]:
+    """Each gradient belongs where its input is."""
+    placed = []
+    for source, gradient in zip(inputs, gradients, strict=True):
+        if isinstance(source, torch.Tensor) and gradient is not None:
+            gradient = methods.placed(gradient, methods.is_on_gpu(source))
+        placed.append(gradient)
+    return tuple(placed)
 
 
 def in_mode(function: Callable[..., Any]) -> Callable[..., Any]:

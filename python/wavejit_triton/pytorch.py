@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.autograd.graph import saved_tensors_hooks
 
-from . import cuda, custom_ops, devices, mode, storages
+from . import cuda, custom_ops, devices, mode, storages, streams
 
 # The release of HIP whose headers Triton carries. Programs tell an AMD GPU by its being set.
 HIP_VERSION = "7.1.25424"
@@ -23,7 +23,7 @@ SERIALIZATION_PRIORITY = 1
 @functools.cache
 def install() -> None:
     patch(torch.version, hip=HIP_VERSION, cuda=None)
-    patch(torch, Generator=Generator, compile=compile_nothing)
+    patch(torch, Generator=Generator, Event=streams.Event, Stream=streams.Stream, compile=compile_nothing)
     cuda.install()
     custom_ops.install()
 

@@ -101,6 +101,10 @@ def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     try:
         return tensor.untyped_storage()
     except (RuntimeError, NotImplementedError):
+        # `torch.vmap` and `torch.func` wrap their tensors.
+        functorch = torch._C._functorch
+        if functorch.is_functorch_wrapped_tensor(tensor):
+            return storage_of(functorch.get_unwrapped(tensor))
         return None
 
 

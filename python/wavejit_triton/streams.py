@@ -54,8 +54,9 @@ class Stream:
 class Event:
     device = devices.GPU
 
-    def __init__(self, enable_timing: bool = False, blocking: bool = False, **kwargs: object) -> None:
-        self.enable_timing = enable_timing
+    def __init__(self, *args: object, enable_timing: bool = False, **kwargs: object) -> None:
+        # `torch.cuda.Event` takes this first, where `torch.Event` takes a device.
+        self.enable_timing = enable_timing or args[:1] == (True,)
         self._seconds: float | None = None
 
     def record(self, stream: Stream | None = None) -> None:
