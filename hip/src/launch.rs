@@ -8,7 +8,7 @@ use crate::status::Status;
 use crate::{allocations, report, runtime};
 use std::ffi::c_void;
 use std::sync::Arc;
-use wavejit::{Args, Checks, ErrorKind, FaultKind, Finding, Grid, Resources};
+use wavejit::{Args, Checks, ErrorKind, FaultKind, Finding, Grid, Kernel, Launch, Resources};
 
 /// `dim3`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -219,36 +219,32 @@ impl KernelLaunch {
         require(fits, Status::CooperativeLaunchTooLarge)
     }
 
-    pub fn run(&self) -> Result {
-        let settings = settings()?;
-        let kernel = &*self.function.loaded()?.runnable()?;
-
+    /// The launch of `kernel`, which is its function's.
+    pub fn configure<'a>(&'a self, kernel: &'a Kernel) -> Result<Launch<'a>> {
         let grid = Grid::new(self.shape.threads.0, self.shape.block.0);
         let mut launch = kernel
             .configure(grid, Args::packed(&self.arguments))
-            .group_bytes(self.shape.shared_bytes)
-            .cancel_on(&runtime::IS_HALTED);
+            .group_bytes(self.shape.shared_bytes);
         if self.is_cooperative {
             launch = launch.cooperative();
         }
-        if let Some(timeout) = settings.timeout {
+        if let Some(timeout) = settings()?.timeout {
             launch = launch.timeout(timeout);
         }
+        Ok(launch)
+    }
 
-        let result = match settings.checks {
-            true => launch.check(&Checks::new()),
-            false => launch.run().map(|()| Vec::new()),
-        };
-        let findings = match result {
+    pub fn run(&self) -> Result {
+        let kernel = &*self.function.loaded()?.runnable()?;
+        let launch = self.configure(kernel)?.cancel_on(&runtime::IS_HALTED);
+
+        let findings = match findings_of(launch, settings()?.checks) {
             Ok(findings) => findings,
             Err(error) if error.kind() == ErrorKind::Cancelled => return runtime::health(),
-            Err(error) => match error.fault() {
-                Some(fault) => vec![Finding::from(fault.clone())],
-                None => {
-                    report::unsupported(&error, Some(kernel.name()));
-                    return Err(Status::LaunchFailure);
-                }
-            },
+            Err(error) => {
+                report::unsupported(&error, Some(kernel.name()));
+                return Err(Status::LaunchFailure);
+            }
         };
 
         let mut outcome = Ok(());
@@ -260,6 +256,18 @@ impl KernelLaunch {
         }
         outcome
     }
+}
+
+/// Runs a launch. A fault that ends it is its last finding, and no error.
+pub(crate) fn findings_of(mut launch: Launch<'_>, checks: bool) -> wavejit::Result<Vec<Finding>> {
+    let result = match checks {
+        true => launch.check(&Checks::new()),
+        false => launch.run().map(|()| Vec::new()),
+    };
+    result.or_else(|error| match error.fault() {
+        Some(fault) => Ok(vec![Finding::from(fault.clone())]),
+        None => Err(error),
+    })
 }
 
 /// The code that a GPU gives for a fault.

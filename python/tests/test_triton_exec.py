@@ -24,6 +24,7 @@ def test_a_suite_with_bugs_under_check(tmp_path: Path) -> None:
     assert result.returncode == 1
     assert "1 failed, 15 passed" in result.stdout, result.stdout + result.stderr
     assert "::test_bug_forgets_a_mask" in result.stdout
+    assert "triton/runtime/jit.py" not in result.stdout
     assert "KernelFinding" in result.stdout and "tl.store(out, tl.program_id(0))" in result.stdout
 
     findings = json.loads(report.read_text())["findings"]

@@ -224,6 +224,21 @@ def test_a_signal_stops_a_launch() -> None:
     wait_for[(1,)](numbers(1) + 1)
 
 
+@triton.jit
+def meet(arrived: tl.tensor) -> None:
+    tl.atomic_add(arrived, 1)
+    while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+        pass
+
+
+def test_a_cooperative_grid() -> None:
+    arrived = torch.zeros(1, dtype=torch.int32, device="cuda")
+    meet[(16,)](arrived, launch_cooperative_grid=True)
+    assert arrived.item() == 16
+    with pytest.raises(RuntimeError, match="cooperative"):
+        meet[(100_000,)](arrived, launch_cooperative_grid=True)
+
+
 def test_a_grid_that_the_gpu_refuses() -> None:
     with pytest.raises(RuntimeError, match=r"`double` on the grid \(1, 100000, 1\)"):
         double[(1, 100_000)](numbers(1), numbers(1), 1, 0, 1)

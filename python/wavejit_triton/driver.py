@@ -17,6 +17,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from . import library
+from .findings import Reported
 
 REGISTER_BYTES = 4
 # Memory is not modelled, so this only keeps estimates of bandwidth finite.
@@ -126,6 +127,16 @@ def _adapt_binder() -> None:
     JITFunction.create_binder = adapted
 
 
+def _shorten_tracebacks() -> None:
+    """Makes pytest show a fault at the program's own launch, without Triton's source in between."""
+
+    def is_fault(caught: Any) -> bool:
+        return caught is not None and isinstance(caught.value, Reported)
+
+    for owner in (JITFunction, Autotuner):
+        vars(sys.modules[owner.__module__])["__tracebackhide__"] = is_fault
+
+
 @functools.cache
 def install() -> None:
     # The attribute `triton.runtime.driver` is an object that hides this module.
@@ -133,3 +144,4 @@ def install() -> None:
     triton.runtime.driver._default = triton.runtime.driver._active = None
     _adapt_autotuner()
     _adapt_binder()
+    _shorten_tracebacks()

@@ -4,14 +4,14 @@ use super::{Reply, reply};
 use crate::call::Result;
 use crate::code::Function;
 use crate::handles::Handle;
-use crate::launch::{Arguments, Dim3, KernelLaunch, Shape};
+use crate::launch::{Arguments, Dim3, KernelLaunch, Shape, findings_of};
 use crate::settings::settings;
 use crate::status::Status;
 use crate::{report, runtime, scheduler};
 use serde_json::{Value, json};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use wavejit::{Args, Checks, ErrorKind, Finding, Grid};
+use wavejit::{ErrorKind, Finding};
 
 /// Functions of Python's own C interface.
 #[repr(C)]
@@ -73,9 +73,10 @@ unsafe fn accept(request: *const Request) -> Result<KernelLaunch> {
 
     let function = Function::get(fixed.function)?;
     // SAFETY: the caller's promise.
-    let launch = unsafe { KernelLaunch::new(function, shape, Arguments::Block(arguments)) }?;
+    let mut launch = unsafe { KernelLaunch::new(function, shape, Arguments::Block(arguments)) }?;
     if fixed.is_cooperative != 0 {
         launch.require_resident()?;
+        launch.is_cooperative = true;
     }
     Ok(launch)
 }
@@ -85,37 +86,23 @@ fn run(request: &KernelLaunch, is_interrupted: impl Fn() -> bool) -> Result<Valu
     scheduler::finish_all();
     runtime::health()?;
 
-    let settings = settings()?;
-    let kernel = &request.function.loaded()?.kernel;
-    let grid = Grid::new(request.shape.threads.0, request.shape.block.0);
-
+    let kernel = &*request.function.loaded()?.runnable()?;
     let must_stop = AtomicBool::new(false);
-    let mut launch = kernel
-        .configure(grid, Args::packed(&request.arguments))
-        .group_bytes(request.shape.shared_bytes)
+    let launch = request
+        .configure(kernel)?
         .cancel_on(&must_stop)
         .progress(|done, all| {
             if done < all && !must_stop.load(Relaxed) {
                 must_stop.store(is_interrupted(), Relaxed);
             }
         });
-    if let Some(timeout) = settings.timeout {
-        launch = launch.timeout(timeout);
-    }
 
-    let outcome = match settings.checks {
-        true => launch.check(&Checks::new()),
-        false => launch.run().map(|()| Vec::new()),
-    };
-    let findings = match outcome {
+    let findings = match findings_of(launch, settings()?.checks) {
         Ok(findings) => findings,
         Err(error) if error.kind() == ErrorKind::Cancelled => Vec::new(),
         Err(error) => {
-            let Some(fault) = error.fault() else {
-                report::unsupported(&error, Some(kernel.name()));
-                return Ok(json!({"error": error.render()}));
-            };
-            vec![Finding::from(fault.clone())]
+            report::unsupported(&error, Some(kernel.name()));
+            return Ok(json!({"error": error.render()}));
         }
     };
 
