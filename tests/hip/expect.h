@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 
 // Not 1, which is the status of a run that succeeded but had findings.
 constexpr int EXPECTATION_FAILED = 3;
@@ -31,4 +32,17 @@ inline void expect_status(hipError_t actual, hipError_t wanted, const char *call
 // Whether the program was asked for this case, such as a planted bug.
 inline bool is_case(int argc, char **argv, const char *name) {
     return argc > 1 && std::strcmp(argv[1], name) == 0;
+}
+
+struct Case {
+    const char *name;
+    void (*run)();
+};
+
+// Runs the case that the program was asked for, which must be one of these.
+inline void run_case(int argc, char **argv, std::initializer_list<Case> cases) {
+    for (const Case &candidate : cases) {
+        if (is_case(argc, argv, candidate.name)) return candidate.run();
+    }
+    expect(false, "the name of a case", argv[0], 0);
 }

@@ -4,6 +4,7 @@
 #   device-libs   AMD's device libraries, as bitcode
 #   rocm6, hip    HIP 6.2's headers; HIP 6.3's libamdhip64 to link against, and its libhiprtc
 #   rocm5         HIP 5.2's headers and libamdhip64, and rocPRIM
+#   rocm7         HIP 7.1's headers, and a stub of its libamdhip64 to link against
 set -euo pipefail
 peers=${WAVEJIT_PEERS:-$HOME/.cache/wavejit-peers}
 mkdir -p "$peers"
@@ -31,12 +32,24 @@ fi
 conda device-libs --no-deps rocm-device-libs=6.4.3
 conda hip hip-runtime-amd=6.3.3
 
-# No package of Debian or conda-forge has HIP 6's headers. This wheel of Triton has all of them.
-if [[ ! -d $peers/rocm6/include/hip ]]; then
-    python3 -m pip download -q --no-deps --only-binary :all: -d "$scratch" triton==3.3.1
-    python3 -m zipfile -e "$scratch"/triton-*.whl "$scratch/triton"
-    mkdir -p "$peers/rocm6/include"
-    mv "$scratch/triton/triton/backends/amd/include/hip" "$peers/rocm6/include/hip"
+# headers NAME VERSION: no package of Debian or conda-forge has the headers of HIP 6 or 7, but Triton's wheels do.
+headers() {
+    if [[ ! -d $peers/$1/include/hip ]]; then
+        python3 -m pip download -q --no-deps --only-binary :all: -d "$scratch" "triton==$2"
+        python3 -m zipfile -e "$scratch/triton-$2"-*.whl "$scratch/$1"
+        mkdir -p "$peers/$1/include"
+        mv "$scratch/$1/triton/backends/amd/include/hip" "$peers/$1/include/hip"
+    fi
+}
+
+headers rocm6 3.3.1
+headers rocm7 3.9.0
+
+# HIP 6's names under HIP 7's soname.
+if [[ ! -f $peers/rocm7/lib/libamdhip64.so ]]; then
+    mkdir -p "$peers/rocm7/lib"
+    llvm-ifs-22 --soname=libamdhip64.so.7 --strip-needed --strip-undefined \
+        --output-elf="$peers/rocm7/lib/libamdhip64.so" "$peers/hip/lib/libamdhip64.so"
 fi
 
 # These are only unpacked: in /usr, compilers would take their headers for HIP 6's.

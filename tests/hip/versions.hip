@@ -2,6 +2,7 @@
 //
 // FLAGS: --hip=5
 // FLAGS: --hip=6 -Wl,--disable-new-dtags
+// FLAGS: --hip=7
 // RUN:
 
 #include "expect.h"
@@ -36,4 +37,9 @@ int main() {
     add_up<<<1, 100>>>(sum);
     EXPECT_OK(hipMemcpy(&result, sum, sizeof result, hipMemcpyDeviceToHost));
     EXPECT(result == 4950);
+
+    // From HIP 7 a call that succeeds leaves the last error as it is.
+    EXPECT_STATUS(hipSetDevice(1), hipErrorInvalidDevice);
+    EXPECT_OK(hipSetDevice(0));
+    EXPECT_STATUS(hipGetLastError(), HIP_VERSION_MAJOR >= 7 ? hipErrorInvalidDevice : hipSuccess);
 }
