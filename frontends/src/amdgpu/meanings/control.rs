@@ -13,8 +13,17 @@ const GET_REAL_TIME: u16 = 131;
 
 /// Hardware registers.
 const MODE_REGISTER: i32 = 1;
+const STATE_REGISTER: i32 = 4;
+const HARDWARE_ID_REGISTER: i32 = 23;
 const CYCLES_LOW_REGISTER: i32 = 29;
 const CYCLES_HIGH_REGISTER: i32 = 30;
+
+/// Where STATE_PRIV has SCC.
+const STATE_SCC: u32 = 1 << 9;
+
+/// From this bit up, HW_ID1 names the wave's workgroup processor. Below it is the wave's own slot
+/// there, which no two running waves share, so that no constant would be true.
+const PROCESSOR_OFFSET: i64 = 10;
 
 /// The narrowest value of the scope field that reaches beyond a workgroup.
 const DEVICE_SCOPE: u8 = 2;
@@ -117,9 +126,15 @@ pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
         MODE_REGISTER => s.wave.mode(field),
         CYCLES_LOW_REGISTER => s.wave.clock(TICKS_PER_READ).low() & field,
         CYCLES_HIGH_REGISTER => s.wave.clock(0).high() & field,
+        // All waves are on the first processor.
+        HARDWARE_ID_REGISTER if offset >= PROCESSOR_OFFSET => s.wave.ir.u32(0),
+        // HIP's `__smid` reads this, as it has the number that HW_ID had on older GPUs. Apart from
+        // SCC it holds priorities and states of suspension, which no wave has here.
+        STATE_REGISTER => s.scc().pick(s.wave.ir.u32(STATE_SCC), 0) & field,
         _ => {
             s.wave.refuse(format!(
-                "reads hardware register {register}, and only MODE and the clock are supported"
+                "reads hardware register {register}, and only MODE, STATE_PRIV, the clock and the \
+                 processor's number in HW_ID1 are supported"
             ));
             s.wave.ir.u32(0)
         }
