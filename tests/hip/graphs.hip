@@ -161,6 +161,9 @@ void memory(bool uses_it_afterwards) {
     EXPECT_OK(hipGraphLaunch(executable, stream));
     expect_all(30);
 
+    // Its address stays valid for as long as the graph could allocate it again.
+    EXPECT_OK(hipGraphExecDestroy(executable));
+    EXPECT_OK(hipGraphDestroy(graph));
     if (uses_it_afterwards) {
         add<<<1, COUNT, 0, stream>>>(factors, 1);
         EXPECT_STATUS(hipStreamSynchronize(stream), hipErrorIllegalAddress);

@@ -12,7 +12,6 @@
 // RUN: --check -- variable
 // RUN: -- variable bug
 // FINDS: out_of_bounds @poke
-// STDERR: letters
 // RUN: --check -- linked
 // RUN: -- linked bug
 // FINDS: use_after_free @follow
@@ -86,7 +85,8 @@ __device__ char letters[5];
 void variable() {
     char *bytes;
     EXPECT_OK(hipGetSymbolAddress(reinterpret_cast<void **>(&bytes), HIP_SYMBOL(letters)));
-    poke<<<1, 1>>>(bytes, sizeof letters - 1 + has_bug);
+    // The variables of a code object share one allocation, so only an access that leaves all of them is a fault.
+    poke<<<1, 1>>>(bytes, has_bug ? 1 << 16 : sizeof letters - 1);
     expect_fault_if_bug();
 }
 

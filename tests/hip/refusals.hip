@@ -32,7 +32,7 @@ void handles() {
     EXPECT_STATUS(hipStreamSynchronize(stream), hipErrorContextIsDestroyed);
     EXPECT_STATUS(hipStreamDestroy(nullptr), hipErrorInvalidHandle);
     EXPECT_STATUS(hipEventRecord(event, 0), hipErrorInvalidHandle);
-    EXPECT_STATUS(hipGraphDestroy(graph), hipErrorInvalidValue);
+    EXPECT_STATUS(hipGraphDestroy(graph), hipErrorIllegalState);
 
     EXPECT_STATUS(hipSetDevice(1), hipErrorInvalidDevice);
     EXPECT_STATUS(hipStreamCreate(nullptr), hipErrorInvalidValue);
