@@ -14,7 +14,8 @@ const INTERNAL_ERROR: c_int = 11;
 /// Every parameter is a pointer or an integer, so each takes one register or one slot of the stack.
 type Word = usize;
 
-/// Looks where the loader does, which includes what is loaded already, and then in ROCm's directory.
+/// Looks where the loader does, which includes what is loaded already, then where the program would have found AMD's
+/// `libamdhip64`, and then in ROCm's directory.
 fn open() -> Option<usize> {
     let rocm = PathBuf::from(std::env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into()));
     let own = format!("libhiprtc.so.{}", loader::major_version());
@@ -26,7 +27,11 @@ fn open() -> Option<usize> {
         "libhiprtc.so.5",
     ];
 
-    for directory in [PathBuf::new(), rocm.join("lib")] {
+    let mut directories = vec![PathBuf::new()];
+    directories.extend(loader::program_search_path());
+    directories.push(rocm.join("lib"));
+
+    for directory in directories {
         for name in names {
             let path = CString::new(directory.join(name).into_os_string().into_vec()).ok()?;
             // SAFETY: the path is a C string, and the program has asked for this library's work.
