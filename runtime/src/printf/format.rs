@@ -206,6 +206,8 @@ impl Specification {
         let spare = 64 - self.integer_bits.min(8 * bytes.len());
         let argument = match self.conversion {
             'c' => return Some(self.pad(&String::from_utf8_lossy(&bytes[..1]))),
+            // AMD's runtime leaves this to glibc, and its tests expect that spelling.
+            'p' if bits == 0 => return Some(self.pad("(nil)")),
             'p' => return Some(self.pad(&format!("{bits:#x}"))),
             'd' | 'i' => Arg::SInt((bits << spare) as i64 >> spare, 64),
             'o' | 'u' | 'x' | 'X' => Arg::UInt((bits << spare) >> spare),

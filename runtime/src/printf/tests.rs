@@ -34,6 +34,7 @@ fn conversions_follow_c() {
         render("%05d|%-4x|%#o|% i|%.3X|%p", &[42; 6]),
         "00042|2a  |052| 42|02A|0x2a"
     );
+    assert_eq!(render("%p|%6p|%s|", &[0; 3]), "(nil)| (nil)||");
     assert_eq!(
         render(
             "%*d|%.*f|%.*f",
