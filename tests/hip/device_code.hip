@@ -9,10 +9,10 @@
 // RUN: -- assertion bug
 // FINDS: trap @assert
 // STDERR: threadIdx.x < limit
-// RUN: --check -- heap
+// RUN: -- heap
 // RUN: -- heap bug
 // FINDS: use_after_free @read
-// RUN: --check -- virtual
+// RUN: -- virtual
 // RUN: --check -- recursion
 // RUN: -- recursion bug
 // FINDS: out_of_bounds
