@@ -122,11 +122,6 @@ fn examples_are_accepted() {
         .collect();
     assert!(!examples.is_empty());
     for example in examples {
-        let version = if example.starts_with("sfir") {
-            ""
-        } else {
-            "sfir 2\n"
-        };
-        read(&format!("{version}{example}")).unwrap_or_else(|error| panic!("{error}\n{example}"));
+        read(example).unwrap_or_else(|error| panic!("{error}\n{example}"));
     }
 }
