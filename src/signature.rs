@@ -1,7 +1,7 @@
 //! What a kernel takes and what it needs, for hosts that pack its arguments or choose its launches.
 
 use crate::{Kernel, names};
-use wavejit_ir::{ParamKind, Sharing};
+use wavejit_ir::{Cell, Param, ParamKind, Sharing};
 use wavejit_runtime::array_bytes;
 
 /// One explicit parameter of a kernel.
@@ -16,6 +16,9 @@ pub struct Parameter<'a> {
     pub size: usize,
     /// Whether it takes the address of a buffer.
     pub is_pointer: bool,
+    /// The type of the number, or of the buffer's elements, as SFIR spells it: `f32`, say. SFIR and
+    /// OpenCL state these; HIP and Triton do not.
+    pub element_type: Option<&'static str>,
 }
 
 /// What a kernel uses, and the workgroups that it allows.
@@ -53,7 +56,23 @@ impl Kernel {
             offset: param.offset as usize,
             size: param.size as usize,
             is_pointer: matches!(param.kind, ParamKind::Buffer(_)),
+            element_type: self.element_type(param).map(Cell::name),
         })
+    }
+
+    fn element_type(&self, param: &Param) -> Option<Cell> {
+        match param.kind {
+            ParamKind::Scalar(cell) | ParamKind::Buffer(Some(cell)) => Some(cell),
+            ParamKind::Bytes(cell) => cell,
+            // A launch takes any buffer for machine code, so its signature leaves the type out.
+            ParamKind::Buffer(None) => {
+                let mut arguments = self.metadata()?.args.iter();
+                arguments
+                    .find(|it| it.offset == param.offset)?
+                    .pointee_type()
+            }
+            ParamKind::GroupOffset { .. } => None,
+        }
     }
 
     /// What it uses. For machine code these are the compiler's figures.

@@ -6,6 +6,7 @@ use crate::error::printable;
 use crate::{Error, ErrorKind};
 use serde_json::json;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
@@ -43,7 +44,7 @@ struct Material {
     left_out: Vec<String>,
 }
 
-pub fn execute(flags: &Flags) -> Result<Output, Failure> {
+pub fn execute(flags: &Flags, restart: Option<Vec<OsString>>) -> Result<Output, Failure> {
     let mut material = Material::read(&flags.mutate)?;
     if flags.worker {
         serve(&material.subject, Check::run)
@@ -55,7 +56,17 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     }
     material.survey()?;
 
-    let summary = run(flags, &material.subject)?;
+    let restart = match restart {
+        Some(command) => command,
+        None => {
+            let this = std::env::current_exe();
+            vec![
+                this.map_err(|error| Error::io("find", "wavejit".as_ref(), error))?
+                    .into(),
+            ]
+        }
+    };
+    let summary = run(flags, &material.subject, &restart)?;
     report(flags, &material, &summary)
 }
 
@@ -103,14 +114,14 @@ impl Material {
     }
 }
 
-fn run(flags: &Flags, subject: &Subject) -> Result<Summary, Error> {
-    let this =
-        std::env::current_exe().map_err(|error| Error::io("find", "wavejit".as_ref(), error))?;
+/// `restart` is the program and the arguments that start a worker's `wavejit`.
+fn run(flags: &Flags, subject: &Subject, restart: &[OsString]) -> Result<Summary, Error> {
     let worker = || {
-        let mut command = Command::new(&this);
+        let mut command = Command::new(&restart[0]);
+        command.args(&restart[1..]);
         command.args(["fuzz", "--worker"]);
         for path in &flags.mutate {
-            let mut flag = std::ffi::OsString::from("--mutate=");
+            let mut flag = OsString::from("--mutate=");
             flag.push(path);
             command.arg(flag);
         }
@@ -140,7 +151,7 @@ fn run(flags: &Flags, subject: &Subject) -> Result<Summary, Error> {
     };
     fuzzer
         .run(flags.seed, flags.count)
-        .map_err(|error| Error::io("start a worker from", &this, error))
+        .map_err(|error| Error::io("start a worker from", restart[0].as_ref(), error))
 }
 
 /// Saves the mismatches, and says what the run found.

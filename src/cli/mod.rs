@@ -26,7 +26,9 @@ mod trace;
 
 use clap::{Parser, Subcommand};
 use outcome::{Failure, Output};
+use std::ffi::OsString;
 use std::process::ExitCode;
+use wavejit_memory::with_ieee_floats;
 
 /// Runs GPU kernels on a CPU, fast and with every access checked.
 #[derive(Parser)]
@@ -63,12 +65,20 @@ enum Command {
 
 /// Does what the process's arguments say.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
-        Err(error) => {
-            return outcome::report_usage(&error, std::env::args_os().any(|arg| arg == "--json"));
-        }
-    };
+    main_with(std::env::args_os().collect(), None)
+}
+
+/// Does what `arguments` say, the first of which is the command's name. Where the process is not the
+/// command itself, `restart` is the program and the arguments that start one.
+pub fn main_with(arguments: Vec<OsString>, restart: Option<Vec<OsString>>) -> ExitCode {
+    // A preloaded library may have changed the mode, and the command reads and compares floats too.
+    with_ieee_floats(|| match Cli::try_parse_from(&arguments) {
+        Ok(cli) => execute(cli, restart),
+        Err(error) => outcome::report_usage(&error, arguments.iter().any(|arg| arg == "--json")),
+    })
+}
+
+fn execute(cli: Cli, restart: Option<Vec<OsString>>) -> ExitCode {
     // `exec` leaves Ctrl-C to its program.
     if !matches!(cli.command, Command::Exec(_)) {
         staging::exit_on_ctrl_c();
@@ -80,7 +90,7 @@ pub fn main() -> ExitCode {
         Command::Diff(flags) => diff::execute(&flags),
         Command::Bench(flags) => bench::execute(&flags),
         Command::Inspect(flags) => inspect::execute(&flags),
-        Command::Fuzz(flags) => fuzz::execute(&flags),
+        Command::Fuzz(flags) => fuzz::execute(&flags, restart),
         Command::Replay(flags) => replay::execute(&flags, cli.json),
     };
     outcome::report(result, cli.json)

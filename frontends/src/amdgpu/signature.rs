@@ -41,10 +41,22 @@ impl Role {
     }
 }
 
+impl Argument {
+    /// The type of the elements behind a pointer to a scalar or a vector of OpenCL C.
+    pub fn pointee_type(&self) -> Option<Cell> {
+        let pointee = self.type_name.as_deref()?.strip_suffix('*')?;
+        scalar_called(pointee.trim_end_matches(|c: char| c.is_ascii_digit()))
+    }
+}
+
+fn scalar_called(type_name: &str) -> Option<Cell> {
+    let &(_, cell) = SCALARS.iter().find(|(name, _)| *name == type_name)?;
+    Some(cell)
+}
+
 /// The type of an argument that is passed by value, if it is a scalar of OpenCL C.
 fn scalar_type(argument: &Argument) -> Option<Cell> {
-    let type_name = argument.type_name.as_deref()?;
-    let &(_, cell) = SCALARS.iter().find(|(name, _)| *name == type_name)?;
+    let cell = scalar_called(argument.type_name.as_deref()?)?;
     (cell.size() == argument.size).then_some(cell)
 }
 
