@@ -7,8 +7,9 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-import wavejit_triton
 from triton.tools.tensor_descriptor import TensorDescriptor
+
+import wavejit_triton
 from wavejit_triton import KernelFault
 
 wavejit_triton.enable()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import torch.utils.checkpoint
+
 import wavejit_triton
 
 wavejit_triton.enable()

@@ -8,7 +8,7 @@ from . import _dlpack
 from ._dlpack import Export
 
 
-def export(array: Any) -> Export:  # noqa: ANN401
+def export(array: Any) -> Export:
     """A message that this raises goes on from the argument's name."""
     if isinstance(array, np.ndarray):
         found = _of_numpy(array)

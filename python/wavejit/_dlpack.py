@@ -64,7 +64,7 @@ class Export:
     is_read_only: bool
 
 
-def export(array: Any) -> Export:  # noqa: ANN401
+def export(array: Any) -> Export:
     """The capsule is never consumed, so it gives the memory back when it is dropped."""
     if array.__dlpack_device__()[0] not in _HOST_DEVICES:
         raise ValueError("is not in the CPU's memory")

@@ -48,7 +48,7 @@ const TOOLS: &[&str] = &[
     "clang",  // Version 22, with lld. ROCm's device libraries are in /opt/rocm or $DEVICE_LIBS.
     "hipcc",  // Or a script of that name around clang and HIP's headers.
     "python", // `python3`, with NumPy.
-    "triton", // That `python3` has Triton, PyTorch and pytest too.
+    "triton", // That `python3` has Triton, PyTorch, pytest and our wheel too.
 ];
 
 /// Nothing, or what is wrong.
