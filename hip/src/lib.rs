@@ -29,6 +29,7 @@ pub mod fat_binary;
 pub mod fill;
 pub mod function;
 pub mod graph;
+pub mod half_floats;
 pub mod launch;
 pub mod launch_config;
 pub mod launch_forms;
