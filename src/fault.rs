@@ -84,6 +84,11 @@ impl Fault {
         }
     }
 
+    /// Whether it is the [trap](FaultKind::Trap) of a failed `assert` in HIP or Triton.
+    pub fn is_assertion(&self) -> bool {
+        self.report.is_assertion
+    }
+
     /// The name of the kernel.
     pub fn kernel(&self) -> &str {
         &self.kernel

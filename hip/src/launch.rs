@@ -277,6 +277,7 @@ fn status_of(fault: &Finding) -> Status {
             Status::IllegalAddress
         }
         FaultKind::Timeout => Status::LaunchTimeOut,
+        FaultKind::Trap if fault.fault().is_assertion() => Status::Assert,
         _ => Status::LaunchFailure,
     }
 }

@@ -44,7 +44,7 @@ __global__ void insist(unsigned limit) {
 
 void assertion() {
     insist<<<1, COUNT>>>(COUNT - has_bug);
-    EXPECT_STATUS(hipDeviceSynchronize(), has_bug ? hipErrorLaunchFailure : hipSuccess);
+    EXPECT_STATUS(hipDeviceSynchronize(), has_bug ? hipErrorAssert : hipSuccess);
 }
 
 // Both small blocks and large ones, which the device library gets in different ways.

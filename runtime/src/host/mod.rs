@@ -87,6 +87,7 @@ impl HostCalls {
             None => state.services.error_text(fault.lane),
         };
         if let Some(text) = text {
+            report.is_assertion = true;
             if !report.detail.is_empty() {
                 report.detail += ": ";
             }

@@ -68,6 +68,8 @@ pub struct Report {
     pub access: Option<BadAccess>,
     /// The barrier that other waves wait at.
     pub other_barrier: Option<Place>,
+    /// Whether it is the trap of a failed assertion.
+    pub is_assertion: bool,
 }
 
 impl Report {
@@ -88,6 +90,7 @@ impl Report {
             site: None,
             access: None,
             other_barrier: None,
+            is_assertion: false,
         }
     }
 
