@@ -274,9 +274,9 @@ fn the_jit_refuses_a_malformed_kernel() {
         verify: false,
         ..Default::default()
     };
-    let malformed = Executable::new(kernel.into(), &Engine::Jit(options));
-    let failure = malformed.compile(&launch(&malformed, 0, &[]).unwrap());
-    let Err(Failure::Compile(error)) = failure else {
+    let program = wavejit_jit::Program::new(kernel.into(), options);
+    let launch = launch(&well_formed, 0, &[]).unwrap();
+    let Err(error) = program.specialise(&launch.dispatch()) else {
         panic!("it compiled");
     };
     assert!(error.to_string().contains("malformed IR"), "{error}");
