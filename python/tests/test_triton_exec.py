@@ -38,6 +38,21 @@ def test_a_suite_with_bugs_under_check(tmp_path: Path) -> None:
     assert findings[3]["location"]["origin"]["file"] == str(SUITES / "checked.py")
 
 
+def test_a_fault_shows_its_line_after_the_checkout_has_moved(tmp_path: Path) -> None:
+    (tmp_path / "here").mkdir()
+    shutil.copy(SUITES / "checked.py", tmp_path / "here")
+
+    def report_in(folder: Path) -> str:
+        pytest = [sys.executable, "-m", "pytest", "-q", "-k", "forgets_a_mask", folder / "checked.py"]
+        output = run(COMMAND, "exec", "--", *pytest, TRITON_CACHE_DIR=str(tmp_path / "cache")).stdout
+        return "\n".join(line for line in output.splitlines() if line.startswith("E "))
+
+    before = report_in(tmp_path / "here")
+    after = report_in((tmp_path / "here").rename(tmp_path / "there"))
+    assert "tl.store(" in before
+    assert after == before.replace("/here/", "/there/")
+
+
 def test_a_finding_can_fail_its_test() -> None:
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", SUITES / "checked.py"]
     strict = ["-W", "error::wavejit_triton.KernelFinding", "-k", "races or after_a_fault"]

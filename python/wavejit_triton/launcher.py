@@ -91,6 +91,8 @@ class Launcher:
         self.metadata = metadata
         self.launch = library.get().launch
         self.seen: set[str] = set()
+        # A kernel that was compiled from Triton's IR has no Python function.
+        self.file = source.fn.fn.__code__.co_filename if hasattr(source, "fn") else None
 
         self.parameters: list[Parameter] = []
         for index, (name, kind) in enumerate(source.signature.items()):
@@ -166,7 +168,7 @@ class Launcher:
         findings = library.get().read_reply(reply, action)["findings"]
         arguments = [report.Argument(each.name, _unwrapped(each.select(args))) for each in self.parameters]
         with torch._C.DisableTorchFunction():
-            report.deliver(findings, arguments, self.seen)
+            report.deliver(findings, arguments, self.seen, self.file)
 
 
 def _unwrapped(value: Any) -> Any:

@@ -27,12 +27,16 @@ class Argument:
     value: object
 
 
-def deliver(findings: list[dict[str, Any]], arguments: list[Argument], seen: set[str]) -> None:
+def deliver(
+    findings: list[dict[str, Any]], arguments: list[Argument], seen: set[str], file: str | None
+) -> None:
     """`seen` belongs to the kernel, which may be launched a million times: a test gets each finding once."""
     __tracebackhide__ = True
     fault = None
     others = []
     for finding in findings:
+        if file is not None:
+            _follow_moved_file(finding, file)
         fields = finding["fields"]
         if test := os.environ.get("PYTEST_CURRENT_TEST"):
             fields["test"] = test.rpartition(" ")[0]
@@ -52,10 +56,27 @@ def deliver(findings: list[dict[str, Any]], arguments: list[Argument], seen: set
 
     # A filter may turn a warning into an exception, so all are recorded first.
     for other in others:
-        file, line = _origin(other.fields) or ("<kernel>", 0)
-        warnings.warn_explicit(other, KernelFinding, file, line)
+        origin, line = _origin(other.fields) or ("<kernel>", 0)
+        warnings.warn_explicit(other, KernelFinding, origin, line)
     if fault:
         raise fault
+
+
+def _follow_moved_file(finding: dict[str, Any], file: str) -> None:
+    """Points a finding at `file`, where the kernel is now.
+
+    Triton's cache knows a kernel by its text and its line, so the machine code may name the same file in
+    another checkout.
+    """
+    fields = finding["fields"]
+    for access in (fields, fields.get("earlier", {})):
+        origin = access.get("location", {}).get("origin")
+        if origin and os.path.basename(origin["file"]) == os.path.basename(file):
+            old, new = f"({origin['file']}:", f"({file}:"
+            finding["text"] = finding["text"].replace(old, new)
+            fields["message"] = fields["message"].replace(old, new)
+            access["message"] = access["message"].replace(old, new)
+            origin["file"] = file
 
 
 def _explain(text: str, fields: dict[str, Any], arguments: list[Argument]) -> str:
