@@ -103,7 +103,7 @@ pub struct Signature {
     /// windows for another.
     pub short_addresses: bool,
     /// Whether it follows AMD's ABI for machine code: it can read its dispatch packet and its queue at the fixed
-    /// [`address`]es, and so cannot run on an SFIR v1 arena.
+    /// [addresses](crate::address), and so cannot run on an SFIR v1 arena.
     pub amd_abi: bool,
     /// If the kernel cannot tell how much stack it needs, the bytes at the end of its private array
     /// that were added for that.
