@@ -18,6 +18,7 @@ mod analysis;
 mod capabilities;
 mod context;
 mod cranelift;
+mod interleave;
 mod lower;
 mod options;
 mod passes;

@@ -46,6 +46,7 @@ optimisations! {
     ScalarCompare "scalar-compare" "Makes the mask of a comparison with an id without vector work",
     Contiguous "contiguous" "Uses vector loads and stores, with one check, for adjacent lanes",
     Strided "strided" "Checks only the ends of an access whose lanes are evenly spaced",
+    Interleave "interleave" "Lays out private arrays so that lanes which use one index touch adjacent elements",
     ShortRuns "short-runs" "Cuts a wave into shorter runs when ids are split into rows and columns",
     Gather "gather" "Checks a scattered access once per wave",
     ProveBounds "prove-bounds" "Drops checks on group arrays that ranges prove",

@@ -2,6 +2,7 @@
 
 use crate::context::Arrays;
 use crate::cranelift::{self, CAPABILITIES, Machine};
+use crate::interleave::interleave;
 use crate::lower::lower;
 use crate::options::{Optimisation, Options, Switches};
 use crate::passes::optimise;
@@ -221,7 +222,8 @@ impl Program {
         let optimised = optimise(&self.kernel, variant, switches, self.options.verify)
             .map_err(CompileError::new)?;
 
-        let arrays = Arrays::of(&self.kernel, variant);
+        let mut arrays = Arrays::of(&self.kernel, variant);
+        interleave(&mut arrays, &optimised.kernel, variant, switches);
         let mut lowered = lower(&optimised, variant, &arrays, switches);
         self.verify(&lowered.builder.plan, Stage::Lowered)?;
         on_lowered(&lowered.builder.plan);

@@ -183,12 +183,9 @@ impl Dispatch<'_> {
         let old = match space {
             Space::Global => self.global(location, address, action),
             Space::Kernarg => constant(self.kernarg, address, size, action),
-            Space::Array(array) => local.range(array, lane, address, size).map(|range| {
-                let old = from_bytes(&local.bytes[range.clone()]);
-                local.bytes[range]
-                    .copy_from_slice(&action.apply(cell, old).to_le_bytes()[..size as usize]);
-                old
-            }),
+            Space::Array(array) => {
+                local.update(array, lane, address, size, |old| action.apply(cell, old))
+            }
         };
         old.or_else(|| self.past_the_end(local, lane, location, address, action))
             .map(|raw| cell.widen(raw))
@@ -211,12 +208,7 @@ impl Dispatch<'_> {
     ) -> bool {
         let size = out.len() as u32;
         match space {
-            Space::Array(array) => {
-                let Some(range) = local.range(array, lane, address, size) else {
-                    return false;
-                };
-                out.copy_from_slice(&local.bytes[range]);
-            }
+            Space::Array(array) => return local.read(array, lane, address, out),
             Space::Global => {
                 let Some(region) = self.memory.region(address) else {
                     return false;
@@ -305,11 +297,7 @@ impl Dispatch<'_> {
         }
 
         if let Space::Array(array) = space {
-            let range = local.range(array, lane, offset, inside)?;
-            let old = from_bytes(&local.bytes[range.clone()]);
-            let new = action.apply(cell, old).to_le_bytes();
-            local.bytes[range].copy_from_slice(&new[..inside as usize]);
-            return Some(old);
+            return local.update(array, lane, offset, inside, |old| action.apply(cell, old));
         }
 
         let region = self.memory.region(address)?;

@@ -29,7 +29,7 @@ pub use allocation::{AllocError, Allocation, Label};
 pub use dispatch::{Action, Dispatch, Host, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
 pub use heap::{Heap, HeapAim, HeapRegion};
-pub use local::{ArrayLayout, LocalMemory};
+pub use local::{ArrayLayout, Interleaving, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};
 pub use slot::{HALF_WINDOW, window_centre};
 pub use snapshot::{Aim, Region, SlotBounds, Snapshot, Window};

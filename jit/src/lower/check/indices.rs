@@ -106,11 +106,19 @@ impl Lowering<'_> {
             passes = self.b.constant(Bool, 0);
         }
 
+        let (pointer, pattern) = match self.interleaving(access) {
+            Some(interleaving) => {
+                let offsets =
+                    self.offsets_in_rows(access, interleaving, valid.first, indices, valid.scale);
+                (bounds.host, self.indexed_pattern(access, offsets, 1))
+            }
+            None => (pointer, self.indexed_pattern(access, indices, valid.scale)),
+        };
         Outcome {
             passes,
             pointers: Runs::from_slice(&[self.in_own_wave(access, pointer)]),
             host_offset: bounds.host_offset,
-            pattern: self.indexed_pattern(access, indices, valid.scale),
+            pattern,
             evidence: Evidence::Indices { greatest, count },
             exact,
         }

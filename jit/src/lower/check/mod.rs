@@ -16,6 +16,7 @@
 //! [`Bounds`]: super::address::Bounds
 
 mod indices;
+mod interleaved;
 mod runs;
 
 use super::Lowering;
@@ -83,15 +84,20 @@ impl Lowering<'_> {
         let sum = self.sum_of(access);
         let size = access.cell.size();
 
+        // In an interleaved array, a misaligned element may lie in two rows.
+        let interleaving = self.interleaving(access);
+        needs.aligned |= interleaving.is_some();
+
         // The host's own atomics must never be misaligned, so global memory is always tested.
         if needs.aligned && access.space != Space::Global {
             needs.aligned = !self.is_multiple(&sum, size.into());
         }
 
         let outcome = match self.even_stride(access, &sum, needs) {
-            Some(stride) if self.may_use_stride(stride, size.into()) => {
-                self.check_runs(access, &sum, stride, needs)
-            }
+            Some(stride) if self.may_use_stride(stride, size.into()) => match interleaving {
+                Some(interleaving) => self.check_row(access, &sum, interleaving, needs),
+                None => self.check_runs(access, &sum, stride, needs),
+            },
             _ => self.check_indices(access, &sum, needs),
         };
 
@@ -181,8 +187,17 @@ impl Lowering<'_> {
             })
     }
 
-    /// The bytes from one lane's copy of a private array to the next; 0 for any other memory.
+    /// The bytes from one lane's element of a private array to the next lane's; 0 for any other
+    /// memory.
     pub fn lane_stride(&self, access: &Access) -> u32 {
+        match self.interleaving(access) {
+            Some(interleaving) => interleaving.unit,
+            None => self.copy_bytes(access),
+        }
+    }
+
+    /// The room that each lane's copy of a private array takes; 0 for any other memory.
+    fn copy_bytes(&self, access: &Access) -> u32 {
         match access.space {
             Space::Array(array) => self.arrays.layout[array.0 as usize].lane_stride,
             Space::Global | Space::Kernarg => 0,
@@ -191,7 +206,7 @@ impl Lowering<'_> {
 
     /// Moves `host` from the first wave's copies of a private array to the running wave's.
     fn in_own_wave(&mut self, access: &Access, host: Reg) -> Reg {
-        let wave_bytes = u64::from(self.lane_stride(access)) * u64::from(self.variant.wave_size);
+        let wave_bytes = u64::from(self.copy_bytes(access)) * u64::from(self.variant.wave_size);
         if wave_bytes == 0 {
             return host;
         }

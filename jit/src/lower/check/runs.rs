@@ -128,7 +128,7 @@ impl Lowering<'_> {
     }
 
     /// The `offset` and the `limit` of one run, as the top of this file defines them.
-    fn test_run(
+    pub(super) fn test_run(
         &mut self,
         access: &Access,
         sum: &Sum,
@@ -175,7 +175,7 @@ impl Lowering<'_> {
         !self.shapes.range(index.value).never_wraps(index.ty, step)
     }
 
-    fn exact_address(&mut self, bases: Runs, index: Option<Term>) -> ExactAddress {
+    pub(super) fn exact_address(&mut self, bases: Runs, index: Option<Term>) -> ExactAddress {
         let (index, index_type, scale) = match index {
             Some(term) => (self.lowered(term.value).lanes.clone(), term.ty, term.scale),
             None => (self.b.splat(U32, 0), U32, 0),

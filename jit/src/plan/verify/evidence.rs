@@ -152,7 +152,14 @@ impl Verifier<'_> {
             _ => false,
         };
         match (op, &args[..]) {
-            (Op::Mul | Op::Add, [Lanes::Slot(source), other])
+            // These move an offset to its row of an interleaved array.
+            (Op::Add, [Lanes::Slot(a), Lanes::Slot(b)]) => {
+                self.comes_from(*a, tested) && self.comes_from(*b, tested)
+            }
+            (Op::Add, [Lanes::Slot(source), first]) if first.as_splat().is_some() => {
+                self.comes_from(*source, tested)
+            }
+            (Op::Mul | Op::Add | Op::And, [Lanes::Slot(source), other])
             | (Op::Select, [_, Lanes::Slot(source), other]) => {
                 is_constant(other) && self.comes_from(*source, tested)
             }
