@@ -18,8 +18,9 @@ use wavejit_ir::{Op, Type};
 /// How a stretch uses one slot. The numbers are positions among its operations.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
-    /// It is read before it is written, so it must keep its old value until the strip ends.
+    /// It is read before it is written.
     pub is_carried: bool,
+    pub first_write: Option<usize>,
     pub last_write: Option<usize>,
     pub first_read: Option<usize>,
     pub last_read: usize,
@@ -44,7 +45,11 @@ fn usages(ops: &[LaneOp]) -> Usages {
                 usage.first_read.get_or_insert(position);
                 usage.last_read = position;
             }
-            Touch::WriteLanes(slot) => usages.entry(slot).or_default().last_write = Some(position),
+            Touch::WriteLanes(slot) => {
+                let usage = usages.entry(slot).or_default();
+                usage.first_write.get_or_insert(position);
+                usage.last_write = Some(position);
+            }
             _ => {}
         });
     }
@@ -182,6 +187,12 @@ impl Emitter<'_, '_> {
                 }
             }
 
+            op.touches(&mut |touch| match touch {
+                Touch::WriteMemory(space) if !hoisted.stored.contains(&space) => {
+                    hoisted.stored.push(space);
+                }
+                _ => {}
+            });
             if let Some(access) = op.access() {
                 if let Pattern::Indexed { table, .. } = access.pattern {
                     self.hoist_pointer(&mut hoisted, table);

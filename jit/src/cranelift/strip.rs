@@ -1,8 +1,7 @@
 //! Emits the lane operations of a stretch for one strip of lanes.
 //!
 //! Within a strip, values stay in vector registers. Slots and memory are read where they are first
-//! needed, which keeps few values alive; the scheduler has made sure that nothing in the stretch
-//! changes what is read.
+//! needed, which keeps few values alive, unless the stretch may change what is read.
 
 use super::function::Emitter;
 use super::ops::scalar_type;
@@ -13,7 +12,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types::*};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use wavejit_ir::{Op, Type};
+use wavejit_ir::{Op, Space, Type};
 
 /// A value in each quad of a strip.
 pub type Quads = SmallVec<[Quad; 4]>;
@@ -23,6 +22,8 @@ pub type Quads = SmallVec<[Quad; 4]>;
 pub struct Hoisted {
     pub splats: FxHashMap<Reg, Value>,
     pub pointers: FxHashMap<Reg, Value>,
+    /// The spaces that the stretch stores to, from which no load may be put off.
+    pub stored: SmallVec<[Space; 2]>,
 }
 
 /// Some quads of adjacent lanes, all in one run.
@@ -79,28 +80,20 @@ impl Emitter<'_, '_> {
         totals: &mut [Value],
     ) {
         let mut totals = totals.iter_mut();
-        let mut saved_last = Vec::new();
         for (position, op) in ops.iter().enumerate() {
             let Some(dst) = self.lane_op(strip, op, &mut totals) else {
                 continue;
             };
 
             // A slot that outlives the stretch goes to memory after its last write.
-            let usage = usages[&dst];
-            if usage.last_write != Some(position) || self.plan.slot(dst).home == Home::Local {
-                continue;
-            }
-            if usage.is_carried {
-                saved_last.push(dst);
-            } else {
+            let is_last_write = usages[&dst].last_write == Some(position);
+            if is_last_write && self.plan.slot(dst).home != Home::Local {
                 self.save(strip, dst);
             }
         }
-        for slot in saved_last {
-            self.save(strip, slot);
-        }
 
         strip.values.clear();
+        strip.loads.clear();
         strip.masks.clear();
         strip.first += strip.quads * QUAD;
     }
@@ -116,8 +109,13 @@ impl Emitter<'_, '_> {
             LaneOp::Pure { dst, op, ty, args } => (*dst, self.lane_pure(strip, *op, *ty, args)),
             LaneOp::Move { dst, src } => (*dst, self.bits_of(strip, src, self.plain_type(*dst))),
             LaneOp::Load { dst, from } => {
+                strip.values.remove(dst);
                 strip.loads.insert(*dst, from);
-                if self.plan.slot(*dst).home == Home::Local {
+                let may_change = from
+                    .pointer
+                    .space()
+                    .is_some_and(|space| strip.hoisted.stored.contains(&space));
+                if self.plan.slot(*dst).home == Home::Local && !may_change {
                     return None;
                 }
                 (*dst, self.slot_bits(strip, *dst, self.plain_type(*dst)))

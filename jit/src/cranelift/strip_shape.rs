@@ -117,7 +117,7 @@ impl Emitter<'_, '_> {
                 continue;
             };
             // What comes from memory is not loaded until it is needed.
-            let born = match usage.last_write {
+            let born = match usage.first_write {
                 Some(write) if !usage.is_carried && !matches!(ops[write], LaneOp::Load { .. }) => {
                     write.min(usage.last_read)
                 }

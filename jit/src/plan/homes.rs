@@ -5,6 +5,7 @@
 //! home: machine registers, then the context, which all waves use in turn, and last a place in
 //! every wave's frame, for what lives across a barrier.
 
+use super::liveness::Liveness;
 use super::*;
 use crate::context::CACHE_LINE;
 use rustc_hash::FxHashMap;
@@ -171,8 +172,8 @@ impl Allocator {
         self.barriers[range.first.block] != self.barriers[range.last.block]
     }
 
-    fn slot_home(&mut self, bytes: u32, range: &LiveRange) -> Home {
-        if self.crosses_barrier(range) {
+    fn slot_home(&mut self, bytes: u32, range: &LiveRange, waits: bool) -> Home {
+        if waits {
             Home::Frame(self.frame.place(bytes, range.times()))
         } else if range.first != range.last || range.needs_memory {
             Home::Context(self.context.place(bytes, range.times()))
@@ -205,9 +206,34 @@ impl Allocator {
     }
 }
 
+/// Whether each slot holds a value while its wave waits at a barrier. One whose range has a barrier
+/// may well be dead there, or be used only on paths that avoid it.
+fn slots_that_wait(plan: &Plan, ranges: &[LiveRange], allocator: &Allocator) -> Vec<bool> {
+    let mut waits = vec![false; plan.slots.len()];
+    for range in ranges {
+        if let Some(number) = range.variable.checked_sub(plan.regs.len()) {
+            waits[number] = !plan.slots[number].is_input && allocator.crosses_barrier(range);
+        }
+    }
+    if !waits.contains(&true) {
+        return waits;
+    }
+
+    let mut liveness = Liveness::new(plan, |slot| waits[slot.0 as usize]);
+    let resumes = |&position: &usize| plan.block(plan.order[position]).resumes;
+    for (number, waits) in waits.iter_mut().enumerate() {
+        if *waits && let Some(life) = liveness.life(Slot(number as u32)) {
+            *waits = life.enters.iter().any(resumes);
+        }
+    }
+    waits
+}
+
 pub fn assign(plan: &mut Plan) {
     let ranges = live_ranges(plan);
     let mut allocator = Allocator::new(plan);
+
+    let waits = slots_that_wait(plan, &ranges, &allocator);
 
     // Slots go first, so that no register's few bytes push them off their cache lines.
     for range in &ranges {
@@ -215,7 +241,7 @@ pub fn assign(plan: &mut Plan) {
             && !plan.slots[number].is_input
         {
             let slot = &mut plan.slots[number];
-            slot.home = allocator.slot_home(slot.size * plan.variant.lanes(), range);
+            slot.home = allocator.slot_home(slot.size * plan.variant.lanes(), range, waits[number]);
         }
     }
     for range in &ranges {

@@ -10,9 +10,11 @@
 //! 1. Lowering appends steps through a [`builder::Builder`]. They say what the wave does, whatever
 //!    the machine.
 //! 2. [`legalise`] expands the steps that the code generator lacks.
-//! 3. `dead_steps` drops what nothing needs.
-//! 4. `schedule` gathers lane operations into *stretches*, each of which becomes one loop.
-//! 5. `split` cuts the plan into functions, and `homes` gives each variable its place.
+//! 3. `dead_steps` drops what nothing needs, `blocks` merges blocks, and `ballots` keeps booleans in
+//!    their lanes.
+//! 4. `coalesce` drops copies between slots, by their `liveness`.
+//! 5. `schedule` gathers lane operations into *stretches*, each of which becomes one loop.
+//! 6. `split` cuts the plan into functions, and `homes` gives each variable its place.
 //!
 //! `print` shows a plan at any stage, and [`verify`] checks it.
 //!
@@ -21,13 +23,17 @@
 //! code generator does without it.
 
 mod access;
+mod ballots;
+mod blocks;
 pub mod builder;
 mod call;
+mod coalesce;
 mod dead_steps;
 mod homes;
 mod lane_loop;
 mod lane_ops;
 mod legalise;
+mod liveness;
 mod matrix;
 mod print;
 mod scalar_ops;
@@ -265,6 +271,13 @@ impl Plan {
     /// Makes a legalised plan ready to emit.
     pub fn finish(&mut self, switches: &Switches) {
         dead_steps::remove(self);
+        blocks::tidy(self, switches);
+        if ballots::bypass(self, switches) {
+            dead_steps::remove(self);
+        }
+        coalesce::slots(self, switches);
+        // Blocks that only copied are empty by now.
+        blocks::tidy(self, switches);
         schedule::form_stretches(self, switches);
         split::into_functions(self, switches);
         homes::assign(self);

@@ -1,155 +1,148 @@
 //! Gathers the lane operations of each block into stretches.
 //!
 //! A stretch lets one strip of lanes run ahead of the next, so it may hold nothing by which lanes
-//! could see each other: no store together with another access to the same space, and no use of
-//! a whole slot or a ballot that the stretch itself makes.
+//! could see each other: no store together with an access that another lane may make to the same
+//! bytes, and no use of a whole slot or a ballot that the stretch itself makes.
 //!
-//! One stretch is open at a time. A scalar step goes before it if it can, and otherwise waits until
-//! after it, so only a lane operation that cannot join closes it.
+//! A block runs in *phases*: scalar steps in the even ones, and lane operations in the odd.
+//!
+//! 1. `graph` finds which steps must follow which.
+//! 2. Each step gets the earliest phase that this allows, which makes the phases as few as can be.
+//! 3. Lane operations that could wait move to the phase where the fewest values need saving.
+//! 4. `order` arranges each phase's lane operations, and cuts them into stretches if they are many.
 
-use super::{LaneOp, Plan, Step, Touch};
+mod graph;
+mod order;
+
+use super::{Plan, Step};
 use crate::options::{Optimisation, Switches};
-use rustc_hash::FxHashMap;
-use wavejit_ir::Space;
+use graph::{Graph, GraphBuilder, Tie};
 
-/// Longer stretches gain nothing, and cost the register allocator.
-const MAX_STRETCH: usize = 160;
-
-/// The phases in which something was last read and last written.
-#[derive(Clone, Copy, Default)]
-struct LastUse {
-    read: u32,
-    written: u32,
-}
-
-/// Time runs in phases: the scalar steps `before` the open stretch are at `now`, the stretch is
-/// at `now + 1`, and the scalar steps that have to come `after` it are at `now + 2`.
-#[derive(Default)]
-struct Scheduler {
-    regs: usize,
-    variables: Vec<LastUse>,
-    spaces: FxHashMap<Space, LastUse>,
-    last_effect: u32,
-    last_access: u32,
-    now: u32,
-    before: Vec<Step>,
-    stretch: Vec<LaneOp>,
-    after: Vec<Step>,
-}
+type Phase = u32;
 
 pub fn form_stretches(plan: &mut Plan, switches: &Switches) {
-    let mut scheduler = Scheduler {
-        regs: plan.regs.len(),
-        variables: vec![LastUse::default(); plan.variables()],
-        ..Scheduler::default()
-    };
+    let mut builder = GraphBuilder::new(plan);
     for block in &mut plan.blocks {
-        for step in std::mem::take(&mut block.steps) {
-            scheduler.place(step, switches);
-        }
-        scheduler.close_stretch();
-        block.steps = std::mem::take(&mut scheduler.before);
+        let lane_ops = block.steps.iter().filter(|step| is_lane_op(step)).count();
+        let steps = std::mem::take(&mut block.steps);
+        block.steps = if lane_ops > 1 && switches.take(Optimisation::Fuse) {
+            let graph = builder.graph(&steps);
+            schedule(steps, &graph, switches)
+        } else {
+            steps.into_iter().map(in_own_stretch).collect()
+        };
     }
 }
 
-/// Whether no access may move across the step, whatever its space.
-fn orders_memory(step: &Step) -> bool {
-    matches!(step, Step::Fence | Step::Atomic { .. })
+fn is_lane_op(step: &Step) -> bool {
+    matches!(step, Step::Lane(_))
 }
 
-impl Scheduler {
-    fn place(&mut self, step: Step, switches: &Switches) {
-        let earliest = self.earliest_phase(&step);
-        let phase = if let Step::Lane(_) = step {
-            let fits = earliest <= self.now + 1 && self.stretch.len() < MAX_STRETCH;
-            let joins = fits && (self.stretch.is_empty() || switches.take(Optimisation::Fuse));
-            if !joins {
-                self.close_stretch();
-            }
-            self.now + 1
-        } else if earliest <= self.now {
-            self.now
-        } else {
-            self.now + 2
-        };
-        self.record(&step, phase);
+fn in_own_stretch(step: Step) -> Step {
+    match step {
+        Step::Lane(op) => Step::Stretch(vec![op]),
+        scalar => scalar,
+    }
+}
 
-        let closes = orders_memory(&step);
-        match step {
-            Step::Lane(op) => self.stretch.push(op),
-            _ if phase == self.now => self.before.push(step),
-            _ => self.after.push(step),
+fn schedule(steps: Vec<Step>, graph: &Graph, switches: &Switches) -> Vec<Step> {
+    let reorders = switches.take(Optimisation::Schedule);
+    let mut phases = earliest_phases(&steps, graph);
+    if reorders {
+        phases = cheapest_phases(graph, &phases);
+    }
+
+    // The sort is stable, so the scalar steps of a phase keep their order.
+    let mut by_phase: Vec<usize> = (0..steps.len()).collect();
+    by_phase.sort_by_key(|&step| phases[step]);
+
+    let mut arranger = order::Arranger::new(graph, &phases);
+    let mut steps: Vec<Option<Step>> = steps.into_iter().map(Some).collect();
+    let mut scheduled = Vec::new();
+    for members in by_phase.chunk_by(|&a, &b| phases[a] == phases[b]) {
+        if !is_for_lanes(phases[members[0]]) {
+            scheduled.extend(members.iter().filter_map(|&step| steps[step].take()));
+            continue;
         }
-        if closes {
-            self.close_stretch();
+        for stretch in arranger.stretches(members, reorders) {
+            let ops = stretch.iter().map(|&step| match steps[step].take() {
+                Some(Step::Lane(op)) => op,
+                _ => unreachable!("each lane operation is in one stretch, and no other step is"),
+            });
+            scheduled.push(Step::Stretch(ops.collect()));
+        }
+    }
+    scheduled
+}
+
+fn is_for_lanes(phase: Phase) -> bool {
+    !phase.is_multiple_of(2)
+}
+
+fn earliest_phases(steps: &[Step], graph: &Graph) -> Vec<Phase> {
+    let mut phases: Vec<Phase> = Vec::with_capacity(steps.len());
+    for (number, step) in steps.iter().enumerate() {
+        let mut phase = 0;
+        for edge in graph.edges_to(number) {
+            phase = phase.max(phases[edge.from] + Phase::from(edge.tie == Tie::Apart));
+        }
+        if is_for_lanes(phase) != is_lane_op(step) {
+            phase += 1;
+        }
+        phases.push(phase);
+    }
+    phases
+}
+
+/// A value that is used in another phase than its own is stored and loaded again. So a lane
+/// operation waits until it is needed, unless it can use up a value in the phase that makes it.
+fn cheapest_phases(graph: &Graph, earliest: &[Phase]) -> Vec<Phase> {
+    /// What one round brings forward may use up more values in the next.
+    const ROUNDS: usize = 2;
+
+    let lane_phases = earliest.iter().copied().filter(|&each| is_for_lanes(each));
+    let last = lane_phases.max().unwrap_or(1);
+    let latest = |&phase: &Phase| if is_for_lanes(phase) { last } else { phase };
+    let mut phases: Vec<Phase> = earliest.iter().map(latest).collect();
+    if last == 1 {
+        return phases;
+    }
+    bring_before_successors(graph, &mut phases);
+
+    // For each value, the first phase in which all its users can run.
+    let mut all_users_ready = vec![0; phases.len()];
+    for (user, &ready) in earliest.iter().enumerate() {
+        for maker in graph.operands(user) {
+            all_users_ready[maker] = ready.max(all_users_ready[maker]);
         }
     }
 
-    fn close_stretch(&mut self) {
-        if !self.stretch.is_empty() {
-            let stretch = std::mem::take(&mut self.stretch);
-            self.before.push(Step::Stretch(stretch));
-        }
-        self.before.append(&mut self.after);
-        self.now += 2;
-    }
-
-    /// The first phase in which a step comes after all that it depends on.
-    fn earliest_phase(&self, step: &Step) -> u32 {
-        let is_lane_op = matches!(step, Step::Lane(_));
-        let mut earliest = 0;
-        if orders_memory(step) {
-            earliest = self.last_access;
-        }
-
-        step.touches(&mut |touch| {
-            // Within a stretch, an operation may depend on another only through its own lane.
-            let is_own_lane = matches!(touch, Touch::ReadLanes(_) | Touch::WriteLanes(_));
-            let delay = u32::from(is_lane_op && !is_own_lane);
-            earliest = earliest.max(self.last_conflict(touch) + delay);
-        });
-        earliest
-    }
-
-    /// The phase of the last step that must stay before one with this touch.
-    fn last_conflict(&self, touch: Touch) -> u32 {
-        let last = match (touch.variable(self.regs), touch) {
-            (Some(variable), _) => self.variables[variable],
-            (_, Touch::ReadMemory(space) | Touch::WriteMemory(space)) => {
-                self.spaces.get(&space).copied().unwrap_or_default()
-            }
-            _ => return self.last_effect,
-        };
-        if touch.writes() {
-            last.read.max(last.written)
-        } else {
-            last.written
-        }
-    }
-
-    fn record(&mut self, step: &Step, phase: u32) {
-        let is_lane_op = matches!(step, Step::Lane(_));
-        step.touches(&mut |touch| {
-            let last = match (touch.variable(self.regs), touch) {
-                (Some(variable), _) => &mut self.variables[variable],
-                (_, Touch::ReadMemory(space) | Touch::WriteMemory(space)) => {
-                    self.last_access = self.last_access.max(phase);
-                    self.spaces.entry(space).or_default()
+    for _ in 0..ROUNDS {
+        for user in 0..phases.len() {
+            for maker in graph.operands(user) {
+                if all_users_ready[maker] <= phases[maker] {
+                    phases[user] = phases[user].min(phases[maker]);
                 }
-                _ => {
-                    self.last_effect = phase;
-                    return;
-                }
-            };
-
-            if touch.writes() {
-                last.written = last.written.max(phase);
-            } else if is_lane_op && matches!(touch, Touch::ReadStored(_)) {
-                // Lanes read each other's parts, so none may change its own in this stretch.
-                last.read = last.read.max(phase + 1);
-            } else {
-                last.read = last.read.max(phase);
             }
-        });
+        }
+        bring_before_successors(graph, &mut phases);
+    }
+    phases
+}
+
+/// Moves lane operations forward as far as the steps that follow them demand. No step is before
+/// its earliest phase, so none is moved past its own.
+fn bring_before_successors(graph: &Graph, phases: &mut [Phase]) {
+    for step in (0..phases.len()).rev() {
+        for edge in graph.edges_to(step) {
+            if !is_for_lanes(phases[edge.from]) {
+                continue;
+            }
+            let mut latest = phases[step] - Phase::from(edge.tie == Tie::Apart);
+            if !is_for_lanes(latest) {
+                latest -= 1;
+            }
+            phases[edge.from] = phases[edge.from].min(latest);
+        }
     }
 }

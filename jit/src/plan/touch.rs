@@ -39,6 +39,13 @@ impl Touch {
         }
     }
 
+    pub(super) fn slot(self) -> Option<Slot> {
+        match self {
+            Self::ReadLanes(slot) | Self::ReadStored(slot) | Self::WriteLanes(slot) => Some(slot),
+            _ => None,
+        }
+    }
+
     pub(super) fn writes(self) -> bool {
         matches!(
             self,
@@ -256,6 +263,30 @@ impl Step {
 }
 
 impl LaneOp {
+    /// Whether two accesses are known to meet, if at all, only within a lane.
+    pub(super) fn keeps_lanes_apart(&self, other: &Self, lanes: u32) -> bool {
+        let (Some(a), Some(b)) = (self.memory(), other.memory()) else {
+            return false;
+        };
+        let pattern = |access: &MemoryUse| access.lanes.map(|lanes| lanes.pattern);
+        let Some(Pattern::Strided(stride @ 1..)) = pattern(&a) else {
+            return false;
+        };
+        // Different runs may lie anywhere.
+        let share_pointer = a.pointer.runs.len() == 1 && a.pointer.runs == b.pointer.runs;
+        if !share_pointer || pattern(&a) != pattern(&b) {
+            return false;
+        }
+
+        // The bytes of lane `i` in `a` meet those of lane `i + k` in `b` iff
+        // `-b.size < distance + k * stride < a.size`.
+        let distance = i64::from(b.pointer.offset) - i64::from(a.pointer.offset);
+        let (stride, last_lane) = (i64::from(stride), i64::from(lanes) - 1);
+        let least = (-i64::from(b.size) - distance).div_euclid(stride) + 1;
+        let greatest = (i64::from(a.size) - distance - 1).div_euclid(stride);
+        (least.max(-last_lane)..=greatest.min(last_lane)).all(|k| k == 0)
+    }
+
     fn memory(&self) -> Option<MemoryUse<'_>> {
         let access = self.access()?;
         let cells = match self {

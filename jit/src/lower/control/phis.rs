@@ -3,6 +3,7 @@
 use crate::analysis::shape::Shape;
 use crate::lower::Lowering;
 use crate::plan::{LaneOp, Lanes, Level, Reg, Runs, Step};
+use rustc_hash::FxHashSet;
 use wavejit_ir::{Op, Type, Value};
 
 /// A move between scalar registers.
@@ -45,9 +46,18 @@ impl Lowering<'_> {
 
     /// Gives the phis their values all at once: in the lanes of `only`, if that is given.
     ///
-    /// One phi may be the argument of another, so every argument is copied before any phi is
+    /// One phi may be the argument of another, so such an argument is copied before any phi is
     /// written.
     pub fn assign_phis(&mut self, phis: &[Value], args: &[Value], only: Option<Reg>) {
+        let mut overwritten = FxHashSet::default();
+        for (&phi, &arg) in phis.iter().zip(args) {
+            if phi != arg
+                && let Lanes::Slot(slot) = self.lowered(phi).lanes
+            {
+                overwritten.insert(slot);
+            }
+        }
+
         let mut scalar_moves = Vec::new();
         let mut lane_moves = Vec::new();
         for (&phi, &arg) in phis.iter().zip(args) {
@@ -76,7 +86,13 @@ impl Lowering<'_> {
                             let choice = [Lanes::Bits(mask), new, Lanes::Slot(dst)];
                             self.b.lane_op(Op::Select, ty, &choice)
                         }
-                        _ => Lanes::Slot(self.b.copy(ty, new)),
+                        _ => match new {
+                            Lanes::Slot(slot) if overwritten.contains(&slot) => {
+                                Lanes::Slot(self.b.copy(ty, new))
+                            }
+                            // Scalars are safe, since their moves come last.
+                            _ => new,
+                        },
                     };
                     lane_moves.push(LaneOp::Move { dst, src });
                 }

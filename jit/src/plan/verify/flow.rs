@@ -50,31 +50,6 @@ pub struct Flow<'a> {
     guarded: FxHashMap<Reg, Vec<Point>>,
 }
 
-/// The blocks from which a wave can come to each block, all as positions in the plan's order.
-fn predecessors(plan: &Plan) -> Vec<Vec<usize>> {
-    let mut positions = vec![None; plan.blocks.len()];
-    for (position, id) in plan.order.iter().enumerate() {
-        positions[id.0 as usize] = Some(position);
-    }
-
-    let mut predecessors = vec![Vec::new(); plan.order.len()];
-    for (position, &id) in plan.order.iter().enumerate() {
-        if plan.block(id).resumes {
-            predecessors[position].push(position - 1);
-        }
-        for target in plan.block(id).exit.targets() {
-            let skips_launch = id == BlockId::ENTRY && target == BlockId::WORKGROUP_PREAMBLE;
-            if let Some(to) = positions[target.0 as usize]
-                && !plan.block(target).resumes
-                && !skips_launch
-            {
-                predecessors[to].push(position);
-            }
-        }
-    }
-    predecessors
-}
-
 /// The immediate dominator of each reachable block, by the method of Cooper, Harvey and Kennedy.
 /// It relies on program order, in which a block comes after its dominators.
 fn immediate_dominators(predecessors: &[Vec<usize>]) -> Vec<Option<usize>> {
@@ -131,7 +106,7 @@ fn subtrees(parents: &[Option<usize>]) -> Vec<Option<Range<usize>>> {
 
 impl<'a> Flow<'a> {
     pub fn of(plan: &'a Plan) -> Self {
-        let predecessors = predecessors(plan);
+        let predecessors = plan.predecessors();
         let mut flow = Self {
             plan,
             subtrees: subtrees(&immediate_dominators(&predecessors)),

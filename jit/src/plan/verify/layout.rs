@@ -13,7 +13,7 @@ impl Verifier<'_> {
         )?;
         match step {
             Step::Lane(_) => Err("a lane operation is outside any stretch"),
-            Step::Stretch(_) => lanes_are_independent(step),
+            Step::Stretch(_) => lanes_are_independent(step, self.plan.variant.lanes()),
             _ => Ok(()),
         }
     }
@@ -65,7 +65,8 @@ impl Verifier<'_> {
 }
 
 /// Whatever one operation of a stretch writes, another may use only in the same lane.
-fn lanes_are_independent(stretch: &Step) -> Verdict {
+fn lanes_are_independent(stretch: &Step, lanes: u32) -> Verdict {
+    let ops = stretch.lane_ops();
     let touches = touches(stretch);
     for &(writer, write) in touches.iter().filter(|(_, touch)| touch.writes()) {
         for &(user, used) in &touches {
@@ -73,7 +74,7 @@ fn lanes_are_independent(stretch: &Step) -> Verdict {
                 (Touch::Write(a), Touch::Read(b)) => a == b,
                 (Touch::WriteLanes(a), Touch::ReadStored(b)) => a == b,
                 (Touch::WriteMemory(a), Touch::ReadMemory(b) | Touch::WriteMemory(b)) => {
-                    a == b && writer != user
+                    a == b && writer != user && !ops[writer].keeps_lanes_apart(&ops[user], lanes)
                 }
                 _ => false,
             };
