@@ -1,11 +1,15 @@
 //! What a code generator can do. Nothing else in a plan depends on the machine.
 
+use wavejit_routines::Extension;
+
 /// The widths and the steps that a code generator has. The legaliser expands what it lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
     /// The 32-bit lanes in one vector: a power of two, up to 16. A wave is padded to whole
     /// vectors, a run holds whole vectors, and a slot is aligned to one.
     pub vector_lanes: u32,
+    /// The instructions that routines may use. Without any, gathers and scatters are made in line.
+    pub extension: Option<Extension>,
     /// A load can leave out some lanes.
     pub masked_loads: bool,
     /// A store can leave the other lanes' bytes untouched. Without this, a code generator must

@@ -1,7 +1,8 @@
 //! A kernel together with the code that has been compiled for it.
 
+use crate::capabilities::Capabilities;
 use crate::context::Arrays;
-use crate::cranelift::{self, CAPABILITIES, Machine};
+use crate::cranelift::{self, Machine};
 use crate::interleave::interleave;
 use crate::lower::lower;
 use crate::options::{Optimisation, Options, Switches};
@@ -118,7 +119,7 @@ impl Code {
     }
 
     pub(crate) fn fits(&self, dispatch: &Dispatch) -> bool {
-        self.variants == Variants::of(dispatch, CAPABILITIES)
+        self.variants == Variants::of(dispatch, self.variants.main.capabilities)
     }
 }
 
@@ -143,6 +144,7 @@ fn workgroup_cost(plan: &Plan, arrays: &Arrays) -> i64 {
 pub struct Program {
     kernel: Arc<Kernel>,
     options: Options,
+    capabilities: Capabilities,
     /// Generated code is safe only for a well-formed kernel, and anyone can make a `Kernel`.
     verified: OnceLock<Result<(), VerifyError>>,
     cache: RwLock<VecDeque<Arc<Code>>>,
@@ -153,6 +155,7 @@ impl Program {
     pub fn new(kernel: Arc<Kernel>, options: Options) -> Self {
         Self {
             kernel,
+            capabilities: cranelift::capabilities(options.target),
             options,
             verified: OnceLock::new(),
             cache: RwLock::default(),
@@ -161,7 +164,7 @@ impl Program {
 
     /// The code for a launch, from the cache if it is there.
     pub fn specialise(&self, dispatch: &Dispatch) -> Result<Arc<Code>, CompileError> {
-        let variants = Variants::of(dispatch, CAPABILITIES);
+        let variants = Variants::of(dispatch, self.capabilities);
         if let Some(code) = self.cached(variants) {
             return Ok(code);
         }
@@ -192,7 +195,7 @@ impl Program {
     /// Compiles for a launch, and gives the stages in place of the code.
     pub fn explain(&self, dispatch: &Dispatch) -> Result<Explanation, CompileError> {
         let switches = Switches::new(&self.options);
-        let variant = Variants::of(dispatch, CAPABILITIES).main;
+        let variant = Variants::of(dispatch, self.capabilities).main;
 
         let mut lowered = String::new();
         let keep_text = |plan: &Plan| lowered = plan.to_string();

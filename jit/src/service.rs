@@ -8,13 +8,16 @@
 mod access;
 mod matrix;
 mod probe;
+mod routine;
 mod state;
 
 pub use probe::Shortcut;
+pub use routine::Routine;
 
 use crate::context;
 use crate::plan::{Call, Service};
 use crate::program::Compiled;
+use access::LaneFault;
 use state::State;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -114,7 +117,15 @@ fn serve_call(state: &mut State, environment: &mut Environment, call: &Call) -> 
         }
         Service::Access(ref access) => state
             .access(environment.dispatch, call, access, mask)
-            .map_err(|failure| fault(failure.cause, failure.lane)),
+            .map_err(|LaneFault { cause, loc, lane }| {
+                Stop::Fault(Fault {
+                    cause,
+                    loc,
+                    workgroup,
+                    wave,
+                    lane,
+                })
+            }),
         Service::Library(op, ty) => {
             library(state, call, op, ty, mask);
             Ok(())

@@ -238,7 +238,7 @@ impl Generator {
     }
 
     /// A value whose bits are defined. If `small`, a float of which no sum overflows.
-    fn stored_value(&mut self, ty: Type, small: bool) -> Value {
+    pub fn stored_value(&mut self, ty: Type, small: bool) -> Value {
         let spread = self.some_spread();
         if !small {
             let known = self.operand(ty, spread);

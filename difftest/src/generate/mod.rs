@@ -21,6 +21,7 @@ mod loops;
 mod matrix;
 mod memory;
 mod objects;
+mod records;
 mod values;
 mod waiting;
 
@@ -201,6 +202,7 @@ impl Generator {
             7 if may_nest => self.block(),
             8..11 => self.jump(),
             11..13 => self.barrier(),
+            13 if self.one_in(2) => self.record_access(),
             13..20 => self.access(),
             20..22 => self.wave_operation(),
             22..25 => self.assign(),

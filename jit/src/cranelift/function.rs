@@ -4,6 +4,7 @@ use super::ops::{Ops, scalar_type};
 use super::{DONE, signature};
 use crate::options::Switches;
 use crate::plan::{BlockId, Call, Exit, Home, Plan, Reg, Slot};
+use crate::service::Routine;
 use cranelift_codegen::ir::{self, types::*, *};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variable};
@@ -39,6 +40,7 @@ pub struct PlanEmitter<'a> {
     plan_cost: u32,
     /// The calls of the service so far, by the number that the code passes.
     pub calls: Vec<Call>,
+    pub routines: Vec<Routine>,
 }
 
 /// Emits one function.
@@ -47,6 +49,9 @@ pub struct Emitter<'a, 'f> {
     pub switches: &'a Switches,
     pub ops: Ops<'f>,
     pub calls: &'a mut Vec<Call>,
+    pub routines: &'a mut Vec<Routine>,
+    /// The signature of every routine.
+    pub routine_signature: SigRef,
     pub service: FuncRef,
     pub context: Value,
     /// The block that returns `DONE`.
@@ -80,6 +85,7 @@ impl<'a> PlanEmitter<'a> {
             is_entry,
             plan_cost: super::strip_shape::plan_cost(plan),
             calls: Vec::new(),
+            routines: Vec::new(),
         }
     }
 
@@ -123,6 +129,12 @@ impl<'a> PlanEmitter<'a> {
             switch.emit(&mut b, wanted, stop);
         }
 
+        // See `wavejit_routines::Entry`.
+        let mut routine_signature = Signature::new(self.isa.default_call_conv());
+        routine_signature.params = vec![AbiParam::new(I64); 5];
+        routine_signature.returns.push(AbiParam::new(I8));
+        let routine_signature = b.import_signature(routine_signature);
+
         let ops = Ops {
             b,
             is_x86: self.has_feature("has_sse41"),
@@ -133,6 +145,8 @@ impl<'a> PlanEmitter<'a> {
             switches: self.switches,
             ops,
             calls: &mut self.calls,
+            routines: &mut self.routines,
+            routine_signature,
             service,
             context,
             stop,

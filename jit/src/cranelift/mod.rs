@@ -27,10 +27,12 @@ use cranelift_codegen::{Context, print_errors};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use link::{CodeMemory, Linker};
 use std::sync::Mutex;
+use wavejit_routines::{Extension, Width};
 
 /// Cranelift's vectors have 128 bits, on every machine, and no masks.
 pub const CAPABILITIES: Capabilities = Capabilities {
     vector_lanes: vector::QUAD,
+    extension: None,
     masked_loads: false,
     masked_stores: false,
     wide_accesses: false,
@@ -39,6 +41,19 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     matrix_products: false,
     f16_conversions: false,
 };
+
+/// The same, with the widest routines that the target allows and this processor has.
+pub fn capabilities(target: Target) -> Capabilities {
+    let widths: &[Width] = match target {
+        Target::Host => &[Width::Avx512, Width::Avx2],
+        Target::NoAvx512 => &[Width::Avx2],
+        Target::NoAvx2 | Target::Aarch64 => &[],
+    };
+    Capabilities {
+        extension: widths.iter().copied().find_map(Extension::detect),
+        ..CAPABILITIES
+    }
+}
 
 /// What a function returns when the workgroup has finished or stopped. Otherwise it returns the block to go on at.
 const DONE: u32 = u32::MAX;
@@ -56,6 +71,8 @@ pub struct Machine {
     functions: Vec<Function>,
     /// The calls of the service, by the number that the code passes.
     pub calls: Vec<Call>,
+    /// The code holds the addresses of their sites.
+    _routines: Vec<service::Routine>,
 }
 
 fn failed(error: impl std::fmt::Display) -> CompileError {
@@ -178,6 +195,7 @@ impl Machine {
             _memory: Mutex::new(memory),
             functions,
             calls: emitter.calls,
+            _routines: emitter.routines,
         })
     }
 

@@ -4,6 +4,7 @@ use super::function::{Address, CHECKED, Emitter};
 use super::ops::{cell_type, scalar_type};
 use crate::context;
 use crate::plan::{Atomic, Call, Home, Lanes, Pointer, Reg, Slot, Step};
+use crate::service::Routine;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AtomicRmwOp, BlockArg, InstBuilder, Value, types::*};
 use smallvec::SmallVec;
@@ -74,7 +75,10 @@ impl Emitter<'_, '_> {
                 ref sources,
             } => self.permute(dst, src, sources),
             Step::Declare(_) => {}
-            Step::Call(ref call) => self.call(call),
+            Step::Call(ref call) => match Routine::of(call, self.calls.len() as u32, self.plan) {
+                Some(routine) => self.call_routine(call, routine),
+                None => self.call(call),
+            },
             Step::Lane(_) | Step::Stretch(_) => self.stretch(step.lane_ops()),
             Step::Shuffle { .. } => unreachable!("the legaliser expands shuffles"),
             Step::Matrix(_) => unreachable!("the legaliser turns matrix products into calls"),
@@ -170,6 +174,28 @@ impl Emitter<'_, '_> {
 
         ops.b.switch_to_block(done);
         seen
+    }
+
+    /// A routine's scalar is the call's first operand, if it has one.
+    fn call_routine(&mut self, call: &Call, routine: Routine) {
+        let entry = self.ops.constant(I64, routine.entry as u128);
+        let site = self.ops.constant(I64, routine.site() as u128);
+        let frame = self.read(Reg::FRAME);
+        let scalar = match call.operands.first().and_then(Lanes::as_splat) {
+            Some(reg) => self.read_as(reg, I64),
+            None => site,
+        };
+        let mask = self.read_as(call.mask, I64);
+        self.calls.push(call.clone());
+        self.routines.push(routine);
+
+        let b = &mut self.ops.b;
+        let args = [site, self.context, frame, scalar, mask];
+        let called = b.ins().call_indirect(self.routine_signature, entry, &args);
+        let must_stop = b.inst_results(called)[0];
+        let after = b.create_block();
+        b.ins().brif(must_stop, self.stop, &[], after, &[]);
+        b.switch_to_block(after);
     }
 
     /// Both ways of a call meet in one block, whose parameters are the redirected pointers.

@@ -32,6 +32,8 @@ pub struct Sum {
     pub scalars: Vec<Term>,
     /// The terms that differ from lane to lane.
     pub indices: Vec<Term>,
+    /// The bytes that each lane touches there.
+    pub size: u32,
 }
 
 impl Sum {
@@ -66,7 +68,10 @@ impl Lowering<'_> {
             pending.push(Term { value, ty, scale });
         }
 
-        let mut sum = Sum::default();
+        let mut sum = Sum {
+            size: access.cell.size(),
+            ..Sum::default()
+        };
         let mut opened = 0;
         while let Some(term) = pending.pop() {
             let is_scalar = self.shapes.shape(term.value).stride() == Some(0);

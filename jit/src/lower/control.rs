@@ -34,8 +34,9 @@ pub type JumpTargets = [JumpTarget; 2];
 impl Lowering<'_> {
     /// Lowers instructions, and says whether any lane can get past them.
     pub fn insts(&mut self, insts: &[Inst]) -> bool {
-        for inst in insts {
+        for (position, inst) in insts.iter().enumerate() {
             self.loc = inst.loc;
+            self.look_for_wide_access(&insts[position..]);
             self.b.limit_block_size();
             let Some(label) = inst.kind.label() else {
                 self.simple(inst);

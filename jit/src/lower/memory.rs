@@ -5,24 +5,55 @@
 //! path's pointers are redirected to that slot.
 
 use super::Lowering;
-use super::check::{Checked, Needs};
+use super::address::Sum;
+use super::check::{Checked, ExactAddress, Needs};
 use super::values::{LoweredValue, Reload};
+use super::wide::{Wide, has_32_bit_address};
 use crate::analysis::index::Def;
 use crate::context;
+use crate::options::Optimisation;
 use crate::plan::builder::Builder;
 use crate::plan::*;
-use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Inst, InstKind, Op, Space, Type::*};
+use crate::program::AccessShape;
+use smallvec::{SmallVec, smallvec};
+use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Inst, InstKind, Loc, Op, Space, Type::*};
+use wavejit_routines::Memory;
 
 /// What each lane does to its element.
+#[derive(Clone)]
 struct Operation<'a> {
     access: &'a Access,
     kind: AccessKind,
     op: Option<AtomicOp>,
-    /// The value to store or apply, and then the one that a compare-and-swap expects.
+    /// The value to store or apply, and then the one that a compare-and-swap expects. For a wide
+    /// store, its qwords.
     values: Vec<Lanes>,
+    /// Where each cell's access comes from. Only a wide access has several.
+    locs: SmallVec<[Loc; 4]>,
 }
 
 impl Operation<'_> {
+    /// The bytes that each lane touches.
+    fn size(&self) -> u32 {
+        self.access.cell.size() * self.locs.len() as u32
+    }
+
+    /// What the lanes move them as.
+    fn cell(&self) -> Cell {
+        match self.locs.len() {
+            1 => self.access.cell,
+            _ => Cell::U64,
+        }
+    }
+
+    /// A slot for each such cell.
+    fn new_slots(&self, b: &mut Builder) -> Vec<Slot> {
+        let cells = 0..self.size() / self.cell().size();
+        cells
+            .map(|_| b.new_slot(self.cell().value_type()))
+            .collect()
+    }
+
     /// Whether other threads may touch the same bytes atomically. One thread runs a whole
     /// workgroup, so in its arrays an atomic is an ordinary load and store.
     fn is_atomic(&self) -> bool {
@@ -35,10 +66,21 @@ impl Operation<'_> {
     }
 }
 
+fn in_slots(slots: impl IntoIterator<Item = Slot>) -> Vec<LoweredValue> {
+    slots
+        .into_iter()
+        .map(|slot| Lanes::Slot(slot).into())
+        .collect()
+}
+
 impl Lowering<'_> {
     /// Lowers an instruction that accesses memory, and gives what it reads.
     pub fn memory(&mut self, inst: &Inst) -> Option<LoweredValue> {
         let (access, kind) = inst.kind.access()?;
+        if let Some(wide) = self.wide.take() {
+            self.next_part(wide);
+            return None;
+        }
         if let Some(argument) = self.argument(inst, access.cell) {
             return Some(argument.into());
         }
@@ -61,22 +103,80 @@ impl Lowering<'_> {
             values: values
                 .map(|each| self.lowered(each).lanes.clone())
                 .collect(),
+            locs: smallvec![inst.loc],
         };
+        self.access(operation).pop()
+    }
 
+    /// Lowers a wide access that stores `values`, or gives what it loads: see [`Self::load`].
+    pub fn wide_access(&mut self, wide: &Wide, values: Vec<Lanes>) -> Vec<LoweredValue> {
+        self.access(Operation {
+            access: &wide.first,
+            kind: wide.kind,
+            op: None,
+            values,
+            locs: wide.parts.iter().map(|part| part.loc).collect(),
+        })
+    }
+
+    fn access(&mut self, operation: Operation) -> Vec<LoweredValue> {
+        let Operation { access, kind, .. } = operation;
         let needs = Needs {
             writes: kind != AccessKind::Read,
             one_by_one: operation.is_sequential(),
             aligned: operation.is_atomic() || access.aligned,
         };
-        let checked = self.check(access, needs);
-        self.accesses.push((inst.loc, kind, checked.shape(access)));
+        let sum = Sum {
+            size: operation.size(),
+            ..self.sum_of(access)
+        };
+        let is_plain_load = !needs.writes && !needs.one_by_one;
 
-        if kind == AccessKind::Read && !operation.is_sequential() {
-            return Some(self.load(&operation, &checked));
+        let goes_to_routine = !needs.one_by_one
+            && self.has_routine_for(access)
+            && self.stride_of(access, &sum, needs).is_none();
+        let (shape, read) = if goes_to_routine {
+            (
+                AccessShape::Scattered,
+                self.by_routine(operation.clone(), &sum),
+            )
+        } else {
+            let checked = self.check(access, &sum, needs);
+            let read = if is_plain_load {
+                self.load(&operation, &checked)
+            } else {
+                self.b.epoch += 1;
+                in_slots(self.update(&operation, &checked))
+            };
+            (checked.shape(sum.size), read)
+        };
+
+        let reported = operation.locs.iter().map(|&loc| (loc, kind, shape));
+        self.accesses.extend(reported);
+        read
+    }
+
+    /// A gather or a scatter: see `scattered`.
+    fn by_routine(&mut self, mut operation: Operation, sum: &Sum) -> Vec<LoweredValue> {
+        self.switches.take(Optimisation::Gather);
+        let address = self.routine_address(operation.access, sum);
+
+        let mut outputs = Vec::new();
+        if operation.kind == AccessKind::Read {
+            outputs = operation.new_slots(&mut self.b);
+        } else {
+            self.b.epoch += 1;
         }
-        self.b.epoch += 1;
-        let old = self.update(&operation, &checked)?;
-        Some(Lanes::Slot(old).into())
+        let ty = operation.cell().value_type();
+        for value in &mut operation.values {
+            *value = Lanes::Slot(self.b.stored(ty, value.clone()));
+        }
+
+        let memory = self.routine_memory(operation.access.space);
+        let mut call = self.exact_call(&operation, &address, OutputLayout::Values, Some(memory));
+        call.second_output = outputs.get(1).copied();
+        self.push_call(call, outputs.first().copied());
+        in_slots(outputs)
     }
 
     /// A load from a known place inside the argument block is a field of the context.
@@ -98,21 +198,34 @@ impl Lowering<'_> {
     }
 
     /// The call that has the service make an access.
-    fn exact_call(&self, operation: &Operation, checked: &Checked, layout: OutputLayout) -> Call {
+    fn exact_call(
+        &self,
+        operation: &Operation,
+        address: &ExactAddress,
+        layout: OutputLayout,
+        by_routine: Option<Memory>,
+    ) -> Call {
         let service = Service::Access(ExactAccess {
             location: operation.access.into(),
             kind: operation.kind,
             op: operation.op,
-            address: checked.exact.form,
+            address: address.form,
             layout,
+            later_parts: operation.locs[1..].into(),
+            has_32_bit_address: has_32_bit_address(operation.access),
+            by_routine,
         });
-        let mut operands = vec![checked.exact.base.clone(), checked.exact.index.clone()];
+        let mut operands = vec![address.base.clone(), address.index.clone()];
         operands.extend_from_slice(&operation.values);
-        self.call(None, service, operands)
+        Call {
+            loc: operation.locs[0],
+            ..self.call(None, service, operands)
+        }
     }
 
-    fn load(&mut self, operation: &Operation, checked: &Checked) -> LoweredValue {
-        let cell = operation.access.cell;
+    /// Gives a value for each cell of a broadcast, and otherwise for each qword of a wide access.
+    fn load(&mut self, operation: &Operation, checked: &Checked) -> Vec<LoweredValue> {
+        let cell = operation.cell();
         let mut from = LaneAccess {
             cell,
             pointer: checked.pointer.clone(),
@@ -127,11 +240,22 @@ impl Lowering<'_> {
         }
 
         if from.pattern == Pattern::Broadcast {
-            return self.load_scalars(from);
+            from.cell = operation.access.cell;
+            let cells = 0..operation.locs.len();
+            return cells
+                .map(|number| self.load_scalars(from.nth_cell(number)))
+                .collect();
         }
-        let dst = self.b.new_slot(cell.value_type());
-        self.b.push_access(LaneOp::Load { dst, from });
-        Lanes::Slot(dst).into()
+
+        let dsts = operation.new_slots(&mut self.b);
+        self.b.push(Step::Lane(match dsts[..] {
+            [dst] => LaneOp::Load { dst, from },
+            _ => LaneOp::WideLoad {
+                dsts: dsts.clone(),
+                from,
+            },
+        }));
+        in_slots(dsts)
     }
 
     /// Has the service read into a spare slot if the check fails, and gives the load pointers that
@@ -142,11 +266,11 @@ impl Lowering<'_> {
         checked: &Checked,
         load: &mut LaneAccess,
     ) {
-        let size = load.cell.size();
+        let size = operation.size();
         let pointer = &mut load.pointer;
         let run_lanes = self.variant.lanes() / pointer.runs.len() as u32;
         let layout = OutputLayout::for_load(load.pattern, run_lanes);
-        let mut call = self.exact_call(operation, checked, layout);
+        let mut call = self.exact_call(operation, &checked.exact, layout, None);
         call.unless = Some(checked.passes);
 
         // The constant offset holds only for the kernel's memory, so it is added beforehand.
@@ -220,7 +344,7 @@ impl Lowering<'_> {
         self.b.end(Exit::Jump(done));
 
         self.b.start(slow).cold = true;
-        let call = self.exact_call(operation, checked, OutputLayout::Values);
+        let call = self.exact_call(operation, &checked.exact, OutputLayout::Values, None);
         self.push_call(call, output);
         self.b.end(Exit::Jump(done));
 
@@ -233,7 +357,7 @@ impl Lowering<'_> {
             return self.update_lane_by_lane(operation, checked, output);
         }
 
-        let cell = operation.access.cell;
+        let cell = operation.cell();
         let pointer = checked.pointer.clone();
         let src = operation.values[0].clone();
         if checked.pattern == Pattern::Broadcast
@@ -249,7 +373,13 @@ impl Lowering<'_> {
             pattern: checked.pattern,
             mask: checked.mask,
         };
-        self.b.push_access(LaneOp::Store { to, src });
+        self.b.push(Step::Lane(match operation.values.len() {
+            1 => LaneOp::Store { to, src },
+            _ => LaneOp::WideStore {
+                to,
+                srcs: operation.values.clone(),
+            },
+        }));
 
         // This may become a loop, and computing a value again is cheaper than keeping it that long.
         if !matches!(checked.pattern, Pattern::Strided(_)) {

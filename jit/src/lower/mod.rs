@@ -14,9 +14,11 @@ mod masks;
 mod matrix;
 mod memory;
 mod probe;
+mod scattered;
 mod values;
 mod walk;
 mod wave;
+mod wide;
 mod window;
 
 use crate::analysis::index::Index;
@@ -101,6 +103,8 @@ fn lower_with<'a>(
         labels: vec![None; kernel.labels as usize],
         driver: driver::Driver::new(&mut b, kernel),
         walk: None,
+        wide: None,
+        loaded_pairs: FxHashMap::default(),
         // The driver sets these two when it starts the kernel's body.
         mask: Reg::CONTEXT,
         idle: BlockId::ENTRY,
@@ -136,6 +140,10 @@ struct Lowering<'a> {
     driver: driver::Driver,
     /// Present while code for a single lane is being made.
     walk: Option<walk::Walk>,
+    /// The wide access of which some parts are still to come.
+    wide: Option<wide::Wide>,
+    /// The qwords that wide loads have read, by their halves.
+    loaded_pairs: FxHashMap<[Value; 2], Lanes>,
     /// The active lanes.
     mask: Reg,
     /// Where to go when no lane is left active: the next place at which lanes wait.
@@ -193,6 +201,7 @@ impl Lowering<'_> {
             mask: self.mask,
             operands,
             output: None,
+            second_output: None,
             redirects: Vec::new(),
         }
     }

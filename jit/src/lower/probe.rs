@@ -11,7 +11,9 @@ impl Lowering<'_> {
         let mut address = None;
         if let Some(access) = access {
             // Nothing uses the check itself, so its steps are removed from the plan.
-            let exact = self.check(access, Needs::default()).exact;
+            let exact = self
+                .check(access, &self.sum_of(access), Needs::default())
+                .exact;
             operands.extend([exact.base, exact.index]);
             address = Some(exact.form);
         }

@@ -148,6 +148,12 @@ impl Lowering<'_> {
             return Lanes::Runs(firsts, stride).into();
         }
 
+        if op == Op::Pack
+            && let Some(loaded) = self.loaded_pairs.get(args)
+        {
+            return loaded.clone().into();
+        }
+
         // A value that is known in every lane is read from a table.
         if op.result_type(ty).bits() == 32
             && let Some(table) = self.tables.get(&result)

@@ -88,6 +88,15 @@ pub struct LaneAccess {
     pub mask: Option<Reg>,
 }
 
+impl LaneAccess {
+    /// One part of a wide access.
+    pub fn nth_cell(&self, number: usize) -> Self {
+        let mut part = self.clone();
+        part.pointer.offset += number as i32 * self.cell.size() as i32;
+        part
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CheckId(pub u32);
 

@@ -1,8 +1,10 @@
 //! The calls that generated code makes to the service, for the work that has no fast path.
 
 use super::{Lanes, MatrixStep, Pattern, Reg, Slot};
+use smallvec::SmallVec;
 use wavejit_ir::{AccessKind, AtomicOp, Loc, Op, Space, Type};
 use wavejit_memory::Location;
+use wavejit_routines::Memory;
 
 #[derive(Clone, Debug)]
 pub struct Call {
@@ -14,6 +16,8 @@ pub struct Call {
     pub mask: Reg,
     pub operands: Vec<Lanes>,
     pub output: Option<Slot>,
+    /// For the second qword of each lane, in a gather of 16 bytes.
+    pub second_output: Option<Slot>,
     pub redirects: Vec<Redirect>,
 }
 
@@ -65,18 +69,30 @@ impl AddressForm {
 }
 
 /// An access that is checked and made for each active lane in turn, and so faults exactly.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct ExactAccess {
     pub location: Location,
     pub kind: AccessKind,
     pub op: Option<AtomicOp>,
     pub address: AddressForm,
     pub layout: OutputLayout,
+    /// In a wide access, the places of the cells that follow the first. All lanes make one before
+    /// any makes the next.
+    pub later_parts: SmallVec<[Loc; 3]>,
+    /// The addresses of those cells wrap at 2^32.
+    pub has_32_bit_address: bool,
+    /// A routine tries the access first, in this memory. The operands are then a scalar and slots.
+    pub by_routine: Option<Memory>,
 }
 
 impl ExactAccess {
     pub fn space(&self) -> Space {
         self.location.space
+    }
+
+    /// The bytes that each lane touches.
+    pub fn size(&self) -> u32 {
+        self.location.cell.size() * (1 + self.later_parts.len() as u32)
     }
 }
 
@@ -90,7 +106,7 @@ pub enum OutputLayout {
     Broadcast { lanes: u32 },
     /// Cells side by side, followed by the indices that find them at this scale.
     Indexed { scale: u32 },
-    /// One value for each lane, as in any slot.
+    /// One value for each lane, as in any slot. A wide access has a slot for each qword.
     Values,
 }
 
@@ -121,7 +137,8 @@ impl OutputLayout {
     pub fn bytes_per_lane(self, size: u32) -> u32 {
         match self {
             Self::Strided { stride } => stride.next_multiple_of(4),
-            Self::Broadcast { .. } | Self::Values => size.next_multiple_of(4),
+            Self::Broadcast { .. } => size.next_multiple_of(4),
+            Self::Values => size.clamp(4, 8),
             Self::Indexed { .. } => Self::CELL_ROOM + size_of::<u32>() as u32,
         }
     }

@@ -90,13 +90,13 @@ fn expand(b: &mut Builder, step: Step) {
     match step {
         Step::Lane(LaneOp::WideLoad { dsts, from }) => {
             for (number, dst) in dsts.into_iter().enumerate() {
-                let from = nth_cell(&from, number);
+                let from = from.nth_cell(number);
                 emit(b, Step::Lane(LaneOp::Load { dst, from }));
             }
         }
         Step::Lane(LaneOp::WideStore { to, srcs }) => {
             for (number, src) in srcs.into_iter().enumerate() {
-                let to = nth_cell(&to, number);
+                let to = to.nth_cell(number);
                 emit(b, Step::Lane(LaneOp::Store { to, src }));
             }
         }
@@ -126,16 +126,10 @@ fn call_micro_kernel(b: &mut Builder, matrix: Box<MatrixStep>) {
         mask: b.all_lanes(),
         operands: Vec::new(),
         output: None,
+        second_output: None,
         redirects: Vec::new(),
     };
     b.push(Step::Call(Box::new(call)));
-}
-
-/// One part of a wide access.
-fn nth_cell(wide: &LaneAccess, number: usize) -> LaneAccess {
-    let mut part = wide.clone();
-    part.pointer.offset += number as i32 * wide.cell.size() as i32;
-    part
 }
 
 /// Most waves are whole, and store vectors. The others store lane by lane.

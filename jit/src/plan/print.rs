@@ -193,14 +193,23 @@ impl Printer<'_> {
     fn call(&self, call: &Call) -> String {
         let service = match call.service {
             Service::Poll => "poll".into(),
-            Service::Access(access) => {
+            Service::Access(ref access) => {
                 let verb = match (access.op, access.kind) {
                     (Some(op), _) => atomic_name(op),
                     (None, AccessKind::Read) => "load",
                     (None, _) => "store",
                 };
                 let space = space_name(access.space());
-                format!("exact_{verb}.{} {space}", access.location.cell)
+                let name = match (access.by_routine, access.kind) {
+                    (None, _) => format!("exact_{verb}"),
+                    (Some(_), AccessKind::Read) => "gather".into(),
+                    (Some(_), _) => "scatter".into(),
+                };
+                let parts = match access.later_parts.len() {
+                    0 => String::new(),
+                    later => format!("x{}", later + 1),
+                };
+                format!("{name}.{}{parts} {space}", access.location.cell)
             }
             Service::Library(op, ty) => format!("{}.{ty}", op.info().name),
             Service::Matrix(ref matrix) => return format!("call {}", matrix.text()),
@@ -215,7 +224,8 @@ impl Printer<'_> {
             text += &format!("unless {}: ", self.reg(unless));
         }
         if let Some(output) = call.output {
-            text += &format!("{} = ", self.slot_def(output));
+            let outputs = std::iter::once(output).chain(call.second_output);
+            text += &format!("{} = ", list(outputs.map(|slot| self.slot_def(slot))));
         }
         let operands = self.operands(&call.operands);
         text += &format!("call {service}({operands}), mask {}", self.reg(call.mask));

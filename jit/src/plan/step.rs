@@ -63,12 +63,12 @@ pub enum LaneOp {
         to: LaneAccess,
         src: Lanes,
     },
-    /// Each lane loads several adjacent dwords.
+    /// Each lane loads two adjacent qwords.
     WideLoad {
         dsts: Vec<Slot>,
         from: LaneAccess,
     },
-    /// Each lane stores several adjacent dwords, which do not overlap those of another lane.
+    /// Each lane stores two adjacent qwords, which do not overlap those of another lane.
     WideStore {
         to: LaneAccess,
         srcs: Vec<Lanes>,

@@ -13,6 +13,7 @@ use wavejit_ir::{Cell, Op, Source, Type::*};
 /// A code generator with 512-bit vectors that has every step.
 const EVERYTHING: Capabilities = Capabilities {
     vector_lanes: 16,
+    extension: None,
     masked_loads: true,
     masked_stores: true,
     wide_accesses: true,

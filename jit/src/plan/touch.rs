@@ -202,7 +202,7 @@ impl Call {
         if let Service::Matrix(matrix) = &self.service {
             matrix.touches(visit);
         }
-        if let Service::Access(access) = self.service {
+        if let Service::Access(access) = &self.service {
             match access.kind {
                 AccessKind::Read => visit(Touch::ReadMemory(access.space())),
                 _ => visit(Touch::WriteMemory(access.space())),
@@ -210,7 +210,7 @@ impl Call {
         }
         visit(Touch::Effect);
 
-        if let Some(output) = self.output {
+        for output in self.output.into_iter().chain(self.second_output) {
             visit(Touch::WriteLanes(output));
         }
         for redirect in &self.redirects {

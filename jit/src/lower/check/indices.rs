@@ -38,11 +38,11 @@ struct Indices {
 }
 
 /// An address as `base + index * scale`, with one base for all lanes and a 32-bit index.
-struct IndexedAddress {
-    base: Reg,
-    index: Lanes,
-    index_type: Type,
-    scale: u64,
+pub struct IndexedAddress {
+    pub base: Reg,
+    pub index: Lanes,
+    pub index_type: Type,
+    pub scale: u64,
     /// Indices below 0 may be left to the service.
     is_rarely_negative: bool,
 }
@@ -150,7 +150,7 @@ impl Lowering<'_> {
         self.b.indexed(indices, scale as u32)
     }
 
-    fn as_indexed(&mut self, sum: &Sum) -> Option<IndexedAddress> {
+    pub fn as_indexed(&mut self, sum: &Sum) -> Option<IndexedAddress> {
         let is_small = |term: &Term| term.ty.bits() == 32 && (1..MAX_SCALE).contains(&term.scale);
         if sum.indices.len() > 1
             || !sum.indices.iter().all(is_small)
@@ -180,7 +180,7 @@ impl Lowering<'_> {
     }
 
     /// The whole 64-bit address in each lane.
-    fn whole_addresses(&mut self, access: &Access) -> Lanes {
+    pub fn whole_addresses(&mut self, access: &Access) -> Lanes {
         let base = access.base.map(|base| self.lanes(base));
         let Some((index, ty)) = access.index else {
             return base.unwrap_or_else(|| self.b.splat(U64, 0));

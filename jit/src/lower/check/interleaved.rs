@@ -64,7 +64,7 @@ impl Lowering<'_> {
                 (self.b.op(Op::Add, U64, &[host, offset]), evidence)
             }
             None => {
-                let test = self.test_run(access, sum, unit, bounds, 0);
+                let test = self.test_run(sum, unit, bounds, 0);
                 passes = self.b.op(Op::Lt, U64, &[test.offset, test.limit]);
 
                 let host = self.past_earlier_rows(own_wave, test.offset, interleaving);

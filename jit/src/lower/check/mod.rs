@@ -20,7 +20,7 @@ mod interleaved;
 mod runs;
 
 use super::Lowering;
-use super::address::Sum;
+use super::address::{Sum, Term};
 use crate::context::frame;
 use crate::options::Optimisation;
 use crate::plan::*;
@@ -58,10 +58,11 @@ pub struct Checked {
 }
 
 impl Checked {
-    pub fn shape(&self, access: &Access) -> AccessShape {
+    /// Each lane touches `size` bytes.
+    pub fn shape(&self, size: u32) -> AccessShape {
         match self.pattern {
             Pattern::Broadcast => AccessShape::Uniform,
-            Pattern::Strided(stride) if stride == access.cell.size() => AccessShape::Contiguous,
+            Pattern::Strided(stride) if stride == size => AccessShape::Contiguous,
             Pattern::Strided(_) => AccessShape::Strided,
             Pattern::Indexed { .. } => AccessShape::Scattered,
         }
@@ -80,9 +81,8 @@ struct Outcome {
 }
 
 impl Lowering<'_> {
-    pub fn check(&mut self, access: &Access, mut needs: Needs) -> Checked {
-        let sum = self.sum_of(access);
-        let size = access.cell.size();
+    pub fn check(&mut self, access: &Access, sum: &Sum, mut needs: Needs) -> Checked {
+        let size = sum.size;
 
         // In an interleaved array, a misaligned element may lie in two rows.
         let interleaving = self.interleaving(access);
@@ -90,15 +90,15 @@ impl Lowering<'_> {
 
         // The host's own atomics must never be misaligned, so global memory is always tested.
         if needs.aligned && access.space != Space::Global {
-            needs.aligned = !self.is_multiple(&sum, size.into());
+            needs.aligned = !self.is_multiple(sum, size.into());
         }
 
-        let outcome = match self.even_stride(access, &sum, needs) {
+        let outcome = match self.even_stride(access, sum, needs) {
             Some(stride) if self.may_use_stride(stride, size.into()) => match interleaving {
-                Some(interleaving) => self.check_row(access, &sum, interleaving, needs),
-                None => self.check_runs(access, &sum, stride, needs),
+                Some(interleaving) => self.check_row(access, sum, interleaving, needs),
+                None => self.check_runs(access, sum, stride, needs),
             },
-            _ => self.check_indices(access, &sum, needs),
+            _ => self.check_indices(access, sum, needs),
         };
 
         let pointer = Pointer {
@@ -130,10 +130,19 @@ impl Lowering<'_> {
         }
     }
 
+    /// The stride that [`Self::check`] would find, or `None` if the access is scattered.
+    pub fn stride_of(&self, access: &Access, sum: &Sum, needs: Needs) -> Option<u64> {
+        // A wide access may need either switch.
+        let may_step = self.switches.allows(Optimisation::Contiguous)
+            && self.switches.allows(Optimisation::Strided);
+        let stride = self.even_stride(access, sum, needs)?;
+        (stride == 0 || may_step).then_some(stride)
+    }
+
     /// The bytes from each lane's element to the next in its run, if those are constant and the
     /// fast path can use them. Elements are then either the same or do not overlap.
     fn even_stride(&self, access: &Access, sum: &Sum, needs: Needs) -> Option<u64> {
-        let size = u64::from(access.cell.size());
+        let size = u64::from(sum.size);
         let lane_stride = u64::from(self.lane_stride(access));
         let is_uniform = self.is_uniform(&sum.scalars);
 
@@ -180,11 +189,12 @@ impl Lowering<'_> {
 
     /// Whether known bits show that `sum` is a multiple of `size`, which is a power of two.
     fn is_multiple(&self, sum: &Sum, size: u64) -> bool {
-        sum.constant.is_multiple_of(size)
-            && sum.terms().all(|term| {
-                let zeros = self.shapes.range(term.value).bits.trailing_zeros();
-                zeros + term.scale.trailing_zeros() >= size.trailing_zeros()
-            })
+        sum.constant.is_multiple_of(size) && sum.terms().all(|term| self.is_multiple_of(term, size))
+    }
+
+    pub fn is_multiple_of(&self, term: &Term, size: u64) -> bool {
+        let zeros = self.shapes.range(term.value).bits.trailing_zeros();
+        zeros + term.scale.trailing_zeros() >= size.trailing_zeros()
     }
 
     /// The bytes from one lane's element of a private array to the next lane's; 0 for any other
@@ -217,7 +227,7 @@ impl Lowering<'_> {
     }
 
     /// The constant and the scalar terms of an address, in one run.
-    fn base_in_run(&mut self, sum: &Sum, run: usize) -> Reg {
+    pub fn base_in_run(&mut self, sum: &Sum, run: usize) -> Reg {
         let constant = self.b.constant(U64, sum.constant);
         self.add_in_run(constant, &sum.scalars, run)
     }

@@ -92,7 +92,7 @@ impl Lowering<'_> {
 
         let mut tests = SmallVec::new();
         for run in 0..runs {
-            let test = self.test_run(access, sum, stride, bounds, run);
+            let test = self.test_run(sum, stride, bounds, run);
             let pointer = self.b.op(Op::Add, U64, &[bounds.host, test.offset]);
             let is_inside = self.b.op(Op::Lt, U64, &[test.offset, test.limit]);
             passes = self.b.op(Op::And, Bool, &[passes, is_inside]);
@@ -107,7 +107,7 @@ impl Lowering<'_> {
 
         // The first lane's alignment holds for the others only if they are whole elements apart.
         // In a private array they all have the same address.
-        if needs.aligned && index.is_some() && !stride.is_multiple_of(access.cell.size().into()) {
+        if needs.aligned && index.is_some() && !stride.is_multiple_of(sum.size.into()) {
             passes = self.b.constant(Bool, 0);
         }
 
@@ -130,13 +130,12 @@ impl Lowering<'_> {
     /// The `offset` and the `limit` of one run, as the top of this file defines them.
     pub(super) fn test_run(
         &mut self,
-        access: &Access,
         sum: &Sum,
         stride: u64,
         bounds: Bounds,
         run: usize,
     ) -> RunTest {
-        let size = u64::from(access.cell.size());
+        let size = u64::from(sum.size);
         let index = sum.indices.first();
 
         // Without an index all lanes are at one offset, if in different copies of a private array.
@@ -214,7 +213,7 @@ impl Lowering<'_> {
             greatest += max * term.scale;
         }
 
-        let fits = greatest + u64::from(access.cell.size()) <= len.into();
+        let fits = greatest + u64::from(sum.size) <= len.into();
         let is_proven = fits && self.switches.take(Optimisation::ProveBounds);
         is_proven.then_some(Evidence::Range { greatest, len })
     }

@@ -44,8 +44,9 @@ impl Lowering<'_> {
         let entry_mask = self.mask;
         let holds = self.mask_of(*cond);
         self.mask = self.b.both(entry_mask, holds);
-        for inst in &then.insts {
+        for (position, inst) in then.insts.iter().enumerate() {
             self.loc = inst.loc;
+            self.look_for_wide_access(&then.insts[position..]);
             self.simple(inst);
         }
         self.mask = entry_mask;

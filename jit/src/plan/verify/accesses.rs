@@ -54,6 +54,13 @@ struct Round {
     lane: u32,
 }
 
+/// Whether the bytes that each lane touches are among those that the check gives it, which start at
+/// the offset `start`.
+fn is_within(access: &MemoryUse, start: i32, check: &Check) -> bool {
+    let skipped = i64::from(access.pointer.offset) - i64::from(start);
+    skipped >= 0 && skipped + i64::from(access.size) <= check.size.into()
+}
+
 impl Verifier<'_> {
     pub(super) fn accesses(&self, step: &Step, at: Point) -> Verdict {
         match *step {
@@ -103,10 +110,8 @@ impl Verifier<'_> {
             return self.redirected(access, pattern, check, spare);
         }
 
-        // The bytes that each lane touches must be among those that the check gives it.
-        let skipped = i64::from(access.pointer.offset) - i64::from(check.pointer.offset);
         require(
-            skipped >= 0 && skipped + i64::from(access.size) <= check.size.into(),
+            is_within(access, check.pointer.offset, check),
             "an access is wider than its check",
         )?;
         require(
@@ -269,7 +274,7 @@ impl Verifier<'_> {
         let Some(Step::Call(call)) = self.flow.definition(access.pointer.runs[0]) else {
             return Err(UNGUARDED);
         };
-        let Service::Access(exact) = call.service else {
+        let Service::Access(exact) = &call.service else {
             return Err(UNGUARDED);
         };
         require(
@@ -277,7 +282,7 @@ impl Verifier<'_> {
             UNGUARDED,
         )?;
         require(
-            !access.writes && access.pointer.offset == 0 && access.size == check.size,
+            !access.writes && is_within(access, 0, check) && exact.size() == check.size,
             "an access is wider than its check",
         )?;
 

@@ -59,6 +59,27 @@ impl Verifier<'_> {
         matrix.has_its_slots() && slots.all(|slot| self.is_slot(slot, U32))
     }
 
+    /// A routine checks its own addresses, but trusts the sizes of its slots.
+    fn suits_routine(&self, call: &Call, access: &ExactAccess) -> bool {
+        let [base, indices @ Lanes::Slot(_), stored @ ..] = &call.operands[..] else {
+            return false;
+        };
+        let outputs = call.output.into_iter().chain(call.second_output);
+        let values: Vec<_> = stored
+            .iter()
+            .cloned()
+            .chain(outputs.map(Lanes::Slot))
+            .collect();
+        let value_type = if access.size() < 8 { U32 } else { U64 };
+
+        base.as_splat().is_some()
+            && self.are_lanes(indices, access.address.index_type)
+            && values.len() as u32 == access.size().div_ceil(8)
+            && values
+                .iter()
+                .all(|value| matches!(*value, Lanes::Slot(slot) if self.is_slot(slot, value_type)))
+    }
+
     pub(super) fn types(&self, step: &Step) -> Verdict {
         let size = |slot: Slot| self.plan.slot(slot).size;
         let agree = match *step {
@@ -104,6 +125,11 @@ impl Verifier<'_> {
                 if let Service::Matrix(matrix) = &call.service {
                     require(self.is_matrix(matrix), MISMATCH)?;
                 }
+                if let Service::Access(access) = &call.service
+                    && access.by_routine.is_some()
+                {
+                    require(self.suits_routine(call, access), MISMATCH)?;
+                }
                 self.is_mask(call.mask) && call.unless.is_none_or(|flag| self.is_reg(flag, Bool))
             }
             Step::Fence | Step::Declare(_) => true,
@@ -129,7 +155,8 @@ impl Verifier<'_> {
                 self.is_access(from) && self.is_slot(*dst, from.cell.value_type())
             }
             LaneOp::WideLoad { dsts, from } => {
-                self.is_access(from) && dsts.iter().all(|&dst| self.is_slot(dst, U32))
+                let fits = |&dst: &Slot| self.is_slot(dst, from.cell.value_type());
+                self.is_access(from) && dsts.iter().all(fits)
             }
             LaneOp::Store { to, .. } | LaneOp::WideStore { to, .. } => {
                 let fits = |src| self.are_lanes(src, to.cell.value_type());

@@ -1,0 +1,226 @@
+//! Gathers and scatters: accesses in which each lane has an address of its own.
+//!
+//! The routine looks up the memory that the access aims at, and tries three ways in turn. Each
+//! checks every address before it follows it, and looks at the active lanes alone.
+//!
+//! 1. `by_vector` serves a vector of lanes at a time. It finds out at run time when their addresses
+//!    are equal, adjacent or close together, as most are that the compiler could not follow.
+//! 2. `by_lane` serves any lanes that lie inside that memory.
+//! 3. The site's `exact` path does whatever is left, and faults.
+//!
+//! A way that gives up may have served some lanes. The next starts again from the first, which
+//! does no harm: a load or a store can be repeated.
+
+mod by_lane;
+mod by_vector;
+#[cfg(test)]
+mod tests;
+
+use crate::vector::{Vector, Ymm, Zmm};
+use crate::{Entry, Extension, Memory, Place, Wave, Width};
+use wavejit_ir::address::WINDOW_BITS;
+use wavejit_ir::{Cell, Type};
+use wavejit_memory::{HALF_WINDOW, SlotBounds, Window};
+
+/// With up to this many active lanes, it is quicker to serve just those.
+const FEW_LANES: u32 = 8;
+
+/// One gather or scatter. Lane `i` is at `base + indices[i] * scale`, modulo 2^64, where `base` is
+/// the routine's scalar.
+///
+/// # Safety
+/// Whoever calls an entry with a site vouches for it: its slots lie in the wave's memory, each with
+/// `lanes` values of the size given here; `memory` describes live memory; and the mask has no bit
+/// past `lanes`.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    /// What the addresses count in.
+    pub memory: Memory,
+    /// The slot of the indices.
+    pub indices: Place,
+    /// A 32-bit index is extended as its type says. One of 64 bits needs a scale of 1.
+    pub index_type: Type,
+    /// At least 1.
+    pub scale: u32,
+    /// What the kernel moves at a time. All lanes move one cell before any moves the next.
+    pub cell: Cell,
+    /// The bytes that each lane moves: one cell, or adjacent ones that make 8 or 16.
+    pub size: u32,
+    /// The slots of the values. Up to 4 bytes take a 32-bit slot, 8 a 64-bit one, and 16 two such.
+    pub values: [Place; 2],
+    /// The lanes in a slot: a multiple of those in a vector, up to 64.
+    pub lanes: u32,
+    /// Makes the access exactly.
+    pub exact: Entry<Site>,
+    /// What `exact` knows this access by.
+    pub number: u32,
+}
+
+/// The bytes that an access may touch. The address `start + i` is at `host + i`, for `i < len`.
+#[derive(Clone, Copy)]
+struct Bounds {
+    start: u64,
+    len: u64,
+    host: *mut u8,
+}
+
+/// One call of a routine.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    site: &'a Site,
+    wave: Wave,
+    base: u64,
+    /// Not empty.
+    mask: u64,
+    bounds: Bounds,
+}
+
+impl Site {
+    /// The routine for this access.
+    pub fn entry(&self, extension: Extension, writes: bool) -> Entry<Self> {
+        macro_rules! of_size {
+            ($entry:ident, $writes:literal) => {
+                match self.size {
+                    1 => $entry::<1, $writes>,
+                    2 => $entry::<2, $writes>,
+                    4 => $entry::<4, $writes>,
+                    8 => $entry::<8, $writes>,
+                    16 => $entry::<16, $writes>,
+                    size => panic!("no routine moves {size} bytes"),
+                }
+            };
+        }
+
+        match (extension.width(), writes) {
+            (Width::Avx2, false) => of_size!(with_avx2, false),
+            (Width::Avx2, true) => of_size!(with_avx2, true),
+            (Width::Avx512, false) => of_size!(with_avx512, false),
+            (Width::Avx512, true) => of_size!(with_avx512, true),
+        }
+    }
+
+    /// One lane's address. The lane must be below `lanes`.
+    #[inline(always)]
+    unsafe fn address(&self, wave: Wave, base: u64, lane: u32) -> u64 {
+        let indices = self.indices.of(wave);
+        // SAFETY: the slot has an index of this type for each lane.
+        let index = unsafe {
+            match self.index_type {
+                Type::U32 => indices.cast::<u32>().add(lane as usize).read().into(),
+                Type::I32 => indices.cast::<i32>().add(lane as usize).read() as u64,
+                _ => indices.cast::<u64>().add(lane as usize).read(),
+            }
+        };
+        base.wrapping_add(index.wrapping_mul(self.scale.into()))
+    }
+
+    /// The bounds of the memory that the first active lane aims at. A wrong guess of the buffer only
+    /// leaves the access to the exact path.
+    #[inline(always)]
+    unsafe fn bounds(&self, wave: Wave, base: u64, mask: u64, writes: bool) -> Bounds {
+        let (windows, last_window) = match self.memory {
+            Memory::Global {
+                windows,
+                last_window,
+            } => (windows as usize, last_window as usize),
+            Memory::Context { offset, len } => {
+                return Bounds {
+                    start: 0,
+                    len: len.into(),
+                    host: wave.context.wrapping_add(offset as usize),
+                };
+            }
+        };
+
+        // A 32-bit index does not lead far from the base, which is known sooner.
+        let mut example = base;
+        if self.index_type.bits() == 64 {
+            // SAFETY: the mask is not empty, and has no bit past the lanes.
+            example = unsafe { self.address(wave, base, mask.trailing_zeros()) };
+        }
+
+        // These are the steps of `Snapshot::aim`. The last window stands for all later ones.
+        let shifted = example.wrapping_add(HALF_WINDOW);
+        // SAFETY: the context holds the launch's table, and the index into it is clamped. A window
+        // has 2^(WINDOW_BITS - slot_bits) slots, so the index into those is in range too.
+        let slot = unsafe {
+            let table = wave.context.add(windows).cast::<usize>().read();
+            let last = wave.context.add(last_window).cast::<u64>().read();
+            let number = (shifted >> WINDOW_BITS).min(last) as usize;
+            let window = &*std::ptr::with_exposed_provenance::<Window>(table).add(number);
+
+            let index = (shifted & ((1 << WINDOW_BITS) - 1)) >> window.slot_bits;
+            let slots = std::ptr::with_exposed_provenance::<SlotBounds>(window.slots as usize);
+            &*slots.add(index as usize)
+        };
+
+        Bounds {
+            start: slot.start,
+            len: if writes { slot.writable } else { slot.readable },
+            host: std::ptr::with_exposed_provenance_mut(slot.host as usize),
+        }
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+unsafe extern "C" fn with_avx2<const SIZE: u32, const WRITES: bool>(
+    site: &Site,
+    wave: Wave,
+    base: u64,
+    mask: u64,
+) -> bool {
+    // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
+    unsafe { serve::<Ymm, SIZE, WRITES>(site, wave, base, mask) }
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
+unsafe extern "C" fn with_avx512<const SIZE: u32, const WRITES: bool>(
+    site: &Site,
+    wave: Wave,
+    base: u64,
+    mask: u64,
+) -> bool {
+    // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
+    unsafe { serve::<Zmm, SIZE, WRITES>(site, wave, base, mask) }
+}
+
+#[inline(always)]
+unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(
+    site: &Site,
+    wave: Wave,
+    base: u64,
+    mask: u64,
+) -> bool {
+    if mask == 0 {
+        return false;
+    }
+
+    // SAFETY: the caller vouches for the site and for the processor.
+    unsafe {
+        if mask.count_ones() <= FEW_LANES {
+            return by_lane::serve::<SIZE, WRITES>(site, wave, base, mask);
+        }
+
+        let job = Job {
+            site,
+            wave,
+            base,
+            mask,
+            bounds: site.bounds(wave, base, mask, WRITES),
+        };
+        if by_vector::serve::<V, SIZE, WRITES>(job).is_some() {
+            return false;
+        }
+        by_lane::serve::<SIZE, WRITES>(site, wave, base, mask)
+    }
+}
+
+/// The lanes of a mask, in order.
+#[inline(always)]
+fn lanes_of(mut mask: u64) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then_some(mask.trailing_zeros())?;
+        mask &= mask - 1;
+        Some(lane)
+    })
+}

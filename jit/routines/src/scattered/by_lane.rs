@@ -1,0 +1,62 @@
+//! Serves a gather or a scatter one lane at a time, with whole 64-bit addresses.
+//!
+//! This is for a few lanes, and for what vectors leave: buffers of gigabytes, the last bytes of a
+//! buffer, and wide stores that may overlap in part.
+
+use super::{Site, lanes_of};
+use crate::Wave;
+use crate::vector::device;
+
+/// The bytes of a 64-bit slot's value, which holds up to two cells.
+const QWORD: u32 = 8;
+
+/// An [`Entry`](crate::Entry), for a mask that is not empty.
+#[inline(never)]
+pub unsafe extern "C" fn serve<const SIZE: u32, const WRITES: bool>(
+    site: &Site,
+    wave: Wave,
+    base: u64,
+    mask: u64,
+) -> bool {
+    // SAFETY: the caller vouches for the site.
+    let bounds = unsafe { site.bounds(wave, base, mask, WRITES) };
+    let valid_offsets = bounds.len.saturating_sub(u64::from(SIZE) - 1);
+    let value_bytes = SIZE.clamp(4, QWORD);
+
+    // Only stores can tell in which order the cells are moved.
+    let cell = if WRITES && SIZE >= QWORD {
+        site.cell.size()
+    } else {
+        SIZE.min(QWORD)
+    };
+    let is_signed = SIZE < 4 && site.cell.value_type().is_signed();
+    let sign = if is_signed { 1 << (8 * cell - 1) } else { 0 };
+
+    // The copy cannot change, so its fields stay in registers.
+    let own = *site;
+    for at in (0..SIZE).step_by(cell as usize) {
+        let slot = site.values[(at / QWORD) as usize].of(wave);
+        for lane in lanes_of(mask) {
+            // SAFETY: the mask has no bit past the lanes.
+            let offset = unsafe { own.address(wave, base, lane) }.wrapping_sub(bounds.start);
+            if offset >= valid_offsets {
+                // SAFETY: it has the contract of this function.
+                return unsafe { (site.exact)(site, wave, base, mask) };
+            }
+
+            // SAFETY: the lane's bytes lie inside the bounds, as was just tested. The value is
+            // this lane's part of its slot.
+            unsafe {
+                let element = bounds.host.add(offset as usize + at as usize);
+                let value = slot.add((lane * value_bytes + at % QWORD) as usize);
+                if WRITES {
+                    device::store(element, cell, device::load(value, cell));
+                } else {
+                    let bits = (device::load(element, cell) ^ sign).wrapping_sub(sign);
+                    device::store(value, cell.max(4), bits);
+                }
+            }
+        }
+    }
+    false
+}
