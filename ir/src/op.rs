@@ -237,12 +237,15 @@ pure_ops! { |t, a, b, c|
 
     Pack "pack" Only(Type::U32), [T, T] -> U64, "a in the low half and b in the high half" => a | b << 32;
     High "high" Only(Type::U64), [T] -> U32, "The high half" => a >> 32;
+    Funnel "funnel" Int, [T, T, U32] -> T, "b shifted right by c modulo the width, with the low bits of a coming in"
+        => ((u128::from(a) << t.bits() | u128::from(b)) >> count(t, c)) as u64;
+    MulWide "mul_wide" Only(Type::U32), [T, T] -> U64, "The full product" => a * b;
 }
 
 impl Op {
     /// Whether the operation is part of the text format's promise. The others serve the lifter.
     pub fn is_stable(self) -> bool {
-        !matches!(self, Self::Pack | Self::High)
+        !matches!(self, Self::Pack | Self::High | Self::Funnel | Self::MulWide)
     }
 
     /// Whether swapping the two operands leaves the result as it is.

@@ -260,6 +260,10 @@ impl Ops<'_> {
             Op::ToF64 if ty.is_float() => ins.fpromote(to, a),
             Op::ToF32 | Op::ToF64 if signed => ins.fcvt_from_sint(to, a),
             Op::ToF32 | Op::ToF64 => ins.fcvt_from_uint(to, a),
+            Op::MulWide => {
+                let [a, b] = [a, b].map(|factor| self.cast(factor, I64));
+                self.b.ins().imul(a, b)
+            }
             Op::High => ins.ushr_imm_u(a, 32),
             Op::Pack => {
                 let [low, high] = [a, b].map(|half| self.cast(half, I64));

@@ -116,6 +116,7 @@ impl Ops<'_> {
                 }
             }
             Op::MulHigh if is_32_bit => smallvec![self.multiply_high(ty, a[0], args[1][0])],
+            Op::MulWide => self.multiply_wide(ty, a[0], args[1][0]),
             Op::Div | Op::Rem if ty.is_int() && is_32_bit => {
                 smallvec![self.divide_lanes(op, ty, a[0], args[1][0])]
             }
@@ -154,12 +155,18 @@ impl Ops<'_> {
         results
     }
 
-    fn multiply_high(&mut self, ty: Type, a: Value, b: Value) -> Value {
+    /// Cranelift makes one instruction of a product whose factors it sees being widened.
+    fn multiply_wide(&mut self, ty: Type, a: Value, b: Value) -> Quad {
         let a = self.widen(ty.is_signed(), a);
         let b = self.widen(ty.is_signed(), b);
         let first = self.b.ins().imul(a[0], b[0]);
         let second = self.b.ins().imul(a[1], b[1]);
-        self.shuffle(first, second, HIGH_WORDS, I32X4)
+        smallvec![first, second]
+    }
+
+    fn multiply_high(&mut self, ty: Type, a: Value, b: Value) -> Value {
+        let products = self.multiply_wide(ty, a, b);
+        self.shuffle(products[0], products[1], HIGH_WORDS, I32X4)
     }
 
     /// Each vector is shifted by the counts of both its lanes, and keeps one lane of each result.

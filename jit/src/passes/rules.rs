@@ -48,6 +48,9 @@ pub fn simplify(
         let multiplies_by_one = op == Op::Mul && out.bits(b) == Some(ty.float_bits(1.0));
         return multiplies_by_one.then_some(a);
     }
+    if op == Op::Funnel {
+        return arithmetic::funnel(out, ty.unsigned(), args);
+    }
     if op == Op::Pack {
         return switches.attempt(Optimisation::Pairs, || pairs::rejoin(out, a, b));
     }

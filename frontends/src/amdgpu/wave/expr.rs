@@ -197,6 +197,11 @@ impl<'a> Expr<'a> {
         self.apply(Op::Fma, &[self, factor, addend])
     }
 
+    /// The low dword of this dword above `low`, shifted right by `count` modulo 32.
+    pub fn funnel(self, low: Self, count: Self) -> Self {
+        self.apply(Op::Funnel, &[self, low, count])
+    }
+
     /// `then` where this condition holds, and `otherwise` elsewhere.
     pub fn pick(self, then: Self, otherwise: impl Operand<'a>) -> Self {
         self.choose(|| then, || then.constant(otherwise))

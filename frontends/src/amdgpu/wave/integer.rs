@@ -80,11 +80,6 @@ impl Expr<'_> {
         (pairs | pairs >> 2) & 0x1111_1111_1111_1111
     }
 
-    /// The low dword of this dword above `low`, shifted right by `count`, which is below 32.
-    pub fn funnel(self, low: Self, count: Self) -> Self {
-        (low >> count | self << (count.constant(32) - count)).unless(count.eq(0), low)
-    }
-
     /// One byte of `v_perm_b32`, from this dword above `low`.
     pub fn permuted_byte(self, low: Self, selector: Self) -> Self {
         // Selectors 0 to 7 take a byte, 8 to 11 spread the sign of an odd byte, 12 gives 0, and the

@@ -45,6 +45,23 @@ pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, a: Value, b: Value) -> O
     }
 }
 
+/// A funnel shift by a constant, to which one side gives nothing.
+pub fn funnel(out: &mut Simplifier, ty: Type, [high, low, count]: [Value; 3]) -> Option<Value> {
+    let width = u64::from(ty.bits());
+    let count = out.bits(count)? % width;
+    if count == 0 {
+        return Some(low);
+    }
+
+    if (out.range(high).bits << (width - count)) & ty.mask() == 0 {
+        Some(out.op_with(Op::Shr, ty, low, count))
+    } else if out.range(low).bits >> count == 0 {
+        Some(out.op_with(Op::Shl, ty, high, width - count))
+    } else {
+        None
+    }
+}
+
 /// `(x + y) - x` is `y`, and `(x + 5) - (x + 2)` is 3.
 fn subtract_from_sum(out: &mut Simplifier, ty: Type, sum: Value, b: Value) -> Option<Value> {
     let [x, y, _] = out.made_by(sum, Op::Add, ty)?;
@@ -78,12 +95,20 @@ fn with_constant(out: &mut Simplifier, op: Op, ty: Type, a: Value, constant: u64
         Op::Add | Op::Or | Op::Xor | Op::Mul => merge_constants(out, op, ty, a, constant),
 
         Op::Shl | Op::Shr if constant >= width => Some(out.op_with(op, ty, a, constant % width)),
+        Op::Shr
+            if let Some((x, inner)) = out.made_with_constant(a, op, ty)
+                && inner < width - constant =>
+        {
+            Some(out.op_with(op, ty, x, inner + constant))
+        }
         Op::Shr if !ty.is_signed() => extract_field(out, ty, a, constant),
         Op::Shr if is_unsigned => Some(out.op_with(op, ty.unsigned(), a, constant)),
-        Op::Shl => {
-            let (x, inner) = out.made_with_constant(a, op, ty)?;
-            (inner + constant < width).then(|| out.op_with(op, ty, x, inner + constant))
-        }
+        Op::Shl => match out.made_with_constant(a, op, ty) {
+            Some((x, inner)) => {
+                (inner < width - constant).then(|| out.op_with(op, ty, x, inner + constant))
+            }
+            None => move_field(out, ty, a, constant),
+        },
 
         // A boolean that was made a number is tested again.
         Op::Eq | Op::Ne if constant <= 1 => {
@@ -131,6 +156,9 @@ fn mask(out: &mut Simplifier, ty: Type, a: Value, kept: u64) -> Option<Value> {
 fn extract_field(out: &mut Simplifier, ty: Type, a: Value, count: u64) -> Option<Value> {
     if let Some((x, left)) = out.made_with_constant(a, Op::Shl, ty) {
         let loses_nothing = left < ty.bits().into() && out.range(x).max <= ty.mask() >> left;
+        if left == count && !loses_nothing {
+            return Some(out.op_with(Op::And, ty, x, ty.mask() >> count));
+        }
         let op = if left >= count { Op::Shl } else { Op::Shr };
         return loses_nothing.then(|| out.op_with(op, ty, x, left.abs_diff(count)));
     }
@@ -149,6 +177,21 @@ fn extract_field(out: &mut Simplifier, ty: Type, a: Value, count: u64) -> Option
     }
     let parts = [x, y].map(|part| out.op_with(Op::Shr, ty, part, count));
     Some(out.op(Op::Or, ty, &parts))
+}
+
+/// `((x >> right) & kept) << left` as at most one shift and a mask. Permuting bytes leaves these.
+fn move_field(out: &mut Simplifier, ty: Type, field: Value, left: u64) -> Option<Value> {
+    let (shifted, kept) = out.made_with_constant(field, Op::And, ty)?;
+    let (x, right) = out.made_with_constant(shifted, Op::Shr, ty)?;
+
+    // An index is better left scaled, since an address takes that in.
+    let moves_bytes = left.is_multiple_of(8) && right < ty.bits().into();
+    if !moves_bytes {
+        return None;
+    }
+    let op = if left >= right { Op::Shl } else { Op::Shr };
+    let moved = out.op_with(op, ty, x, left.abs_diff(right));
+    Some(out.op_with(Op::And, ty, moved, (kept & ty.mask() >> right) << left))
 }
 
 /// An unsigned `div` or `rem` by a constant.

@@ -20,6 +20,7 @@ pub fn rejoin(out: &mut Simplifier, low: Value, high: Value) -> Option<Value> {
     existing_whole(out, low, high)
         .or_else(|| rejoin_select(out, low, high))
         .or_else(|| rejoin_sum(out, low, high))
+        .or_else(|| rejoin_product(out, low, high))
 }
 
 /// The one value that has these halves, if it is already there or is a plain extension.
@@ -58,9 +59,10 @@ fn rejoin_select(out: &mut Simplifier, low: Value, high: Value) -> Option<Value>
         return None;
     }
 
-    // A value that fits in 32 bits is better selected there.
+    // A value that fits in 32 bits is better selected there, unless both are constants.
     let new = existing_whole(out, new_low, new_high)?;
-    if out.range(new).max <= LOW {
+    let arms = [new, old_low, old_high];
+    if out.range(new).max <= LOW && arms.iter().any(|&arm| out.bits(arm).is_none()) {
         return None;
     }
     let old = out.op(Op::Pack, U32, &[old_low, old_high]);
@@ -99,6 +101,74 @@ fn rejoin_sum(out: &mut Simplifier, low: Value, high: Value) -> Option<Value> {
     Some(out.op(Op::Add, U64, &[a, b]))
 }
 
+/// A 64-bit product is the full product of the low halves, perhaps with an addend, and in its high
+/// half the two cross products.
+fn rejoin_product(out: &mut Simplifier, low: Value, high: Value) -> Option<Value> {
+    let mut terms = vec![high];
+    for _ in 0..2 {
+        let is_sum = |&term: &Value| out.made_by(term, Op::Add, U32).is_some();
+        if let Some(position) = terms.iter().position(is_sum) {
+            let [x, y, _] = out.made_by(terms.remove(position), Op::Add, U32)?;
+            terms.extend([x, y]);
+        }
+    }
+    let (position, product) = (0..terms.len())
+        .find_map(|position| Some((position, full_product(out, low, terms[position])?)))?;
+    terms.remove(position);
+
+    // A term `a * x` is what a high half `x` of the other factor would add.
+    let [a, b] = product.factors;
+    let zero = out.constant(U32, 0);
+    let mut high_halves = [zero; 2];
+    for term in terms {
+        let (other, half) = match out.made_by(term, Op::Mul, U32)? {
+            [x, y, _] if x == a => (1, y),
+            [x, y, _] if y == a => (1, x),
+            [x, y, _] if x == b => (0, y),
+            [x, y, _] if y == b => (0, x),
+            _ => return None,
+        };
+        high_halves[other] = out.op(Op::Add, U32, &[high_halves[other], half]);
+    }
+
+    let a = out.op(Op::Pack, U32, &[a, high_halves[0]]);
+    let b = out.op(Op::Pack, U32, &[b, high_halves[1]]);
+    let whole = out.op(Op::Mul, U64, &[a, b]);
+    Some(match product.addend {
+        Some(addend) => out.op(Op::Add, U64, &[whole, addend]),
+        None => whole,
+    })
+}
+
+/// The 64-bit product of two unsigned 32-bit values, plus a 64-bit addend.
+struct FullProduct {
+    factors: [Value; 2],
+    addend: Option<Value>,
+}
+
+/// The full product that has these halves.
+fn full_product(out: &mut Simplifier, low: Value, high: Value) -> Option<FullProduct> {
+    if let Some([a, b, _]) = out.made_by(high, Op::MulHigh, U32) {
+        let [x, y, _] = out.made_by(low, Op::Mul, U32)?;
+        return ([x, y] == [a, b] || [y, x] == [a, b]).then_some(FullProduct {
+            factors: [a, b],
+            addend: None,
+        });
+    }
+
+    let [whole, ..] = out.made_by(high, Op::High, U64)?;
+    let (product, addend) = match out.made_by(whole, Op::Add, U64) {
+        Some([product, addend, _]) => (product, Some(addend)),
+        None => (whole, None),
+    };
+    let [a, b, _] = out.made_by(product, Op::Mul, U64)?;
+    if out.range(a).max > LOW || out.range(b).max > LOW || low_half(out, whole) != low {
+        return None;
+    }
+    let factors = [low_half(out, a), low_half(out, b)];
+    Some(FullProduct { factors, addend })
+}
+
 /// Ranks the ways of making an addend by how unlikely the programmer is to have written them.
 fn packing_cost(out: &mut Simplifier, low: Value, high: Value) -> u32 {
     const ALREADY_THERE: u32 = 0;
@@ -109,6 +179,7 @@ fn packing_cost(out: &mut Simplifier, low: Value, high: Value) -> u32 {
     match (out.bits(low), out.bits(high)) {
         (None, Some(0)) => ZERO_EXTENDED,
         _ if existing_whole(out, low, high).is_some() => ALREADY_THERE,
+        _ if rejoin_select(out, low, high).is_some() => ALREADY_THERE,
         (None, None) => TWO_VARIABLES,
         _ => HALF_CONSTANT,
     }
