@@ -14,6 +14,10 @@ use wavejit_memory::{ArrayLayout, LocalMemory};
 /// The context, its parts and each frame start at a multiple of this. No vector is larger.
 pub const CACHE_LINE: u32 = 64;
 
+/// The context has at least this many bytes on both sides of its arrays, since idle lanes may point
+/// that far outside them.
+pub const IDLE_REACH: u32 = 1024;
+
 /// `i64`: the work left before the next poll.
 pub const FUEL: u32 = 0;
 /// `u32`: set by the service when the workgroup must stop.
@@ -132,8 +136,13 @@ impl Arrays {
         } else {
             KERNARG + variant.kernarg_bytes
         };
+        let room_before = if kernel.arrays.is_empty() {
+            0
+        } else {
+            IDLE_REACH
+        };
         Self {
-            start: fields_end.next_multiple_of(CACHE_LINE),
+            start: fields_end.max(room_before).next_multiple_of(CACHE_LINE),
             bytes: bytes as u32,
             layout,
         }

@@ -51,6 +51,7 @@ optimisations! {
     WideAccesses "wide-accesses" "Joins accesses of adjacent dwords into one, with one check",
     Gather "gather" "Checks a scattered access once per wave, and serves it in vectors",
     ProveBounds "prove-bounds" "Drops checks on group arrays that ranges prove",
+    IdleLanes "idle-lanes" "Checks only the active lanes of a masked access to a group array",
     Hoist "hoist" "Computes once what a launch or a workgroup shares, buffer look-ups included",
     Predicate "predicate" "Runs a branch that only loads under its mask, without a jump",
     LateTest "late-test" "Works out a loop's next values before its test, so that a round is one stretch",

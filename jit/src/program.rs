@@ -1,7 +1,7 @@
 //! A kernel together with the code that has been compiled for it.
 
 use crate::capabilities::Capabilities;
-use crate::context::Arrays;
+use crate::context::{Arrays, CACHE_LINE, IDLE_REACH};
 use crate::cranelift::{self, Machine};
 use crate::interleave::interleave;
 use crate::lower::lower;
@@ -98,7 +98,9 @@ impl Compiled {
 
     /// The size of a context with its frames.
     pub fn total_bytes(&self) -> usize {
-        self.frame_at(self.waves) as usize
+        let arrays_end = self.arrays.start + self.arrays.bytes;
+        let room_after = (arrays_end + IDLE_REACH).next_multiple_of(CACHE_LINE);
+        self.frame_at(self.waves).max(room_after) as usize
     }
 }
 

@@ -40,7 +40,7 @@ pub struct Site {
     pub indices: Place,
     /// A 32-bit index is extended as its type says. One of 64 bits needs a scale of 1.
     pub index_type: Type,
-    /// At least 1.
+    /// From 1 to 2^16.
     pub scale: u32,
     /// What the kernel moves at a time. All lanes move one cell before any moves the next.
     pub cell: Cell,
@@ -78,38 +78,47 @@ struct Job<'a> {
 impl Site {
     /// The routine for this access.
     pub fn entry(&self, extension: Extension, writes: bool) -> Entry<Self> {
-        macro_rules! of_size {
-            ($entry:ident, $writes:literal) => {
+        macro_rules! entry {
+            ($entry:ident, $size:literal) => {
+                match (writes, self.index_type.bits() == 64) {
+                    (false, false) => $entry::<$size, false, false>,
+                    (false, true) => $entry::<$size, false, true>,
+                    (true, false) => $entry::<$size, true, false>,
+                    (true, true) => $entry::<$size, true, true>,
+                }
+            };
+            ($entry:ident) => {
                 match self.size {
-                    1 => $entry::<1, $writes>,
-                    2 => $entry::<2, $writes>,
-                    4 => $entry::<4, $writes>,
-                    8 => $entry::<8, $writes>,
-                    16 => $entry::<16, $writes>,
+                    1 => entry!($entry, 1),
+                    2 => entry!($entry, 2),
+                    4 => entry!($entry, 4),
+                    8 => entry!($entry, 8),
+                    16 => entry!($entry, 16),
                     size => panic!("no routine moves {size} bytes"),
                 }
             };
         }
 
-        match (extension.width(), writes) {
-            (Width::Avx2, false) => of_size!(with_avx2, false),
-            (Width::Avx2, true) => of_size!(with_avx2, true),
-            (Width::Avx512, false) => of_size!(with_avx512, false),
-            (Width::Avx512, true) => of_size!(with_avx512, true),
+        match extension.width() {
+            Width::Avx2 => entry!(with_avx2),
+            Width::Avx512 => entry!(with_avx512),
         }
     }
 
     /// One lane's address. The lane must be below `lanes`.
     #[inline(always)]
-    unsafe fn address(&self, wave: Wave, base: u64, lane: u32) -> u64 {
+    unsafe fn address<const LONG: bool>(&self, wave: Wave, base: u64, lane: u32) -> u64 {
         let indices = self.indices.of(wave);
-        // SAFETY: the slot has an index of this type for each lane.
-        let index = unsafe {
-            match self.index_type {
-                Type::U32 => indices.cast::<u32>().add(lane as usize).read().into(),
-                Type::I32 => indices.cast::<i32>().add(lane as usize).read() as u64,
-                _ => indices.cast::<u64>().add(lane as usize).read(),
-            }
+        if LONG {
+            // SAFETY: the slot has a 64-bit index for each lane.
+            return base.wrapping_add(unsafe { indices.cast::<u64>().add(lane as usize).read() });
+        }
+
+        // SAFETY: the slot has a 32-bit index for each lane.
+        let bits = unsafe { indices.cast::<u32>().add(lane as usize).read() };
+        let index = match self.index_type {
+            Type::I32 => bits as i32 as u64,
+            _ => bits.into(),
         };
         base.wrapping_add(index.wrapping_mul(self.scale.into()))
     }
@@ -117,7 +126,13 @@ impl Site {
     /// The bounds of the memory that the first active lane aims at. A wrong guess of the buffer only
     /// leaves the access to the exact path.
     #[inline(always)]
-    unsafe fn bounds(&self, wave: Wave, base: u64, mask: u64, writes: bool) -> Bounds {
+    unsafe fn bounds<const LONG: bool>(
+        &self,
+        wave: Wave,
+        base: u64,
+        mask: u64,
+        writes: bool,
+    ) -> Bounds {
         let (windows, last_window) = match self.memory {
             Memory::Global {
                 windows,
@@ -134,9 +149,9 @@ impl Site {
 
         // A 32-bit index does not lead far from the base, which is known sooner.
         let mut example = base;
-        if self.index_type.bits() == 64 {
+        if LONG {
             // SAFETY: the mask is not empty, and has no bit past the lanes.
-            example = unsafe { self.address(wave, base, mask.trailing_zeros()) };
+            example = unsafe { self.address::<LONG>(wave, base, mask.trailing_zeros()) };
         }
 
         // These are the steps of `Snapshot::aim`. The last window stands for all later ones.
@@ -162,30 +177,33 @@ impl Site {
     }
 }
 
+// Each routine is compiled for the bytes that a lane moves, for their direction, and for whether the
+// indices are `LONG`: of 64 bits.
+
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-unsafe extern "C" fn with_avx2<const SIZE: u32, const WRITES: bool>(
+unsafe extern "C" fn with_avx2<const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
     wave: Wave,
     base: u64,
     mask: u64,
 ) -> bool {
     // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
-    unsafe { serve::<Ymm, SIZE, WRITES>(site, wave, base, mask) }
+    unsafe { serve::<Ymm, SIZE, WRITES, LONG>(site, wave, base, mask) }
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
-unsafe extern "C" fn with_avx512<const SIZE: u32, const WRITES: bool>(
+unsafe extern "C" fn with_avx512<const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
     wave: Wave,
     base: u64,
     mask: u64,
 ) -> bool {
     // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
-    unsafe { serve::<Zmm, SIZE, WRITES>(site, wave, base, mask) }
+    unsafe { serve::<Zmm, SIZE, WRITES, LONG>(site, wave, base, mask) }
 }
 
 #[inline(always)]
-unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(
+unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
     wave: Wave,
     base: u64,
@@ -198,7 +216,7 @@ unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(
     // SAFETY: the caller vouches for the site and for the processor.
     unsafe {
         if mask.count_ones() <= FEW_LANES {
-            return by_lane::serve::<SIZE, WRITES>(site, wave, base, mask);
+            return by_lane::serve::<SIZE, WRITES, LONG>(site, wave, base, mask);
         }
 
         let job = Job {
@@ -206,12 +224,12 @@ unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(
             wave,
             base,
             mask,
-            bounds: site.bounds(wave, base, mask, WRITES),
+            bounds: site.bounds::<LONG>(wave, base, mask, WRITES),
         };
-        if by_vector::serve::<V, SIZE, WRITES>(job).is_some() {
+        if by_vector::serve::<V, SIZE, WRITES, LONG>(job).is_some() {
             return false;
         }
-        by_lane::serve::<SIZE, WRITES>(site, wave, base, mask)
+        by_lane::serve::<SIZE, WRITES, LONG>(site, wave, base, mask)
     }
 }
 

@@ -133,6 +133,9 @@ pub enum Evidence {
         lane_stride: u32,
         tests: SmallVec<[RunTest; 1]>,
     },
+    /// Each run was tested from its first active lane to its last, in a group array. The other lanes
+    /// stay inside the context.
+    ActiveLanes { tests: SmallVec<[RunTest; 1]> },
     /// The greatest of the lanes' indices was tested: `greatest < count`.
     Indices { greatest: Reg, count: Reg },
 }

@@ -350,6 +350,13 @@ impl Printer<'_> {
                 let tests = list(tests.iter().map(|test| less(test.offset, test.limit)));
                 format!("if {}, which tests {tests}", self.reg(check.passes))
             }
+            Evidence::ActiveLanes { tests } => {
+                let tests = list(tests.iter().map(|test| less(test.offset, test.limit)));
+                format!(
+                    "if {}, which tests the active lanes: {tests}",
+                    self.reg(check.passes)
+                )
+            }
             Evidence::Indices { greatest, count } => {
                 let test = less(*greatest, *count);
                 format!("if {}, which tests {test}", self.reg(check.passes))

@@ -6,30 +6,32 @@
 use super::{Site, lanes_of};
 use crate::Wave;
 use crate::vector::device;
+use wavejit_ir::Cell;
 
 /// The bytes of a 64-bit slot's value, which holds up to two cells.
 const QWORD: u32 = 8;
 
 /// An [`Entry`](crate::Entry), for a mask that is not empty.
 #[inline(never)]
-pub unsafe extern "C" fn serve<const SIZE: u32, const WRITES: bool>(
+pub unsafe extern "C" fn serve<const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
     wave: Wave,
     base: u64,
     mask: u64,
 ) -> bool {
     // SAFETY: the caller vouches for the site.
-    let bounds = unsafe { site.bounds(wave, base, mask, WRITES) };
+    let bounds = unsafe { site.bounds::<LONG>(wave, base, mask, WRITES) };
     let valid_offsets = bounds.len.saturating_sub(u64::from(SIZE) - 1);
     let value_bytes = SIZE.clamp(4, QWORD);
 
     // Only stores can tell in which order the cells are moved.
-    let cell = if WRITES && SIZE >= QWORD {
-        site.cell.size()
+    let has_dword_cells = matches!(site.cell, Cell::U32 | Cell::I32 | Cell::F32);
+    let cell = if WRITES && SIZE >= QWORD && has_dword_cells {
+        4
     } else {
         SIZE.min(QWORD)
     };
-    let is_signed = SIZE < 4 && site.cell.value_type().is_signed();
+    let is_signed = SIZE < 4 && matches!(site.cell, Cell::I8 | Cell::I16);
     let sign = if is_signed { 1 << (8 * cell - 1) } else { 0 };
 
     // The copy cannot change, so its fields stay in registers.
@@ -38,7 +40,8 @@ pub unsafe extern "C" fn serve<const SIZE: u32, const WRITES: bool>(
         let slot = site.values[(at / QWORD) as usize].of(wave);
         for lane in lanes_of(mask) {
             // SAFETY: the mask has no bit past the lanes.
-            let offset = unsafe { own.address(wave, base, lane) }.wrapping_sub(bounds.start);
+            let offset =
+                unsafe { own.address::<LONG>(wave, base, lane) }.wrapping_sub(bounds.start);
             if offset >= valid_offsets {
                 // SAFETY: it has the contract of this function.
                 return unsafe { (site.exact)(site, wave, base, mask) };

@@ -13,7 +13,7 @@ use super::{Job, lanes_of};
 use crate::vector::{MAX_LANES, Vector, device};
 use std::arch::x86_64::{__m128i, _mm_setzero_si128};
 use std::mem::MaybeUninit;
-use wavejit_ir::Type;
+use wavejit_ir::{Cell, Type};
 
 const REACH: u32 = 1 << 30;
 
@@ -37,7 +37,9 @@ struct Strip<V> {
 
 /// Gives `None` if it has given up. The job's site and the processor must be vouched for.
 #[inline(always)]
-pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(job: Job) -> Option<()> {
+pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const LONG: bool>(
+    job: Job,
+) -> Option<()> {
     let Job { site, wave, .. } = job;
     let len = job.bounds.len.min(MAX_LEN) as u32;
     let limit = len.checked_sub(SIZE)?;
@@ -47,7 +49,7 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(job: 
     let values = [site.values[0].of(wave), site.values[1].of(wave)];
 
     // SAFETY: the mask is not empty, and has no bit past the lanes.
-    let leader_in = |lane| unsafe { site.address(wave, origin, lane) } as u32;
+    let leader_in = |lane| unsafe { site.address::<LONG>(wave, origin, lane) } as u32;
     let wave_leader = leader_in(job.mask.trailing_zeros());
 
     let mut rest = job.mask;
@@ -60,7 +62,7 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(job: 
         // SAFETY: the slots hold whole vectors. An offset is followed only once it is known to be
         // at most `limit`, so that the lane's bytes lie inside the bounds.
         unsafe {
-            let (offsets, inexact) = offsets_of::<V>(&job, origin, indices, first)?;
+            let (offsets, inexact) = offsets_of::<V, LONG>(&job, origin, indices, first)?;
             if (inexact | offsets.above(limit)) & mask != 0 {
                 return None;
             }
@@ -75,13 +77,15 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(job: 
             };
             if WRITES {
                 // Several cells may be stored lane by lane only if no two lanes overlap in part.
+                let is_one_cell = SIZE < 8
+                    || (SIZE == 8 && matches!(site.cell, Cell::U64 | Cell::I64 | Cell::F64));
                 let apart = offsets.sub(V::splat(wave_leader));
-                if SIZE > site.cell.size() && apart.with_any_of(SIZE - 1) & mask != 0 {
+                if !is_one_cell && apart.with_any_of(SIZE - 1) & mask != 0 {
                     return None;
                 }
                 strip.scatter::<SIZE>(values);
             } else {
-                strip.gather::<SIZE>(values, site.cell.value_type().is_signed())?;
+                strip.gather::<SIZE>(values, matches!(site.cell, Cell::I8 | Cell::I16))?;
             }
         }
     }
@@ -90,7 +94,7 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool>(job: 
 
 /// The offsets of the lanes from `first` on, and the lanes in which 32 bits may not be enough.
 #[inline(always)]
-unsafe fn offsets_of<V: Vector>(
+unsafe fn offsets_of<V: Vector, const LONG: bool>(
     job: &Job,
     origin: u64,
     indices: *const u8,
@@ -100,7 +104,7 @@ unsafe fn offsets_of<V: Vector>(
 
     // SAFETY: the slot has an index of its type for each lane, and holds whole vectors.
     unsafe {
-        if site.index_type.bits() == 64 {
+        if LONG {
             let from = indices.add(first * size_of::<u64>());
             let numbers = [V::read(from), V::read(from.add(V::BYTES as usize))];
             let [low, high] = V::halves_of_sums(numbers, origin);
@@ -112,7 +116,7 @@ unsafe fn offsets_of<V: Vector>(
         }
 
         // An index that is at most this far from 0 stays within reach when it is scaled.
-        let near = (REACH >> (site.scale.ilog2() + 1).min(u32::BITS - 1)).saturating_sub(1);
+        let near = (REACH >> (u32::BITS - site.scale.leading_zeros())) - 1;
         let below = if site.index_type == Type::I32 {
             near
         } else {

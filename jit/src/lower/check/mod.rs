@@ -2,6 +2,7 @@
 //!
 //! A check may fail for an access that is valid; the service then decides. It must never pass
 //! unless every byte that the fast path touches, for inactive lanes too, lies inside the bounds.
+//! Only `active` lets inactive lanes go a little further, into the thread's own memory.
 //!
 //! An access gets there in four steps:
 //!
@@ -9,12 +10,13 @@
 //! 2. This file chooses between the two kinds of check. A *run* is the lanes of a wave that lie in
 //!    one row of the workgroup, often all of them. Where the lanes of a run are evenly spaced,
 //!    `runs` tests one scalar for each run, or proves the access from ranges. Otherwise `indices`
-//!    tests the greatest of the lanes' indices.
+//!    tests the greatest of the lanes' indices, unless a routine makes the access (`scattered`).
 //! 3. `memory` makes the access, with the service behind it.
 //! 4. `plan::verify` ties the access to the [`Check`] that this file has recorded.
 //!
 //! [`Bounds`]: super::address::Bounds
 
+mod active;
 mod indices;
 mod interleaved;
 mod runs;
@@ -96,6 +98,9 @@ impl Lowering<'_> {
         let outcome = match self.even_stride(access, sum, needs) {
             Some(stride) if self.may_use_stride(stride, size.into()) => match interleaving {
                 Some(interleaving) => self.check_row(access, sum, interleaving, needs),
+                None if self.may_spare_idle_lanes(access, sum, stride, needs) => {
+                    self.check_active_lanes(access, sum, stride, needs)
+                }
                 None => self.check_runs(access, sum, stride, needs),
             },
             _ => self.check_indices(access, sum, needs),

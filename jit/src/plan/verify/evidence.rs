@@ -2,8 +2,9 @@
 
 use super::flow::Point;
 use super::{Verdict, Verifier, require};
+use crate::context::IDLE_REACH;
 use crate::plan::*;
-use wavejit_ir::{Op, Type::*};
+use wavejit_ir::{Op, Space, Type::*};
 
 const UNTESTED: &str = "a check can pass without its comparison";
 
@@ -43,6 +44,19 @@ impl Verifier<'_> {
                     )?;
                 }
                 Ok(())
+            }
+            Evidence::ActiveLanes { ref tests } => {
+                let is_array = matches!(check.pointer.space(), Some(Space::Array(_)));
+                let idle_bytes = self.span(check, 0)? - u64::from(check.size);
+                require(
+                    is_array && idle_bytes <= IDLE_REACH.into(),
+                    "idle lanes may leave the context",
+                )?;
+
+                require(tests.len() == check.pointer.runs.len(), UNTESTED)?;
+                let is_tested =
+                    |test: &RunTest| self.implies_less(check.passes, test.offset, test.limit);
+                require(tests.iter().all(is_tested), UNTESTED)
             }
             Evidence::Indices { greatest, count } => {
                 require(self.implies_less(check.passes, greatest, count), UNTESTED)?;

@@ -23,6 +23,8 @@
 //!   describe (`lower/check/runs.rs`).
 //! - How the count of valid indices and the pointer to the first follow from the bounds, and the
 //!   constants by which tested indices are then scaled and moved (`lower/check/indices.rs`).
+//! - How the test of a run's active lanes follows from their mask (`lower/check/active.rs`).
+//! - The routines that gather and scatter, which make their own checks (`wavejit-routines`).
 //! - Where each wave's and lane's copy of a private array lies (`lower/check/mod.rs`).
 //! - That a loop over lanes stays inside the wave (`lane_loop.rs`).
 //! - That variables which share a home never live at the same time (`homes.rs`).
