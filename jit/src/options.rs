@@ -41,6 +41,8 @@ optimisations! {
     Tables "tables" "Works out at compile time what depends only on the lane, such as the pattern of a shuffle",
     Demand "demand" "Looks through selects whose other value no lane can see",
     Unmask "unmask" "Turns a loop that runs until a mask is empty into one that each lane leaves",
+    ShortWaves "short-waves" "Compiles a workgroup that fills only a part of one wave for fewer lanes",
+    Stepping "stepping" "Splits a pointer that steps through a loop into its start and a distance that all lanes share",
     Uniform "uniform" "Keeps values that all lanes share in scalar registers",
     Affine "affine" "Keeps values that step evenly across lanes as scalars",
     ScalarCompare "scalar-compare" "Makes the mask of a comparison with an id without vector work",

@@ -107,7 +107,7 @@ impl Compiled {
 /// Runnable code for launches of one shape. Dropping it frees the machine code.
 pub struct Code {
     pub(crate) main: Compiled,
-    /// For the workgroups that are partial in x, if their lanes lie differently.
+    /// For the workgroups that are partial along their rows, if their lanes lie differently.
     pub(crate) edge: Option<Compiled>,
     /// Those of the launches that this code serves.
     variants: Variants,
@@ -227,6 +227,7 @@ impl Program {
         let optimised = optimise(&self.kernel, variant, switches, self.options.verify)
             .map_err(CompileError::new)?;
 
+        let variant = &optimised.variant;
         let mut arrays = Arrays::of(&self.kernel, variant);
         interleave(&mut arrays, &optimised.kernel, variant, switches);
         let mut lowered = lower(&optimised, variant, &arrays, switches);

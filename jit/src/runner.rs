@@ -305,7 +305,8 @@ impl<'a> Runner<'a> {
         poll: &mut Poll,
         supervision: &mut Supervision,
     ) -> Result<(), Stop> {
-        let is_partial = first.size[0] != self.dispatch.geometry.workgroup[0];
+        let axis = self.code.main.variant.axis();
+        let is_partial = first.size[axis] != self.dispatch.geometry.workgroup[axis];
         let (compiled, contexts) = match &self.code.edge {
             Some(edge) if is_partial => (edge, &mut self.edge),
             _ => (&self.code.main, &mut self.main),

@@ -23,8 +23,8 @@ pub struct Variant {
     pub divides: [bool; 3],
     /// There is no global offset, and no dimension is past [`SMALL_GRID`].
     pub small_ids: bool,
-    /// The length of a *run*: lanes that share y and z and count up in x. Without runs, local ids
-    /// are read from a table.
+    /// The length of a *run*: lanes whose local ids count up along the [axis](Self::axis), and are
+    /// otherwise equal. Without runs, local ids are read from a table.
     pub run: Option<u32>,
 }
 
@@ -32,7 +32,7 @@ pub struct Variant {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Variants {
     pub main: Variant,
-    /// For the workgroups that are partial in x, if their rows do not hold whole runs.
+    /// For the workgroups that are partial along the axis, if their rows do not hold whole runs.
     pub edge: Option<Variant>,
 }
 
@@ -43,20 +43,10 @@ impl Variants {
         // The size of the last workgroup in each dimension, or 0 if it is whole.
         let partial: [u32; 3] = from_fn(|d| geometry.grid[d] % workgroup[d]);
 
-        // A run lies within one row and one wave, and holds whole vectors.
-        let is_one_row = workgroup[1] * workgroup[2] == 1;
-        let run = if is_one_row {
-            Some(wave_size.next_multiple_of(capabilities.vector_lanes))
-        } else {
-            let run = gcd(workgroup[0], wave_size);
-            let pays = run.is_multiple_of(capabilities.vector_lanes) && wave_size / run <= MAX_RUNS;
-            pays.then_some(run)
-        };
-
         // This divides the number of work-items of every workgroup, whole or partial.
         let common_items: u32 = (0..3).map(|d| gcd(workgroup[d], partial[d])).product();
         let is_small = geometry.grid.iter().all(|&size| size <= SMALL_GRID);
-        let main = Variant {
+        let mut main = Variant {
             capabilities,
             workgroup,
             wave_size,
@@ -65,16 +55,63 @@ impl Variants {
             full_waves: common_items.is_multiple_of(wave_size),
             divides: partial.map(|size| size == 0),
             small_ids: is_small && geometry.offset == [0; 3],
-            run,
+            run: None,
         };
+        main.run = main.longest_run();
 
-        let breaks_runs = !is_one_row && run.is_some_and(|run| !partial[0].is_multiple_of(run));
+        let cuts_last_row = |run| !partial[main.axis()].is_multiple_of(run);
+        let breaks_runs = !main.is_one_row() && main.run.is_some_and(cuts_last_row);
         let edge = breaks_runs.then_some(Variant { run: None, ..main });
         Self { main, edge }
     }
 }
 
 impl Variant {
+    /// The dimension in which ids count from lane to lane: x, unless the workgroup is 1 wide there.
+    /// A *row* of the workgroup lies along it.
+    pub fn axis(&self) -> usize {
+        let first_wide = self.workgroup.iter().position(|&size| size > 1);
+        first_wide.unwrap_or(0)
+    }
+
+    pub fn is_one_row(&self) -> bool {
+        self.items() == self.workgroup[self.axis()]
+    }
+
+    /// Work-items in a workgroup that is not partial.
+    fn items(&self) -> u32 {
+        self.workgroup.iter().product()
+    }
+
+    /// A run lies within one row and one wave, and holds whole vectors.
+    fn longest_run(&self) -> Option<u32> {
+        if self.is_one_row() {
+            return Some(self.lanes());
+        }
+        let run = gcd(self.workgroup[self.axis()], self.wave_size);
+        let holds_vectors = run.is_multiple_of(self.capabilities.vector_lanes);
+        (holds_vectors && self.wave_size / run <= MAX_RUNS).then_some(run)
+    }
+
+    /// The variant with the shortest wave that holds the whole workgroup and divides this one's
+    /// wave, if that is shorter.
+    pub fn with_shorter_wave(&self) -> Option<Self> {
+        let wave_size = self.items().next_power_of_two();
+        if wave_size >= self.wave_size || !self.wave_size.is_multiple_of(wave_size) {
+            return None;
+        }
+        let mut shorter = Self {
+            wave_size,
+            full_waves: wave_size == self.items() && self.divides == [true; 3],
+            ..*self
+        };
+
+        // A run that divides a sound one is sound. Otherwise every row must be whole.
+        let may_have_runs = self.run.is_some() || self.divides[self.axis()];
+        shorter.run = shorter.longest_run().filter(|_| may_have_runs);
+        Some(shorter)
+    }
+
     /// The wave size, padded to whole vectors. Padding lanes are never active.
     pub fn lanes(&self) -> u32 {
         // The lanes of a vector are a power of two, so no division is needed.
@@ -93,8 +130,7 @@ impl Variant {
 
     /// Waves in a workgroup that is not partial.
     pub fn waves(&self) -> u32 {
-        let items: u32 = self.workgroup.iter().product();
-        items.div_ceil(self.wave_size)
+        self.items().div_ceil(self.wave_size)
     }
 }
 

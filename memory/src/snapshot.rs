@@ -32,8 +32,12 @@ pub struct SlotBounds {
     pub host: u64,
     /// The bytes that may be read.
     pub readable: u64,
-    /// `readable` if every byte may be written, else 0.
+    /// The bytes that may be written, from `writable_start` on.
     pub writable: u64,
+    /// The address of the first byte after those that are read-only.
+    pub writable_start: u64,
+    /// The host address of that byte.
+    pub writable_host: u64,
 }
 
 static VACANT: SlotBounds = SlotBounds {
@@ -41,6 +45,8 @@ static VACANT: SlotBounds = SlotBounds {
     host: 0,
     readable: 0,
     writable: 0,
+    writable_start: 0,
+    writable_host: 0,
 };
 
 impl Window {
@@ -112,11 +118,15 @@ impl Tenant {
 
     fn bounds(&self) -> SlotBounds {
         let len = self.allocation.len();
+        let host = self.allocation.host_address() as u64;
+        let read_only = self.read_only.min(len);
         SlotBounds {
             start: self.start,
-            host: self.allocation.host_address() as u64,
+            host,
             readable: len,
-            writable: if self.read_only == 0 { len } else { 0 },
+            writable: len - read_only,
+            writable_start: self.start + read_only,
+            writable_host: host + read_only,
         }
     }
 }

@@ -101,7 +101,7 @@ impl ValueRange {
         let below = |count: u32| Self::up_to(u64::from(count) - 1);
         match query {
             // In a single row, the last run counts on past the last work-item.
-            Query::LocalId(0) if size(1) * size(2) == 1 => {
+            Query::LocalId(d) if usize::from(d) == variant.axis() && variant.is_one_row() => {
                 below((variant.waves() - 1) * variant.wave_size + variant.lanes())
             }
             Query::LocalId(d) => below(size(d)),

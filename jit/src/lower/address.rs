@@ -135,6 +135,11 @@ impl Lowering<'_> {
             return None;
         }
 
+        // One index that steps evenly is better than two.
+        let steps = |value| self.shapes.shape(value).stride().is_some_and(|by| by != 0);
+        if matches!(op, Op::Add | Op::Or | Op::Sub) && steps(term.value) && steps(a) && steps(b) {
+            return None;
+        }
         if is_sum && (!is_scalar || constant.is_some()) {
             return Some(smallvec![part(a, 1), part(b, 1)]);
         }

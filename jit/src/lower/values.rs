@@ -126,8 +126,16 @@ impl Lowering<'_> {
             return Lanes::Slot(self.b.input_slot(Home::Frame(offset(0))));
         }
 
-        // Within a run, x counts up and the others stay.
-        let stride = u64::from(dimension == 0);
+        // Within a run, one id counts up and the others stay.
+        let counts = dimension == self.variant.axis();
+        let stride = u64::from(counts);
+
+        // If each run is a whole row, all start at 0, and so they share what is made from that id.
+        let row = self.variant.workgroup[dimension];
+        if counts && self.variant.run == Some(row) && self.variant.wave_size.is_multiple_of(row) {
+            let zero = self.b.constant(U32, 0);
+            return Lanes::Runs(Runs::from_elem(zero, self.variant.runs()), stride);
+        }
         let firsts = (0..self.variant.runs()).map(|run| self.b.frame_field(offset(run), U32));
         Lanes::Runs(firsts.collect(), stride)
     }

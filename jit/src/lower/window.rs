@@ -37,15 +37,24 @@ impl Lowering<'_> {
         let offset = b.op_with(Op::Mul, U64, index, size_of::<SlotBounds>() as u64);
         let slot = b.op(Op::Add, U64, &[slots, offset]);
 
-        let len_field = if writes {
-            offset_of!(SlotBounds, writable)
+        // A code object's image starts with bytes that may only be read.
+        let [start, len, host] = if writes {
+            [
+                offset_of!(SlotBounds, writable_start),
+                offset_of!(SlotBounds, writable),
+                offset_of!(SlotBounds, writable_host),
+            ]
         } else {
-            offset_of!(SlotBounds, readable)
+            [
+                offset_of!(SlotBounds, start),
+                offset_of!(SlotBounds, readable),
+                offset_of!(SlotBounds, host),
+            ]
         };
         Bounds {
-            start: b.load_fixed(Cell::U64, slot, offset_of!(SlotBounds, start) as i32),
-            len: b.load_fixed(Cell::U64, slot, len_field as i32),
-            host: b.load_fixed(Cell::U64, slot, offset_of!(SlotBounds, host) as i32),
+            start: b.load_fixed(Cell::U64, slot, start as i32),
+            len: b.load_fixed(Cell::U64, slot, len as i32),
+            host: b.load_fixed(Cell::U64, slot, host as i32),
             host_offset: 0,
         }
     }

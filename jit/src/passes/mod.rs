@@ -29,9 +29,11 @@ mod invariants;
 mod partial_unroll;
 mod rewrite;
 mod rules;
+mod short_waves;
 mod simplifier;
 mod simplify;
 mod specialise;
+mod stepping;
 mod unmask;
 mod unroll;
 
@@ -45,6 +47,8 @@ use wavejit_ir::{Kernel, Value, VerifyError};
 /// A kernel ready to be lowered.
 pub struct Optimised {
     pub kernel: Kernel,
+    /// The variant that it is for, whose wave may be shorter than the launch's.
+    pub variant: Variant,
     /// Results of `if`s whose value matters only in the lanes that took the first arm, and so needs
     /// no blend.
     pub unblended: FxHashSet<Value>,
@@ -77,6 +81,9 @@ const LAST_ROUND: &[Pass] = &[simplify::run, demand::run];
 /// compile.
 const MAX_ROUNDS: usize = 4;
 
+/// The further rounds that clear away the masks of a wave that has been shortened.
+const ROUNDS_IN_SHORTER_WAVE: usize = 2;
+
 /// Runs the passes. With `verify`, the kernel is verified after each.
 pub fn optimise(
     kernel: &Kernel,
@@ -92,12 +99,26 @@ pub fn optimise(
     };
     pipeline.check()?;
 
-    let rounds_left = pipeline.settle(MAX_ROUNDS)?;
+    let mut rounds_left = pipeline.settle(MAX_ROUNDS)?;
+
+    // Only once masks are booleans can it be seen that a wave's spare lanes do nothing.
+    let shorter = short_waves::run(&mut pipeline.optimised, context);
+    if let Some(shorter) = &shorter {
+        pipeline.context.variant = shorter;
+        pipeline.check()?;
+        rounds_left = pipeline.settle(ROUNDS_IN_SHORTER_WAVE)?;
+    }
 
     // Partial unrolling comes last, since it hides a loop's test from the other passes. It copies
     // the kernel, which counts as a round and loses what `demand` found.
     if pipeline.run(partial_unroll::run)? && pipeline.run(demand::run)? {
         pipeline.settle(rounds_left.saturating_sub(1))?;
+    }
+    pipeline.run(stepping::run)?;
+
+    // `lane_exists` is gone, so the kernel as it is printed must not run in the spare lanes.
+    if shorter.is_some_and(|shorter| shorter.full_waves) {
+        pipeline.optimised.kernel.whole_waves = false;
     }
     Ok(pipeline.optimised)
 }

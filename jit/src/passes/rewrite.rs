@@ -65,6 +65,7 @@ pub(super) fn rewrite(old: &Kernel, context: Context, rewrites: &[Rewrite]) -> R
     Rewritten {
         optimised: Optimised {
             kernel,
+            variant: *context.variant,
             unblended: Default::default(),
             tables: rewriter.out.tables,
         },

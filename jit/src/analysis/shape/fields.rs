@@ -17,6 +17,8 @@ pub struct Fields {
     width: Option<u32>,
     /// For each value, the bit at which its field starts.
     starts: Vec<Option<u32>>,
+    /// The local id that counts up across a run.
+    counting_id: Query,
     shortest_run: u32,
     /// A shorter run with which more values would be affine.
     pub shorter_run: Option<u32>,
@@ -44,6 +46,7 @@ impl Fields {
         Self {
             width: variant.run.filter(has_fields).map(u32::ilog2),
             starts: vec![None; values],
+            counting_id: Query::LocalId(variant.axis() as u8),
             shortest_run: (variant.lanes() / MAX_RUNS).max(variant.capabilities.vector_lanes),
             shorter_run: None,
         }
@@ -73,7 +76,9 @@ impl Fields {
 
     fn outcome(&self, kind: &InstKind, width: u32, found: &Shapes) -> Outcome {
         let (op, ty, args) = match kind {
-            InstKind::Query(Query::LocalId(0) | Query::LaneId) => return Outcome::At(0),
+            InstKind::Query(query) if [self.counting_id, Query::LaneId].contains(query) => {
+                return Outcome::At(0);
+            }
             InstKind::Pure { op, ty, args } if ty.is_int() && args.len() <= 2 => (*op, *ty, args),
             _ => return Outcome::Unknown,
         };

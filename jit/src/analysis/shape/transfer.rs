@@ -91,7 +91,8 @@ impl Transfer<'_> {
     fn of_query(&self, query: Query) -> Shape {
         match query {
             Query::LocalId(_) if self.variant.run.is_none() => Shape::Varying,
-            Query::LocalId(0) | Query::LaneId => Shape::Affine(1),
+            Query::LocalId(d) if usize::from(d) == self.variant.axis() => Shape::Affine(1),
+            Query::LaneId => Shape::Affine(1),
             Query::LocalId(_) => Shape::Affine(0),
             Query::LaneExists => Shape::Bits,
             _ => Shape::Uniform,
