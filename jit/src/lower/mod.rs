@@ -39,6 +39,7 @@ pub struct Lowered<'a> {
     pub accesses: Vec<(Loc, AccessKind, AccessShape)>,
     /// A shorter run with which more values would be affine.
     shorter_run: Option<u32>,
+    shapes: Shapes,
 }
 
 impl Lowered<'_> {
@@ -58,7 +59,7 @@ pub fn lower<'a>(
     switches: &'a Switches,
 ) -> Lowered<'a> {
     let index = Index::of(&optimised.kernel);
-    let plain = lower_with(optimised, &index, variant, arrays, switches);
+    let plain = lower_with(optimised, &index, variant, None, arrays, switches);
     if plain.shorter_run.is_none()
         || plain.scattered_accesses() == 0
         || !switches.allows(Optimisation::ShortRuns)
@@ -70,7 +71,8 @@ pub fn lower<'a>(
         run: plain.shorter_run,
         ..*variant
     };
-    let shortened = lower_with(optimised, &index, &shortened, arrays, switches);
+    let across_wave = (variant.runs() == 1).then_some(&plain.shapes);
+    let shortened = lower_with(optimised, &index, &shortened, across_wave, arrays, switches);
     let is_better = shortened.scattered_accesses() < plain.scattered_accesses();
     if is_better && switches.take(Optimisation::ShortRuns) {
         shortened
@@ -83,6 +85,7 @@ fn lower_with<'a>(
     optimised: &Optimised,
     index: &Index,
     variant: &Variant,
+    shapes_across_wave: Option<&Shapes>,
     arrays: &Arrays,
     switches: &'a Switches,
 ) -> Lowered<'a> {
@@ -93,6 +96,7 @@ fn lower_with<'a>(
         unblended: &optimised.unblended,
         tables: &optimised.tables,
         shapes: Shapes::of(kernel, index, variant, switches),
+        shapes_across_wave,
         one_lane_shapes: None,
         anchors: anchors::Anchors::find(kernel, index),
         index,
@@ -118,6 +122,7 @@ fn lower_with<'a>(
         builder: lowering.b.with_switches(switches),
         accesses: lowering.accesses,
         shorter_run: lowering.shapes.shorter_run,
+        shapes: lowering.shapes,
     }
 }
 
@@ -127,6 +132,8 @@ struct Lowering<'a> {
     tables: &'a FxHashMap<Value, Table>,
     index: &'a Index,
     shapes: Shapes,
+    /// If the wave was one run before it was cut into shorter ones, the shapes that held then.
+    shapes_across_wave: Option<&'a Shapes>,
     /// What `walk` puts in the place of `shapes`, kept for the next loop that it lowers.
     one_lane_shapes: Option<Shapes>,
     anchors: anchors::Anchors,

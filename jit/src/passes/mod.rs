@@ -36,6 +36,7 @@ mod specialise;
 mod stepping;
 mod unmask;
 mod unroll;
+mod whole_groups;
 
 pub use rules::tables::Table;
 

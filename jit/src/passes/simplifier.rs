@@ -9,7 +9,7 @@
 //! its own type.
 
 use super::rules::tables::{self, Table};
-use super::{Context, rules, specialise};
+use super::{Context, rules, specialise, whole_groups};
 use crate::analysis::index::{Def, padded};
 use crate::analysis::range::ValueRange;
 use crate::options::{Optimisation, Switches};
@@ -341,11 +341,14 @@ impl<'a> Simplifier<'a> {
         value
     }
 
-    /// The result of an operation whose operands are constants, or whose range is a single number.
+    /// The result of an operation whose operands are constants, whose range is a single number, or
+    /// which the launch decides.
     fn fold(&self, op: Op, ty: Type, args: [Value; 3], range: ValueRange) -> Option<u64> {
         match args.map(|arg| self.bits(arg)) {
             [Some(a), Some(b), Some(c)] => Some(op.eval(ty, [a, b, c])),
-            _ => range.constant(),
+            _ => range
+                .constant()
+                .or_else(|| whole_groups::decide(self, op, ty, args[0], args[1]).map(u64::from)),
         }
     }
 }

@@ -48,11 +48,7 @@ impl Lowering<'_> {
         needs: Needs,
     ) -> Outcome {
         let index = sum.indices.first().copied();
-        let runs = if index.is_none() && self.is_uniform(&sum.scalars) {
-            1
-        } else {
-            self.variant.runs()
-        };
+        let runs = self.runs_of(sum);
 
         let bases: Runs = (0..runs).map(|run| self.base_in_run(sum, run)).collect();
         let mut bounds = self.bounds(access, needs.writes, |lowering| match index {
@@ -127,6 +123,21 @@ impl Lowering<'_> {
         }
     }
 
+    /// The runs that need a pointer and a test of their own. One serves if each run starts where the
+    /// one before would go on: the whole wave is then the run that the top of this file speaks of.
+    fn runs_of(&self, sum: &Sum) -> usize {
+        let steps_across_wave = |index: &Term| {
+            let shape = self.shapes.shape(index.value);
+            let across_wave = self.shapes_across_wave;
+            across_wave.is_some_and(|shapes| shapes.shape(index.value) == shape)
+        };
+        if self.is_uniform(&sum.scalars) && sum.indices.iter().all(steps_across_wave) {
+            1
+        } else {
+            self.variant.runs()
+        }
+    }
+
     /// The `offset` and the `limit` of one run, as the top of this file defines them.
     pub(super) fn test_run(
         &mut self,
@@ -139,8 +150,9 @@ impl Lowering<'_> {
         let index = sum.indices.first();
 
         // Without an index all lanes are at one offset, if in different copies of a private array.
+        let run_lanes = self.variant.lanes() / self.runs_of(sum) as u32;
         let span = match index {
-            Some(_) => stride * u64::from(self.variant.run_lanes() - 1) + size,
+            Some(_) => stride * u64::from(run_lanes - 1) + size,
             None => size,
         };
 
