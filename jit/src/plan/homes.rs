@@ -108,8 +108,16 @@ struct Area {
     end: u32,
     /// A place is aligned to its size, up to this.
     max_alignment: u32,
-    /// By size, with the one that is free soonest on top.
-    places: FxHashMap<u32, BinaryHeap<Reverse<Place>>>,
+    pools: FxHashMap<u32, Pool>,
+}
+
+/// The places of one size.
+#[derive(Default)]
+struct Pool {
+    /// With the one that is free soonest on top.
+    busy: BinaryHeap<Reverse<Place>>,
+    /// Offsets, in the order in which they became free.
+    free: Vec<u32>,
 }
 
 impl Area {
@@ -117,27 +125,33 @@ impl Area {
         Self {
             end: start,
             max_alignment: variant.capabilities.vector_bytes(),
-            places: FxHashMap::default(),
+            pools: FxHashMap::default(),
         }
     }
 
-    /// The offset of `bytes` bytes that nothing else uses at these times.
+    /// The offset of `bytes` bytes that nothing else uses at these times, which start no earlier
+    /// than those of the call before.
     fn place(&mut self, bytes: u32, times: RangeInclusive<u32>) -> u32 {
-        let places = self.places.entry(bytes).or_default();
-        let offset = if let Some(Reverse(soonest)) = places.peek()
+        let pool = self.pools.entry(bytes).or_default();
+        while let Some(Reverse(soonest)) = pool.busy.peek()
             && soonest.busy_until < *times.start()
         {
-            let offset = soonest.offset;
-            places.pop();
-            offset
-        } else {
-            let offset = self.end.next_multiple_of(bytes.min(self.max_alignment));
-            self.end = offset + bytes;
-            offset
-        };
+            pool.free.push(soonest.offset);
+            pool.busy.pop();
+        }
 
+        // The place that was used last is the likeliest to be in the cache.
+        let offset = pool.free.pop().unwrap_or_else(|| self.reserve(bytes));
         let busy_until = *times.end();
-        places.push(Reverse(Place { busy_until, offset }));
+        let busy = &mut self.pools.entry(bytes).or_default().busy;
+        busy.push(Reverse(Place { busy_until, offset }));
+        offset
+    }
+
+    /// The offset of `bytes` bytes that nothing has used before.
+    fn reserve(&mut self, bytes: u32) -> u32 {
+        let offset = self.end.next_multiple_of(bytes.min(self.max_alignment));
+        self.end = offset + bytes;
         offset
     }
 }
@@ -183,7 +197,6 @@ impl Allocator {
     }
 
     fn reg_home(&mut self, reg: RegInfo, range: &LiveRange) -> Home {
-        const ALWAYS: RangeInclusive<u32> = 0..=u32::MAX;
         let bytes = if reg.wide { 16 } else { 8 };
         let is_one_function = self.parts.last() == Some(&0);
 
@@ -191,9 +204,9 @@ impl Allocator {
             // The loop over the waves is not among the plan's loops, so live ranges do not show
             // that these outlast each wave.
             Level::Driver if is_one_function => Home::Function,
-            Level::Driver => Home::Context(self.context.place(bytes, ALWAYS)),
+            Level::Driver => Home::Context(self.context.reserve(bytes)),
             _ if range.first.block == range.last.block => Home::Local,
-            Level::Launch | Level::Workgroup => Home::Context(self.context.place(bytes, ALWAYS)),
+            Level::Launch | Level::Workgroup => Home::Context(self.context.reserve(bytes)),
 
             Level::Wave if self.crosses_barrier(range) => {
                 Home::Frame(self.frame.place(bytes, range.times()))
@@ -244,6 +257,10 @@ pub fn assign(plan: &mut Plan) {
             slot.home = allocator.slot_home(slot.size * plan.variant.lanes(), range, waits[number]);
         }
     }
+
+    // Time starts again, so a place that is free now may not have been then.
+    allocator.context.pools.clear();
+    allocator.frame.pools.clear();
     for range in &ranges {
         if let Some(reg) = plan.regs.get_mut(range.variable)
             && !reg.is_input

@@ -12,7 +12,8 @@
 //! 2. [`legalise`] expands the steps that the code generator lacks.
 //! 3. `dead_steps` drops what nothing needs, `blocks` merges blocks, and `ballots` keeps booleans in
 //!    their lanes.
-//! 4. `coalesce` drops copies between slots, by their `liveness`.
+//! 4. `coalesce` drops copies between slots, by their `liveness`, and `sink` moves work to the
+//!    branches that need it.
 //! 5. `schedule` gathers lane operations into *stretches*, each of which becomes one loop.
 //! 6. `split` cuts the plan into functions, and `homes` gives each variable its place.
 //!
@@ -20,7 +21,8 @@
 //!
 //! To add a step, give it a variant in `step` and follow the compiler's errors: `touch` says what
 //! it reads and writes, `print` how it looks, `verify/types` what it takes, and `legalise` how a
-//! code generator does without it.
+//! code generator does without it. Its slots are never coalesced, unless `coalesce` is told how to
+//! rename them.
 
 mod access;
 mod ballots;
@@ -38,6 +40,7 @@ mod matrix;
 mod print;
 mod scalar_ops;
 mod schedule;
+mod sink;
 mod split;
 mod step;
 #[cfg(test)]
@@ -276,6 +279,7 @@ impl Plan {
             dead_steps::remove(self);
         }
         coalesce::slots(self, switches);
+        sink::lane_ops(self, switches);
         // Blocks that only copied are empty by now.
         blocks::tidy(self, switches);
         schedule::form_stretches(self, switches);

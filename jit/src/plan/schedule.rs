@@ -13,6 +13,8 @@
 
 mod graph;
 mod order;
+#[cfg(test)]
+mod tests;
 
 use super::{Plan, Step};
 use crate::options::{Optimisation, Switches};
