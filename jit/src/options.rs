@@ -59,7 +59,6 @@ optimisations! {
     LateTest "late-test" "Works out a loop's next values before its test, so that a round is one stretch",
     Walk "walk" "Runs a divergent loop of scattered loads one lane at a time",
     MergeBlocks "merge-blocks" "Merges blocks that always follow each other, and bypasses empty ones",
-    LaneMasks "lane-masks" "Works out in the lanes a mask that they need, without waiting for a ballot",
     Coalesce "coalesce" "Lets a value share its place with its copies, so that loops update in place",
     Schedule "schedule" "Orders lane operations so that few values are alive at once or have to be saved",
     Fuse "fuse" "Keeps values in registers from one lane operation to the next",

@@ -91,21 +91,32 @@ fn is_preamble(id: BlockId) -> bool {
 }
 
 fn drop_unreachable(plan: &mut Plan) {
-    // A block that resumes is tied to the one before it, so that one stays in any case.
-    let mut pending = vec![BlockId::ENTRY];
+    // A wave resumes only where it has waited, whatever else the switch between segments names.
+    let mut resumes_at = vec![None; plan.blocks.len()];
     for pair in plan.order.windows(2) {
         if plan.block(pair[1]).resumes {
-            pending.extend(pair);
+            resumes_at[pair[0].0 as usize] = Some(pair[1]);
         }
     }
 
-    let mut is_reached = vec![false; plan.blocks.len()];
+    let mut pending = vec![BlockId::ENTRY];
+    let mut is_kept = vec![false; plan.blocks.len()];
     while let Some(id) = pending.pop() {
-        if !std::mem::replace(&mut is_reached[id.0 as usize], true) {
-            pending.extend(plan.block(id).exit.targets());
+        if !std::mem::replace(&mut is_kept[id.0 as usize], true) {
+            let targets = plan.block(id).exit.targets().into_iter();
+            pending.extend(targets.filter(|&target| !plan.block(target).resumes));
+            pending.extend(resumes_at[id.0 as usize]);
         }
     }
-    keep_only(plan, &is_reached);
+
+    // The switch still needs a block for each of its cases.
+    for (block, is_kept) in plan.blocks.iter_mut().zip(&mut is_kept) {
+        if block.resumes && !std::mem::replace(is_kept, true) {
+            block.steps.clear();
+            block.exit = Exit::Return;
+        }
+    }
+    keep_only(plan, &is_kept);
 }
 
 /// Appends each block to the one before it, if that is the only way to it.

@@ -167,6 +167,13 @@ fn pinned_slots(plan: &Plan) -> Vec<bool> {
             };
             let is_renamed = match step {
                 Step::Lane(_) => !matches!(touch, Touch::ReadStored(_)),
+                // A call that may be skipped does not always write its output.
+                Step::Call(call)
+                    if call.unless.is_none()
+                        && [call.output, call.second_output].contains(&Some(slot)) =>
+                {
+                    true
+                }
                 Step::Call(_) => matches!(touch, Touch::ReadLanes(_)),
                 Step::Declare(_)
                 | Step::Extract { .. }
@@ -306,7 +313,11 @@ fn rename_step(step: &mut Step, rename: impl Fn(&mut Slot)) {
             rename(dst);
             rename(src);
         }
-        Step::Call(call) => call.operands.iter_mut().for_each(rename_operand),
+        Step::Call(call) => {
+            call.operands.iter_mut().for_each(rename_operand);
+            call.output.iter_mut().for_each(&rename);
+            call.second_output.iter_mut().for_each(&rename);
+        }
         // The slots of other steps are pinned.
         _ => {}
     }

@@ -10,8 +10,7 @@
 //! 1. Lowering appends steps through a [`builder::Builder`]. They say what the wave does, whatever
 //!    the machine.
 //! 2. [`legalise`] expands the steps that the code generator lacks.
-//! 3. `dead_steps` drops what nothing needs, `blocks` merges blocks, and `ballots` keeps booleans in
-//!    their lanes.
+//! 3. `dead_steps` drops what nothing needs, and `blocks` merges blocks.
 //! 4. `coalesce` drops copies between slots, by their `liveness`, and `sink` moves work to the
 //!    branches that need it.
 //! 5. `schedule` gathers lane operations into *stretches*, each of which becomes one loop.
@@ -25,7 +24,6 @@
 //! rename them.
 
 mod access;
-mod ballots;
 mod blocks;
 pub mod builder;
 mod call;
@@ -275,9 +273,6 @@ impl Plan {
     pub fn finish(&mut self, switches: &Switches) {
         dead_steps::remove(self);
         blocks::tidy(self, switches);
-        if ballots::bypass(self, switches) {
-            dead_steps::remove(self);
-        }
         coalesce::slots(self, switches);
         sink::lane_ops(self, switches);
         // Blocks that only copied are empty by now.
