@@ -7,9 +7,15 @@
 //!
 //! Each polynomial interpolates its function at the Chebyshev nodes of the stated interval.
 
+mod division;
 mod exp;
 mod log;
 mod trig;
+pub mod two_over_pi;
+
+pub use division::division_step;
+pub(crate) use division::eval_division_step;
+pub use exp::{flushed_exp2, scaled_exp2};
 
 use crate::{Op, Type};
 
@@ -68,6 +74,10 @@ pub fn recipe<A: Arithmetic>(a: &mut A, op: Op, ty: Type, x: A::Value) -> A::Val
 pub(crate) fn eval(op: Op, ty: Type, x: u64) -> u64 {
     let value = ty.float_value(x);
     if recipe_limit(op, ty).is_some_and(|limit| value.abs() > limit) {
+        if ty == Type::F32 {
+            let wide = eval(op, Type::F64, value.to_bits());
+            return ty.float_bits(f64::from_bits(wide));
+        }
         let result = if op == Op::Sin {
             libm::sin(value)
         } else {
@@ -79,7 +89,7 @@ pub(crate) fn eval(op: Op, ty: Type, x: u64) -> u64 {
 }
 
 /// Follows a recipe on numbers, as the interpreter does.
-struct Evaluate;
+pub struct Evaluate;
 
 impl Arithmetic for Evaluate {
     type Value = u64;

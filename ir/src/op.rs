@@ -235,6 +235,29 @@ pure_ops! { |t, a, b, c|
     AsUnsigned "as_unsigned" Number, [T] -> Operand::Unsigned, "The same bits as an unsigned integer" => a;
     AsFloat "as_float" Number, [T] -> Operand::Floating, "The same bits as a float" => a;
 
+    Ldexp "ldexp" Float, [T, I32] -> T, "a times 2 to the power b, rounded once"
+        => ldexp(t, a, b);
+    Mantissa "mantissa" Float, [T] -> T, "a scaled to a magnitude from 0.5 to below 1; a itself for 0, infinity and NaN"
+        => float(t, a, |a| libm::frexp(a).0);
+    Exponent "exponent" Float, [T] -> I32, "The power of 2 that makes a of its `unstable_mantissa`; 0 for 0, infinity and NaN"
+        => libm::frexp(t.float_value(a)).1 as u64;
+    Flush "flush" Float, [T] -> T, "a, or the zero of its sign if it is denormal"
+        => flush(t, a);
+    FlushedRcp "flushed_rcp" Only(Type::F32), [T] -> T, "1 / a, with denormals flushed before and after"
+        => flush(t, float(t, flush(t, a), f64::recip));
+    FlushedExp2 "flushed_exp2" Only(Type::F32), [T] -> T, "`exp2`, or 0 where a is below -126"
+        => if t.float_value(a) < -126.0 { 0 } else { math::eval(Op::Exp2, t, a) };
+    DivScale "div_scale" Float, [T, T, T] -> T, "a, which is the denominator b or the numerator c, scaled so that the steps of their division stay normal"
+        => math::eval_division_step(Op::DivScale, t, [a, b, c]);
+    DivIsScaled "div_is_scaled" Float, [T, T] -> BOOL, "Whether `unstable_div_scale` changes the quotient of b by a"
+        => math::eval_division_step(Op::DivIsScaled, t, [a, b, c]);
+    DivUnscale "div_unscale" Float, [T, T, T] -> T, "a * b + c with that change undone, rounded once"
+        => math::eval_division_step(Op::DivUnscale, t, [a, b, c]);
+    DivFixup "div_fixup" Float, [T, T, T] -> T, "The quotient a of c by b, with its sign and its special cases put right"
+        => math::eval_division_step(Op::DivFixup, t, [a, b, c]);
+    TwoOverPi "two_over_pi" Only(Type::F64), [T, U32] -> T, "The 53 bits of 2/π that step b of reducing the angle a needs, scaled into place"
+        => math::two_over_pi::segment(a, b);
+
     Pack "pack" Only(Type::U32), [T, T] -> U64, "a in the low half and b in the high half" => a | b << 32;
     High "high" Only(Type::U64), [T] -> U32, "The high half" => a >> 32;
     Funnel "funnel" Int, [T, T, U32] -> T, "b shifted right by c modulo the width, with the low bits of a coming in"
@@ -245,7 +268,18 @@ pure_ops! { |t, a, b, c|
 impl Op {
     /// Whether the operation is part of the text format's promise. The others serve the lifter.
     pub fn is_stable(self) -> bool {
-        !matches!(self, Self::Pack | Self::High | Self::Funnel | Self::MulWide)
+        !self.is_compound_float()
+            && !matches!(self, Self::Pack | Self::High | Self::Funnel | Self::MulWide)
+    }
+
+    /// Whether the operation stands for a GPU's float instruction that takes several plain
+    /// operations.
+    pub fn is_compound_float(self) -> bool {
+        use Op::*;
+        let scales = matches!(self, Ldexp | Mantissa | Exponent);
+        let flushes = matches!(self, Flush | FlushedRcp | FlushedExp2);
+        let divides = matches!(self, DivScale | DivIsScaled | DivUnscale | DivFixup);
+        scales || flushes || divides || self == TwoOverPi
     }
 
     /// Whether swapping the two operands leaves the result as it is.

@@ -38,6 +38,7 @@ optimisations! {
     PartialUnroll "jam" "Runs several rounds of a counted loop with no test between them",
     Masks "masks" "Turns arithmetic on ballots back into per-lane booleans",
     Pairs "pairs" "Rejoins 64-bit values that were split into halves",
+    Floats "floats" "Shortens the device library's sequences for division, roots and exp, keeps doubles whole, and drops needless flushes",
     Tables "tables" "Works out at compile time what depends only on the lane, such as the pattern of a shuffle",
     Demand "demand" "Looks through selects whose other value no lane can see",
     Unmask "unmask" "Turns a loop that runs until a mask is empty into one that each lane leaves",

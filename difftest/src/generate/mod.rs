@@ -16,6 +16,7 @@ mod formula;
 mod hidden;
 mod large;
 pub(crate) mod launch;
+mod library;
 mod lifted;
 mod loops;
 mod matrix;
@@ -209,6 +210,8 @@ impl Generator {
             25 if self.exec.is_some() => self.mask_arithmetic(),
             26 => self.halves(),
             27 if self.one_in(6) => self.matrix_product(),
+            28 if self.one_in(5) => self.double_in_halves(),
+            28 if self.one_in(2) => self.library_sequence(),
             27..32 => self.formula(),
             _ => {
                 for _ in 0..self.rng.u32(1..4) {

@@ -6,6 +6,7 @@ mod crash;
 mod fuzzer;
 mod operations;
 mod scheduling;
+mod sequences;
 mod v1;
 mod v1_programs;
 mod walk;

@@ -1,7 +1,7 @@
 //! `exp` and `exp2`: the result is 2ⁿ times a polynomial in what is left of the argument.
 
 use super::{Arithmetic, Math};
-use crate::Op;
+use crate::{Op, Type};
 use std::f64::consts::{LN_2, LOG2_E};
 
 // 1 + r + r² p(r), where p fits (eʳ - 1 - r) / r² for |r| ≤ 0.347.
@@ -57,6 +57,31 @@ const EXP2_F64: &[f64] = &[
     2.5729324177362305e-11,
 ];
 
+/// [`Op::FlushedExp2`], in fewer steps than `exp2` takes.
+pub fn flushed_exp2<A: Arithmetic>(a: &mut A, x: A::Value) -> A::Value {
+    let m = &mut Math { a, ty: Type::F32 };
+
+    // From -126 to below 128 the result is normal, so n can be added to the exponent field.
+    let (power, biased) = m.split_exp2(x, 0.0);
+    let exponent = m.int_with(Op::Shl, biased, m.fraction_bits().into());
+    let normal = m.int(Op::Add, [power, exponent]);
+
+    let fits = m.float_with(Op::Lt, x, m.bias() + 1.0);
+    let infinity_or_nan = m.float_with(Op::Add, x, f64::INFINITY);
+    let result = m.float(Op::Select, [fits, normal, infinity_or_nan]);
+    let underflows = m.float_with(Op::Lt, x, 1.0 - m.bias());
+    m.replace(underflows, 0.0, result)
+}
+
+/// `exp2(x)` times 2ⁿ in `f32`, rounded once. `x` is within ±2, and `n` is a whole float within
+/// ±240.
+pub fn scaled_exp2<A: Arithmetic>(a: &mut A, x: A::Value, n: A::Value) -> A::Value {
+    let m = &mut Math { a, ty: Type::F32 };
+    let (power, biased) = m.split_exp2(x, 2.0 * m.bias());
+    let biased = m.float(Op::Add, [biased, n]);
+    m.times_power_of_two(power, biased)
+}
+
 impl<A: Arithmetic> Math<'_, A> {
     pub(super) fn exp(&mut self, x: A::Value) -> A::Value {
         let x = self.clamp(x, self.pick(110.0, 750.0));
@@ -69,10 +94,16 @@ impl<A: Arithmetic> Math<'_, A> {
 
     pub(super) fn exp2(&mut self, x: A::Value) -> A::Value {
         let x = self.clamp(x, self.pick(160.0, 1080.0));
-        let (n, biased) = self.nearest_integer(x, 1.0, 2.0 * self.bias());
-        let r = self.float(Op::Sub, [x, n]);
-        let power = self.polynomial(r, self.pick(EXP2_F32, EXP2_F64));
+        let (power, biased) = self.split_exp2(x, 2.0 * self.bias());
         self.times_power_of_two(power, biased)
+    }
+
+    /// 2 to the power x - n for the integer n nearest to `x`, and a value whose low bits are those
+    /// of n + `offset`. The offset is even, so that ties go the same way whatever it is.
+    fn split_exp2(&mut self, x: A::Value, offset: f64) -> (A::Value, A::Value) {
+        let (n, biased) = self.nearest_integer(x, 1.0, offset);
+        let r = self.float(Op::Sub, [x, n]);
+        (self.polynomial(r, self.pick(EXP2_F32, EXP2_F64)), biased)
     }
 
     /// Keeps `x` within a `bound` at which the result has already overflowed or vanished. A NaN

@@ -66,6 +66,21 @@ pub fn fma(ty: Type, a: u64, b: u64, c: u64) -> u64 {
     }
 }
 
+pub fn ldexp(ty: Type, a: u64, exponent: u64) -> u64 {
+    // Where an `f32` leaves the normal range of an `f64`, it is 0 or infinite anyway.
+    float(ty, a, |a| libm::ldexp(a, exponent as i32))
+}
+
+/// Makes a denormal the zero of its sign.
+pub fn flush(ty: Type, a: u64) -> u64 {
+    let exponent_field = ty.float_bits(f64::INFINITY);
+    if a & exponent_field == 0 {
+        a & sign_bit(ty)
+    } else {
+        a
+    }
+}
+
 /// Converts to the integer type that runs from `min` to `max`. Floats saturate and integers wrap.
 pub fn to_int<N: Into<i128>>(ty: Type, a: u64, min: N, max: N) -> u64 {
     let (min, max) = (min.into(), max.into());

@@ -24,7 +24,9 @@ impl Cost {
     pub fn of_op(op: Op) -> Self {
         match op {
             Op::Sqrt => Self::SquareRoot,
-            Op::Div | Op::Rem => Self::Division,
+            Op::Div | Op::Rem | Op::FlushedRcp => Self::Division,
+            // These expand to dozens of operations.
+            Op::DivScale | Op::DivUnscale | Op::DivFixup | Op::TwoOverPi => Self::Division,
             _ if math::is_approximate(op) => Self::Call,
             _ => Self::Cheap,
         }

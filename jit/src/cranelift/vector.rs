@@ -1,7 +1,7 @@
 //! Operations on four lanes: one 128-bit vector, or two for 64-bit values. A boolean is four 32-bit masks.
 
 use super::ops::{Ops, scalar_type};
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self, InstBuilder, Value, types::*};
 use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{Op, Type};
@@ -14,6 +14,9 @@ pub const VECTOR_BYTES: u32 = 16;
 // Patterns for `Ops::shuffle`, of two vectors that hold four 64-bit values.
 const LOW_WORDS: [u8; 4] = [0, 2, 4, 6];
 const HIGH_WORDS: [u8; 4] = [1, 3, 5, 7];
+
+/// Adding 1.5 * 2^52 to a small whole number leaves that in the low word, as an integer.
+const TO_LOW_WORD: f64 = (3u64 << 51) as f64;
 
 /// A value in four adjacent lanes.
 pub type Quad = SmallVec<[Value; 2]>;
@@ -215,8 +218,30 @@ impl Ops<'_> {
                 let second = self.b.ins().fvdemote(a[1]);
                 smallvec![self.shuffle(first, second, [0, 1, 4, 5], result)]
             }
+            (T::F64, T::I32 | T::U32) => {
+                let words = [a[0], a[1]].map(|pair| self.pair_to_low_words(pair, to));
+                smallvec![self.low_words(&words)]
+            }
             _ => self.lane_by_lane(op, ty, std::slice::from_ref(a)),
         }
+    }
+
+    /// Converts two `f64` to the 32-bit integer type `to`, each in the low word of its lane.
+    fn pair_to_low_words(&mut self, pair: Value, to: Type) -> Value {
+        let (least, greatest) = to.int_range();
+        let [least, greatest, addend] = [least as f64, greatest as f64, TO_LOW_WORD]
+            .map(|number| self.constant(F64X2, number.to_bits().into()));
+
+        let is_number = self.b.ins().fcmp(FloatCC::Ordered, pair, pair);
+        let is_number = self.cast(is_number, F64X2);
+        let number = self.b.ins().band(pair, is_number);
+        let is_low = self.b.ins().fcmp(FloatCC::LessThan, number, least);
+        let raised = self.choose(is_low, least, number);
+        let is_high = self.b.ins().fcmp(FloatCC::LessThan, greatest, raised);
+        let clamped = self.choose(is_high, greatest, raised);
+
+        let whole = self.b.ins().trunc(clamped);
+        self.b.ins().fadd(whole, addend)
     }
 
     /// Converts the first two of four 32-bit lanes.
@@ -296,9 +321,6 @@ impl Ops<'_> {
 
     /// Divides 32-bit integers as `f64`, in which the whole part of their quotient is exact.
     fn divide_lanes(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
-        /// Adding 1.5 * 2^52 to a small whole number leaves that in the low word, as an integer.
-        const TO_LOW_WORD: f64 = (3u64 << 51) as f64;
-
         let dividends = self.convert(Op::ToF64, ty, &smallvec![a]);
         let divisors = self.convert(Op::ToF64, ty, &smallvec![b]);
         let quotients = [0, 1].map(|half| {

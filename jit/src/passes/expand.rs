@@ -6,8 +6,12 @@
 //! to_u8 x                               x & 255
 //! exp x                                 its recipe, which is how `ir::math` defines it
 //! ```
+//!
+//! Compound float operations wait until the rules have seen them: see [`compound`].
 
+pub mod compound;
 mod half_floats;
+mod two_over_pi;
 
 use super::rewrite::{Next, Rewriter, bare_break};
 use super::simplifier::Simplifier;
@@ -58,7 +62,8 @@ pub fn rewrite(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
     Some(Next::FallThrough)
 }
 
-/// As [`expanded`], with a branch to the library function for arguments past a recipe's limit.
+/// As [`expanded`], with a branch for arguments past a recipe's limit: from `f32` to `f64`, and
+/// from that to the library function.
 fn for_any_argument(rewriter: &mut Rewriter, op: Op, ty: Type, args: &[Value]) -> Value {
     let near = expanded(&mut rewriter.out, op, ty, args);
     if !math::is_approximate(op) {
@@ -74,7 +79,14 @@ fn for_any_argument(rewriter: &mut Rewriter, op: Op, ty: Type, args: &[Value]) -
     let is_far = out.op_with(Op::Gt, ty, magnitude, ty.float_bits(limit));
 
     let enclosing = out.enter();
-    let far = out.op(op, ty, args);
+    let far = if ty == F32 {
+        let wide = out.op(Op::ToF64, F32, args);
+        let result = for_any_argument(rewriter, op, F64, &[wide]);
+        rewriter.out.op(Op::ToF32, F64, &[result])
+    } else {
+        out.op(op, ty, args)
+    };
+    let out = &mut rewriter.out;
     let branch = InstKind::If {
         label,
         cond: is_far,

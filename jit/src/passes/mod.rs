@@ -110,6 +110,12 @@ pub fn optimise(
         rounds_left = pipeline.settle(ROUNDS_IN_SHORTER_WAVE)?;
     }
 
+    // The rules have had their chance at compound float operations, and partial unrolling must see
+    // their true size. The copy loses what `demand` found.
+    if pipeline.run(expand::compound::run)? {
+        pipeline.run(demand::run)?;
+    }
+
     // Partial unrolling comes last, since it hides a loop's test from the other passes. It copies
     // the kernel, which counts as a round and loses what `demand` found.
     if pipeline.run(partial_unroll::run)? && pipeline.run(demand::run)? {

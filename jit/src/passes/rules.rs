@@ -6,6 +6,9 @@
 //! canonical form: see [`Simplifier::op`]. Float arithmetic keeps its rounding.
 
 mod arithmetic;
+mod doubles;
+mod floats;
+mod library;
 mod logic;
 pub mod masks;
 mod narrow;
@@ -32,6 +35,11 @@ pub fn simplify(
 
     if let Some(gate) = Gate::of(op, ty) {
         return logic::simplify(out, gate, a, b);
+    }
+    if let Some(shorter) = switches.attempt(Optimisation::Floats, || {
+        library::recognise(out, op, ty, args).or_else(|| floats::simplify(out, op, ty, args))
+    }) {
+        return Some(shorter);
     }
     if op == Op::Select {
         return select::simplify(out, ty, args);

@@ -111,9 +111,10 @@ impl<'a> Expr<'a> {
             floor Floor, ceil Ceil, trunc Trunc, round Round, rsqrt Rsqrt, exp2 Exp2, log2 Log2,
             sin Sin, cos Cos, to_i8 ToI8, to_i16 ToI16, to_u16 ToU16, to_i32 ToI32, to_u32 ToU32,
             to_i64 ToI64, to_u64 ToU64, to_f16 ToF16, to_bf16 ToBf16, to_f32 ToF32, to_f64 ToF64,
-            widen_f16 FromF16, widen_bf16 FromBf16, high High;
+            widen_f16 FromF16, widen_bf16 FromBf16, mantissa Mantissa, exponent Exponent,
+            flush Flush, flushed_reciprocal FlushedRcp, flushed_exp2 FlushedExp2, high High;
         binary: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge, min Min, max Max, mul_high MulHigh,
-            copysign CopySign, pack Pack;
+            copysign CopySign, ldexp Ldexp, segment_of_two_over_pi TwoOverPi, pack Pack;
     }
 
     /// Its bits, if it is a constant.
@@ -174,7 +175,7 @@ impl<'a> Expr<'a> {
     }
 
     /// An operation that works on this expression's type.
-    fn apply(self, op: Op, args: &[Self]) -> Self {
+    pub fn apply(self, op: Op, args: &[Self]) -> Self {
         let ty = op.result_type(self.ty);
         if args.iter().all(|arg| arg.known().is_some()) {
             let bits =

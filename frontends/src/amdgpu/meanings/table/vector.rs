@@ -164,9 +164,9 @@ const FLOATS: &[Row] = computing! { Value |s, a, b, c|
     // The f32 must be exact, so that rounding it to f16 can saturate or follow a direction.
     v_ldexp_f16 [F16 I16] F16 => a.ldexp(b.clamp(-64, 64));
     v_frexp_mant_f32 [F32] F32 | v_frexp_mant_f64 [F64] F64 | v_frexp_mant_f16 [F16] F16
-        => a.frexp()[0];
+        => a.mantissa();
     v_frexp_exp_i32_f32 [F32] I32 | v_frexp_exp_i32_f64 [F64] I32 | v_frexp_exp_i16_f16 [F16] I16
-        => a.frexp()[1];
+        => a.exponent();
 
     // The f32 approximations flush denormals in every mode; only those that can matter are flushed
     // here.
