@@ -148,6 +148,21 @@ impl<'a> Launch<'a> {
         explanation.map_err(|failure| self.failed(failure))
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn accesses(
+        &self,
+    ) -> Result<
+        Vec<(
+            wavejit_ir::Loc,
+            wavejit_ir::AccessKind,
+            wavejit_jit::AccessShape,
+        )>,
+    > {
+        let launch = self.validate()?;
+        let accesses = self.kernel.executable.accesses(&launch);
+        accesses.map_err(|failure| self.failed(failure))
+    }
+
     /// Its options, for one run on this thread.
     pub(crate) fn control(&mut self) -> Result<Control<'_>> {
         let mut control = Control {

@@ -6,7 +6,7 @@ use crate::cranelift::{self, Machine};
 use crate::interleave::interleave;
 use crate::lower::lower;
 use crate::options::{Optimisation, Options, Switches};
-use crate::passes::optimise;
+use crate::passes::{Optimised, optimise};
 use crate::plan::{self, ConstantLanes, Plan, RegInfo, SlotInfo, Stage};
 use crate::runner::Context;
 use crate::service::Shortcut;
@@ -213,6 +213,30 @@ impl Program {
         })
     }
 
+    /// [`Explanation::accesses`] alone, for which no code is made.
+    pub fn accesses(
+        &self,
+        dispatch: &Dispatch,
+    ) -> Result<Vec<(Loc, AccessKind, AccessShape)>, CompileError> {
+        let switches = Switches::new(&self.options);
+        let variant = Variants::of(dispatch, self.capabilities).main;
+        with_ieee_floats(|| {
+            let optimised = self.optimise(&variant, &switches)?;
+            let variant = &optimised.variant;
+            let mut arrays = Arrays::of(&self.kernel, variant);
+            interleave(&mut arrays, &optimised.kernel, variant, &switches);
+            Ok(lower(&optimised, variant, &arrays, &switches).accesses)
+        })
+    }
+
+    fn optimise(&self, variant: &Variant, switches: &Switches) -> Result<Optimised, CompileError> {
+        let verify_kernel = || wavejit_ir::verify(&self.kernel);
+        if let Err(error) = self.verified.get_or_init(verify_kernel) {
+            return Err(CompileError::new(error));
+        }
+        optimise(&self.kernel, variant, switches, self.options.verify).map_err(CompileError::new)
+    }
+
     /// Runs every stage before the code generator. `on_lowered` sees the plan before it is legalised.
     fn plan(
         &self,
@@ -220,12 +244,7 @@ impl Program {
         switches: &Switches,
         on_lowered: impl FnOnce(&Plan),
     ) -> Result<Planned, CompileError> {
-        let verify_kernel = || wavejit_ir::verify(&self.kernel);
-        if let Err(error) = self.verified.get_or_init(verify_kernel) {
-            return Err(CompileError::new(error));
-        }
-        let optimised = optimise(&self.kernel, variant, switches, self.options.verify)
-            .map_err(CompileError::new)?;
+        let optimised = self.optimise(variant, switches)?;
 
         let variant = &optimised.variant;
         let mut arrays = Arrays::of(&self.kernel, variant);

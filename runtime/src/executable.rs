@@ -4,9 +4,9 @@ use crate::schedule::{Job, Pace, Run, Turns, Work};
 use crate::supervised::{Runner, run_in_turn};
 use crate::{Control, Launch, Report, Shuffle, Workers, resident_workgroups};
 use std::sync::Arc;
-use wavejit_ir::Kernel;
 use wavejit_ir::waiting::with_yields;
-use wavejit_jit::{CompileError, Explanation, Options, Program};
+use wavejit_ir::{AccessKind, Kernel, Loc};
+use wavejit_jit::{AccessShape, CompileError, Explanation, Options, Program};
 use wavejit_memory::{Dispatch, Stop};
 
 /// What runs kernels.
@@ -168,14 +168,34 @@ impl Executable {
         self.code(launch).map(drop)
     }
 
-    /// What the JIT makes of the kernel for `launch`. On the interpreter, what it would make by default.
-    pub fn explain(&self, launch: &Launch) -> Result<Explanation, Failure> {
+    /// Asks the JIT about the kernel and `launch`. On the interpreter, it answers with its default options.
+    fn ask_jit<T>(
+        &self,
+        launch: &Launch,
+        question: impl FnOnce(&Program, &Dispatch) -> Result<T, CompileError>,
+    ) -> Result<T, Failure> {
         let dispatch = launch.dispatch();
-        let explanation = match &self.program {
-            Some(program) => program.explain(&dispatch),
-            None => Program::new(self.with_yields.clone(), Options::default()).explain(&dispatch),
+        let answer = match &self.program {
+            Some(program) => question(program, &dispatch),
+            None => question(
+                &Program::new(self.with_yields.clone(), Options::default()),
+                &dispatch,
+            ),
         };
-        explanation.map_err(Failure::Compile)
+        answer.map_err(Failure::Compile)
+    }
+
+    /// What the JIT makes of the kernel for `launch`.
+    pub fn explain(&self, launch: &Launch) -> Result<Explanation, Failure> {
+        self.ask_jit(launch, Program::explain)
+    }
+
+    /// The shape that the JIT finds for each access in `launch`.
+    pub fn accesses(
+        &self,
+        launch: &Launch,
+    ) -> Result<Vec<(Loc, AccessKind, AccessShape)>, Failure> {
+        self.ask_jit(launch, Program::accesses)
     }
 
     pub(crate) fn code(&self, launch: &Launch) -> Result<Code, Failure> {

@@ -40,7 +40,7 @@ pub struct Flags {
     launch: LaunchFlags,
 }
 
-pub fn execute(flags: &Flags) -> Result<Output, Failure> {
+pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     let device = flags.launch.device().threads(1).build()?;
     if let Some(stage) = flags.emit {
         let kernel = load_kernel(&flags.launch, &device)?;
@@ -64,13 +64,21 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         Some(name) => Some(module.position(name)?),
         None => None,
     };
+
+    // Shapes take the JIT's passes to find, and a library may have hundreds of kernels to list.
+    let is_machine_code = matches!(module.contents(), Contents::MachineCode(_));
+    let is_library = is_machine_code && module.kernel_names().len() > 1;
+    let with_accesses = !is_library || as_json || chosen.is_some();
     let mut kernels = Vec::new();
     for (index, name) in module.kernel_names().enumerate() {
         if chosen.is_none_or(|chosen| chosen == index) {
-            let about = describe_kernel(&flags.launch, &module, index, name)?;
+            let about = describe_kernel(&flags.launch, &module, index, name, with_accesses)?;
             output.text += &about.text;
             kernels.push(about.json);
         }
+    }
+    if !with_accesses {
+        output.text += "\nFor a kernel's accesses, add --entry NAME.\n";
     }
     output.json["kernels"] = kernels.into();
     Ok(output)
@@ -82,6 +90,7 @@ fn describe_kernel(
     module: &Module,
     index: usize,
     name: &str,
+    with_accesses: bool,
 ) -> Result<Output> {
     let mut output = Output {
         text: format!("\nkernel {}\n", printable(name)),
@@ -91,7 +100,7 @@ fn describe_kernel(
     // One kernel that cannot run does not hide the others.
     let summary = module
         .kernel_at(index)
-        .and_then(|kernel| summarise(&Setup::typical(flags, kernel)?));
+        .and_then(|kernel| summarise(&Setup::typical(flags, kernel)?, with_accesses));
     let mut summary = match summary {
         Ok(summary) => summary,
         Err(error) if error.kind() != ErrorKind::Program => return Err(error),
@@ -135,7 +144,7 @@ fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
     })
 }
 
-fn summarise(setup: &Setup<'_>) -> Result<Output> {
+fn summarise(setup: &Setup<'_>, with_accesses: bool) -> Result<Output> {
     let kernel = &setup.kernel;
     let params = &kernel.ir().signature.params;
     let rows = params.iter().enumerate().map(|(index, param)| {
@@ -147,7 +156,12 @@ fn summarise(setup: &Setup<'_>) -> Result<Output> {
         ]
     });
     let resources = resources(kernel.ir());
-    let accesses = accesses(setup)?;
+    let accesses = if with_accesses {
+        accesses(setup)?
+    } else {
+        setup.launch().validate()?;
+        Output::of_json(Value::Null)
+    };
 
     let text = section("arguments", table(rows)) + &resources.text + &accesses.text;
     let arguments: Vec<_> = params.iter().map(param_json).collect();
@@ -171,7 +185,7 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
     let launch = setup.launch();
 
     let mut accesses = Vec::new();
-    for (loc, kind, shape) in launch.explain()?.accesses {
+    for (loc, kind, shape) in launch.accesses()? {
         accesses.push(Access {
             place: kernel.place(loc),
             kind: match kind {

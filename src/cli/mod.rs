@@ -89,7 +89,7 @@ fn execute(cli: Cli, restart: Option<Vec<OsString>>) -> ExitCode {
         Command::Check(flags) => check::execute(&flags),
         Command::Diff(flags) => diff::execute(&flags),
         Command::Bench(flags) => bench::execute(&flags),
-        Command::Inspect(flags) => inspect::execute(&flags),
+        Command::Inspect(flags) => inspect::execute(&flags, cli.json),
         Command::Fuzz(flags) => fuzz::execute(&flags, restart),
         Command::Replay(flags) => replay::execute(&flags, cli.json),
     };

@@ -339,4 +339,8 @@ fn inspect_shows_the_metadata_and_the_descriptor() {
             .contains("offset 0  size 8  global_buffer  type_name uint*, address_space global")
     );
     assert!(inspect(&["--emit", "sfir"]).contains("kernel fixed"));
+
+    let listing = crate::inspect(VERSIONS[1], &[]);
+    assert!(listing.contains("kernel fixed") && !listing.contains("accesses, in"));
+    assert!(inspect(&[]).contains("accesses, in"));
 }
