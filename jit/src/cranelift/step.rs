@@ -104,8 +104,12 @@ impl Emitter<'_, '_> {
 
     fn locate_lane(&mut self, slot: Slot, lane: Reg) -> Address {
         let start = self.locate_slot(slot);
+        let size = self.plan.slot(slot).size;
+        if let Some(lane) = self.plan.constant(lane) {
+            return start.plus(lane as u32 * size);
+        }
         let lane = self.read(lane);
-        let base = self.ops.index(start.base, lane, self.plan.slot(slot).size);
+        let base = self.ops.index(start.base, lane, size);
         Address::new(base, start.offset)
     }
 

@@ -9,6 +9,7 @@ mod anchors;
 mod check;
 mod control;
 mod driver;
+mod fold;
 mod late_test;
 mod masks;
 mod matrix;

@@ -1,4 +1,4 @@
-//! Operations across the lanes of a wave: votes, shuffles, reductions and prefix sums.
+//! Operations across the lanes of a wave: votes and shuffles. `fold` has the rest.
 
 use super::Lowering;
 use super::values::LoweredValue;
@@ -105,6 +105,11 @@ impl Lowering<'_> {
     fn shuffle(&mut self, ty: Type, value: Value, source: Value) -> Lanes {
         let value = self.lowered(value).lanes.clone();
         let value = self.b.masked(ty, value, self.mask);
+
+        // Machine code shuffles EXEC in order to learn which sources are active, and often all are.
+        if value.as_splat().is_some() && self.variant.lanes() == self.variant.wave_size {
+            return value;
+        }
         let src = self.b.stored(ty, value);
 
         if let Some(table) = self.tables.get(&source)
@@ -127,46 +132,5 @@ impl Lowering<'_> {
         let dst = self.b.new_slot(ty);
         self.b.push(Step::Shuffle { dst, src, sources });
         Lanes::Slot(dst)
-    }
-
-    /// Reductions and prefix sums.
-    fn fold(&mut self, op: WaveOp, ty: Type, value: Value) -> LoweredValue {
-        let (combine, identity) = op
-            .fold(ty)
-            .expect("every other wave operation has its own lowering");
-        let mut value = self.lanes(value);
-        let is_prefix = matches!(op, WaveOp::PrefixSum | WaveOp::PrefixSumInclusive);
-
-        // Vectors combine lanes in any order, on which the rounding of a sum of floats depends.
-        let needs_order = is_prefix || (!ty.is_int() && combine == Op::Add);
-        if !needs_order && ty.bits() == 32 {
-            if self.mask != self.b.all_lanes() {
-                let choice = [Lanes::Bits(self.mask), value, self.b.splat(ty, identity)];
-                value = self.b.lane_op(Op::Select, ty, &choice);
-            }
-            return self.b.reduce(combine, ty, identity, value).into();
-        }
-
-        let value = self.b.extractable(ty, value);
-        let total = self.b.new_reg(ty, Level::Wave);
-        let identity = self.b.constant(ty, identity);
-        self.b.assign(total, identity);
-
-        // A reduction does not read this slot, so for one it is removed from the plan.
-        let slot = self.b.new_slot(ty);
-        self.b.push(Step::Declare(slot));
-        self.b.for_each_lane(self.mask, |b, lane| {
-            let element = b.extract(ty, &value, lane);
-            let next = b.op(combine, ty, &[total, element]);
-            let src = if op == WaveOp::PrefixSum { total } else { next };
-            b.push(Step::Insert { slot, lane, src });
-            b.assign(total, next);
-        });
-
-        if is_prefix {
-            Lanes::Slot(slot).into()
-        } else {
-            total.into()
-        }
     }
 }
