@@ -6,6 +6,7 @@
 //!
 //! The routines have a crate of their own so that they are optimised in every profile.
 
+pub mod matrix;
 #[cfg(target_arch = "x86_64")]
 pub mod scattered;
 #[cfg(target_arch = "x86_64")]

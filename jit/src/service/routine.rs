@@ -1,9 +1,9 @@
 //! The calls that go straight to a routine of `wavejit-routines`, and to the service only if that
 //! gives up.
 
-use crate::plan::{Call, Home, Plan, Slot};
+use crate::plan::{Call, Home, MatrixStep, Plan, Service, Slot};
 use std::any::Any;
-use wavejit_routines::{Entry, Place};
+use wavejit_routines::{Entry, Place, matrix};
 
 /// A routine, with the site of one step.
 pub struct Routine {
@@ -22,11 +22,23 @@ impl Routine {
 
     /// The routine for a call, if it has one. `number` is what the service knows the call by.
     pub fn of(call: &Call, number: u32, plan: &Plan) -> Option<Self> {
+        if let Service::Matrix(step) = &call.service {
+            return Some(Self::for_product(step, plan));
+        }
         #[cfg(target_arch = "x86_64")]
-        if let crate::plan::Service::Access(access) = &call.service {
+        if let Service::Access(access) = &call.service {
             return scattered::routine(call, access, number, plan);
         }
         None
+    }
+
+    fn for_product(step: &MatrixStep, plan: &Plan) -> Self {
+        let operands: Vec<_> = step.operands().map(|slot| place(plan, slot)).collect();
+        let results: Vec<_> = step.results.iter().map(|&slot| place(plan, slot)).collect();
+        let lanes = plan.variant.lanes() as usize;
+
+        let site = matrix::Site::new(&step.product, &operands, &results, lanes);
+        Self::new(site.entry(plan.variant.capabilities.extension), site)
     }
 
     /// The address of the site. It stays valid for as long as the routine lives, wherever that moves.
