@@ -25,6 +25,8 @@ pub enum Sequence {
     ReciprocalRoot,
     /// e to the power a.
     Exp,
+    /// a * b, and then that times a plus b, with denormals flushed.
+    FlushedArithmetic,
 }
 
 impl Sequence {
@@ -43,6 +45,7 @@ impl Sequence {
         Self::CorrectedRoot,
         Self::ReciprocalRoot,
         Self::Exp,
+        Self::FlushedArithmetic,
     ];
 
     /// The type of its operands and its result.
@@ -79,6 +82,7 @@ impl Sequence {
             Self::CorrectedRoot => steps.corrected_root(a),
             Self::ReciprocalRoot => steps.reciprocal_root(a),
             Self::Exp => steps.exp(a),
+            Self::FlushedArithmetic => steps.flushed_arithmetic(a, b),
         }
     }
 }
@@ -160,6 +164,26 @@ impl<A: Arithmetic> Steps<'_, A> {
         let exponents = [a, b].map(|x| self.op(Op::Exponent, [x]));
         let exponent = self.arithmetic.op(Op::Sub, Type::I32, &exponents);
         self.op(Op::Ldexp, [quotient, exponent])
+    }
+
+    fn flushed_arithmetic(&mut self, a: A::Value, b: A::Value) -> A::Value {
+        let [a, b] = [a, b].map(|x| self.op(Op::Flush, [x]));
+        let [twice_a, twice_b] = [a, b].map(|x| self.op(Op::Add, [x, x]));
+        let [product, doubled] = [a, twice_a].map(|factor| self.op(Op::Mul, [factor, b]));
+        let product = self.flush_underflow(product, doubled);
+
+        let sum = self.op(Op::Fma, [a, product, b]);
+        let doubled = self.op(Op::Fma, [twice_a, product, twice_b]);
+        self.flush_underflow(sum, doubled)
+    }
+
+    fn flush_underflow(&mut self, result: A::Value, doubled: A::Value) -> A::Value {
+        let magnitude = self.op(Op::Abs, [doubled]);
+        let underflows = self.is_below_power(magnitude, -125);
+        let zero = self.number(0.0);
+        let zero = self.op(Op::CopySign, [zero, result]);
+        let kept = self.op(Op::Select, [underflows, zero, result]);
+        self.op(Op::Flush, [kept])
     }
 
     fn is_below_power(&mut self, x: A::Value, exponent: i32) -> A::Value {

@@ -27,6 +27,9 @@ pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, [a, b, _]: [Value; 3]) -
             let [unflushed, ..] = out.made_by(a, Op::Flush, ty)?;
             Some(out.op(op, ty, &[unflushed]))
         }
+        Op::CopySign if out.bits(a) == Some(0) => {
+            Some(out.op_with(Op::And, ty.unsigned(), b, ty.float_bits(-0.0)))
+        }
         Op::Pack => super::doubles::rejoin(out, a, b),
         Op::Min | Op::Max if ty.is_float() => bound_by_constant(out, op, ty, a, b),
         _ => None,
@@ -61,12 +64,53 @@ fn is_never_denormal(out: &Simplifier, ty: Type, value: Value, depth: u32) -> bo
         Op::Flush | Op::FlushedRcp | Op::FlushedExp2 | Op::Mantissa | Op::Sqrt => true,
         Op::Floor | Op::Ceil | Op::Trunc | Op::Round | Op::FromF16 | Op::ToF64 => true,
         Op::ToF32 => !own_type.is_float(),
-        Op::Select => holds_for(b) && holds_for(c),
+        Op::Select => {
+            let keeps_only_normal = || match tested_for_underflow(out, ty, a, c) {
+                Some(Tested::Product) => true,
+                Some(Tested::Sum { addend }) => holds_for(addend),
+                None => false,
+            };
+            holds_for(b) && (keeps_only_normal() || holds_for(c))
+        }
+        Op::And => out.bits(b) == Some(ty.float_bits(-0.0)),
         Op::Neg | Op::Abs | Op::CopySign if own_type == ty => holds_for(a),
         Op::Min | Op::Max if own_type == ty => holds_for(a) && holds_for(b),
         // An operand of a division is scaled down only if it is large.
         Op::DivScale => (a == b || a == c) && holds_for(a),
         _ => false,
+    }
+}
+
+/// What a test for underflow is of.
+enum Tested {
+    Product,
+    Sum { addend: Value },
+}
+
+/// Recognises `test` as the lifter's test for an underflow of `result`, which works out twice the
+/// result from doubled operands.
+///
+/// It holds whenever `result` is denormal, unless doubling an operand overflows. A term of that size
+/// has no digits as low as the denormals, so the result is then denormal only if the addend is.
+fn tested_for_underflow(out: &Simplifier, ty: Type, test: Value, result: Value) -> Option<Tested> {
+    let (magnitude, bound) = out.made_with_constant(test, Op::Lt, ty)?;
+    let [doubled, ..] = out.made_by(magnitude, Op::Abs, ty)?;
+    let Def::Pure(op @ (Op::Mul | Op::Fma), own_type, [a, b, c]) = out.def(result) else {
+        return None;
+    };
+    let [x, y, z] = out.made_by(doubled, op, ty)?;
+
+    let is_twice = |twice: Value, once: Value| match out.bits(once) {
+        Some(bits) => out.bits(twice) == Some(Op::Add.eval(ty, [bits; 3])),
+        None => out.made_by(twice, Op::Add, ty) == Some([once; 3]),
+    };
+    let doubles_product = (is_twice(x, a) && y == b) || (x == a && is_twice(y, b));
+    if own_type != ty || bound != power_of_two(ty, 2 - bias(ty)) || !doubles_product {
+        return None;
+    }
+    match op {
+        Op::Mul => Some(Tested::Product),
+        _ => is_twice(z, c).then_some(Tested::Sum { addend: c }),
     }
 }
 
