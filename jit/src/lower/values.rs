@@ -7,6 +7,7 @@ use super::Lowering;
 use crate::analysis::index::Def;
 use crate::analysis::shape::{Shape, is_library_call};
 use crate::context::{self, frame};
+use crate::options::Optimisation;
 use crate::plan::*;
 use smallvec::SmallVec;
 use wavejit_ir::{Op, Query, Type, Type::*, Value};
@@ -181,6 +182,14 @@ impl Lowering<'_> {
             return Lanes::Bits(self.compare_with_id(op, ty, comparison)).into();
         }
 
+        if (op, ty) == (Op::Mul, U64)
+            && let Some(a) = self.before_extension(args[0])
+            && let Some(b) = self.before_extension(args[1])
+            && self.switches.take(Optimisation::Narrow)
+        {
+            return self.b.lane_op(Op::MulWide, U32, &[a, b]).into();
+        }
+
         let operands: SmallVec<[Lanes; 3]> = args.iter().map(|&arg| self.lanes(arg)).collect();
         if is_library_call(op) {
             let output = self.b.new_slot(ty);
@@ -194,6 +203,15 @@ impl Lowering<'_> {
             lanes: self.b.lane_op(op, ty, &operands),
             mask,
             reload: None,
+        }
+    }
+
+    /// The unsigned 32 bits that a 64-bit value extends.
+    fn before_extension(&mut self, value: Value) -> Option<Lanes> {
+        match self.index.def(value) {
+            Def::Pure(Op::ToU64, U32, [word, ..]) => Some(self.lanes(word)),
+            Def::Const(bits) if bits <= U32.mask() => Some(self.b.splat(U32, bits)),
+            _ => None,
         }
     }
 
