@@ -141,6 +141,10 @@ const FLOATS: &[Row] = computing! { Value |s, a, b, c|
     v_maximum3_f32 [F32 F32 F32] F32 | v_maximum3_f16 [F16 F16 F16] F16
         => s.selected(a.maximum(b).maximum(c));
     v_med3_num_f32 [F32 F32 F32] F32 | v_med3_num_f16 [F16 F16 F16] F16 => {
+        // Between two constants in order it is a clamp, which also takes a NaN to the lesser.
+        if b.known().is_some() && c.known().is_some() && b.lt(c).known() == Some(1) {
+            return s.selected(a.max(b).min(c));
+        }
         let least = a.min(b);
         s.selected(least.max(a.max(b).min(c)).unless(a.is_nan() | b.is_nan() | c.is_nan(), least.min(c)))
     };
