@@ -85,6 +85,7 @@ impl Rewriter<'_> {
                     sync: None,
                     padded: false,
                     aligned: false,
+                    by_wave: false,
                     ..access
                 };
                 out.push(self.inst(InstKind::Load(access), &[left]));

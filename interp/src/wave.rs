@@ -324,7 +324,7 @@ impl<'a> Wave<'a> {
                 .map_err(|cause| Halt::Fault {
                     cause,
                     loc: inst.loc,
-                    lane,
+                    lane: if access.by_wave { 0 } else { lane },
                 })?;
             if let Some(&result) = inst.results.first() {
                 self.values.set(result, lane, old);

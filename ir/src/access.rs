@@ -111,6 +111,9 @@ pub struct Access {
     pub padded: bool,
     /// An update that faults unless its address is a multiple of its size.
     pub aligned: bool,
+    /// A load that stands for one by all lanes of the wave, so that its fault names lane 0 whichever
+    /// lanes are active.
+    pub by_wave: bool,
 }
 
 impl Access {
@@ -125,6 +128,7 @@ impl Access {
             sync: None,
             padded: false,
             aligned: false,
+            by_wave: false,
         }
     }
 
@@ -145,6 +149,7 @@ impl Access {
             sync: None,
             padded: false,
             aligned: false,
+            by_wave: false,
         }
     }
 

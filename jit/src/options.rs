@@ -41,7 +41,7 @@ optimisations! {
     Floats "floats" "Shortens the device library's sequences for division, roots and exp, keeps doubles whole, and drops needless flushes",
     Tables "tables" "Works out at compile time what depends only on the lane, such as the pattern of a shuffle",
     Demand "demand" "Looks through selects whose other value no lane can see",
-    Unmask "unmask" "Turns a loop that runs until a mask is empty into one that each lane leaves",
+    Unmask "unmask" "Turns jumps and loops on empty masks into ones that each lane takes on its own",
     ShortWaves "short-waves" "Compiles a workgroup that fills only a part of one wave for fewer lanes",
     Stepping "stepping" "Splits a pointer that steps through a loop into its start and a distance that all lanes share",
     Uniform "uniform" "Keeps values that all lanes share in scalar registers",

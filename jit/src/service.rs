@@ -123,7 +123,7 @@ fn serve_call(state: &mut State, environment: &mut Environment, call: &Call) -> 
                     loc,
                     workgroup,
                     wave,
-                    lane,
+                    lane: if access.by_wave { 0 } else { lane },
                 })
             }),
         Service::Library(op, ty) => {

@@ -112,7 +112,7 @@ impl Generator {
     }
 
     /// The type of a scalar register that holds a mask.
-    fn mask_type(&self) -> Type {
+    pub fn mask_type(&self) -> Type {
         if self.geometry.wave_size <= 32 {
             Type::U32
         } else {
@@ -138,12 +138,12 @@ impl Generator {
         self.b.wave(WaveOp::InverseBallot, Type::U64, &[wide])
     }
 
-    fn exec(&mut self) -> Value {
+    pub fn exec(&mut self) -> Value {
         self.b
             .get(self.exec.expect("only lifted programs have masks"))
     }
 
-    fn exec_mask(&mut self) -> Value {
+    pub fn exec_mask(&mut self) -> Value {
         let exec = self.exec();
         self.ballot(exec)
     }
@@ -167,14 +167,15 @@ impl Generator {
     /// Statements under `mask`, perhaps skipped when it is empty.
     fn masked(&mut self, mask: Value) {
         self.set_exec(mask);
-        let skips = self.rng.bool();
-        if skips {
-            let any = self.with_constant(Op::Ne, self.mask_type(), mask, 0);
-            self.b.begin_if(any);
-        }
-        self.inside(None, false, Spread::Lane);
-        if skips {
-            self.b.end();
+        match self.rng.u32(..8) {
+            0..4 => self.skipped_statements(),
+            4 => {
+                let any = self.with_constant(Op::Ne, self.mask_type(), mask, 0);
+                self.b.begin_if(any);
+                self.inside(None, false, Spread::Lane);
+                self.b.end();
+            }
+            _ => self.inside(None, false, Spread::Lane),
         }
     }
 
@@ -228,7 +229,7 @@ impl Generator {
         let outside = self.pointers.len();
         self.pointers.extend([pointer; 2]);
         if self.one_in(3) {
-            self.assignments();
+            self.tame_statements();
         } else {
             self.inside(None, false, Spread::Lane);
         }
@@ -316,7 +317,7 @@ impl Generator {
     }
 
     /// Plain arithmetic on variables, which is all that many loops do.
-    fn assignments(&mut self) {
+    pub fn assignments(&mut self) {
         let outside = self.values.len();
         for _ in 0..self.rng.u32(1..4) {
             self.assign();

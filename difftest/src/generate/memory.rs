@@ -54,7 +54,7 @@ impl Generator {
     }
 
     /// Picks a buffer or an array, and a place in it.
-    fn aim_anywhere(&mut self, cell: Cell, sums: Option<Cell>, kind: AccessKind) -> Aimed {
+    pub fn aim_anywhere(&mut self, cell: Cell, sums: Option<Cell>, kind: AccessKind) -> Aimed {
         if let Some(large) = self.large
             && sums.is_none()
             && self.rng.bool()

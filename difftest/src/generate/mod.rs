@@ -23,6 +23,7 @@ mod matrix;
 mod memory;
 mod objects;
 mod records;
+mod skips;
 mod values;
 mod waiting;
 

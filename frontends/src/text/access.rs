@@ -5,7 +5,7 @@ use super::lexer::{Parsed, Token};
 use super::literal;
 use super::operation::Term;
 use super::scope::{Binding, TextType};
-use super::words::{ALIGNED, KERNARG, ORDERS, PADDED, SCOPES, Verb, meaning_of};
+use super::words::{ALIGNED, BY_WAVE, KERNARG, ORDERS, PADDED, SCOPES, Verb, meaning_of};
 use wavejit_ir::{Access, AtomicOp, Cell, Space, Sync, Type, Value};
 
 /// What the `.words` after an operation's name say.
@@ -13,6 +13,7 @@ pub struct Modifiers {
     pub sync: Option<Sync>,
     padded: bool,
     aligned: bool,
+    by_wave: bool,
 }
 
 /// Reads the modifiers of `token`. Each is optional, but their order is fixed.
@@ -35,12 +36,14 @@ pub fn modifiers(token: Token, verb: Verb) -> Parsed<Modifiers> {
     let reads = is_update || matches!(verb, Verb::Load { .. });
     let padded = reads && words.next_if_eq(&PADDED).is_some();
     let aligned = is_update && words.next_if_eq(&ALIGNED).is_some();
+    let by_wave = reads && !is_update && words.next_if_eq(&BY_WAVE).is_some();
 
     match words.next() {
         None => Ok(Modifiers {
             sync,
             padded,
             aligned,
+            by_wave,
         }),
         Some(_) if sync.is_none() => token.refuse(format!("`{}` takes no modifiers", verb.name())),
         Some(_) => token.refuse(format!(
@@ -69,6 +72,7 @@ impl Parser<'_, '_> {
             sync: modifiers.sync,
             padded: modifiers.padded,
             aligned: modifiers.aligned,
+            by_wave: modifiers.by_wave,
             ..access
         };
         if access.padded && access.space == Space::Kernarg {
@@ -200,6 +204,7 @@ impl Parser<'_, '_> {
             sync: None,
             padded: false,
             aligned: false,
+            by_wave: false,
         })
     }
 

@@ -25,6 +25,7 @@ pub const TRAP_KINDS: [(&str, TrapKind); 2] = [
 ];
 pub const PADDED: &str = "unstable_padded";
 pub const ALIGNED: &str = "unstable_aligned";
+pub const BY_WAVE: &str = "unstable_by_wave";
 pub const MATRIX_PRODUCT: &str = "unstable_matrix_product";
 pub const KERNARG: &str = "@kernarg";
 

@@ -12,7 +12,7 @@ pub use implication::Prover;
 
 use super::index::Def;
 use smallvec::SmallVec;
-use wavejit_ir::{Op, Type, Value};
+use wavejit_ir::{Op, Type, Value, WaveOp};
 
 /// [`simplest`] opens up this many levels of logic below the operands.
 const MAX_DEPTH: u32 = 3;
@@ -134,6 +134,14 @@ struct Formula {
 }
 
 impl Formula {
+    fn new_variable(&mut self) -> Option<TruthTable> {
+        if self.variables == MAX_SIMPLIFIED_VARIABLES {
+            return None;
+        }
+        self.variables += 1;
+        Some(TruthTable::variable(self.variables - 1))
+    }
+
     /// The table of `value`, in which what lies more than `depth` gates down is a variable.
     fn table_of(
         &mut self,
@@ -159,11 +167,12 @@ impl Formula {
                 let left = self.table_of(a, depth - 1, def_of)?;
                 left.through(gate, self.table_of(b, depth - 1, def_of)?)
             }
-            _ if self.variables == MAX_SIMPLIFIED_VARIABLES => return None,
-            _ => {
-                self.variables += 1;
-                TruthTable::variable(self.variables - 1)
+            // A vote holds wherever its operand does, and perhaps elsewhere.
+            (Def::Wave(WaveOp::Any, voted), _) if depth > 0 => {
+                let operand = self.table_of(voted, depth - 1, def_of)?;
+                operand.through(Gate::Or, self.new_variable()?)
             }
+            _ => self.new_variable()?,
         };
         self.parts.push(Part { value, table });
         Some(table)

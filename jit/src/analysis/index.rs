@@ -151,6 +151,13 @@ impl Index {
         join.jumps.push(args.to_vec());
     }
 
+    /// Invents `not flag`, in order to reason about it. No instruction defines the new value.
+    pub fn add_negation(&mut self, flag: Value) -> Value {
+        self.defs.push(Def::Pure(Op::Not, Type::Bool, [flag; 3]));
+        self.defined_at.push(self.defined_at[flag.index()]);
+        Value(self.defs.len() as u32 - 1)
+    }
+
     pub fn def(&self, value: Value) -> Def {
         self.defs[value.index()]
     }

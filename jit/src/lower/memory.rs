@@ -207,6 +207,7 @@ impl Lowering<'_> {
     ) -> Call {
         let service = Service::Access(ExactAccess {
             location: operation.access.into(),
+            by_wave: operation.access.by_wave,
             kind: operation.kind,
             op: operation.op,
             address: address.form,

@@ -17,15 +17,17 @@
 //! So those are guessed, and sweeps repeat until every guess is borne out. Only then does a last
 //! sweep change the kernel.
 
+mod conditions;
 mod lattice;
 
 use super::{Context, Optimised};
 use crate::analysis::index::{Def, Index, Side, goes_to_end, only_goes_to_end, target};
 use crate::analysis::shape::Shapes;
 use crate::options::Optimisation;
+use conditions::Conditions;
 use lattice::{Demand, Lattice};
 use rustc_hash::FxHashSet;
-use wavejit_ir::{Inst, InstKind, Label, Loc, Op, Prune, Region, Type, Value, prune};
+use wavejit_ir::{Inst, InstKind, Label, Loc, Op, Prune, Region, Type, Value, WaveOp, prune};
 
 /// After this many sweeps, a wrong guess makes every loop parameter demanded in all lanes.
 const MAX_GUESSES: usize = 4;
@@ -44,12 +46,13 @@ pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
     };
     kernel.body.insts.splice(..0, zeros.map(define_zero));
 
-    let index = Index::of(kernel);
+    let mut index = Index::of(kernel);
     let shapes = Shapes::of(kernel, &index, context.variant, context.switches);
+    let conditions = Conditions::of(kernel, &mut index, &shapes);
     let mut pass = Sweeper {
         index: &index,
         types: &kernel.types,
-        lattice: Lattice::new(&index, &kernel.types, shapes),
+        lattice: Lattice::new(&index, &kernel.types, shapes, conditions),
         zeros,
         demands: vec![Demand::Nowhere; kernel.types.len()],
         guesses: vec![Demand::Nowhere; kernel.types.len()],
@@ -58,6 +61,8 @@ pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
         is_editing: false,
         changed: false,
         unblended: FxHashSet::default(),
+        unseen_when_idle: FxHashSet::default(),
+        arms: Vec::new(),
     };
     while pass.guessed_wrong {
         pass.sweep(&mut kernel.body);
@@ -67,6 +72,7 @@ pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
 
     let changed = pass.changed && context.switches.take(Optimisation::Demand);
     optimised.unblended = pass.unblended;
+    optimised.unseen_when_idle = pass.unseen_when_idle;
     prune(kernel, Prune::Everything);
     changed
 }
@@ -90,23 +96,46 @@ struct Sweeper<'a> {
     is_editing: bool,
     changed: bool,
     unblended: FxHashSet<Value>,
+    unseen_when_idle: FxHashSet<Value>,
+
+    /// The arms of divergent `if`s around the current instruction, outermost first.
+    arms: Vec<Arm>,
+}
+
+#[derive(Clone, Copy)]
+struct Arm {
+    label: Label,
+    /// Covers the lanes that run it.
+    lanes: Demand,
 }
 
 impl Sweeper<'_> {
     fn sweep(&mut self, body: &mut Region) {
         self.guessed_wrong = false;
         self.demands.fill(Demand::Nowhere);
-        self.region(body, Demand::Everywhere);
+        self.region(body);
         self.sweeps += 1;
     }
 
     /// Notes that an operand is needed in some lanes, and replaces it by its source in those.
-    fn require(&mut self, operand: &mut Value, demand: Demand) {
-        if demand == Demand::Nowhere {
+    fn require(&mut self, operand: &mut Value, mut demand: Demand) {
+        if demand == Demand::Nowhere || self.index.constant(*operand).is_some() {
             return;
         }
+        let mut source = self.lattice.source_of(*operand, demand);
 
-        let source = self.lattice.source_of(*operand, demand);
+        // The masks within an arm say nothing of its condition, which is what matters to a value
+        // from outside.
+        let entered = self
+            .arms
+            .partition_point(|arm| !self.index.is_defined_before(source, arm.label));
+        if let Some(&Arm { lanes, .. }) = self.arms.get(entered)
+            && !self.lattice.covers(lanes, demand)
+        {
+            demand = lanes;
+            source = self.lattice.source_of(source, demand);
+        }
+
         if self.index.constant(source).is_none() {
             let so_far = self.demands[source.index()];
             self.demands[source.index()] = self.lattice.union(so_far, demand);
@@ -117,18 +146,37 @@ impl Sweeper<'_> {
         }
     }
 
-    /// `active` covers the lanes that run the region.
-    fn region(&mut self, region: &mut Region, active: Demand) {
+    fn region(&mut self, region: &mut Region) {
         if let Some((label, side)) = target(&region.exit) {
             self.jump(label, side, region.exit.args_mut());
         }
         for inst in region.insts.iter_mut().rev() {
             if inst.kind.label().is_some() {
-                self.construct(inst, active);
+                self.construct(inst);
             } else {
-                self.instruction(inst, active);
+                self.instruction(inst);
             }
         }
+    }
+
+    /// Sweeps an arm of the `if` called `label`, which only the lanes of `mask` run.
+    fn arm(&mut self, region: &mut Region, label: Label, mask: Option<Value>) {
+        let outer_arms = self.arms.len();
+        let lanes = mask.map(Demand::Within);
+        self.arms.extend(lanes.map(|lanes| Arm { label, lanes }));
+        self.region(region);
+        self.arms.truncate(outer_arms);
+    }
+
+    /// The lanes of `demand` in which `mask` holds, or more.
+    fn narrowed(&mut self, demand: Demand, mask: Value) -> Demand {
+        let is_whole_arm = self.arms.last().is_some_and(|arm| arm.lanes == demand);
+        let demand = if is_whole_arm && self.lattice.is_mask(mask) {
+            Demand::Everywhere
+        } else {
+            demand
+        };
+        self.lattice.narrowed(demand, mask)
     }
 
     fn jump(&mut self, label: Label, side: Side, args: &mut [Value]) {
@@ -148,30 +196,39 @@ impl Sweeper<'_> {
         }
     }
 
-    fn instruction(&mut self, inst: &mut Inst, active: Demand) {
+    fn instruction(&mut self, inst: &mut Inst) {
         let demand = match inst.results.first() {
             Some(result) => self.demands[result.index()],
-            None => active,
+            None => Demand::Everywhere,
         };
 
         match &mut inst.kind {
             InstKind::Pure { op, args, .. } if *op == Op::Select => {
-                let where_chosen = self.lattice.narrowed(demand, args[0]);
+                let where_chosen = self.narrowed(demand, args[0]);
+                let elsewhere = match self.lattice.conditions.negation(args[0]) {
+                    Some(negation) => self.narrowed(demand, negation),
+                    None => demand,
+                };
                 self.require(&mut args[0], demand);
                 self.require(&mut args[1], where_chosen);
-                self.require(&mut args[2], demand);
+                self.require(&mut args[2], elsewhere);
             }
             // One side of an `and` matters only where the other holds. Both cannot rely on that at
             // once, so it goes to a comparison, whose operands have the selects.
             InstKind::Pure { op, ty, args } if (*op, *ty) == (Op::And, Type::Bool) => {
                 let is_comparison =
                     |arg| matches!(self.index.def(arg), Def::Pure(_, ty, _) if ty != Type::Bool);
-                let (test, mask) = if is_comparison(args[0]) && !is_comparison(args[1]) {
-                    (0, 1)
-                } else {
-                    (1, 0)
-                };
-                let within_mask = self.lattice.narrowed(demand, args[mask]);
+                let is_phi = |arg| matches!(self.index.def(arg), Def::Phi(..));
+                let is_not = |arg| matches!(self.index.def(arg), Def::Pure(Op::Not, ..));
+                // Compilers keep the other lanes' bits of a boolean as `old and not mask`.
+                let keeps_bits = is_phi(args[0]) && is_not(args[1]);
+                let (test, mask) =
+                    if keeps_bits || (is_comparison(args[0]) && !is_comparison(args[1])) {
+                        (0, 1)
+                    } else {
+                        (1, 0)
+                    };
+                let within_mask = self.narrowed(demand, args[mask]);
                 self.require(&mut args[test], within_mask);
                 self.require(&mut args[mask], demand);
             }
@@ -182,11 +239,12 @@ impl Sweeper<'_> {
             }
             InstKind::Wave { .. } if demand == Demand::Nowhere => {}
             // Memory and other lanes see the operands of every active lane.
-            other => other.each_operand_mut(|operand| self.require(operand, active)),
+            other => other.each_operand_mut(|operand| self.require(operand, Demand::Everywhere)),
         }
     }
 
-    fn construct(&mut self, inst: &mut Inst, active: Demand) {
+    fn construct(&mut self, inst: &mut Inst) {
+        self.find_unseen_when_idle(inst);
         let unblended = self.find_unblended(inst);
         for result in &inst.results {
             let demand = self.demands[result.index()];
@@ -197,19 +255,15 @@ impl Sweeper<'_> {
 
         match &mut inst.kind {
             InstKind::If {
+                label,
                 cond,
                 then,
                 otherwise,
-                ..
             } => {
-                self.second_arm(otherwise, &unblended, active);
-                let taken = if self.lattice.is_mask(*cond) {
-                    Demand::Within(*cond)
-                } else {
-                    active
-                };
-                self.region(then, taken);
-                self.require(cond, active);
+                let negation = self.lattice.conditions.negation(*cond);
+                self.second_arm(otherwise, &unblended, *label, negation);
+                self.arm(then, *label, self.lattice.is_mask(*cond).then_some(*cond));
+                self.require(cond, Demand::Everywhere);
             }
             InstKind::Loop {
                 label,
@@ -217,14 +271,29 @@ impl Sweeper<'_> {
                 init,
                 body,
             } => {
-                self.region(body, active);
+                self.region(body);
                 for &param in params.iter() {
                     self.check_guess(*label, param, params);
                 }
                 self.jump(*label, Side::Head, init);
             }
-            InstKind::Block { body, .. } => self.region(body, active),
+            InstKind::Block { body, .. } => self.region(body),
             _ => unreachable!("only constructs have labels"),
+        }
+    }
+
+    /// Notes the values that an `if any(mask)` gives only for the lanes of the mask.
+    fn find_unseen_when_idle(&mut self, inst: &Inst) {
+        if self.is_editing
+            && let InstKind::If { cond, .. } = inst.kind
+            && let Def::Wave(WaveOp::Any, mask) = self.index.def(cond)
+        {
+            for &result in &inst.results {
+                let demand = self.demands[result.index()];
+                if self.lattice.covers(Demand::Within(mask), demand) {
+                    self.unseen_when_idle.insert(result);
+                }
+            }
         }
     }
 
@@ -265,12 +334,18 @@ impl Sweeper<'_> {
     }
 
     /// Sweeps an `if`'s second arm, from which the `unblended` results demand nothing.
-    fn second_arm(&mut self, arm: &mut Region, unblended: &[Value], active: Demand) {
+    fn second_arm(
+        &mut self,
+        arm: &mut Region,
+        unblended: &[Value],
+        label: Label,
+        mask: Option<Value>,
+    ) {
         let hide =
             |result: &Value| std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere);
         let hidden: Vec<_> = unblended.iter().map(hide).collect();
 
-        self.region(arm, active);
+        self.arm(arm, label, mask);
 
         for (result, demand) in unblended.iter().zip(hidden) {
             self.demands[result.index()] = demand;

@@ -19,6 +19,15 @@ use crate::options::Optimisation;
 use wavejit_ir::{Inst, InstKind, Label, Region, Value, WaveOp};
 
 pub fn rewrite(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
+    flatten(rewriter, inst, true)
+}
+
+/// The same, but leaves the jumps on empty masks for `unmask`.
+pub fn rewrite_except_skips(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
+    flatten(rewriter, inst, false)
+}
+
+fn flatten(rewriter: &mut Rewriter, inst: &Inst, takes_skips: bool) -> Option<Next> {
     let label = inst.kind.label()?;
     let regions = inst.kind.regions();
     let jumps_from_ends = regions.filter(|region| goes_to_end(region, label)).count();
@@ -44,7 +53,7 @@ pub fn rewrite(rewriter: &mut Rewriter, inst: &Inst) -> Option<Next> {
                 otherwise,
             };
             fold_constant(rewriter, &branch)
-                .or_else(|| turn_into_selects(rewriter, &branch))
+                .or_else(|| turn_into_selects(rewriter, &branch, takes_skips))
                 .or_else(|| unnest(rewriter, &branch))
         }
         _ => None,
@@ -77,13 +86,16 @@ fn fold_constant(rewriter: &mut Rewriter, branch: &Branch) -> Option<Next> {
     Some(replace_by(rewriter, branch.inst, taken))
 }
 
-fn turn_into_selects(rewriter: &mut Rewriter, branch: &Branch) -> Option<Next> {
+fn turn_into_selects(rewriter: &mut Rewriter, branch: &Branch, takes_skips: bool) -> Option<Next> {
     let arms = [branch.then, branch.otherwise];
     let results = &branch.inst.results;
 
     // A program for a whole wave jumps over the instructions that no lane of its mask would run.
     let is_skip = rewriter.old.whole_waves
         && matches!(rewriter.out.def(branch.cond), Def::Wave(WaveOp::Any, _));
+    if is_skip && !takes_skips {
+        return None;
+    }
     let budget = if is_skip {
         cost::FLATTEN_SKIP
     } else {
@@ -125,9 +137,17 @@ fn unnest(rewriter: &mut Rewriter, branch: &Branch) -> Option<Next> {
     let label = rewriter.new_label();
     let nothing = bare_break(label, Vec::new());
     let (then, otherwise, staying) = if then_stays {
-        (nothing, rewriter.region(branch.otherwise), branch.then)
+        (
+            nothing,
+            rewriter.arm(branch.otherwise, branch.cond, false),
+            branch.then,
+        )
     } else {
-        (rewriter.region(branch.then), nothing, branch.otherwise)
+        (
+            rewriter.arm(branch.then, branch.cond, true),
+            nothing,
+            branch.otherwise,
+        )
     };
     let test = InstKind::If {
         label,
@@ -136,5 +156,6 @@ fn unnest(rewriter: &mut Rewriter, branch: &Branch) -> Option<Next> {
         otherwise,
     };
     rewriter.out.push(test, &[]);
+    rewriter.assume(branch.cond, then_stays);
     Some(replace_by(rewriter, branch.inst, staying))
 }

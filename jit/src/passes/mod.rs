@@ -24,6 +24,7 @@
 mod carry;
 mod demand;
 mod expand;
+mod facts;
 mod flatten;
 mod invariants;
 mod partial_unroll;
@@ -53,6 +54,8 @@ pub struct Optimised {
     /// Results of `if`s whose value matters only in the lanes that took the first arm, and so needs
     /// no blend.
     pub unblended: FxHashSet<Value>,
+    /// Values that an `if any(mask)` gives, and that no lane outside the mask looks at.
+    unseen_when_idle: FxHashSet<Value>,
     /// The values that are known in every lane.
     pub tables: FxHashMap<Value, Table>,
 }
@@ -71,12 +74,16 @@ struct Context<'a> {
 /// numbers, and one that copies the kernel with `rewrite::rewrite` gets a new `Optimised`.
 type Pass = fn(&mut Optimised, Context) -> bool;
 
-/// The passes that open up work for each other. `simplify` is first since branches are easier to
-/// flatten while selects still name their masks.
-const ROUND: &[Pass] = &[simplify::run, demand::run, unmask::run];
+/// The passes that open up work for each other. Branches are easier to unmask and to flatten while
+/// selects still name their masks, which is before `demand`.
+const ROUND: &[Pass] = &[simplify::run, unmask_and_simplify, demand::run, unmask::run];
 
 /// `unmask` pays only if `simplify` follows it.
 const LAST_ROUND: &[Pass] = &[simplify::run, demand::run];
+
+fn unmask_and_simplify(optimised: &mut Optimised, context: Context) -> bool {
+    unmask::run(optimised, context) && simplify::run(optimised, context)
+}
 
 /// The most times that a kernel is copied in order to simplify it, which bounds the time to
 /// compile.
@@ -99,6 +106,7 @@ pub fn optimise(
         verify,
     };
     pipeline.check()?;
+    pipeline.run(unmask::run)?;
 
     let mut rounds_left = pipeline.settle(MAX_ROUNDS)?;
 

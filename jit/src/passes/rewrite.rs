@@ -5,13 +5,14 @@
 //! stands for its latest copy.
 
 use super::carry::{Carries, Carry};
+use super::facts::Facts;
 use super::simplifier::Simplifier;
-use super::{Context, Optimised};
-use crate::analysis::index::{Def, Index, Side, target};
+use super::{Context, Optimised, expand};
+use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
 use crate::analysis::loops::Loop;
 use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
-use wavejit_ir::{Args, Exit, Inst, InstKind, Kernel, Label, Prune, Region, Value, prune};
+use wavejit_ir::{Args, Exit, Inst, InstKind, Kernel, Label, Prune, Region, Type, Value, prune};
 
 /// Is offered each old instruction. It either adds nothing and gives `None`, or adds what replaces
 /// the instruction and renames its results.
@@ -41,6 +42,7 @@ pub(super) fn rewrite(old: &Kernel, context: Context, rewrites: &[Rewrite]) -> R
         index,
         out: Simplifier::new(old, context),
         rewrites,
+        facts: Facts::default(),
         renamed: vec![None; old.types.len()],
         joins: vec![Default::default(); old.labels as usize],
         labels: 0,
@@ -67,6 +69,7 @@ pub(super) fn rewrite(old: &Kernel, context: Context, rewrites: &[Rewrite]) -> R
             kernel,
             variant: *context.variant,
             unblended: Default::default(),
+            unseen_when_idle: Default::default(),
             tables: rewriter.out.tables,
         },
         changed_structure: rewriter.changed_structure,
@@ -82,6 +85,41 @@ struct NewJoin {
     jumps: Vec<Vec<Value>>,
 }
 
+/// The arms of an `if` from whose ends, and from nowhere else, lanes reach its end.
+#[derive(Clone, Copy)]
+enum Arms {
+    /// With its condition.
+    Both(Value),
+    One {
+        cond: Value,
+        holds: bool,
+    },
+}
+
+impl Arms {
+    fn of(kind: &InstKind, jumps_to_end: usize) -> Option<Self> {
+        let &InstKind::If {
+            label,
+            cond,
+            ref then,
+            ref otherwise,
+        } = kind
+        else {
+            return None;
+        };
+        match (
+            goes_to_end(then, label),
+            goes_to_end(otherwise, label),
+            jumps_to_end,
+        ) {
+            (true, true, 2) => Some(Self::Both(cond)),
+            (true, false, 1) => Some(Self::One { cond, holds: true }),
+            (false, true, 1) => Some(Self::One { cond, holds: false }),
+            _ => None,
+        }
+    }
+}
+
 pub struct Rewriter<'a> {
     pub old: &'a Kernel,
     /// The index of the old kernel.
@@ -90,6 +128,7 @@ pub struct Rewriter<'a> {
     pub out: Simplifier<'a>,
     rewrites: &'a [Rewrite<'a>],
     carries: Carries,
+    facts: Facts,
     /// By old value.
     renamed: Vec<Option<Value>>,
     /// By old label and [`Side`].
@@ -101,7 +140,8 @@ pub struct Rewriter<'a> {
 impl Rewriter<'_> {
     /// The new value for an old one.
     pub fn value(&self, old: Value) -> Value {
-        self.renamed[old.index()].expect("the verifier lets only visible values be used")
+        let new = self.renamed[old.index()].expect("the verifier lets only visible values be used");
+        self.facts.simplest(&self.out, new)
     }
 
     pub fn values(&self, old: &[Value]) -> Vec<Value> {
@@ -143,12 +183,29 @@ impl Rewriter<'_> {
         self.new_region(|rewriter| rewriter.inline(region))
     }
 
+    /// Copies an arm of an `if`, whose lanes all have one value of its new condition.
+    pub fn arm(&mut self, region: &Region, cond: Value, holds: bool) -> Box<Region> {
+        self.new_region(|rewriter| {
+            rewriter.assume(cond, holds);
+            rewriter.inline(region)
+        })
+    }
+
+    /// Notes the value of a new boolean in all the lanes that run the rest of the current region.
+    pub fn assume(&mut self, flag: Value, holds: bool) {
+        if self.out.switches.allows(Optimisation::Simplify) {
+            self.facts.assume(&mut self.out, flag, holds);
+        }
+    }
+
     /// Makes a new region of what `fill` adds. That gives the exit, with an old label and new
     /// values.
     pub fn new_region(&mut self, fill: impl FnOnce(&mut Self) -> Exit) -> Box<Region> {
         let enclosing = self.out.enter();
+        let facts = self.facts.len();
         let exit = fill(self);
         let exit = self.jump(exit);
+        self.facts.truncate(facts);
         self.out.leave(enclosing, exit)
     }
 
@@ -232,12 +289,15 @@ impl Rewriter<'_> {
                 then,
                 otherwise,
                 ..
-            } => InstKind::If {
-                label,
-                cond: self.value(*cond),
-                then: self.region(then),
-                otherwise: self.region(otherwise),
-            },
+            } => {
+                let cond = self.value(*cond);
+                InstKind::If {
+                    label,
+                    cond,
+                    then: self.arm(then, cond, true),
+                    otherwise: self.arm(otherwise, cond, false),
+                }
+            }
             InstKind::Block { body, .. } => InstKind::Block {
                 label,
                 body: self.region(body),
@@ -288,9 +348,13 @@ impl Rewriter<'_> {
         let join = &mut self.joins[old.index()][Side::End as usize];
         let jumps = std::mem::take(&mut join.jumps);
 
+        let carries = join.carries.clone();
+        let arms = Arms::of(&kind, jumps.len());
+        self.out.loc = inst.loc;
+
         let mut results = Vec::new();
         let mut received = Vec::new();
-        for (position, carry) in join.carries.iter().enumerate() {
+        for (position, carry) in carries.iter().enumerate() {
             let ty = carry.ty(self.old, &inst.results);
             let mut incoming = jumps.iter().map(|args| args[position]);
             let ranges = incoming.clone().map(|arg| self.out.range(arg));
@@ -306,12 +370,20 @@ impl Rewriter<'_> {
                 && self.out.switches.take(Optimisation::Simplify)
             {
                 received.push(first);
+            } else if let Some(Arms::Both(cond)) = arms
+                && ty == Type::Bool
+                && let choice = [cond, jumps[0][position], jumps[1][position]]
+                && let Some(logic) = self.as_logic(choice, first_inside)
+            {
+                received.push(logic);
             } else {
                 received.push(result);
             }
         }
-        self.out.loc = inst.loc;
         self.out.push(kind, &results);
+        if let Some(Arms::One { cond, holds }) = arms {
+            self.assume(cond, holds);
+        }
 
         if jumps.is_empty() {
             // No lane gets here, so any exit will do.
@@ -319,6 +391,17 @@ impl Rewriter<'_> {
         }
         self.receive(old, Side::End, &received);
         Next::FallThrough
+    }
+
+    /// A boolean result of an `if` as logic on its condition, if one arm gives a constant and the
+    /// other a value from outside. That is how compilers gather masks.
+    fn as_logic(&mut self, choice: [Value; 3], first_inside: usize) -> Option<Value> {
+        let [_, arms @ ..] = choice;
+        let is_constant = |arm: &Value| self.out.bits(*arm).is_some();
+        let is_outside = |arm: &Value| arm.index() < first_inside || is_constant(arm);
+        let applies = arms.iter().any(is_constant) && arms.iter().all(is_outside);
+        (applies && self.out.switches.take(Optimisation::Simplify))
+            .then(|| expand::select(&mut self.out, Type::Bool, choice))
     }
 
     /// Turns an exit with an old label into one of the new kernel.

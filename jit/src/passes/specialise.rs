@@ -21,7 +21,11 @@ pub(super) fn run(kernel: &Kernel, context: Context) -> Optimised {
     let copy = rewrite(
         kernel,
         context,
-        &[&expand::rewrite, &rewrite_query, &flatten::rewrite],
+        &[
+            &expand::rewrite,
+            &rewrite_query,
+            &flatten::rewrite_except_skips,
+        ],
     );
     copy.optimised
 }

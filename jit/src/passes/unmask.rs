@@ -1,64 +1,91 @@
-//! Turns the divergent loops of a program for a whole wave, which every lane runs until a mask is
-//! empty, into loops that lanes leave.
+//! Turns the masked code of a program for a whole wave back into branches and loops that lanes take
+//! on their own.
 //!
-//! ```text
-//! loop(mask = first) {                  if first {
-//!   ...                                   loop {
-//!   if not any(stays) { break }             ...                    with `mask` true
-//!   ...                                     if not stays { break }
-//!   continue(mask = stays)                  ...
-//! }                                     } }
-//! ```
+//! Machine code runs every lane through everything, with a select on each result, and jumps only
+//! when a mask is empty. A lane whose bit is off merely *idles*: it touches no memory, changes no
+//! vote, and keeps its values. Then it may as well not be there.
 //!
-//! That is right if a lane whose bit is off only idles: it touches no memory, changes no vote, and
-//! keeps the values that the loop ends with. `recognise` shows this, with `idle_lane` to follow
-//! such a lane through one round. The loop's selects are left for `simplify`, to which their mask
-//! is now a constant.
+//! | Part | Does |
+//! |---|---|
+//! | `branches` | Makes `if mask` of a jump over code that no lane of the mask would run |
+//! | `loops` | Lets each lane leave a loop that runs until a mask is empty |
+//! | `skips`, `recognise` | Find the jumps and the loops for which that is right |
+//! | `idle_lane` | Follows a lane whose bit is off, to show that it only idles |
+//! | `wave_loads` | Marks the loads that the wave makes as one, which idle lanes need not join |
+//!
+//! The selects are left for `simplify`, to which their mask is then a constant.
 
+mod branches;
+mod definitions;
 mod idle_lane;
+mod loops;
 mod recognise;
+mod skips;
+mod wave_loads;
 
-use super::rewrite::bare_break;
 use super::{Context, Optimised};
 use crate::analysis::index::Index;
+use crate::analysis::shape::Shapes;
 use crate::options::{Optimisation, Switches};
-use recognise::{Definitions, MaskedLoop};
-use wavejit_ir::{Exit, Inst, InstKind, Kernel, Loc, Op, Prune, Region, Type, Value, prune};
+use definitions::Definitions;
+use recognise::MaskedLoop;
+use rustc_hash::FxHashSet;
+use skips::Skip;
+use wavejit_ir::{Inst, InstKind, Kernel, Loc, Op, Prune, Region, Type, Value, WaveOp, prune};
 
 pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
     let kernel = &mut optimised.kernel;
-    if !kernel.whole_waves || !context.switches.allows(Optimisation::Unmask) {
+    if !kernel.whole_waves || !context.switches.allows(Optimisation::Unmask) || !has_vote(kernel) {
         return false;
     }
 
-    let no = kernel.new_value(Type::Bool);
+    let zeros = Type::ALL.map(|ty| kernel.new_value(ty));
     let yes = kernel.new_value(Type::Bool);
-    let constants = [
-        inst(InstKind::Const(0), &[no], Loc::default()),
-        inst(InstKind::Const(1), &[yes], Loc::default()),
-    ];
+    let constant = |bits, value| inst(InstKind::Const(bits), &[value], Loc::default());
+    let constants = zeros
+        .into_iter()
+        .map(|zero| constant(0, zero))
+        .chain([constant(1, yes)]);
     kernel.body.insts.splice(..0, constants);
-    let definitions = Definitions {
-        index: Index::of(kernel),
-        types: kernel.types.clone(),
-        no,
-        yes,
-    };
 
-    // The instructions are taken out, so that the kernel can give new values while they are edited.
-    let mut insts = std::mem::take(&mut kernel.body.insts);
+    let index = Index::of(kernel);
+    let shapes = Shapes::of(kernel, &index, context.variant, context.switches);
+    wave_loads::mark(&mut kernel.body, &index, &shapes);
+    let definitions = Definitions::new(
+        kernel,
+        &index,
+        shapes,
+        context.variant.wave_size,
+        zeros,
+        yes,
+    );
+
+    // The body is taken out, so that the kernel can give new values while it is edited.
+    let mut body = Region {
+        insts: std::mem::take(&mut kernel.body.insts),
+        exit: kernel.body.exit.clone(),
+    };
     let mut pass = Unmasker {
         kernel,
         switches: context.switches,
-        definitions,
+        definitions: &definitions,
+        unseen_when_idle: &optimised.unseen_when_idle,
         changed: false,
     };
-    pass.visit(&mut insts);
+    pass.visit(&mut body);
     let changed = pass.changed;
 
-    kernel.body.insts = insts;
+    kernel.body = body;
     prune(kernel, Prune::Everything);
     changed
+}
+
+fn has_vote(kernel: &Kernel) -> bool {
+    let mut found = false;
+    kernel.body.each_inst(&mut |inst| {
+        found |= matches!(inst.kind, InstKind::Wave { op, .. } if op == WaveOp::Any);
+    });
+    found
 }
 
 fn inst(kind: InstKind, results: &[Value], loc: Loc) -> Inst {
@@ -69,131 +96,50 @@ fn inst(kind: InstKind, results: &[Value], loc: Loc) -> Inst {
     }
 }
 
-struct Unmasker<'a> {
-    kernel: &'a mut Kernel,
+struct Unmasker<'k, 'a> {
+    kernel: &'k mut Kernel,
     switches: &'a Switches,
-    definitions: Definitions,
+    definitions: &'a Definitions<'a>,
+    /// See [`Optimised::unseen_when_idle`].
+    unseen_when_idle: &'a FxHashSet<Value>,
     changed: bool,
 }
 
-impl Unmasker<'_> {
-    /// Unmasks inner loops first.
-    fn visit(&mut self, insts: &mut [Inst]) {
-        for inst in insts {
-            for region in inst.kind.regions_mut() {
-                self.visit(&mut region.insts);
+impl Unmasker<'_, '_> {
+    /// Unmasks inner and later constructs first. An idle lane does not enter those, so each
+    /// instruction is followed about once.
+    fn visit(&mut self, region: &mut Region) {
+        for position in (0..region.insts.len()).rev() {
+            let inst = &mut region.insts[position];
+            if inst.kind.label().is_none() {
+                continue;
+            }
+            for inner in inst.kind.regions_mut() {
+                self.visit(inner);
             }
 
-            let recognise = || MaskedLoop::of(inst, &self.definitions);
-            if let Some(masked) = self.switches.attempt(Optimisation::Unmask, recognise) {
-                self.unmask(inst, &masked);
+            let as_loop = || MaskedLoop::of(inst, self.definitions);
+            if let Some(masked) = self.switches.attempt(Optimisation::Unmask, as_loop) {
+                self.unmask_loop(inst, &masked);
+                self.changed = true;
+                continue;
+            }
+
+            let as_skip = || Skip::at(region, position, self.definitions, self.unseen_when_idle);
+            if let Some(skip) = self.switches.attempt(Optimisation::Unmask, as_skip) {
+                let [before, after] = self.unmask_branch(&mut region.insts[position], &skip);
+                region.insts.splice(position + 1..position + 1, after);
+                region.insts.splice(position..position, before);
                 self.changed = true;
             }
         }
     }
 
-    /// Replaces a loop by a block with its label and its results, which holds the new loop in an
-    /// `if`.
-    fn unmask(&mut self, whole: &mut Inst, masked: &MaskedLoop) {
-        let InstKind::Loop {
-            label: outer,
-            params,
-            mut init,
-            mut body,
-        } = std::mem::replace(&mut whole.kind, InstKind::Const(0))
-        else {
-            unreachable!("only loops are recognised")
-        };
-        let (loc, yes) = (whole.loc, self.definitions.yes);
-        let guard = self.kernel.new_label();
-        let label = self.kernel.new_label();
-
-        // Only the lanes of the first mask enter, and each goes round again only while its own bit
-        // is on.
-        let first_mask = std::mem::replace(&mut init[masked.mask_position], yes);
-        let on_staying = self.decided(masked, body.exit.args(), true);
-        let on_leaving = self.decided(masked, masked.exit.args(), false);
-        body.exit = Exit::Continue(label, on_staying);
-        let test = self.break_unless(masked.stays, bare_break(label, on_leaving.clone()), loc);
-        body.insts
-            .splice(masked.test_position..=masked.test_position, test);
-
-        // The other lanes get what the old loop would have left them with.
-        let loop_results = self.new_values_like(&on_leaving);
-        let mut results = self.new_values_like(&on_leaving);
-        let new_loop = InstKind::Loop {
-            label,
-            params,
-            init,
-            body,
-        };
-        let entry = InstKind::If {
-            label: guard,
-            cond: first_mask,
-            then: Box::new(Region {
-                insts: vec![inst(new_loop, &loop_results, loc)],
-                exit: Exit::Break(guard, loop_results),
-            }),
-            otherwise: bare_break(guard, masked.idle_results.clone()),
-        };
-        let mut insts = vec![inst(entry, &results, loc)];
-
-        // A mask that is on in every lane that entered is restated as logic, which rules can see
-        // through.
-        for (position, result) in results.iter_mut().enumerate() {
-            if on_leaving[position] == yes {
-                let either = self.logic(Op::Or, &[first_mask, masked.idle_results[position]], loc);
-                *result = either.results[0];
-                insts.push(either);
-            }
-        }
-
-        let mut exit = masked.exit.clone();
-        exit.args_mut().copy_from_slice(&results);
-        whole.kind = InstKind::Block {
-            label: outer,
-            body: Box::new(Region { insts, exit }),
-        };
-    }
-
-    /// What a jump carries in a lane that is known to stay, or known to leave.
-    fn decided(&self, masked: &MaskedLoop, args: &[Value], stays: bool) -> Vec<Value> {
-        let decide = |&arg: &Value| {
-            if arg == masked.stays {
-                self.definitions.constant(stays)
-            } else if Some(arg) == masked.has_left {
-                self.definitions.constant(!stays)
-            } else {
-                arg
-            }
-        };
-        args.iter().map(decide).collect()
-    }
-
-    /// The instructions of `if not stays { leave }`.
-    fn break_unless(&mut self, stays: Value, leave: Box<Region>, loc: Loc) -> [Inst; 2] {
-        let label = self.kernel.new_label();
-        let leaves = self.logic(Op::Not, &[stays], loc);
-        let test = InstKind::If {
-            label,
-            cond: leaves.results[0],
-            then: leave,
-            otherwise: bare_break(label, Vec::new()),
-        };
-        [leaves, inst(test, &[], loc)]
-    }
-
-    fn logic(&mut self, op: Op, args: &[Value], loc: Loc) -> Inst {
-        let kind = InstKind::Pure {
-            op,
-            ty: Type::Bool,
-            args: args.into(),
-        };
-        inst(kind, &[self.kernel.new_value(Type::Bool)], loc)
-    }
-
-    fn new_values_like(&mut self, values: &[Value]) -> Vec<Value> {
-        let like = |&value: &Value| self.kernel.new_value(self.kernel.type_of(value));
-        values.iter().map(like).collect()
+    /// Adds a pure operation to `insts`, and gives its result.
+    fn pure(&mut self, insts: &mut Vec<Inst>, op: Op, ty: Type, args: &[Value], loc: Loc) -> Value {
+        let result = self.kernel.new_value(op.result_type(ty));
+        let args = args.into();
+        insts.push(inst(InstKind::Pure { op, ty, args }, &[result], loc));
+        result
     }
 }

@@ -72,6 +72,8 @@ impl AddressForm {
 #[derive(Clone, Debug)]
 pub struct ExactAccess {
     pub location: Location,
+    /// See [`wavejit_ir::Access::by_wave`].
+    pub by_wave: bool,
     pub kind: AccessKind,
     pub op: Option<AtomicOp>,
     pub address: AddressForm,

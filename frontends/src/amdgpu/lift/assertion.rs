@@ -50,6 +50,7 @@ impl FailedAssertion {
                 sync: None,
                 padded: false,
                 aligned: false,
+                by_wave: false,
             };
             let value = value.value();
             ir.builder().store(access, value);

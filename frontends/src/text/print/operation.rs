@@ -2,7 +2,9 @@
 
 use super::{Printer, Shown, header};
 use crate::text::scope::TextType;
-use crate::text::words::{self, ALIGNED, AXES, KERNARG, ORDERS, PADDED, SCOPES, Verb, word_for};
+use crate::text::words::{
+    self, ALIGNED, AXES, BY_WAVE, KERNARG, ORDERS, PADDED, SCOPES, Verb, word_for,
+};
 use wavejit_ir::{Access, InstKind, OpInfo, Operand, Space, Sync, Type, Value};
 
 /// The type of the variable that an operation's text is assigned to, if it has a result.
@@ -85,6 +87,9 @@ impl Printer<'_> {
         let mut text = with_modifiers(verb, access.sync);
         if access.padded {
             text = format!("{text}.{PADDED}");
+        }
+        if access.by_wave {
+            text = format!("{text}.{BY_WAVE}");
         }
         if access.aligned {
             text = format!("{text}.{ALIGNED}");

@@ -75,6 +75,10 @@ impl<'a> Prover<'a> {
         let narrow_gate = Gate::behind(self.index.def(narrow));
         let wide_gate = Gate::behind(self.index.def(wide));
 
+        if let (Some((Gate::Not, [x, _])), Some((Gate::Not, [y, _]))) = (narrow_gate, wide_gate) {
+            return self.by_structure(y, x);
+        }
+
         // One part is enough: `x and y` lies within `x`, which lies within `x or y`.
         if let Some((Gate::And, [x, y])) = narrow_gate
             && (self.by_structure(x, wide) || self.by_structure(y, wide))

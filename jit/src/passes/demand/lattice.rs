@@ -4,8 +4,9 @@
 //! Every operation here may answer with more lanes than the truth, which only loses an
 //! optimisation.
 
+use super::conditions::Conditions;
 use crate::analysis::boolean::Prover;
-use crate::analysis::index::{Def, Index};
+use crate::analysis::index::{Def, Index, Side};
 use crate::analysis::shape::Shapes;
 use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{Op, Type, Value};
@@ -27,21 +28,32 @@ pub struct Lattice<'a> {
     types: &'a [Type],
     shapes: Shapes,
     prover: Prover<'a>,
+    pub conditions: Conditions,
 }
 
 impl<'a> Lattice<'a> {
-    pub fn new(index: &'a Index, types: &'a [Type], shapes: Shapes) -> Self {
+    pub fn new(
+        index: &'a Index,
+        types: &'a [Type],
+        shapes: Shapes,
+        conditions: Conditions,
+    ) -> Self {
         Self {
             index,
             types,
             shapes,
+            conditions,
             prover: Prover::new(index),
         }
     }
 
     /// Whether a value is a boolean that tells lanes apart.
     pub fn is_mask(&self, value: Value) -> bool {
-        self.types[value.index()] == Type::Bool && !self.shapes.is_uniform(value)
+        match self.types.get(value.index()) {
+            Some(&ty) => ty == Type::Bool && !self.shapes.is_uniform(value),
+            // The negation of a mask.
+            None => true,
+        }
     }
 
     /// Whether `wide` is known to hold every lane of `narrow`.
@@ -128,11 +140,25 @@ impl<'a> Lattice<'a> {
         value
     }
 
+    /// Whether the condition `mask` is known to be false in every lane of `demand`.
+    fn excludes(&mut self, mask: Value, demand: Demand) -> bool {
+        let negation = self.conditions.negation(mask);
+        negation.is_some_and(|negation| self.covers(Demand::Within(negation), demand))
+    }
+
     /// An operand of `value` that equals it in the demanded lanes.
     fn step_back(&mut self, value: Value, demand: Demand) -> Option<Value> {
         match self.index.def(value) {
-            Def::Pure(Op::Select, _, [mask, new, _]) => {
-                self.covers(Demand::Within(mask), demand).then_some(new)
+            Def::Pure(Op::Select, _, [mask, new, old]) => {
+                if self.covers(Demand::Within(mask), demand) {
+                    return Some(new);
+                }
+                self.excludes(mask, demand).then_some(old)
+            }
+            Def::Phi(label, Side::End, _) => {
+                let cond = self.conditions.of_one_armed_if(label)?;
+                let old = self.index.incoming(value).last()?;
+                self.excludes(cond, demand).then_some(old)
             }
             Def::Pure(Op::And, Type::Bool, [a, b, _]) => {
                 for (dropped, kept) in [(a, b), (b, a)] {

@@ -1,63 +1,19 @@
 //! Recognises a loop that runs until a mask is empty, and in which the lanes outside that mask only
 //! idle.
 
-use super::idle_lane::IdleLane;
-use crate::analysis::index::{Def, Index, target};
+use super::definitions::Definitions;
+use super::idle_lane::{IdleLane, Term};
+use crate::analysis::index::{Def, target};
 use crate::analysis::loops::{Loop, Test};
 use rustc_hash::FxHashSet;
-use wavejit_ir::{Exit, Inst, InstKind, Label, Op, Type, Value, WaveOp};
+use wavejit_ir::{Barrier, Exit, Inst, InstKind, Op, Value};
 
-/// What is known of the values that the kernel had before the pass. Those made since, for inner
-/// loops, are opaque.
-pub struct Definitions {
-    pub index: Index,
-    pub types: Vec<Type>,
-    /// The constants false and true.
-    pub no: Value,
-    pub yes: Value,
-}
-
-impl Definitions {
-    fn is_known(&self, value: Value) -> bool {
-        value.index() < self.types.len()
-    }
-
-    pub fn def(&self, value: Value) -> Def {
-        if self.is_known(value) {
-            self.index.def(value)
-        } else {
-            Def::Opaque
-        }
-    }
-
-    pub fn constant(&self, holds: bool) -> Value {
-        if holds { self.yes } else { self.no }
-    }
-
-    fn is_defined_before(&self, value: Value, construct: Label) -> bool {
-        self.is_known(value) && self.index.is_defined_before(value, construct)
-    }
-
-    /// The operand of a `not`.
-    fn negated(&self, value: Value) -> Option<Value> {
-        match self.def(value) {
-            Def::Pure(Op::Not, Type::Bool, [inverse, ..]) => Some(inverse),
-            _ => None,
-        }
-    }
-
-    /// The mask of a test that lanes pass unless it is empty.
-    fn mask_of(&self, test: &Test) -> Option<Value> {
-        let vote = if test.passes_if {
-            test.cond
-        } else {
-            self.negated(test.cond)?
-        };
-        match self.def(vote) {
-            Def::Wave(WaveOp::Any, mask) => Some(mask),
-            _ => None,
-        }
-    }
+/// A result of the loop in a lane that is off from the start.
+#[derive(Clone, Copy)]
+pub enum IdleResult {
+    Value(Value),
+    /// An operation on values from before the loop.
+    Term(Term),
 }
 
 /// A loop that can be unmasked.
@@ -74,16 +30,16 @@ pub struct MaskedLoop {
     /// The jump out of the loop.
     pub exit: Exit,
     /// What that jump carries in a lane that is off from the start.
-    pub idle_results: Vec<Value>,
+    pub idle_results: Vec<IdleResult>,
 }
 
 impl MaskedLoop {
-    pub fn of(inst: &Inst, definitions: &Definitions) -> Option<Self> {
+    pub fn of<'a>(inst: &Inst, definitions: &'a Definitions<'a>) -> Option<Self> {
         let lp = Loop::of(inst)?;
         let next = lp.next()?;
         let (test, exit, stays) = lp
             .tests()
-            .find_map(|test| Some((test, test.exit?, definitions.mask_of(&test)?)))?;
+            .find_map(|test| Some((test, test.exit?, mask_of(&test, definitions)?)))?;
         let mask_position = next.iter().position(|&arg| arg == stays)?;
         let mask = lp.params[mask_position];
 
@@ -94,28 +50,29 @@ impl MaskedLoop {
 
         // Follow a lane through the rest of the round in which its bit goes off, and through any
         // later round, in which the bit must stay off.
-        let leaving = IdleLane::follow(definitions, stays, lp.after(&test))?;
-        let idle = IdleLane::follow(definitions, mask, rest_of_body())?;
-        if idle.value(stays) != definitions.no {
+        let mut leaving = IdleLane::new(definitions, stays, lp.label);
+        let mut idle = IdleLane::new(definitions, mask, lp.label);
+        let only_idles = leaving.insts(lp.after(&test))?
+            && idle.insts(lp.before(&test))?
+            && idle.insts(lp.after(&test))?
+            && idle.known.value(stays) == definitions.no;
+        if !only_idles {
             return None;
         }
 
-        // The lane must end with the results that it had when its bit went off. So each must be a
-        // constant of the loop, or be saved in a parameter in that round, and kept there in every
-        // later one.
-        let idle_result = |&result: &Value| {
-            if result == stays {
-                return Some(definitions.no);
-            }
-            if definitions.is_defined_before(result, lp.label) {
-                return Some(result);
-            }
-            let param = idle.value(result);
-            let position = lp.params.iter().position(|&each| each == param)?;
-            let is_saved = leaving.value(next[position]) == result;
-            let is_kept = idle.value(next[position]) == param;
-            (is_saved && is_kept).then_some(lp.init[position])
+        // A loop whose first mask is empty still runs up to its test.
+        let starts_full = definitions.def(lp.init[mask_position]) == Def::Const(1);
+        if idle.needs_company && !starts_full {
+            return None;
+        }
+
+        let mut rounds = Rounds {
+            lp,
+            next,
+            leaving,
+            idle,
         };
+        let idle_result = |&result: &Value| rounds.idle_result(result, definitions);
         let idle_results = exit.args().iter().map(idle_result).collect::<Option<_>>()?;
 
         // `stays` is `mask and not has_left`.
@@ -135,13 +92,72 @@ impl MaskedLoop {
     }
 }
 
-/// Whether an instruction holds no barrier, and is left only by its end or by a trap.
+/// The mask of a test that lanes pass unless it is empty.
+fn mask_of(test: &Test, definitions: &Definitions) -> Option<Value> {
+    let vote = if test.passes_if {
+        test.cond
+    } else {
+        definitions.negated(test.cond)?
+    };
+    definitions.voted_on(vote)
+}
+
+/// A lane in the round in which its bit goes off, and in any later one.
+struct Rounds<'k, 'a> {
+    lp: Loop<'k>,
+    next: &'k [Value],
+    leaving: IdleLane<'a>,
+    idle: IdleLane<'a>,
+}
+
+impl Rounds<'_, '_> {
+    /// The lane must end with the result that it had when its bit went off. So that must be a
+    /// constant of the loop, or be saved in parameters in that round, and kept there in every later
+    /// one.
+    fn idle_result(&mut self, result: Value, definitions: &Definitions) -> Option<IdleResult> {
+        if definitions.is_defined_before(result, self.lp.label) {
+            return Some(IdleResult::Value(result));
+        }
+        let at_first = self.leaving.known.value(result);
+        let later = self.idle.known.value(result);
+        if at_first == later && definitions.is_defined_before(later, self.lp.label) {
+            return Some(IdleResult::Value(later));
+        }
+
+        if let Some(position) = self.kept_position(later) {
+            let is_saved = self.leaving.known.value(self.next[position]) == at_first;
+            return is_saved.then_some(IdleResult::Value(self.lp.init[position]));
+        }
+
+        // The parameters may be the halves of the result, or the result a half of one.
+        let mut saved = self.idle.known.term_of(later)?;
+        if !matches!(saved.op, Op::Pack | Op::ToU32 | Op::High | Op::ToU64) {
+            return None;
+        }
+        let mut initial = saved;
+        for (saved, initial) in saved.args.iter_mut().zip(&mut initial.args) {
+            let position = self.kept_position(*saved)?;
+            *saved = self.leaving.known.value(self.next[position]);
+            *initial = self.lp.init[position];
+        }
+        (self.leaving.known.find(saved)? == at_first).then_some(IdleResult::Term(initial))
+    }
+
+    /// The position of a parameter that an idle lane never changes.
+    fn kept_position(&mut self, param: Value) -> Option<usize> {
+        let position = self.lp.params.iter().position(|&each| each == param)?;
+        (self.idle.known.value(self.next[position]) == param).then_some(position)
+    }
+}
+
+/// Whether an instruction is left only by its end or by a trap, and holds no barrier other than
+/// those of machine code, which take no notice of lanes.
 fn is_self_contained(outer: &Inst) -> bool {
     let mut labels = FxHashSet::default();
     let mut has_barrier = false;
     let mut note = |inst: &Inst| {
         labels.extend(inst.kind.label());
-        has_barrier |= matches!(inst.kind, InstKind::Barrier(_));
+        has_barrier |= matches!(inst.kind, InstKind::Barrier(kind) if !matches!(kind, Barrier::Arrive | Barrier::Wait));
     };
     note(outer);
     for region in outer.kind.regions() {

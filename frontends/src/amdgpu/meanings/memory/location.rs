@@ -102,6 +102,7 @@ impl<'a> Location<'a> {
             sync: None,
             padded: self.padded,
             aligned: false,
+            by_wave: false,
         };
 
         if let (Some(limit), Some(index)) = (self.limit, index) {
