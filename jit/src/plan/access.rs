@@ -21,6 +21,8 @@ pub enum Origin {
     Checked {
         check: CheckId,
         space: Space,
+        /// Each lane has a copy of the space, and no active lane touches another's.
+        is_private: bool,
         /// The slot that it points into instead, if the check has failed and the service has read
         /// the values.
         spare: Option<Slot>,
@@ -49,6 +51,16 @@ impl Pointer {
             Origin::Checked { space, .. } => Some(space),
             Origin::Slot(_) | Origin::Runner => None,
         }
+    }
+
+    pub fn is_private(&self) -> bool {
+        matches!(
+            self.origin,
+            Origin::Checked {
+                is_private: true,
+                ..
+            }
+        )
     }
 
     /// The slot that it may point into.

@@ -268,6 +268,10 @@ impl LaneOp {
         let (Some(a), Some(b)) = (self.memory(), other.memory()) else {
             return false;
         };
+        if a.pointer.is_private() && b.pointer.is_private() {
+            return true;
+        }
+
         let pattern = |access: &MemoryUse| access.lanes.map(|lanes| lanes.pattern);
         let Some(Pattern::Strided(stride @ 1..)) = pattern(&a) else {
             return false;

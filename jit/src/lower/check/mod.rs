@@ -112,6 +112,7 @@ impl Lowering<'_> {
             origin: Origin::Checked {
                 check: self.b.next_check(),
                 space: access.space,
+                is_private: self.is_private(access),
                 spare: None,
                 lane: None,
             },

@@ -169,6 +169,13 @@ impl GraphBuilder {
     }
 
     fn touch_memory(&mut self, steps: &[Step], step: usize, space: Option<Space>, writes: bool) {
+        let is_private = match &steps[step] {
+            Step::Lane(op) => op
+                .access()
+                .is_some_and(|access| access.pointer.is_private()),
+            _ => false,
+        };
+
         let rivals = if writes { &self.accesses } else { &self.stores };
         for earlier in rivals.iter().rev() {
             let is_elsewhere = space.zip(earlier.space).is_some_and(|(a, b)| a != b);
@@ -186,8 +193,9 @@ impl GraphBuilder {
             let from = earlier.step;
             self.edges.push(Edge { from, tie });
 
-            // A store that this step must wait for has itself come after all before it.
-            if earlier.writes && !can_share_stretch && space.is_some() {
+            // A store that this step must wait for has itself come after all before it. In a private
+            // array, coming after is all that any access needs.
+            if earlier.writes && (!can_share_stretch || is_private) && space.is_some() {
                 break;
             }
         }
