@@ -6,6 +6,8 @@
 //! canonical form: see [`Simplifier::op`]. Float arithmetic keeps its rounding.
 
 mod arithmetic;
+mod choices;
+mod distance;
 mod doubles;
 mod floats;
 mod library;
@@ -42,13 +44,17 @@ pub fn simplify(
         return Some(shorter);
     }
     if op == Op::Select {
-        return select::simplify(out, ty, args);
+        return select::simplify(out, ty, args).or_else(|| distance::simplify(out, args));
     }
     if matches!(op, Op::Min | Op::Max) && a == b {
         return Some(a);
     }
     if let Some(choice) = select::fold_into_arms(out, op, ty, args) {
         return Some(choice);
+    }
+
+    if let Some(formula) = choices::compare(out, op, ty, a, b) {
+        return Some(formula);
     }
 
     if !ty.is_int() {
