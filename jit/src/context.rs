@@ -148,6 +148,14 @@ impl Arrays {
         }
     }
 
+    /// Makes room for the arrays that the passes have added. The start never moves down, since the
+    /// fields before it depend on the kernel as it was written.
+    pub fn include_added(&mut self, optimised: &Kernel, variant: &Variant) {
+        let start = self.start;
+        *self = Self::of(optimised, variant);
+        self.start = self.start.max(start);
+    }
+
     /// Their bytes in the context.
     pub fn range(&self) -> std::ops::Range<usize> {
         self.start as usize..self.start as usize + self.bytes as usize

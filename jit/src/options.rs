@@ -44,6 +44,7 @@ optimisations! {
     Unmask "unmask" "Turns jumps and loops on empty masks into ones that each lane takes on its own",
     ShortWaves "short-waves" "Compiles a workgroup that fills only a part of one wave for fewer lanes",
     Stepping "stepping" "Splits a pointer that steps through a loop into its start and a distance that all lanes share",
+    Indexing "indexing" "Turns the selects that read and write an array in registers into indexed accesses",
     Uniform "uniform" "Keeps values that all lanes share in scalar registers",
     Affine "affine" "Keeps values that step evenly across lanes as scalars",
     ScalarCompare "scalar-compare" "Makes the mask of a comparison with an id without vector work",

@@ -223,10 +223,17 @@ impl Program {
         with_ieee_floats(|| {
             let optimised = self.optimise(&variant, &switches)?;
             let variant = &optimised.variant;
-            let mut arrays = Arrays::of(&self.kernel, variant);
-            interleave(&mut arrays, &optimised.kernel, variant, &switches);
+            let arrays = self.arrays(&optimised, &switches);
             Ok(lower(&optimised, variant, &arrays, &switches).accesses)
         })
+    }
+
+    fn arrays(&self, optimised: &Optimised, switches: &Switches) -> Arrays {
+        let variant = &optimised.variant;
+        let mut arrays = Arrays::of(&self.kernel, variant);
+        arrays.include_added(&optimised.kernel, variant);
+        interleave(&mut arrays, &optimised.kernel, variant, switches);
+        arrays
     }
 
     fn optimise(&self, variant: &Variant, switches: &Switches) -> Result<Optimised, CompileError> {
@@ -247,8 +254,7 @@ impl Program {
         let optimised = self.optimise(variant, switches)?;
 
         let variant = &optimised.variant;
-        let mut arrays = Arrays::of(&self.kernel, variant);
-        interleave(&mut arrays, &optimised.kernel, variant, switches);
+        let arrays = self.arrays(&optimised, switches);
         let mut lowered = lower(&optimised, variant, &arrays, switches);
         self.verify(&lowered.builder.plan, Stage::Lowered)?;
         on_lowered(&lowered.builder.plan);

@@ -23,6 +23,7 @@ mod matrix;
 mod memory;
 mod objects;
 mod records;
+mod registers;
 mod skips;
 mod values;
 mod waiting;
@@ -160,6 +161,9 @@ impl Generator {
         for _ in 0..self.rng.u32(1..4) {
             self.declare_variable();
         }
+        if self.one_in(10) {
+            self.declare_register_array();
+        }
 
         let waits = self.may_wait() && self.one_in(12);
         if waits && self.rng.bool() {
@@ -194,6 +198,9 @@ impl Generator {
     /// Any statement. Here and elsewhere, the width of an arm's range is how likely it is.
     fn statement(&mut self) {
         self.statements_left = self.statements_left.saturating_sub(1);
+        if self.maybe_index_registers() {
+            return;
+        }
         let may_nest = self.enclosing.len() < MAX_DEPTH && self.statements_left > 0;
         let is_masked = self.exec.is_some() && self.rng.u32(..3) > 0;
         match self.rng.u32(..36) {

@@ -26,6 +26,7 @@ mod demand;
 mod expand;
 mod facts;
 mod flatten;
+mod indexing;
 mod invariants;
 mod partial_unroll;
 mod rewrite;
@@ -116,6 +117,11 @@ pub fn optimise(
         pipeline.context.variant = shorter;
         pipeline.check()?;
         rounds_left = pipeline.settle(ROUNDS_IN_SHORTER_WAVE)?;
+    }
+
+    // Arrays in registers show best once the selects on masks have gone.
+    if pipeline.run(indexing::run)? {
+        pipeline.settle(1)?;
     }
 
     // The rules have had their chance at compound float operations, and partial unrolling must see
