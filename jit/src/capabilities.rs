@@ -26,6 +26,9 @@ pub struct Capabilities {
     /// There are conversions between `f32` and `f16`. Without them it is the first pass over the
     /// IR that expands those, since the later passes simplify the arithmetic that results.
     pub f16_conversions: bool,
+    /// There are funnel shifts, and so rotations. Without them the last pass over the IR expands
+    /// those.
+    pub funnel_shifts: bool,
 }
 
 impl Capabilities {

@@ -2,6 +2,8 @@
 //! once, with shared operands and telling constants, and operations picked one by one would hardly
 //! ever form those.
 
+mod registers;
+
 use super::values::{Known, Spread};
 use super::{Generator, launch};
 use wavejit_ir::{Op, Op::*, Operand, Type, Value};
@@ -25,6 +27,12 @@ const FAMILIES: [&[Op]; 10] = [
 impl Generator {
     /// A few leaves, and operations of one family on them and on each other.
     pub fn formula(&mut self) {
+        match self.rng.u32(..8) {
+            0 => return self.work_in_halves(),
+            1 => return self.work_in_fields(),
+            _ => {}
+        }
+
         let family = self.pick(&FAMILIES);
         let spread = self.some_spread();
         let ty = self.pick(&[Type::U32, Type::U32, Type::U32, Type::U64, Type::Bool]);

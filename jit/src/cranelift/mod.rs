@@ -40,6 +40,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     shuffles: false,
     matrix_products: false,
     f16_conversions: false,
+    funnel_shifts: false,
 };
 
 /// The same, with the widest routines that the target allows and this processor has.

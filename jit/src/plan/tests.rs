@@ -21,6 +21,7 @@ const EVERYTHING: Capabilities = Capabilities {
     shuffles: true,
     matrix_products: true,
     f16_conversions: true,
+    funnel_shifts: true,
 };
 
 const MASKED_COPY: &str = "
