@@ -113,14 +113,6 @@ fn expanded(out: &mut Simplifier, op: Op, ty: Type, args: &[Value]) -> Value {
             out.op(Op::Not, Bool, &[differs])
         }
         Op::Select => select(out, ty, [a, args[1], args[2]]),
-        Op::Funnel => {
-            // A count of 0 must shift out all of `a`, which takes two steps.
-            let from_low = out.op(Op::Shr, ty.unsigned(), &args[1..]);
-            let doubled = out.op_with(Op::Shl, ty, a, 1);
-            let rest = out.op_with(Op::Xor, U32, args[2], (ty.bits() - 1).into());
-            let from_high = out.op(Op::Shl, ty, &[doubled, rest]);
-            out.op(Op::Or, ty, &[from_low, from_high])
-        }
         Op::ToI8 => small_int(out, ty, a, I32, 8),
         Op::ToU8 => small_int(out, ty, a, U32, 8),
         Op::ToI16 => small_int(out, ty, a, I32, 16),
