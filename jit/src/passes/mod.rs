@@ -27,6 +27,7 @@ mod expand;
 mod facts;
 mod flatten;
 mod indexing;
+mod integers;
 mod invariants;
 mod partial_unroll;
 mod rewrite;
@@ -134,6 +135,9 @@ pub fn optimise(
     // the kernel, which counts as a round and loses what `demand` found.
     if pipeline.run(partial_unroll::run)? && pipeline.run(demand::run)? {
         pipeline.settle(rounds_left.saturating_sub(1))?;
+    }
+    for &pass in integers::PASSES {
+        pipeline.run(pass)?;
     }
     pipeline.run(stepping::run)?;
 
