@@ -301,21 +301,20 @@ fn a_use_before_its_definition_is_rejected() {
 }
 
 #[test]
-fn a_stretch_that_loads_and_stores_one_space_is_rejected() {
-    let rule = broken_rule(PAIRS, |plan| {
-        let dst = Slot(plan.slots.len() as u32);
-        plan.slots.push(SlotInfo {
-            size: lane_bytes(U32),
-            home: Home::Local,
-            is_input: false,
-        });
-        each_step(plan, |step| {
-            if let Step::Stretch(ops) = step
-                && let Some(LaneOp::Store { to, .. }) = ops.last().cloned()
-            {
-                ops.push(LaneOp::Load { dst, from: to });
+fn a_stretch_that_loads_what_another_lane_stores_is_rejected() {
+    const NEIGHBOURS: &str = "
+        group cells: u32[33]
+        l = local_id x
+        store cells[l], i
+        next = add l, 1
+        x = load cells[next]
+        store b[i], x";
+    let rule = broken_rule(NEIGHBOURS, |plan| {
+        for block in &mut plan.blocks {
+            if let [.., Step::Stretch(first), Step::Stretch(second)] = &mut block.steps[..] {
+                first.append(second);
             }
-        });
+        }
     });
     assert_eq!(rule, "lanes of a stretch can see each other");
 }
