@@ -1,12 +1,11 @@
 //! The exact paths: what generated code calls when a check fails, a fault is due or its fuel is gone.
 //!
-//! Library functions and matrix products are calls too, since they are too long to emit.
+//! Library functions are calls too, since they are too long to emit.
 //!
 //! Generated code passes only the number of a [`Call`]. The plan says where that call's operands
 //! are, and `state` reads them from the context.
 
 mod access;
-mod matrix;
 mod probe;
 mod routine;
 mod state;
@@ -130,10 +129,7 @@ fn serve_call(state: &mut State, environment: &mut Environment, call: &Call) -> 
             library(state, call, op, ty, mask);
             Ok(())
         }
-        Service::Matrix(ref step) => {
-            matrix::multiply(state, step);
-            Ok(())
-        }
+        Service::Matrix(_) => unreachable!("a routine makes every product"),
         Service::Trap(trap) => Err(fault(FaultCause::Trap(trap), mask.trailing_zeros())),
         Service::MaskedAtBarrier => Err(fault(FaultCause::MaskedAtBarrier, mask.trailing_zeros())),
         Service::DifferentBarrier => {

@@ -354,6 +354,13 @@ impl Lowering<'_> {
     }
 
     fn fast_update(&mut self, operation: &Operation, checked: &Checked, output: Option<Slot>) {
+        if checked.pattern == Pattern::Broadcast
+            && let Some(combinable) = self.combinable(operation.op, operation.access.cell)
+        {
+            let apply =
+                |b: &mut Builder, total| operation.apply(b, checked.pointer.clone(), &[total]);
+            return self.update_once(combinable, operation.values[0].clone(), output, apply);
+        }
         if operation.is_sequential() {
             return self.update_lane_by_lane(operation, checked, output);
         }
@@ -404,11 +411,7 @@ impl Lowering<'_> {
         self.b.for_each_lane(self.mask, |b, lane| {
             let at = b.lane_pointer(&addresses, lane);
             let own: Runs = values.iter().map(|all| b.extract(ty, all, lane)).collect();
-            let src = if operation.is_atomic() {
-                operation.apply_atomically(b, at, &own)
-            } else {
-                operation.apply_plainly(b, at, &own)
-            };
+            let src = operation.apply(b, at, &own);
             if let Some(slot) = output {
                 b.push(Step::Insert { slot, lane, src });
             }
@@ -418,6 +421,14 @@ impl Lowering<'_> {
 
 /// These make one lane's access with its `values`, and give what the element held.
 impl Operation<'_> {
+    fn apply(&self, b: &mut Builder, at: Pointer, values: &[Reg]) -> Reg {
+        if self.is_atomic() {
+            self.apply_atomically(b, at, values)
+        } else {
+            self.apply_plainly(b, at, values)
+        }
+    }
+
     fn apply_atomically(&self, b: &mut Builder, at: Pointer, values: &[Reg]) -> Reg {
         let atomic = match (self.op, values.first()) {
             (_, None) => Atomic::Load,

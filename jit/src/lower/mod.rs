@@ -6,6 +6,7 @@
 
 mod address;
 mod anchors;
+mod atomics;
 mod check;
 mod control;
 mod driver;
