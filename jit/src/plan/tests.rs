@@ -39,17 +39,19 @@ const SHUFFLE: &str = "
     x = shuffle j, j
     store b[i], x";
 const PAIRS: &str = "
-    group pairs: u32[64]
+    group pairs: u64[64]
     l = local_id x
     even = shl l, 1
     odd = add even, 1
-    store pairs[even], i
-    store pairs[odd], n
+    long = to_u64 i
+    store pairs[even], long
+    store pairs[odd], 7
     barrier
     x = load pairs[even]
     y = load pairs[odd]
     sum = add x, y
-    store b[i], sum";
+    short = to_u32 sum
+    store b[i], short";
 const HALVES: &str = "
     x = load a[i]
     wide = from_f16 x
