@@ -8,7 +8,7 @@ use crate::lower::lower;
 use crate::options::Options;
 use crate::passes::optimise;
 use std::sync::Arc;
-use wavejit_ir::{Cell, Op, Source, Type::*};
+use wavejit_ir::{Cell, Op, Source};
 
 /// A code generator with 512-bit vectors that has every step.
 const EVERYTHING: Capabilities = Capabilities {
