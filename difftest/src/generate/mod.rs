@@ -22,6 +22,7 @@ mod loops;
 mod matrix;
 mod memory;
 mod objects;
+mod pairs;
 mod records;
 mod registers;
 mod skips;
@@ -204,7 +205,9 @@ impl Generator {
         let may_nest = self.enclosing.len() < MAX_DEPTH && self.statements_left > 0;
         let is_masked = self.exec.is_some() && self.rng.u32(..3) > 0;
         match self.rng.u32(..36) {
+            0 if may_nest && is_masked && self.one_in(2) => self.skip_that_sets_scalars(),
             0..4 if may_nest && is_masked => self.masked_branch(),
+            0 if may_nest => self.branches_on_one_condition(),
             0..4 if may_nest => self.branch(),
             4..7 if may_nest && is_masked => self.masked_loop(),
             4..7 if may_nest => self.counted_loop(),

@@ -30,6 +30,29 @@ impl Generator {
         self.b.end();
     }
 
+    /// A skip that sets a scalar from a part of its own mask. Where that part holds no lane idles,
+    /// so what an idle lane would make of the scalar is wrong.
+    pub fn skip_that_sets_scalars(&mut self) {
+        let flag = self.condition(Spread::Workgroup).value;
+        let own = self.condition(Spread::Lane).value;
+        let op = self.pick(&[Op::Or, Op::Or, Op::And, Op::Xor]);
+        let mask = self.b.op(op, Type::Bool, &[own, flag]);
+
+        let [first, yes, no] = [(); 3].map(|()| self.operand(Type::U32, Spread::Workgroup).value);
+        let scalar = self.b.var(Type::U32);
+        self.b.set(scalar, first);
+
+        let any = self.b.wave(WaveOp::Any, Type::Bool, &[mask]);
+        self.b.begin_if(any);
+        let chosen = self.b.op(Op::Select, Type::U32, &[flag, yes, no]);
+        self.b.set(scalar, chosen);
+        self.b.end();
+
+        let result = self.b.get(scalar);
+        self.values
+            .push(Known::exact(result, Type::U32, Spread::Wave));
+    }
+
     /// Statements of the kinds in which a lane outside EXEC mostly just idles.
     pub fn tame_statements(&mut self) {
         let outside = self.scope_mark();

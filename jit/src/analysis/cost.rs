@@ -85,6 +85,12 @@ pub const FLATTEN_SKIP: Budget = Budget {
     costliest: Cost::Cheap,
 };
 
+/// The smaller of two arms, which all lanes run in front of the `if`.
+pub const SPECULATE: Budget = Budget {
+    insts: 32,
+    costliest: Cost::Cheap,
+};
+
 /// An arm that runs under a mask which may be empty.
 pub const PREDICATE: Budget = Budget {
     insts: 16,

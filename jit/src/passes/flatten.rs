@@ -4,6 +4,7 @@
 //! if true { A } else { B }                  A
 //! block { A }                               A
 //! r = if c { x + 1 } else { y }             r = select c, x + 1, y
+//! r = if c { A; a } else { x + 1 }          y = x + 1; r = if c { A; a } else { y }
 //! if c { A; break out } else { B }          if c { A; break out }; B
 //! ```
 //!
@@ -55,6 +56,7 @@ fn flatten(rewriter: &mut Rewriter, inst: &Inst, takes_skips: bool) -> Option<Ne
             fold_constant(rewriter, &branch)
                 .or_else(|| turn_into_selects(rewriter, &branch, takes_skips))
                 .or_else(|| unnest(rewriter, &branch))
+                .or_else(|| run_small_arm_first(rewriter, &branch))
         }
         _ => None,
     }
@@ -117,6 +119,36 @@ fn turn_into_selects(rewriter: &mut Rewriter, branch: &Branch, takes_skips: bool
         rewriter.rename(&[result], &[selected]);
     }
     Some(Next::FallThrough)
+}
+
+/// Runs a small arm in front of the `if`, for all lanes, which leaves one arm to branch to. So the
+/// ordinary case of a library function is straight code, with one test for the rest.
+fn run_small_arm_first(rewriter: &mut Rewriter, branch: &Branch) -> Option<Next> {
+    let arms = [branch.then, branch.otherwise];
+    let has_work = |arm: &Region| goes_to_end(arm, branch.label) && !arm.insts.is_empty();
+    if !arms.into_iter().all(has_work) {
+        return None;
+    }
+
+    let budget = cost::SPECULATE;
+    let is_small = |arm: &&Region| {
+        arm.insts.len() <= budget.insts && arm.insts.iter().all(|inst| budget.admits(inst))
+    };
+    let small = arms.into_iter().filter(is_small);
+    let small = small.min_by_key(|arm| arm.insts.len())?;
+    if !rewriter.may_restructure(Optimisation::Flatten) {
+        return None;
+    }
+
+    let exit = rewriter.inline(small);
+    let fill = |rewriter: &mut Rewriter, arm: &Region| {
+        if std::ptr::eq(arm, small) {
+            exit.clone()
+        } else {
+            rewriter.inline(arm)
+        }
+    };
+    Some(rewriter.copy_if(branch.inst, fill))
 }
 
 /// When one arm leaves for good, the other need not be nested, and its values keep their shapes.

@@ -29,6 +29,7 @@ mod flatten;
 mod indexing;
 mod integers;
 mod invariants;
+mod merge_ifs;
 mod partial_unroll;
 mod rewrite;
 mod rules;
@@ -78,10 +79,20 @@ type Pass = fn(&mut Optimised, Context) -> bool;
 
 /// The passes that open up work for each other. Branches are easier to unmask and to flatten while
 /// selects still name their masks, which is before `demand`.
-const ROUND: &[Pass] = &[simplify::run, unmask_and_simplify, demand::run, unmask::run];
+const ROUND: &[Pass] = &[
+    merge_and_simplify,
+    unmask_and_simplify,
+    demand::run,
+    unmask::run,
+];
 
 /// `unmask` pays only if `simplify` follows it.
-const LAST_ROUND: &[Pass] = &[simplify::run, demand::run];
+const LAST_ROUND: &[Pass] = &[merge_and_simplify, demand::run];
+
+fn merge_and_simplify(optimised: &mut Optimised, context: Context) -> bool {
+    let merged = merge_ifs::run(optimised, context);
+    simplify::run(optimised, context) || merged
+}
 
 fn unmask_and_simplify(optimised: &mut Optimised, context: Context) -> bool {
     unmask::run(optimised, context) && simplify::run(optimised, context)

@@ -6,13 +6,15 @@
 
 use super::carry::{Carries, Carry};
 use super::facts::Facts;
-use super::simplifier::Simplifier;
+use super::simplifier::{Choice, Simplifier};
 use super::{Context, Optimised, expand};
 use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
 use crate::analysis::loops::Loop;
 use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
-use wavejit_ir::{Args, Exit, Inst, InstKind, Kernel, Label, Prune, Region, Type, Value, prune};
+use wavejit_ir::{
+    Args, Exit, Inst, InstKind, Kernel, Label, Op, Prune, Region, Type, Value, WaveOp, prune,
+};
 
 /// Is offered each old instruction. It either adds nothing and gives `None`, or adds what replaces
 /// the instruction and renames its results.
@@ -254,8 +256,10 @@ impl Rewriter<'_> {
 
         if let Some(lp) = Loop::of(inst) {
             self.copy_loop(lp, |rewriter| rewriter.inline(lp.body))
-        } else if let Some(label) = inst.kind.label() {
-            self.copy_if_or_block(inst, label)
+        } else if let InstKind::If { .. } = inst.kind {
+            self.copy_if(inst, Self::inline)
+        } else if let InstKind::Block { label, body } = &inst.kind {
+            self.copy_block(inst, *label, body)
         } else {
             self.copy_simple(inst);
             Next::FallThrough
@@ -280,31 +284,64 @@ impl Rewriter<'_> {
         self.rename(&inst.results, &[result]);
     }
 
-    fn copy_if_or_block(&mut self, inst: &Inst, old: Label) -> Next {
+    fn copy_block(&mut self, inst: &Inst, old: Label, body: &Region) -> Next {
         let first_inside = self.out.types.len();
-        let label = self.open(old);
-        let kind = match &inst.kind {
-            InstKind::If {
-                cond,
-                then,
-                otherwise,
-                ..
-            } => {
-                let cond = self.value(*cond);
-                InstKind::If {
-                    label,
-                    cond,
-                    then: self.arm(then, cond, true),
-                    otherwise: self.arm(otherwise, cond, false),
-                }
-            }
-            InstKind::Block { body, .. } => InstKind::Block {
-                label,
-                body: self.region(body),
-            },
-            _ => unreachable!("the only other construct is a loop"),
+        let kind = InstKind::Block {
+            label: self.open(old),
+            body: self.region(body),
         };
         self.close(inst, old, kind, first_inside)
+    }
+
+    /// Copies an `if`, with what `fill` adds for each old arm. See [`Self::new_region`].
+    pub fn copy_if(&mut self, inst: &Inst, fill: impl Fn(&mut Self, &Region) -> Exit) -> Next {
+        let InstKind::If {
+            label: old,
+            cond,
+            then,
+            otherwise,
+        } = &inst.kind
+        else {
+            unreachable!("only an `if` is given")
+        };
+        let cond = self.value(*cond);
+        self.keep_exits_bare(inst, cond);
+
+        let first_inside = self.out.types.len();
+        let label = self.open(*old);
+        let [then, otherwise] = [(then, true), (otherwise, false)].map(|(arm, holds)| {
+            self.new_region(|rewriter| {
+                rewriter.assume(cond, holds);
+                fill(rewriter, arm)
+            })
+        });
+        let kind = InstKind::If {
+            label,
+            cond,
+            then,
+            otherwise,
+        };
+        self.close(inst, *old, kind, first_inside)
+    }
+
+    /// Works out in front of an `if not any(mask) { break }` what its jump carries. `unmask` knows
+    /// a loop's test only if the jump is all that the arm does.
+    fn keep_exits_bare(&mut self, branch: &Inst, cond: Value) {
+        let vote = match self.out.def(cond) {
+            Def::Pure(Op::Not, _, [vote, ..]) => vote,
+            _ => cond,
+        };
+        if !matches!(self.out.def(vote), Def::Wave(WaveOp::Any, _)) {
+            return;
+        }
+        for arm in branch.kind.regions() {
+            if let Exit::Break(label, args) = &arm.exit
+                && arm.insts.is_empty()
+                && Some(*label) != branch.kind.label()
+            {
+                self.carried(*label, Side::End, &self.values(args));
+            }
+        }
     }
 
     /// Copies a loop, with what `fill` adds as its body. See [`Self::new_region`].
@@ -362,6 +399,14 @@ impl Rewriter<'_> {
             let range = range.unwrap_or(ValueRange::any(ty));
             let result = self.out.new_value(ty, Def::Opaque, range);
             results.push(result);
+            if ty == Type::Bool {
+                let choice = Choice {
+                    first_inside,
+                    label: Label(self.joins[old.index()][Side::End as usize].label),
+                    incoming: incoming.clone().collect(),
+                };
+                self.out.choices.insert(result, choice);
+            }
 
             // If every jump carries one value from outside, later code may as well use that.
             if let Some(first) = incoming.next()

@@ -16,8 +16,8 @@ use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
 use rustc_hash::FxHashMap;
 use wavejit_ir::{
-    Access, Args, Cell, Exit, Inst, InstKind, Kernel, Loc, Op, Query, Region, Space, Type, Value,
-    WaveOp,
+    Access, Args, Cell, Exit, Inst, InstKind, Kernel, Label, Loc, Op, Query, Region, Space, Type,
+    Value, WaveOp,
 };
 
 /// Rules call the simplifier again; this bounds how deep.
@@ -34,6 +34,15 @@ pub enum Key {
     LaneBit(Value),
 }
 
+/// A boolean result of a construct.
+pub struct Choice {
+    pub label: Label,
+    /// Values with lower numbers than this were made before the construct.
+    pub first_inside: usize,
+    /// What each jump gives it.
+    pub incoming: Args,
+}
+
 pub struct Simplifier<'a> {
     /// The kernel being copied, whose signature the new one shares.
     pub original: &'a Kernel,
@@ -46,6 +55,7 @@ pub struct Simplifier<'a> {
     ranges: Vec<ValueRange>,
     is_in_prologue: Vec<bool>,
     pub tables: FxHashMap<Value, Table>,
+    pub choices: FxHashMap<Value, Choice>,
 
     /// Instructions that depend on nothing. They go at the top of the kernel, so they are visible
     /// everywhere.
@@ -60,6 +70,8 @@ pub struct Simplifier<'a> {
     /// The keys of those that belong to an open region, oldest first.
     scoped_keys: Vec<Key>,
     rule_depth: u32,
+    /// The first value made since a region last started or ended.
+    straight_since: usize,
 }
 
 /// What [`Simplifier::leave`] needs to go back to the enclosing region.
@@ -79,17 +91,20 @@ impl<'a> Simplifier<'a> {
             ranges: Vec::new(),
             is_in_prologue: Vec::new(),
             tables: FxHashMap::default(),
+            choices: FxHashMap::default(),
             prologue: Vec::new(),
             insts: Vec::new(),
             loc: Loc::default(),
             visible: FxHashMap::default(),
             scoped_keys: Vec::new(),
             rule_depth: 0,
+            straight_since: 0,
         }
     }
 
     /// Starts a nested region.
     pub fn enter(&mut self) -> Enclosing {
+        self.straight_since = self.types.len();
         Enclosing {
             insts: std::mem::take(&mut self.insts),
             scoped_keys: self.scoped_keys.len(),
@@ -98,6 +113,7 @@ impl<'a> Simplifier<'a> {
 
     /// Ends the region, and forgets its values.
     pub fn leave(&mut self, enclosing: Enclosing, exit: Exit) -> Box<Region> {
+        self.straight_since = self.types.len();
         for key in self.scoped_keys.drain(enclosing.scoped_keys..) {
             self.visible.remove(&key);
         }
@@ -119,6 +135,11 @@ impl<'a> Simplifier<'a> {
 
     pub fn is_in_prologue(&self, value: Value) -> bool {
         self.is_in_prologue[value.index()]
+    }
+
+    /// Whether `value` was made among the very lanes that are active here.
+    pub fn is_fresh(&self, value: Value) -> bool {
+        value.index() >= self.straight_since
     }
 
     /// The bits of `value`, if it is a constant.

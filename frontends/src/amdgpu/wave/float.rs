@@ -156,10 +156,12 @@ impl Expr<'_> {
             (least_quiet_nan, has(QUIET_NAN)),
         ];
         let mut answer = has_signed(PLUS_ZERO);
+        let mut is_wanted_below = answer;
         for (start, is_wanted) in ranges {
-            if !agree(is_wanted, answer) {
+            if !agree(is_wanted, is_wanted_below) {
                 answer = reaches(start).pick(is_wanted, answer);
             }
+            is_wanted_below = is_wanted;
         }
         answer
     }

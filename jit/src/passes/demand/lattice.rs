@@ -9,7 +9,7 @@ use crate::analysis::boolean::Prover;
 use crate::analysis::index::{Def, Index, Side};
 use crate::analysis::shape::Shapes;
 use smallvec::{SmallVec, smallvec};
-use wavejit_ir::{Op, Type, Value};
+use wavejit_ir::{Op, Type, Value, WaveOp};
 
 /// Bounds the walks along chains of selects and of masks.
 const MAX_STEPS: usize = 16;
@@ -155,6 +155,7 @@ impl<'a> Lattice<'a> {
                 }
                 self.excludes(mask, demand).then_some(old)
             }
+            Def::Wave(WaveOp::ReadFirst, read) => self.shapes.is_uniform(read).then_some(read),
             Def::Phi(label, Side::End, _) => {
                 let cond = self.conditions.of_one_armed_if(label)?;
                 let old = self.index.incoming(value).last()?;

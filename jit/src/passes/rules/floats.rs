@@ -3,6 +3,7 @@
 //! ```text
 //! ldexp x, 3                            x * 8
 //! ldexp x, (select c, 32, 0)            x * (select c, 2^32, 1)
+//! x + (neg y)                           x - y
 //! flush (sqrt x)                        sqrt x
 //! max x, 2                              select (2 < x), x, 2
 //! ```
@@ -15,8 +16,20 @@ use wavejit_ir::{Op, Type, Value};
 /// How many operations back [`is_never_denormal`] looks.
 const MAX_DEPTH: u32 = 4;
 
-pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, [a, b, _]: [Value; 3]) -> Option<Value> {
+pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Option<Value> {
+    if ty == Type::F64
+        && let Some(on_wholes) = super::doubles::rejoin_operands(out, op, args)
+    {
+        return Some(on_wholes);
+    }
+
+    let [a, b, _] = args;
     match op {
+        // A GPU has no subtraction of doubles.
+        Op::Add if ty.is_float() => [[a, b], [b, a]].into_iter().find_map(|[x, negated]| {
+            let [y, ..] = out.made_by(negated, Op::Neg, ty)?;
+            Some(out.op(Op::Sub, ty, &[x, y]))
+        }),
         Op::Ldexp => {
             let factor = factor_for(out, ty, b)?;
             Some(out.op(Op::Mul, ty, &[a, factor]))

@@ -33,8 +33,25 @@ pub fn simplify_wave(out: &mut Simplifier, op: WaveOp, ty: Type, args: &[Value])
         (WaveOp::Shuffle, _) if out.bits(args[1]).is_some() => {
             Some(out.wave_as_it_is(WaveOp::ReadLane, ty, args))
         }
+        (WaveOp::ReadLane, _) if may_fold && is_first_active_lane(out, args[1]) => {
+            Some(out.wave(WaveOp::ReadFirst, ty, &args[..1]))
+        }
         _ => None,
     }
+}
+
+/// Whether `lane` is the lowest bit of a mask of all the active lanes.
+fn is_first_active_lane(out: &Simplifier, lane: Value) -> bool {
+    let Def::Pure(Op::Ctz, ty, [mask, ..]) = out.def(lane) else {
+        return false;
+    };
+    let ballot = out
+        .made_by(mask, Op::ToU32, U64)
+        .map_or(mask, |[wide, ..]| wide);
+    let Def::Wave(WaveOp::Ballot, flag) = out.def(ballot) else {
+        return false;
+    };
+    out.variant.wave_size <= ty.bits() && out.bits(flag) == Some(1) && out.is_fresh(ballot)
 }
 
 /// Whether integers of this type are followed as masks.
