@@ -4,10 +4,12 @@
 //! A constant is at the bottom, and [`ValueRange::any`] at the top. Signed values are described by
 //! their bits.
 //!
-//! **Invariant.** The value lies in the interval and has no bit outside the mask. Ranges ignore
-//! control flow: no test narrows one, and a loop's parameters may be anything. For a value held in
-//! scalars they therefore hold in every lane of every run, active or not, and bounds checks may
-//! rely on them. For a varying value they hold only in active lanes.
+//! **Invariant.** The value lies in the interval and has no bit outside the mask. A value has one
+//! range, whichever tests its lanes have passed. For a value held in scalars it therefore holds in
+//! every lane of every run, active or not, and bounds checks may rely on it. For a varying value it
+//! holds only in active lanes, as do the ranges of [`narrowing`].
+
+pub mod narrowing;
 
 use crate::variant::{SMALL_GRID, Variant};
 use wavejit_ir::{Cell, Op, Query, Type};
@@ -48,6 +50,10 @@ impl ValueRange {
         Self::new(0, max, u64::MAX)
     }
 
+    pub fn between(min: u64, max: u64) -> Self {
+        Self::new(min, max, u64::MAX)
+    }
+
     pub fn exactly(value: u64) -> Self {
         Self {
             min: value,
@@ -72,6 +78,23 @@ impl ValueRange {
             self.max.max(other.max),
             self.bits | other.bits,
         )
+    }
+
+    /// The range of a value that is in both. If there is none, any range will do.
+    pub fn meet(self, other: Self) -> Self {
+        let bits = self.bits & other.bits;
+        let max = self.max.min(other.max) & bits_above(bits.trailing_zeros());
+        let both = Self::new(self.min.max(other.min), max, bits);
+        if both.min <= both.max { both } else { self }
+    }
+
+    /// The range of a value that starts in this one, and takes up to `count` steps.
+    pub fn stepped(self, step: u64, count: u64, ty: Type) -> Self {
+        // The factors are at most 2^63 and below 2^64 in size, so the product fits.
+        let moved = ty.signed().int_value(step) * i128::from(count);
+        let low = moved.min(0).saturating_add(self.min.into());
+        let high = moved.max(0).saturating_add(self.max.into());
+        Self::wrapped(ty, low, high, self.bits_of_sum(Self::exactly(step)))
     }
 
     /// Whether the value is the same number as a signed and as an unsigned `ty`.

@@ -9,8 +9,10 @@
 //! can reach at different times makes all its values varying.
 //!
 //! `solver` follows control flow to a fixed point, `transfer` gives the shape of one instruction,
-//! and `fields` follows ids through bit operations. Each value's range is found on the way.
+//! and `fields` follows ids through bit operations. Each value's range is found on the way,
+//! and `counters` has those of a loop's parameters.
 
+mod counters;
 mod fields;
 mod solver;
 mod transfer;
@@ -94,7 +96,18 @@ pub struct Shapes {
 
 impl Shapes {
     pub fn of(kernel: &Kernel, index: &Index, variant: &Variant, switches: &Switches) -> Self {
-        solver::solve(kernel, index, variant, switches)
+        solver::solve(kernel, index, variant, None, switches)
+    }
+
+    /// The same for a wave that was one run, with these shapes, before it was cut into shorter ones.
+    pub fn in_shorter_runs(
+        &self,
+        kernel: &Kernel,
+        index: &Index,
+        variant: &Variant,
+        switches: &Switches,
+    ) -> Self {
+        solver::solve(kernel, index, variant, Some(self), switches)
     }
 
     /// The shapes in a wave of one lane, where every value is uniform and nothing diverges.

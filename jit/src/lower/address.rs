@@ -17,7 +17,7 @@ const MAX_OPENED_TERMS: usize = 12;
 const MAX_SCALE_SHIFT: u64 = 3;
 
 /// A value, extended to 64 bits from its type, and multiplied.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Term {
     pub value: Value,
     pub ty: Type,
@@ -25,7 +25,7 @@ pub struct Term {
 }
 
 /// An address as a constant plus terms, modulo 2^64.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sum {
     pub constant: u64,
     /// The terms that are the same throughout each run.
@@ -58,6 +58,16 @@ pub struct Bounds {
 
 impl Lowering<'_> {
     pub fn sum_of(&self, access: &Access) -> Sum {
+        let mut sum = self.terms_of(access);
+
+        // What changes least is added first, so that it can be hoisted.
+        let level = |term: &Term| self.b.plan.reg(self.in_run(term.value, 0)).level;
+        sum.scalars.sort_by_key(level);
+        sum
+    }
+
+    /// The same in any order, for an access whose address need not have been lowered yet.
+    pub fn terms_of(&self, access: &Access) -> Sum {
         let mut pending = Vec::new();
         if let Some(value) = access.base {
             let (ty, scale) = (U64, 1);
@@ -89,10 +99,6 @@ impl Lowering<'_> {
                 sum.indices.push(term);
             }
         }
-
-        // What changes least is added first, so that it can be hoisted.
-        let level = |term: &Term| self.b.plan.reg(self.in_run(term.value, 0)).level;
-        sum.scalars.sort_by_key(level);
         sum
     }
 

@@ -8,8 +8,10 @@ mod phis;
 mod predicate;
 
 use super::Lowering;
-use crate::analysis::index::{Side, only_goes_to_end, target};
+use super::check::ends_straight_code;
+use crate::analysis::index::{Side, goes_to_end, only_goes_to_end, target};
 use crate::analysis::loops::Loop;
+use crate::analysis::range::narrowing::PassedTest;
 use crate::context;
 use crate::plan::{self, BlockId, Level, Reg, Service};
 use wavejit_ir::{Exit, Inst, InstKind, Label, Op, Region, Type::*, Value};
@@ -35,6 +37,9 @@ impl Lowering<'_> {
     /// Lowers instructions, and says whether any lane can get past them.
     pub fn insts(&mut self, insts: &[Inst]) -> bool {
         for (position, inst) in insts.iter().enumerate() {
+            if position == 0 || ends_straight_code(&insts[position - 1]) {
+                self.find_neighbours(&insts[position..]);
+            }
             self.loc = inst.loc;
             self.look_for_wide_access(&insts[position..]);
             self.b.limit_block_size();
@@ -49,8 +54,39 @@ impl Lowering<'_> {
             if !self.shapes.flow(label).reaches_end {
                 return false;
             }
+            self.passed_tests.extend(self.test_passed_at_end(inst));
         }
         true
+    }
+
+    /// What is known after an `if` whose end only one arm reaches.
+    fn test_passed_at_end(&self, inst: &Inst) -> Option<PassedTest> {
+        let InstKind::If {
+            label,
+            cond,
+            then,
+            otherwise,
+        } = &inst.kind
+        else {
+            return None;
+        };
+        let holds = goes_to_end(then, *label);
+        let has_one_jump = self.index.join(*label, Side::End).jumps.len() == 1;
+        let is_only_way = has_one_jump && (holds || goes_to_end(otherwise, *label));
+        is_only_way.then_some(PassedTest { cond: *cond, holds })
+    }
+
+    /// Lowers code for lanes that have passed a test. What it learns holds only within it.
+    fn after_test(&mut self, test: Option<PassedTest>, lower: impl FnOnce(&mut Self)) {
+        let outer_tests = self.passed_tests.len();
+        self.passed_tests.extend(test);
+        lower(self);
+        self.passed_tests.truncate(outer_tests);
+    }
+
+    /// Lowers the arm of an `if` in which `cond` has the value `holds`.
+    fn arm(&mut self, arm: &Region, cond: Value, holds: bool) {
+        self.after_test(Some(PassedTest { cond, holds }), |this| this.region(arm));
     }
 
     pub fn region(&mut self, region: &Region) {
@@ -119,6 +155,7 @@ impl Lowering<'_> {
         });
         self.labels[label.index()] = Some([end, head]);
         self.declare_phis(&inst.results);
+        self.clear_phis(&inst.results);
         let none = self.b.constant_mask(0);
         self.b.assign(end.arrived, none);
         if end.is_divergent {
@@ -138,15 +175,18 @@ impl Lowering<'_> {
                     self.divergent_if(label, *cond, then, otherwise);
                 }
             }
-            InstKind::Block { body, .. } => self.region(body),
-            _ => self.repeat(Loop::of(inst).expect("the only other construct is a loop")),
+            InstKind::Block { body, .. } => self.after_test(None, |this| this.region(body)),
+            _ => {
+                let lp = Loop::of(inst).expect("the only other construct is a loop");
+                self.after_test(None, |this| this.repeat(lp));
+            }
         }
 
-        // The lanes that entered all go on from the end, unless some have jumped further, and then
-        // maybe none do.
+        // The lanes that entered all go on from the end, unless some have jumped further without
+        // the others, and then maybe none do.
         self.idle = outer_idle;
         self.b.start(end.block);
-        self.mask = if flow.has_outward_jump {
+        self.mask = if flow.has_outward_jump && flow.has_divergent_exit {
             end.arrived
         } else {
             entry_mask
@@ -164,10 +204,10 @@ impl Lowering<'_> {
         let branch = plan::Exit::Branch(self.scalar(cond), if_true, if_false);
         self.b.end(branch);
 
-        for (arm, block) in [(then, if_true), (otherwise, if_false)] {
+        for (arm, block, holds) in [(then, if_true, true), (otherwise, if_false, false)] {
             self.b.start(block);
             self.mask = entry_mask;
-            self.region(arm);
+            self.arm(arm, cond, holds);
         }
     }
 
@@ -183,25 +223,28 @@ impl Lowering<'_> {
         if only_goes_to_end(otherwise, label) {
             self.mask = rest;
             self.arrive(label, Side::End, otherwise.exit.args());
-            self.masked_arm(then, taken, end);
+            self.start_masked_arm(taken, end);
+            self.arm(then, cond, true);
         } else if only_goes_to_end(then, label) {
             self.mask = taken;
             self.arrive(label, Side::End, then.exit.args());
-            self.masked_arm(otherwise, rest, end);
+            self.start_masked_arm(rest, end);
+            self.arm(otherwise, cond, false);
         } else {
             let second = self.b.new_block();
-            self.masked_arm(then, taken, second);
+            self.start_masked_arm(taken, second);
+            self.arm(then, cond, true);
             self.b.start(second);
-            self.masked_arm(otherwise, rest, end);
+            self.start_masked_arm(rest, end);
+            self.arm(otherwise, cond, false);
         }
     }
 
-    /// Runs an arm for the lanes of `mask`, if there are any, and goes on at `next`.
-    fn masked_arm(&mut self, arm: &Region, mask: Reg, next: BlockId) {
+    /// Starts an arm that runs for the lanes of `mask`, if there are any, and goes on at `next`.
+    fn start_masked_arm(&mut self, mask: Reg, next: BlockId) {
         self.mask = mask;
         self.idle = next;
         self.b.continue_if(mask, next);
-        self.region(arm);
     }
 
     fn repeat(&mut self, lp: Loop) {

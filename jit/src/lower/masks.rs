@@ -36,27 +36,27 @@ impl Lowering<'_> {
     pub fn compare_with_id(&mut self, op: Op, ty: Type, comparison: IdComparison) -> Reg {
         let lanes = u64::from(self.variant.run_lanes());
         let may_wrap = !self.shapes.range(comparison.id).never_wraps(ty, 1);
+        let bound_may_be_greatest = self.shapes.range(comparison.bound).max >= ty.int_max();
 
         let mut mask = self.b.constant_mask(0);
         for number in 0..self.variant.runs() {
             let first = self.in_run(comparison.id, number);
             let bound = self.in_run(comparison.bound, number);
             let b = &mut self.b;
-            let run = RunOfIds {
-                first: b.op(Op::ToI64, ty, &[first]),
-                lanes,
-                ty,
-                may_wrap,
-            };
-            let bound = b.op(Op::ToI64, ty, &[bound]);
+            let run = RunOfIds { first, lanes, ty };
 
             // `bound < id` is the opposite of `id <= bound`, and `bound <= id` of `id < bound`.
-            let (mut part, is_opposite) = match (op, comparison.id_is_first) {
-                (Op::Lt, true) => (run.below(b, bound), false),
-                (Op::Le, true) => (run.up_to(b, bound), false),
-                (Op::Lt, false) => (run.up_to(b, bound), true),
-                (Op::Le, false) => (run.below(b, bound), true),
-                _ => (run.equal_to(b, bound), op == Op::Ne),
+            let is_inclusive = (op == Op::Le) == comparison.id_is_first;
+            let (mut part, is_opposite) = if matches!(op, Op::Eq | Op::Ne) {
+                (run.equal_to(b, bound), op == Op::Ne)
+            } else if may_wrap || is_inclusive && bound_may_be_greatest {
+                (
+                    run.below_wrapping(b, bound, is_inclusive),
+                    !comparison.id_is_first,
+                )
+            } else {
+                let end = b.op_with(Op::Add, U32, bound, is_inclusive.into());
+                (run.below(b, end), !comparison.id_is_first)
             };
             if is_opposite {
                 part = b.op_with(Op::Xor, U64, part, (1 << lanes) - 1);
@@ -70,54 +70,55 @@ impl Lowering<'_> {
     }
 }
 
-/// The ids in one run of fewer than 64 lanes. Its methods give masks that start at its first lane,
-/// and take bounds that have been extended to 64 bits.
+/// The ids in one run of fewer than 64 lanes. Its methods give masks that start at its first lane.
 struct RunOfIds {
-    /// The id in its first lane, extended to 64 bits.
+    /// The id in its first lane.
     first: Reg,
     lanes: u64,
     ty: Type,
-    /// The ids may pass the greatest value of their type, and start again from the least.
-    may_wrap: bool,
 }
 
 impl RunOfIds {
-    /// The mask of the first `count` lanes, for any signed count.
-    fn first_lanes(&self, b: &mut Builder, count: Reg) -> Reg {
-        let count = b.op_with(Op::Max, I64, count, 0);
-        let count = b.op_with(Op::Min, I64, count, self.lanes);
-        let count = b.op(Op::ToU32, U64, &[count]);
+    /// For ids that do not wrap.
+    fn below(&self, b: &mut Builder, bound: Reg) -> Reg {
+        let end = b.op(Op::Max, self.ty, &[bound, self.first]);
+        let count = b.op(Op::Sub, U32, &[end, self.first]);
+        let count = b.op_with(Op::Min, U32, count, self.lanes);
         let one = b.constant(U64, 1);
         let next_lane = b.op(Op::Shl, U64, &[one, count]);
         b.op_with(Op::Sub, U64, next_lane, 1)
     }
 
-    fn below(&self, b: &mut Builder, bound: Reg) -> Reg {
-        let count = b.op(Op::Sub, U64, &[bound, self.first]);
-        let lanes = self.first_lanes(b, count);
-        if !self.may_wrap {
-            return lanes;
-        }
+    /// For ids that may pass the greatest value of their type, and start again from the least.
+    ///
+    /// Count lanes modulo 2^32. The id is the least in the lane `start`, and `bound` in the lane
+    /// `end`. The lanes below the bound are those from `start` to `end`, or, if `end` comes first,
+    /// all but those from `end` to `start`.
+    fn below_wrapping(&self, b: &mut Builder, bound: Reg, is_inclusive: bool) -> Reg {
+        let least = b.constant(U32, self.ty.int_max() + 1);
+        let start = b.op(Op::Sub, U32, &[least, self.first]);
+        let end = b.op(Op::Sub, U32, &[bound, self.first]);
 
-        // From the lane at which they wrap, ids are 2^32 less, so that many more are below.
-        let past_greatest = b.constant(U64, self.ty.int_max() + 1);
-        let wraps_at = b.op(Op::Sub, U64, &[past_greatest, self.first]);
-        let ends_at = b.op_with(Op::Add, U64, count, 1 << 32);
-        let ends = [self.first_lanes(b, wraps_at), self.first_lanes(b, ends_at)];
-        let wrapped = b.op(Op::Xor, U64, &ends);
-        b.op(Op::Or, U64, &[lanes, wrapped])
+        // Both have every bit past the run's last lane, so those cancel.
+        let from_start = self.lanes_from(b, start, 0);
+        let from_end = self.lanes_from(b, end, is_inclusive.into());
+        let between = b.op(Op::Xor, U64, &[from_start, from_end]);
+
+        let others = b.op_with(Op::Xor, U64, between, (1 << self.lanes) - 1);
+        let end_is_first = b.op(Op::Lt, U32, &[end, start]);
+        b.op(Op::Select, U64, &[end_is_first, others, between])
     }
 
-    fn up_to(&self, b: &mut Builder, bound: Reg) -> Reg {
-        let past_bound = b.op_with(Op::Add, U64, bound, 1);
-        self.below(b, past_bound)
+    /// Every bit from `lane + skipped` on, or from the end of the run if that comes first.
+    fn lanes_from(&self, b: &mut Builder, lane: Reg, skipped: u64) -> Reg {
+        let count = b.op_with(Op::Min, U32, lane, self.lanes - skipped);
+        let ones = b.constant(U64, u64::MAX << skipped);
+        b.op(Op::Shl, U64, &[ones, count])
     }
 
     /// Only the lane `bound - first`, modulo 2^32, can be equal.
     fn equal_to(&self, b: &mut Builder, bound: Reg) -> Reg {
-        let bound = b.op(Op::ToU32, U64, &[bound]);
-        let first = b.op(Op::ToU32, U64, &[self.first]);
-        let lane = b.op(Op::Sub, U32, &[bound, first]);
+        let lane = b.op(Op::Sub, U32, &[bound, self.first]);
 
         let (none, one) = (b.constant(U64, 0), b.constant(U64, 1));
         let is_in_run = b.op_with(Op::Lt, U32, lane, self.lanes);

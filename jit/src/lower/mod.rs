@@ -24,6 +24,7 @@ mod wide;
 mod window;
 
 use crate::analysis::index::Index;
+use crate::analysis::range::narrowing::PassedTest;
 use crate::analysis::shape::Shapes;
 use crate::context::Arrays;
 use crate::options::{Optimisation, Switches};
@@ -97,7 +98,10 @@ fn lower_with<'a>(
         kernel,
         unblended: &optimised.unblended,
         tables: &optimised.tables,
-        shapes: Shapes::of(kernel, index, variant, switches),
+        shapes: match shapes_across_wave {
+            Some(shapes) => shapes.in_shorter_runs(kernel, index, variant, switches),
+            None => Shapes::of(kernel, index, variant, switches),
+        },
         shapes_across_wave,
         one_lane_shapes: None,
         anchors: anchors::Anchors::find(kernel, index),
@@ -108,6 +112,8 @@ fn lower_with<'a>(
         values: vec![None; kernel.types.len()],
         labels: vec![None; kernel.labels as usize],
         driver: driver::Driver::new(&mut b, kernel),
+        passed_tests: Vec::new(),
+        neighbours: check::Neighbours::default(),
         walk: None,
         wide: None,
         loaded_pairs: FxHashMap::default(),
@@ -147,6 +153,9 @@ struct Lowering<'a> {
     values: Vec<Option<values::LoweredValue>>,
     labels: Vec<Option<control::JumpTargets>>,
     driver: driver::Driver,
+    /// The tests that every active lane has passed.
+    passed_tests: Vec<PassedTest>,
+    neighbours: check::Neighbours,
     /// Present while code for a single lane is being made.
     walk: Option<walk::Walk>,
     /// The wide access of which some parts are still to come.

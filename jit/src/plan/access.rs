@@ -148,6 +148,11 @@ pub enum Evidence {
     /// Each run was tested from its first active lane to its last, in a group array. The other lanes
     /// stay inside the context.
     ActiveLanes { tests: SmallVec<[RunTest; 1]> },
+    /// Ranges show that the active lanes are inside the group array of `len` bytes at `start` in the
+    /// context. Each run's pointer is clamped, so that the other lanes stay near it.
+    Clamped { start: u32, len: u32 },
+    /// Its bytes are among those of another check.
+    Part(CheckId),
     /// The greatest of the lanes' indices was tested: `greatest < count`.
     Indices { greatest: Reg, count: Reg },
 }

@@ -3,11 +3,11 @@
 //! The builder's other methods are in `scalar_ops`, `lane_ops` and `lane_loop`.
 
 use super::lane_ops::LaneKey;
-use super::scalar_ops::ScalarKey;
+use super::scalar_ops::{Recipe, ScalarKey};
 use super::*;
 use crate::context::{self, CACHE_LINE, frame};
-use rustc_hash::FxHashMap;
-use wavejit_ir::Type::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavejit_ir::{Op, Type::*};
 
 /// Longer blocks are cut, so that functions can be.
 const MAX_BLOCK_STEPS: usize = 400;
@@ -24,6 +24,10 @@ pub struct Builder<'a> {
     pub(super) everywhere: FxHashMap<ScalarKey, Reg>,
     /// What the current block has computed since it last overwrote a variable.
     pub(super) scalars_in_block: FxHashMap<ScalarKey, Reg>,
+    /// How each result of a scalar operation was made.
+    pub(super) recipes: FxHashMap<Reg, Recipe>,
+    /// The registers that have been assigned to, and so may change again.
+    pub(super) variables: FxHashSet<Reg>,
     pub(super) lanes_in_block: FxHashMap<LaneKey, Slot>,
     pub(super) tables: FxHashMap<Box<[u32]>, Slot>,
 }
@@ -62,6 +66,8 @@ impl<'a> Builder<'a> {
             current: BlockId::ENTRY,
             everywhere: FxHashMap::default(),
             scalars_in_block: FxHashMap::default(),
+            recipes: FxHashMap::default(),
+            variables: FxHashSet::default(),
             lanes_in_block: FxHashMap::default(),
             tables: FxHashMap::default(),
         };
@@ -79,6 +85,8 @@ impl<'a> Builder<'a> {
             current: self.current,
             everywhere: self.everywhere,
             scalars_in_block: self.scalars_in_block,
+            recipes: self.recipes,
+            variables: self.variables,
             lanes_in_block: self.lanes_in_block,
             tables: self.tables,
         }
@@ -129,6 +137,11 @@ impl<'a> Builder<'a> {
 
     /// Ends the current block. A branch on a constant becomes a jump.
     pub fn end(&mut self, mut exit: Exit) {
+        if let Exit::Branch(cond, yes, no) = exit
+            && let Some([opposite, ..]) = self.operands_of(cond, Op::Not, Bool)
+        {
+            exit = Exit::Branch(opposite, no, yes);
+        }
         if let Exit::Branch(cond, yes, no) = exit
             && let Some(bits) = self.bits(cond)
         {

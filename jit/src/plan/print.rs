@@ -357,6 +357,8 @@ impl Printer<'_> {
                     self.reg(check.passes)
                 )
             }
+            Evidence::Clamped { .. } => "proven for the active lanes, and clamped".into(),
+            Evidence::Part(whole) => format!("a part of c{}", whole.0),
             Evidence::Indices { greatest, count } => {
                 let test = less(*greatest, *count);
                 format!("if {}, which tests {test}", self.reg(check.passes))
@@ -376,6 +378,9 @@ impl Plan {
             for access in step.accesses() {
                 if let Origin::Checked { check, .. } = access.pointer.origin {
                     is_used[check.0 as usize] = true;
+                    if let Evidence::Part(whole) = self.check(check).evidence {
+                        is_used[whole.0 as usize] = true;
+                    }
                 }
             }
         }

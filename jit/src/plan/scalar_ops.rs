@@ -22,6 +22,14 @@ pub(super) enum ScalarKey {
     Reduce { op: Op, ty: Type, src: Slot },
 }
 
+/// The operation that defines a register.
+#[derive(Clone, Copy)]
+pub(super) struct Recipe {
+    op: Op,
+    ty: Type,
+    args: [Reg; 3],
+}
+
 impl Builder<'_> {
     /// The one register for a value that is there before the plan starts.
     fn input(&mut self, key: ScalarKey, home: Home, info: RegInfo) -> Reg {
@@ -85,6 +93,7 @@ impl Builder<'_> {
     /// Overwrites a register, extending or cutting the value to fit.
     pub fn assign(&mut self, dst: Reg, src: Reg) {
         self.forget();
+        self.variables.insert(dst);
         self.push(Step::Move { dst, src });
     }
 
@@ -169,6 +178,10 @@ impl Builder<'_> {
             return folded;
         }
 
+        if !has_wide_operand && let Some(joined) = self.join_with_operand(op, ty, args) {
+            return joined;
+        }
+
         // The result changes as often as any operand does. It is a mask if it is made of masks.
         let level = infos[0].level.max(infos[1].level).max(infos[2].level);
         let info = RegInfo {
@@ -176,7 +189,18 @@ impl Builder<'_> {
             ..RegInfo::new(op.result_type(ty), level)
         };
         let key = ScalarKey::Pure { op, ty, args };
-        self.shared_reg(key, info, |dst| Step::Pure { dst, op, ty, args })
+        let result = self.shared_reg(key, info, |dst| Step::Pure { dst, op, ty, args });
+        self.recipes.insert(result, Recipe { op, ty, args });
+        result
+    }
+
+    /// The operands of `reg`, if this operation made it and they still hold what they did then.
+    pub(super) fn operands_of(&self, reg: Reg, op: Op, ty: Type) -> Option<[Reg; 3]> {
+        let recipe = self.recipes.get(&reg)?;
+        let args = recipe.args;
+        let may_have_changed = args.iter().any(|arg| self.variables.contains(arg))
+            && self.scalars_in_block.get(&ScalarKey::Pure { op, ty, args }) != Some(&reg);
+        (recipe.op == op && recipe.ty == ty && !may_have_changed).then_some(args)
     }
 
     /// The result, if constant operands make it known or simpler.
@@ -193,13 +217,38 @@ impl Builder<'_> {
             (Select, [Some(_), ..]) => args[1],
             (Add | Sub | Or | Xor | Shl | Shr, [_, Some(0), _]) if is_int => args[0],
             (And, [_, Some(0), _]) => args[1],
-            (And, [_, Some(1), _]) if ty == Bool => args[0],
+            (And, [_, Some(bits), _]) if bits == ty.mask().into() && !wide => args[0],
+            (Max, [_, Some(0), _]) if is_int && !ty.is_signed() => args[0],
             (Mul, [_, Some(factor), _]) if is_int && factor.is_power_of_two() => {
                 self.op_with(Shl, ty, args[0], factor.trailing_zeros().into())
             }
             _ => return None,
         };
         Some(folded)
+    }
+
+    /// The result, if the way in which the first operand was made gives a shorter one. These are
+    /// the pairs that turning booleans into masks and back leaves.
+    fn join_with_operand(&mut self, op: Op, ty: Type, [a, b, c]: [Reg; 3]) -> Option<Reg> {
+        let constant = |reg| self.bits(reg).map(|bits| bits as u64);
+        match op {
+            Op::Not => Some(self.operands_of(a, op, ty)?[0]),
+            Op::Select => {
+                let [opposite, ..] = self.operands_of(a, Op::Not, Bool)?;
+                Some(self.op(op, ty, &[opposite, c, b]))
+            }
+            Op::Xor => {
+                let [source, first, _] = self.operands_of(a, op, ty)?;
+                let flipped = constant(first)? ^ constant(b)?;
+                Some(self.op_with(op, ty, source, flipped))
+            }
+            Op::Ne if ty.is_int() => {
+                let [cond, yes, no] = self.operands_of(a, Op::Select, ty)?;
+                let other = constant(b)?;
+                (constant(yes)? != other && constant(no)? == other).then_some(cond)
+            }
+            _ => None,
+        }
     }
 
     /// A 64-bit integer as a mask.

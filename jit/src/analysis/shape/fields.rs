@@ -1,4 +1,5 @@
-//! Strides through bit operations, as in `id & 63` and `id >> 5`.
+//! Strides through bit operations, as in `id & 63` and `id >> 5`, and comparisons such as `id < 64`
+//! that no run straddles.
 //!
 //! **Lattice.** A value has a *field* that starts at some bit, or has none.
 //!
@@ -85,7 +86,8 @@ impl Fields {
 
         // One operand must have a field, and any other must be the same throughout the run.
         let (mut own, mut other) = (args[0], args[args.len() - 1]);
-        if op.is_commutative() && self.starts[own.index()].is_none() {
+        let is_order = matches!(op, Op::Lt | Op::Le);
+        if (op.is_commutative() || is_order) && self.starts[own.index()].is_none() {
             std::mem::swap(&mut own, &mut other);
         }
         let Some(start) = self.starts[own.index()] else {
@@ -94,7 +96,14 @@ impl Fields {
         if args.len() == 2 && found.shape(other).stride() != Some(0) {
             return Outcome::Unknown;
         }
-        Field { start, width }.through(op, ty, found.range(own), found.range(other))
+
+        let field = Field { start, width };
+        if is_order {
+            // `x < n` and `n <= x` part the numbers before `n`, and the other two after it.
+            let parts_before = (op == Op::Lt) == (own == args[0]);
+            return field.compared_with(found.range(other), parts_before);
+        }
+        field.through(op, ty, found.range(own), found.range(other))
     }
 }
 
@@ -105,6 +114,21 @@ struct Field {
 }
 
 impl Field {
+    /// A run's values differ only below the field's end. So they all lie on one side of any multiple
+    /// of the power of two there.
+    fn compared_with(self, bound: ValueRange, parts_before: bool) -> Outcome {
+        let zeros = match bound.constant() {
+            _ if parts_before => bound.bits.trailing_zeros(),
+            Some(bits) => bits.trailing_ones(),
+            None => 0,
+        };
+        if zeros >= self.start + self.width {
+            Outcome::Dropped
+        } else {
+            Outcome::Unknown
+        }
+    }
+
     /// `own` is the range of the first operand, which has this field, and `other` that of the
     /// second.
     fn through(self, op: Op, ty: Type, own: ValueRange, other: ValueRange) -> Outcome {

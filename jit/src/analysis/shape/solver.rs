@@ -1,10 +1,12 @@
 //! Sweeps over the kernel in program order until no shape rises and no further target turns out
 //! divergent.
 
+use super::counters::Counters;
 use super::fields::Fields;
 use super::transfer::Transfer;
 use super::{Flow, Shape, Shapes};
 use crate::analysis::index::{Def, Index, Side, target};
+use crate::analysis::loops::Loop;
 use crate::analysis::range::ValueRange;
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
@@ -14,7 +16,13 @@ use wavejit_ir::{Exit, Inst, InstKind, Kernel, Label, Region, Type, Value};
 /// linear.
 const MAX_OPTIMISTIC_SWEEPS: usize = 8;
 
-pub fn solve(kernel: &Kernel, index: &Index, variant: &Variant, switches: &Switches) -> Shapes {
+pub fn solve(
+    kernel: &Kernel,
+    index: &Index,
+    variant: &Variant,
+    across_wave: Option<&Shapes>,
+    switches: &Switches,
+) -> Shapes {
     let values = kernel.types.len();
     let mut solver = Solver {
         transfer: Transfer {
@@ -31,6 +39,7 @@ pub fn solve(kernel: &Kernel, index: &Index, variant: &Variant, switches: &Switc
             flows: vec![Flow::default(); kernel.labels as usize],
             shorter_run: None,
         },
+        across_wave,
         open: Vec::new(),
         sweeps: 0,
         needs_sweep: true,
@@ -51,6 +60,8 @@ struct Solver<'a> {
     transfer: Transfer<'a>,
     fields: Fields,
     found: Shapes,
+    /// If the wave was one run before it was cut into shorter ones, the shapes that held then.
+    across_wave: Option<&'a Shapes>,
     /// The constructs around the current instruction, outermost first.
     open: Vec<Label>,
     sweeps: usize,
@@ -76,15 +87,24 @@ impl Solver<'_> {
     }
 
     fn instruction(&mut self, kind: &InstKind, result: Value) {
-        let comparison = self.transfer.id_comparison(kind, &self.found);
         let by_field = self.fields.follow(kind, result, &self.found);
-        let shape = if comparison.is_some() {
+        let comparison = match by_field {
+            Some(_) => None,
+            None => self.transfer.id_comparison(kind, &self.found),
+        };
+        let mut shape = if comparison.is_some() {
             Shape::Bits
         } else if let Some(shape) = by_field {
             shape
         } else {
             self.transfer.shape(kind, &self.found)
         };
+
+        // Cutting a wave into runs does not make them differ.
+        let was_uniform = |shapes: &Shapes| shapes.is_uniform(result);
+        if shape == Shape::Affine(0) && self.across_wave.is_some_and(was_uniform) {
+            shape = Shape::Uniform;
+        }
 
         self.found.ranges[result.index()] = self.transfer.range(kind, result, &self.found);
         self.found.id_comparisons[result.index()] = comparison;
@@ -134,6 +154,16 @@ impl Solver<'_> {
                 }
             }
             _ => {}
+        }
+
+        if self.sweeps == 0
+            && let Some(lp) = Loop::of(inst)
+        {
+            let Transfer { kernel, index, .. } = self.transfer;
+            let counters = Counters::new(lp, index, &self.found);
+            for (param, range) in counters.ranges(|param| kernel.type_of(param)) {
+                self.found.ranges[param.index()] = range;
+            }
         }
 
         // Jumps that were taken as convergent must be seen again if a later one makes their target

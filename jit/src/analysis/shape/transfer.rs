@@ -1,7 +1,7 @@
 //! The shape and the range of one instruction's result, from those of its operands.
 
 use super::{IdComparison, Shape, Shapes, is_library_call};
-use crate::analysis::index::{Index, padded};
+use crate::analysis::index::{Def, Index, padded};
 use crate::analysis::range::ValueRange;
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
@@ -20,11 +20,28 @@ impl Transfer<'_> {
         match kind {
             InstKind::Const(bits) => ValueRange::exactly(*bits),
             InstKind::Pure { op, ty, args } => {
-                ValueRange::of_op(*op, *ty, padded(args).map(|arg| found.range(arg)))
+                let range = ValueRange::of_op(*op, *ty, padded(args).map(|arg| found.range(arg)));
+                match self.bits_left_by(*op, *ty, args) {
+                    Some(bits) => range.meet(ValueRange::up_to(bits)),
+                    None => range,
+                }
             }
             InstKind::Query(query) => ValueRange::of_query(*query, self.variant),
             InstKind::Load(access) => ValueRange::of_load(access.cell),
             _ => ValueRange::any(self.kernel.type_of(result)),
+        }
+    }
+
+    /// Compilers write a remainder as `x - (x & m)`, which leaves only the bits outside `m`.
+    fn bits_left_by(&self, op: Op, ty: Type, args: &[Value]) -> Option<u64> {
+        let (Op::Sub, &[whole, part]) = (op, args) else {
+            return None;
+        };
+        match self.index.def(part) {
+            Def::Pure(Op::And, _, [source, mask, _]) if source == whole && ty.is_int() => {
+                Some(!self.index.constant(mask)? & ty.mask())
+            }
+            _ => None,
         }
     }
 

@@ -13,9 +13,10 @@
 //! The idle lanes still load, and a store may write their old bytes back. They lie less than
 //! [`IDLE_REACH`] from an active lane, and the context has that much room on both sides of its arrays.
 //! So they touch only the thread's own memory, and change none of it.
+//!
+//! [`IDLE_REACH`]: crate::context::IDLE_REACH
 
-use super::{Needs, Outcome};
-use crate::context::IDLE_REACH;
+use super::{Outcome, pattern_of};
 use crate::lower::Lowering;
 use crate::lower::address::{Bounds, Sum, Term};
 use crate::options::Optimisation;
@@ -31,24 +32,22 @@ struct ActiveLanes {
 }
 
 impl Lowering<'_> {
-    /// Whether [`Self::check_active_lanes`] suits an access with this stride.
-    pub(super) fn may_spare_idle_lanes(
+    /// The runs for [`Self::check_active_lanes`], if it suits an access with this stride.
+    pub(super) fn runs_if_sparing_idle_lanes(
         &mut self,
         access: &Access,
         sum: &Sum,
         stride: u64,
-        needs: Needs,
-    ) -> bool {
+    ) -> Option<usize> {
+        let runs = self.runs_within_reach(sum, stride)?;
         let lanes_differ = stride != 0 || !self.is_uniform(&sum.scalars);
-        matches!(access.space, Space::Array(_))
+        let suits = matches!(access.space, Space::Array(_))
             && !self.is_private(access)
-            && !needs.aligned
             && lanes_differ
             && self.mask != self.b.all_lanes()
             && !self.b.has_wide_masks()
-            && stride * u64::from(self.variant.run_lanes()) <= IDLE_REACH.into()
-            && self.prove(access, sum).is_none()
-            && self.switches.take(Optimisation::IdleLanes)
+            && self.switches.take(Optimisation::IdleLanes);
+        suits.then_some(runs)
     }
 
     pub(super) fn check_active_lanes(
@@ -56,17 +55,17 @@ impl Lowering<'_> {
         access: &Access,
         sum: &Sum,
         stride: u64,
-        needs: Needs,
+        runs: usize,
     ) -> Outcome {
-        let runs = 0..self.variant.runs();
-        let bases: Runs = runs.map(|run| self.base_in_run(sum, run)).collect();
-        let bounds = self.bounds(access, needs.writes, |_| bases[0]);
+        let bases: Runs = (0..runs).map(|run| self.base_in_run(sum, run)).collect();
+        // An array has the same bounds for writing as for reading.
+        let bounds = self.bounds(access, false, |_| bases[0]);
 
         let mut passes = self.b.constant(Bool, 1);
         let mut pointers = Runs::new();
         let mut tests = SmallVec::new();
         for (run, &base) in bases.iter().enumerate() {
-            let active = self.active_lanes(run);
+            let active = self.active_lanes(run, runs);
             let test = self.test_active_lanes(sum, stride, bounds, (run, base), &active);
             let is_inside = self.b.op(Op::Lt, U64, &[test.offset, test.limit]);
             passes = self.b.op(Op::And, Bool, &[passes, is_inside]);
@@ -81,19 +80,16 @@ impl Lowering<'_> {
             passes,
             pointers,
             host_offset: bounds.host_offset,
-            pattern: match stride {
-                0 => Pattern::Broadcast,
-                _ => Pattern::Strided(stride as u32),
-            },
+            pattern: pattern_of(stride),
             evidence: Evidence::ActiveLanes { tests },
             exact: self.exact_address(bases, sum.indices.first().copied()),
         }
     }
 
-    fn active_lanes(&mut self, run: usize) -> ActiveLanes {
-        let (b, lanes) = (&mut self.b, self.variant.run_lanes());
+    fn active_lanes(&mut self, run: usize, runs: usize) -> ActiveLanes {
+        let (b, lanes) = (&mut self.b, self.variant.lanes() / runs as u32);
         let mut bits = self.mask;
-        if self.variant.runs() > 1 {
+        if runs > 1 {
             bits = b.op_with(Op::Shr, U64, bits, run as u64 * u64::from(lanes));
             bits = b.op_with(Op::And, U64, bits, first_lanes(lanes) as u64);
         }

@@ -49,6 +49,9 @@ pub struct IndexedAddress {
 
 impl Lowering<'_> {
     pub(super) fn check_indices(&mut self, access: &Access, sum: &Sum, needs: Needs) -> Outcome {
+        if let Some(outcome) = self.prove_indices(access, sum, needs) {
+            return outcome;
+        }
         let size = u64::from(access.cell.size());
 
         let (bounds, valid, exact);
@@ -122,6 +125,36 @@ impl Lowering<'_> {
             evidence: Evidence::Indices { greatest, count },
             exact,
         }
+    }
+
+    /// Ranges hold in the active lanes, and an atomic update of a group array serves no others. So
+    /// they can prove it, as that of a histogram's bin, although its index varies.
+    fn prove_indices(&mut self, access: &Access, sum: &Sum, needs: Needs) -> Option<Outcome> {
+        let [index] = sum.indices[..] else {
+            return None;
+        };
+        let applies = needs.one_by_one
+            && !needs.aligned
+            && !self.is_private(access)
+            && index.ty.bits() == 32
+            && self.is_uniform(&sum.scalars);
+        if !applies {
+            return None;
+        }
+        let evidence = self.prove(access, sum)?;
+
+        // An array's bounds start at 0, and the index times its scale is less than their length.
+        let bounds = self.bounds(access, needs.writes, |_| Reg::CONTEXT);
+        let pointer = self.add_in_run(bounds.host, &sum.scalars, 0);
+        let indices = self.lanes(index.value);
+        Some(Outcome {
+            passes: self.b.constant(Bool, 1),
+            pointers: Runs::from_slice(&[pointer]),
+            host_offset: bounds.host_offset + sum.constant as i32,
+            pattern: self.indexed_pattern(access, indices, index.scale),
+            evidence,
+            exact: self.exact_in_runs(sum),
+        })
     }
 
     /// The pattern that finds each lane's element from its checked index.

@@ -2,14 +2,15 @@
 //!
 //! A check may fail for an access that is valid; the service then decides. It must never pass
 //! unless every byte that the fast path touches, for inactive lanes too, lies inside the bounds.
-//! Only `active` lets inactive lanes go a little further, into the thread's own memory.
+//! Only `active` and `clamped` let inactive lanes go a little further, into the thread's own memory.
 //!
 //! An access gets there in four steps:
 //!
 //! 1. `address` takes its address apart, and `window` finds the [`Bounds`] that it aims at.
 //! 2. This file chooses between the two kinds of check. A *run* is the lanes of a wave that lie in
 //!    one row of the workgroup, often all of them. Where the lanes of a run are evenly spaced,
-//!    `runs` tests one scalar for each run, or proves the access from ranges. Otherwise `indices`
+//!    `runs` tests one scalar for each run, or proves the access from ranges, and `neighbours`
+//!    share one test. Otherwise `indices`
 //!    tests the greatest of the lanes' indices, unless a routine makes the access (`scattered`).
 //! 3. `memory` makes the access, with the service behind it.
 //! 4. `plan::verify` ties the access to the [`Check`] that this file has recorded.
@@ -17,9 +18,13 @@
 //! [`Bounds`]: super::address::Bounds
 
 mod active;
+mod clamped;
 mod indices;
 mod interleaved;
+mod neighbours;
 mod runs;
+
+pub use neighbours::{Neighbours, ends_straight_code};
 
 use super::Lowering;
 use super::address::{Sum, Term};
@@ -82,6 +87,13 @@ struct Outcome {
     exact: ExactAddress,
 }
 
+fn pattern_of(stride: u64) -> Pattern {
+    match stride {
+        0 => Pattern::Broadcast,
+        _ => Pattern::Strided(stride as u32),
+    }
+}
+
 impl Lowering<'_> {
     pub fn check(&mut self, access: &Access, sum: &Sum, mut needs: Needs) -> Checked {
         let size = sum.size;
@@ -98,14 +110,50 @@ impl Lowering<'_> {
         let outcome = match self.even_stride(access, sum, needs) {
             Some(stride) if self.may_use_stride(stride, size.into()) => match interleaving {
                 Some(interleaving) => self.check_row(access, sum, interleaving, needs),
-                None if self.may_spare_idle_lanes(access, sum, stride, needs) => {
-                    self.check_active_lanes(access, sum, stride, needs)
-                }
-                None => self.check_runs(access, sum, stride, needs),
+                None => self.check_evenly_spaced(access, sum, stride, needs),
             },
             _ => self.check_indices(access, sum, needs),
         };
+        self.record(access, size, needs, outcome)
+    }
 
+    /// The cheapest check for an access whose lanes are `stride` bytes apart in each run.
+    fn check_evenly_spaced(
+        &mut self,
+        access: &Access,
+        sum: &Sum,
+        stride: u64,
+        needs: Needs,
+    ) -> Outcome {
+        if needs.aligned || self.prove(access, sum).is_some() {
+            return self.check_runs(access, sum, stride, needs);
+        }
+
+        let apart = self.with_constants_apart(access, sum);
+        if let Some(outcome) = self.clamp_if_proven(access, &apart, sum, stride) {
+            return outcome;
+        }
+        if let Some(outcome) = self.check_with_neighbours(access, &apart, sum, stride, needs) {
+            return outcome;
+        }
+        self.test_evenly_spaced(access, sum, stride, needs)
+    }
+
+    fn test_evenly_spaced(
+        &mut self,
+        access: &Access,
+        sum: &Sum,
+        stride: u64,
+        needs: Needs,
+    ) -> Outcome {
+        match self.runs_if_sparing_idle_lanes(access, sum, stride) {
+            Some(runs) => self.check_active_lanes(access, sum, stride, runs),
+            None => self.check_runs(access, sum, stride, needs),
+        }
+    }
+
+    /// Adds the check to the plan, for `size` bytes in each lane.
+    fn record(&mut self, access: &Access, size: u32, needs: Needs, outcome: Outcome) -> Checked {
         let pointer = Pointer {
             runs: outcome.pointers,
             offset: outcome.host_offset,

@@ -15,7 +15,7 @@
 //!
 //! If `len < span`, then `limit` is 0 and the test fails. Otherwise it is `len - span + 1`, so the
 //! test says `offset <= len - span`. An address before the start has an offset far past any `len`.
-//! `len` is at most 2^35, and `span` at most `MAX_STRIDE` for each of 128 lanes, so `limit` does not
+//! `len` is at most 2^35, and `span` below 2^21 even for `neighbours`, so `limit` does not
 //! overflow, signed or not.
 //!
 //! The fast path uses `host + offset` for this very `offset`, so it does not matter if the
@@ -24,7 +24,7 @@
 //! In a private array every lane has the same offset, into a copy of its own, so `span` is one
 //! element. The copies exist for all lanes of every wave, a partial one too (`Arrays::of`).
 
-use super::{ExactAddress, Needs, Outcome};
+use super::{ExactAddress, Needs, Outcome, pattern_of};
 use crate::lower::Lowering;
 use crate::lower::address::{Bounds, Sum, Term};
 use crate::options::Optimisation;
@@ -33,10 +33,10 @@ use smallvec::SmallVec;
 use wavejit_ir::{Access, Op, Space, Type::*};
 
 /// Ranges prove an access only from values below this, which are the same signed or unsigned.
-const MAX_PROVEN_VALUE: u64 = 1 << 31;
+pub(super) const MAX_PROVEN_VALUE: u64 = 1 << 31;
 /// With scales below this a term is below 2^51. An address starts as two terms, and each of the
 /// `MAX_OPENED_TERMS` adds at most one, so their sum cannot overflow.
-const MAX_PROVEN_SCALE: u64 = 1 << 20;
+pub(super) const MAX_PROVEN_SCALE: u64 = 1 << 20;
 
 impl Lowering<'_> {
     /// The lanes of each run are `stride` bytes apart. `sum` has at most one index.
@@ -59,10 +59,7 @@ impl Lowering<'_> {
         bounds.host = self.in_own_wave(access, bounds.host);
 
         let exact = self.exact_address(bases, index);
-        let pattern = match stride {
-            0 => Pattern::Broadcast,
-            _ => Pattern::Strided(stride as u32),
-        };
+        let pattern = pattern_of(stride);
         let mut passes = self.b.constant(Bool, 1);
         let mut pointers = Runs::new();
 
@@ -125,7 +122,7 @@ impl Lowering<'_> {
 
     /// The runs that need a pointer and a test of their own. One serves if each run starts where the
     /// one before would go on: the whole wave is then the run that the top of this file speaks of.
-    fn runs_of(&self, sum: &Sum) -> usize {
+    pub(super) fn runs_of(&self, sum: &Sum) -> usize {
         let steps_across_wave = |index: &Term| {
             let shape = self.shapes.shape(index.value);
             let across_wave = self.shapes_across_wave;
@@ -184,6 +181,17 @@ impl Lowering<'_> {
     fn may_wrap(&self, index: &Term, stride: u64) -> bool {
         let step = stride / index.scale;
         !self.shapes.range(index.value).never_wraps(index.ty, step)
+    }
+
+    /// The service's form of an address with at most one index.
+    pub(super) fn exact_in_runs(&mut self, sum: &Sum) -> ExactAddress {
+        let runs = if self.is_uniform(&sum.scalars) {
+            1
+        } else {
+            self.variant.runs()
+        };
+        let bases = (0..runs).map(|run| self.base_in_run(sum, run)).collect();
+        self.exact_address(bases, sum.indices.first().copied())
     }
 
     pub(super) fn exact_address(&mut self, bases: Runs, index: Option<Term>) -> ExactAddress {

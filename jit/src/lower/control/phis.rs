@@ -29,13 +29,17 @@ impl Lowering<'_> {
                     Lanes::Slot(slot)
                 }
             };
+            self.define(phi, lanes.into());
+        }
+    }
 
-            // A blend reads the old value, so there must be one.
-            for &reg in lanes.regs() {
+    /// Gives the scalars of a construct's results a first value, since a blend reads the old one.
+    pub fn clear_phis(&mut self, phis: &[Value]) {
+        for &phi in phis {
+            for &reg in self.lowered(phi).lanes.clone().regs() {
                 let zero = self.b.constant(self.b.plan.reg(reg).ty, 0);
                 self.b.assign(reg, zero);
             }
-            self.define(phi, lanes.into());
         }
     }
 
@@ -104,8 +108,11 @@ impl Lowering<'_> {
         }
         // What the builder has worked out from the phis' old values no longer holds.
         self.b.forget();
+        let overwritten: FxHashSet<Reg> = scalar_moves.iter().map(|each| each.dst).collect();
         for scalar_move in &mut scalar_moves {
-            scalar_move.src = self.b.copy_scalar(scalar_move.src);
+            if overwritten.contains(&scalar_move.src) {
+                scalar_move.src = self.b.copy_scalar(scalar_move.src);
+            }
         }
         for ScalarMove { dst, src } in scalar_moves {
             self.b.assign(dst, src);

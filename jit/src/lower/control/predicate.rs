@@ -12,6 +12,7 @@
 use crate::analysis::cost;
 use crate::analysis::index::{goes_to_end, only_goes_to_end};
 use crate::analysis::loops::is_plain_load;
+use crate::analysis::range::narrowing::PassedTest;
 use crate::lower::Lowering;
 use crate::options::Optimisation;
 use wavejit_ir::{Inst, InstKind, Op, Type, Value};
@@ -44,11 +45,13 @@ impl Lowering<'_> {
         let entry_mask = self.mask;
         let holds = self.mask_of(*cond);
         self.mask = self.b.both(entry_mask, holds);
-        for (position, inst) in then.insts.iter().enumerate() {
-            self.loc = inst.loc;
-            self.look_for_wide_access(&then.insts[position..]);
-            self.simple(inst);
-        }
+        let test = PassedTest {
+            cond: *cond,
+            holds: true,
+        };
+        self.after_test(Some(test), |this| {
+            this.insts(&then.insts);
+        });
         self.mask = entry_mask;
 
         for (position, &result) in inst.results.iter().enumerate() {

@@ -8,6 +8,18 @@ use wavejit_ir::{Op, Space, Type::*};
 
 const UNTESTED: &str = "a check can pass without its comparison";
 
+/// Whether `whole` promises all that `part` does.
+fn is_part_of(part: &Check, whole: &Check) -> bool {
+    let skipped = i64::from(part.pointer.offset) - i64::from(whole.pointer.offset);
+    let is_within = skipped >= 0 && skipped + i64::from(part.size) <= whole.size.into();
+    is_within
+        && part.passes == whole.passes
+        && part.pointer.runs == whole.pointer.runs
+        && part.pattern == whole.pattern
+        && part.mask == whole.mask
+        && part.writes == whole.writes
+}
+
 impl Verifier<'_> {
     /// `at` is the access that relies on the check.
     pub(super) fn evidence(&self, check: &Check, at: Point) -> Verdict {
@@ -58,6 +70,25 @@ impl Verifier<'_> {
                     |test: &RunTest| self.implies_less(check.passes, test.offset, test.limit);
                 require(tests.iter().all(is_tested), UNTESTED)
             }
+            Evidence::Part(whole) => {
+                let whole = self.plan.check(whole);
+                require(
+                    is_part_of(check, whole),
+                    "a check is no part of the one that it relies on",
+                )?;
+                self.evidence(whole, at)
+            }
+            Evidence::Clamped { start, len } => {
+                const STRAYS: &str = "idle lanes may leave the context";
+                let first = i64::from(check.pointer.offset) - i64::from(start);
+                let span = self.span(check, 0)? as i64;
+                for &pointer in &check.pointer.runs {
+                    let end = first + self.greatest_distance(pointer).ok_or(STRAYS)? + span;
+                    let beyond = (-first).max(end - i64::from(len));
+                    require(beyond <= IDLE_REACH.into(), STRAYS)?;
+                }
+                Ok(())
+            }
             Evidence::Indices { greatest, count } => {
                 require(self.implies_less(check.passes, greatest, count), UNTESTED)?;
                 self.tests_indices(check, greatest, at)
@@ -76,6 +107,21 @@ impl Verifier<'_> {
             _ => return Err("a check's evidence does not suit its pattern"),
         };
         Ok((to_last_lane + check.size).into())
+    }
+
+    /// How far past the context's start a pointer can be, if it is clamped or fixed.
+    fn greatest_distance(&self, pointer: Reg) -> Option<i64> {
+        if pointer == Reg::CONTEXT {
+            return Some(0);
+        }
+        let [Reg::CONTEXT, distance] = self.flow.operands_of(pointer, Op::Add, U64)? else {
+            return None;
+        };
+        let limit = match self.flow.operands_of(distance, Op::ToU64, U32) {
+            Some([clamped, _]) => self.flow.operands_of(clamped, Op::Min, U32)?[1],
+            None => distance,
+        };
+        Some(u32::try_from(self.plan.constant(limit)?).ok()?.into())
     }
 
     /// Whether `flag` is a conjunction that includes the unsigned test `a < b`.
