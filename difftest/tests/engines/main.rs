@@ -1,5 +1,6 @@
 //! Both engines against each other, against the operation tables and against `softgpu-functional`.
 
+mod bounds;
 mod checker;
 #[cfg(unix)]
 mod crash;

@@ -326,3 +326,23 @@ fn a_home_outside_the_context_is_rejected() {
     let rule = broken_rule(MASKED_COPY, |plan| plan.context_bytes = 0);
     assert_eq!(rule, "a home is misaligned or outside its area");
 }
+
+#[test]
+fn a_pointer_that_is_not_clamped_is_rejected() {
+    const GUARDED: &str = "
+        group cells: u32[40]
+        inside = lt i, 40
+        if inside { store cells[i], n }";
+    let rule = broken_rule(GUARDED, |plan| replace_op(plan, Op::Min, Op::Max));
+    assert_eq!(rule, "idle lanes may leave the context");
+}
+
+#[test]
+fn a_neighbour_outside_the_shared_check_is_rejected() {
+    const TWO_STORES: &str = "
+        further = add i, 64
+        store b[i], n
+        store b[further], n";
+    let rule = broken_rule(TWO_STORES, |plan| plan.checks[0].size -= 1);
+    assert_eq!(rule, "a check is no part of the one that it relies on");
+}
