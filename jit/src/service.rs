@@ -110,7 +110,7 @@ fn serve_call(state: &mut State, environment: &mut Environment, call: &Call) -> 
             let goes_on = (environment.poll)(workgroup);
             environment.interrupt_unless(goes_on)
         }
-        Service::Probe { site, address } => {
+        Service::Probe { site, address, .. } => {
             let goes_on = state.probe(environment, call, site, address, mask);
             environment.interrupt_unless(goes_on)
         }

@@ -71,7 +71,11 @@ impl Generator {
 
     /// A load that takes no notice of EXEC.
     fn scalar_load(&mut self) {
+        // Every lane makes it, so its address must be valid outside EXEC too.
+        let exec = self.exec.take();
         let Aimed { access, guard, .. } = self.aim_anywhere(Cell::U32, None, AccessKind::Read);
+        self.exec = exec;
+
         if guard.is_none() {
             self.new_place("scalar load");
             let loaded = self.b.load(access);

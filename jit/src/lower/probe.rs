@@ -21,7 +21,15 @@ impl Lowering<'_> {
             operands.push(self.lowered(value).lanes.clone());
         }
 
-        let call = self.call(None, Service::Probe { site, address }, operands);
+        let call = self.call(
+            None,
+            Service::Probe {
+                site,
+                address,
+                space: access.map(|access| access.space),
+            },
+            operands,
+        );
         self.push_call(call, None);
     }
 }

@@ -51,6 +51,8 @@ pub enum Service {
     Probe {
         site: u32,
         address: Option<AddressForm>,
+        /// The observer may read what that address holds, to compare it with the value.
+        space: Option<Space>,
     },
 }
 

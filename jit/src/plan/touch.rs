@@ -202,6 +202,12 @@ impl Call {
         if let Service::Matrix(matrix) = &self.service {
             matrix.touches(visit);
         }
+        if let Service::Probe {
+            space: Some(space), ..
+        } = self.service
+        {
+            visit(Touch::ReadMemory(space));
+        }
         if let Service::Access(access) = &self.service {
             match access.kind {
                 AccessKind::Read => visit(Touch::ReadMemory(access.space())),

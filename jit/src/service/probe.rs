@@ -91,7 +91,7 @@ pub struct Shortcut {
 
 impl Shortcut {
     pub fn of(call: &Call, regs: &[RegInfo], variant: &Variant) -> Option<Box<Self>> {
-        let Service::Probe { site, address } = call.service else {
+        let Service::Probe { site, address, .. } = call.service else {
             return None;
         };
         if regs[call.mask.0 as usize].wide {
