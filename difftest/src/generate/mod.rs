@@ -12,6 +12,7 @@
 mod address;
 mod barrier;
 mod control;
+mod flags;
 mod formula;
 mod hidden;
 mod large;
@@ -206,6 +207,7 @@ impl Generator {
         let is_masked = self.exec.is_some() && self.rng.u32(..3) > 0;
         match self.rng.u32(..36) {
             0 if may_nest && is_masked && self.one_in(2) => self.skip_that_sets_scalars(),
+            1 if may_nest && is_masked && self.one_in(2) => self.skips_that_set_flags(),
             0..4 if may_nest && is_masked => self.masked_branch(),
             0 if may_nest => self.branches_on_one_condition(),
             0..4 if may_nest => self.branch(),

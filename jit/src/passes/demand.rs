@@ -6,8 +6,8 @@
 //! if m { store out[i], y }              if m { store out[i], (a + b) * 2 }
 //! ```
 //!
-//! Going backwards, each value gets a [`Demand`]: no lane, the lanes in which some boolean holds,
-//! or all lanes. An operand `select(m, new, old)` that is demanded only within `m` is replaced by
+//! Going backwards, each value gets a [`Demand`]: no lane, the lanes in which one or two booleans
+//! hold, or all lanes. An operand `select(m, new, old)` that is demanded only within `m` is replaced by
 //! `new`.
 //!
 //! **Invariant.** In its demanded lanes, every value is what it was before the pass. All reasoning
@@ -107,6 +107,8 @@ struct Arm {
     label: Label,
     /// Covers the lanes that run it.
     lanes: Demand,
+    /// Holds in none of them.
+    others: Option<Value>,
 }
 
 impl Sweeper<'_> {
@@ -132,7 +134,10 @@ impl Sweeper<'_> {
         if let Some(&Arm { lanes, .. }) = self.arms.get(entered)
             && !self.lattice.covers(lanes, demand)
         {
-            demand = lanes;
+            demand = match (lanes.mask(), demand.mask()) {
+                (Some(arm), Some(inner)) => Demand::WithinBoth(arm, inner),
+                _ => lanes,
+            };
             source = self.lattice.source_of(source, demand);
         }
 
@@ -159,11 +164,15 @@ impl Sweeper<'_> {
         }
     }
 
-    /// Sweeps an arm of the `if` called `label`, which only the lanes of `mask` run.
-    fn arm(&mut self, region: &mut Region, label: Label, mask: Option<Value>) {
+    /// Sweeps an arm of the `if` called `label`, which only the lanes of `mask` run, and none of
+    /// `others`.
+    fn arm(&mut self, region: &mut Region, label: Label, [mask, others]: [Option<Value>; 2]) {
         let outer_arms = self.arms.len();
-        let lanes = mask.map(Demand::Within);
-        self.arms.extend(lanes.map(|lanes| Arm { label, lanes }));
+        self.arms.extend(mask.map(|mask| Arm {
+            label,
+            lanes: Demand::Within(mask),
+            others,
+        }));
         self.region(region);
         self.arms.truncate(outer_arms);
     }
@@ -182,18 +191,29 @@ impl Sweeper<'_> {
     fn jump(&mut self, label: Label, side: Side, args: &mut [Value]) {
         let old_args = args.to_vec();
         for (&phi, arg) in self.index.join(label, side).phis.iter().zip(args) {
-            let mut demand = match side {
+            let demand = match side {
                 Side::Head => self.guesses[phi.index()],
                 Side::End => self.demands[phi.index()],
             };
-            // On this jump, a sibling phi is what the jump carries to it.
-            if let Demand::Within(mask) = demand
-                && let Some(position) = self.index.position_in(mask, label, side)
-            {
-                demand = Demand::Within(old_args[position]);
+            let demand = self.lattice.on_jump(demand, (label, side), &old_args);
+
+            // What no lane looks at is mostly a register's stale value, which need not stay alive.
+            if side == Side::End && self.lattice.varies(phi) && self.is_out_of_reach(demand) {
+                if self.is_editing && self.index.constant(*arg).is_none() {
+                    *arg = self.zeros[self.types[phi.index()] as usize];
+                    self.changed = true;
+                }
+                continue;
             }
             self.require(arg, demand);
         }
+    }
+
+    /// Whether none of the lanes that run the current region is demanded.
+    fn is_out_of_reach(&mut self, demand: Demand) -> bool {
+        let lanes = self.arms.last().and_then(|arm| arm.others);
+        self.lattice
+            .covers(lanes.map_or(Demand::Nowhere, Demand::Within), demand)
     }
 
     fn instruction(&mut self, inst: &mut Inst) {
@@ -246,12 +266,8 @@ impl Sweeper<'_> {
     fn construct(&mut self, inst: &mut Inst) {
         self.find_unseen_when_idle(inst);
         let unblended = self.find_unblended(inst);
-        for result in &inst.results {
-            let demand = self.demands[result.index()];
-            if let Some(restated) = self.lattice.by_sibling(demand, &inst.results) {
-                self.demands[result.index()] = restated;
-            }
-        }
+        self.lattice
+            .restate_results(&mut self.demands, &inst.results);
 
         match &mut inst.kind {
             InstKind::If {
@@ -260,9 +276,10 @@ impl Sweeper<'_> {
                 then,
                 otherwise,
             } => {
-                let negation = self.lattice.conditions.negation(*cond);
-                self.second_arm(otherwise, &unblended, *label, negation);
-                self.arm(then, *label, self.lattice.is_mask(*cond).then_some(*cond));
+                let mask = self.lattice.is_mask(*cond).then_some(*cond);
+                let negation = mask.and_then(|mask| self.lattice.conditions.negation(mask));
+                self.second_arm(otherwise, &unblended, *label, [negation, mask]);
+                self.arm(then, *label, [mask, negation]);
                 self.require(cond, Demand::Everywhere);
             }
             InstKind::Loop {
@@ -339,13 +356,13 @@ impl Sweeper<'_> {
         arm: &mut Region,
         unblended: &[Value],
         label: Label,
-        mask: Option<Value>,
+        masks: [Option<Value>; 2],
     ) {
         let hide =
             |result: &Value| std::mem::replace(&mut self.demands[result.index()], Demand::Nowhere);
         let hidden: Vec<_> = unblended.iter().map(hide).collect();
 
-        self.arm(arm, label, mask);
+        self.arm(arm, label, masks);
 
         for (result, demand) in unblended.iter().zip(hidden) {
             self.demands[result.index()] = demand;
@@ -367,9 +384,10 @@ impl Sweeper<'_> {
         // First try the loop's own mask, and then one from outside.
         let index = self.index;
         let is_outside = |_: &mut Lattice, mask| index.is_defined_before(mask, label);
-        self.guesses[param.index()] = match (self.lattice.by_sibling(demand, params), demand) {
+        self.guesses[param.index()] = match (self.lattice.by_sibling(demand, params), demand.mask())
+        {
             (Some(sibling), _) if guess == Demand::Nowhere => sibling,
-            (_, Demand::Within(mask)) => self.lattice.widen(mask, is_outside),
+            (_, Some(mask)) => self.lattice.widen(mask, is_outside),
             _ => Demand::Everywhere,
         };
     }

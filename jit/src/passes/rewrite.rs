@@ -12,6 +12,7 @@ use crate::analysis::index::{Def, Index, Side, goes_to_end, target};
 use crate::analysis::loops::Loop;
 use crate::analysis::range::ValueRange;
 use crate::options::Optimisation;
+use rustc_hash::FxHashMap;
 use wavejit_ir::{
     Args, Exit, Inst, InstKind, Kernel, Label, Op, Prune, Region, Type, Value, WaveOp, prune,
 };
@@ -391,6 +392,7 @@ impl Rewriter<'_> {
 
         let mut results = Vec::new();
         let mut received = Vec::new();
+        let mut first_with: FxHashMap<Args, usize> = FxHashMap::default();
         for (position, carry) in carries.iter().enumerate() {
             let ty = carry.ty(self.old, &inst.results);
             let mut incoming = jumps.iter().map(|args| args[position]);
@@ -408,6 +410,10 @@ impl Rewriter<'_> {
                 self.out.choices.insert(result, choice);
             }
 
+            let twin = *first_with
+                .entry(incoming.clone().collect())
+                .or_insert(position);
+
             // If every jump carries one value from outside, later code may as well use that.
             if let Some(first) = incoming.next()
                 && (first.index() < first_inside || self.out.is_in_prologue(first))
@@ -415,6 +421,11 @@ impl Rewriter<'_> {
                 && self.out.switches.take(Optimisation::Simplify)
             {
                 received.push(first);
+            } else if twin != position
+                && !jumps.is_empty()
+                && self.out.switches.take(Optimisation::Simplify)
+            {
+                received.push(received[twin]);
             } else if let Some(Arms::Both(cond)) = arms
                 && ty == Type::Bool
                 && let choice = [cond, jumps[0][position], jumps[1][position]]

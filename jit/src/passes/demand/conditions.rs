@@ -6,7 +6,7 @@
 use crate::analysis::index::{Def, Index, Side, goes_to_end, only_goes_to_end};
 use crate::analysis::shape::Shapes;
 use rustc_hash::FxHashMap;
-use wavejit_ir::{InstKind, Kernel, Label, Op, Value};
+use wavejit_ir::{InstKind, Kernel, Label, Op, Type, Value};
 
 #[derive(Default)]
 pub struct Conditions {
@@ -27,11 +27,7 @@ impl Conditions {
                 return;
             }
 
-            let negate = || match index.def(cond) {
-                Def::Pure(Op::Not, _, [inverse, ..]) => inverse,
-                _ => index.add_negation(cond),
-            };
-            conditions.negations.entry(cond).or_insert_with(negate);
+            conditions.negate(cond, index);
 
             if let InstKind::If {
                 label,
@@ -46,7 +42,26 @@ impl Conditions {
                 conditions.one_armed_ifs.insert(*label, cond);
             }
         });
+
+        // A result may be needed only where a sibling is false.
+        for phi in index.phis.clone() {
+            let is_result = matches!(index.def(phi), Def::Phi(_, Side::End, _));
+            if is_result && kernel.type_of(phi) == Type::Bool && !shapes.is_uniform(phi) {
+                let incoming: Vec<_> = index.incoming(phi).collect();
+                for flag in incoming.into_iter().chain([phi]) {
+                    conditions.negate(flag, index);
+                }
+            }
+        }
         conditions
+    }
+
+    fn negate(&mut self, flag: Value, index: &mut Index) {
+        let negate = || match index.def(flag) {
+            Def::Pure(Op::Not, _, [inverse, ..]) => inverse,
+            _ => index.add_negation(flag),
+        };
+        self.negations.entry(flag).or_insert_with(negate);
     }
 
     pub fn negation(&self, cond: Value) -> Option<Value> {

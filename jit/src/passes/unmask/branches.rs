@@ -13,11 +13,12 @@
 //! That is right if a lane outside the mask, which goes the long way, only idles there and then
 //! arrives where the jump goes. What it carries must be known without its going there.
 
+use super::idle_lane::Term;
 use super::skips::{Outcome, Skip};
 use super::{Unmasker, inst};
 use crate::analysis::index::goes_to_end;
 use rustc_hash::FxHashMap;
-use wavejit_ir::{Inst, InstKind, Loc, Op, Type, Value, WaveOp};
+use wavejit_ir::{Exit, Inst, InstKind, Loc, Op, Type, Value, WaveOp};
 
 impl Unmasker<'_, '_> {
     /// Makes the `if` test the mask itself. Gives the instructions that must go before it, and
@@ -40,21 +41,43 @@ impl Unmasker<'_, '_> {
         let loc = branch.loc;
         let mut before = std::mem::take(&mut otherwise.insts);
         let mut copies = FxHashMap::default();
-        for (value, term) in &skip.copied {
-            let args = term.args.map(|arg| *copies.get(&arg).unwrap_or(&arg));
-            let args = &args[..term.op.info().operands.len()];
-            copies.insert(*value, self.pure(&mut before, term.op, term.ty, args, loc));
-        }
+        self.copy(&mut before, &skip.copied, &mut copies, loc);
         let copy_of = |value| *copies.get(&value).unwrap_or(&value);
 
-        // A uniform result is defined anew after the `if`, where its shape can be seen.
         let mut after = Vec::new();
-        for (position, arg) in otherwise.exit.args_mut().iter_mut().enumerate() {
+        let mut late_copies = FxHashMap::default();
+        for &value in &skip.afterwards.shared {
+            let (Exit::Break(_, busy_args), Exit::Break(_, idle_args)) =
+                (&mut then.exit, &mut otherwise.exit)
+            else {
+                unreachable!("values are shared only if both arms go to the end")
+            };
+            let phi = self.kernel.new_value(self.kernel.type_of(value));
+            let mut idle_arg = value;
+            late_copies.insert(value, self.share(&mut after, phi, &mut idle_arg, loc));
+            branch.results.push(phi);
+            busy_args.push(value);
+            idle_args.push(idle_arg);
+        }
+        self.copy(&mut after, &skip.afterwards.copied, &mut late_copies, loc);
+
+        // A uniform result is defined anew after the `if`, where its shape can be seen.
+        let args = otherwise.exit.args_mut().iter_mut();
+        for (position, (arg, &outcome)) in args.zip(&skip.outcomes).enumerate() {
             let (if_empty, ty) = (*arg, self.kernel.type_of(*arg));
-            let if_busy = match skip.outcomes[position] {
+            let if_busy = match outcome {
                 Outcome::Unchanged => continue,
                 Outcome::Idle(brought) => {
                     *arg = self.select(&mut before, [skip.vote, copy_of(brought), if_empty], loc);
+                    continue;
+                }
+                Outcome::IdleAfterwards(brought) => {
+                    let phi = self.kernel.new_value(ty);
+                    let result = std::mem::replace(&mut branch.results[position], phi);
+                    let brought = *late_copies.get(&brought).unwrap_or(&brought);
+                    let if_idle = self.select(&mut after, [skip.vote, brought, if_empty], loc);
+                    self.select(&mut after, [skip.mask, phi, if_idle], loc);
+                    after.last_mut().expect("a select was just added").results[0] = result;
                     continue;
                 }
                 Outcome::Uniform(brought) => Some(copy_of(brought)),
@@ -74,6 +97,21 @@ impl Unmasker<'_, '_> {
             *cond = self.pure(&mut before, Op::Not, Type::Bool, &[skip.mask], loc);
         }
         [before, after]
+    }
+
+    /// Adds copies of operations to `insts`, and enters them in `copies`.
+    fn copy(
+        &mut self,
+        insts: &mut Vec<Inst>,
+        terms: &[(Value, Term)],
+        copies: &mut FxHashMap<Value, Value>,
+        loc: Loc,
+    ) {
+        for (value, term) in terms {
+            let args = term.args.map(|arg| *copies.get(&arg).unwrap_or(&arg));
+            let args = &args[..term.op.info().operands.len()];
+            copies.insert(*value, self.pure(insts, term.op, term.ty, args, loc));
+        }
     }
 
     /// Gives all lanes the value on which those of the mask agree. The others must bring zero to

@@ -3,10 +3,10 @@
 
 use super::definitions::Definitions;
 use super::idle_lane::{IdleLane, Term};
-use crate::analysis::index::{Def, target};
+use crate::analysis::index::{Def, Side, target};
 use crate::analysis::loops::{Loop, Test};
 use rustc_hash::FxHashSet;
-use wavejit_ir::{Barrier, Exit, Inst, InstKind, Op, Value};
+use wavejit_ir::{Barrier, Exit, Inst, InstKind, Label, Op, Region, Value};
 
 /// A result of the loop in a lane that is off from the start.
 #[derive(Clone, Copy)]
@@ -164,14 +164,28 @@ fn is_self_contained(outer: &Inst) -> bool {
         region.each_inst(&mut note);
     }
 
-    let mut jumps_out = false;
-    for region in outer.kind.regions() {
-        region.each_exit(&mut |exit| {
-            jumps_out |= match target(exit) {
-                Some((label, _)) => !labels.contains(&label),
-                None => *exit == Exit::Return,
-            };
-        });
-    }
+    let jumps_out = outer.kind.regions().any(|region| leaves(region, &labels));
     !has_barrier && !jumps_out
+}
+
+/// Whether a lane can jump out of a region to a label that is not one of `own`, or return.
+fn leaves(region: &Region, own: &FxHashSet<Label>) -> bool {
+    let mut inner = region.insts.iter().flat_map(|inst| inst.kind.regions());
+    let by_own_exit = || match target(&region.exit) {
+        Some((label, _)) => !own.contains(&label),
+        None => region.exit == Exit::Return && !region.insts.last().is_some_and(never_ends),
+    };
+    inner.any(|inner| leaves(inner, own)) || by_own_exit()
+}
+
+/// Whether `inst` is a construct whose end no jump reaches. The `return` after it is a placeholder.
+fn never_ends(inst: &Inst) -> bool {
+    let Some(label) = inst.kind.label() else {
+        return false;
+    };
+    let mut ends = false;
+    for region in inst.kind.regions() {
+        region.each_exit(&mut |exit| ends |= target(exit) == Some((label, Side::End)));
+    }
+    !ends
 }

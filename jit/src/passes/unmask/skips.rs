@@ -6,11 +6,14 @@ use super::idle_lane::{Arrivals, IdleLane, Origin, Term};
 use crate::analysis::cost::Cost;
 use crate::analysis::index::{Side, goes_to_end, target};
 use rustc_hash::FxHashSet;
-use wavejit_ir::{Exit, Inst, InstKind, Region, Value};
+use wavejit_ir::{Exit, Inst, InstKind, Region, Value, WaveOp};
 
 /// How many operations are copied in front of one `if`, and how long a chain of them may be.
-const MAX_COPIED: usize = 32;
-const MAX_COPIED_DEPTH: u32 = 6;
+const MAX_COPIED: usize = 64;
+const MAX_COPIED_DEPTH: u32 = 10;
+
+/// How many uniform values are brought out of one `if` for its idle lanes.
+const MAX_SHARED: usize = 8;
 
 /// How many instructions before its `if` a vote is looked for.
 const MAX_VOTE_AGE: usize = 32;
@@ -24,6 +27,16 @@ pub struct Skip {
     pub outcomes: Vec<Outcome>,
     /// The busy arm's values that outcomes need in front of the `if`, in order.
     pub copied: Vec<(Value, Term)>,
+    pub afterwards: Afterwards,
+}
+
+/// The busy arm's values that outcomes need after the `if`.
+#[derive(Default)]
+pub struct Afterwards {
+    /// Uniform ones, such as inner votes, which the lanes of the mask bring out.
+    pub shared: Vec<Value>,
+    /// Those that are made from them, in order.
+    pub copied: Vec<(Value, Term)>,
 }
 
 /// What one value is when an idle lane has gone the long way.
@@ -33,7 +46,9 @@ pub enum Outcome {
     Unchanged,
     /// This value, from outside or among those copied.
     Idle(Value),
-    /// This value, likewise, in all lanes.
+    /// This value, from outside or among those of [`Afterwards`].
+    IdleAfterwards(Value),
+    /// This value, from outside or among those copied, in all lanes.
     Uniform(Value),
     /// What it is in the lanes of the mask, which all agree.
     Shared,
@@ -76,6 +91,7 @@ impl Skip {
                 is_busy_first: vote == *cond,
                 outcomes: vec![Outcome::Unchanged; empty.exit.args().len()],
                 copied: Vec::new(),
+                afterwards: Afterwards::default(),
             });
         }
 
@@ -111,7 +127,9 @@ impl Skip {
         // lane. So those are copied as they are written, and first.
         let mut copied = Vec::new();
         let mut uniform = vec![None; phis.len()];
-        if goes_to_end(busy, *label) && definitions.index.join(*label, Side::End).jumps.len() == 2 {
+        let is_plain =
+            goes_to_end(busy, *label) && definitions.index.join(*label, Side::End).jumps.len() == 2;
+        if is_plain {
             let mut as_written = |value| lane.known.origin(value, false);
             for (position, (&phi, &arg)) in phis.iter().zip(busy.exit.args()).enumerate() {
                 if is_own(phi)
@@ -123,6 +141,8 @@ impl Skip {
             }
         }
 
+        let can_share = is_plain && end == Some(*label) && is_together && is_followed_whole;
+        let mut afterwards = Afterwards::default();
         let mut when_idle = |value| lane.known.origin(value, true);
         let mut outcomes = Vec::new();
         for (position, &phi) in phis.iter().enumerate() {
@@ -141,6 +161,12 @@ impl Skip {
                 {
                     Outcome::Idle(brought)
                 }
+                None if is_certain
+                    && can_share
+                    && afterwards.add(brought, &mut when_idle, busy, definitions) =>
+                {
+                    Outcome::IdleAfterwards(brought)
+                }
                 None => return None,
             };
             outcomes.push(outcome);
@@ -151,7 +177,43 @@ impl Skip {
             is_busy_first: vote == *cond,
             outcomes,
             copied,
+            afterwards,
         })
+    }
+}
+
+impl Afterwards {
+    /// As [`copy`], but the uniform values that are visible at the end of `busy` serve too.
+    fn add(
+        &mut self,
+        value: Value,
+        origin_of: &mut impl FnMut(Value) -> Origin,
+        busy: &Region,
+        definitions: &Definitions,
+    ) -> bool {
+        let is_shareable = |value: Value| {
+            let maker = busy.insts.iter().find(|inst| inst.results.contains(&value));
+            maker.is_some_and(|inst| match inst.kind {
+                // This pass makes these, so their shapes may not be known.
+                InstKind::Wave { op, .. } if matches!(op, WaveOp::Any | WaveOp::ReduceOr) => true,
+                _ => definitions.is_uniform(value),
+            })
+        };
+        let shared = &mut self.shared;
+        let mut origin_or_shared = |value| match origin_of(value) {
+            Origin::Unknown if shared.contains(&value) => Origin::Outside,
+            Origin::Unknown if shared.len() < MAX_SHARED && is_shareable(value) => {
+                shared.push(value);
+                Origin::Outside
+            }
+            origin => origin,
+        };
+        copy(
+            value,
+            &mut origin_or_shared,
+            &mut self.copied,
+            MAX_COPIED_DEPTH,
+        )
     }
 }
 
