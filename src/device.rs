@@ -98,6 +98,7 @@ impl DeviceBuilder {
         let options = Options {
             disabled,
             target: self.target,
+            max_vector_bits: None,
             verify: cfg!(debug_assertions),
         };
         let engine = match self.engine {

@@ -4,7 +4,7 @@
 //!
 //! 1. the fields below, the argument block and, if the kernel yields, the fields of [`pause`];
 //! 2. the workgroup's arrays;
-//! 3. constant tables, and the variables that do not outlive a segment;
+//! 3. constant tables, the variables that do not outlive a segment, and the wide units' scratch;
 //! 4. one *frame* for each wave, with the wave's ids and what it keeps across barriers.
 
 use crate::variant::{MAX_RUNS, Variant};
@@ -107,7 +107,7 @@ pub mod frame {
     pub fn local_id(variant: &Variant, dimension: usize, entry: usize) -> u32 {
         let entries = match variant.run {
             Some(_) => MAX_RUNS,
-            None => variant.lanes(),
+            None => variant.slot_lanes(),
         };
         let start = FIXED_FIELDS_END.next_multiple_of(variant.capabilities.vector_bytes());
         let position = dimension * entries as usize + entry;
@@ -154,6 +154,16 @@ impl Arrays {
         let start = self.start;
         *self = Self::of(optimised, variant);
         self.start = self.start.max(start);
+    }
+
+    /// Where the plan's own variables may start.
+    pub fn end(&self) -> u32 {
+        let room_after = if self.layout.is_empty() {
+            0
+        } else {
+            IDLE_REACH
+        };
+        self.start + self.bytes + room_after
     }
 
     /// Their bytes in the context.

@@ -8,7 +8,8 @@
 //!    barriers, in steps that say what a wave does on any machine.
 //! 4. `plan` expands the steps that the code generator's `capabilities` lack, groups the work on
 //!    lanes into stretches, and gives every value a home.
-//! 5. `cranelift` emits each stretch as a loop over strips of vectors.
+//! 5. `wide` emits the stretches in AVX2 or AVX-512, where the processor has those, and `cranelift`
+//!    emits all the rest.
 //!
 //! `program` drives these stages, and `runner` runs the result in a `context`. Generated code has
 //! only fast paths. Whatever they cannot prove safe goes to `service`, which does it lane by lane
@@ -27,7 +28,8 @@ mod program;
 mod runner;
 mod service;
 mod variant;
+mod wide;
 
-pub use options::{Optimisation, Options, Target};
+pub use options::{Optimisation, Options, Target, VectorBits};
 pub use program::{AccessShape, Code, CompileError, Explanation, Program};
 pub use runner::Runner;

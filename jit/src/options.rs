@@ -1,6 +1,7 @@
 //! What a caller can choose about compilation.
 
 use std::cell::Cell;
+use wavejit_routines::{Extension, Width};
 
 macro_rules! optimisations {
     ($($variant:ident $name:literal $doc:literal,)*) => {
@@ -83,6 +84,17 @@ pub enum Target {
     Aarch64,
 }
 
+/// A size of vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum VectorBits {
+    /// Cranelift's own, on any machine.
+    Bits128,
+    /// AVX2.
+    Bits256,
+    /// AVX-512.
+    Bits512,
+}
+
 /// How to compile.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -90,8 +102,36 @@ pub struct Options {
     pub disabled: Vec<Optimisation>,
     /// The machine.
     pub target: Target,
+    /// Vectors are no wider than this. Otherwise they are the widest that the target has.
+    pub max_vector_bits: Option<VectorBits>,
     /// Whether to run the IR's verifier after each pass, and Cranelift's.
     pub verify: bool,
+}
+
+impl Options {
+    /// The instructions for wide vectors that the code will use, if any.
+    pub(crate) fn extension(&self) -> Option<Extension> {
+        let of_target = match self.target {
+            Target::Host => VectorBits::Bits512,
+            Target::NoAvx512 => VectorBits::Bits256,
+            Target::NoAvx2 | Target::Aarch64 => VectorBits::Bits128,
+        };
+        let widths: &[Width] = match of_target.min(self.max_vector_bits.unwrap_or(of_target)) {
+            VectorBits::Bits512 => &[Width::Avx512, Width::Avx2],
+            VectorBits::Bits256 => &[Width::Avx2],
+            VectorBits::Bits128 => &[],
+        };
+        widths.iter().copied().find_map(Extension::detect)
+    }
+
+    /// The size of the vectors that the code will use on this processor.
+    pub fn vector_bits(&self) -> VectorBits {
+        match self.extension().map(Extension::width) {
+            Some(Width::Avx512) => VectorBits::Bits512,
+            Some(Width::Avx2) => VectorBits::Bits256,
+            None => VectorBits::Bits128,
+        }
+    }
 }
 
 const OPTIMISATIONS: usize = Optimisation::ALL.len();

@@ -1,7 +1,7 @@
 //! A kernel together with the code that has been compiled for it.
 
 use crate::capabilities::Capabilities;
-use crate::context::{Arrays, CACHE_LINE, IDLE_REACH};
+use crate::context::Arrays;
 use crate::cranelift::{self, Machine};
 use crate::interleave::interleave;
 use crate::lower::lower;
@@ -98,9 +98,7 @@ impl Compiled {
 
     /// The size of a context with its frames.
     pub fn total_bytes(&self) -> usize {
-        let arrays_end = self.arrays.start + self.arrays.bytes;
-        let room_after = (arrays_end + IDLE_REACH).next_multiple_of(CACHE_LINE);
-        self.frame_at(self.waves).max(room_after) as usize
+        self.frame_at(self.waves) as usize
     }
 }
 
@@ -157,7 +155,7 @@ impl Program {
     pub fn new(kernel: Arc<Kernel>, options: Options) -> Self {
         Self {
             kernel,
-            capabilities: cranelift::capabilities(options.target),
+            capabilities: Capabilities::of(options.extension()),
             options,
             verified: OnceLock::new(),
             cache: RwLock::default(),
@@ -293,12 +291,12 @@ impl Program {
         Ok(Compiled {
             variant: plan.variant,
             shortcuts: machine.calls.iter().map(shortcut).collect(),
+            context_bytes: machine.context_bytes,
             machine,
             has_segments: plan.has_segments(),
             yields: self.kernel.yields(),
             workgroup_cost: workgroup_cost(&plan, &arrays),
             arrays,
-            context_bytes: plan.context_bytes,
             frame_bytes: plan.frame_bytes,
             waves: variant.waves(),
             regs: plan.regs,

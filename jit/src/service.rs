@@ -65,6 +65,9 @@ pub unsafe extern "C" fn serve(context: *mut u8, number: u32) {
         &mut *std::ptr::with_exposed_provenance_mut::<Environment>(field.read() as usize)
     };
     let compiled = environment.compiled;
+    if let Some(extension) = compiled.variant.capabilities.extension {
+        extension.clear_upper_parts();
+    }
     // SAFETY: the context has this size, and the generated code that shares it is waiting for this
     // call.
     let bytes = unsafe { std::slice::from_raw_parts_mut(context, compiled.total_bytes()) };

@@ -119,6 +119,12 @@ impl Variant {
         (self.wave_size + spare) & !spare
     }
 
+    /// The lanes that a slot has room for, which fill the longest vectors.
+    pub fn slot_lanes(&self) -> u32 {
+        self.lanes()
+            .next_multiple_of(self.capabilities.vector_bytes() / 4)
+    }
+
     /// Lanes per run; a wave without runs counts as one.
     pub fn run_lanes(&self) -> u32 {
         self.run.unwrap_or(self.lanes())

@@ -112,6 +112,7 @@ pub fn options(rng: &mut Rng) -> Options {
     Options {
         disabled,
         target,
+        max_vector_bits: None,
         verify: true,
     }
 }

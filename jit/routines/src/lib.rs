@@ -27,6 +27,16 @@ pub enum Width {
     Avx512,
 }
 
+impl Width {
+    /// The size of a vector.
+    pub fn bytes(self) -> u32 {
+        match self {
+            Self::Avx2 => 32,
+            Self::Avx512 => 64,
+        }
+    }
+}
+
 impl Extension {
     /// The instructions for vectors of this size, if the processor has them.
     #[cfg(target_arch = "x86_64")]
@@ -50,6 +60,26 @@ impl Extension {
     #[cfg(not(target_arch = "x86_64"))]
     pub fn detect(_: Width) -> Option<Self> {
         None
+    }
+
+    /// Whether one instruction shifts a pair of vectors by a constant, as AVX-512's VBMI2 does.
+    pub fn has_funnel_shifts(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Width::Avx512 {
+            return std::arch::is_x86_feature_detected!("avx512vbmi2");
+        }
+        false
+    }
+
+    /// Clears the upper parts of the vector registers. While those are in use, some processors run
+    /// code with 128-bit vectors, such as Rust's, far more slowly.
+    #[inline]
+    pub fn clear_upper_parts(self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every extension includes AVX.
+        unsafe {
+            std::arch::x86_64::_mm256_zeroupper()
+        }
     }
 
     /// The size of its vectors.

@@ -5,6 +5,7 @@ use super::{DONE, signature};
 use crate::options::Switches;
 use crate::plan::{BlockId, Call, Exit, Home, Plan, Reg, Slot};
 use crate::service::Routine;
+use crate::wide::{self, Units};
 use cranelift_codegen::ir::{self, types::*, *};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variable};
@@ -35,6 +36,7 @@ pub struct PlanEmitter<'a> {
     plan: &'a Plan,
     isa: &'a OwnedTargetIsa,
     switches: &'a Switches,
+    units: Option<&'a Units>,
     /// Per block, whether a function can be entered there.
     is_entry: Vec<bool>,
     plan_cost: u32,
@@ -52,6 +54,10 @@ pub struct Emitter<'a, 'f> {
     pub routines: &'a mut Vec<Routine>,
     /// The signature of every routine.
     pub routine_signature: SigRef,
+    /// The code of the stretches, unless Cranelift is to make that too.
+    units: Option<&'a Units>,
+    /// By the number of arguments.
+    pub unit_signatures: FxHashMap<usize, SigRef>,
     pub service: FuncRef,
     pub context: Value,
     /// The block that returns `DONE`.
@@ -68,7 +74,12 @@ pub struct Emitter<'a, 'f> {
 }
 
 impl<'a> PlanEmitter<'a> {
-    pub fn new(plan: &'a Plan, isa: &'a OwnedTargetIsa, switches: &'a Switches) -> Self {
+    pub fn new(
+        plan: &'a Plan,
+        isa: &'a OwnedTargetIsa,
+        switches: &'a Switches,
+        units: Option<&'a Units>,
+    ) -> Self {
         let mut is_entry = vec![false; plan.blocks.len()];
         is_entry[BlockId::ENTRY.0 as usize] = true;
         for &id in &plan.order {
@@ -82,6 +93,7 @@ impl<'a> PlanEmitter<'a> {
             plan,
             isa,
             switches,
+            units,
             is_entry,
             plan_cost: super::strip_shape::plan_cost(plan),
             calls: Vec::new(),
@@ -147,6 +159,8 @@ impl<'a> PlanEmitter<'a> {
             calls: &mut self.calls,
             routines: &mut self.routines,
             routine_signature,
+            units: self.units,
+            unit_signatures: FxHashMap::default(),
             service,
             context,
             stop,
@@ -182,8 +196,20 @@ impl Emitter<'_, '_> {
         self.written.clear();
         self.depth = block.depth;
 
-        for step in &block.steps {
-            self.step(step);
+        if let Some(units) = self.units {
+            let mut own = units.of_block(id).iter();
+            for piece in wide::pieces(&block.steps) {
+                if wide::needs_code(piece) {
+                    let unit = own.next().expect("each such piece has its unit");
+                    self.call_unit(unit, units.code_offset);
+                } else if !wide::is_part_of_unit(&piece[0]) {
+                    self.step(&piece[0]);
+                }
+            }
+        } else {
+            for step in &block.steps {
+                self.step(step);
+            }
         }
         self.exit(&block.exit);
     }

@@ -5,17 +5,24 @@
 //! between them, so all the functions of a plan go into one mapping that is sized for them.
 
 use super::failed;
+use crate::context::CACHE_LINE;
 use crate::program::CompileError;
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, Signature};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
-use cranelift_module::{FuncId, Linkage, Module, ModuleReloc, default_libcall_names};
+use cranelift_module::{
+    FuncId, Linkage, Module, ModuleReloc, ModuleRelocTarget, default_libcall_names,
+};
 use std::mem::ManuallyDrop;
 
 /// The arena grows by whole pages, so a function may need its size rounded up to one.
 const LARGEST_PAGE: usize = 64 << 10;
+
+// The namespaces of callees. A function goes by its number, and a unit by its offset.
+const FUNCTIONS: u32 = 0;
+const UNITS: u32 = 1;
 
 /// A compiled function that has no address yet.
 struct Unlinked {
@@ -31,12 +38,31 @@ struct Unlinked {
 pub struct Linker {
     isa: OwnedTargetIsa,
     functions: Vec<Unlinked>,
+    /// The number of the function that holds all the units.
+    units: u32,
 }
 
 /// Lets `caller` call the function with this number.
 pub fn import(caller: &mut ir::Function, number: u32, signature: Signature) -> ir::FuncRef {
-    let name = caller.declare_imported_user_function(ir::UserExternalName::new(0, number));
     let signature = caller.import_signature(signature);
+    import_name(
+        caller,
+        ir::UserExternalName::new(FUNCTIONS, number),
+        signature,
+    )
+}
+
+/// Lets `caller` call the unit that starts at this byte of those given to [`Linker::add_units`].
+pub fn import_unit(caller: &mut ir::Function, offset: u32, signature: ir::SigRef) -> ir::FuncRef {
+    import_name(caller, ir::UserExternalName::new(UNITS, offset), signature)
+}
+
+fn import_name(
+    caller: &mut ir::Function,
+    name: ir::UserExternalName,
+    signature: ir::SigRef,
+) -> ir::FuncRef {
+    let name = caller.declare_imported_user_function(name);
     caller.import_function(ir::ExtFuncData {
         name: ir::ExternalName::user(name),
         signature,
@@ -50,7 +76,38 @@ impl Linker {
         Self {
             isa,
             functions: Vec::new(),
+            units: 0,
         }
+    }
+
+    /// The number of functions so far.
+    pub fn len(&self) -> usize {
+        self.functions.len()
+    }
+
+    /// Adds the code and the constants of a plan's units, before any function that calls one.
+    pub fn add_units(&mut self, name: String, bytes: &[u8]) {
+        self.units = self.functions.len() as u32;
+        self.functions.push(Unlinked {
+            name,
+            signature: Signature::new(self.isa.default_call_conv()),
+            code: bytes.to_vec(),
+            alignment: CACHE_LINE.into(),
+            relocations: Vec::new(),
+        });
+    }
+
+    /// Makes a call of a unit one into the function that holds them all.
+    fn resolve(&self, mut relocation: ModuleReloc) -> ModuleReloc {
+        if let ModuleRelocTarget::User {
+            namespace: UNITS,
+            index: offset,
+        } = relocation.name
+        {
+            relocation.name = ModuleRelocTarget::user(FUNCTIONS, self.units);
+            relocation.addend += i64::from(offset);
+        }
+        relocation
     }
 
     /// Compiles the function in `context`, and clears that for the next.
@@ -69,6 +126,7 @@ impl Linker {
             alignment: compiled.buffer.alignment.into(),
             relocations: relocations
                 .map(|relocation| ModuleReloc::from_mach_reloc(relocation, &context.func, id))
+                .map(|relocation| self.resolve(relocation))
                 .collect(),
         });
         context.clear();

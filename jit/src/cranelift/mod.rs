@@ -3,6 +3,7 @@
 //! `function` emits blocks, and `step` their scalar steps. `stretch` makes the loop of each stretch,
 //! in the shape that `strip_shape` picks; `strip` and `transfer` fill one round of it. `ops` and
 //! `vector` have the instructions for each operation, and `link` makes the result executable.
+//! Where `crate::wide` has made the stretches instead, `units` calls those.
 
 mod function;
 mod link;
@@ -12,13 +13,14 @@ mod stretch;
 mod strip;
 mod strip_shape;
 mod transfer;
+mod units;
 mod vector;
 
-use crate::capabilities::Capabilities;
 use crate::options::{Options, Switches, Target};
 use crate::plan::{BlockId, Call, Plan};
 use crate::program::CompileError;
 use crate::service;
+use crate::wide::Units;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, AbiParam, InstBuilder, Signature, types};
 use cranelift_codegen::isa::{self, CallConv, OwnedTargetIsa};
@@ -27,41 +29,14 @@ use cranelift_codegen::{Context, print_errors};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use link::{CodeMemory, Linker};
 use std::sync::Mutex;
-use wavejit_routines::{Extension, Width};
-
-/// Cranelift's vectors have 128 bits, on every machine, and no masks.
-pub const CAPABILITIES: Capabilities = Capabilities {
-    vector_lanes: vector::QUAD,
-    extension: None,
-    masked_loads: false,
-    masked_stores: false,
-    wide_accesses: false,
-    scatters: false,
-    shuffles: false,
-    matrix_products: false,
-    f16_conversions: false,
-    funnel_shifts: false,
-};
-
-/// The same, with the widest routines that the target allows and this processor has.
-pub fn capabilities(target: Target) -> Capabilities {
-    let widths: &[Width] = match target {
-        Target::Host => &[Width::Avx512, Width::Avx2],
-        Target::NoAvx512 => &[Width::Avx2],
-        Target::NoAvx2 | Target::Aarch64 => &[],
-    };
-    Capabilities {
-        extension: widths.iter().copied().find_map(Extension::detect),
-        ..CAPABILITIES
-    }
-}
+use wavejit_routines::Extension;
 
 /// What a function returns when the workgroup has finished or stopped. Otherwise it returns the block to go on at.
 const DONE: u32 = u32::MAX;
 
 type Function = unsafe extern "C" fn(context: *mut u8, block: u32) -> u32;
 
-/// The number of the trampoline among a plan's functions. Its parts follow.
+/// The number of the trampoline among a plan's functions. Any units follow, and then its parts.
 const TRAMPOLINE: u32 = 0;
 
 /// The machine code of one plan.
@@ -74,6 +49,9 @@ pub struct Machine {
     pub calls: Vec<Call>,
     /// The code holds the addresses of their sites.
     _routines: Vec<service::Routine>,
+    extension: Option<Extension>,
+    /// The bytes of the context that the code needs before the frames.
+    pub context_bytes: u32,
 }
 
 fn failed(error: impl std::fmt::Display) -> CompileError {
@@ -174,7 +152,14 @@ impl Machine {
         build_trampoline(&mut context.func, &mut scratch, &isa);
         linker.add(format!("wavejit::{name}::service"), &mut context)?;
 
-        let mut emitter = function::PlanEmitter::new(plan, &isa, switches);
+        let units = Units::emit(plan, switches, false);
+        if let Some(units) = units.as_ref().filter(|units| !units.bytes.is_empty()) {
+            let bits = 8 * plan.variant.capabilities.vector_bytes();
+            linker.add_units(format!("wavejit::{name}::lanes{bits}"), &units.bytes);
+        }
+        let first_part = linker.len();
+
+        let mut emitter = function::PlanEmitter::new(plan, &isa, switches, units.as_ref());
         for (number, blocks) in parts(plan).enumerate() {
             let trampoline_signature = signature(CallConv::PreserveAll);
             let service = link::import(&mut context.func, TRAMPOLINE, trampoline_signature);
@@ -183,7 +168,7 @@ impl Machine {
         }
 
         let (memory, addresses) = linker.link()?;
-        let addresses = &addresses[TRAMPOLINE as usize + 1..];
+        let addresses = &addresses[first_part..];
         // SAFETY: each address is that of a finalised function with this signature, in the host's convention.
         let function_of =
             |part: usize| unsafe { std::mem::transmute::<*const u8, Function>(addresses[part]) };
@@ -197,6 +182,10 @@ impl Machine {
             functions,
             calls: emitter.calls,
             _routines: emitter.routines,
+            extension: plan.variant.capabilities.extension,
+            context_bytes: units
+                .as_ref()
+                .map_or(plan.context_bytes, |units| units.context_bytes),
         })
     }
 
@@ -210,6 +199,9 @@ impl Machine {
         while block != DONE {
             // SAFETY: the code touches only the context, and bytes of the windows that its checks have passed.
             block = unsafe { self.functions[block as usize](context, block) };
+        }
+        if let Some(extension) = self.extension {
+            extension.clear_upper_parts();
         }
     }
 }
@@ -227,7 +219,8 @@ pub fn listings(
 ) -> Result<Listings, CompileError> {
     let isa = isa_for(options)?;
     let (mut clif, mut asm) = (String::new(), String::new());
-    let mut emitter = function::PlanEmitter::new(plan, &isa, switches);
+    let units = Units::emit(plan, switches, true);
+    let mut emitter = function::PlanEmitter::new(plan, &isa, switches, units.as_ref());
     for blocks in parts(plan) {
         let mut context = Context::new();
         let trampoline_signature = signature(CallConv::PreserveAll);
@@ -242,5 +235,6 @@ pub fn listings(
             .map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
         asm += code.vcode.as_deref().unwrap_or_default();
     }
+    asm.extend(units.map(|units| units.listing));
     Ok(Listings { clif, asm })
 }

@@ -260,6 +260,20 @@ impl Ops<'_> {
             Op::ToF64 if ty.is_float() => ins.fpromote(to, a),
             Op::ToF32 | Op::ToF64 if signed => ins.fcvt_from_sint(to, a),
             Op::ToF32 | Op::ToF64 => ins.fcvt_from_uint(to, a),
+            // The passes leave these only for wide vectors. A value can still end up a scalar, as
+            // in a loop that runs one lane at a time.
+            Op::Ldexp | Op::Mantissa | Op::Exponent | Op::FromF16 | Op::ToF16 => {
+                self.call_definition(op, ty, [a, b])
+            }
+            Op::Funnel if a == b => ins.rotr(a, args[2]),
+            // The high part moves in two steps, so that a count of 0 lets nothing in.
+            Op::Funnel => {
+                let doubled = ins.iadd(a, a);
+                let rest = self.b.ins().bnot(args[2]);
+                let incoming = self.b.ins().ishl(doubled, rest);
+                let kept = self.b.ins().ushr(b, args[2]);
+                self.b.ins().bor(incoming, kept)
+            }
             Op::MulWide => {
                 let [a, b] = [a, b].map(|factor| self.cast(factor, I64));
                 self.b.ins().imul(a, b)
@@ -274,6 +288,31 @@ impl Ops<'_> {
                 .common(op, ty, args)
                 .unwrap_or_else(|| unreachable!("the first pass expands {op:?}")),
         }
+    }
+
+    /// Has Rust do an operation of up to two operands.
+    fn call_definition(&mut self, op: Op, ty: Type, operands: [Value; 2]) -> Value {
+        extern "C" fn definition(op: usize, ty: usize, a: u64, b: u64) -> u64 {
+            Op::ALL[op].eval(Type::ALL[ty], [a, b, 0])
+        }
+
+        let mut signature = ir::Signature::new(self.b.func.signature.call_conv);
+        signature.params = vec![ir::AbiParam::new(I64); 4];
+        signature.returns.push(ir::AbiParam::new(I64));
+        let signature = self.b.import_signature(signature);
+
+        let callee = (definition as *const ()).expose_provenance();
+        let [callee, op_number, type_number] =
+            [callee, op as usize, ty as usize].map(|number| self.constant(I64, number as u128));
+        let [a, b] = operands.map(|operand| self.cast(operand, I64));
+        let call = self
+            .b
+            .ins()
+            .call_indirect(signature, callee, &[op_number, type_number, a, b]);
+        self.cast(
+            self.b.inst_results(call)[0],
+            scalar_type(op.result_type(ty)),
+        )
     }
 
     /// Divides by 1 where the machine would trap, and then puts the defined result in.

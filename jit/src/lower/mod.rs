@@ -93,7 +93,7 @@ fn lower_with<'a>(
     switches: &'a Switches,
 ) -> Lowered<'a> {
     let kernel = &optimised.kernel;
-    let mut b = Builder::new(*variant, arrays.start + arrays.bytes, switches);
+    let mut b = Builder::new(*variant, arrays.end(), switches);
     let mut lowering = Lowering {
         kernel,
         unblended: &optimised.unblended,

@@ -11,7 +11,7 @@ use crate::context;
 use crate::options::Optimisation;
 use crate::plan::{AddressForm, Lanes};
 use wavejit_ir::{Access, Sharing, Space, Type::*};
-use wavejit_routines::{Memory, Width};
+use wavejit_routines::Memory;
 
 impl Lowering<'_> {
     pub fn is_private(&self, access: &Access) -> bool {
@@ -20,15 +20,7 @@ impl Lowering<'_> {
 
     /// Whether a routine can make this plain load or store.
     pub fn has_routine_for(&self, access: &Access) -> bool {
-        let Some(extension) = self.variant.capabilities.extension else {
-            return false;
-        };
-        let vector_lanes = match extension.width() {
-            Width::Avx2 => 8,
-            Width::Avx512 => 16,
-        };
-
-        self.variant.lanes().is_multiple_of(vector_lanes)
+        self.variant.capabilities.extension.is_some()
             && !self.b.has_wide_masks()
             && !self.is_private(access)
             && self.switches.allows(Optimisation::Gather)

@@ -254,7 +254,8 @@ pub fn assign(plan: &mut Plan) {
             && !plan.slots[number].is_input
         {
             let slot = &mut plan.slots[number];
-            slot.home = allocator.slot_home(slot.size * plan.variant.lanes(), range, waits[number]);
+            slot.home =
+                allocator.slot_home(slot.size * plan.variant.slot_lanes(), range, waits[number]);
         }
     }
 

@@ -69,7 +69,7 @@ impl Builder<'_> {
         }
 
         let offset = self.plan.context_bytes;
-        self.plan.context_bytes += lane_bytes(U32) * self.plan.variant.lanes();
+        self.plan.context_bytes += lane_bytes(U32) * self.plan.variant.slot_lanes();
         let slot = self.input_slot(Home::Context(offset));
         self.tables.insert(lanes.clone(), slot);
         self.plan.tables.push(ConstantLanes { offset, lanes });

@@ -7,7 +7,7 @@
 use super::builder::Builder;
 use super::*;
 use crate::capabilities::Capabilities;
-use wavejit_ir::{Cell, Loc, Op, Space, Type::*};
+use wavejit_ir::{Cell, Loc, Op, Space, Type, Type::*};
 
 pub fn legalise(b: &mut Builder) {
     // Program order is built afresh, with the new blocks after the one that they come from.
@@ -28,13 +28,13 @@ pub fn legalise(b: &mut Builder) {
 }
 
 fn legalise_block(b: &mut Builder, id: BlockId) {
-    let variant = b.plan.variant;
-    let block = b.plan.block_mut(id);
-    if block.steps.iter().all(|step| is_legal(step, &variant)) {
+    let steps = &b.plan.block(id).steps;
+    if steps.iter().all(|step| is_legal(step, &b.plan)) {
         b.plan.order.push(id);
         return;
     }
 
+    let block = b.plan.block_mut(id);
     let room = Vec::with_capacity(block.steps.len());
     let steps = std::mem::replace(&mut block.steps, room);
     let exit = block.exit.clone();
@@ -48,7 +48,7 @@ fn legalise_block(b: &mut Builder, id: BlockId) {
 
 /// Appends a step, or its expansion.
 fn emit(b: &mut Builder, step: Step) {
-    if is_legal(&step, &b.plan.variant) {
+    if is_legal(&step, &b.plan) {
         b.push(step);
     } else {
         // The builder has not seen what the steps since the last expansion overwrote.
@@ -58,10 +58,11 @@ fn emit(b: &mut Builder, step: Step) {
 }
 
 /// Whether the code generator takes a step as it is.
-pub(super) fn is_legal(step: &Step, variant: &Variant) -> bool {
+pub(super) fn is_legal(step: &Step, plan: &Plan) -> bool {
+    let variant = &plan.variant;
     let can = &variant.capabilities;
     match step {
-        Step::Shuffle { .. } => can.shuffles,
+        Step::Shuffle { src, .. } => can.shuffles && plan.slot(*src).size == lane_bytes(U32),
         Step::Matrix(_) => can.matrix_products,
         Step::Permute { sources, .. } => can.shuffles || !is_two_broadcasts(sources, variant),
         _ => step.lane_ops().iter().all(|op| is_legal_lane_op(op, can)),
@@ -77,17 +78,29 @@ fn is_legal_lane_op(op: &LaneOp, can: &Capabilities) -> bool {
         LaneOp::Store { to, .. } | LaneOp::WideStore { to, .. } => match to.pattern {
             // No other thread sees a workgroup's arrays, so there it does no harm to write back
             // what the other lanes' elements held.
-            Pattern::Strided(_) => {
-                to.mask.is_none() || can.masked_stores || to.pointer.space() != Some(Space::Global)
+            Pattern::Strided(stride) => {
+                let has_own_mask = can.masked_stores && stride == to.cell.size();
+                to.mask.is_none() || has_own_mask || to.pointer.space() != Some(Space::Global)
             }
             Pattern::Indexed { .. } | Pattern::Broadcast => can.scatters,
         },
+        LaneOp::Pure { op, ty, .. } => can.has_operation(*op, *ty),
         _ => true,
     }
 }
 
 fn expand(b: &mut Builder, step: Step) {
     match step {
+        Step::Lane(LaneOp::Pure { dst, op, ty, args }) => lane_by_lane(b, dst, op, ty, &args),
+        Step::Lane(LaneOp::WideLoad { dsts, mut from })
+            if b.plan.variant.capabilities.wide_accesses =>
+        {
+            from.mask = None;
+            b.push(Step::Lane(LaneOp::WideLoad { dsts, from }));
+        }
+        Step::Lane(LaneOp::WideStore { to, srcs }) if b.plan.variant.capabilities.wide_accesses => {
+            masked_store(b, &to, srcs);
+        }
         Step::Lane(LaneOp::WideLoad { dsts, from }) => {
             for (number, dst) in dsts.into_iter().enumerate() {
                 let from = from.nth_cell(number);
@@ -106,7 +119,7 @@ fn expand(b: &mut Builder, step: Step) {
             b.push(Step::Lane(LaneOp::Load { dst, from }));
         }
         Step::Lane(LaneOp::Store { to, src }) => match (to.pattern, to.mask) {
-            (Pattern::Strided(_), Some(mask)) => masked_store(b, &to, src, mask),
+            (Pattern::Strided(_), Some(_)) => masked_store(b, &to, vec![src]),
             _ => store_lane_by_lane(b, &to, src),
         },
         Step::Shuffle { dst, src, sources } => shuffle_through_memory(b, dst, src, sources),
@@ -132,8 +145,34 @@ fn call_micro_kernel(b: &mut Builder, matrix: Box<MatrixStep>) {
     b.push(Step::Call(Box::new(call)));
 }
 
+/// An operation that only scalars have. It is defined for any operands, so all lanes do it.
+fn lane_by_lane(b: &mut Builder, dst: Slot, op: Op, ty: Type, args: &[Lanes]) {
+    let operands: Vec<_> = args
+        .iter()
+        .map(|arg| b.extractable(ty, arg.clone()))
+        .collect();
+    b.push(Step::Declare(dst));
+
+    let all = b.all_lanes();
+    b.for_each_lane(all, |b, lane| {
+        let own: Runs = operands
+            .iter()
+            .map(|operand| b.extract(ty, operand, lane))
+            .collect();
+        let src = b.op(op, ty, &own);
+        b.push(Step::Insert {
+            slot: dst,
+            lane,
+            src,
+        });
+    });
+}
+
 /// Most waves are whole, and store vectors. The others store lane by lane.
-fn masked_store(b: &mut Builder, to: &LaneAccess, src: Lanes, mask: Reg) {
+fn masked_store(b: &mut Builder, to: &LaneAccess, srcs: Vec<Lanes>) {
+    let mask = to
+        .mask
+        .expect("an evenly spaced store with no mask is legal");
     let partial = b.new_block();
     let done = b.new_block();
     let all = b.all_lanes();
@@ -144,14 +183,22 @@ fn masked_store(b: &mut Builder, to: &LaneAccess, src: Lanes, mask: Reg) {
         mask: None,
         ..to.clone()
     };
-    b.push(Step::Lane(LaneOp::Store {
-        to: unmasked,
-        src: src.clone(),
+    b.push(Step::Lane(match &srcs[..] {
+        [src] => LaneOp::Store {
+            to: unmasked,
+            src: src.clone(),
+        },
+        _ => LaneOp::WideStore {
+            to: unmasked,
+            srcs: srcs.clone(),
+        },
     }));
     b.end(Exit::Jump(done));
 
     b.start(partial);
-    store_lane_by_lane(b, to, src);
+    for (number, src) in srcs.into_iter().enumerate() {
+        store_lane_by_lane(b, &to.nth_cell(number), src);
+    }
     b.end(Exit::Jump(done));
     b.start(done);
 }

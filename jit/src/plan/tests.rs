@@ -3,7 +3,6 @@
 use super::*;
 use crate::capabilities::Capabilities;
 use crate::context::Arrays;
-use crate::cranelift::CAPABILITIES;
 use crate::lower::lower;
 use crate::options::Options;
 use crate::passes::optimise;
@@ -21,6 +20,7 @@ const EVERYTHING: Capabilities = Capabilities {
     shuffles: true,
     matrix_products: true,
     f16_conversions: true,
+    float_scaling: true,
     funnel_shifts: true,
 };
 
@@ -129,7 +129,7 @@ fn only_what_the_code_generator_lacks_is_expanded() {
     ];
 
     for (body, is_intent) in cases {
-        let Plans { lowered, finished } = plans(body, CAPABILITIES);
+        let Plans { lowered, finished } = plans(body, Capabilities::CRANELIFT);
         assert!(lowered.steps().any(is_intent), "{lowered}");
         assert!(!finished.steps().any(is_intent), "{finished}");
 
@@ -143,7 +143,7 @@ fn conversions_are_kept_for_a_code_generator_that_has_them() {
     for name in ["from_f16", "to_f16"] {
         let has_it = |can| plans(HALVES, can).finished.to_string().contains(name);
         assert!(has_it(EVERYTHING));
-        assert!(!has_it(CAPABILITIES));
+        assert!(!has_it(Capabilities::CRANELIFT));
     }
 }
 
@@ -163,7 +163,7 @@ fn a_plan_prints_its_accesses_with_their_checks() {
 
 /// The rule that the verifier finds broken once the finished plan of `body` has been corrupted.
 fn broken_rule(body: &str, corrupt: impl FnOnce(&mut Plan)) -> &'static str {
-    let mut plan = plans(body, CAPABILITIES).finished;
+    let mut plan = plans(body, Capabilities::CRANELIFT).finished;
     corrupt(&mut plan);
     verify(&plan, Stage::Finished).unwrap_err().rule
 }

@@ -39,7 +39,7 @@ impl Touch {
         }
     }
 
-    pub(super) fn slot(self) -> Option<Slot> {
+    pub fn slot(self) -> Option<Slot> {
         match self {
             Self::ReadLanes(slot) | Self::ReadStored(slot) | Self::WriteLanes(slot) => Some(slot),
             _ => None,

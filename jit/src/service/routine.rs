@@ -84,7 +84,7 @@ mod scattered {
             cell: exact.location.cell,
             size: exact.size(),
             values: [values[0], values[values.len() - 1]].map(|slot| place(plan, slot)),
-            lanes: plan.variant.lanes(),
+            lanes: plan.variant.slot_lanes(),
             exact: serve_exactly,
             number,
         };

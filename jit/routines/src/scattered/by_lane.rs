@@ -13,6 +13,7 @@ const QWORD: u32 = 8;
 
 /// An [`Entry`](crate::Entry), for a mask that is not empty.
 #[inline(never)]
+#[target_feature(enable = "avx2,bmi1,bmi2")]
 pub unsafe extern "C" fn serve<const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
     wave: Wave,

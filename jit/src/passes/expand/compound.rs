@@ -7,8 +7,10 @@
 //! This is a pass of its own, after the rounds, since the rules of `rules/library.rs` see a
 //! sequence only once `demand` has taken the selects out of it. It has no off switch.
 
+use super::half_floats::{FloatFormat, round_to_half, widen_f16};
 use super::two_over_pi;
-use crate::analysis::index::{Def, padded};
+use crate::analysis::index::{Def, Index, padded};
+use crate::analysis::shape::Shapes;
 use crate::passes::rewrite::{Next, Rewriter, rewrite};
 use crate::passes::simplifier::Simplifier;
 use crate::passes::{Context, Optimised};
@@ -16,13 +18,36 @@ use wavejit_ir::{Inst, InstKind, Op, Type, Type::*, Value, math};
 
 pub(in crate::passes) fn run(optimised: &mut Optimised, context: Context) -> bool {
     let kernel = &optimised.kernel;
-    let mut has_compound = false;
+    let is_candidate = |op: Op| op.is_compound_float() || matches!(op, Op::FromF16 | Op::ToF16);
+    let mut has_candidate = false;
     kernel.body.each_inst(&mut |inst| {
-        has_compound |= matches!(inst.kind, InstKind::Pure { op, .. } if op.is_compound_float());
+        has_candidate |= matches!(inst.kind, InstKind::Pure { op, .. } if is_candidate(op));
     });
-    if !has_compound {
+    if !has_candidate {
         return false;
     }
+
+    // Wide vectors have some of these in an instruction or two, but scalars do not.
+    let can = context.variant.capabilities;
+    let shapes = (can.float_scaling || can.f16_conversions).then(|| {
+        Shapes::of(
+            kernel,
+            &Index::of(kernel),
+            context.variant,
+            context.switches,
+        )
+    });
+    let is_native = |op: Op, result: Value| {
+        let exists = match op {
+            Op::Ldexp | Op::Mantissa | Op::Exponent => can.float_scaling,
+            Op::FromF16 | Op::ToF16 => can.f16_conversions,
+            _ => false,
+        };
+        exists
+            && shapes
+                .as_ref()
+                .is_some_and(|shapes| shapes.is_varying(result))
+    };
 
     let deferred = two_over_pi::deferrable(kernel);
     let expand = |rewriter: &mut Rewriter, inst: &Inst| {
@@ -41,7 +66,11 @@ pub(in crate::passes) fn run(optimised: &mut Optimised, context: Context) -> boo
             }
             _ => rewriter.value(arg),
         });
-        let value = expanded(&mut rewriter.out, *op, *ty, operands);
+        let value = if is_native(*op, result) {
+            rewriter.out.op(*op, *ty, &operands[..args.len()])
+        } else {
+            expanded(&mut rewriter.out, *op, *ty, operands)
+        };
         rewriter.rename(&[result], &[value]);
         Some(Next::FallThrough)
     };
@@ -55,6 +84,8 @@ fn expanded(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Value {
         Op::Ldexp => ldexp(out, ty, a, b),
         Op::Mantissa => mantissa(out, ty, a),
         Op::Exponent => exponent(out, ty, a),
+        Op::FromF16 => widen_f16(out, a),
+        Op::ToF16 => round_to_half(out, ty, a, FloatFormat::F16),
         Op::Flush => flush(out, ty, a),
         Op::FlushedRcp => flushed_reciprocal(out, a),
         Op::FlushedExp2 => math::flushed_exp2(out, a),

@@ -7,10 +7,7 @@ use crate::plan::*;
 
 impl Verifier<'_> {
     pub(super) fn finished_step(&self, step: &Step) -> Verdict {
-        require(
-            is_legal(step, &self.plan.variant),
-            "the code generator lacks a step",
-        )?;
+        require(is_legal(step, self.plan), "the code generator lacks a step")?;
         match step {
             Step::Lane(_) => Err("a lane operation is outside any stretch"),
             Step::Stretch(_) => lanes_are_independent(step, self.plan.variant.lanes()),
@@ -35,7 +32,7 @@ impl Verifier<'_> {
             Touch::ReadLanes(slot) | Touch::ReadStored(slot) | Touch::WriteLanes(slot) => {
                 let info = self.plan.slot(slot);
                 if info.home != Home::Local {
-                    return self.fits(info.home, info.size * self.plan.variant.lanes());
+                    return self.fits(info.home, info.size * self.plan.variant.slot_lanes());
                 }
                 let is_one_stretch = (first_write.block, first_write.step) == (at.block, at.step)
                     && matches!(self.flow.step(at), Step::Stretch(_));

@@ -1,0 +1,159 @@
+//! Float operations on one vector.
+
+use super::{Ops, Parts, Relation, sized};
+use crate::plan::lane_bytes;
+use crate::wide::code::{Class, Freedom, Value};
+use crate::wide::forms;
+use crate::wide::logic::{A, B};
+use wavejit_ir::{Op, Type};
+
+/// In the immediate of a rounding, which otherwise names the direction.
+const NO_INEXACT_FLAG: u8 = 8;
+
+/// The classes of `vfpclass` that have no exponent: NaNs, zeros and infinities.
+const NO_EXPONENT: u8 = 0x9f;
+
+impl Ops<'_> {
+    /// Operands that the operation lacks repeat its last. An exponent comes as a float.
+    pub(super) fn float(&mut self, op: Op, ty: Type, [a, b, c]: [Value; 3]) -> Value {
+        let size = lane_bytes(ty);
+        let mut plain =
+            |of_f32, of_f64, args: &[Value]| self.code.op(sized(size, of_f32, of_f64), args);
+
+        let computed = match op {
+            Op::Add => plain(forms::ADD_F32, forms::ADD_F64, &[a, b]),
+            Op::Sub => plain(forms::SUB_F32, forms::SUB_F64, &[a, b]),
+            Op::Mul => plain(forms::MUL_F32, forms::MUL_F64, &[a, b]),
+            Op::Div => plain(forms::DIV_F32, forms::DIV_F64, &[a, b]),
+            Op::Sqrt => plain(forms::SQRT_F32, forms::SQRT_F64, &[a]),
+            Op::Ldexp => plain(forms::SCALE_F32, forms::SCALE_F64, &[a, b]),
+            Op::Fma => self.fused(size, [a, b, c]),
+            Op::Round => self.round(size, a, 0),
+            Op::Floor => self.round(size, a, 1),
+            Op::Ceil => self.round(size, a, 2),
+            Op::Trunc => self.round(size, a, 3),
+
+            Op::Min | Op::Max => return self.float_extreme(op, ty, a, b),
+            Op::Mantissa => return self.mantissa(size, a),
+            Op::Neg => {
+                return self.relative(a, Relation::Negation(size), |ops| ops.flip_sign(size, a));
+            }
+            Op::Abs => {
+                let signs = self.sign_bits(size);
+                return self.code.logic(A & !B, &[a, signs]);
+            }
+            Op::CopySign => {
+                let signs = self.sign_bits(size);
+                return self.code.choose_bits(signs, b, a);
+            }
+            _ => unreachable!("the passes expand {op:?}"),
+        };
+        self.quiet.insert(computed);
+        computed
+    }
+
+    fn round(&mut self, size: u32, a: Value, direction: u8) -> Value {
+        let form = sized(size, forms::ROUND_F32, forms::ROUND_F64);
+        self.code.op_with(form, &[a], direction | NO_INEXACT_FLAG)
+    }
+
+    /// `a * b + c`. The instruction can negate the product and the addend for nothing.
+    fn fused(&mut self, size: u32, operands: [Value; 3]) -> Value {
+        let origins = operands.map(|operand| self.origin(operand, Relation::Negation(size)));
+        let [a, b, c] = [0, 1, 2].map(|position| origins[position].unwrap_or(operands[position]));
+        let negates_product = origins[0].is_some() != origins[1].is_some();
+
+        let table: &'static _ = if size == 4 {
+            &forms::FUSED_F32
+        } else {
+            &forms::FUSED_F64
+        };
+        let fused = &table[usize::from(negates_product)][usize::from(origins[2].is_some())];
+        let [.., form_231] = fused.0;
+        self.code.update(form_231, [c, a, b], Freedom::Fused(fused))
+    }
+
+    /// The machine's own minimum or maximum: the second operand, unless the first is beyond it.
+    pub(super) fn first_if_beyond(&mut self, op: Op, size: u32, a: Value, b: Value) -> Value {
+        let form = match op {
+            Op::Min => sized(size, forms::MIN_F32, forms::MIN_F64),
+            _ => sized(size, forms::MAX_F32, forms::MAX_F64),
+        };
+        self.code.op(form, &[a, b])
+    }
+
+    /// The minimum or the maximum, which ignores one NaN and takes -0 to be less than +0.
+    fn float_extreme(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
+        let size = lane_bytes(ty);
+
+        // A constant is the right answer for a NaN and for a tie, unless it is the losing zero.
+        let losing_zero = ty.float_bits(if op == Op::Min { 0.0 } else { -0.0 });
+        if let Some(bits) = self.code.info(b).constant.map(|bits| bits & ty.mask())
+            && bits != losing_zero
+            && !ty.float_value(bits).is_nan()
+        {
+            return self.first_if_beyond(op, size, a, b);
+        }
+
+        if self.code.is_avx512() {
+            // `vrange` is just this operation, except that a signalling NaN wins.
+            const WITH_OWN_SIGN: u8 = 4;
+            let operands = [a, b].map(|operand| match self.quiet.contains(&operand) {
+                true => operand,
+                false => self.with(Op::Mul, ty, operand, ty.float_bits(1.0)),
+            });
+            let form = sized(size, forms::RANGE_F32, forms::RANGE_F64);
+            let chosen =
+                self.code
+                    .op_with(form, &operands, WITH_OWN_SIGN | u8::from(op == Op::Max));
+            self.quiet.insert(chosen);
+            return chosen;
+        }
+
+        // Afterwards either both are numbers, or both are the same NaN.
+        let mut unless_nan = |value, other| {
+            let is_number = self.compare(Op::Eq, ty, value, value);
+            self.select(size, is_number, value, other)
+        };
+        let a = unless_nan(a, b);
+        let b = unless_nan(b, a);
+
+        // The two orders differ only for zeros of two signs.
+        let both = [(a, b), (b, a)].map(|(x, y)| self.first_if_beyond(op, size, x, y));
+        self.code
+            .logic(if op == Op::Min { A | B } else { A & B }, &both)
+    }
+
+    fn has_no_exponent(&mut self, size: u32, a: Value) -> Value {
+        let form = sized(size, forms::CLASSIFY_F32, forms::CLASSIFY_F64);
+        self.code
+            .general(form, Class::Mask, &[a], Some(NO_EXPONENT))
+    }
+
+    fn mantissa(&mut self, size: u32, a: Value) -> Value {
+        const FROM_HALF_TO_ONE: u8 = 2;
+        let form = sized(size, forms::MANTISSA_F32, forms::MANTISSA_F64);
+        let mantissa = self.code.op_with(form, &[a], FROM_HALF_TO_ONE);
+        let is_special = self.has_no_exponent(size, a);
+        self.select(size, is_special, a, mantissa)
+    }
+
+    /// The machine's exponent is that of a mantissa from 1 to 2, and so one less.
+    pub(super) fn exponent(&mut self, ty: Type, a: &Parts) -> Value {
+        let size = lane_bytes(ty);
+        let mut exponents = Parts::new();
+        for &part in a {
+            let form = sized(size, forms::EXPONENT_F32, forms::EXPONENT_F64);
+            let exponent = self.code.op(form, &[part]);
+            let is_special = self.has_no_exponent(size, part);
+            let minus_one = self.code.splat(size, ty.float_bits(-1.0));
+            exponents.push(self.select(size, is_special, minus_one, exponent));
+        }
+
+        let whole = match exponents[..] {
+            [only] => self.code.op(forms::F32_TO_I32, &[only]),
+            _ => self.narrow(forms::F64_TO_I32, &exponents),
+        };
+        self.with(Op::Add, Type::I32, whole, 1)
+    }
+}

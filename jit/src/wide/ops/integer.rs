@@ -1,0 +1,239 @@
+//! Integer and bitwise operations on one vector.
+
+use super::{Ops, sized};
+use crate::plan::lane_bytes;
+use crate::wide::code::Value;
+use crate::wide::forms;
+use crate::wide::logic::{A, B};
+use smallvec::smallvec;
+use wavejit_ir::{Op, Type, Type::*};
+
+impl Ops<'_> {
+    /// Operands that the operation lacks repeat its last. A count is as wide as the rest.
+    pub(super) fn integer(&mut self, op: Op, ty: Type, [a, b, c]: [Value; 3]) -> Value {
+        let size = lane_bytes(ty);
+        match op {
+            Op::Add => self.add(size, a, b),
+            Op::Sub => self
+                .code
+                .op(sized(size, forms::SUB_32, forms::SUB_64), &[a, b]),
+            Op::Mul if size == 4 || self.code.is_avx512() => self
+                .code
+                .op(sized(size, forms::MUL_32, forms::MUL_64), &[a, b]),
+            Op::Mul => self.multiply_by_halves(a, b),
+            Op::MulHigh => self.multiply_high(ty, a, b),
+            Op::Neg => {
+                let zero = self.code.splat(size, 0);
+                self.binary(Op::Sub, ty, zero, a)
+            }
+            Op::Abs if !ty.is_signed() => a,
+            Op::Abs if size == 4 || self.code.is_avx512() => self
+                .code
+                .op(sized(size, forms::ABS_32, forms::ABS_64), &[a]),
+            Op::Abs => {
+                let negated = self.binary(Op::Neg, ty, a, a);
+                self.extreme(Op::Max, ty, a, negated)
+            }
+            Op::Min | Op::Max => self.extreme(op, ty, a, b),
+
+            Op::And => self.code.logic(A & B, &[a, b]),
+            Op::Or => self.code.logic(A | B, &[a, b]),
+            Op::Xor => self.code.logic(A ^ B, &[a, b]),
+            Op::Not => self.code.logic(!A, &[a]),
+            Op::Shl | Op::Shr => self.shift(op, ty, a, b),
+            Op::Funnel => self.funnel(ty.unsigned(), a, b, c),
+
+            Op::Clz if self.code.is_avx512() => self
+                .code
+                .op(sized(size, forms::CLZ_32, forms::CLZ_64), &[a]),
+            Op::Clz | Op::Ctz | Op::Popcount | Op::BitReverse => {
+                self.count_bits(op, ty.unsigned(), a)
+            }
+            _ => unreachable!("the passes expand {op:?}"),
+        }
+    }
+
+    pub(super) fn binary(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
+        if ty.is_float() {
+            self.float(op, ty, [a, b, b])
+        } else {
+            self.integer(op, ty, [a, b, b])
+        }
+    }
+
+    /// `op` on a vector and a constant.
+    pub(super) fn with(&mut self, op: Op, ty: Type, a: Value, bits: u64) -> Value {
+        let constant = self.code.splat(lane_bytes(ty), bits);
+        self.binary(op, ty, a, constant)
+    }
+
+    pub fn add(&mut self, size: u32, a: Value, b: Value) -> Value {
+        self.code
+            .op(sized(size, forms::ADD_32, forms::ADD_64), &[a, b])
+    }
+
+    fn extreme(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
+        let size = lane_bytes(ty);
+        if size == 8 && !self.code.is_avx512() {
+            let is_less = self.compare(Op::Lt, ty, a, b);
+            let (yes, no) = if op == Op::Min { (a, b) } else { (b, a) };
+            return self.select(size, is_less, yes, no);
+        }
+
+        let form = match (op, ty.is_signed()) {
+            (Op::Min, true) => sized(size, forms::MIN_SIGNED_32, forms::MIN_SIGNED_64),
+            (Op::Min, false) => sized(size, forms::MIN_UNSIGNED_32, forms::MIN_UNSIGNED_64),
+            (_, true) => sized(size, forms::MAX_SIGNED_32, forms::MAX_SIGNED_64),
+            (_, false) => sized(size, forms::MAX_UNSIGNED_32, forms::MAX_UNSIGNED_64),
+        };
+        self.code.op(form, &[a, b])
+    }
+
+    /// A product of qwords from three of their halves. The fourth lies past bit 63.
+    fn multiply_by_halves(&mut self, a: Value, b: Value) -> Value {
+        let [a_high, b_high] = [a, b].map(|factor| self.with(Op::Shr, U64, factor, 32));
+        let [low, first, second] = [[a, b], [a_high, b], [a, b_high]]
+            .map(|factors| self.code.op(forms::MUL_EVEN_UNSIGNED, &factors));
+
+        let middle = self.add(8, first, second);
+        let middle = self.with(Op::Shl, U64, middle, 32);
+        self.add(8, low, middle)
+    }
+
+    /// The machine multiplies the even dwords into qwords, so the odd ones are moved there.
+    fn multiply_high(&mut self, ty: Type, a: Value, b: Value) -> Value {
+        const ODD_DWORDS: u32 = 0xaaaa;
+        let form = match ty {
+            I32 => forms::MUL_EVEN_SIGNED,
+            _ => forms::MUL_EVEN_UNSIGNED,
+        };
+
+        let odd_factors = [a, b].map(|factor| match self.code.info(factor).constant {
+            Some(_) => factor,
+            None => self.with(Op::Shr, U64, factor, 32),
+        });
+        let odd = self.code.op(form, &odd_factors);
+        let even = self.code.op(form, &[a, b]);
+        let even = self.with(Op::Shr, U64, even, 32);
+        self.select_dwords(ODD_DWORDS, odd, even)
+    }
+
+    /// A count modulo the width of `ty`, if it is the same constant in every lane.
+    fn constant_count(&self, ty: Type, count: Value) -> Option<u8> {
+        Some((self.code.info(count).constant? as u32 % ty.bits()) as u8)
+    }
+
+    fn shift(&mut self, op: Op, ty: Type, a: Value, count: Value) -> Value {
+        let size = lane_bytes(ty);
+        let is_arithmetic = op == Op::Shr && ty.is_signed();
+
+        // AVX2 cannot copy a qword's sign. A negative one is shifted with its bits flipped.
+        if is_arithmetic && size == 8 && !self.code.is_avx512() {
+            let zero = self.code.splat(size, 0);
+            let is_negative = self.compare(Op::Lt, ty, a, zero);
+            let flipped = self.binary(Op::Xor, U64, a, is_negative);
+            let shifted = self.shift(op, U64, flipped, count);
+            return self.binary(Op::Xor, U64, shifted, is_negative);
+        }
+
+        let [by_constant, by_lane] = match (op, is_arithmetic) {
+            (Op::Shl, _) => [
+                [forms::SHL_BY_32, forms::SHL_BY_64],
+                [forms::SHL_32, forms::SHL_64],
+            ],
+            (_, false) => [
+                [forms::SHR_BY_32, forms::SHR_BY_64],
+                [forms::SHR_32, forms::SHR_64],
+            ],
+            (_, true) => [
+                [forms::SAR_BY_32, forms::SAR_BY_64],
+                [forms::SAR_32, forms::SAR_64],
+            ],
+        }
+        .map(|[of_dwords, of_qwords]| sized(size, of_dwords, of_qwords));
+
+        if let Some(count) = self.constant_count(ty, count) {
+            return self.code.op_with(by_constant, &[a], count);
+        }
+        let count = self.with(Op::And, ty, count, u64::from(ty.bits() - 1));
+        self.code.op(by_lane, &[a, count])
+    }
+
+    /// `low` shifted right, with the low bits of `high` coming in.
+    fn funnel(&mut self, ty: Type, high: Value, low: Value, count: Value) -> Value {
+        let size = lane_bytes(ty);
+        let rotates = high == low && self.code.is_avx512();
+
+        let incoming = match self.constant_count(ty, count) {
+            Some(0) => return low,
+            Some(count) if rotates => {
+                let form = sized(size, forms::ROTATE_BY_32, forms::ROTATE_BY_64);
+                return self.code.op_with(form, &[low], count);
+            }
+            Some(count) if self.extension.has_funnel_shifts() => {
+                let form = sized(size, forms::FUNNEL_BY_32, forms::FUNNEL_BY_64);
+                return self.code.op_with(form, &[low, high], count);
+            }
+            Some(count) => self.with(Op::Shl, ty, high, u64::from(ty.bits()) - u64::from(count)),
+            None if rotates => {
+                let form = sized(size, forms::ROTATE_32, forms::ROTATE_64);
+                return self.code.op(form, &[low, count]);
+            }
+            // In two steps, so that a count of 0 lets nothing in.
+            None => {
+                let doubled = self.add(size, high, high);
+                let rest = self.code.logic(!A, &[count]);
+                self.shift(Op::Shl, ty, doubled, rest)
+            }
+        };
+        let kept = self.shift(Op::Shr, ty, low, count);
+        self.binary(Op::Or, ty, incoming, kept)
+    }
+
+    /// Divides 32-bit integers as `f64`, in which the whole part of their quotient is exact.
+    pub(super) fn divide(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
+        let [dividends, divisors] =
+            [a, b].map(|value| self.convert(Op::ToF64, ty, &smallvec![value]));
+        let exact = self.pure(Op::Div, F64, &[dividends, divisors]);
+        let quotient = self.truncate_to_dwords(&exact);
+
+        // By zero, the remainder is the dividend and the quotient is all ones.
+        if op == Op::Rem {
+            let product = self.binary(Op::Mul, ty, quotient, b);
+            return self.binary(Op::Sub, ty, a, product);
+        }
+        let [zero, ones] = [0, u64::MAX].map(|bits| self.code.splat(4, bits));
+        let by_zero = self.compare(Op::Eq, ty, b, zero);
+        self.select(4, by_zero, ones, quotient)
+    }
+
+    /// Counts or reverses bits, by joining neighbouring fields of 1, 2, 4 and more bits.
+    fn count_bits(&mut self, op: Op, ty: Type, mut bits: Value) -> Value {
+        let widths = (0..ty.bits().ilog2()).map(|log| 1u64 << log);
+
+        // Leading or trailing zeros become the only ones, which are then counted.
+        if op == Op::Clz {
+            for width in widths.clone() {
+                let shifted = self.with(Op::Shr, ty, bits, width);
+                bits = self.binary(Op::Or, ty, bits, shifted);
+            }
+            bits = self.code.logic(!A, &[bits]);
+        } else if op == Op::Ctz {
+            let below = self.with(Op::Sub, ty, bits, 1);
+            bits = self.code.logic(A & !B, &[below, bits]);
+        }
+
+        // A count adds the two fields of each pair, and a reversal swaps them.
+        for width in widths {
+            let lower_fields = u64::MAX / ((1 << width) + 1);
+            let upper = self.with(Op::Shr, ty, bits, width);
+            let upper = self.with(Op::And, ty, upper, lower_fields);
+            let mut lower = self.with(Op::And, ty, bits, lower_fields);
+            if op == Op::BitReverse {
+                lower = self.with(Op::Shl, ty, lower, width);
+            }
+            bits = self.binary(Op::Add, ty, upper, lower);
+        }
+        bits
+    }
+}
