@@ -71,6 +71,19 @@ fn import_name(
     })
 }
 
+/// Puts names in place of the numbers by which `caller`'s assembly knows its callees.
+/// `code_offset` is where the units' code starts among their bytes.
+pub fn name_callees(mut assembly: String, caller: &ir::Function, code_offset: u32) -> String {
+    for (reference, callee) in caller.params.user_named_funcs() {
+        let name = match callee.namespace {
+            UNITS => crate::wide::unit_name(callee.index - code_offset),
+            _ => "service".into(),
+        };
+        assembly = assembly.replace(&format!("User({reference})"), &name);
+    }
+    assembly
+}
+
 impl Linker {
     pub fn new(isa: OwnedTargetIsa) -> Self {
         Self {

@@ -233,7 +233,9 @@ pub fn listings(
         let code = context
             .compile(&*isa, &mut ControlPlane::default())
             .map_err(|error| failed(print_errors::pretty_error(error.func, error.inner)))?;
-        asm += code.vcode.as_deref().unwrap_or_default();
+        let text = code.vcode.clone().unwrap_or_default();
+        let code_offset = units.as_ref().map_or(0, |units| units.code_offset);
+        asm += &link::name_callees(text, &context.func, code_offset);
     }
     asm.extend(units.map(|units| units.listing));
     Ok(Listings { clif, asm })

@@ -1,9 +1,13 @@
 //! Turns instructions whose operands have their places into bytes, with `iced-x86`.
 
+mod listing;
+
+pub use listing::unit_name;
+
 use super::code::{Address, Base, Field};
 use super::forms::{self, Form};
-use iced_x86::{Encoder, FastFormatter, Instruction, OpKind, Register};
-use std::fmt::Write;
+use iced_x86::{Encoder, Instruction, OpKind, Register};
+use listing::Listing;
 use wavejit_routines::Width;
 
 /// Holds the pointer that was last loaded from memory.
@@ -34,7 +38,7 @@ pub struct Assembler {
     len: u32,
     /// Where the pointer in [`POINTER`] came from.
     loaded_pointer: Option<Field>,
-    listing: Option<(FastFormatter, String)>,
+    listing: Option<Listing>,
 }
 
 impl Assembler {
@@ -44,12 +48,12 @@ impl Assembler {
             encoder: Encoder::new(64),
             len: 0,
             loaded_pointer: None,
-            listing: keeps_listing.then(Default::default),
+            listing: keeps_listing.then(Listing::new),
         }
     }
 
     /// Starts a function, and gives its offset.
-    pub fn start_function(&mut self, number: usize) -> u32 {
+    pub fn start_function(&mut self) -> u32 {
         const ALIGNMENT: u32 = 16;
         while !self.len.is_multiple_of(ALIGNMENT) {
             self.encoder.write_u8(PADDING);
@@ -57,8 +61,8 @@ impl Assembler {
         }
 
         self.loaded_pointer = None;
-        if let Some((_, text)) = &mut self.listing {
-            writeln!(text, "unit{number}:").expect("a string takes any text");
+        if let Some(listing) = &mut self.listing {
+            listing.start_unit(self.len);
         }
         self.len
     }
@@ -103,10 +107,8 @@ impl Assembler {
             .encode(&instruction, ORIGIN + u64::from(self.len));
         self.len += encoded.expect("each form is given the operands that it takes") as u32;
 
-        if let Some((formatter, text)) = &mut self.listing {
-            text.push_str("  ");
-            formatter.format(&instruction, text);
-            text.push('\n');
+        if let Some(listing) = &mut self.listing {
+            listing.instruction(&instruction);
         }
     }
 
@@ -137,9 +139,9 @@ impl Assembler {
         OpKind::Memory
     }
 
-    /// The code, and its listing if one was kept.
-    pub fn finish(mut self) -> (Vec<u8>, String) {
-        let listing = self.listing.map(|(_, text)| text);
+    /// The code, and its listing if one was kept. `pool` is all that lies before the code.
+    pub fn finish(mut self, pool: &[u8]) -> (Vec<u8>, String) {
+        let listing = self.listing.map(|listing| listing.finish(pool));
         (self.encoder.take_buffer(), listing.unwrap_or_default())
     }
 }

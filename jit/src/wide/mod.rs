@@ -28,6 +28,7 @@ mod registers;
 mod translate;
 mod unit;
 
+pub use assembler::unit_name;
 pub use ops::has_operation;
 pub use unit::{Unit, is_part_of_unit, needs_code, pieces};
 
@@ -62,7 +63,6 @@ struct Emitter<'a> {
     must_save: Vec<bool>,
     pool: Pool,
     assembler: Assembler,
-    units: usize,
     context_bytes: u32,
 }
 
@@ -77,7 +77,6 @@ impl Units {
             must_save: unit::slots_to_save(plan),
             pool: Pool::default(),
             assembler: Assembler::new(extension.width(), keeps_listing),
-            units: 0,
             context_bytes: plan.context_bytes,
         };
 
@@ -91,8 +90,8 @@ impl Units {
             by_block[id.0 as usize] = units.map(|steps| emitter.unit(steps)).collect();
         }
 
-        let (code, listing) = emitter.assembler.finish();
         let mut bytes = emitter.pool.into_bytes();
+        let (code, listing) = emitter.assembler.finish(&bytes);
         let code_offset = bytes.len() as u32;
         bytes.extend(code);
         Some(Self {
@@ -121,13 +120,12 @@ impl Emitter<'_> {
         let (mut code, scalars) = (translator.ops.code, translator.scalars);
         code.select_logic();
 
-        let offset = self.assembler.start_function(self.units);
+        let offset = self.assembler.start_function();
         let spills = (scalars.end as u32).next_multiple_of(CACHE_LINE);
         let spills = unit::in_context(spills as i32).into();
         let end = allocate::emit(code, &mut self.assembler, spills).offset as u32;
         self.assembler.emit(forms::RETURN, &[]);
 
-        self.units += 1;
         self.context_bytes = self.context_bytes.max(end.next_multiple_of(CACHE_LINE));
         Unit {
             offset,
