@@ -1,7 +1,7 @@
 //! The device: an engine, its threads and its memory.
 
 use crate::printf::Sink;
-use crate::{Buffer, Element, Error, ErrorKind, Module, Result};
+use crate::{Buffer, Element, Error, ErrorKind, Module, Result, vector_bits};
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -40,6 +40,7 @@ pub struct DeviceBuilder {
     threads: Option<usize>,
     disabled: Vec<String>,
     target: Target,
+    vector_bits: Option<u32>,
     printf: Sink,
     shares_address_space: bool,
 }
@@ -55,6 +56,16 @@ impl DeviceBuilder {
     pub fn threads(self, threads: usize) -> Self {
         Self {
             threads: Some(threads),
+            ..self
+        }
+    }
+
+    /// Sets the width of the JIT's vectors: 128, 256 (AVX2) or 512 (AVX-512). The default is the environment's
+    /// `WAVEJIT_VECTOR_BITS`, or else the widest that the processor has. Every width gives the same results and
+    /// faults. [`build`](Self::build) refuses one that the processor lacks.
+    pub fn vector_bits(self, bits: u32) -> Self {
+        Self {
+            vector_bits: Some(bits),
             ..self
         }
     }
@@ -98,7 +109,7 @@ impl DeviceBuilder {
         let options = Options {
             disabled,
             target: self.target,
-            max_vector_bits: None,
+            max_vector_bits: vector_bits::chosen(self.vector_bits, self.target)?,
             verify: cfg!(debug_assertions),
         };
         let engine = match self.engine {
@@ -174,6 +185,14 @@ impl Device {
         self.0.context.workers.threads()
     }
 
+    /// The width of the vectors that its kernels are compiled for. The interpreter has none.
+    pub fn vector_bits(&self) -> Option<u32> {
+        match &self.0.context.engine {
+            wavejit_runtime::Engine::Jit(options) => Some(options.vector_bits().get()),
+            wavejit_runtime::Engine::Interpreter => None,
+        }
+    }
+
     /// Reads a file of kernels, in any format that wavejit knows.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Module> {
         let path = path.as_ref();
@@ -208,6 +227,12 @@ impl Device {
         Ok(buffer)
     }
 
+    /// A device that only holds buffers, and so has no use for threads or for the environment's width.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_storage() -> Result<Self> {
+        Self::builder().threads(1).vector_bits(128).build()
+    }
+
     pub(crate) fn allocate_unwritten(&self, bytes: u64) -> Result<wavejit_memory::Buffer> {
         let buffer = Allocation::unwritten(bytes)
             .and_then(|bytes| self.0.context.memory.map(Arc::new(bytes), 0));
@@ -232,6 +257,7 @@ impl fmt::Debug for Device {
         f.debug_struct("Device")
             .field("engine", &self.engine())
             .field("threads", &self.threads())
+            .field("vector_bits", &self.vector_bits())
             .finish()
     }
 }

@@ -48,6 +48,7 @@ mod render;
 mod signature;
 mod span;
 mod variable;
+mod vector_bits;
 
 pub use args::{Arg, Args};
 pub use buffer::{Buffer, Element};

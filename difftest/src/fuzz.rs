@@ -12,6 +12,7 @@ use std::io;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
+use wavejit_jit::VectorBits;
 
 /// Mismatches past this many are only counted: shrinking takes seconds, and one bug makes many.
 const MAX_SHRUNK: usize = 5;
@@ -47,6 +48,8 @@ pub struct Summary {
     pub refused: u64,
     /// Further mutants, which did not end on the interpreter.
     pub endless: u64,
+    /// Per width of vectors, the programs that ran with it.
+    pub vector_bits: BTreeMap<u32, u64>,
     /// Per operation, the programs that have it.
     pub operations: BTreeMap<String, u64>,
     /// Per optimisation, the programs that it changed; per access shape, those that have it among the programs
@@ -58,6 +61,8 @@ pub struct Summary {
 pub struct Fuzzer<'a> {
     /// Where cases come from.
     pub subject: &'a Subject,
+    /// The width of vectors for every case, which the processor must have. Otherwise each seed picks one.
+    pub vector_bits: Option<VectorBits>,
     /// Gives a command that calls [`crate::serve`] with the same subject.
     pub worker: &'a (dyn Fn() -> Command + Sync),
     /// Is told each seed before it is tried, and how many of the cases asked for have been started.
@@ -90,7 +95,7 @@ impl Fuzzer<'_> {
                     let position = next_position.fetch_add(1, Relaxed);
                     let seed = first_seed.wrapping_add(position);
                     (self.on_seed)(seed, number + 1);
-                    let report = try_seed(&mut worker, seed)?;
+                    let report = try_seed(&mut worker, Recipe::of(seed, self.vector_bits))?;
                     is_skipped = report.skipped.is_some();
                     tally
                         .lock()
@@ -159,10 +164,10 @@ impl Fuzzer<'_> {
     }
 }
 
-fn try_seed(worker: &mut Worker, seed: u64) -> io::Result<Report> {
-    let report = worker.ask(&Request::Seed(seed))?;
+fn try_seed(worker: &mut Worker, recipe: Recipe) -> io::Result<Report> {
+    let report = worker.ask(&Request::Seed(recipe.clone()))?;
     Ok(report.unwrap_or_else(|death| Report {
-        finding: Some(cause_of(death, Recipe::of(seed), Check::Setup)),
+        finding: Some(cause_of(death, recipe, Check::Setup)),
         ..Report::default()
     }))
 }
@@ -211,6 +216,9 @@ impl Tally {
         }
         summary.faulting += u64::from(report.faults);
         summary.nan_dependent += u64::from(report.depends_on_nans);
+        if let Some(bits) = report.vector_bits {
+            *summary.vector_bits.entry(bits).or_default() += 1;
+        }
         for name in report.operations {
             *summary.operations.entry(name).or_default() += 1;
         }

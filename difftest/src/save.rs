@@ -76,6 +76,11 @@ fn launch_flags(case: &Case, folder: &Path, stem: &str) -> io::Result<Vec<String
         Target::NoAvx2 => flags.push("--target no-avx2".into()),
         _ => {}
     }
+    // Even the widest is named: the machine that reruns the command may have wider.
+    flags.push(format!(
+        "--vector-bits {}",
+        case.options.vector_bits().get()
+    ));
     Ok(flags)
 }
 

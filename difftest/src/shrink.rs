@@ -186,7 +186,7 @@ fn simpler_launches(case: &Case) -> Vec<Case> {
         }
     };
 
-    // The JIT's default options.
+    // The JIT's default options. The width stays, since the run may be pinned to it.
     add(&|case| case.options.target = Default::default());
     add(&|case| case.options.disabled.clear());
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use wavejit_ir::{Barrier, Exit, InstKind, Kernel};
+use wavejit_jit::{Target, VectorBits};
 
 /// Each check, with the seeds that get it: the multiples of this number.
 const CHECKS: [(Check, u64); 3] = [(Check::Jit, 1), (Check::Text, 8), (Check::Aarch64, 32)];
@@ -29,6 +30,8 @@ pub type Checker = fn(Check, &Case, &Outcome, &mut dyn FnMut(String)) -> Option<
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     pub seed: u64,
+    /// The width of vectors, in place of the one that the seed gives.
+    pub vector_bits: Option<u32>,
     /// Whether the kernel goes through [`canonicalise_nans`].
     pub canonical_nans: bool,
     /// What shrinking has done to it since.
@@ -59,8 +62,8 @@ pub(crate) struct Finding {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// All the checks that this seed gets.
-    Seed(u64),
+    /// All the checks that this recipe's seed gets.
+    Seed(Recipe),
     /// One check.
     Check(Recipe, Check),
 }
@@ -74,6 +77,8 @@ pub(crate) struct Report {
     pub faults: bool,
     /// Whether the engines agree only once computed NaNs are made canonical.
     pub depends_on_nans: bool,
+    /// The width of vectors that the JIT used.
+    pub vector_bits: Option<u32>,
     pub operations: BTreeSet<String>,
     pub fast_paths: BTreeSet<String>,
 }
@@ -86,9 +91,10 @@ pub(crate) enum Skip {
 }
 
 impl Recipe {
-    pub fn of(seed: u64) -> Self {
+    pub fn of(seed: u64, vector_bits: Option<VectorBits>) -> Self {
         Self {
             seed,
+            vector_bits: vector_bits.map(VectorBits::get),
             canonical_nans: false,
             steps: Vec::new(),
         }
@@ -102,6 +108,12 @@ impl Subject {
             Self::Programs => generate(recipe.seed),
             Self::Mutants(corpus) => corpus.mutant(recipe.seed).lift().ok()?,
         };
+        if let Some(bits) = recipe.vector_bits.and_then(VectorBits::new) {
+            case.options.max_vector_bits = Some(bits);
+            if bits > VectorBits::widest(case.options.target) {
+                case.options.target = Target::Host;
+            }
+        }
         if recipe.canonical_nans {
             case.kernel = Arc::new(canonicalise_nans(&case.kernel));
         }
@@ -130,15 +142,12 @@ impl<'a> Bench<'a> {
     }
 
     pub fn answer(&mut self, request: &Request) -> Report {
-        let recipe = match request {
-            Request::Seed(seed) => Recipe::of(*seed),
-            Request::Check(recipe, _) => recipe.clone(),
-        };
+        let (Request::Seed(recipe) | Request::Check(recipe, _)) = request;
         let report = catching(|| {
             Ok(match request {
-                Request::Seed(_) => self.all_checks(&recipe),
+                Request::Seed(_) => self.all_checks(recipe),
                 Request::Check(_, check) => Report {
-                    finding: self.one_check(&recipe, *check),
+                    finding: self.one_check(recipe, *check),
                     ..Report::default()
                 },
             })
@@ -146,7 +155,7 @@ impl<'a> Bench<'a> {
         // The checks catch the engines' panics, so this one is from making the case: in the lifter, say.
         report.unwrap_or_else(|words| Report {
             finding: Some(Finding {
-                recipe,
+                recipe: recipe.clone(),
                 check: Check::Setup,
                 symptom: Symptom::Failure,
                 words,
@@ -168,6 +177,7 @@ impl<'a> Bench<'a> {
         };
         let mut report = Report {
             faults: matches!(expected.ending, Ending::Fault(_)),
+            vector_bits: Some(case.options.vector_bits().get()),
             operations: operations(&case.kernel),
             ..Report::default()
         };

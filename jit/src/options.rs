@@ -95,6 +95,40 @@ pub enum VectorBits {
     Bits512,
 }
 
+impl VectorBits {
+    /// Every size, from the narrowest.
+    pub const ALL: [Self; 3] = [Self::Bits128, Self::Bits256, Self::Bits512];
+
+    /// The size of this many bits, if there is one.
+    pub fn new(bits: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|size| size.get() == bits)
+    }
+
+    /// The number of bits.
+    pub fn get(self) -> u32 {
+        match self {
+            Self::Bits128 => 128,
+            Self::Bits256 => 256,
+            Self::Bits512 => 512,
+        }
+    }
+
+    /// The widest that code for `target` can use on this processor. It can use all narrower ones.
+    pub fn widest(target: Target) -> Self {
+        let options = Options {
+            target,
+            ..Options::default()
+        };
+        options.vector_bits()
+    }
+
+    /// The sizes that this processor has, from the narrowest.
+    pub fn of_host() -> impl Iterator<Item = Self> {
+        let widest = Self::widest(Target::Host);
+        Self::ALL.into_iter().filter(move |&size| size <= widest)
+    }
+}
+
 /// How to compile.
 #[derive(Clone, Debug, Default)]
 pub struct Options {

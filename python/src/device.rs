@@ -12,7 +12,12 @@ pub struct Device(pub wavejit::Device);
 impl Device {
     /// `print` is called with the text of each device `printf`.
     #[new]
-    fn new(interprets: bool, threads: Option<usize>, print: Py<PyAny>) -> PyResult<Self> {
+    fn new(
+        interprets: bool,
+        threads: Option<usize>,
+        vector_bits: Option<u32>,
+        print: Py<PyAny>,
+    ) -> PyResult<Self> {
         let sink = move |text: &str| {
             Python::attach(|py| {
                 if let Err(error) = print.call1(py, (text,)) {
@@ -28,11 +33,18 @@ impl Device {
         if let Some(threads) = threads {
             builder = builder.threads(threads);
         }
+        if let Some(bits) = vector_bits {
+            builder = builder.vector_bits(bits);
+        }
         builder.build().map(Self).map_err(failure)
     }
 
     fn threads(&self) -> usize {
         self.0.threads()
+    }
+
+    fn vector_bits(&self) -> Option<u32> {
+        self.0.vector_bits()
     }
 
     fn load(&self, py: Python<'_>, path: PathBuf) -> PyResult<Module> {

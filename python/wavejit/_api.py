@@ -143,18 +143,28 @@ def _print(text: str) -> None:
 
 
 class Device:
-    """An engine and its threads. By default, the JIT on every core. Device `printf` goes to `sys.stdout`."""
+    """An engine and its threads. By default, the JIT on every core. Device `printf` goes to `sys.stdout`.
 
-    def __init__(self, engine: Literal["jit", "interp"] = "jit", threads: int | None = None) -> None:
+    `vector_bits` is 128, 256 or 512: by default `WAVEJIT_VECTOR_BITS`, or else the widest that the processor has.
+    """
+
+    def __init__(
+        self, engine: Literal["jit", "interp"] = "jit", threads: int | None = None, vector_bits: int | None = None
+    ) -> None:
         if engine not in ("jit", "interp"):
             raise ValueError(f"the engine must be 'jit' or 'interp', not {engine!r}")
         with translated_errors():
-            self._native = _native.Device(engine == "interp", threads, _print)
+            self._native = _native.Device(engine == "interp", threads, vector_bits, _print)
 
     @property
     def threads(self) -> int:
         """The most threads that one launch uses."""
         return self._native.threads()
+
+    @property
+    def vector_bits(self) -> int | None:
+        """The width of the vectors that its kernels are compiled for. The interpreter has none."""
+        return self._native.vector_bits()
 
     def load(self, path: str | PathLike[str]) -> Module:
         """Reads a file of kernels."""

@@ -61,10 +61,16 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     ];
 
     let Output { mut text, mut json } = heading(&setup, flags.check)?;
-    text += &format!("{}\n", counted(flags.runs, "run"));
+    let vector_bits = setup.kernel.device().vector_bits();
+    text += &counted(flags.runs, "run");
+    if let Some(bits) = vector_bits {
+        text += &format!(" with {bits}-bit vectors");
+    }
+    text += "\n";
     text += &table(figures.map(|(name, time)| [name.into(), format!("{time:.2?}")]));
     text += &results.summary();
 
+    json["vector_bits"] = vector_bits.into();
     json["runs"] = flags.runs.into();
     for (name, time) in figures {
         json[format!("{name}_s")] = time.as_secs_f64().into();

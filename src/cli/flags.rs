@@ -3,11 +3,11 @@
 use super::inputs::ArgPath;
 use super::number::whole_number;
 use crate::{Device, DeviceBuilder, Dims, Engine, Result};
-use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use std::path::PathBuf;
 use std::time::Duration;
-use wavejit_jit::Target;
+use wavejit_jit::{Target, VectorBits};
 
 const SIZES: &str = "X[,Y[,Z]]";
 
@@ -97,6 +97,8 @@ pub struct LaunchFlags {
         help_heading = "Engine"
     )]
     target: TargetName,
+    #[command(flatten, next_help_heading = "Engine")]
+    width: WidthFlag,
 }
 
 impl LaunchFlags {
@@ -109,6 +111,8 @@ impl LaunchFlags {
             TargetName::Aarch64 => Target::Aarch64,
         });
 
+        builder = self.width.apply(builder);
+
         // Standard output is for the JSON object alone.
         if self.json == Some(true) {
             builder = builder.on_printf(|text| crate::printf::show(std::io::stderr(), text));
@@ -118,6 +122,32 @@ impl LaunchFlags {
         }
         builder
     }
+}
+
+/// The width of the JIT's vectors.
+#[derive(Args)]
+pub struct WidthFlag {
+    /// The width of the JIT's vectors [default: $WAVEJIT_VECTOR_BITS, else the widest that the machine has]
+    #[arg(long, value_name = "BITS", value_parser = widths())]
+    vector_bits: Option<u32>,
+}
+
+impl WidthFlag {
+    pub fn apply(&self, builder: DeviceBuilder) -> DeviceBuilder {
+        match self.vector_bits {
+            Some(bits) => builder.vector_bits(bits),
+            None => builder,
+        }
+    }
+
+    /// The width that the flag or the environment asks of this machine, if either does.
+    pub fn chosen(&self) -> Result<Option<VectorBits>> {
+        crate::vector_bits::chosen(self.vector_bits, Target::Host)
+    }
+}
+
+fn widths() -> impl TypedValueParser<Value = u32> {
+    PossibleValuesParser::new(["128", "256", "512"]).try_map(|bits| bits.parse::<u32>())
 }
 
 fn optimisations() -> PossibleValuesParser {

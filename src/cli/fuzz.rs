@@ -1,5 +1,6 @@
 //! `wavejit fuzz`.
 
+use super::flags::WidthFlag;
 use super::outcome::{Failure, Output};
 use super::terminal::{Progress, counted, table};
 use crate::error::printable;
@@ -7,13 +8,19 @@ use crate::{Error, ErrorKind};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use wavejit_difftest::{Check, Corpus, Fuzzer, Subject, Summary, serve};
+use wavejit_jit::VectorBits;
+
+const WIDTH_HELP: &str =
+    "Use only vectors of this width [default: $WAVEJIT_VECTOR_BITS, else all that the machine has]";
 
 #[derive(clap::Args)]
+#[command(mut_arg("vector_bits", |arg| arg.help(WIDTH_HELP)))]
 pub struct Flags {
     /// The first program's seed; the others count up from it
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -30,6 +37,8 @@ pub struct Flags {
     /// Run mutants of the kernels in these code objects, instead of random programs
     #[arg(long, value_name = "FILE", num_args = 1..)]
     mutate: Vec<PathBuf>,
+    #[command(flatten)]
+    width: WidthFlag,
     /// Run cases for the process that started this one
     #[arg(long, hide = true)]
     worker: bool,
@@ -54,6 +63,7 @@ pub fn execute(flags: &Flags, restart: Option<Vec<OsString>>) -> Result<Output, 
             json: json!({}),
         });
     }
+    let vector_bits = flags.width.chosen()?;
     material.survey()?;
 
     let restart = match restart {
@@ -66,7 +76,7 @@ pub fn execute(flags: &Flags, restart: Option<Vec<OsString>>) -> Result<Output, 
             ]
         }
     };
-    let summary = run(flags, &material.subject, &restart)?;
+    let summary = run(flags, &material.subject, vector_bits, &restart)?;
     report(flags, &material, &summary)
 }
 
@@ -115,7 +125,12 @@ impl Material {
 }
 
 /// `restart` is the program and the arguments that start a worker's `wavejit`.
-fn run(flags: &Flags, subject: &Subject, restart: &[OsString]) -> Result<Summary, Error> {
+fn run(
+    flags: &Flags,
+    subject: &Subject,
+    vector_bits: Option<VectorBits>,
+    restart: &[OsString],
+) -> Result<Summary, Error> {
     let worker = || {
         let mut command = Command::new(&restart[0]);
         command.args(&restart[1..]);
@@ -146,6 +161,7 @@ fn run(flags: &Flags, subject: &Subject, restart: &[OsString]) -> Result<Summary
     };
     let fuzzer = Fuzzer {
         subject,
+        vector_bits,
         worker: &worker,
         on_seed: &on_seed,
     };
@@ -176,7 +192,7 @@ fn report(flags: &Flags, material: &Material, summary: &Summary) -> Result<Outpu
     let mut json = json!({
         "seed": flags.seed, "programs": summary.programs, "mismatches": summary.mismatches,
         "faulting": summary.faulting, "operations": summary.operations, "fast_paths": summary.fast_paths,
-        "saved": saved,
+        "vector_bits": summary.vector_bits, "saved": saved,
     });
     let mut cases = counted(summary.programs, "program");
     let mut asides = String::new();
@@ -206,16 +222,18 @@ fn report(flags: &Flags, material: &Material, summary: &Summary) -> Result<Outpu
     }
     let text = format!(
         "The engines agree on {cases} from seed {}, of which {} fault.\n{asides}\
+         Programs with each width of vectors:\n{}\
          Programs with each operation:\n{}Programs with each fast path:\n{}",
         flags.seed,
         summary.faulting,
+        columns(&summary.vector_bits),
         columns(&summary.operations),
         columns(&summary.fast_paths),
     );
     Ok(Output { text, json })
 }
 
-fn columns(counts: &BTreeMap<String, u64>) -> String {
+fn columns(counts: &BTreeMap<impl Display, u64>) -> String {
     let cells: Vec<_> = counts
         .iter()
         .map(|(name, count)| format!("{name}: {count}"))

@@ -205,7 +205,7 @@ impl Inputs {
 
     /// A copy on a device of its own, where no stray pointer can reach it.
     pub fn set_aside(&self) -> Result<Self> {
-        self.copy_to(&Device::builder().threads(1).build()?)
+        self.copy_to(&Device::for_storage()?)
     }
 
     /// Makes every buffer as it is in `copy`.
@@ -267,7 +267,7 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
         return read_file(path, limit);
     }
 
-    let array = npy::read(&Device::builder().threads(1).build()?, path)?;
+    let array = npy::read(&Device::for_storage()?, path)?;
     let len = array.bytes().len();
     if len > limit {
         let why = format!("it is past the limit of {limit} bytes");

@@ -42,10 +42,11 @@ pub struct Flags {
 
 pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     let device = flags.launch.device().threads(1).build()?;
+    let vector_bits = device.vector_bits().expect("the engine is the JIT");
     if let Some(stage) = flags.emit {
         let kernel = load_kernel(&flags.launch, &device)?;
         let setup = Setup::typical(&flags.launch, kernel)?;
-        return Ok(emit(stage, &setup)?);
+        return Ok(emit(stage, &setup, vector_bits)?);
     }
 
     let module = device.load(&flags.launch.kernel)?;
@@ -53,8 +54,11 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     let format = module.contents().format();
     let count = counted(module.kernel_names().len() as u64, "kernel");
     let mut output = Output {
-        text: format!("{}: {format}, {count}\n", printable(file)),
-        json: json!({"file": file, "format": format}),
+        text: format!(
+            "{}: {format}, {count}; for {vector_bits}-bit vectors\n",
+            printable(file)
+        ),
+        json: json!({"file": file, "format": format, "vector_bits": vector_bits}),
     };
     if let Contents::MachineCode(code) = module.contents() {
         output.append(metadata::of_file(code));
@@ -122,7 +126,7 @@ fn describe_kernel(
     Ok(output)
 }
 
-fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
+fn emit(stage: Stage, setup: &Setup<'_>, vector_bits: u32) -> Result<Output> {
     let print = |kernel: &_| {
         setup
             .kernel
@@ -136,10 +140,13 @@ fn emit(stage: Stage, setup: &Setup<'_>) -> Result<Output> {
         Stage::Lowered => setup.launch().explain()?.lowered,
         Stage::Plan => setup.launch().explain()?.plan,
         Stage::Clif => setup.launch().explain()?.clif,
-        Stage::Asm => setup.launch().explain()?.asm,
+        Stage::Asm => format!(
+            "; {vector_bits}-bit vectors\n{}",
+            setup.launch().explain()?.asm
+        ),
     };
     Ok(Output {
-        json: json!({"kernel": setup.kernel.name(), "text": text}),
+        json: json!({"kernel": setup.kernel.name(), "vector_bits": vector_bits, "text": text}),
         text,
     })
 }

@@ -1,6 +1,6 @@
 //! `wavejit replay`.
 
-use super::flags::{EngineFlags, engine_name, seconds};
+use super::flags::{EngineFlags, WidthFlag, engine_name, seconds};
 use super::outcome::{Failure, Output};
 use super::terminal::{counted, table};
 use crate::error::printable;
@@ -28,6 +28,8 @@ pub struct Flags {
     timeout: Duration,
     #[command(flatten)]
     engine: EngineFlags,
+    #[command(flatten)]
+    width: WidthFlag,
 }
 
 pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
@@ -53,7 +55,7 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
     }
 
     file.rewind().map_err(unreadable)?;
-    let device = flags.engine.build(Device::builder())?;
+    let device = flags.engine.build(flags.width.apply(Device::builder()))?;
     let mut control = Control {
         timeout: Some(flags.timeout).filter(|time| !time.is_zero()),
         ..Control::default()

@@ -84,7 +84,7 @@ pub struct Results<'a> {
 impl<'a> Results<'a> {
     pub fn new(flags: &'a ResultFlags, setup: &'a Setup<'a>) -> Result<Self> {
         // On a device of their own, where no stray pointer can reach them.
-        let device = Device::builder().threads(1).build()?;
+        let device = Device::for_storage()?;
         let mut references = Vec::new();
         for flag in &flags.expect {
             references.push(Reference::read(flag, setup, &device)?);

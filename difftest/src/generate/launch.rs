@@ -5,7 +5,7 @@ use crate::awkward;
 use fastrand::Rng;
 use std::sync::LazyLock;
 use wavejit_ir::{Geometry, Type};
-use wavejit_jit::{Optimisation, Options, Target};
+use wavejit_jit::{Optimisation, Options, Target, VectorBits};
 
 const COMMON_WORKGROUPS: [[u32; 3]; 12] = [
     [8, 1, 1],
@@ -104,15 +104,19 @@ pub fn options(rng: &mut Rng) -> Options {
         .copied()
         .filter(|_| switches.u32(..8) < off_in_eight)
         .collect();
-    let target = match rng.u32(..8) {
-        0 => Target::NoAvx512,
-        1 => Target::NoAvx2,
-        _ => Target::Host,
+    // A machine that lacks a width uses its widest, so a seed gives the same program everywhere.
+    let (target, max_vector_bits) = match rng.u32(..16) {
+        0 => (Target::Host, VectorBits::Bits128),
+        1 => (Target::NoAvx512, VectorBits::Bits128),
+        2..4 => (Target::NoAvx2, VectorBits::Bits128),
+        4..8 => (Target::NoAvx512, VectorBits::Bits256),
+        8..10 => (Target::Host, VectorBits::Bits256),
+        _ => (Target::Host, VectorBits::Bits512),
     };
     Options {
         disabled,
         target,
-        max_vector_bits: None,
+        max_vector_bits: Some(max_vector_bits),
         verify: true,
     }
 }

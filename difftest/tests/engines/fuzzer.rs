@@ -21,6 +21,7 @@ pub fn fuzz(checker: Checker, first_seed: u64, count: u64) -> Summary {
     };
     let fuzzer = Fuzzer {
         subject: &Subject::Programs,
+        vector_bits: None,
         worker: &worker,
         on_seed: &|_, _| {},
     };

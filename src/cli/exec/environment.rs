@@ -7,6 +7,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use wavejit_jit::VectorBits;
 
 /// Makes every way of asking for AMD's library end in `folder`. Nothing is preloaded, so a process that does not ask
 /// never loads the library.
@@ -47,11 +48,19 @@ fn prepend(command: &mut Command, name: &str, first: &OsStr) {
 }
 
 /// Gives the library the flags, and the file to which each process appends its findings.
-pub fn pass_settings(command: &mut Command, flags: &Flags, log: &Path) {
+pub fn pass_settings(
+    command: &mut Command,
+    flags: &Flags,
+    vector_bits: Option<VectorBits>,
+    log: &Path,
+) {
     if flags.check {
         command.env("WAVEJIT_CHECK", "1");
     } else {
         command.env_remove("WAVEJIT_CHECK");
+    }
+    if let Some(bits) = vector_bits {
+        command.env(crate::vector_bits::VARIABLE, bits.get().to_string());
     }
     command.env("WAVEJIT_GPU", &flags.gpu);
     command.env("WAVEJIT_TIMEOUT", flags.timeout.as_secs_f64().to_string());

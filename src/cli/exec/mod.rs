@@ -11,6 +11,7 @@ mod report;
 #[cfg(target_os = "linux")]
 mod supervise;
 
+use super::flags::WidthFlag;
 use super::outcome;
 use crate::{Error, ErrorKind, Result};
 use std::ffi::OsString;
@@ -38,6 +39,8 @@ pub struct Flags {
     /// Write the faults and findings of all the program's processes to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    #[command(flatten)]
+    width: WidthFlag,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -73,6 +76,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         return Err(no_library(ABSENT));
     }
 
+    // A width is refused here, once, rather than by each process that asks for a device.
+    let vector_bits = flags.width.chosen()?;
+
     // The program may change its directory, so no path that it gets is relative. `tempfile` sees to that.
     let scratch = library::private_folder("wavejit-exec-", &std::env::temp_dir())
         .map_err(|error| Error::io("write to", &std::env::temp_dir(), error))?;
@@ -82,7 +88,7 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     let mut command = std::process::Command::new(&flags.command[0]);
     command.args(&flags.command[1..]);
     environment::redirect_hip(&mut command, &folder);
-    environment::pass_settings(&mut command, flags, report.log());
+    environment::pass_settings(&mut command, flags, vector_bits, report.log());
 
     let program = supervise::Program::start(command)?;
     report.discard_earlier();
