@@ -67,6 +67,7 @@ optimisations! {
     Schedule "schedule" "Orders lane operations so that few values are alive at once or have to be saved",
     Fuse "fuse" "Keeps values in registers from one lane operation to the next",
     WideStrips "wide-strips" "Works on several vectors in each round of a lane loop",
+    WholeLoops "whole-loops" "Makes one unit of wide code of an innermost loop, whose values then stay in registers",
     Split "split" "Cuts a large kernel into functions of bounded size",
 }
 

@@ -290,7 +290,7 @@ impl Program {
         let shortcut = |call| Shortcut::of(call, &plan.regs, &plan.variant);
         Ok(Compiled {
             variant: plan.variant,
-            shortcuts: machine.calls.iter().map(shortcut).collect(),
+            shortcuts: machine.calls.all.iter().map(shortcut).collect(),
             context_bytes: machine.context_bytes,
             machine,
             has_segments: plan.has_segments(),

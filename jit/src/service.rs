@@ -6,12 +6,13 @@
 //! are, and `state` reads them from the context.
 
 mod access;
+mod calls;
 mod probe;
 mod routine;
 mod state;
 
+pub use calls::{Callee, Calls};
 pub use probe::Shortcut;
-pub use routine::Routine;
 
 use crate::context;
 use crate::plan::{Call, Service};
@@ -80,7 +81,7 @@ pub unsafe extern "C" fn serve(context: *mut u8, number: u32) {
         {
             return environment.interrupt_unless(goes_on);
         }
-        serve_call(&mut state, environment, &compiled.machine.calls[number])
+        serve_call(&mut state, environment, &compiled.machine.calls.all[number])
     }));
 
     environment.stopped = match outcome {

@@ -3,9 +3,9 @@
 use super::ops::{Ops, scalar_type};
 use super::{DONE, signature};
 use crate::options::Switches;
-use crate::plan::{BlockId, Call, Exit, Home, Plan, Reg, Slot};
-use crate::service::Routine;
-use crate::wide::{self, Units};
+use crate::plan::{BlockId, Exit, Home, Plan, Reg, Slot};
+use crate::service::Calls;
+use crate::wide::{self, BlockUnits, Units};
 use cranelift_codegen::ir::{self, types::*, *};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variable};
@@ -40,9 +40,7 @@ pub struct PlanEmitter<'a> {
     /// Per block, whether a function can be entered there.
     is_entry: Vec<bool>,
     plan_cost: u32,
-    /// The calls of the service so far, by the number that the code passes.
-    pub calls: Vec<Call>,
-    pub routines: Vec<Routine>,
+    pub calls: Calls,
 }
 
 /// Emits one function.
@@ -50,8 +48,7 @@ pub struct Emitter<'a, 'f> {
     pub plan: &'a Plan,
     pub switches: &'a Switches,
     pub ops: Ops<'f>,
-    pub calls: &'a mut Vec<Call>,
-    pub routines: &'a mut Vec<Routine>,
+    pub calls: &'a mut Calls,
     /// The signature of every routine.
     pub routine_signature: SigRef,
     /// The code of the stretches, unless Cranelift is to make that too.
@@ -79,6 +76,7 @@ impl<'a> PlanEmitter<'a> {
         isa: &'a OwnedTargetIsa,
         switches: &'a Switches,
         units: Option<&'a Units>,
+        calls: Calls,
     ) -> Self {
         let mut is_entry = vec![false; plan.blocks.len()];
         is_entry[BlockId::ENTRY.0 as usize] = true;
@@ -96,8 +94,7 @@ impl<'a> PlanEmitter<'a> {
             units,
             is_entry,
             plan_cost: super::strip_shape::plan_cost(plan),
-            calls: Vec::new(),
-            routines: Vec::new(),
+            calls,
         }
     }
 
@@ -157,7 +154,6 @@ impl<'a> PlanEmitter<'a> {
             switches: self.switches,
             ops,
             calls: &mut self.calls,
-            routines: &mut self.routines,
             routine_signature,
             units: self.units,
             unit_signatures: FxHashMap::default(),
@@ -189,6 +185,11 @@ impl Emitter<'_, '_> {
 
     fn block(&mut self, id: BlockId) {
         let block = self.plan.block(id);
+        let units = self.units.map(|all| (all.of_block(id), all.code_offset));
+        if matches!(units, Some((BlockUnits::InLoop, _))) {
+            return;
+        }
+
         self.ops.b.switch_to_block(self.blocks[&id]);
         if block.cold {
             self.ops.b.set_cold_block(self.blocks[&id]);
@@ -196,40 +197,56 @@ impl Emitter<'_, '_> {
         self.written.clear();
         self.depth = block.depth;
 
-        if let Some(units) = self.units {
-            let mut own = units.of_block(id).iter();
-            for piece in wide::pieces(&block.steps) {
-                if wide::needs_code(piece) {
-                    let unit = own.next().expect("each such piece has its unit");
-                    self.call_unit(unit, units.code_offset);
-                } else if !wide::is_part_of_unit(&piece[0]) {
-                    self.step(&piece[0]);
+        match units {
+            Some((BlockUnits::Loop(unit), code_offset)) => return self.run_loop(unit, code_offset),
+            Some((BlockUnits::Pieces(units), code_offset)) => {
+                let mut units = units.iter();
+                for piece in wide::pieces(&block.steps) {
+                    if wide::needs_code(piece) {
+                        let unit = units.next().expect("each such piece has its unit");
+                        self.call_unit(unit, code_offset);
+                    } else if !wide::is_part_of_unit(&piece[0]) {
+                        self.step(&piece[0]);
+                    }
                 }
             }
-        } else {
-            for step in &block.steps {
-                self.step(step);
-            }
+            _ => block.steps.iter().for_each(|step| self.step(step)),
         }
         self.exit(&block.exit);
     }
 
-    fn exit(&mut self, exit: &Exit) {
-        let operand = exit.operand().map(|reg| self.read(reg));
-
+    /// Ends the current block by `jump`, which is given Cranelift's block for each of `targets`.
+    /// `None` ends the workgroup.
+    pub fn leave_for(
+        &mut self,
+        targets: impl IntoIterator<Item = Option<BlockId>>,
+        jump: impl FnOnce(&mut Self, Vec<Block>),
+    ) {
         // A jump to another function goes to a stub that returns the block's number.
-        let mut targets = Vec::new();
+        let mut blocks = Vec::new();
         let mut stubs = Vec::new();
-        for target in exit.targets() {
-            if let Some(&own) = self.blocks.get(&target) {
-                targets.push(own);
-            } else {
+        for target in targets {
+            let own = target.map_or(Some(&self.stop), |id| self.blocks.get(&id));
+            blocks.push(own.copied().unwrap_or_else(|| {
                 let stub = self.ops.b.create_block();
-                stubs.push((stub, target));
-                targets.push(stub);
-            }
+                stubs.extend(target.map(|id| (stub, id)));
+                stub
+            }));
         }
 
+        jump(self, blocks);
+        for (stub, target) in stubs {
+            self.return_from(stub, target.0);
+        }
+    }
+
+    fn exit(&mut self, exit: &Exit) {
+        let operand = exit.operand().map(|reg| self.read(reg));
+        let targets = exit.targets().into_iter().map(Some);
+        self.leave_for(targets, |this, targets| this.jump(exit, operand, targets));
+    }
+
+    fn jump(&mut self, exit: &Exit, operand: Option<Value>, targets: Vec<Block>) {
         let b = &mut self.ops.b;
         match (exit, operand) {
             (Exit::Branch(..), Some(cond)) => b.ins().brif(cond, targets[0], &[], targets[1], &[]),
@@ -243,10 +260,6 @@ impl Emitter<'_, '_> {
             (Exit::Jump(_), _) => b.ins().jump(targets[0], &[]),
             _ => b.ins().jump(self.stop, &[]),
         };
-
-        for (stub, target) in stubs {
-            self.return_from(stub, target.0);
-        }
     }
 
     pub fn type_of(&self, reg: Reg) -> ir::Type {

@@ -17,9 +17,9 @@ mod units;
 mod vector;
 
 use crate::options::{Options, Switches, Target};
-use crate::plan::{BlockId, Call, Plan};
+use crate::plan::{BlockId, Plan};
 use crate::program::CompileError;
-use crate::service;
+use crate::service::{self, Calls};
 use crate::wide::Units;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, AbiParam, InstBuilder, Signature, types};
@@ -45,10 +45,7 @@ pub struct Machine {
     _memory: Mutex<CodeMemory>,
     /// The function that holds each block.
     functions: Vec<Function>,
-    /// The calls of the service, by the number that the code passes.
-    pub calls: Vec<Call>,
-    /// The code holds the addresses of their sites.
-    _routines: Vec<service::Routine>,
+    pub calls: Calls,
     extension: Option<Extension>,
     /// The bytes of the context that the code needs before the frames.
     pub context_bytes: u32,
@@ -152,14 +149,15 @@ impl Machine {
         build_trampoline(&mut context.func, &mut scratch, &isa);
         linker.add(format!("wavejit::{name}::service"), &mut context)?;
 
-        let units = Units::emit(plan, switches, false);
+        let mut calls = Calls::default();
+        let units = Units::emit(plan, switches, &mut calls, false);
         if let Some(units) = units.as_ref().filter(|units| !units.bytes.is_empty()) {
             let bits = 8 * plan.variant.capabilities.vector_bytes();
             linker.add_units(format!("wavejit::{name}::lanes{bits}"), &units.bytes);
         }
         let first_part = linker.len();
 
-        let mut emitter = function::PlanEmitter::new(plan, &isa, switches, units.as_ref());
+        let mut emitter = function::PlanEmitter::new(plan, &isa, switches, units.as_ref(), calls);
         for (number, blocks) in parts(plan).enumerate() {
             let trampoline_signature = signature(CallConv::PreserveAll);
             let service = link::import(&mut context.func, TRAMPOLINE, trampoline_signature);
@@ -181,7 +179,6 @@ impl Machine {
             _memory: Mutex::new(memory),
             functions,
             calls: emitter.calls,
-            _routines: emitter.routines,
             extension: plan.variant.capabilities.extension,
             context_bytes: units
                 .as_ref()
@@ -219,8 +216,9 @@ pub fn listings(
 ) -> Result<Listings, CompileError> {
     let isa = isa_for(options)?;
     let (mut clif, mut asm) = (String::new(), String::new());
-    let units = Units::emit(plan, switches, true);
-    let mut emitter = function::PlanEmitter::new(plan, &isa, switches, units.as_ref());
+    let mut calls = Calls::default();
+    let units = Units::emit(plan, switches, &mut calls, true);
+    let mut emitter = function::PlanEmitter::new(plan, &isa, switches, units.as_ref(), calls);
     for blocks in parts(plan) {
         let mut context = Context::new();
         let trampoline_signature = signature(CallConv::PreserveAll);

@@ -4,7 +4,7 @@ use super::function::{Address, CHECKED, Emitter};
 use super::ops::{cell_type, scalar_type};
 use crate::context;
 use crate::plan::{Atomic, Call, Home, Lanes, Pointer, Reg, Slot, Step};
-use crate::service::Routine;
+use crate::service::Callee;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AtomicRmwOp, BlockArg, InstBuilder, Value, types::*};
 use smallvec::SmallVec;
@@ -75,9 +75,9 @@ impl Emitter<'_, '_> {
                 ref sources,
             } => self.permute(dst, src, sources),
             Step::Declare(_) => {}
-            Step::Call(ref call) => match Routine::of(call, self.calls.len() as u32, self.plan) {
-                Some(routine) => self.call_routine(call, routine),
-                None => self.call(call),
+            Step::Call(ref call) => match self.calls.add(call, self.plan) {
+                (_, Some(routine)) => self.call_routine(call, routine),
+                (number, None) => self.call(call, number),
             },
             Step::Lane(_) | Step::Stretch(_) => self.stretch(step.lane_ops()),
             Step::Shuffle { .. } => unreachable!("the legaliser expands shuffles"),
@@ -181,17 +181,15 @@ impl Emitter<'_, '_> {
     }
 
     /// A routine's scalar is the call's first operand, if it has one.
-    fn call_routine(&mut self, call: &Call, routine: Routine) {
+    fn call_routine(&mut self, call: &Call, routine: Callee) {
         let entry = self.ops.constant(I64, routine.entry as u128);
-        let site = self.ops.constant(I64, routine.site() as u128);
+        let site = self.ops.constant(I64, routine.site as u128);
         let frame = self.read(Reg::FRAME);
         let scalar = match call.operands.first().and_then(Lanes::as_splat) {
             Some(reg) => self.read_as(reg, I64),
             None => site,
         };
         let mask = self.read_as(call.mask, I64);
-        self.calls.push(call.clone());
-        self.routines.push(routine);
 
         let b = &mut self.ops.b;
         let args = [site, self.context, frame, scalar, mask];
@@ -203,7 +201,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Both ways of a call meet in one block, whose parameters are the redirected pointers.
-    fn call(&mut self, call: &Call) {
+    fn call(&mut self, call: &Call, number: u32) {
         let after = self.ops.b.create_block();
         if let Some(unless) = call.unless {
             let slow = self.ops.b.create_block();
@@ -219,8 +217,7 @@ impl Emitter<'_, '_> {
         }
 
         self.pass_registers(call);
-        let number = self.ops.constant(I32, self.calls.len() as u128);
-        self.calls.push(call.clone());
+        let number = self.ops.constant(I32, number.into());
         self.ops.b.ins().call(self.service, &[self.context, number]);
 
         let mut slow_pointers: Vec<BlockArg> = Vec::new();

@@ -21,6 +21,17 @@ pub struct Call {
     pub redirects: Vec<Redirect>,
 }
 
+impl Call {
+    /// Whether the code calls a routine, which turns to the service only if it must.
+    pub fn goes_to_routine(&self) -> bool {
+        match &self.service {
+            Service::Matrix(_) => true,
+            Service::Access(access) => access.by_routine.is_some(),
+            _ => false,
+        }
+    }
+}
+
 /// A pointer that a call defines, so that the same code can go on whether it was made or skipped.
 #[derive(Clone, Copy, Debug)]
 pub struct Redirect {

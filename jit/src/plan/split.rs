@@ -10,13 +10,14 @@ const FUNCTION_WEIGHT: usize = 1200;
 const MAX_LOOPS_COUNTED: u32 = 2;
 
 /// Roughly, the instructions that a block becomes.
-fn weight(block: &Block) -> usize {
+fn weight(block: &Block, has_units: bool) -> usize {
     const EXIT: usize = 2;
     const STRETCH_LOOP: usize = 4;
     const LANE_OP: usize = 2;
     const CALL: usize = 8;
 
     let steps = block.steps.iter().map(|step| match step {
+        Step::Stretch(_) if has_units => CALL,
         Step::Stretch(ops) => STRETCH_LOOP + LANE_OP * ops.len(),
         Step::Call(_) => CALL,
         _ => 1,
@@ -25,6 +26,7 @@ fn weight(block: &Block) -> usize {
 }
 
 pub fn into_functions(plan: &mut Plan, switches: &Switches) {
+    let has_units = plan.variant.capabilities.extension.is_some();
     let mut part = 0;
     let mut filled = 0;
     let mut depth_before = 0;
@@ -39,7 +41,7 @@ pub fn into_functions(plan: &mut Plan, switches: &Switches) {
         }
 
         block.part = part;
-        filled += weight(block);
+        filled += weight(block, has_units);
         depth_before = block.depth;
     }
 }

@@ -174,7 +174,7 @@ impl Shortcut {
             lanes: self.run_lanes,
             stride: self.stride,
         };
-        let call = &state.compiled.machine.calls[call];
+        let call = &state.compiled.machine.calls.all[call];
         let mask = self.mask.get(state).into();
         Some(state.tell(environment, call, self.site, mask, addresses))
     }

@@ -1,14 +1,16 @@
 //! Gives each operand its register or its place in memory, in one pass, and emits the code.
 
 use super::assembler::{Assembler, Placed};
-use super::code::{Address, Code, Freedom, Inst, Lasts, Operand, Step, Stored, Value};
+use super::code::{Address, Freedom, Inst, Instructions, Lasts, Operand, Step, Stored, Value};
 use super::forms::{Folds, Fused};
 use super::logic::{A, B, C, compose};
+use super::loops::Pin;
 use super::registers::Registers;
 use iced_x86::Register;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use wavejit_ir::Space;
+use wavejit_routines::Width;
 
 /// A value that is needed again is loaded for good only while more registers than this are free.
 const RESERVE: u32 = 2;
@@ -17,6 +19,8 @@ struct Allocator<'a> {
     registers: Registers<'a>,
     is_avx512: bool,
     vector_bytes: u32,
+    /// The registers that stand in for parts of slots.
+    pins: FxHashMap<Address, u8>,
     /// The values that rely on each part of a slot.
     in_slots: FxHashMap<Address, SmallVec<[Value; 1]>>,
     /// The values that rely on the kernel's memory.
@@ -24,14 +28,21 @@ struct Allocator<'a> {
 }
 
 /// Spilled values go to `spills` and after it. Gives the first byte that none has had.
-pub fn emit(code: Code, assembler: &mut Assembler, spills: Address) -> Address {
+pub fn emit(
+    code: Instructions,
+    assembler: &mut Assembler,
+    spills: Address,
+    pins: &[Pin],
+) -> Address {
     let mut allocator = Allocator {
         registers: Registers::new(&code, assembler, spills),
-        is_avx512: code.is_avx512(),
-        vector_bytes: code.bytes,
+        is_avx512: code.width == Width::Avx512,
+        vector_bytes: code.width.bytes(),
+        pins: pins.iter().map(|pin| (pin.address, pin.register)).collect(),
         in_slots: FxHashMap::default(),
         unsettled: Vec::new(),
     };
+    allocator.take_over_pins(&code.steps);
 
     for (step, position) in code.steps.into_iter().zip(0..) {
         allocator.registers.start_step(position);
@@ -47,6 +58,30 @@ pub fn emit(code: Code, assembler: &mut Assembler, spills: Address) -> Address {
 }
 
 impl Allocator<'_> {
+    /// A pinned register starts with the value that the unit fetches from its home, if any. It is
+    /// free for other uses only if the unit saves a value there later.
+    fn take_over_pins(&mut self, steps: &[Step]) {
+        for &register in self.pins.values() {
+            self.registers.pin(register);
+        }
+        for step in steps.iter().filter(|_| !self.pins.is_empty()) {
+            match *step {
+                Step::Fetch(value) => {
+                    let stored = self.registers.stored(value).expect("it is fetched");
+                    if let Some(&register) = self.pins.get(&stored.address) {
+                        self.registers.start_in(value, register);
+                    }
+                }
+                Step::Save(value, address) => {
+                    if let Some(&register) = self.pins.get(&address) {
+                        self.registers.will_end_in(value, register);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn note_fetch(&mut self, value: Value) {
         match self.registers.stored(value) {
             Some(stored) if stored.lasts == Lasts::UntilSaved => {
@@ -66,6 +101,12 @@ impl Allocator<'_> {
     }
 
     fn save(&mut self, value: Value, address: Address) {
+        if let Some(&register) = self.pins.get(&address) {
+            self.registers.end_in(value, register);
+            self.registers.release(value);
+            return self.registers.recycle(value);
+        }
+
         self.registers.bring(value);
         for earlier in self.in_slots.remove(&address).unwrap_or_default() {
             self.rescue(earlier);
@@ -127,7 +168,7 @@ impl Allocator<'_> {
         let cost = |&[first, second, last]: &[usize; 3]| {
             let [first, second, last] = [first, second, last].map(|position| values[position]);
             let is_loaded = |value| u32::from(!registers.is_in_register(value));
-            let is_copied = !registers.is_in_register(first) || !registers.dies_here(first);
+            let is_copied = !registers.can_overwrite(first);
             let last_cost = is_loaded(last) - u32::from(self.folds(last, folds));
             u32::from(is_copied) + is_loaded(second) + last_cost
         };
@@ -244,7 +285,7 @@ impl Allocator<'_> {
             registers.bring(old);
         }
 
-        if registers.is_in_register(old) && registers.dies_here(old) {
+        if registers.can_overwrite(old) {
             registers.hand_over(old, new);
         } else {
             registers.assign(new);

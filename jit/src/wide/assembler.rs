@@ -29,7 +29,17 @@ pub enum Placed {
     /// The address plus `rax` times this scale.
     Indexed(Address, u32),
     Immediate(u8),
+    Immediate32(u32),
+    /// The machine extends its sign.
+    Immediate32To64(i32),
+    Immediate64(u64),
+    /// Where a jump or a call goes.
+    Label(Label),
 }
+
+/// A place in the code, which may be named before it is reached.
+#[derive(Clone, Copy)]
+pub struct Label(usize);
 
 pub struct Assembler {
     width: Width,
@@ -38,6 +48,10 @@ pub struct Assembler {
     len: u32,
     /// Where the pointer in [`POINTER`] came from.
     loaded_pointer: Option<Field>,
+    /// The offset of each label.
+    labels: Vec<u32>,
+    /// The end of each instruction whose last four bytes are the distance to a label.
+    jumps: Vec<(u32, Label)>,
     listing: Option<Listing>,
 }
 
@@ -48,6 +62,8 @@ impl Assembler {
             encoder: Encoder::new(64),
             len: 0,
             loaded_pointer: None,
+            labels: Vec::new(),
+            jumps: Vec::new(),
             listing: keeps_listing.then(Listing::new),
         }
     }
@@ -60,11 +76,37 @@ impl Assembler {
             self.len += 1;
         }
 
-        self.loaded_pointer = None;
         if let Some(listing) = &mut self.listing {
             listing.start_unit(self.len);
         }
         self.len
+    }
+
+    /// Says that the pointers in memory may have changed, or their register.
+    pub fn forget_pointer(&mut self) {
+        self.loaded_pointer = None;
+    }
+
+    pub fn new_label(&mut self) -> Label {
+        self.labels.push(0);
+        Label(self.labels.len() - 1)
+    }
+
+    /// Lets a label stand for the next instruction.
+    pub fn bind(&mut self, label: Label) {
+        self.labels[label.0] = self.len;
+        if let Some(listing) = &mut self.listing {
+            listing.label(label);
+        }
+    }
+
+    /// The whole vector register with this number.
+    pub fn vector(&self, number: u8) -> Placed {
+        let first = match self.width {
+            Width::Avx2 => Register::YMM0,
+            Width::Avx512 => Register::ZMM0,
+        };
+        Placed::Register(first + u32::from(number))
     }
 
     pub fn emit(&mut self, form: Form, operands: &[Placed]) {
@@ -89,6 +131,23 @@ impl Assembler {
                     instruction.set_immediate8(immediate);
                     OpKind::Immediate8
                 }
+                Placed::Immediate32(immediate) => {
+                    instruction.set_immediate32(immediate);
+                    OpKind::Immediate32
+                }
+                Placed::Immediate32To64(immediate) => {
+                    instruction.set_immediate32to64(immediate.into());
+                    OpKind::Immediate32to64
+                }
+                Placed::Immediate64(immediate) => {
+                    instruction.set_immediate64(immediate);
+                    OpKind::Immediate64
+                }
+                // `finish` fills in the distance.
+                Placed::Label(_) => {
+                    instruction.set_near_branch64(ORIGIN);
+                    OpKind::NearBranch64
+                }
                 Placed::Memory(address) | Placed::Broadcast(address) => {
                     instruction.set_is_broadcast(matches!(operand, Placed::Broadcast(_)));
                     self.set_address(&mut instruction, address)
@@ -106,9 +165,14 @@ impl Assembler {
             .encoder
             .encode(&instruction, ORIGIN + u64::from(self.len));
         self.len += encoded.expect("each form is given the operands that it takes") as u32;
+        let target = match *operands {
+            [Placed::Label(label)] => Some(label),
+            _ => None,
+        };
+        self.jumps.extend(target.map(|label| (self.len, label)));
 
         if let Some(listing) = &mut self.listing {
-            listing.instruction(&instruction);
+            listing.instruction(&instruction, target);
         }
     }
 
@@ -142,6 +206,11 @@ impl Assembler {
     /// The code, and its listing if one was kept. `pool` is all that lies before the code.
     pub fn finish(mut self, pool: &[u8]) -> (Vec<u8>, String) {
         let listing = self.listing.map(|listing| listing.finish(pool));
-        (self.encoder.take_buffer(), listing.unwrap_or_default())
+        let mut code = self.encoder.take_buffer();
+        for (end, label) in self.jumps {
+            let distance = self.labels[label.0].wrapping_sub(end).to_le_bytes();
+            code[end as usize - distance.len()..end as usize].copy_from_slice(&distance);
+        }
+        (code, listing.unwrap_or_default())
     }
 }

@@ -204,6 +204,15 @@ impl Step {
     }
 }
 
+/// The code of one unit, ready to be given registers.
+pub struct Instructions {
+    pub width: Width,
+    pub steps: Vec<Step>,
+    pub values: Vec<ValueInfo>,
+    /// The first byte of the context that its scalars leave free.
+    pub scratch_end: i32,
+}
+
 /// The code of one unit, as it is built.
 pub struct Code<'a> {
     pub width: Width,
@@ -380,6 +389,21 @@ impl<'a> Code<'a> {
         if let Some(Step::Inst(inst)) = self.steps.last_mut() {
             inst.mask = Some(mask);
         }
+    }
+
+    /// Drops the saves to these addresses that a later one overwrites. Nothing may read them through
+    /// a pointer.
+    pub fn keep_last_saves(&mut self, addresses: impl Iterator<Item = Address>) {
+        let mut is_saved_later: FxHashMap<_, _> = addresses.map(|each| (each, false)).collect();
+        self.steps.reverse();
+        self.steps.retain(|step| match step {
+            Step::Save(_, address) => {
+                let is_saved_later = is_saved_later.get_mut(address);
+                is_saved_later.is_none_or(|later| !std::mem::replace(later, true))
+            }
+            _ => true,
+        });
+        self.steps.reverse();
     }
 
     /// Drops the steps whose results nothing uses. Gives the number of uses of each value.

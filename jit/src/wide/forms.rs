@@ -12,6 +12,18 @@ pub struct Form {
     pub commutes: bool,
 }
 
+impl Form {
+    /// An instruction on general registers, which is the same for both widths.
+    pub fn general(code: Code) -> Self {
+        Self {
+            avx2: code,
+            avx512: code,
+            folds: Folds::Never,
+            commutes: false,
+        }
+    }
+}
+
 /// How an instruction can take its last vector operand straight from memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Folds {

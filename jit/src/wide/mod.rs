@@ -2,7 +2,7 @@
 //!
 //! A *unit* is some stretches and shuffles that follow each other in a block. Each becomes one
 //! function of straight-line code, which Cranelift's code calls. Control flow, checks and scalar
-//! work stay there.
+//! work stay there, except in an innermost loop, of which `loops` makes one unit as a whole.
 //!
 //! | Stage | Files | What it does |
 //! |---|---|---|
@@ -12,8 +12,7 @@
 //! | Allocate | `allocate`, `registers` | Gives values their registers, and reads operands from memory where it can |
 //! | Encode | `assembler`, `pool` | Makes the bytes |
 //!
-//! A unit follows the System V convention, and uses only registers that a callee may overwrite. It
-//! has no stack frame: scalars and spilled values go through a scratch area of the context.
+//! A unit follows the System V convention. It has no stack frame: scalars and spilled values go through a scratch area of the context.
 
 mod across;
 mod allocate;
@@ -21,6 +20,7 @@ mod assembler;
 mod code;
 mod forms;
 mod logic;
+mod loops;
 mod memory;
 mod ops;
 mod pool;
@@ -29,17 +29,21 @@ mod translate;
 mod unit;
 
 pub use assembler::unit_name;
+pub use loops::LoopUnit;
 pub use ops::has_operation;
 pub use unit::{Unit, is_part_of_unit, needs_code, pieces};
 
 use crate::context::CACHE_LINE;
 use crate::options::Switches;
 use crate::plan::{BlockId, Plan, Step};
+use crate::service::Calls;
 use assembler::Assembler;
-use code::Code;
+use code::{Code, Instructions};
+use loops::{Pin, Spans};
 use ops::Ops;
 use pool::Pool;
 use translate::Translator;
+use unit::Scalars;
 use wavejit_routines::Extension;
 
 /// The machine code of all the units of a plan.
@@ -48,17 +52,27 @@ pub struct Units {
     pub bytes: Vec<u8>,
     /// Where the code starts among those.
     pub code_offset: u32,
-    /// For each block, those of its [`pieces`] that [need code](needs_code).
-    by_block: Vec<Vec<Unit>>,
+    by_block: Vec<BlockUnits>,
     /// The bytes of the context before the frames, the scratch area included.
     pub context_bytes: u32,
     /// The code as text, if that was asked for.
     pub listing: String,
 }
 
+/// What has been made of a block.
+pub enum BlockUnits {
+    /// A unit for each of its [`pieces`] that [needs code](needs_code).
+    Pieces(Vec<Unit>),
+    /// It is the first block of a whole loop.
+    Loop(LoopUnit),
+    /// It is another block of one.
+    InLoop,
+}
+
 struct Emitter<'a> {
     plan: &'a Plan,
     switches: &'a Switches,
+    calls: &'a mut Calls,
     extension: Extension,
     must_save: Vec<bool>,
     pool: Pool,
@@ -68,11 +82,17 @@ struct Emitter<'a> {
 
 impl Units {
     /// Gives `None` if the plan is not for wide vectors.
-    pub fn emit(plan: &Plan, switches: &Switches, keeps_listing: bool) -> Option<Self> {
+    pub fn emit(
+        plan: &Plan,
+        switches: &Switches,
+        calls: &mut Calls,
+        keeps_listing: bool,
+    ) -> Option<Self> {
         let extension = plan.variant.capabilities.extension?;
         let mut emitter = Emitter {
             plan,
             switches,
+            calls,
             extension,
             must_save: unit::slots_to_save(plan),
             pool: Pool::default(),
@@ -80,14 +100,27 @@ impl Units {
             context_bytes: plan.context_bytes,
         };
 
+        let no_units = |_| BlockUnits::Pieces(Vec::new());
+        let mut by_block: Vec<_> = plan.blocks.iter().map(no_units).collect();
+        let mut spans = None;
+        for positions in loops::whole_loops(plan, switches) {
+            let blocks = &plan.order[positions.clone()];
+            for id in blocks {
+                by_block[id.0 as usize] = BlockUnits::InLoop;
+            }
+            let spans = spans.get_or_insert_with(|| Spans::new(plan));
+            let unit = loops::emit(&mut emitter, spans, positions);
+            by_block[blocks[0].0 as usize] = BlockUnits::Loop(unit);
+        }
+
         // Cold units go last, where they take no room in the caches.
         let mut order = plan.order.clone();
         order.sort_by_key(|&id| plan.block(id).cold);
-
-        let mut by_block: Vec<Vec<Unit>> = plan.blocks.iter().map(|_| Vec::new()).collect();
         for id in order {
-            let units = pieces(&plan.block(id).steps).filter(|piece| needs_code(piece));
-            by_block[id.0 as usize] = units.map(|steps| emitter.unit(steps)).collect();
+            if let BlockUnits::Pieces(units) = &mut by_block[id.0 as usize] {
+                let pieces = pieces(&plan.block(id).steps).filter(|piece| needs_code(piece));
+                units.extend(pieces.map(|steps| emitter.unit(steps)));
+            }
         }
 
         let mut bytes = emitter.pool.into_bytes();
@@ -103,33 +136,60 @@ impl Units {
         })
     }
 
-    pub fn of_block(&self, block: BlockId) -> &[Unit] {
+    pub fn of_block(&self, block: BlockId) -> &BlockUnits {
         &self.by_block[block.0 as usize]
     }
 }
 
 impl Emitter<'_> {
     fn unit(&mut self, steps: &[Step]) -> Unit {
+        let (instructions, unit) = self.translate(steps, Scalars::new(self.plan), &[]);
+        let offset = self.assembler.start_function();
+        self.allocate(instructions, &[]);
+        self.assembler.emit(forms::RETURN, &[]);
+        Unit { offset, ..unit }
+    }
+
+    /// Also gives the scalars that the instructions need, and those that they leave.
+    fn translate(
+        &mut self,
+        steps: &[Step],
+        scalars: Scalars,
+        pins: &[Pin],
+    ) -> (Instructions, Unit) {
         let code = Code::new(self.extension.width(), &mut self.pool);
         let ops = Ops::new(code, self.extension);
-        let mut translator = Translator::new(self.plan, self.switches, ops, &self.must_save);
+        let mut translator =
+            Translator::new(self.plan, self.switches, ops, scalars, &self.must_save);
         for step in steps {
             translator.step(step);
         }
 
         let (mut code, scalars) = (translator.ops.code, translator.scalars);
+        code.keep_last_saves(pins.iter().map(|pin| pin.address));
         code.select_logic();
+        let instructions = Instructions {
+            width: code.width,
+            steps: code.steps,
+            values: code.values,
+            scratch_end: scalars.end,
+        };
+        (instructions, scalars.unit)
+    }
 
-        let offset = self.assembler.start_function();
-        let spills = (scalars.end as u32).next_multiple_of(CACHE_LINE);
+    fn allocate(&mut self, instructions: Instructions, pins: &[Pin]) {
+        let spills = (instructions.scratch_end as u32).next_multiple_of(CACHE_LINE);
         let spills = unit::in_context(spills as i32).into();
-        let end = allocate::emit(code, &mut self.assembler, spills).offset as u32;
-        self.assembler.emit(forms::RETURN, &[]);
 
-        self.context_bytes = self.context_bytes.max(end.next_multiple_of(CACHE_LINE));
-        Unit {
-            offset,
-            ..scalars.unit
-        }
+        self.assembler.forget_pointer();
+        let end = allocate::emit(instructions, &mut self.assembler, spills, pins);
+        self.reserve(end.offset);
+    }
+
+    /// Makes the context hold the scratch area up to this byte.
+    fn reserve(&mut self, end: i32) {
+        self.context_bytes = self
+            .context_bytes
+            .max((end as u32).next_multiple_of(CACHE_LINE));
     }
 }

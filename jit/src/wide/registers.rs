@@ -4,10 +4,11 @@
 //! value that can wait longest gives up its own.
 
 use super::assembler::{Assembler, Placed};
-use super::code::{Address, Class, Code, Lasts, QUAD, Stored, Value};
+use super::code::{Address, Class, Instructions, Lasts, QUAD, Stored, Value};
 use super::forms;
 use iced_x86::Register;
 use wavejit_ir::Space;
+use wavejit_routines::Width;
 
 /// The next use of a value that has none.
 const NEVER: u32 = u32::MAX;
@@ -15,6 +16,8 @@ const NEVER: u32 = u32::MAX;
 struct State {
     class: Class,
     register: Option<u8>,
+    /// The pinned register in which it must be left.
+    destination: Option<u8>,
     stored: Option<Stored>,
     /// Its copy in memory is one that was spilled.
     is_spilled: bool,
@@ -30,6 +33,10 @@ struct Bank {
     free: u32,
     /// A bit for each that the current step names.
     in_use: u32,
+    /// A bit for each that stands in for a part of a slot.
+    pinned: u32,
+    /// Those of the pinned ones that hold what they must at the unit's end. They are never free.
+    locked: u32,
 }
 
 pub struct Registers<'a> {
@@ -50,7 +57,7 @@ pub struct Registers<'a> {
 
 impl<'a> Registers<'a> {
     /// Spilled values go to `spills` and after it.
-    pub fn new(code: &Code, assembler: &'a mut Assembler, spills: Address) -> Self {
+    pub fn new(code: &Instructions, assembler: &'a mut Assembler, spills: Address) -> Self {
         let mut counts = vec![0; code.values.len()];
         for step in &code.steps {
             step.each_use(|value| counts[value.index()] += 1);
@@ -62,6 +69,7 @@ impl<'a> Registers<'a> {
             states.push(State {
                 class: info.class,
                 register: None,
+                destination: None,
                 stored: info.stored,
                 is_spilled: false,
                 uses: total..total,
@@ -79,14 +87,18 @@ impl<'a> Registers<'a> {
         }
 
         // An instruction cannot name `k0` as its mask.
-        let vectors = if code.is_avx512() { u32::MAX } else { 0xffff };
+        let vectors = if code.width == Width::Avx512 {
+            u32::MAX
+        } else {
+            0xffff
+        };
         let banks = [vectors, 0xfe].map(|free| Bank {
             free,
             ..Bank::default()
         });
         Self {
             assembler,
-            vector_bytes: code.bytes,
+            vector_bytes: code.width.bytes(),
             states,
             uses,
             now: 0,
@@ -122,9 +134,16 @@ impl<'a> Registers<'a> {
     }
 
     /// Whether no later step uses the value.
-    pub fn dies_here(&self, value: Value) -> bool {
+    fn dies_here(&self, value: Value) -> bool {
         let left = &self.uses[self.state(value).uses.clone()];
         left.last().is_none_or(|&last| last <= self.now)
+    }
+
+    /// Whether the current step may write its result over the value.
+    pub fn can_overwrite(&self, value: Value) -> bool {
+        let state = self.state(value);
+        let locked = self.banks[state.class as usize].locked;
+        state.register.is_some_and(|own| locked >> own & 1 == 0) && self.dies_here(value)
     }
 
     fn next_use(&self, value: Value) -> u32 {
@@ -169,12 +188,80 @@ impl<'a> Registers<'a> {
             self.evict(self.state(value).class);
         }
 
+        // In another's pinned register it would be in the way.
+        let destination = self.state(value).destination.map_or(0, |own| 1 << own);
+        let Bank { free, pinned, .. } = *self.bank(value);
+        let choices = [free & destination, free & !pinned];
+        let best = choices.into_iter().find(|&choice| choice != 0);
+        self.occupy(value, best.unwrap_or(free).trailing_zeros() as u8);
+    }
+
+    fn occupy(&mut self, value: Value, register: u8) {
         let bank = self.bank(value);
-        let register = bank.free.trailing_zeros();
         bank.free &= !(1 << register);
         bank.in_use |= 1 << register;
         bank.holders[register as usize] = Some(value);
-        self.states[value.index()].register = Some(register as u8);
+        self.states[value.index()].register = Some(register);
+    }
+
+    /// Keeps a vector register as it is, unless [`Self::will_end_in`] names it.
+    pub fn pin(&mut self, register: u8) {
+        let bank = &mut self.banks[Class::Vector as usize];
+        bank.free &= !(1 << register);
+        bank.pinned |= 1 << register;
+        bank.locked |= 1 << register;
+    }
+
+    /// Says that a value is in a pinned register when the unit starts.
+    ///
+    /// Only one can be. If slots share a home and a unit reads them both, the later is undefined.
+    pub fn start_in(&mut self, value: Value, register: u8) {
+        if self.bank(value).holders[register as usize].is_none() {
+            self.occupy(value, register);
+            self.set_stored(value, None);
+        }
+    }
+
+    /// Says that [`Self::end_in`] will be called.
+    pub fn will_end_in(&mut self, value: Value, register: u8) {
+        self.states[value.index()].destination = Some(register);
+        let bank = self.bank(value);
+        bank.locked &= !(1 << register);
+        if bank.holders[register as usize].is_none() {
+            bank.free |= 1 << register;
+        }
+    }
+
+    /// Leaves a value in a pinned register for the rest of the unit.
+    pub fn end_in(&mut self, value: Value, register: u8) {
+        let bit = 1 << register;
+        let pinned = self.assembler.vector(register);
+        self.hold(value);
+        let bank = self.bank(value);
+        let holder = bank.holders[register as usize];
+        bank.locked |= bit;
+        bank.free &= !bit;
+        if holder == Some(value) {
+            return;
+        }
+
+        // Whatever is there moves out.
+        if let Some(other) = holder {
+            self.vacate(other);
+            self.assign(other);
+            self.assembler
+                .emit(forms::COPY, &[self.whole(other), pinned]);
+        }
+
+        if self.is_in_register(value) {
+            self.assembler
+                .emit(forms::COPY, &[pinned, self.whole(value)]);
+            self.vacate(value);
+            self.occupy(value, register);
+        } else {
+            self.occupy(value, register);
+            self.fill(value);
+        }
     }
 
     fn evict(&mut self, class: Class) {
@@ -184,7 +271,8 @@ impl<'a> Registers<'a> {
             wait << u32::from(self.stored(value).is_some())
         };
         let bank = &self.banks[class as usize];
-        let is_idle = |&(register, _): &(usize, _)| bank.in_use >> register & 1 == 0;
+        let is_idle =
+            |&(register, _): &(usize, _)| (bank.in_use | bank.locked) >> register & 1 == 0;
         let idle = bank.holders.iter().enumerate().filter(is_idle);
         let victim = idle.filter_map(|(_, &holder)| holder).max_by_key(worth);
         let victim = victim.expect("no instruction names every register");
@@ -225,7 +313,7 @@ impl<'a> Registers<'a> {
         if let Some(register) = self.states[value.index()].register.take() {
             let bank = self.bank(value);
             bank.holders[register as usize] = None;
-            bank.free |= 1 << register;
+            bank.free |= 1 << register & !bank.locked;
         }
     }
 
@@ -235,6 +323,11 @@ impl<'a> Registers<'a> {
             return self.hold(value);
         }
         self.assign(value);
+        self.fill(value);
+    }
+
+    /// Loads a value into the register that it has just been given.
+    fn fill(&mut self, value: Value) {
         self.copy(value, value);
         if self.is_shared(value) {
             self.set_stored(value, None);

@@ -3,7 +3,8 @@
 //! A *strip* is the lanes of one vector. Every strip of the wave is written out, so a value can stay
 //! in its register from one stretch of the unit to the next.
 
-use super::code::{Address, Class, Code, Lasts, Step as CodeStep, Stored, Value};
+use super::code::{Address, Class, Code, Lasts, Operand, QUAD, Step as CodeStep, Stored, Value};
+use super::forms;
 use super::ops::{Ops, Parts};
 use super::unit::{Scalars, field_of};
 use crate::options::{Optimisation, Switches};
@@ -11,7 +12,7 @@ use crate::plan::{LaneOp, Lanes, Plan, Reg, Slot, Step, Touch, lane_bytes};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
-use wavejit_ir::Type;
+use wavejit_ir::{Op, Type};
 
 /// More strips than this at once hide no more latency.
 const MAX_INTERLEAVED: u32 = 4;
@@ -34,13 +35,14 @@ impl<'a> Translator<'a> {
         plan: &'a Plan,
         switches: &'a Switches,
         ops: Ops<'a>,
+        scalars: Scalars<'a>,
         must_save: &'a [bool],
     ) -> Self {
         Self {
             plan,
             switches,
             ops,
-            scalars: Scalars::new(plan),
+            scalars,
             must_save,
             slots: FxHashMap::default(),
             spread_masks: FxHashMap::default(),
@@ -68,8 +70,27 @@ impl<'a> Translator<'a> {
             &Step::Shuffle { dst, src, sources } => self.shuffle(dst, src, sources),
             Step::Permute { dst, src, sources } => self.permute(*dst, *src, sources),
             Step::Declare(_) => {}
+            &Step::Pure { dst, op, ty, args } => self.scalar(dst, op, ty, args),
             _ => unreachable!("no other step is part of a unit"),
         }
+    }
+
+    /// A scalar operation of a whole loop that the general registers lack. Every lane does it.
+    fn scalar(&mut self, dst: Reg, op: Op, ty: Type, args: [Reg; 3]) {
+        let operands = op.info().operands.iter().zip(args);
+        let args: SmallVec<[Parts; 3]> = operands
+            .map(|(operand, arg)| self.operand(&Lanes::splat(arg), operand.resolve(ty), 0))
+            .collect();
+        let result = self.ops.pure(op, ty, &args)[0];
+        let result = Operand::Use(self.ops.as_vector(result), QUAD);
+
+        // Eight bytes of a shorter result would be two lanes.
+        let form = match lane_bytes(op.result_type(ty)) {
+            4 => forms::STORE_4,
+            _ => forms::STORE_8,
+        };
+        let to = Operand::Memory(self.scalars.output(dst));
+        self.code().push(form, &[to, result]);
     }
 
     fn stretch(&mut self, ops: &[LaneOp]) {
@@ -78,7 +99,7 @@ impl<'a> Translator<'a> {
 
         // A ballot or a reduction takes a value from each strip.
         let mut totals: Vec<Vec<Value>> = vec![Vec::new(); ops.len()];
-        for group in strips.chunks(self.strips_at_once(ops, &lives) as usize) {
+        for group in strips.chunks(self.strips_at_once(ops) as usize) {
             for (position, (op, total)) in ops.iter().zip(&mut totals).enumerate() {
                 for &strip in group {
                     total.extend(self.lane_op(op, strip));
@@ -112,22 +133,10 @@ impl<'a> Translator<'a> {
     }
 
     /// How many strips go through a stretch side by side: as many as the registers hold.
-    fn strips_at_once(&self, ops: &[LaneOp], lives: &FxHashMap<Slot, Life>) -> u32 {
-        let mut changes = vec![0i32; ops.len()];
-        for (&slot, life) in lives {
-            let vectors = self.plan.slot(slot).size as i32 / 4;
-            changes[life.first] += vectors;
-            changes[life.last] -= vectors;
-        }
-
-        let (mut alive, mut most) = (0, 1);
-        for change in changes {
-            alive += change;
-            most = alive.max(most);
-        }
-
+    fn strips_at_once(&self, ops: &[LaneOp]) -> u32 {
         let registers = if self.ops.code.is_avx512() { 30 } else { 14 };
-        let fitting = (registers / most as u32).clamp(1, MAX_INTERLEAVED);
+        let most = most_alive(self.plan, ops, |_| true).max(1);
+        let fitting = (registers / most).clamp(1, MAX_INTERLEAVED);
         if fitting > 1 && self.switches.take(Optimisation::WideStrips) {
             1 << fitting.ilog2()
         } else {
@@ -318,6 +327,25 @@ impl<'a> Translator<'a> {
         self.spread_masks.insert((address, strip), spread);
         spread
     }
+}
+
+/// The most vectors that one strip of a stretch needs at once for the slots that `counts` picks.
+pub fn most_alive(plan: &Plan, ops: &[LaneOp], counts: impl Fn(Slot) -> bool) -> u32 {
+    let mut changes = vec![0i32; ops.len()];
+    for (slot, life) in lives(ops) {
+        if counts(slot) {
+            let vectors = plan.slot(slot).size as i32 / 4;
+            changes[life.first] += vectors;
+            changes[life.last] -= vectors;
+        }
+    }
+
+    let (mut alive, mut most) = (0, 0);
+    for change in changes {
+        alive += change;
+        most = alive.max(most);
+    }
+    most as u32
 }
 
 /// Where a stretch uses a slot, as positions among its operations.

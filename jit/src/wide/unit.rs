@@ -1,6 +1,7 @@
 //! Finds the units of a plan, and decides how each gets its scalars and what becomes of its slots.
 
 use super::code::{Address, Base, Field};
+use super::loops::{Place, Places};
 use crate::plan::{Home, Plan, Reg, Slot, Step, Touch};
 use iced_x86::Register;
 use rustc_hash::FxHashMap;
@@ -54,6 +55,8 @@ pub struct Unit {
 /// The scalars of the unit that is being made.
 pub struct Scalars<'a> {
     plan: &'a Plan,
+    /// Where they are, if the code around the unit is a loop of our own.
+    places: Option<&'a Places>,
     pub unit: Unit,
     /// Where the latest value of each register that goes through the context is.
     passed: FxHashMap<Reg, i32>,
@@ -66,9 +69,27 @@ impl<'a> Scalars<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         Self {
             plan,
+            places: None,
             unit: Unit::default(),
             passed: FxHashMap::default(),
             end: plan.context_bytes as i32,
+        }
+    }
+
+    /// For stretches within a whole loop. That has the start of the scratch area.
+    pub fn in_loop(plan: &'a Plan, places: &'a Places) -> Self {
+        Self {
+            places: Some(places),
+            end: places.end,
+            ..Self::new(plan)
+        }
+    }
+
+    fn place(&self, reg: Reg) -> Option<Place> {
+        match self.places {
+            Some(places) => Some(places.of(self.plan, reg)),
+            None if reg == Reg::CONTEXT => Some(Place::Register(CONTEXT)),
+            None => field_of(self.plan.reg(reg).home).map(Place::Memory),
         }
     }
 
@@ -85,9 +106,8 @@ impl<'a> Scalars<'a> {
             return in_context(offset);
         }
 
-        let info = self.plan.reg(reg);
-        if info.ty != Type::Bool
-            && let Some(field) = field_of(info.home)
+        if self.plan.reg(reg).ty != Type::Bool
+            && let Some(Place::Memory(field)) = self.place(reg)
         {
             return field;
         }
@@ -106,17 +126,24 @@ impl<'a> Scalars<'a> {
 
     /// The address that a register holds.
     pub fn pointer(&mut self, reg: Reg) -> Address {
-        let pointers = &mut self.unit.pointers;
-        if reg != Reg::CONTEXT && !pointers.contains(&reg) && pointers.len() < POINTERS.len() {
-            pointers.push(reg);
-        }
-
-        let base = match pointers.iter().position(|&each| each == reg) {
-            Some(position) => Base::Register(POINTERS[position]),
-            None if reg == Reg::CONTEXT => Base::Register(CONTEXT),
-            None => Base::Stored(self.input(reg)),
+        let base = match self.place(reg) {
+            Some(Place::Register(register)) => Base::Register(register),
+            _ => match self.argument_for(reg) {
+                Some(register) => Base::Register(register),
+                None => Base::Stored(self.input(reg)),
+            },
         };
         Address { base, offset: 0 }
+    }
+
+    /// The register in which a unit that is called gets a pointer, while there are any left.
+    fn argument_for(&mut self, reg: Reg) -> Option<Register> {
+        let pointers = &mut self.unit.pointers;
+        if self.places.is_none() && !pointers.contains(&reg) && pointers.len() < POINTERS.len() {
+            pointers.push(reg);
+        }
+        let position = pointers.iter().position(|&each| each == reg)?;
+        Some(POINTERS[position])
     }
 }
 

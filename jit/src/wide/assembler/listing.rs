@@ -1,6 +1,6 @@
 //! The units as text, in the AT&T syntax of Cranelift's listing, and then the constants that they read.
 
-use super::ORIGIN;
+use super::{Label, ORIGIN};
 use iced_x86::{Formatter, GasFormatter, Instruction, SymbolResolver, SymbolResult};
 use std::collections::BTreeMap;
 
@@ -62,9 +62,19 @@ impl Listing {
         self.text += &format!("{}:\n", unit_name(offset));
     }
 
-    pub fn instruction(&mut self, instruction: &Instruction) {
+    pub fn label(&mut self, label: Label) {
+        self.text += &format!("at_{}:\n", label.0);
+    }
+
+    /// `target` is where it jumps or calls, if it does.
+    pub fn instruction(&mut self, instruction: &Instruction, target: Option<Label>) {
         let mut line = String::new();
-        self.formatter.format(instruction, &mut line);
+        if let Some(label) = target {
+            self.formatter.format_mnemonic(instruction, &mut line);
+            line = format!("{line:7} at_{}", label.0);
+        } else {
+            self.formatter.format(instruction, &mut line);
+        }
         self.text += &format!("  {line}\n");
 
         if let Some(distance) = constant_of(instruction) {
