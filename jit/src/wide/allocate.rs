@@ -2,7 +2,7 @@
 
 use super::assembler::{Assembler, Placed};
 use super::code::{Address, Freedom, Inst, Instructions, Lasts, Operand, Step, Stored, Value};
-use super::forms::{Folds, Fused};
+use super::forms::{self, Folds, Fused};
 use super::logic::{A, B, C, compose};
 use super::loops::Pin;
 use super::registers::Registers;
@@ -192,6 +192,13 @@ impl Allocator<'_> {
                 if inst.form.commutes && self.folds(*first, folds) && !self.folds(*last, folds) {
                     std::mem::swap(first, last);
                 }
+            }
+            // The pattern is usually needed again, so a table is the better one to overwrite.
+            (Freedom::Plain, [Update { old: pattern, .. }, Use(table, _), _])
+                if inst.form == forms::PERMUTE_TWO && !self.registers.can_overwrite(*pattern) =>
+            {
+                std::mem::swap(pattern, table);
+                inst.form = forms::PERMUTE_OVER_TABLE;
             }
             (Freedom::Plain, _) => {}
             (freedom, [Update { old, .. }, Use(second, _), Last(last, _), rest @ ..]) => {

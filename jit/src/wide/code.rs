@@ -102,7 +102,7 @@ pub struct ValueInfo {
 }
 
 /// A number beside a value is the bytes of the register that the instruction names.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Operand {
     Def(Value, u32),
     Use(Value, u32),
@@ -199,6 +199,26 @@ impl Step {
             Self::Inst(inst) => inst.each_use(visit),
             Self::Logic { inputs, .. } => inputs.iter().copied().for_each(visit),
             Self::Save(value, _) => visit(*value),
+            Self::Fetch(_) | Self::Settle(_) => {}
+        }
+    }
+
+    pub fn rename_uses(&mut self, new_name: impl Fn(Value) -> Value) {
+        let rename = |value: &mut Value| *value = new_name(*value);
+        match self {
+            Self::Inst(inst) => {
+                for operand in &mut inst.operands {
+                    if let Operand::Use(value, _)
+                    | Operand::Last(value, _)
+                    | Operand::Update { old: value, .. } = operand
+                    {
+                        rename(value);
+                    }
+                }
+                inst.mask.iter_mut().for_each(rename);
+            }
+            Self::Logic { inputs, .. } => inputs.iter_mut().for_each(rename),
+            Self::Save(value, _) => rename(value),
             Self::Fetch(_) | Self::Settle(_) => {}
         }
     }

@@ -187,6 +187,7 @@ forms! {
 
     // Shuffles.
     PERMUTE: VEX_Vpermd_ymm_ymm_ymmm256, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32, Dwords;
+    PERMUTE_OVER_TABLE: INVALID, EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, Dwords;
     PERMUTE_TWO: INVALID, EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32, Dwords;
     SHUFFLE_BYTES: VEX_Vpshufb_ymm_ymm_ymmm256, EVEX_Vpshufb_zmm_k1z_zmm_zmmm512, Whole;
     UNPACK_LOW_32: VEX_Vpunpckldq_ymm_ymm_ymmm256, EVEX_Vpunpckldq_zmm_k1z_zmm_zmmm512b32, Dwords;

@@ -8,6 +8,7 @@
 //! |---|---|---|
 //! | Find | `unit` | Cuts blocks into units, and settles how each gets its scalars |
 //! | Translate | `translate`, `ops`, `memory`, `across` | Writes out each strip as `code` on values, with instructions from `forms` |
+//! | Share | `repeats` | Keeps one of the instructions that are alike |
 //! | Join | `logic` | Makes one instruction of several bitwise operations, and drops what is unused |
 //! | Allocate | `allocate`, `registers` | Gives values their registers, and reads operands from memory where it can |
 //! | Encode | `assembler`, `pool` | Makes the bytes |
@@ -25,6 +26,7 @@ mod memory;
 mod ops;
 mod pool;
 mod registers;
+mod repeats;
 mod translate;
 mod unit;
 
@@ -34,7 +36,7 @@ pub use ops::has_operation;
 pub use unit::{Unit, is_part_of_unit, needs_code, pieces};
 
 use crate::context::CACHE_LINE;
-use crate::options::Switches;
+use crate::options::{Optimisation, Switches};
 use crate::plan::{BlockId, Plan, Step};
 use crate::service::Calls;
 use assembler::Assembler;
@@ -167,6 +169,9 @@ impl Emitter<'_> {
 
         let (mut code, scalars) = (translator.ops.code, translator.scalars);
         code.keep_last_saves(pins.iter().map(|pin| pin.address));
+        if self.switches.take(Optimisation::Fuse) {
+            repeats::share(&mut code);
+        }
         code.select_logic();
         let instructions = Instructions {
             width: code.width,
