@@ -12,3 +12,4 @@ mod v1;
 mod v1_programs;
 mod walk;
 mod wave_operations;
+mod whole_loops;

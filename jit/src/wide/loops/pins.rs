@@ -12,6 +12,9 @@ use crate::wide::translate::most_alive;
 use crate::wide::unit::{field_of, pieces};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// The registers that one operation may need for itself.
+const SPARE: u32 = 2;
+
 #[derive(Clone, Copy)]
 pub struct Pin {
     pub address: Address,
@@ -55,21 +58,31 @@ pub fn choose(plan: &Plan, spans: &Spans, lp: &Loop, must_save: &[bool]) -> Vec<
     homes.retain(|(_, usage)| !usage.needs_memory && usage.traffic > 0);
     homes.sort_by_key(|(_, usage)| std::cmp::Reverse((usage.is_written, usage.traffic)));
 
-    // Leave enough for the values that one strip has on its way through a stretch.
     let bytes = plan.variant.capabilities.vector_bytes();
-    let registers = bytes / 2;
-    let is_passing = |slot: Slot| !must_save[slot.0 as usize];
-    let passing = hot_steps().map(|step| most_alive(plan, step.lane_ops(), is_passing));
-    let needed = passing.max().unwrap_or(0);
-    let least_left = (needed + 2).clamp(registers / 4, registers);
-    let left_by_invariants = (2 * needed + 4).min(registers);
+    let registers = if bytes == 64 { 32 } else { 16 };
+    let most_of = |counts: &dyn Fn(Slot) -> bool| {
+        let of_steps = hot_steps().map(|step| most_alive(plan, step.lane_ops(), counts));
+        of_steps.max().unwrap_or(0)
+    };
+
+    // One strip needs registers for the values on their way through a stretch. If the loop's own
+    // slots do not all fit beside those, it needs some for them too.
+    let passing = most_of(&|slot| !must_save[slot.0 as usize]);
+    let written = homes.iter().filter(|(_, usage)| usage.is_written);
+    let written: u32 = written.map(|(_, usage)| usage.bytes / bytes).sum();
+    let mut least_left = (passing + SPARE).max(registers / 4);
+    if written + least_left > registers {
+        least_left = least_left.max(most_of(&|_| true) + SPARE);
+    }
+    // Two strips side by side gain more than a load that is saved.
+    let left_by_invariants = least_left.max(2 * (passing + SPARE));
 
     let mut pins = Vec::new();
     for (field, usage) in homes {
         let left = if usage.is_written {
             least_left
         } else {
-            left_by_invariants.max(least_left)
+            left_by_invariants
         };
         for offset in (0..usage.bytes).step_by(bytes as usize) {
             if pins.len() as u32 + left >= registers {
