@@ -1,5 +1,6 @@
 //! The places of phis, and the moves by which a jump fills them.
 
+use crate::analysis::index::Def;
 use crate::analysis::shape::Shape;
 use crate::lower::Lowering;
 use crate::plan::{LaneOp, Lanes, Level, Reg, Runs, Step};
@@ -18,7 +19,7 @@ impl Lowering<'_> {
         for &phi in phis {
             let ty = self.kernel.type_of(phi);
             let lanes = match self.shapes.shape(phi) {
-                Shape::Uniform => Lanes::Runs(self.new_regs(ty, 1), 0),
+                Shape::Uniform => Lanes::Runs(self.new_regs(self.held_as(phi), 1), 0),
                 Shape::Affine(stride) => {
                     Lanes::Runs(self.new_regs(ty, self.variant.runs()), stride)
                 }
@@ -31,6 +32,17 @@ impl Lowering<'_> {
             };
             self.define(phi, lanes.into());
         }
+    }
+
+    /// The type of a scalar phi's register. Machine code carries floats in integers, and a sum that
+    /// changed its kind of register twice in each round would take three times as long.
+    fn held_as(&self, phi: Value) -> Type {
+        let float_behind = |arg| match self.index.def(arg) {
+            Def::Pure(op, ty, _) => Some(op.result_type(ty)).filter(|ty| ty.is_float()),
+            _ => None,
+        };
+        let float = self.index.incoming(phi).find_map(float_behind);
+        float.unwrap_or(self.kernel.type_of(phi))
     }
 
     /// Gives the scalars of a construct's results a first value, since a blend reads the old one.
