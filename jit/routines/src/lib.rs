@@ -129,6 +129,8 @@ pub enum Memory {
         windows: u32,
         /// The offset in the context of the `u64` index of the last window.
         last_window: u32,
+        /// The access moves on through its buffer as a loop goes round, so it pays to prefetch.
+        prefetches: bool,
     },
     /// Some bytes of the context, whose addresses count from 0.
     Context {

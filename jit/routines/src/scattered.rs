@@ -10,9 +10,13 @@
 //!
 //! A way that gives up may have served some lanes. The next starts again from the first, which
 //! does no harm: a load or a store can be repeated.
+//!
+//! Nothing here uses the processor's own gathers. On Zen 4 one of 16 dwords takes twice as long as
+//! loading them one by one, and on many Intel processors a microcode update has made them slow too.
 
 mod by_lane;
 mod by_vector;
+mod qwords;
 #[cfg(test)]
 mod tests;
 
@@ -79,30 +83,41 @@ impl Site {
     /// The routine for this access.
     pub fn entry(&self, extension: Extension, writes: bool) -> Entry<Self> {
         macro_rules! entry {
-            ($entry:ident, $size:literal) => {
+            ($wide:literal, $size:literal) => {
                 match (writes, self.index_type.bits() == 64) {
-                    (false, false) => $entry::<$size, false, false>,
-                    (false, true) => $entry::<$size, false, true>,
-                    (true, false) => $entry::<$size, true, false>,
-                    (true, true) => $entry::<$size, true, true>,
+                    (false, false) => start::<$wide, $size, false, false>,
+                    (false, true) => start::<$wide, $size, false, true>,
+                    (true, false) => start::<$wide, $size, true, false>,
+                    (true, true) => start::<$wide, $size, true, true>,
                 }
             };
-            ($entry:ident) => {
+            ($wide:literal) => {
                 match self.size {
-                    1 => entry!($entry, 1),
-                    2 => entry!($entry, 2),
-                    4 => entry!($entry, 4),
-                    8 => entry!($entry, 8),
-                    16 => entry!($entry, 16),
+                    1 => entry!($wide, 1),
+                    2 => entry!($wide, 2),
+                    4 => entry!($wide, 4),
+                    8 => entry!($wide, 8),
+                    16 => entry!($wide, 16),
                     size => panic!("no routine moves {size} bytes"),
                 }
             };
         }
 
         match extension.width() {
-            Width::Avx2 => entry!(with_avx2),
-            Width::Avx512 => entry!(with_avx512),
+            Width::Avx2 => entry!(false),
+            Width::Avx512 => entry!(true),
         }
+    }
+
+    #[inline(always)]
+    fn prefetches(&self) -> bool {
+        matches!(
+            self.memory,
+            Memory::Global {
+                prefetches: true,
+                ..
+            }
+        )
     }
 
     /// One lane's address. The lane must be below `lanes`.
@@ -137,6 +152,7 @@ impl Site {
             Memory::Global {
                 windows,
                 last_window,
+                ..
             } => (windows as usize, last_window as usize),
             Memory::Context { offset, len } => {
                 return Bounds {
@@ -169,17 +185,45 @@ impl Site {
             &*slots.add(index as usize)
         };
 
-        Bounds {
-            start: slot.start,
-            len: if writes { slot.writable } else { slot.readable },
-            host: std::ptr::with_exposed_provenance_mut(slot.host as usize),
-        }
+        // A code object's image starts with bytes that may only be read.
+        let (start, len, host) = if writes {
+            (slot.writable_start, slot.writable, slot.writable_host)
+        } else {
+            (slot.start, slot.readable, slot.host)
+        };
+        let host = std::ptr::with_exposed_provenance_mut(host as usize);
+        Bounds { start, len, host }
     }
 }
 
 // Each routine is compiled for the bytes that a lane moves, for their direction, and for whether the
-// indices are `LONG`: of 64 bits.
+// indices are `LONG`: of 64 bits. `WIDE` ones use AVX-512.
 
+/// Chooses the first way. It saves no register, so that a few lanes do not pay for many.
+#[target_feature(enable = "popcnt")]
+unsafe extern "C" fn start<
+    const WIDE: bool,
+    const SIZE: u32,
+    const WRITES: bool,
+    const LONG: bool,
+>(
+    site: &Site,
+    wave: Wave,
+    base: u64,
+    mask: u64,
+) -> bool {
+    // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
+    unsafe {
+        match mask.count_ones() {
+            0 => false,
+            1..=FEW_LANES => by_lane::serve::<SIZE, WRITES, LONG>(site, wave, base, mask),
+            _ if WIDE => with_avx512::<SIZE, WRITES, LONG>(site, wave, base, mask),
+            _ => with_avx2::<SIZE, WRITES, LONG>(site, wave, base, mask),
+        }
+    }
+}
+
+#[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn with_avx2<const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
@@ -187,10 +231,11 @@ unsafe extern "C" fn with_avx2<const SIZE: u32, const WRITES: bool, const LONG: 
     base: u64,
     mask: u64,
 ) -> bool {
-    // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
+    // SAFETY: the caller vouches for the site and for the processor.
     unsafe { serve::<Ymm, SIZE, WRITES, LONG>(site, wave, base, mask) }
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
 unsafe extern "C" fn with_avx512<const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
@@ -198,10 +243,11 @@ unsafe extern "C" fn with_avx512<const SIZE: u32, const WRITES: bool, const LONG
     base: u64,
     mask: u64,
 ) -> bool {
-    // SAFETY: the caller vouches for the site, and an `Extension` chose this entry.
+    // SAFETY: the caller vouches for the site and for the processor.
     unsafe { serve::<Zmm, SIZE, WRITES, LONG>(site, wave, base, mask) }
 }
 
+/// The mask is not empty.
 #[inline(always)]
 unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const LONG: bool>(
     site: &Site,
@@ -209,16 +255,8 @@ unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const LONG: bool
     base: u64,
     mask: u64,
 ) -> bool {
-    if mask == 0 {
-        return false;
-    }
-
     // SAFETY: the caller vouches for the site and for the processor.
     unsafe {
-        if mask.count_ones() <= FEW_LANES {
-            return by_lane::serve::<SIZE, WRITES, LONG>(site, wave, base, mask);
-        }
-
         let job = Job {
             site,
             wave,

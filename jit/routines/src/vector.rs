@@ -10,7 +10,8 @@ pub mod device;
 pub use avx2::Ymm;
 pub use avx512::Zmm;
 
-use std::arch::x86_64::__m128i;
+use std::arch::x86_64::{__m128i, _mm_setzero_si128};
+use std::mem::MaybeUninit;
 
 /// The most dwords in a vector.
 pub const MAX_LANES: usize = 16;
@@ -30,6 +31,17 @@ pub trait Vector: Copy {
     unsafe fn write(self, to: *mut u8);
 
     unsafe fn splat(bits: u32) -> Self;
+    /// A vector of constants, from each lane's number.
+    #[inline(always)]
+    unsafe fn from_fn(dword: impl Fn(u32) -> u32) -> Self {
+        // `array::from_fn` is not always inlined, and the lanes would then be computed each time.
+        let mut dwords = [0; MAX_LANES];
+        for (bits, lane) in dwords.iter_mut().zip(0..) {
+            *bits = dword(lane);
+        }
+        // SAFETY: no vector is longer than the array.
+        unsafe { Self::read(dwords.as_ptr().cast()) }
+    }
     /// Each lane's number.
     unsafe fn lane_numbers() -> Self;
     unsafe fn add(self, other: Self) -> Self;
@@ -58,6 +70,34 @@ pub trait Vector: Copy {
 
     /// Loads a vector of the kernel's memory.
     unsafe fn load(from: *const u8) -> Self;
+    /// Stores a vector to the kernel's memory.
+    unsafe fn store(self, to: *mut u8);
     /// Stores the lanes of `mask` to the kernel's memory, and touches no other.
     unsafe fn store_masked(self, to: *mut u8, mask: u32);
+}
+
+/// Room for the 128-bit parts of any vector.
+#[inline(always)]
+pub fn no_quads() -> [__m128i; 4] {
+    // SAFETY: every x86-64 processor has SSE2.
+    [unsafe { _mm_setzero_si128() }; 4]
+}
+
+/// A vector's lanes in memory, from where they are loaded more cheaply than they are extracted.
+#[repr(align(64))]
+pub struct Spilled {
+    _lanes: [u32; MAX_LANES],
+}
+
+/// Needs a processor with the vector's instructions.
+#[inline(always)]
+pub unsafe fn spill<V: Vector>(vector: V, room: &mut MaybeUninit<Spilled>) -> &[u32] {
+    // SAFETY: there is room for any vector, and the caller vouches for the processor.
+    unsafe { vector.write(room.as_mut_ptr().cast()) };
+
+    // Otherwise the compiler would see through the memory, and extract after all.
+    std::hint::black_box(&mut *room);
+
+    // SAFETY: this many lanes have just been written.
+    unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), V::LANES) }
 }

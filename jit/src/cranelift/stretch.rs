@@ -194,7 +194,10 @@ impl Emitter<'_, '_> {
                 _ => {}
             });
             if let Some(access) = op.access() {
-                if let Pattern::Indexed { table, .. } = access.pattern {
+                if let Pattern::Indexed {
+                    table: Some(table), ..
+                } = access.pattern
+                {
                     self.hoist_pointer(&mut hoisted, table);
                 }
                 let pointer = self.place_in_run(&access.pointer.runs, first).reg;

@@ -75,9 +75,16 @@ impl Emitter<'_, '_> {
                 let splat = self.ops.b.ins().splat(vector_type(ty), scalar);
                 strip.each_vector(ty, |_| splat)
             }
-            Pattern::Indexed { table, scale, .. } => {
+            Pattern::Indexed {
+                indices,
+                table,
+                scale,
+            } => {
                 let start = self.run_address(strip, &from.pointer);
-                let table = Address::new(strip.hoisted.pointers[&table], 0);
+                let table = match table {
+                    Some(table) => Address::new(strip.hoisted.pointers[&table], 0),
+                    None => self.locate_slot(indices),
+                };
                 let table = self.advance(strip, table, WORD, strip.first);
                 self.load_lanes(strip, cell, |ops, lane| {
                     let entry = table.plus(lane * WORD);

@@ -134,7 +134,8 @@ impl Lowering<'_> {
 
         let goes_to_routine = !needs.one_by_one
             && self.has_routine_for(access)
-            && self.stride_of(access, &sum, needs).is_none();
+            && self.stride_of(access, &sum, needs).is_none()
+            && !(is_plain_load && self.as_lookup(access, &sum).is_some());
         let (shape, read) = if goes_to_routine {
             (
                 AccessShape::Scattered,
@@ -143,7 +144,7 @@ impl Lowering<'_> {
         } else {
             let checked = self.check(access, &sum, needs);
             let read = if is_plain_load {
-                self.load(&operation, &checked)
+                self.load(&operation, &sum, &checked)
             } else {
                 self.b.epoch += 1;
                 in_slots(self.update(&operation, &checked))
@@ -172,7 +173,7 @@ impl Lowering<'_> {
             *value = Lanes::Slot(self.b.stored(ty, value.clone()));
         }
 
-        let memory = self.routine_memory(operation.access.space);
+        let memory = self.routine_memory(operation.access.space, sum);
         let mut call = self.exact_call(&operation, &address, OutputLayout::Values, Some(memory));
         call.second_output = outputs.get(1).copied();
         self.push_call(call, outputs.first().copied());
@@ -225,13 +226,16 @@ impl Lowering<'_> {
     }
 
     /// Gives a value for each cell of a broadcast, and otherwise for each qword of a wide access.
-    fn load(&mut self, operation: &Operation, checked: &Checked) -> Vec<LoweredValue> {
+    fn load(&mut self, operation: &Operation, sum: &Sum, checked: &Checked) -> Vec<LoweredValue> {
         let cell = operation.cell();
         let mut from = LaneAccess {
             cell,
             pointer: checked.pointer.clone(),
             pattern: checked.pattern,
             mask: checked.mask,
+            prefetches: checked.pattern == Pattern::Strided(sum.size)
+                && checked.pointer.runs.len() == 1
+                && self.prefetches_run(operation.access.space, sum),
         };
 
         if let Some(walk) = self.walk {
@@ -288,6 +292,7 @@ impl Lowering<'_> {
 
         // The indices that failed the check must not be followed either.
         if let Pattern::Indexed { table, .. } = &mut load.pattern {
+            let table = table.as_mut().expect("tested indices have an address");
             let fast = *table;
             *table = self.b.new_reg(U64, Level::Wave);
             call.redirects.push(Redirect {
@@ -380,6 +385,7 @@ impl Lowering<'_> {
             pointer,
             pattern: checked.pattern,
             mask: checked.mask,
+            prefetches: false,
         };
         self.b.push(Step::Lane(match operation.values.len() {
             1 => LaneOp::Store { to, src },

@@ -15,6 +15,7 @@ mod late_test;
 mod masks;
 mod matrix;
 mod memory;
+mod prefetch;
 mod probe;
 mod scattered;
 mod values;

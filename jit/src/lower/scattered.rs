@@ -26,11 +26,12 @@ impl Lowering<'_> {
             && self.switches.allows(Optimisation::Gather)
     }
 
-    pub fn routine_memory(&self, space: Space) -> Memory {
+    pub fn routine_memory(&self, space: Space, sum: &Sum) -> Memory {
         match space {
             Space::Global => Memory::Global {
                 windows: context::WINDOWS,
                 last_window: context::LAST_WINDOW,
+                prefetches: self.prefetches_lanes(sum),
             },
             Space::Kernarg => Memory::Context {
                 offset: context::KERNARG,

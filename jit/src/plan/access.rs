@@ -84,8 +84,8 @@ pub enum Pattern {
     Indexed {
         indices: Slot,
         /// Where a gather finds the indices: the address of their slot, unless the service has
-        /// redirected it.
-        table: Reg,
+        /// redirected it. Without one, it reads the slot.
+        table: Option<Reg>,
         scale: u32,
     },
 }
@@ -98,6 +98,8 @@ pub struct LaneAccess {
     pub pattern: Pattern,
     /// The lanes that take part, unless all do. A load leaves any value in the others.
     pub mask: Option<Reg>,
+    /// A hint that later waves will load the bytes that follow.
+    pub prefetches: bool,
 }
 
 impl LaneAccess {
@@ -151,6 +153,9 @@ pub enum Evidence {
     /// Ranges show that the active lanes are inside the group array of `len` bytes at `start` in the
     /// context. Each run's pointer is clamped, so that the other lanes stay near it.
     Clamped { start: u32, len: u32 },
+    /// Ranges show that a table starts no later than this in an array of `len` bytes. The lanes'
+    /// indices into it are clamped.
+    Table { greatest_start: u64, len: u32 },
     /// Its bytes are among those of another check.
     Part(CheckId),
     /// The greatest of the lanes' indices was tested: `greatest < count`.

@@ -100,7 +100,7 @@ impl Builder<'_> {
     /// The pattern of a gather or a scatter.
     pub fn indexed(&mut self, indices: Lanes, scale: u32) -> Pattern {
         let indices = self.stored(U32, indices);
-        let table = self.address_of(indices);
+        let table = Some(self.address_of(indices));
         Pattern::Indexed {
             indices,
             table,

@@ -165,6 +165,7 @@ impl Printer<'_> {
         let operands = self.operands(lane_op.operands());
         let load = |from: &LaneAccess| match from.pattern {
             Pattern::Indexed { .. } => self.lane_access("gather", from, &[]),
+            _ if from.prefetches => self.lane_access("load_and_prefetch", from, &[]),
             _ => self.lane_access("load", from, &[]),
         };
         match lane_op {
@@ -357,7 +358,9 @@ impl Printer<'_> {
                     self.reg(check.passes)
                 )
             }
-            Evidence::Clamped { .. } => "proven for the active lanes, and clamped".into(),
+            Evidence::Clamped { .. } | Evidence::Table { .. } => {
+                "proven for the active lanes, and clamped".into()
+            }
             Evidence::Part(whole) => format!("a part of c{}", whole.0),
             Evidence::Indices { greatest, count } => {
                 let test = less(*greatest, *count);

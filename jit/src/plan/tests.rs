@@ -34,6 +34,12 @@ const GATHER_AND_SCATTER: &str = "
     j = load a[i]
     x = load a[j]
     store b[j], x";
+const LOOKUP: &str = "
+    group table: u32[8]
+    x = load a[i]
+    low = and x, 7
+    found = load table[low]
+    store b[i], found";
 const SHUFFLE: &str = "
     j = load a[i]
     x = shuffle j, j
@@ -292,6 +298,23 @@ fn a_scatter_with_the_wrong_scale_is_rejected() {
         }
     });
     assert_eq!(rule, "an access has another pointer than its check");
+}
+
+#[test]
+fn a_lookup_without_its_clamp_is_rejected() {
+    let rule = broken_rule(LOOKUP, |plan| {
+        each_step(plan, |step| {
+            let Step::Stretch(ops) = step else { return };
+            for lane_op in ops {
+                if let LaneOp::Pure { op, .. } = lane_op
+                    && *op == Op::Min
+                {
+                    *op = Op::Max;
+                }
+            }
+        });
+    });
+    assert_eq!(rule, "a look-up may leave its array");
 }
 
 #[test]

@@ -87,7 +87,9 @@ impl LaneAccess {
         }
         if let Pattern::Indexed { indices, table, .. } = self.pattern {
             visit(Touch::ReadStored(indices));
-            visit(Touch::Read(table));
+            if let Some(table) = table {
+                visit(Touch::Read(table));
+            }
         }
         self.pointer.touches(memory, visit);
     }

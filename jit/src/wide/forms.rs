@@ -230,6 +230,7 @@ forms! {
     STORE_MASK: INVALID, VEX_Kmovw_m16_kr, Never;
 
     // General registers.
+    PREFETCH: Prefetcht1_m8, Prefetcht1_m8, Never;
     LOAD_GENERAL_4: Mov_r32_rm32, Mov_r32_rm32, Never;
     LOAD_GENERAL_8: Mov_r64_rm64, Mov_r64_rm64, Never;
     STORE_GENERAL_8: Mov_rm64_r64, Mov_rm64_r64, Never;

@@ -11,6 +11,10 @@ use wavejit_ir::Cell;
 /// The bytes of a 64-bit slot's value, which holds up to two cells.
 const QWORD: u32 = 8;
 
+/// A few lanes that walk a buffer are mostly in the rows of a sparse structure. The rows of the
+/// waves to come are about this far on.
+const PREFETCH_BYTES: usize = 1024;
+
 /// An [`Entry`](crate::Entry), for a mask that is not empty.
 #[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2")]
@@ -56,6 +60,9 @@ pub unsafe extern "C" fn serve<const SIZE: u32, const WRITES: bool, const LONG: 
                 if WRITES {
                     device::store(element, cell, device::load(value, cell));
                 } else {
+                    if own.prefetches() {
+                        device::prefetch(element.wrapping_add(PREFETCH_BYTES));
+                    }
                     let bits = (device::load(element, cell) ^ sign).wrapping_sub(sign);
                     device::store(value, cell.max(4), bits);
                 }

@@ -9,9 +9,8 @@
 //! within [`REACH`] of 0, so the sum fits in an `i32`. As a `u32`, a negative one is at least 2^31,
 //! which is above every limit.
 
-use super::{Job, lanes_of};
-use crate::vector::{MAX_LANES, Vector, device};
-use std::arch::x86_64::{__m128i, _mm_setzero_si128};
+use super::{Job, lanes_of, qwords};
+use crate::vector::{Vector, device, no_quads, spill};
 use std::mem::MaybeUninit;
 use wavejit_ir::{Cell, Type};
 
@@ -21,6 +20,9 @@ const REACH: u32 = 1 << 30;
 const MAX_LEN: u64 = 1 << 31;
 
 const DWORD: u32 = 4;
+
+/// How far past a lane's element a prefetch goes.
+const PREFETCH_BYTES: usize = 256;
 
 /// The lanes of one vector, of which some are active.
 struct Strip<V> {
@@ -48,9 +50,9 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const
     let indices = site.indices.of(wave);
     let values = [site.values[0].of(wave), site.values[1].of(wave)];
 
-    // SAFETY: the mask is not empty, and has no bit past the lanes.
-    let leader_in = |lane| unsafe { site.address::<LONG>(wave, origin, lane) } as u32;
-    let wave_leader = leader_in(job.mask.trailing_zeros());
+    // SAFETY: it is asked only about the lanes of a vector that has an active one.
+    let offset_in = |lane| unsafe { site.address::<LONG>(wave, origin, lane) } as u32;
+    let wave_leader = offset_in(job.mask.trailing_zeros());
 
     let mut rest = job.mask;
     while rest != 0 {
@@ -71,7 +73,7 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const
                 first,
                 mask,
                 offsets,
-                leader: leader_in(lane),
+                leader: offset_in(lane),
                 host: job.bounds.host,
                 len,
             };
@@ -85,6 +87,12 @@ pub(super) unsafe fn serve<V: Vector, const SIZE: u32, const WRITES: bool, const
                 }
                 strip.scatter::<SIZE>(values);
             } else {
+                // Lanes that walk a row each take turns, so that each asks about once for a line.
+                if site.prefetches() {
+                    let turn = strip.leader / SIZE % V::LANES as u32;
+                    let offset = offset_in(first as u32 + turn);
+                    device::prefetch(strip.host.wrapping_add(offset as usize + PREFETCH_BYTES));
+                }
                 strip.gather::<SIZE>(values, matches!(site.cell, Cell::I8 | Cell::I16))?;
             }
         }
@@ -132,13 +140,21 @@ unsafe fn offsets_of<V: Vector, const LONG: bool>(
 
 /// Each method needs the processor to have `V`, and `values` to be the site's slots.
 impl<V: Vector> Strip<V> {
+    /// Where its lanes start in the slots.
+    #[inline(always)]
+    fn own_part<const SIZE: u32>(&self, values: [*mut u8; 2]) -> [*mut u8; 2] {
+        values.map(|slot| slot.wrapping_add(self.first * SIZE.clamp(DWORD, 8) as usize))
+    }
+
     #[inline(always)]
     unsafe fn gather<const SIZE: u32>(&self, values: [*mut u8; 2], is_signed: bool) -> Option<()> {
         // SAFETY: the caller's promises are those that these need.
         unsafe {
             let offsets = self.offsets.or_else(self.mask, V::splat(self.leader));
             match SIZE {
-                8 | 16 => self.gather_qwords::<SIZE>(offsets, values),
+                8 | 16 => {
+                    qwords::gather::<V, SIZE>(self.host, offsets, self.own_part::<SIZE>(values))
+                }
                 _ => {
                     let loaded = match SIZE {
                         DWORD => self.dwords(offsets, self.leader),
@@ -171,7 +187,7 @@ impl<V: Vector> Strip<V> {
             let mut room = MaybeUninit::uninit();
             let offsets = spill(offsets, &mut room);
             let mut quads = no_quads();
-            for (quad, &offsets) in quads.iter_mut().zip(offsets.as_chunks().0) {
+            for (quad, offsets) in quads.iter_mut().zip(offsets.as_chunks().0) {
                 *quad = device::load_dwords(self.host, offsets);
             }
             V::from_quads(quads)
@@ -201,39 +217,6 @@ impl<V: Vector> Strip<V> {
         }
     }
 
-    /// Loads one or two qwords for each lane. Every offset must be valid.
-    #[inline(always)]
-    unsafe fn gather_qwords<const SIZE: u32>(&self, offsets: V, values: [*mut u8; 2]) {
-        // SAFETY: the caller vouches for `SIZE` bytes at each offset, and for the slots.
-        unsafe {
-            let mut room = MaybeUninit::uninit();
-            let offsets = spill(offsets, &mut room);
-
-            // A vector holds the qwords of half the lanes.
-            for (half, offsets) in offsets.chunks(V::LANES / 2).enumerate() {
-                let position = (self.first + half * V::LANES / 2) * size_of::<u64>();
-                let pairs = offsets.as_chunks::<2>().0;
-
-                let (mut even, mut odd) = (no_quads(), no_quads());
-                if SIZE == 8 {
-                    for (quad, &pair) in even.iter_mut().zip(pairs) {
-                        *quad = device::load_qwords(self.host, pair);
-                    }
-                    V::from_quads(even).write(values[0].add(position));
-                    continue;
-                }
-
-                for (number, pair) in pairs.iter().enumerate() {
-                    even[number] = device::load_quad(self.host, pair[0]);
-                    odd[number] = device::load_quad(self.host, pair[1]);
-                }
-                let [firsts, seconds] = V::from_quads(even).unzip_qwords(V::from_quads(odd));
-                firsts.write(values[0].add(position));
-                seconds.write(values[1].add(position));
-            }
-        }
-    }
-
     /// Stores the active lanes in order, so that the last wins where they share an address.
     #[inline(always)]
     unsafe fn scatter<const SIZE: u32>(&self, values: [*mut u8; 2]) {
@@ -241,7 +224,10 @@ impl<V: Vector> Strip<V> {
 
         // SAFETY: only active lanes are stored, each at the offset that was checked for it.
         unsafe {
-            let values = values.map(|slot| slot.add(self.first * value_bytes));
+            let values = self.own_part::<SIZE>(values);
+            if SIZE >= 8 && self.mask == (1 << V::LANES) - 1 {
+                return qwords::scatter::<V, SIZE>(self.host, self.offsets, values);
+            }
             if SIZE == DWORD {
                 let skipped = DWORD * self.mask.trailing_zeros();
                 let steps = V::lane_numbers().shl(V::splat(DWORD.ilog2()));
@@ -278,28 +264,4 @@ impl<V: Vector> Strip<V> {
             }
         }
     }
-}
-
-#[inline(always)]
-fn no_quads() -> [__m128i; 4] {
-    // SAFETY: every x86-64 processor has SSE2.
-    [unsafe { _mm_setzero_si128() }; 4]
-}
-
-/// A vector's lanes in memory, from where they are loaded more cheaply than they are extracted.
-#[repr(align(64))]
-struct Spilled {
-    _lanes: [u32; MAX_LANES],
-}
-
-#[inline(always)]
-unsafe fn spill<V: Vector>(vector: V, room: &mut MaybeUninit<Spilled>) -> &[u32] {
-    // SAFETY: there is room for any vector, and the caller vouches for the processor.
-    unsafe { vector.write(room.as_mut_ptr().cast()) };
-
-    // Otherwise the compiler would see through the memory, and extract after all.
-    std::hint::black_box(&mut *room);
-
-    // SAFETY: this many lanes have just been written.
-    unsafe { std::slice::from_raw_parts(room.as_ptr().cast(), V::LANES) }
 }

@@ -67,12 +67,14 @@ fn random_indices(random: &mut fastrand::Rng, site: &Site, len: u32) -> Vec<u64>
     let count = u64::from(len / site.scale) + 1;
     let (first, flip) = (random.u64(..count), random.u64(..32));
 
-    let shape = random.u32(..5);
+    let shape = random.u32(..6);
+    let (group, gap) = (2 << random.u32(..3), random.u64(..9));
     let index_of = |lane: u64| match shape {
         0 => first,
         1 => first / 4 + lane * step,
         2 => (lane ^ flip) * step,
         3 => lane.wrapping_sub(flip),
+        4 => first / 8 + (lane % group + lane / group * gap) * step,
         _ => random.u64(..count),
     };
     let mut indices: Vec<u64> = (0..LANES as u64).map(index_of).collect();
@@ -186,4 +188,71 @@ fn every_routine_does_what_its_site_says_and_touches_nothing_else() {
         }
     }
     assert!((4_000..16_000).contains(&refused), "{refused} are refused");
+}
+
+#[test]
+fn a_scatter_spares_the_bytes_that_may_only_be_read() {
+    const START: u64 = 0x1000;
+    const READ_ONLY: u64 = 128;
+    const FIELDS: usize = 768;
+
+    let extensions = [Width::Avx2, Width::Avx512].map(Extension::detect);
+    for extension in extensions.into_iter().flatten() {
+        for (skipped, mask) in [(0, 1), (0, u32::MAX), (READ_ONLY, 1), (READ_ONLY, u32::MAX)] {
+            let mut image = [0u8; 256];
+            let host = image.as_mut_ptr().expose_provenance() as u64;
+            let slot = SlotBounds {
+                start: START,
+                host,
+                readable: 256,
+                writable: 256 - READ_ONLY,
+                writable_start: START + READ_ONLY,
+                writable_host: host + READ_ONLY,
+            };
+            let window = Window {
+                slots: (&raw const slot).expose_provenance() as u64,
+                slot_bits: WINDOW_BITS,
+            };
+
+            // Each lane stores ones in its own dword. The table has just this window.
+            let mut context = Context([0; _]);
+            context.0[VALUES[0]..][..4 * LANES].fill(1);
+            for lane in 0..LANES {
+                context.0[INDICES + 4 * lane] = lane as u8;
+            }
+            let table = (&raw const window).expose_provenance();
+            context.0[FIELDS..][..8].copy_from_slice(&table.to_le_bytes());
+
+            let site = Site {
+                memory: Memory::Global {
+                    windows: FIELDS as u32,
+                    last_window: FIELDS as u32 + 8,
+                    prefetches: false,
+                },
+                indices: place(INDICES),
+                index_type: Type::U32,
+                scale: 4,
+                cell: Cell::U32,
+                size: 4,
+                values: VALUES.map(place),
+                lanes: LANES as u32,
+                exact: refuse,
+                number: 0,
+            };
+            let context = context.0.as_mut_ptr();
+            let wave = Wave {
+                context,
+                frame: context,
+            };
+            // SAFETY: the site's slots lie inside this context, and its table describes `image`.
+            let stops =
+                unsafe { site.entry(extension, true)(&site, wave, START + skipped, mask.into()) };
+
+            let mut expected = [0; 256];
+            if skipped == READ_ONLY {
+                expected[READ_ONLY as usize..][..4 * mask.count_ones() as usize].fill(1);
+            }
+            assert_eq!((stops, image), (skipped == 0, expected));
+        }
+    }
 }

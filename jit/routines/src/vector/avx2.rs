@@ -181,13 +181,22 @@ impl Vector for Ymm {
 
     #[inline]
     #[target_feature(enable = "avx2")]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: the caller vouches for these bytes.
+        unsafe {
+            asm!("vmovdqu [{}], {}", in(reg) to, in(ymm_reg) self.0,
+                options(nostack, preserves_flags));
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
     unsafe fn store_masked(self, to: *mut u8, mask: u32) {
         // SAFETY: the caller vouches for the lanes of the mask, and no other is touched.
         unsafe {
             // A masked store takes dozens of cycles on some processors.
             if mask == ALL_LANES {
-                asm!("vmovdqu [{}], {}", in(reg) to, in(ymm_reg) self.0,
-                    options(nostack, preserves_flags));
+                self.store(to);
             } else {
                 asm!("vpmaskmovd [{}], {}, {}", in(reg) to, in(ymm_reg) in_sign_bits(mask),
                     in(ymm_reg) self.0, options(nostack, preserves_flags));

@@ -149,6 +149,16 @@ impl Vector for Zmm {
 
     #[inline]
     #[target_feature(enable = "avx512f")]
+    unsafe fn store(self, to: *mut u8) {
+        // SAFETY: the caller vouches for these bytes.
+        unsafe {
+            asm!("vmovdqu32 [{}], {}", in(reg) to, in(zmm_reg) self.0,
+                options(nostack, preserves_flags));
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
     unsafe fn store_masked(self, to: *mut u8, mask: u32) {
         // SAFETY: the caller vouches for the lanes of the mask, and no other is touched.
         unsafe {

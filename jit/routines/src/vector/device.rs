@@ -4,7 +4,7 @@
 //! Each function needs a processor with AVX2, and the bytes that it describes to be accessible.
 
 use std::arch::asm;
-use std::arch::x86_64::__m128i;
+use std::arch::x86_64::{__m128i, _MM_HINT_T0, _mm_prefetch};
 
 /// Loads 1, 2, 4 or 8 bytes, and extends them with zeros.
 #[inline(always)]
@@ -50,22 +50,34 @@ pub unsafe fn store(to: *mut u8, size: u32, bits: u64) {
     }
 }
 
-/// The dwords at four offsets.
+/// Asks for a cache line. Any address will do, since this cannot fault and reads nothing.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 processor has SSE.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+}
+
+/// The dwords at four offsets. Loads are what bounds this, so the offsets are read in pairs.
 #[inline]
 #[target_feature(enable = "avx2")]
-pub unsafe fn load_dwords(start: *const u8, offsets: [u32; 4]) -> __m128i {
-    let [a, b, c, d] = offsets.map(u64::from);
+pub unsafe fn load_dwords(start: *const u8, offsets: &[u32; 4]) -> __m128i {
+    let pairs = offsets.as_ptr().cast::<u64>();
     let quad;
-    // SAFETY: the caller vouches for a dword at each offset.
+    // SAFETY: the offsets are two qwords, and the caller vouches for a dword at each offset.
     unsafe {
         asm!(
-            "vmovd {quad}, [{start} + {a}]",
-            "vpinsrd {quad}, {quad}, [{start} + {b}], 1",
-            "vpinsrd {quad}, {quad}, [{start} + {c}], 2",
-            "vpinsrd {quad}, {quad}, [{start} + {d}], 3",
-            quad = out(xmm_reg) quad, start = in(reg) start,
-            a = in(reg) a, b = in(reg) b, c = in(reg) c, d = in(reg) d,
-            options(nostack, readonly, preserves_flags),
+            "mov {low:e}, {first:e}",
+            "shr {first}, 32",
+            "vmovd {quad}, [{start} + {low}]",
+            "vpinsrd {quad}, {quad}, [{start} + {first}], 1",
+            "mov {low:e}, {second:e}",
+            "shr {second}, 32",
+            "vpinsrd {quad}, {quad}, [{start} + {low}], 2",
+            "vpinsrd {quad}, {quad}, [{start} + {second}], 3",
+            quad = out(xmm_reg) quad, start = in(reg) start, low = out(reg) _,
+            first = inout(reg) pairs.read_unaligned() => _,
+            second = inout(reg) pairs.add(1).read_unaligned() => _,
+            options(nostack, readonly),
         );
     }
     quad
@@ -87,6 +99,20 @@ pub unsafe fn load_qwords(start: *const u8, offsets: [u32; 2]) -> __m128i {
         );
     }
     quad
+}
+
+/// Stores 16 bytes.
+#[inline]
+#[target_feature(enable = "avx2")]
+pub unsafe fn store_quad(start: *mut u8, offset: u32, quad: __m128i) {
+    // SAFETY: the caller vouches for those bytes.
+    unsafe {
+        asm!(
+            "vmovdqu [{start} + {offset}], {quad}",
+            quad = in(xmm_reg) quad, start = in(reg) start, offset = in(reg) u64::from(offset),
+            options(nostack, preserves_flags),
+        );
+    }
 }
 
 /// The 16 bytes at an offset.

@@ -52,6 +52,12 @@ impl Lowering<'_> {
         if let Some(outcome) = self.prove_indices(access, sum, needs) {
             return outcome;
         }
+        if !needs.writes
+            && !needs.one_by_one
+            && let Some(lookup) = self.as_lookup(access, sum)
+        {
+            return self.check_lookup(access, sum, lookup);
+        }
         let size = u64::from(access.cell.size());
 
         let (bounds, valid, exact);

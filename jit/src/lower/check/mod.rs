@@ -11,7 +11,8 @@
 //!    one row of the workgroup, often all of them. Where the lanes of a run are evenly spaced,
 //!    `runs` tests one scalar for each run, or proves the access from ranges, and `neighbours`
 //!    share one test. Otherwise `indices`
-//!    tests the greatest of the lanes' indices, unless a routine makes the access (`scattered`).
+//!    tests the greatest of the lanes' indices, unless ranges prove a look-up in a `table`, or a
+//!    routine makes the access (`scattered`).
 //! 3. `memory` makes the access, with the service behind it.
 //! 4. `plan::verify` ties the access to the [`Check`] that this file has recorded.
 //!
@@ -23,6 +24,7 @@ mod indices;
 mod interleaved;
 mod neighbours;
 mod runs;
+mod table;
 
 pub use neighbours::{Neighbours, ends_straight_code};
 

@@ -319,10 +319,10 @@ impl Verifier<'_> {
             let redirect = call.redirects.get(runs).ok_or(UNGUARDED)?;
             let offset = OutputLayout::indices_offset(lanes);
             require(
-                redirect.fast == *table && redirect.output_offset == offset,
+                Some(redirect.fast) == *table && redirect.output_offset == offset,
                 UNGUARDED,
             )?;
-            *table = redirect.dst;
+            *table = Some(redirect.dst);
         }
         require(
             pattern == expected,
@@ -361,7 +361,8 @@ impl Verifier<'_> {
             } => {
                 let is_start = |&reg: &Reg| self.is_address_of(reg, slot);
                 require(access.pointer.runs.iter().all(is_start), OUTSIDE)?;
-                require(scale == size && self.is_address_of(table, indices), OUTSIDE)?;
+                let reads_indices = table.is_none_or(|table| self.is_address_of(table, indices));
+                require(scale == size && reads_indices, OUTSIDE)?;
                 self.names_only_lanes(indices)
             }
             Pattern::Broadcast => {

@@ -89,6 +89,17 @@ impl Verifier<'_> {
                 }
                 Ok(())
             }
+            Evidence::Table {
+                greatest_start,
+                len,
+            } => {
+                const STRAYS: &str = "a look-up may leave its array";
+                let reach = self.clamped_reach(check.pattern).ok_or(STRAYS)?;
+                require(
+                    greatest_start + reach + u64::from(check.size) <= len.into(),
+                    STRAYS,
+                )
+            }
             Evidence::Indices { greatest, count } => {
                 require(self.implies_less(check.passes, greatest, count), UNTESTED)?;
                 self.tests_indices(check, greatest, at)
@@ -107,6 +118,29 @@ impl Verifier<'_> {
             _ => return Err("a check's evidence does not suit its pattern"),
         };
         Ok((to_last_lane + check.size).into())
+    }
+
+    /// How far past its pointer a lane's element can start, if the indices are clamped.
+    fn clamped_reach(&self, pattern: Pattern) -> Option<u64> {
+        let Pattern::Indexed {
+            indices,
+            table: None,
+            scale,
+        } = pattern
+        else {
+            return None;
+        };
+        let LaneOp::Pure {
+            op: Op::Min,
+            ty: U32,
+            args,
+            ..
+        } = self.flow.lane_definition(Touch::ReadLanes(indices))?
+        else {
+            return None;
+        };
+        let greatest = u32::try_from(self.plan.constant(args[1].as_splat()?)?).ok()?;
+        Some(u64::from(greatest) * u64::from(scale))
     }
 
     /// How far past the context's start a pointer can be, if it is clamped or fixed.

@@ -8,7 +8,7 @@
 //!   pointer to a large enough slot whenever it has not, or the check always passes.
 //! - **Every such check has its evidence** (`evidence`). Its flag implies its comparisons. For
 //!   evenly spaced lanes, these show that the whole run lies inside the bounds; for a gather or a
-//!   scatter, that every lane's index is below the count; and a range ends inside its array.
+//!   scatter, that every lane's index is below the count or clamped; and a range ends inside its array.
 //! - A shuffle reads only lanes of its slot.
 //! - Each variable is written before it is read, on every path that a wave can take (`flow`).
 //! - Operands have the sizes that their steps expect (`types`).

@@ -45,7 +45,7 @@ impl Verifier<'_> {
     fn is_access(&self, access: &LaneAccess) -> bool {
         let has_indices = match access.pattern {
             Pattern::Indexed { indices, table, .. } => {
-                self.is_slot(indices, U32) && self.is_reg(table, U64)
+                self.is_slot(indices, U32) && table.is_none_or(|table| self.is_reg(table, U64))
             }
             Pattern::Strided(_) | Pattern::Broadcast => true,
         };

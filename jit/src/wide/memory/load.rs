@@ -1,11 +1,13 @@
 //! Loads. Every lane loads, active or not, as its check allows.
 
 use super::{LANES_IN_QUAD, are_adjacent};
+use crate::context::CACHE_LINE;
 use crate::plan::{LaneAccess, Pattern, Slot, lane_bytes};
 use crate::wide::code::{Address, Class, Lasts, Operand, QUAD, Stored, Value};
 use crate::wide::forms::{self, Form};
 use crate::wide::ops::Parts;
 use crate::wide::translate::Translator;
+use crate::wide::unit::field_of;
 use iced_x86::Register;
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
@@ -13,6 +15,9 @@ use wavejit_ir::Cell;
 
 /// It pays to load the bytes between the elements too, if that takes no more vectors than this.
 const MAX_COVERING_VECTORS: u32 = 5;
+
+/// How many waves ahead a load prefetches.
+const PREFETCH_WAVES: u32 = 4;
 
 /// Where some lanes' elements are.
 #[derive(Clone, Copy)]
@@ -39,6 +44,10 @@ fn widening(cell: Cell) -> Form {
 impl Translator<'_> {
     /// Loads one strip of one cell for each of `dsts`.
     pub fn load(&mut self, from: &LaneAccess, dsts: &[Slot], strip: u32) {
+        if from.prefetches && strip == 0 {
+            self.prefetch(from, dsts.len() as u32 * from.cell.size());
+        }
+
         let mut loaded: SmallVec<[Parts; 2]> = smallvec![Parts::new(); dsts.len()];
         for lanes in self.lanes_by_vector(strip, lane_bytes(from.cell.value_type())) {
             let cells = self.load_vectors(from, dsts.len() as u32, lanes);
@@ -48,6 +57,18 @@ impl Translator<'_> {
         }
         for (&dst, parts) in dsts.iter().zip(loaded) {
             self.write(dst, strip, parts);
+        }
+    }
+
+    /// Asks for the lines that a later wave will load, with `size` bytes for each lane.
+    fn prefetch(&mut self, from: &LaneAccess, size: u32) {
+        let wave_bytes = self.plan.variant.lanes() * size;
+        let ahead = self
+            .run_address(from, 0)
+            .plus(PREFETCH_WAVES * wave_bytes.max(CACHE_LINE));
+        for line in (0..wave_bytes).step_by(CACHE_LINE as usize) {
+            self.code()
+                .push(forms::PREFETCH, &[Operand::Memory(ahead.plus(line))]);
         }
     }
 
@@ -67,8 +88,18 @@ impl Translator<'_> {
                     this.fetch(from, address, Some(size))
                 })]
             }
-            Pattern::Indexed { table, scale, .. } => {
-                let (start, table) = (self.run_address(from, 0), self.scalars.pointer(table));
+            Pattern::Indexed {
+                indices,
+                table,
+                scale,
+            } => {
+                let start = self.run_address(from, 0);
+                let table = match table {
+                    Some(table) => self.scalars.pointer(table),
+                    None => field_of(self.plan.slot(indices).home)
+                        .expect("a gather's indices are in memory")
+                        .into(),
+                };
                 let element = |lane| Element::Indexed {
                     start,
                     index: table.plus(self.real_lane(lane) * 4),
