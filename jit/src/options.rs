@@ -46,6 +46,8 @@ optimisations! {
     ShortWaves "short-waves" "Compiles a workgroup that fills only a part of one wave for fewer lanes",
     Stepping "stepping" "Splits a pointer that steps through a loop into its start and a distance that all lanes share",
     Indexing "indexing" "Turns the selects that read and write an array in registers into indexed accesses",
+    Increments "increments" "Compiles for the value of an argument that multiplies an id, if it is 1, 2, 4 or 8",
+    Speculate "speculate" "Tests whether a clamped or divided index steps evenly in this wave, and then needs no gather",
     Uniform "uniform" "Keeps values that all lanes share in scalar registers",
     Affine "affine" "Keeps values that step evenly across lanes as scalars",
     ScalarCompare "scalar-compare" "Makes the mask of a comparison with an id without vector work",

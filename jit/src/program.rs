@@ -6,7 +6,7 @@ use crate::cranelift::{self, Machine};
 use crate::interleave::interleave;
 use crate::lower::lower;
 use crate::options::{Optimisation, Options, Switches};
-use crate::passes::{Optimised, optimise};
+use crate::passes::{Increment, Optimised, optimise};
 use crate::plan::{self, ConstantLanes, Plan, RegInfo, SlotInfo, Stage};
 use crate::runner::Context;
 use crate::service::Shortcut;
@@ -64,6 +64,8 @@ pub struct Explanation {
 /// The code of one variant, and what running it needs.
 pub(crate) struct Compiled {
     pub variant: Variant,
+    /// The arguments on which the code depends.
+    increments: Vec<Increment>,
     pub machine: Machine,
     /// For each of the machine's calls.
     pub shortcuts: Vec<Option<Box<Shortcut>>>,
@@ -120,12 +122,20 @@ impl Code {
 
     pub(crate) fn fits(&self, dispatch: &Dispatch) -> bool {
         self.variants == Variants::of(dispatch, self.variants.main.capabilities)
+            && self.agrees_with(dispatch.kernarg)
+    }
+
+    fn agrees_with(&self, kernarg: &[u8]) -> bool {
+        let compiled = std::iter::once(&self.main).chain(&self.edge);
+        let mut increments = compiled.flat_map(|compiled| &compiled.increments);
+        increments.all(|increment| increment.agrees_with(kernarg))
     }
 }
 
 /// A kernel, taken as far as the code generator.
 struct Planned {
     optimised: Kernel,
+    increments: Vec<Increment>,
     arrays: Arrays,
     plan: Plan,
     accesses: Vec<(Loc, AccessKind, AccessShape)>,
@@ -165,12 +175,13 @@ impl Program {
     /// The code for a launch, from the cache if it is there.
     pub fn specialise(&self, dispatch: &Dispatch) -> Result<Arc<Code>, CompileError> {
         let variants = Variants::of(dispatch, self.capabilities);
-        if let Some(code) = self.cached(variants) {
+        if let Some(code) = self.cached(variants, dispatch.kernarg) {
             return Ok(code);
         }
 
         let switches = Switches::new(&self.options);
-        let compile = |variant| with_ieee_floats(|| self.compile(variant, &switches));
+        let compile =
+            |variant| with_ieee_floats(|| self.compile(variant, dispatch.kernarg, &switches));
         let code = Arc::new(Code {
             main: compile(variants.main)?,
             edge: variants.edge.map(compile).transpose()?,
@@ -186,10 +197,12 @@ impl Program {
         Ok(code)
     }
 
-    fn cached(&self, variants: Variants) -> Option<Arc<Code>> {
+    fn cached(&self, variants: Variants, kernarg: &[u8]) -> Option<Arc<Code>> {
         let cache = self.cache.read().unwrap_or_else(PoisonError::into_inner);
         let mut newest_first = cache.iter().rev();
-        newest_first.find(|code| code.variants == variants).cloned()
+        newest_first
+            .find(|code| code.variants == variants && code.agrees_with(kernarg))
+            .cloned()
     }
 
     /// Compiles for a launch, and gives the stages in place of the code.
@@ -199,7 +212,8 @@ impl Program {
 
         let mut lowered = String::new();
         let keep_text = |plan: &Plan| lowered = plan.to_string();
-        let planned = with_ieee_floats(|| self.plan(&variant, &switches, keep_text))?;
+        let planned =
+            with_ieee_floats(|| self.plan(&variant, dispatch.kernarg, &switches, keep_text))?;
         let listings = cranelift::listings(&planned.plan, &self.options, &switches)?;
         Ok(Explanation {
             optimised: planned.optimised,
@@ -219,7 +233,7 @@ impl Program {
         let switches = Switches::new(&self.options);
         let variant = Variants::of(dispatch, self.capabilities).main;
         with_ieee_floats(|| {
-            let optimised = self.optimise(&variant, &switches)?;
+            let (optimised, _) = self.optimise(&variant, dispatch.kernarg, &switches)?;
             let variant = &optimised.variant;
             let arrays = self.arrays(&optimised, &switches);
             Ok(lower(&optimised, variant, &arrays, &switches).accesses)
@@ -234,22 +248,35 @@ impl Program {
         arrays
     }
 
-    fn optimise(&self, variant: &Variant, switches: &Switches) -> Result<Optimised, CompileError> {
+    fn optimise(
+        &self,
+        variant: &Variant,
+        kernarg: &[u8],
+        switches: &Switches,
+    ) -> Result<(Optimised, Vec<Increment>), CompileError> {
         let verify_kernel = || wavejit_ir::verify(&self.kernel);
         if let Err(error) = self.verified.get_or_init(verify_kernel) {
             return Err(CompileError::new(error));
         }
-        optimise(&self.kernel, variant, switches, self.options.verify).map_err(CompileError::new)
+        optimise(
+            &self.kernel,
+            variant,
+            kernarg,
+            switches,
+            self.options.verify,
+        )
+        .map_err(CompileError::new)
     }
 
     /// Runs every stage before the code generator. `on_lowered` sees the plan before it is legalised.
     fn plan(
         &self,
         variant: &Variant,
+        kernarg: &[u8],
         switches: &Switches,
         on_lowered: impl FnOnce(&Plan),
     ) -> Result<Planned, CompileError> {
-        let optimised = self.optimise(variant, switches)?;
+        let (optimised, increments) = self.optimise(variant, kernarg, switches)?;
 
         let variant = &optimised.variant;
         let arrays = self.arrays(&optimised, switches);
@@ -271,6 +298,7 @@ impl Program {
         }
         Ok(Planned {
             optimised: optimised.kernel,
+            increments,
             arrays,
             plan,
             accesses: lowered.accesses,
@@ -284,12 +312,23 @@ impl Program {
         Ok(())
     }
 
-    fn compile(&self, variant: Variant, switches: &Switches) -> Result<Compiled, CompileError> {
-        let Planned { plan, arrays, .. } = self.plan(&variant, switches, |_| {})?;
+    fn compile(
+        &self,
+        variant: Variant,
+        kernarg: &[u8],
+        switches: &Switches,
+    ) -> Result<Compiled, CompileError> {
+        let Planned {
+            plan,
+            arrays,
+            increments,
+            ..
+        } = self.plan(&variant, kernarg, switches, |_| {})?;
         let machine = Machine::compile(&self.kernel.name, &plan, &self.options, switches)?;
         let shortcut = |call| Shortcut::of(call, &plan.regs, &plan.variant);
         Ok(Compiled {
             variant: plan.variant,
+            increments,
             shortcuts: machine.calls.all.iter().map(shortcut).collect(),
             context_bytes: machine.context_bytes,
             machine,

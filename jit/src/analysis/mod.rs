@@ -12,6 +12,7 @@
 
 pub mod boolean;
 pub mod cost;
+pub mod guess;
 pub mod index;
 pub mod loops;
 pub mod range;

@@ -24,6 +24,8 @@ mod wave;
 mod wide;
 mod window;
 
+pub use check::MAX_STRIDE;
+
 use crate::analysis::index::Index;
 use crate::analysis::range::narrowing::PassedTest;
 use crate::analysis::shape::Shapes;

@@ -81,10 +81,24 @@ impl Lowering<'_> {
 
     /// The value in the first active lane; in the last lane, if none is active.
     pub fn in_first_lane(&mut self, ty: Type, lanes: Lanes) -> Reg {
-        let lanes = self.b.extractable(ty, lanes);
         let last = self.b.constant_mask(1 << (self.variant.lanes() - 1));
         let not_empty = self.b.op(Op::Or, U64, &[self.mask, last]);
-        let lane = self.b.op(Op::Ctz, U64, &[not_empty]);
+        let mut lane = self.b.op(Op::Ctz, U64, &[not_empty]);
+
+        // A value that steps through one run is worked out, with no trip through memory.
+        if let Lanes::Runs(runs, stride @ 1..) = &lanes
+            && let [start] = runs[..]
+            && ty.is_int()
+        {
+            let ty = ty.unsigned();
+            if ty == U32 {
+                lane = self.b.op(Op::ToU32, U64, &[lane]);
+            }
+            let passed = self.b.op_with(Op::Mul, ty, lane, *stride);
+            return self.b.op(Op::Add, ty, &[start, passed]);
+        }
+
+        let lanes = self.b.extractable(ty, lanes);
         self.b.extract(ty, &lanes, lane)
     }
 

@@ -11,7 +11,7 @@
 //! from which addresses can be read, and would undo some of these choices.
 
 mod bits;
-mod editor;
+pub(super) mod editor;
 mod funnels;
 mod halves;
 mod join;

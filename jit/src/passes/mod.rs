@@ -26,6 +26,7 @@ mod demand;
 mod expand;
 mod facts;
 mod flatten;
+mod increments;
 mod indexing;
 mod integers;
 mod invariants;
@@ -37,11 +38,13 @@ mod short_waves;
 mod simplifier;
 mod simplify;
 mod specialise;
+mod speculate;
 mod stepping;
 mod unmask;
 mod unroll;
 mod whole_groups;
 
+pub use increments::Increment;
 pub use rules::tables::Table;
 
 use crate::options::Switches;
@@ -105,13 +108,15 @@ const MAX_ROUNDS: usize = 4;
 /// The further rounds that clear away the masks of a wave that has been shortened.
 const ROUNDS_IN_SHORTER_WAVE: usize = 2;
 
-/// Runs the passes. With `verify`, the kernel is verified after each.
+/// Runs the passes for a launch with the argument block `kernarg`, and gives the arguments on which
+/// the result depends. With `verify`, the kernel is verified after each.
 pub fn optimise(
     kernel: &Kernel,
     variant: &Variant,
+    kernarg: &[u8],
     switches: &Switches,
     verify: bool,
-) -> Result<Optimised, VerifyError> {
+) -> Result<(Optimised, Vec<Increment>), VerifyError> {
     let context = Context { variant, switches };
     let mut pipeline = Pipeline {
         optimised: specialise::run(kernel, context),
@@ -129,6 +134,15 @@ pub fn optimise(
         pipeline.context.variant = shorter;
         pipeline.check()?;
         rounds_left = pipeline.settle(ROUNDS_IN_SHORTER_WAVE)?;
+    }
+
+    // Which factors are ids shows only now, too.
+    let mut increments = Vec::new();
+    let Pipeline {
+        optimised, context, ..
+    } = &mut pipeline;
+    if increments::run(optimised, *context, kernarg, &mut increments) {
+        pipeline.settle(1)?;
     }
 
     // Arrays in registers show best once the selects on masks have gone.
@@ -151,12 +165,13 @@ pub fn optimise(
         pipeline.run(pass)?;
     }
     pipeline.run(stepping::run)?;
+    pipeline.run(speculate::run)?;
 
     // `lane_exists` is gone, so the kernel as it is printed must not run in the spare lanes.
     if shorter.is_some_and(|shorter| shorter.full_waves) {
         pipeline.optimised.kernel.whole_waves = false;
     }
-    Ok(pipeline.optimised)
+    Ok((pipeline.optimised, increments))
 }
 
 struct Pipeline<'a> {

@@ -37,7 +37,7 @@ use crate::program::AccessShape;
 use wavejit_ir::{Access, Op, Space, Type::*};
 
 /// A load whose check may fail needs room for a wave's worth of its stride, so that is bounded.
-const MAX_STRIDE: u64 = 256;
+pub const MAX_STRIDE: u64 = 256;
 
 /// What a check needs to know beside the address.
 #[derive(Clone, Copy, Default)]

@@ -36,6 +36,10 @@ impl Editor {
         Value(self.types.len() as u32 - 1)
     }
 
+    pub fn type_of(&self, value: Value) -> Type {
+        self.types[value.index()]
+    }
+
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
         if let Some(&known) = self.constants.get(&(ty, bits)) {
             return known;
