@@ -62,6 +62,17 @@ def test_a_launch_works_in_place(engine: str) -> None:
     np.testing.assert_array_equal(out, 2.5 * x + y)
 
 
+def test_the_width_of_vectors_can_be_chosen(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("WAVEJIT_VECTOR_BITS", "128")
+    assert wavejit.Device().vector_bits == 128
+    assert wavejit.Device("interp").vector_bits is None
+
+    monkeypatch.setenv("WAVEJIT_VECTOR_BITS", "100")
+    assert wavejit.Device(vector_bits=128).vector_bits == 128
+    with pytest.raises(wavejit.Error, match="WAVEJIT_VECTOR_BITS"):
+        wavejit.Device()
+
+
 def test_machine_code_takes_stated_types_and_refuses_others() -> None:
     saxpy = wavejit.load(OBJECTS / "benchmarks.hsaco").kernel("saxpy")
     x, y, out = saxpy_arrays(256)

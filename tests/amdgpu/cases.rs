@@ -8,7 +8,7 @@
 //! `fault:` and `refused:` give words of the message instead.
 
 use crate::probe::{self, Wave};
-use crate::{DEVICES, listing};
+use crate::{EVERY_WIDTH, listing};
 
 const CASES: &str = include_str!("cases.txt");
 pub const FILES: [(usize, &str); 3] = [
@@ -106,7 +106,7 @@ fn cases_give_their_values() {
         {
             wave[record][dword] = value(text, lane);
         }
-        for device in &*DEVICES {
+        for device in &*EVERY_WIDTH {
             let outcome = check(
                 probe::run_lanes(lanes, device, &code, &[wave]),
                 lanes,
@@ -115,7 +115,7 @@ fn cases_give_their_values() {
             failures.extend(
                 outcome
                     .err()
-                    .map(|why| format!("{text}\n    {:?}: {why}", device.engine())),
+                    .map(|why| format!("{text}\n    {device:?}: {why}")),
             );
         }
     }

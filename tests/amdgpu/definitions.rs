@@ -4,7 +4,7 @@
 //! Sources are in registers 8, 10 and 12 (and the next, if they have 64 bits), and results go to register 4.
 
 use crate::probe::{self, EXEC, SCALARS, SCC, VCC, Wave};
-use crate::{DEVICES, standard_encodings};
+use crate::{EVERY_WIDTH, standard_encodings};
 use half::f16;
 use std::f64::consts::TAU;
 
@@ -546,7 +546,7 @@ fn arithmetic_follows_its_definitions() {
             &[0]
         };
         let before = waves(&name, count);
-        for device in &*DEVICES {
+        for device in &*EVERY_WIDTH {
             let after = probe::run_light(device, &code, &before)
                 .unwrap_or_else(|error| panic!("{text}: {error}"));
             let outcome = before.iter().zip(&after).try_for_each(|(before, after)| {
@@ -559,7 +559,7 @@ fn arithmetic_follows_its_definitions() {
             failures.extend(
                 outcome
                     .err()
-                    .map(|why| format!("{text} on {:?}: {why}", device.engine())),
+                    .map(|why| format!("{text} on {device:?}: {why}")),
             );
         }
     }

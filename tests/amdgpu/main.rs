@@ -22,11 +22,21 @@ mod waiting;
 
 use std::sync::LazyLock;
 use wavejit::{Checks, Device, Engine, Kernel, Launch};
+use wavejit_jit::VectorBits;
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     [Engine::Interpreter, Engine::Jit]
         .map(|engine| Device::builder().engine(engine).threads(1).build().unwrap())
         .into()
+});
+
+/// The interpreter, and the JIT at each width that this machine has. Single instructions run on all of them.
+static EVERY_WIDTH: LazyLock<Vec<Device>> = LazyLock::new(|| {
+    let jits = VectorBits::of_host().map(|bits| Device::builder().vector_bits(bits.get()));
+    std::iter::once(Device::builder().engine(Engine::Interpreter))
+        .chain(jits)
+        .map(|builder| builder.threads(1).build().unwrap())
+        .collect()
 });
 
 fn path(object: &str) -> String {

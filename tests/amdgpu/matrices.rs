@@ -3,7 +3,7 @@
 //! A product has C and its result from v0 on, A from v8 on and B from v12 on.
 
 use crate::probe::{self, Wave};
-use crate::{DEVICES, cases, listing};
+use crate::{EVERY_WIDTH, cases, listing};
 use half::{bf16, f16};
 
 /// The value of an `fp8` or a `bf8`.
@@ -102,7 +102,7 @@ fn matrix_products_follow_their_layout() {
                 place(&mut expected, lane, 0, index, encode(result, sum));
             }
         }
-        for device in &*DEVICES {
+        for device in &*EVERY_WIDTH {
             let after = probe::run_lanes(lanes, device, &code, &[before]).unwrap()[0];
             for (record, dword) in
                 (0..lanes).flat_map(|lane| (0..8).map(move |v| probe::register(lane, v)))
@@ -130,7 +130,7 @@ fn convert(name: &str, inputs: &[u32], check: impl Fn(u32, u32)) {
             waves[index / 32][index % 32][10],
         ) = (input, input);
     }
-    for device in &*DEVICES {
+    for device in &*EVERY_WIDTH {
         let after = probe::run_light(device, &code, &waves).unwrap();
         inputs
             .iter()

@@ -2,7 +2,7 @@
 //! from v8 on (and v12, for LDS's second) and results to v4.
 
 use crate::probe::{self, CELL, EXEC, GROUP_CELL, PRIVATE_CELL, SCALARS};
-use crate::{DEVICES, standard_encodings};
+use crate::{EVERY_WIDTH, standard_encodings};
 use half::f16;
 
 const SPACES: [(&str, usize); 5] = [
@@ -168,7 +168,7 @@ fn memory_instructions_follow_their_definitions() {
         } else {
             4
         };
-        for device in &*DEVICES {
+        for device in &*EVERY_WIDTH {
             let after = probe::run(device, &code, &before)
                 .unwrap_or_else(|error| panic!("{text}: {error}"));
             for ((before, after), lane) in before
@@ -186,8 +186,7 @@ fn memory_instructions_follow_their_definitions() {
                 let found = [cell, dst].map(|at| read(&after[lane], at));
                 assert!(
                     found == expected,
-                    "{text} on {:?}: {inputs:x?} gave {found:x?}, not {expected:x?}",
-                    device.engine()
+                    "{text} on {device:?}: {inputs:x?} gave {found:x?}, not {expected:x?}"
                 );
             }
         }

@@ -5,7 +5,7 @@
 
 use crate::definitions::{Type, awkward};
 use crate::probe::{self, SCALARS, Wave};
-use crate::{DEVICES, standard_encodings};
+use crate::{EVERY_WIDTH, standard_encodings};
 use std::cmp::Ordering;
 use wavejit_frontends::amdgpu::{CodeObject, Descriptor, Field};
 
@@ -197,7 +197,7 @@ fn directed_results_are_the_neighbours_of_the_exact_ones() {
             };
             let code = [&[S_ROUND_MODE | fields], &encoding[..]].concat();
 
-            for device in &*DEVICES {
+            for device in &*EVERY_WIDTH {
                 let after = probe::run_light(device, &code, &before).unwrap();
                 for (before, after) in before.iter().zip(&after) {
                     for record in records.clone() {
@@ -211,8 +211,7 @@ fn directed_results_are_the_neighbours_of_the_exact_ones() {
                         };
                         assert!(
                             is_rounded(&terms, mode, result, found),
-                            "{name} of {sources:x?} in mode {mode} gave {found:#x} on {:?}",
-                            device.engine()
+                            "{name} of {sources:x?} in mode {mode} gave {found:#x} on {device:?}"
                         );
                     }
                 }
@@ -239,7 +238,7 @@ fn the_descriptor_sets_the_first_rounding_modes() {
         let mut wave = probe::blank();
         wave[0][8] = one;
         wave[0][10] = 1;
-        for device in &*DEVICES {
+        for device in &*EVERY_WIDTH {
             let after = probe::run_in(&object, 32, device, &encoding(name), &[wave]).unwrap();
             assert_eq!(after[0][0][4], expected, "{name}");
         }

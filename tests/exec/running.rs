@@ -144,3 +144,19 @@ fn bad_input_is_refused_before_anything_runs() {
     assert_eq!(output.status.code(), Some(2));
     assert!(stderr(&output).contains("use --report"));
 }
+
+#[test]
+fn the_width_of_vectors_is_passed_on_or_refused_at_once() {
+    const SCRIPT: &str = "echo $WAVEJIT_VECTOR_BITS";
+    let folder = Folder::new();
+    let run = |flags: &[&str]| {
+        let mut command = folder.script(flags, SCRIPT);
+        command.env("WAVEJIT_VECTOR_BITS", "100").output().unwrap()
+    };
+
+    assert_eq!(run(&["--vector-bits", "128"]).stdout, b"128\n");
+
+    let refused = run(&[]);
+    assert_eq!((refused.status.code(), refused.stdout.len()), (Some(2), 0));
+    assert!(stderr(&refused).contains("WAVEJIT_VECTOR_BITS is \"100\""));
+}

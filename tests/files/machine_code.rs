@@ -18,7 +18,8 @@ const KERNELS: [(&str, &str); 4] = [
 ];
 
 fn stage(kernel: &str, workgroup: &str, emit: &str) -> String {
-    let flags = format!("--entry {kernel} --workgroup {workgroup} --emit {emit}");
+    // Arm's capabilities do not depend on the machine that runs the test.
+    let flags = format!("--entry {kernel} --workgroup {workgroup} --target aarch64 --emit {emit}");
     inspect(Path::new(OBJECT), &flags)
 }
 
@@ -37,9 +38,8 @@ fn the_passes_match_clang() {
 
 #[test]
 fn the_plans_stay_as_they_are() {
-    // Arm's capabilities do not depend on the machine that runs the test.
     for (kernel, workgroup) in KERNELS {
-        let plan = stage(kernel, workgroup, "plan --target aarch64");
+        let plan = stage(kernel, workgroup, "plan");
         insta::assert_snapshot!(format!("{kernel}_plan"), plan);
     }
 }

@@ -11,7 +11,8 @@
 //! // finds nothing
 //! ```
 //!
-//! Runs that follow one another share the expectations after them. Files in `frozen` are never edited.
+//! Runs that follow one another share the expectations after them. The JIT makes each at every width of vectors
+//! that the machine has, unless its flags choose. Files in `frozen` are never edited.
 
 mod case;
 mod machine_code;
@@ -22,12 +23,14 @@ use case::{Case, Expectation};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use wavejit_jit::VectorBits;
 
 fn wavejit(command: &str, file: &Path, flags: &[String]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_wavejit"))
         .arg(command)
         .arg(file)
         .args(flags)
+        .env_remove("WAVEJIT_VECTOR_BITS")
         .output()
         .unwrap()
 }
@@ -37,6 +40,20 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .into_iter()
         .flatten()
         .map(|entry| entry.unwrap().path())
+}
+
+/// `flags` with each width that this machine has. Flags that choose a target or a width stay as they are, and give
+/// nothing on a machine that lacks their width.
+fn at_each_width(flags: &[String]) -> Vec<Vec<String>> {
+    let mut widths = VectorBits::of_host().map(|bits| bits.get().to_string());
+    let value_of = |name| flags.iter().skip_while(|&flag| flag != name).nth(1);
+    match (value_of("--vector-bits"), value_of("--target")) {
+        (None, None) => widths
+            .map(|bits| [flags, &["--vector-bits".into(), bits]].concat())
+            .collect(),
+        (Some(chosen), _) if !widths.any(|bits| bits == *chosen) => Vec::new(),
+        _ => vec![flags.to_vec()],
+    }
 }
 
 /// Makes the text to run from a file and the flags of one of its launches.
@@ -51,9 +68,17 @@ fn check_all(engine: &str, prepare: Prepare) {
     assert!(!files.is_empty());
     let mut failures = Vec::new();
     for file in files {
-        for case in case::read(&file) {
-            if let Err(why) = check(&file, &case, engine, prepare) {
-                failures.push(format!("{}:{}: {why}", file.display(), case.line));
+        for mut case in case::read(&file) {
+            let launches = match engine {
+                "jit" => at_each_width(&case.flags),
+                _ => vec![case.flags.clone()],
+            };
+            for flags in launches {
+                case.flags = flags;
+                if let Err(why) = check(&file, &case, engine, prepare) {
+                    let flags = case.flags.join(" ");
+                    failures.push(format!("{}:{}: {flags}: {why}", file.display(), case.line));
+                }
             }
         }
     }

@@ -12,9 +12,11 @@
 //! // more: fma                                 more lines do
 //! ```
 //!
-//! After each `inspect`, some expectation must fail with the optimisation off.
+//! After each `inspect`, some expectation must fail with the optimisation off. All of this must
+//! hold at every width of vectors, unless the flags have `--target aarch64`, which any host can
+//! show, or a `--vector-bits`, which is left out on a host that lacks it.
 
-use crate::wavejit;
+use crate::{at_each_width, wavejit};
 use std::path::{Path, PathBuf};
 use wavejit_jit::Optimisation;
 
@@ -93,20 +95,28 @@ fn failures_of(name: &str) -> Vec<String> {
 
     let mut failures = Vec::new();
     for inspection in inspections {
-        let place = format!("{}:{}", file.display(), inspection.line);
-        let output = inspect(&file, inspection.flags);
-        let when_off = inspect(&file, &format!("{} --disable {name}", inspection.flags));
+        let flags: Vec<_> = inspection
+            .flags
+            .split_whitespace()
+            .map(String::from)
+            .collect();
+        for flags in at_each_width(&flags) {
+            let flags = flags.join(" ");
+            let place = format!("{}:{}: {flags}", file.display(), inspection.line);
+            let output = inspect(&file, &flags);
+            let when_off = inspect(&file, &format!("{flags} --disable {name}"));
 
-        let mut needs_optimisation = false;
-        for expectation in &inspection.expectations {
-            if !expectation.is_met(&output, &when_off) {
-                let comment = expectation.comment;
-                failures.push(format!("{place}: `{comment}` fails on:\n{output}"));
+            let mut needs_optimisation = false;
+            for expectation in &inspection.expectations {
+                if !expectation.is_met(&output, &when_off) {
+                    let comment = expectation.comment;
+                    failures.push(format!("{place}: `{comment}` fails on:\n{output}"));
+                }
+                needs_optimisation |= !expectation.is_met(&when_off, &when_off);
             }
-            needs_optimisation |= !expectation.is_met(&when_off, &when_off);
-        }
-        if !needs_optimisation {
-            failures.push(format!("{place}: this holds with `{name}` off too"));
+            if !needs_optimisation {
+                failures.push(format!("{place}: this holds with `{name}` off too"));
+            }
         }
     }
     failures

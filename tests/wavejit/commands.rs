@@ -249,10 +249,10 @@ fn inspect_lists_kernels_and_prints_sfir_that_runs() {
             crate::source("x: *f32", "i = global_id x; v = load x[0]; store x[i], v")
         ),
     );
-    assert_snapshot!(sandbox.run("inspect two.sfir").stdout);
+    assert_snapshot!(sandbox.run("inspect two.sfir --vector-bits 128").stdout);
     assert_snapshot!(format!(
         "{:#}",
-        sandbox.json("inspect two.sfir --entry k", 0)
+        sandbox.json("inspect two.sfir --entry k --vector-bits 128", 0)
     ));
 
     sandbox.write(
@@ -288,7 +288,7 @@ fn inspect_shows_shapes_and_stages_for_the_launch_given() {
     let stages = [
         "sfir",
         "optimised",
-        "clif",
+        "clif --vector-bits 128",
         "asm",
         "asm --target aarch64",
         "asm --disable contiguous",

@@ -152,6 +152,9 @@ fn assert_saved_launch_is_the_same(case: Case) {
     let command = save(&case, &sandbox);
     let launch = command.strip_prefix("wavejit diff ").unwrap();
 
+    let compiled_for = sandbox.json(&format!("inspect {launch}"), 0)["vector_bits"].take();
+    assert_eq!(compiled_for, case.options.vector_bits().get(), "{command}");
+
     let expected = case.run(Engine::Interpreter);
     let faults = expected.ending != Ending::Finished;
     sandbox.json(

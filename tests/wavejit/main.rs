@@ -18,6 +18,7 @@ mod readers;
 mod sandbox;
 mod sending;
 mod waiting;
+mod widths;
 
 use wavejit::{Device, Engine, Kernel};
 

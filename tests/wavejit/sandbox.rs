@@ -74,6 +74,7 @@ impl Sandbox {
         command
             .args(line.split_whitespace())
             .current_dir(self.0.path())
+            .env_remove("WAVEJIT_VECTOR_BITS")
             .env("NO_COLOR", "1");
         command
     }

@@ -6,7 +6,7 @@
 use fastrand::Rng;
 use rayon::prelude::*;
 use std::sync::Arc;
-use wavejit_difftest::{Arg, Case, Difference, Ending, Engine};
+use wavejit_difftest::{Arg, Case, Difference, Ending, Engine, Machine};
 use wavejit_ir::{Geometry, Source};
 use wavejit_jit::Options;
 
@@ -146,10 +146,7 @@ fn compare_at_the_edge(seed: u64) -> bool {
             bytes(2 * width),
             bytes(if is_global { elements } else { 1 }),
         ],
-        options: Options {
-            verify: true,
-            ..Options::default()
-        },
+        options: Options::default(),
     };
 
     let faults =
@@ -157,13 +154,16 @@ fn compare_at_the_edge(seed: u64) -> bool {
     let sizes: Vec<u32> = (1..=MAX_ELEMENTS).collect();
     let too_small = sizes.partition_point(faults) as u32;
     for elements in [too_small.max(1), too_small + 1] {
-        let case = with_room(elements);
-        let difference =
-            Difference::between(&case.run(Engine::Interpreter), &case.run(Engine::Jit));
-        assert!(
-            difference.is_none(),
-            "seed {seed}, {elements} elements: {difference:?}\n{text}"
-        );
+        let mut case = with_room(elements);
+        let expected = case.run(Engine::Interpreter);
+        for machine in Machine::each_width() {
+            case.options = machine.options();
+            let difference = Difference::between(&expected, &case.run(Engine::Jit));
+            assert!(
+                difference.is_none(),
+                "seed {seed}, {elements} elements, {machine:?}: {difference:?}\n{text}"
+            );
+        }
     }
     too_small < MAX_ELEMENTS
 }

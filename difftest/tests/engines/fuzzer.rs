@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use wavejit_difftest::*;
 use wavejit_ir::*;
-use wavejit_jit::Optimisation;
+use wavejit_jit::{Optimisation, VectorBits};
 
 /// Fuzzes random programs for the test that calls this, which is run again as each worker.
 pub fn fuzz(checker: Checker, first_seed: u64, count: u64) -> Summary {
@@ -46,6 +46,11 @@ fn a_short_run_reaches_everything_and_finds_nothing() {
         "{} programs fault",
         summary.faulting
     );
+
+    for bits in VectorBits::of_host() {
+        let programs = summary.vector_bits[&bits.get()];
+        assert!(programs > 300, "{programs} programs have {bits:?}");
+    }
 
     let tables = Op::ALL
         .iter()

@@ -3,11 +3,13 @@
 use crate::walk::{Form, MASKS, Walk};
 use rayon::prelude::*;
 use std::panic::{RefUnwindSafe, catch_unwind};
-use wavejit_difftest::awkward;
+use wavejit_difftest::{Machine, awkward};
 use wavejit_ir::{Op, Type};
-use wavejit_jit::Target;
 
-const WAVE_SIZE: usize = 4;
+/// This fills the widest vector, so that a mistake in any of its lanes shows.
+const FULL_WAVE: usize = 16;
+/// Each row of a uniform operand needs a wave of its own, so those waves are short.
+const SHORT_WAVE: usize = 4;
 
 /// Goes on after a row fails, so that one bug hides no other.
 fn each_row_and_type(job: impl Fn(Op, Type, &[Type]) + Sync + RefUnwindSafe) {
@@ -51,19 +53,19 @@ fn combinations(operands: &[(Type, Form)]) -> Vec<[u64; 3]> {
     rows
 }
 
-fn check(op: Op, ty: Type, operands: Vec<(Type, Form)>, target: Target) {
+fn check(op: Op, ty: Type, operands: Vec<(Type, Form)>, machines: Vec<Machine>) {
     let rows = combinations(&operands);
     // Each row comes under each mask; where an operand is uniform, in the first lane of a wave.
-    let step = if operands
+    let (wave_size, step) = if operands
         .iter()
         .any(|(_, form)| matches!(form, Form::Uniform))
     {
-        1
+        (SHORT_WAVE, 1)
     } else {
-        WAVE_SIZE
+        (FULL_WAVE, FULL_WAVE)
     };
     let wave = |first: usize| {
-        (first..first + WAVE_SIZE)
+        (first..first + wave_size)
             .map(|at| rows[at % rows.len()])
             .collect::<Vec<_>>()
     };
@@ -74,8 +76,8 @@ fn check(op: Op, ty: Type, operands: Vec<(Type, Form)>, target: Target) {
     let walk = Walk {
         operands,
         rows,
-        wave_size: WAVE_SIZE as u32,
-        target,
+        wave_size: wave_size as u32,
+        machines,
     };
     let moves_bits = matches!(
         op,
@@ -91,16 +93,10 @@ fn check(op: Op, ty: Type, operands: Vec<(Type, Form)>, target: Target) {
 }
 
 #[test]
-fn varying_operands_on_every_target() {
+fn varying_operands_on_every_machine() {
     each_row_and_type(|op, ty, types| {
-        for target in [Target::Host, Target::NoAvx512, Target::NoAvx2] {
-            check(
-                op,
-                ty,
-                types.iter().map(|&ty| (ty, Form::Varying)).collect(),
-                target,
-            );
-        }
+        let operands = types.iter().map(|&ty| (ty, Form::Varying)).collect();
+        check(op, ty, operands, Machine::all());
     });
 }
 
@@ -108,10 +104,7 @@ fn varying_operands_on_every_target() {
 fn uniform_operands() {
     each_row_and_type(|op, ty, types| {
         let all = (1 << types.len()) - 1;
-        for (uniform, target) in (1..=all)
-            .map(|set| (set, Target::Host))
-            .chain([(all, Target::NoAvx2)])
-        {
+        for uniform in 1..=all {
             let form = |n: usize| {
                 if uniform >> n & 1 == 1 {
                     Form::Uniform
@@ -119,16 +112,15 @@ fn uniform_operands() {
                     Form::Varying
                 }
             };
-            check(
-                op,
-                ty,
-                types
-                    .iter()
-                    .enumerate()
-                    .map(|(n, &ty)| (ty, form(n)))
-                    .collect(),
-                target,
-            );
+            let operands = types.iter().enumerate().map(|(n, &ty)| (ty, form(n)));
+
+            // Scalar code has older encodings too.
+            let machines = if uniform == all {
+                Machine::all()
+            } else {
+                Machine::each_width()
+            };
+            check(op, ty, operands.collect(), machines);
         }
     });
 }
@@ -164,7 +156,7 @@ fn constant_operands() {
                         .enumerate()
                         .map(|(n, &ty)| (ty, form(n)))
                         .collect(),
-                    Target::Host,
+                    Machine::each_width(),
                 );
             }
         }

@@ -4,10 +4,9 @@
 use crate::walk::{Form, Walk};
 use fastrand::Rng;
 use rayon::prelude::*;
-use wavejit_difftest::{Emit, Sequence, awkward};
+use wavejit_difftest::{Emit, Machine, Sequence, awkward};
 use wavejit_ir::math::Evaluate;
 use wavejit_ir::{Op, Type};
-use wavejit_jit::Target;
 
 const RANDOM_ROWS: usize = 1 << 15;
 
@@ -57,7 +56,7 @@ fn walk(types: [Type; 2], rows: Vec<[u64; 3]>) -> Walk {
         operands: types.map(|ty| (ty, Form::Varying)).into(),
         rows,
         wave_size: 32,
-        target: Target::Host,
+        machines: Machine::each_width(),
     }
 }
 

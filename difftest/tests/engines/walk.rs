@@ -1,9 +1,9 @@
 //! What the walks over the two operation tables share: one operation on columns of inputs, in every form.
 
 use std::sync::Arc;
-use wavejit_difftest::{Arg, Case, Ending, Engine};
+use wavejit_difftest::{Arg, Case, Ending, Engine, Machine};
 use wavejit_ir::*;
-use wavejit_jit::{Options, Target};
+use wavejit_jit::Options;
 
 /// What the output holds where no lane wrote.
 const UNTOUCHED: u64 = 0x5a5a_5a5a_5a5a_5a5a;
@@ -31,7 +31,8 @@ pub struct Walk {
     pub operands: Vec<(Type, Form)>,
     pub rows: Vec<[u64; 3]>,
     pub wave_size: u32,
-    pub target: Target,
+    /// What the JIT compiles it for, in turn.
+    pub machines: Vec<Machine>,
 }
 
 impl Walk {
@@ -51,7 +52,7 @@ impl Walk {
             .then(|| [0, 1, 2].map(operand))
     }
 
-    /// Checks on both engines that `apply` gives `expected` in the active work-items and stores nothing in the
+    /// Checks on the interpreter and on each machine that `apply` gives `expected` in the active work-items and stores nothing in the
     /// others. With `any_nan`, one NaN is as good as another.
     pub fn check(
         &self,
@@ -60,21 +61,23 @@ impl Walk {
         any_nan: bool,
         expected: impl Fn(usize) -> u64,
     ) {
-        let (case, ty) = self.case(apply);
+        let (mut case, ty) = self.case(apply);
         let is_nan = |bits| any_nan && ty.is_float() && ty.float_value(bits).is_nan();
         let expected: Vec<_> = (0..self.rows.len())
             .map(|item| self.seen(item).map(|_| expected(item)))
             .collect();
-        for engine in Engine::ALL {
-            let outcome = case.run(engine);
-            let Self {
-                operands,
-                wave_size,
-                target,
-                ..
-            } = self;
-            let what =
-                format!("{name} {operands:x?} on {engine:?}, {target:?}, waves of {wave_size}");
+        for machine in std::iter::once(None).chain(self.machines.iter().map(Some)) {
+            let (outcome, engine) = match machine {
+                None => (case.run(Engine::Interpreter), "the interpreter".into()),
+                Some(machine) => {
+                    case.options = machine.options();
+                    (case.run(Engine::Jit), format!("{machine:?}"))
+                }
+            };
+            let what = format!(
+                "{name} {:x?} on {engine}, waves of {}",
+                self.operands, self.wave_size
+            );
             assert_eq!(outcome.ending, Ending::Finished, "{what}");
             for (item, (&bytes, &expected)) in outcome.buffers[0]
                 .as_chunks()
@@ -179,11 +182,7 @@ impl Walk {
             },
             group_bytes: 0,
             args,
-            options: Options {
-                target: self.target,
-                verify: true,
-                ..Options::default()
-            },
+            options: Options::default(),
         };
         (case, ty)
     }

@@ -3,9 +3,8 @@
 use crate::walk::{Form, MASKS, Walk};
 use fastrand::Rng;
 use rayon::prelude::*;
-use wavejit_difftest::awkward;
+use wavejit_difftest::{Machine, awkward};
 use wavejit_ir::{Op, Type, WaveOp};
-use wavejit_jit::Target;
 
 /// The result in `lane`, given the operands of each active lane of the wave.
 fn expected(op: WaveOp, ty: Type, wave: &[Option<[u64; 3]>], lane: usize) -> u64 {
@@ -51,7 +50,7 @@ fn expected(op: WaveOp, ty: Type, wave: &[Option<[u64; 3]>], lane: usize) -> u64
     }
 }
 
-fn check(op: WaveOp, ty: Type, forms: [Form; 2], wave_size: usize, target: Target) {
+fn check(op: WaveOp, ty: Type, forms: [Form; 2], wave_size: usize, machines: Vec<Machine>) {
     let mut rng = Rng::with_seed(wave_size as u64);
     let operands: Vec<_> = op
         .info()
@@ -79,7 +78,7 @@ fn check(op: WaveOp, ty: Type, forms: [Form; 2], wave_size: usize, target: Targe
         operands,
         rows,
         wave_size: wave_size as u32,
-        target,
+        machines,
     };
     let seen: Vec<_> = (0..walk.rows.len().next_multiple_of(wave_size))
         .map(|item| walk.seen(item))
@@ -105,13 +104,13 @@ fn every_row_in_every_form() {
     use Form::*;
     WaveOp::ALL.par_iter().for_each(|&op| {
         for ty in op.info().class.types() {
-            for (wave_size, target) in [
-                (1, Target::Host),
-                (7, Target::NoAvx2),
-                (32, Target::Host),
-                (70, Target::NoAvx512),
+            for (wave_size, machines) in [
+                (1, Machine::each_width()),
+                (7, Machine::all()),
+                (32, Machine::all()),
+                (70, Machine::each_width()),
             ] {
-                check(op, ty, [Varying; 2], wave_size, target);
+                check(op, ty, [Varying; 2], wave_size, machines);
             }
             for forms in [
                 [Uniform, Varying],
@@ -119,7 +118,7 @@ fn every_row_in_every_form() {
                 [Constant(1), Uniform],
                 [Varying, Constant(9)],
             ] {
-                check(op, ty, forms, 6, Target::Host);
+                check(op, ty, forms, 6, Machine::each_width());
             }
         }
     });

@@ -3,6 +3,7 @@
 use crate::program::*;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::offset_of;
+use wavejit_hip::allocate::hipMalloc;
 use wavejit_hip::attributes::hipDeviceGetAttribute;
 use wavejit_hip::call::*;
 use wavejit_hip::device::*;
@@ -143,5 +144,16 @@ fn the_shared_library_finds_its_functions_by_name() {
             status_of(|found| find(c"malloc".as_ptr(), found, 700, 0, Out::null())),
             Status::InvalidValue
         );
+    }
+}
+
+#[test]
+fn a_bad_width_of_vectors_is_named_and_leaves_no_device() {
+    let body = || {
+        let status = status_of(|pointer| hipMalloc(pointer, 4));
+        assert_eq!(status, Status::NotInitialized);
+    };
+    if let Some(reported) = in_process(&[("WAVEJIT_VECTOR_BITS", "100")], body) {
+        assert!(reported.stderr.contains("WAVEJIT_VECTOR_BITS is \"100\""));
     }
 }

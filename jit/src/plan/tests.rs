@@ -366,6 +366,7 @@ fn a_neighbour_outside_the_shared_check_is_rejected() {
         further = add i, 64
         store b[i], n
         store b[further], n";
-    let rule = broken_rule(TWO_STORES, |plan| plan.checks[0].size -= 1);
+    // The shared check comes first, and ends with the last byte of the second store.
+    let rule = broken_rule(TWO_STORES, |plan| plan.checks.last_mut().unwrap().size += 1);
     assert_eq!(rule, "a check is no part of the one that it relies on");
 }
