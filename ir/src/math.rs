@@ -30,6 +30,12 @@ pub trait Arithmetic {
 
     /// An exact operation that works on `ty`.
     fn op(&mut self, op: Op, ty: Type, args: &[Self::Value]) -> Self::Value;
+
+    /// Whether [`Op::Ldexp`] is quicker than making powers of two from their bits. A recipe gives
+    /// the same result either way.
+    fn has_quick_ldexp(&self) -> bool {
+        false
+    }
 }
 
 /// The greatest error of an approximate function in `f32` and in `f64`, in units in the last place

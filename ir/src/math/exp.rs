@@ -77,9 +77,7 @@ pub fn flushed_exp2<A: Arithmetic>(a: &mut A, x: A::Value) -> A::Value {
 /// ±240.
 pub fn scaled_exp2<A: Arithmetic>(a: &mut A, x: A::Value, n: A::Value) -> A::Value {
     let m = &mut Math { a, ty: Type::F32 };
-    let (power, biased) = m.split_exp2(x, 2.0 * m.bias());
-    let biased = m.float(Op::Add, [biased, n]);
-    m.times_power_of_two(power, biased)
+    m.exp2_and_scale(x, Some(n))
 }
 
 impl<A: Arithmetic> Math<'_, A> {
@@ -89,29 +87,56 @@ impl<A: Arithmetic> Math<'_, A> {
         let r = self.scale_add(n, -LN_2, x);
         let r = self.scale_add(n, -self.ln_2_tail(), r);
         let power = self.polynomial(r, self.pick(EXP_F32, EXP_F64));
+        if self.a.has_quick_ldexp() {
+            return self.ldexp(power, n);
+        }
         self.times_power_of_two(power, biased)
     }
 
     pub(super) fn exp2(&mut self, x: A::Value) -> A::Value {
         let x = self.clamp(x, self.pick(160.0, 1080.0));
+        self.exp2_and_scale(x, None)
+    }
+
+    /// 2 to the power of `x` plus a whole float, if there is one, rounded once.
+    fn exp2_and_scale(&mut self, x: A::Value, whole: Option<A::Value>) -> A::Value {
+        let add_whole = |m: &mut Self, n| whole.map_or(n, |whole| m.float(Op::Add, [n, whole]));
+        if self.a.has_quick_ldexp() {
+            let n = self.float(Op::Round, [x]);
+            let power = self.exp2_of_rest(x, n);
+            let n = add_whole(self, n);
+            return self.ldexp(power, n);
+        }
+
         let (power, biased) = self.split_exp2(x, 2.0 * self.bias());
+        let biased = add_whole(self, biased);
         self.times_power_of_two(power, biased)
+    }
+
+    /// `x` times 2ⁿ, where `n` is a whole float.
+    fn ldexp(&mut self, x: A::Value, n: A::Value) -> A::Value {
+        let n = self.float(Op::ToI32, [n]);
+        self.float(Op::Ldexp, [x, n])
+    }
+
+    fn exp2_of_rest(&mut self, x: A::Value, n: A::Value) -> A::Value {
+        let r = self.float(Op::Sub, [x, n]);
+        self.polynomial(r, self.pick(EXP2_F32, EXP2_F64))
     }
 
     /// 2 to the power x - n for the integer n nearest to `x`, and a value whose low bits are those
     /// of n + `offset`. The offset is even, so that ties go the same way whatever it is.
     fn split_exp2(&mut self, x: A::Value, offset: f64) -> (A::Value, A::Value) {
         let (n, biased) = self.nearest_integer(x, 1.0, offset);
-        let r = self.float(Op::Sub, [x, n]);
-        (self.polynomial(r, self.pick(EXP2_F32, EXP2_F64)), biased)
+        (self.exp2_of_rest(x, n), biased)
     }
 
     /// Keeps `x` within a `bound` at which the result has already overflowed or vanished. A NaN
     /// stays.
     fn clamp(&mut self, x: A::Value, bound: f64) -> A::Value {
         let below = self.float_with(Op::Lt, x, -bound);
-        let above = self.float_with(Op::Gt, x, bound);
         let x = self.replace(below, -bound, x);
+        let above = self.float_with(Op::Gt, x, bound);
         self.replace(above, bound, x)
     }
 

@@ -136,6 +136,10 @@ impl math::Arithmetic for Simplifier<'_> {
     fn op(&mut self, op: Op, ty: Type, args: &[Value]) -> Value {
         expanded(self, op, ty, args)
     }
+
+    fn has_quick_ldexp(&self) -> bool {
+        self.variant.capabilities.float_scaling
+    }
 }
 
 /// A select of any type. Booleans are chosen by logic, since they may be held as masks.

@@ -170,7 +170,13 @@ impl Allocator<'_> {
             let is_loaded = |value| u32::from(!registers.is_in_register(value));
             let is_copied = !registers.can_overwrite(first);
             let last_cost = is_loaded(last) - u32::from(self.folds(last, folds));
-            u32::from(is_copied) + is_loaded(second) + last_cost
+
+            // What is loaded only to be overwritten must be loaded again for its next use.
+            let is_wasted = !registers.is_in_register(first) && !registers.dies_here(first);
+            (
+                u32::from(is_copied) + is_loaded(second) + last_cost,
+                is_wasted,
+            )
         };
         const ORDERS: [[usize; 3]; 6] = [
             [0, 1, 2],

@@ -122,12 +122,16 @@ forms! {
     COMPARE_SIGNED_32: INVALID, EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8, Dwords;
     COMPARE_UNSIGNED_32: INVALID, EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8, Dwords;
     COMPARE_F32: VEX_Vcmpps_ymm_ymm_ymmm256_imm8, EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, Dwords;
+    TEST_ANY_32: INVALID, EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, Dwords, commutes;
+    TEST_NONE_32: INVALID, EVEX_Vptestnmd_kr_k1_zmm_zmmm512b32, Dwords, commutes;
     BLEND_32: VEX_Vblendvps_ymm_ymm_ymmm256_ymm, EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, Dwords;
     EQUAL_64: VEX_Vpcmpeqq_ymm_ymm_ymmm256, EVEX_Vpcmpeqq_kr_k1_zmm_zmmm512b64, Qwords, commutes;
     GREATER_64: VEX_Vpcmpgtq_ymm_ymm_ymmm256, INVALID, Qwords;
     COMPARE_SIGNED_64: INVALID, EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8, Qwords;
     COMPARE_UNSIGNED_64: INVALID, EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8, Qwords;
     COMPARE_F64: VEX_Vcmppd_ymm_ymm_ymmm256_imm8, EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae, Qwords;
+    TEST_ANY_64: INVALID, EVEX_Vptestmq_kr_k1_zmm_zmmm512b64, Qwords, commutes;
+    TEST_NONE_64: INVALID, EVEX_Vptestnmq_kr_k1_zmm_zmmm512b64, Qwords, commutes;
     BLEND_64: VEX_Vblendvpd_ymm_ymm_ymmm256_ymm, EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64, Qwords;
 
     // Floats. Where either operand of `MIN` or `MAX` is a NaN, or they are equal, it gives the second.
@@ -149,6 +153,7 @@ forms! {
     SCALE_F32: INVALID, EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er, Dwords;
     EXPONENT_F32: INVALID, EVEX_Vgetexpps_zmm_k1z_zmmm512b32_sae, Dwords;
     MANTISSA_F32: INVALID, EVEX_Vgetmantps_zmm_k1z_zmmm512b32_imm8_sae, Dwords;
+    FIX_UP_F32: INVALID, EVEX_Vfixupimmps_zmm_k1z_zmm_zmmm512b32_imm8_sae, Dwords;
     CLASSIFY_F32: INVALID, EVEX_Vfpclassps_kr_k1_zmmm512b32_imm8, Dwords;
     SQRT_F64: VEX_Vsqrtpd_ymm_ymmm256, EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er, Qwords;
     ROUND_F64: VEX_Vroundpd_ymm_ymmm256_imm8, EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae, Qwords;
@@ -156,12 +161,13 @@ forms! {
     SCALE_F64: INVALID, EVEX_Vscalefpd_zmm_k1z_zmm_zmmm512b64_er, Qwords;
     EXPONENT_F64: INVALID, EVEX_Vgetexppd_zmm_k1z_zmmm512b64_sae, Qwords;
     MANTISSA_F64: INVALID, EVEX_Vgetmantpd_zmm_k1z_zmmm512b64_imm8_sae, Qwords;
+    FIX_UP_F64: INVALID, EVEX_Vfixupimmpd_zmm_k1z_zmm_zmmm512b64_imm8_sae, Qwords;
     CLASSIFY_F64: INVALID, EVEX_Vfpclasspd_kr_k1_zmmm512b64_imm8, Qwords;
 
     // Conversions.
     I32_TO_F32: VEX_Vcvtdq2ps_ymm_ymmm256, EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er, Whole;
     U32_TO_F32: INVALID, EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er, Whole;
-    F32_TO_I32: VEX_Vcvttps2dq_ymm_ymmm256, EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae, Whole;
+    F32_TO_I32: VEX_Vcvttps2dq_ymm_ymmm256, EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae, Dwords;
     F32_TO_U32: INVALID, EVEX_Vcvttps2udq_zmm_k1z_zmmm512b32_sae, Whole;
     I32_TO_F64: VEX_Vcvtdq2pd_ymm_xmmm128, EVEX_Vcvtdq2pd_zmm_k1z_ymmm256b32_er, Whole;
     U32_TO_F64: INVALID, EVEX_Vcvtudq2pd_zmm_k1z_ymmm256b32_er, Whole;

@@ -9,7 +9,7 @@
 //! | Find | `unit` | Cuts blocks into units, and settles how each gets its scalars |
 //! | Translate | `translate`, `ops`, `memory`, `across` | Writes out each strip as `code` on values, with instructions from `forms` |
 //! | Share | `repeats` | Keeps one of the instructions that are alike |
-//! | Join | `logic` | Makes one instruction of several bitwise operations, and drops what is unused |
+//! | Join | `logic`, `masking` | Makes one instruction of several bitwise operations, or of one and its select, and drops what is unused |
 //! | Allocate | `allocate`, `registers` | Gives values their registers, and reads operands from memory where it can |
 //! | Encode | `assembler`, `pool` | Makes the bytes |
 //!
@@ -22,6 +22,7 @@ mod code;
 mod forms;
 mod logic;
 mod loops;
+mod masking;
 mod memory;
 mod ops;
 mod pool;
@@ -173,6 +174,10 @@ impl Emitter<'_> {
             repeats::share(&mut code);
         }
         code.select_logic();
+        if code.is_avx512() && self.switches.take(Optimisation::Fuse) {
+            masking::fold(&mut code);
+        }
+
         let instructions = Instructions {
             width: code.width,
             steps: code.steps,

@@ -2,18 +2,20 @@
 //!
 //! A strip of 32-bit values or of booleans is one vector, and one of 64-bit values is two. This file
 //! takes a strip apart, and has comparisons and selects. `integer`, `float`, `convert` and `permute`
-//! have the rest.
+//! have the rest, and `known` has what they learn of their operands.
 
 mod convert;
 mod float;
 mod integer;
+mod known;
 mod permute;
 
 use super::code::{Class, Code, Operand, Value};
 use super::forms::{self, Form};
 use super::logic::{A, B};
 use crate::plan::lane_bytes;
-use rustc_hash::{FxHashMap, FxHashSet};
+use known::{Known, Maker};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use wavejit_ir::{Op, Type};
 use wavejit_routines::{Extension, Width};
@@ -38,8 +40,7 @@ pub struct Ops<'a> {
     pub code: Code<'a>,
     extension: Extension,
     relatives: FxHashMap<(Value, Relation), Value>,
-    /// The results of float arithmetic, which are never signalling NaNs.
-    quiet: FxHashSet<Value>,
+    known: Known,
 }
 
 /// Whether the emitter has an operation. The legaliser makes a loop over the lanes of any other.
@@ -64,7 +65,7 @@ impl<'a> Ops<'a> {
             code,
             extension,
             relatives: FxHashMap::default(),
-            quiet: FxHashSet::default(),
+            known: Known::default(),
         }
     }
 
@@ -73,15 +74,25 @@ impl<'a> Ops<'a> {
         let size = lane_bytes(ty);
         let a = &args[0];
         match op {
+            Op::ToI32 if ty.is_float() => {
+                let whole = self.convert(op, ty, a);
+                let maker = Maker::ToI32(ty, a.clone());
+                self.known.makers.insert(whole[0], maker);
+                whole
+            }
             Op::ToI32 | Op::ToU32 | Op::ToI64 | Op::ToU64 | Op::ToF32 | Op::ToF64 => {
                 self.convert(op, ty, a)
             }
             Op::FromF16 => smallvec![self.widen_f16(a[0])],
             Op::ToF16 => smallvec![self.round_to_f16(a[0])],
-            Op::High => smallvec![self.dwords_of(a, 1)],
+            Op::High => {
+                let high = self.dwords_of(a, 1);
+                self.known.makers.insert(high, Maker::High(a.clone()));
+                smallvec![high]
+            }
             Op::Pack => self.interleave(a[0], args[1][0]),
             Op::MulWide => {
-                let [a, b] = [a[0], args[1][0]].map(|factor| self.widen(forms::U32_TO_64, factor));
+                let [a, b] = [a[0], args[1][0]].map(|factor| self.zero_extend(factor));
                 let multiply = |(a, b)| self.code.op(forms::MUL_EVEN_UNSIGNED, &[a, b]);
                 a.into_iter().zip(b).map(multiply).collect()
             }
@@ -113,14 +124,9 @@ impl<'a> Ops<'a> {
         let mut args: SmallVec<[Parts; 3]> = args.into();
         let last = args.len() - 1;
         if op == Op::Ldexp {
-            let to_float = if ty == Type::F32 {
-                Op::ToF32
-            } else {
-                Op::ToF64
-            };
-            args[last] = self.convert(to_float, Type::I32, &args[last].clone());
+            args[last] = self.as_exponents(ty, args[last][0]);
         } else if args[last].len() < args[0].len() {
-            args[last] = self.widen(forms::U32_TO_64, args[last][0]);
+            args[last] = self.zero_extend(args[last][0]);
         }
 
         let mut results = Parts::new();
@@ -237,6 +243,14 @@ impl<'a> Ops<'a> {
     pub fn compare(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
         let (size, class) = (lane_bytes(ty), self.code.boolean_class());
 
+        if op == Op::Lt
+            && ty.is_float()
+            && self.code.is_avx512()
+            && let Some(tested) = self.test_class(ty, a, b)
+        {
+            return tested;
+        }
+
         // Floats and integers number their predicates alike. With a NaN, only `ne` holds.
         let predicate = match op {
             Op::Eq => 0,
@@ -248,12 +262,33 @@ impl<'a> Ops<'a> {
             sized(size, forms::COMPARE_F32, forms::COMPARE_F64)
         } else if !self.code.is_avx512() {
             return self.compare_integers_by_avx2(op, ty, a, b);
+        } else if let Some(tested) = self.test_bits(op, size, a, b) {
+            return tested;
         } else if ty.is_signed() {
             sized(size, forms::COMPARE_SIGNED_32, forms::COMPARE_SIGNED_64)
         } else {
             sized(size, forms::COMPARE_UNSIGNED_32, forms::COMPARE_UNSIGNED_64)
         };
-        self.code.general(form, class, &[a, b], Some(predicate))
+
+        let boolean = self.code.general(form, class, &[a, b], Some(predicate));
+        if op == Op::Lt && ty.is_float() {
+            let maker = Maker::Less { size, a, b };
+            self.known.makers.insert(boolean, maker);
+        }
+        boolean
+    }
+
+    /// For AVX-512: a comparison with 0 of the bits that two vectors have in common.
+    fn test_bits(&mut self, op: Op, size: u32, common: Value, zero: Value) -> Option<Value> {
+        let form = match (op, self.bits(size, zero)?) {
+            (Op::Eq, 0) => sized(size, forms::TEST_NONE_32, forms::TEST_NONE_64),
+            (Op::Ne, 0) => sized(size, forms::TEST_ANY_32, forms::TEST_ANY_64),
+            _ => return None,
+        };
+        let &Maker::And(a, b) = self.known.makers.get(&common)? else {
+            return None;
+        };
+        Some(self.code.general(form, Class::Mask, &[a, b], None))
     }
 
     /// AVX2 tests only for equality, and for the greater of two signed numbers.
@@ -299,6 +334,14 @@ impl<'a> Ops<'a> {
             return self.select(size, inverse, no, yes);
         }
 
+        if let Some(&Maker::Less { size: own, a, b }) = self.known.makers.get(&boolean)
+            && own == size
+            && ([yes, no] == [a, b] || [yes, no] == [b, a])
+        {
+            let op = if yes == a { Op::Min } else { Op::Max };
+            return self.first_if_beyond(op, size, yes, no);
+        }
+
         let form = sized(size, forms::BLEND_32, forms::BLEND_64);
         if self.code.is_avx512() {
             let blended = self.code.op(form, &[no, yes]);
@@ -309,6 +352,7 @@ impl<'a> Ops<'a> {
         match [yes, no].map(|value| self.code.info(value).constant) {
             [_, Some(0)] => self.both(boolean, yes),
             [Some(0), _] => self.code.logic(!A & B, &[boolean, no]),
+            [Some(u64::MAX), _] => self.code.logic(A | B, &[boolean, no]),
             _ => {
                 let bytes = self.code.bytes;
                 let sources = [

@@ -112,6 +112,12 @@ fn compare_arms(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 2]) -> Opt
         return None;
     }
 
+    // The lesser or the greater of two floats is one instruction, whose result is best tested whole.
+    let is_extreme = |[a, b, _]: [Value; 3]| [a, b] == [yes, no] || [b, a] == [yes, no];
+    if ty.is_float() && out.made_by(cond, Op::Lt, ty).is_some_and(is_extreme) {
+        return None;
+    }
+
     let [yes, no] = [yes, no].map(|arm| {
         let mut operands = args;
         operands[position] = match addend {

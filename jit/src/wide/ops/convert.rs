@@ -1,5 +1,6 @@
 //! Conversions between types.
 
+use super::known::Maker;
 use super::{Ops, Parts};
 use crate::plan::lane_bytes;
 use crate::wide::code::{Class, Operand, Value};
@@ -25,7 +26,7 @@ impl Ops<'_> {
             _ if from.bits() == to.bits() && from.is_float() == to.is_float() => a.clone(),
 
             (I32, I64 | U64) => self.widen(forms::I32_TO_64, a[0]),
-            (U32, I64 | U64) => self.widen(forms::U32_TO_64, a[0]),
+            (U32, I64 | U64) => self.zero_extend(a[0]),
             (I64 | U64, I32 | U32) => smallvec![self.dwords_of(a, 0)],
             (F32, F64) => self.widen(forms::F32_TO_F64, a[0]),
             (F64, F32) => smallvec![self.narrow(forms::F64_TO_F32, a)],
@@ -52,8 +53,18 @@ impl Ops<'_> {
                 let wide = self.widen(forms::F32_TO_F64, a[0]);
                 self.convert(op, F64, &wide)
             }
-            (F64, I32 | U32) => {
-                let clamp = |&part: &Value| self.clamp_to_range_of(to, part);
+            (F64, I32) => {
+                // The machine gives the least integer for all that do not fit.
+                let greatest = self.float_constant(F64, i32::MAX.into());
+                let limit = |&part: &Value| {
+                    let number = self.zero_for_nan(F64, part, part);
+                    self.first_if_beyond(Op::Min, 8, number, greatest)
+                };
+                let limited: Parts = a.iter().map(limit).collect();
+                smallvec![self.narrow(forms::F64_TO_I32, &limited)]
+            }
+            (F64, U32) => {
+                let clamp = |&part: &Value| self.clamp_to_u32(part);
                 let clamped: Parts = a.iter().map(clamp).collect();
                 smallvec![self.truncate_to_dwords(&clamped)]
             }
@@ -84,13 +95,28 @@ impl Ops<'_> {
             .collect()
     }
 
-    /// Converts each half of a vector of dwords to one of qwords.
-    pub(super) fn widen(&mut self, form: Form, dwords: Value) -> Parts {
-        if form == forms::U32_TO_64
-            && let Some(bits) = self.code.info(dwords).constant
-        {
-            return self.constant(U64, bits & U32.mask());
+    /// A strip of qwords with the values of these unsigned dwords.
+    pub(super) fn zero_extend(&mut self, dwords: Value) -> Parts {
+        if let Some(bits) = self.bits(4, dwords) {
+            return self.constant(U64, bits);
         }
+        if let Some(known) = self.known.widened.get(&dwords) {
+            return known.clone();
+        }
+
+        let qwords: Parts = match self.known.makers.get(&dwords).cloned() {
+            Some(Maker::High(wholes)) => {
+                let shift = |whole| self.with(Op::Shr, U64, whole, 32);
+                wholes.into_iter().map(shift).collect()
+            }
+            _ => self.widen(forms::U32_TO_64, dwords),
+        };
+        self.known.widened.insert(dwords, qwords.clone());
+        qwords
+    }
+
+    /// Converts each half of a vector of dwords to one of qwords.
+    fn widen(&mut self, form: Form, dwords: Value) -> Parts {
         (0..2)
             .map(|half| self.widen_half(form, dwords, half))
             .collect()
@@ -137,37 +163,53 @@ impl Ops<'_> {
 
     /// `result`, or 0 where `a` is a NaN.
     fn zero_for_nan(&mut self, ty: Type, a: Value, result: Value) -> Value {
+        if self.bounds(ty, a).is_some() {
+            return result;
+        }
         let size = lane_bytes(ty);
         let (is_number, zero) = (self.compare(Op::Eq, ty, a, a), self.code.splat(size, 0));
         self.select(size, is_number, result, zero)
     }
 
-    /// `result`, or `greatest` where `a` is at least `limit`.
-    fn saturate(&mut self, ty: Type, a: Value, limit: f64, greatest: u64, result: Value) -> Value {
-        let size = lane_bytes(ty);
-        let (limit, greatest) = (
-            self.float_constant(ty, limit),
-            self.code.splat(size, greatest),
-        );
-        let overflows = self.compare(Op::Le, ty, limit, a);
-        self.select(size, overflows, greatest, result)
+    /// Where `a` is at least `limit`, unless it is known not to be.
+    fn reaches(&mut self, ty: Type, a: Value, limit: f64) -> Option<Value> {
+        if self
+            .bounds(ty, a)
+            .is_some_and(|bounds| bounds.greatest < limit)
+        {
+            return None;
+        }
+        let limit = self.float_constant(ty, limit);
+        Some(self.compare(Op::Le, ty, limit, a))
     }
 
     /// To the signed integer of the same size. The machine gives the least for all that do not fit.
     fn truncate_signed(&mut self, ty: Type, a: Value) -> Value {
-        let form = super::sized(lane_bytes(ty), forms::F32_TO_I32, forms::F64_TO_I64);
+        let size = lane_bytes(ty);
+        let form = super::sized(size, forms::F32_TO_I32, forms::F64_TO_I64);
         let greatest = ty.signed().int_max();
 
         let converted = self.code.op(form, &[a]);
-        let saturated = self.saturate(ty, a, (greatest + 1) as f64, greatest, converted);
-        self.zero_for_nan(ty, a, saturated)
+        let converted = self.zero_for_nan(ty, a, converted);
+        match self.reaches(ty, a, (greatest + 1) as f64) {
+            None => converted,
+            Some(overflows) if self.code.is_avx512() => {
+                let greatest = self.code.splat(size, greatest);
+                self.select(size, overflows, greatest, converted)
+            }
+            // The greatest integer is the least with every bit flipped.
+            Some(overflows) => self.binary(Op::Xor, U32, converted, overflows),
+        }
     }
 
     /// To the unsigned integer of the same size. AVX-512 gives all ones for all that do not fit.
     fn truncate_unsigned(&mut self, ty: Type, a: Value) -> Value {
         let size = lane_bytes(ty);
         let zero = self.code.splat(size, 0);
-        let a = self.first_if_beyond(Op::Max, size, a, zero);
+        let a = match self.bounds(ty, a) {
+            Some(bounds) if bounds.least >= 0.0 => a,
+            _ => self.first_if_beyond(Op::Max, size, a, zero),
+        };
         if self.code.is_avx512() {
             return self.code.op(
                 super::sized(size, forms::F32_TO_U32, forms::F64_TO_U64),
@@ -177,21 +219,27 @@ impl Ops<'_> {
 
         // From 2^31 on, the signed conversion gives just the top bit. The rest is converted apart.
         let plain = self.code.op(forms::F32_TO_I32, &[a]);
+        if self
+            .bounds(ty, a)
+            .is_some_and(|bounds| bounds.greatest < TWO_TO_31)
+        {
+            return plain;
+        }
         let excess = self.with(Op::Sub, F32, a, F32.float_bits(TWO_TO_31));
         let excess = self.code.op(forms::F32_TO_I32, &[excess]);
         let is_large = self.with(Op::Shr, I32, plain, 31);
         let rest = self.both(is_large, excess);
         let converted = self.binary(Op::Or, U32, plain, rest);
-        self.saturate(F32, a, 2.0 * TWO_TO_31, U32.mask(), converted)
+        match self.reaches(F32, a, 2.0 * TWO_TO_31) {
+            Some(overflows) => self.binary(Op::Or, U32, converted, overflows),
+            None => converted,
+        }
     }
 
-    /// An `f64` within the range of a 32-bit integer type; 0 for a NaN.
-    fn clamp_to_range_of(&mut self, to: Type, a: Value) -> Value {
-        let (least, greatest) = to.int_range();
-        let [least, greatest] = [least, greatest].map(|end| self.float_constant(F64, end as f64));
-
-        let number = self.zero_for_nan(F64, a, a);
-        let raised = self.first_if_beyond(Op::Max, 8, number, least);
+    /// An `f64` within the range of `u32`; 0 for a NaN.
+    fn clamp_to_u32(&mut self, a: Value) -> Value {
+        let [least, greatest] = [0, u32::MAX].map(|end| self.float_constant(F64, end.into()));
+        let raised = self.first_if_beyond(Op::Max, 8, a, least);
         self.first_if_beyond(Op::Min, 8, raised, greatest)
     }
 

@@ -1,10 +1,12 @@
 //! Float operations on one vector.
 
+use super::known::{Bounds, Maker};
 use super::{Ops, Parts, Relation, sized};
 use crate::plan::lane_bytes;
-use crate::wide::code::{Class, Freedom, Value};
+use crate::wide::code::{Class, Freedom, Operand, Value};
 use crate::wide::forms;
 use crate::wide::logic::{A, B};
+use smallvec::smallvec;
 use wavejit_ir::{Op, Type};
 
 /// In the immediate of a rounding, which otherwise names the direction.
@@ -12,6 +14,9 @@ const NO_INEXACT_FLAG: u8 = 8;
 
 /// The classes of `vfpclass` that have no exponent: NaNs, zeros and infinities.
 const NO_EXPONENT: u8 = 0x9f;
+
+/// Those of zeros and denormals.
+const TINY: u8 = 0x26;
 
 impl Ops<'_> {
     /// Operands that the operation lacks repeat its last. An exponent comes as a float.
@@ -40,7 +45,10 @@ impl Ops<'_> {
             }
             Op::Abs => {
                 let signs = self.sign_bits(size);
-                return self.code.logic(A & !B, &[a, signs]);
+                let magnitude = self.code.logic(A & !B, &[a, signs]);
+                let maker = Maker::Magnitude { size, of: a };
+                self.known.makers.insert(magnitude, maker);
+                return magnitude;
             }
             Op::CopySign => {
                 let signs = self.sign_bits(size);
@@ -48,8 +56,73 @@ impl Ops<'_> {
             }
             _ => unreachable!("the passes expand {op:?}"),
         };
-        self.quiet.insert(computed);
+
+        // A sum that is too large to be exact is too large to have a fraction.
+        let is_whole = match op {
+            Op::Round | Op::Floor | Op::Ceil | Op::Trunc => true,
+            Op::Add | Op::Sub => self.is_whole(ty, a) && self.is_whole(ty, b),
+            _ => false,
+        };
+        if is_whole {
+            self.known.whole.insert((computed, ty));
+        }
+        self.known.quiet.insert(computed);
         computed
+    }
+
+    /// A strip of `i32` exponents, as the floats that `vscalef` takes.
+    pub(super) fn as_exponents(&mut self, ty: Type, integers: Value) -> Parts {
+        // Floats need not go through integers. One that would saturate scales just as far.
+        if let Some(Maker::ToI32(from, floats)) = self.known.makers.get(&integers).cloned()
+            && from == ty
+        {
+            let exponent = |float| {
+                let whole = match self.is_whole(ty, float) {
+                    true => float,
+                    false => self.float(Op::Trunc, ty, [float; 3]),
+                };
+                self.made_finite(lane_bytes(ty), whole)
+            };
+            return floats.into_iter().map(exponent).collect();
+        }
+
+        let to_float = if ty == Type::F32 {
+            Op::ToF32
+        } else {
+            Op::ToF64
+        };
+        self.convert(to_float, Type::I32, &smallvec![integers])
+    }
+
+    /// For AVX-512: 0 for a NaN, and the nearest number for an infinity.
+    fn made_finite(&mut self, size: u32, a: Value) -> Value {
+        // Four bits for each class, from the lowest: two kinds of NaN, 0, 1, the two infinities,
+        // and the numbers of each sign. 1 keeps the operand, 8 gives 0, and 0xe and 0xf the ends.
+        const RESPONSES: u64 = 0x11ef_1188;
+        const NO_EXCEPTIONS: u8 = 0;
+
+        let (responses, bytes) = (self.code.splat(size, RESPONSES), self.code.bytes);
+        let new = self.code.new_value(Class::Vector);
+        let operands = [
+            Operand::Update { old: a, new },
+            Operand::Use(a, bytes),
+            Operand::Last(responses, bytes),
+            Operand::Immediate(NO_EXCEPTIONS),
+        ];
+        let form = sized(size, forms::FIX_UP_F32, forms::FIX_UP_F64);
+        self.code.push(form, &operands);
+        new
+    }
+
+    /// For AVX-512: `magnitude < bound`, if that asks only what class a float is in.
+    pub(super) fn test_class(&mut self, ty: Type, magnitude: Value, bound: Value) -> Option<Value> {
+        let size = lane_bytes(ty);
+        let &Maker::Magnitude { size: own, of } = self.known.makers.get(&magnitude)? else {
+            return None;
+        };
+        let least_normal = if size == 4 { 1 << 23 } else { 1 << 52 };
+        (own == size && self.bits(size, bound)? == least_normal)
+            .then(|| self.is_in_classes(size, of, TINY))
     }
 
     fn round(&mut self, size: u32, a: Value, direction: u8) -> Value {
@@ -79,7 +152,23 @@ impl Ops<'_> {
             Op::Min => sized(size, forms::MIN_F32, forms::MIN_F64),
             _ => sized(size, forms::MAX_F32, forms::MAX_F64),
         };
-        self.code.op(form, &[a, b])
+        let chosen = self.code.op(form, &[a, b]);
+
+        // A NaN in `a` gives `b`, which is no further than the infinity that stands for it here.
+        let ty = if size == 4 { Type::F32 } else { Type::F64 };
+        if let Some(second) = self.bounds(ty, b) {
+            let first = self.bounds(ty, a).unwrap_or(Bounds {
+                least: f64::NEG_INFINITY,
+                greatest: f64::INFINITY,
+            });
+            let extreme = if op == Op::Min { f64::min } else { f64::max };
+            let bounds = Bounds {
+                least: extreme(first.least, second.least),
+                greatest: extreme(first.greatest, second.greatest),
+            };
+            self.known.bounds.insert((chosen, ty), bounds);
+        }
+        chosen
     }
 
     /// The minimum or the maximum, which ignores one NaN and takes -0 to be less than +0.
@@ -98,7 +187,7 @@ impl Ops<'_> {
         if self.code.is_avx512() {
             // `vrange` is just this operation, except that a signalling NaN wins.
             const WITH_OWN_SIGN: u8 = 4;
-            let operands = [a, b].map(|operand| match self.quiet.contains(&operand) {
+            let operands = [a, b].map(|operand| match self.known.quiet.contains(&operand) {
                 true => operand,
                 false => self.with(Op::Mul, ty, operand, ty.float_bits(1.0)),
             });
@@ -106,7 +195,7 @@ impl Ops<'_> {
             let chosen =
                 self.code
                     .op_with(form, &operands, WITH_OWN_SIGN | u8::from(op == Op::Max));
-            self.quiet.insert(chosen);
+            self.known.quiet.insert(chosen);
             return chosen;
         }
 
@@ -124,17 +213,16 @@ impl Ops<'_> {
             .logic(if op == Op::Min { A | B } else { A & B }, &both)
     }
 
-    fn has_no_exponent(&mut self, size: u32, a: Value) -> Value {
+    fn is_in_classes(&mut self, size: u32, a: Value, classes: u8) -> Value {
         let form = sized(size, forms::CLASSIFY_F32, forms::CLASSIFY_F64);
-        self.code
-            .general(form, Class::Mask, &[a], Some(NO_EXPONENT))
+        self.code.general(form, Class::Mask, &[a], Some(classes))
     }
 
     fn mantissa(&mut self, size: u32, a: Value) -> Value {
         const FROM_HALF_TO_ONE: u8 = 2;
         let form = sized(size, forms::MANTISSA_F32, forms::MANTISSA_F64);
         let mantissa = self.code.op_with(form, &[a], FROM_HALF_TO_ONE);
-        let is_special = self.has_no_exponent(size, a);
+        let is_special = self.is_in_classes(size, a, NO_EXPONENT);
         self.select(size, is_special, a, mantissa)
     }
 
@@ -145,7 +233,7 @@ impl Ops<'_> {
         for &part in a {
             let form = sized(size, forms::EXPONENT_F32, forms::EXPONENT_F64);
             let exponent = self.code.op(form, &[part]);
-            let is_special = self.has_no_exponent(size, part);
+            let is_special = self.is_in_classes(size, part, NO_EXPONENT);
             let minus_one = self.code.splat(size, ty.float_bits(-1.0));
             exponents.push(self.select(size, is_special, minus_one, exponent));
         }

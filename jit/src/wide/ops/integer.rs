@@ -1,8 +1,9 @@
 //! Integer and bitwise operations on one vector.
 
+use super::known::Maker;
 use super::{Ops, sized};
 use crate::plan::lane_bytes;
-use crate::wide::code::Value;
+use crate::wide::code::{QUAD, Value};
 use crate::wide::forms;
 use crate::wide::logic::{A, B};
 use smallvec::smallvec;
@@ -36,7 +37,8 @@ impl Ops<'_> {
             }
             Op::Min | Op::Max => self.extreme(op, ty, a, b),
 
-            Op::And => self.code.logic(A & B, &[a, b]),
+            Op::And if ty == Bool => self.both(a, b),
+            Op::And => self.and(size, a, b),
             Op::Or => self.code.logic(A | B, &[a, b]),
             Op::Xor => self.code.logic(A ^ B, &[a, b]),
             Op::Not => self.code.logic(!A, &[a]),
@@ -70,6 +72,39 @@ impl Ops<'_> {
     pub fn add(&mut self, size: u32, a: Value, b: Value) -> Value {
         self.code
             .op(sized(size, forms::ADD_32, forms::ADD_64), &[a, b])
+    }
+
+    fn and(&mut self, size: u32, a: Value, b: Value) -> Value {
+        // A field of whole bytes takes one shuffle.
+        if let Some(&Maker::ShiftedBytes {
+            size: own,
+            of,
+            bytes,
+        }) = self.known.makers.get(&a)
+            && own == size
+            && let Some(kept) = self.bits(size, b).map(u64::to_le_bytes)
+            && kept.iter().all(|byte| [0, u8::MAX].contains(byte))
+        {
+            let is_kept = |byte: u32| kept[byte as usize] != 0 && byte + bytes < size;
+            return self.move_bytes(size, of, |byte| is_kept(byte).then_some(byte + bytes));
+        }
+
+        let common = self.both(a, b);
+        self.known.makers.insert(common, Maker::And(a, b));
+        common
+    }
+
+    /// Gives each byte of a lane the one of that lane that `source` names, or else 0.
+    fn move_bytes(&mut self, size: u32, a: Value, source: impl Fn(u32) -> Option<u32>) -> Value {
+        const ZERO: u8 = 0x80;
+        let places = self.code.dwords(|dword| {
+            u32::from_le_bytes([0, 1, 2, 3].map(|byte| {
+                // The instruction counts within each 128 bits.
+                let place = (4 * dword + byte) % QUAD;
+                source(place % size).map_or(ZERO, |from| (place - place % size + from) as u8)
+            }))
+        });
+        self.code.op(forms::SHUFFLE_BYTES, &[a, places])
     }
 
     fn extreme(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
@@ -153,7 +188,13 @@ impl Ops<'_> {
         .map(|[of_dwords, of_qwords]| sized(size, of_dwords, of_qwords));
 
         if let Some(count) = self.constant_count(ty, count) {
-            return self.code.op_with(by_constant, &[a], count);
+            let shifted = self.code.op_with(by_constant, &[a], count);
+            if op == Op::Shr && !is_arithmetic && count.is_multiple_of(8) {
+                let bytes = u32::from(count / 8);
+                let maker = Maker::ShiftedBytes { size, of: a, bytes };
+                self.known.makers.insert(shifted, maker);
+            }
+            return shifted;
         }
         let count = self.with(Op::And, ty, count, u64::from(ty.bits() - 1));
         self.code.op(by_lane, &[a, count])
@@ -169,6 +210,10 @@ impl Ops<'_> {
             Some(count) if rotates => {
                 let form = sized(size, forms::ROTATE_BY_32, forms::ROTATE_BY_64);
                 return self.code.op_with(form, &[low], count);
+            }
+            Some(count) if high == low && count.is_multiple_of(8) => {
+                let bytes = u32::from(count / 8);
+                return self.move_bytes(size, low, |byte| Some((byte + bytes) % size));
             }
             Some(count) if self.extension.has_funnel_shifts() => {
                 let form = sized(size, forms::FUNNEL_BY_32, forms::FUNNEL_BY_64);
