@@ -16,6 +16,7 @@ pub mod two_over_pi;
 pub use division::division_step;
 pub(crate) use division::eval_division_step;
 pub use exp::{flushed_exp2, scaled_exp2};
+pub use log::flushed_log2;
 
 use crate::{Op, Type};
 

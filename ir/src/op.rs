@@ -247,6 +247,8 @@ pure_ops! { |t, a, b, c|
         => flush(t, float(t, flush(t, a), f64::recip));
     FlushedExp2 "flushed_exp2" Only(Type::F32), [T] -> T, "`exp2`, or 0 where a is below -126"
         => if t.float_value(a) < -126.0 { 0 } else { math::eval(Op::Exp2, t, a) };
+    FlushedLog2 "flushed_log2" Only(Type::F32), [T] -> T, "`log2`, with a denormal flushed before"
+        => math::eval(Op::Log2, t, flush(t, a));
     DivScale "div_scale" Float, [T, T, T] -> T, "a, which is the denominator b or the numerator c, scaled so that the steps of their division stay normal"
         => math::eval_division_step(Op::DivScale, t, [a, b, c]);
     DivIsScaled "div_is_scaled" Float, [T, T] -> BOOL, "Whether `unstable_div_scale` changes the quotient of b by a"
@@ -277,7 +279,7 @@ impl Op {
     pub fn is_compound_float(self) -> bool {
         use Op::*;
         let scales = matches!(self, Ldexp | Mantissa | Exponent);
-        let flushes = matches!(self, Flush | FlushedRcp | FlushedExp2);
+        let flushes = matches!(self, Flush | FlushedRcp | FlushedExp2 | FlushedLog2);
         let divides = matches!(self, DivScale | DivIsScaled | DivUnscale | DivFixup);
         scales || flushes || divides || self == TwoOverPi
     }

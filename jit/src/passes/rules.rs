@@ -7,6 +7,7 @@
 
 mod arithmetic;
 mod choices;
+pub mod denormals;
 mod distance;
 mod doubles;
 mod floats;

@@ -172,7 +172,7 @@ impl Allocator<'_> {
             let last_cost = is_loaded(last) - u32::from(self.folds(last, folds));
 
             // What is loaded only to be overwritten must be loaded again for its next use.
-            let is_wasted = !registers.is_in_register(first) && !registers.dies_here(first);
+            let is_wasted = !registers.is_in_register(first) && registers.uses_left(first) > 1;
             (
                 u32::from(is_copied) + is_loaded(second) + last_cost,
                 is_wasted,

@@ -246,7 +246,7 @@ impl<'a> Ops<'a> {
         if op == Op::Lt
             && ty.is_float()
             && self.code.is_avx512()
-            && let Some(tested) = self.test_class(ty, a, b)
+            && let Some(tested) = self.test_tiny(ty, a, b)
         {
             return tested;
         }

@@ -112,7 +112,8 @@ impl<'a> Expr<'a> {
             sin Sin, cos Cos, to_i8 ToI8, to_i16 ToI16, to_u16 ToU16, to_i32 ToI32, to_u32 ToU32,
             to_i64 ToI64, to_u64 ToU64, to_f16 ToF16, to_bf16 ToBf16, to_f32 ToF32, to_f64 ToF64,
             widen_f16 FromF16, widen_bf16 FromBf16, mantissa Mantissa, exponent Exponent,
-            flush Flush, flushed_reciprocal FlushedRcp, flushed_exp2 FlushedExp2, high High;
+            flush Flush, flushed_reciprocal FlushedRcp, flushed_exp2 FlushedExp2,
+            flushed_log2 FlushedLog2, high High;
         binary: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge, min Min, max Max, mul_high MulHigh,
             copysign CopySign, ldexp Ldexp, segment_of_two_over_pi TwoOverPi, pack Pack;
     }

@@ -26,11 +26,6 @@ impl Expr<'_> {
         self.abs().eq(f64::INFINITY)
     }
 
-    /// Whether this is denormal or zero.
-    pub fn is_tiny(self) -> Self {
-        self.abs().lt(two_to(1 - self.bias()))
-    }
-
     /// The zero of this sign.
     pub fn signed_zero(self) -> Self {
         self.constant(0).copysign(self)
@@ -72,10 +67,6 @@ impl Expr<'_> {
     /// Finite for every finite f16, so that it can saturate.
     pub fn exp2_of_half(self) -> Self {
         self.unless(self.gt(64) & !self.is_infinite(), 64).exp2()
-    }
-
-    pub fn flushed_log2(self) -> Self {
-        self.log2().unless(self.is_tiny(), f64::NEG_INFINITY)
     }
 
     /// The mantissa and the exponent.

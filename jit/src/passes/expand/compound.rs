@@ -1,4 +1,4 @@
-//! Expands the compound float operations that the rules have left, into plain ones with no branch.
+//! Expands the compound float operations that the rules have left, into plain ones.
 //!
 //! ```text
 //! y = flush x                           y = select (abs x < least normal), x & sign, x
@@ -11,7 +11,9 @@ use super::half_floats::{FloatFormat, round_to_half, widen_f16};
 use super::two_over_pi;
 use crate::analysis::index::{Def, Index, padded};
 use crate::analysis::shape::Shapes;
+use crate::options::Optimisation;
 use crate::passes::rewrite::{Next, Rewriter, rewrite};
+use crate::passes::rules::denormals::Denormals;
 use crate::passes::simplifier::Simplifier;
 use crate::passes::{Context, Optimised};
 use wavejit_ir::{Inst, InstKind, Op, Type, Type::*, Value, math};
@@ -19,9 +21,12 @@ use wavejit_ir::{Inst, InstKind, Op, Type, Type::*, Value, math};
 pub(in crate::passes) fn run(optimised: &mut Optimised, context: Context) -> bool {
     let kernel = &optimised.kernel;
     let is_candidate = |op: Op| op.is_compound_float() || matches!(op, Op::FromF16 | Op::ToF16);
-    let mut has_candidate = false;
+    let (mut has_candidate, mut has_flush) = (false, false);
     kernel.body.each_inst(&mut |inst| {
-        has_candidate |= matches!(inst.kind, InstKind::Pure { op, .. } if is_candidate(op));
+        if let InstKind::Pure { op, .. } = inst.kind {
+            has_candidate |= is_candidate(op);
+            has_flush |= op == Op::Flush;
+        }
     });
     if !has_candidate {
         return false;
@@ -29,14 +34,9 @@ pub(in crate::passes) fn run(optimised: &mut Optimised, context: Context) -> boo
 
     // Wide vectors have some of these in an instruction or two, but scalars do not.
     let can = context.variant.capabilities;
-    let shapes = (can.float_scaling || can.f16_conversions).then(|| {
-        Shapes::of(
-            kernel,
-            &Index::of(kernel),
-            context.variant,
-            context.switches,
-        )
-    });
+    let index = Index::of(kernel);
+    let shapes = (can.float_scaling || can.f16_conversions)
+        .then(|| Shapes::of(kernel, &index, context.variant, context.switches));
     let is_native = |op: Op, result: Value| {
         let exists = match op {
             Op::Ldexp | Op::Mantissa | Op::Exponent => can.float_scaling,
@@ -48,6 +48,16 @@ pub(in crate::passes) fn run(optimised: &mut Optimised, context: Context) -> boo
                 .as_ref()
                 .is_some_and(|shapes| shapes.is_varying(result))
     };
+
+    // The rules have dropped the needless flushes that they could see, but a phi hides some.
+    let mut denormals = Denormals {
+        ty: F32,
+        def: &|value| index.def(value),
+        phis: Default::default(),
+    };
+    if has_flush {
+        denormals.look_through_phis(&index);
+    }
 
     let deferred = two_over_pi::deferrable(kernel);
     let expand = |rewriter: &mut Rewriter, inst: &Inst| {
@@ -62,11 +72,16 @@ pub(in crate::passes) fn run(optimised: &mut Optimised, context: Context) -> boo
         let operands = padded(args).map(|arg| match rewriter.index.def(arg) {
             Def::Pure(_, _, [angle, number, _]) if deferred.contains(&arg) => {
                 let (angle, number) = (rewriter.value(angle), rewriter.value(number));
-                two_over_pi::segment(&mut rewriter.out, angle, number)
+                two_over_pi::segment(rewriter, angle, number)
             }
             _ => rewriter.value(arg),
         });
-        let value = if is_native(*op, result) {
+        let is_needless = (*op, *ty) == (Op::Flush, F32) && denormals.never(args[0]);
+        let value = if is_needless && context.switches.take(Optimisation::Floats) {
+            operands[0]
+        } else if *op == Op::TwoOverPi {
+            two_over_pi::segment(rewriter, operands[0], operands[1])
+        } else if is_native(*op, result) {
             rewriter.out.op(*op, *ty, &operands[..args.len()])
         } else {
             expanded(&mut rewriter.out, *op, *ty, operands)
@@ -89,10 +104,10 @@ fn expanded(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Value {
         Op::Flush => flush(out, ty, a),
         Op::FlushedRcp => flushed_reciprocal(out, a),
         Op::FlushedExp2 => math::flushed_exp2(out, a),
+        Op::FlushedLog2 => math::flushed_log2(out, a),
         Op::DivScale | Op::DivIsScaled | Op::DivUnscale | Op::DivFixup => {
             math::division_step(out, op, ty, args)
         }
-        Op::TwoOverPi => two_over_pi::segment(out, a, b),
         _ => out.op(op, ty, &args[..op.info().operands.len()]),
     }
 }

@@ -6,10 +6,11 @@
 //! wherever it is.
 
 use super::compound::{exponent_field, ldexp};
+use crate::passes::rewrite::{Rewriter, bare_break};
 use crate::passes::simplifier::Simplifier;
 use rustc_hash::FxHashSet;
 use wavejit_ir::math::two_over_pi::*;
-use wavejit_ir::{InstKind, Kernel, Op, Region, Type::*, Value};
+use wavejit_ir::{Exit, InstKind, Kernel, Op, Region, Type::*, Value};
 
 /// The look-ups that only plain pure operations use, and that can therefore wait for those.
 pub fn deferrable(kernel: &Kernel) -> FxHashSet<Value> {
@@ -41,9 +42,37 @@ fn visit(region: &Region, look_ups: &mut FxHashSet<Value>) {
     }
 }
 
-/// Segment `number` for `angle`. It follows `math::two_over_pi::segment`.
-pub fn segment(out: &mut Simplifier, angle: Value, number: Value) -> Value {
-    let field = exponent_field(out, F64, angle);
+/// Segment `number` for `angle`.
+///
+/// Only for angles from 2⁵⁵ on does it depend on the angle. The number is nearly always a constant,
+/// and then the segment of every other angle is too.
+pub fn segment(rewriter: &mut Rewriter, angle: Value, number: Value) -> Value {
+    let field = exponent_field(&mut rewriter.out, F64, angle);
+    if rewriter.out.bits(number).is_none() {
+        return for_exponent(&mut rewriter.out, field, number);
+    }
+
+    let label = rewriter.new_label();
+    let out = &mut rewriter.out;
+    let greatest_usual = out.constant(U32, SKIPS_ABOVE);
+    let usual = for_exponent(out, greatest_usual, number);
+    let is_huge = out.op(Op::Lt, U32, &[greatest_usual, field]);
+
+    let enclosing = out.enter();
+    let huge = for_exponent(out, field, number);
+    let branch = InstKind::If {
+        label,
+        cond: is_huge,
+        then: out.leave(enclosing, Exit::Break(label, vec![huge])),
+        otherwise: bare_break(label, vec![usual]),
+    };
+    let result = out.new_unknown(F64);
+    out.push(branch, &[result]);
+    result
+}
+
+/// The segment for an angle with this exponent field. It follows `math::two_over_pi::segment`.
+fn for_exponent(out: &mut Simplifier, field: Value, number: Value) -> Value {
     let raised = out.op_with(Op::Max, U32, field, SKIPS_ABOVE);
     let skipped = out.op_with(Op::Sub, U32, raised, SKIPS_ABOVE);
     let number = out.op_with(Op::And, U32, number, SEGMENT_MASK);

@@ -14,14 +14,14 @@ use wavejit_ir::{InstKind, Kernel, Op, Region, Type, Value};
 // Costs, in instructions for four lanes.
 /// What a carry costs beyond the two additions.
 const CARRY: i64 = 4;
-const PACK: i64 = 2;
-const EXTRACT: i64 = 1;
+pub const PACK: i64 = 2;
+pub const EXTRACT: i64 = 1;
 /// Widening the condition of a select.
 const WIDE_SELECT: i64 = 2;
 
 /// Each enclosing loop multiplies a cost by this, up to [`MAX_DEPTH`] loops.
-const LOOP_WEIGHT: i64 = 8;
-const MAX_DEPTH: u32 = 6;
+pub const LOOP_WEIGHT: i64 = 8;
+pub const MAX_DEPTH: u32 = 6;
 
 pub struct Node {
     pub pair: Pair,
@@ -218,14 +218,6 @@ impl Webs {
 
     /// For each node, one that stands for its web.
     fn components(&self) -> Vec<usize> {
-        fn root(parents: &mut [usize], mut node: usize) -> usize {
-            while parents[node] != node {
-                parents[node] = parents[parents[node]];
-                node = parents[node];
-            }
-            node
-        }
-
         let mut parents: Vec<_> = (0..self.nodes.len()).collect();
         for (number, node) in self.nodes.iter().enumerate() {
             for &operand in &node.operands {
@@ -281,6 +273,15 @@ impl Webs {
         }
         is_read
     }
+}
+
+/// The member that stands for the set of `node`, in a forest of disjoint sets.
+pub fn root(parents: &mut [usize], mut node: usize) -> usize {
+    while parents[node] != node {
+        parents[node] = parents[parents[node]];
+        node = parents[node];
+    }
+    node
 }
 
 fn find_places(region: &Region, here: &mut Place, places: &mut [Place]) {

@@ -8,13 +8,11 @@
 //! max x, 2                              select (2 < x), x, 2
 //! ```
 
+use super::denormals::Denormals;
 use crate::analysis::index::Def;
 use crate::passes::expand::compound::{bias, power_of_two};
 use crate::passes::simplifier::Simplifier;
 use wavejit_ir::{Op, Type, Value};
-
-/// How many operations back [`is_never_denormal`] looks.
-const MAX_DEPTH: u32 = 4;
 
 pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Option<Value> {
     if ty == Type::F64
@@ -34,9 +32,16 @@ pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Opt
             let factor = factor_for(out, ty, b)?;
             Some(out.op(Op::Mul, ty, &[a, factor]))
         }
-        Op::Flush => is_never_denormal(out, ty, a, MAX_DEPTH).then_some(a),
+        Op::Flush => {
+            let denormals = Denormals {
+                ty,
+                def: &|value| out.def(value),
+                phis: Default::default(),
+            };
+            denormals.never(a).then_some(a)
+        }
         // These give the same for a denormal as for the zero of its sign.
-        Op::FlushedRcp | Op::FlushedExp2 => {
+        Op::FlushedRcp | Op::FlushedExp2 | Op::FlushedLog2 => {
             let [unflushed, ..] = out.made_by(a, Op::Flush, ty)?;
             Some(out.op(op, ty, &[unflushed]))
         }
@@ -63,68 +68,6 @@ fn factor_for(out: &mut Simplifier, ty: Type, exponent: Value) -> Option<Value> 
     }
     let bits = power(exponent)?;
     Some(out.constant(ty, bits))
-}
-
-fn is_never_denormal(out: &Simplifier, ty: Type, value: Value, depth: u32) -> bool {
-    let holds_for = |operand| depth > 0 && is_never_denormal(out, ty, operand, depth - 1);
-    let (op, own_type, [a, b, c]) = match out.def(value) {
-        Def::Const(bits) => return Op::Flush.eval(ty, [bits; 3]) == bits,
-        Def::Pure(op, own_type, args) => (op, own_type, args),
-        _ => return false,
-    };
-
-    match op {
-        Op::Flush | Op::FlushedRcp | Op::FlushedExp2 | Op::Mantissa | Op::Sqrt => true,
-        Op::Floor | Op::Ceil | Op::Trunc | Op::Round | Op::FromF16 | Op::ToF64 => true,
-        Op::ToF32 => !own_type.is_float(),
-        Op::Select => {
-            let keeps_only_normal = || match tested_for_underflow(out, ty, a, c) {
-                Some(Tested::Product) => true,
-                Some(Tested::Sum { addend }) => holds_for(addend),
-                None => false,
-            };
-            holds_for(b) && (keeps_only_normal() || holds_for(c))
-        }
-        Op::And => out.bits(b) == Some(ty.float_bits(-0.0)),
-        Op::Neg | Op::Abs | Op::CopySign if own_type == ty => holds_for(a),
-        Op::Min | Op::Max if own_type == ty => holds_for(a) && holds_for(b),
-        // An operand of a division is scaled down only if it is large.
-        Op::DivScale => (a == b || a == c) && holds_for(a),
-        _ => false,
-    }
-}
-
-/// What a test for underflow is of.
-enum Tested {
-    Product,
-    Sum { addend: Value },
-}
-
-/// Recognises `test` as the lifter's test for an underflow of `result`, which works out twice the
-/// result from doubled operands.
-///
-/// It holds whenever `result` is denormal, unless doubling an operand overflows. A term of that size
-/// has no digits as low as the denormals, so the result is then denormal only if the addend is.
-fn tested_for_underflow(out: &Simplifier, ty: Type, test: Value, result: Value) -> Option<Tested> {
-    let (magnitude, bound) = out.made_with_constant(test, Op::Lt, ty)?;
-    let [doubled, ..] = out.made_by(magnitude, Op::Abs, ty)?;
-    let Def::Pure(op @ (Op::Mul | Op::Fma), own_type, [a, b, c]) = out.def(result) else {
-        return None;
-    };
-    let [x, y, z] = out.made_by(doubled, op, ty)?;
-
-    let is_twice = |twice: Value, once: Value| match out.bits(once) {
-        Some(bits) => out.bits(twice) == Some(Op::Add.eval(ty, [bits; 3])),
-        None => out.made_by(twice, Op::Add, ty) == Some([once; 3]),
-    };
-    let doubles_product = (is_twice(x, a) && y == b) || (x == a && is_twice(y, b));
-    if own_type != ty || bound != power_of_two(ty, 2 - bias(ty)) || !doubles_product {
-        return None;
-    }
-    match op {
-        Op::Mul => Some(Tested::Product),
-        _ => is_twice(z, c).then_some(Tested::Sum { addend: c }),
-    }
 }
 
 /// A minimum or maximum with a constant number needs no care for NaNs: a NaN fails the comparison.

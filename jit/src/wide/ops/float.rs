@@ -15,9 +15,6 @@ const NO_INEXACT_FLAG: u8 = 8;
 /// The classes of `vfpclass` that have no exponent: NaNs, zeros and infinities.
 const NO_EXPONENT: u8 = 0x9f;
 
-/// Those of zeros and denormals.
-const TINY: u8 = 0x26;
-
 impl Ops<'_> {
     /// Operands that the operation lacks repeat its last. An exponent comes as a float.
     pub(super) fn float(&mut self, op: Op, ty: Type, [a, b, c]: [Value; 3]) -> Value {
@@ -114,15 +111,21 @@ impl Ops<'_> {
         new
     }
 
-    /// For AVX-512: `magnitude < bound`, if that asks only what class a float is in.
-    pub(super) fn test_class(&mut self, ty: Type, magnitude: Value, bound: Value) -> Option<Value> {
+    /// For AVX-512: `magnitude < bound`, if the bits of the bound are a power of two, as are those
+    /// of the least normal number. Then it holds just if no bit from that one up is set.
+    pub(super) fn test_tiny(&mut self, ty: Type, magnitude: Value, bound: Value) -> Option<Value> {
         let size = lane_bytes(ty);
         let &Maker::Magnitude { size: own, of } = self.known.makers.get(&magnitude)? else {
             return None;
         };
-        let least_normal = if size == 4 { 1 << 23 } else { 1 << 52 };
-        (own == size && self.bits(size, bound)? == least_normal)
-            .then(|| self.is_in_classes(size, of, TINY))
+        let (bound, sign) = (self.bits(size, bound)?, ty.float_bits(-0.0));
+        if own != size || !bound.is_power_of_two() || bound == sign {
+            return None;
+        }
+
+        let high_bits = self.code.splat(size, sign - bound);
+        let form = sized(size, forms::TEST_NONE_32, forms::TEST_NONE_64);
+        Some(self.code.general(form, Class::Mask, &[of, high_bits], None))
     }
 
     fn round(&mut self, size: u32, a: Value, direction: u8) -> Value {
@@ -213,16 +216,17 @@ impl Ops<'_> {
             .logic(if op == Op::Min { A | B } else { A & B }, &both)
     }
 
-    fn is_in_classes(&mut self, size: u32, a: Value, classes: u8) -> Value {
+    fn has_no_exponent(&mut self, size: u32, a: Value) -> Value {
         let form = sized(size, forms::CLASSIFY_F32, forms::CLASSIFY_F64);
-        self.code.general(form, Class::Mask, &[a], Some(classes))
+        self.code
+            .general(form, Class::Mask, &[a], Some(NO_EXPONENT))
     }
 
     fn mantissa(&mut self, size: u32, a: Value) -> Value {
         const FROM_HALF_TO_ONE: u8 = 2;
         let form = sized(size, forms::MANTISSA_F32, forms::MANTISSA_F64);
         let mantissa = self.code.op_with(form, &[a], FROM_HALF_TO_ONE);
-        let is_special = self.is_in_classes(size, a, NO_EXPONENT);
+        let is_special = self.has_no_exponent(size, a);
         self.select(size, is_special, a, mantissa)
     }
 
@@ -233,7 +237,7 @@ impl Ops<'_> {
         for &part in a {
             let form = sized(size, forms::EXPONENT_F32, forms::EXPONENT_F64);
             let exponent = self.code.op(form, &[part]);
-            let is_special = self.is_in_classes(size, part, NO_EXPONENT);
+            let is_special = self.has_no_exponent(size, part);
             let minus_one = self.code.splat(size, ty.float_bits(-1.0));
             exponents.push(self.select(size, is_special, minus_one, exponent));
         }

@@ -4,7 +4,7 @@
 //! select (a < b), a, b                  vminps a, b
 //! (x >> 8) & 255                        vpshufb x
 //! (a & b) == 0                          vptestnmd a, b
-//! abs x < least normal                  vfpclassps x
+//! abs x < least normal                  vptestnmd x, exponent field
 //! to_u64 (high x)                       vpsrlq x, 32
 //! to_i32 (min (max x, 0), 255)          vcvttps2dq, with nothing to saturate
 //! ldexp x, (to_i32 n)                   vscalefps x, n
