@@ -6,8 +6,9 @@
 //! wherever it is.
 
 use super::compound::{exponent_field, ldexp};
+use crate::analysis::index::padded;
 use crate::passes::rewrite::{Rewriter, bare_break};
-use crate::passes::simplifier::Simplifier;
+use crate::passes::simplifier::{Key, Simplifier};
 use rustc_hash::FxHashSet;
 use wavejit_ir::math::two_over_pi::*;
 use wavejit_ir::{Exit, InstKind, Kernel, Op, Region, Type::*, Value};
@@ -47,6 +48,12 @@ fn visit(region: &Region, look_ups: &mut FxHashSet<Value>) {
 /// Only for angles from 2⁵⁵ on does it depend on the angle. The number is nearly always a constant,
 /// and then the segment of every other angle is too.
 pub fn segment(rewriter: &mut Rewriter, angle: Value, number: Value) -> Value {
+    // Each use asks again.
+    let key = Key::Pure(Op::TwoOverPi, F64, padded(&[angle, number]));
+    if let Some(known) = rewriter.out.recall(key) {
+        return known;
+    }
+
     let field = exponent_field(&mut rewriter.out, F64, angle);
     if rewriter.out.bits(number).is_none() {
         return for_exponent(&mut rewriter.out, field, number);
@@ -68,6 +75,7 @@ pub fn segment(rewriter: &mut Rewriter, angle: Value, number: Value) -> Value {
     };
     let result = out.new_unknown(F64);
     out.push(branch, &[result]);
+    out.remember(key, result);
     result
 }
 
