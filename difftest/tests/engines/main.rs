@@ -5,6 +5,7 @@ mod checker;
 #[cfg(unix)]
 mod crash;
 mod fuzzer;
+mod idioms;
 mod operations;
 mod scheduling;
 mod sequences;

@@ -25,7 +25,7 @@ fn random_float(rng: &mut Rng, ty: Type) -> u64 {
 }
 
 /// Every pair of awkward floats, and random pairs, many with a quotient near an end of the range.
-fn rows(ty: Type) -> Vec<[u64; 3]> {
+pub fn rows(ty: Type) -> Vec<[u64; 3]> {
     let mut rows = Vec::new();
     for &a in awkward(ty).iter() {
         rows.extend(awkward(ty).iter().map(|&b| [a, b, 0]));
@@ -51,7 +51,7 @@ fn rows(ty: Type) -> Vec<[u64; 3]> {
     rows
 }
 
-fn walk(types: [Type; 2], rows: Vec<[u64; 3]>) -> Walk {
+pub fn walk(types: [Type; 2], rows: Vec<[u64; 3]>) -> Walk {
     Walk {
         operands: types.map(|ty| (ty, Form::Varying)).into(),
         rows,
