@@ -77,7 +77,7 @@ impl Lowering<'_> {
 
         // A pattern scales by 1 or by the element's size. The product is inside the array, and fits.
         let mut scale = index.scale;
-        if scale != 1 && scale != sum.size.into() {
+        if scale != 1 && scale != u64::from(sum.size) {
             indices = self.b.lane_op_with(Op::Mul, U32, indices, scale);
             (greatest, scale) = (greatest * scale, 1);
         }
