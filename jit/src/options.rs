@@ -69,7 +69,7 @@ optimisations! {
     MergeBlocks "merge-blocks" "Merges blocks that always follow each other, and bypasses empty ones",
     Coalesce "coalesce" "Lets a value share its place with its copies, so that loops update in place",
     Schedule "schedule" "Orders lane operations so that few values are alive at once or have to be saved",
-    Fuse "fuse" "Keeps values in registers from one lane operation to the next",
+    Fuse "fuse" "Keeps values in registers from one lane operation to the next, and folds selects into those",
     WideStrips "wide-strips" "Works on several vectors in each round of a lane loop",
     WholeLoops "whole-loops" "Makes one unit of wide code of an innermost loop, whose values then stay in registers",
     Split "split" "Cuts a large kernel into functions of bounded size",

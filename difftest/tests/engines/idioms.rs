@@ -103,6 +103,13 @@ fn of_integers(ty: Type) -> Vec<Term> {
     }
 
     if ty == U64 {
+        let [x, y] = [X, Y].map(|whole| apply(ToI64, I32, [apply(High, U64, [whole])]));
+        let constants = [-3, 80, 1 << 31, 1 << 32].map(|n: i64| Term::Constant(U64, n as u64));
+        for factor in constants.into_iter().chain([y, Y]) {
+            terms.push(apply(Mul, U64, [x.clone(), factor.clone()]));
+            terms.push(apply(Mul, U64, [X, factor]));
+        }
+
         let [x, y] = [X, Y].map(|whole| apply(High, U64, [whole]));
         terms.push(apply(MulWide, U32, [x, y]));
     }

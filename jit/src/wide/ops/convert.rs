@@ -25,7 +25,13 @@ impl Ops<'_> {
             }
             _ if from.bits() == to.bits() && from.is_float() == to.is_float() => a.clone(),
 
-            (I32, I64 | U64) => self.widen(forms::I32_TO_64, a[0]),
+            (I32, I64 | U64) => {
+                let qwords = self.widen(forms::I32_TO_64, a[0]);
+                for &part in &qwords {
+                    self.known.makers.insert(part, Maker::SignExtended);
+                }
+                qwords
+            }
             (U32, I64 | U64) => self.zero_extend(a[0]),
             (I64 | U64, I32 | U32) => smallvec![self.dwords_of(a, 0)],
             (F32, F64) => self.widen(forms::F32_TO_F64, a[0]),

@@ -41,8 +41,8 @@ impl Ops<'_> {
                 return self.relative(a, Relation::Negation(size), |ops| ops.flip_sign(size, a));
             }
             Op::Abs => {
-                let signs = self.sign_bits(size);
-                let magnitude = self.code.logic(A & !B, &[a, signs]);
+                let all_but_sign = self.code.splat(size, ty.signed().int_max());
+                let magnitude = self.both(a, all_but_sign);
                 let maker = Maker::Magnitude { size, of: a };
                 self.known.makers.insert(magnitude, maker);
                 return magnitude;

@@ -18,6 +18,9 @@ impl Ops<'_> {
             Op::Sub => self
                 .code
                 .op(sized(size, forms::SUB_32, forms::SUB_64), &[a, b]),
+            Op::Mul if size == 8 && self.is_sign_extended(a) && self.is_sign_extended(b) => {
+                self.code.op(forms::MUL_EVEN_SIGNED, &[a, b])
+            }
             Op::Mul if size == 4 || self.code.is_avx512() => self
                 .code
                 .op(sized(size, forms::MUL_32, forms::MUL_64), &[a, b]),
@@ -126,11 +129,17 @@ impl Ops<'_> {
 
     /// A product of qwords from three of their halves. The fourth lies past bit 63.
     fn multiply_by_halves(&mut self, a: Value, b: Value) -> Value {
-        let [a_high, b_high] = [a, b].map(|factor| self.with(Op::Shr, U64, factor, 32));
-        let [low, first, second] = [[a, b], [a_high, b], [a, b_high]]
-            .map(|factors| self.code.op(forms::MUL_EVEN_UNSIGNED, &factors));
+        let product = |ops: &mut Self, a, b| ops.code.op(forms::MUL_EVEN_UNSIGNED, &[a, b]);
+        let low = product(self, a, b);
+        let a_high = self.with(Op::Shr, U64, a, 32);
+        let mut middle = product(self, a_high, b);
 
-        let middle = self.add(8, first, second);
+        // A constant factor is the second, and mostly has no high half.
+        if self.bits(8, b).is_none_or(|bits| bits > U32.mask()) {
+            let b_high = self.with(Op::Shr, U64, b, 32);
+            let other = product(self, a, b_high);
+            middle = self.add(8, middle, other);
+        }
         let middle = self.with(Op::Shl, U64, middle, 32);
         self.add(8, low, middle)
     }

@@ -6,6 +6,7 @@
 //! (a & b) == 0                          vptestnmd a, b
 //! abs x < least normal                  vptestnmd x, exponent field
 //! to_u64 (high x)                       vpsrlq x, 32
+//! to_i64 a * to_i64 b                   vpmuldq a, b
 //! to_i32 (min (max x, 0), 255)          vcvttps2dq, with nothing to saturate
 //! ldexp x, (to_i32 n)                   vscalefps x, n
 //! ```
@@ -27,6 +28,8 @@ pub enum Maker {
     Magnitude { size: u32, of: Value },
     /// The high dwords of a strip of qwords.
     High(Parts),
+    /// Qwords with the values of signed dwords.
+    SignExtended,
     /// The bitwise and of two integers.
     And(Value, Value),
     /// A right shift by whole bytes, which brings in zeros.
@@ -76,6 +79,14 @@ impl Ops<'_> {
                 greatest: number,
             }),
             None => self.known.bounds.get(&(value, ty)).copied(),
+        }
+    }
+
+    /// Whether each qword is within the range of `i32`.
+    pub(super) fn is_sign_extended(&self, qwords: Value) -> bool {
+        match self.bits(8, qwords) {
+            Some(bits) => i32::try_from(bits as i64).is_ok(),
+            None => matches!(self.known.makers.get(&qwords), Some(Maker::SignExtended)),
         }
     }
 
