@@ -94,6 +94,8 @@ forms! {
     ROTATE_32: INVALID, EVEX_Vprorvd_zmm_k1z_zmm_zmmm512b32, Dwords;
     FUNNEL_BY_32: INVALID, EVEX_Vpshrdd_zmm_k1z_zmm_zmmm512b32_imm8, Dwords;
     ROTATE_64: INVALID, EVEX_Vprorvq_zmm_k1z_zmm_zmmm512b64, Qwords;
+    FUNNEL_32: INVALID, EVEX_Vpshrdvd_zmm_k1z_zmm_zmmm512b32, Dwords;
+    FUNNEL_64: INVALID, EVEX_Vpshrdvq_zmm_k1z_zmm_zmmm512b64, Qwords;
     FUNNEL_BY_64: INVALID, EVEX_Vpshrdq_zmm_k1z_zmm_zmmm512b64_imm8, Qwords;
 
     // Logic.

@@ -3,7 +3,7 @@
 use super::known::Maker;
 use super::{Ops, sized};
 use crate::plan::lane_bytes;
-use crate::wide::code::{QUAD, Value};
+use crate::wide::code::{Freedom, QUAD, Value};
 use crate::wide::forms;
 use crate::wide::logic::{A, B};
 use smallvec::smallvec;
@@ -233,11 +233,17 @@ impl Ops<'_> {
                 let form = sized(size, forms::ROTATE_32, forms::ROTATE_64);
                 return self.code.op(form, &[low, count]);
             }
-            // In two steps, so that a count of 0 lets nothing in.
+            None if self.extension.has_funnel_shifts() => {
+                let form = sized(size, forms::FUNNEL_32, forms::FUNNEL_64);
+                return self.code.update(form, [low, high, count], Freedom::Plain);
+            }
+            // The machine's shift by the whole width gives 0, so a count of 0 lets nothing in.
             None => {
-                let doubled = self.add(size, high, high);
-                let rest = self.code.logic(!A, &[count]);
-                self.shift(Op::Shl, ty, doubled, rest)
+                let width = self.code.splat(size, ty.bits().into());
+                let count = self.with(Op::And, ty, count, u64::from(ty.bits() - 1));
+                let rest = self.binary(Op::Sub, ty, width, count);
+                self.code
+                    .op(sized(size, forms::SHL_32, forms::SHL_64), &[high, rest])
             }
         };
         let kept = self.shift(Op::Shr, ty, low, count);
