@@ -1,9 +1,10 @@
 //! Emits the blocks of one function, and keeps track of where its registers are.
 
 use super::ops::{Ops, scalar_type};
+use super::scalar_loops::{self, ScalarLoop};
 use super::{DONE, signature};
 use crate::options::Switches;
-use crate::plan::{BlockId, Exit, Home, Plan, Reg, Slot};
+use crate::plan::{BlockId, Exit, Home, Plan, Reg, Slot, Step};
 use crate::service::Calls;
 use crate::wide::{self, BlockUnits, Units};
 use cranelift_codegen::ir::{self, types::*, *};
@@ -39,8 +40,19 @@ pub struct PlanEmitter<'a> {
     units: Option<&'a Units>,
     /// Per block, whether a function can be entered there.
     is_entry: Vec<bool>,
+    scalar_loops: FxHashMap<BlockId, ScalarLoop>,
     plan_cost: u32,
     pub calls: Calls,
+}
+
+/// The scalar loop that is being emitted.
+struct OpenLoop {
+    head: BlockId,
+    last: BlockId,
+    /// Where jumps to the head go from outside.
+    way_in: Block,
+    /// What was loaded or computed there.
+    invariants: FxHashMap<Reg, Value>,
 }
 
 /// Emits one function.
@@ -62,8 +74,10 @@ pub struct Emitter<'a, 'f> {
     /// The plan's blocks that are in this function.
     blocks: FxHashMap<BlockId, Block>,
     variables: FxHashMap<Reg, Variable>,
-    /// The registers that the current block of the plan has written.
+    /// The registers that the current block of the plan has written, or that its loop has loaded.
     written: FxHashMap<Reg, Value>,
+    scalar_loops: &'a FxHashMap<BlockId, ScalarLoop>,
+    open_loop: Option<OpenLoop>,
     /// The number of the kernel's loops around the current block.
     pub depth: u32,
     /// See [`super::strip_shape::plan_cost`].
@@ -93,6 +107,7 @@ impl<'a> PlanEmitter<'a> {
             switches,
             units,
             is_entry,
+            scalar_loops: scalar_loops::find(plan, switches),
             plan_cost: super::strip_shape::plan_cost(plan),
             calls,
         }
@@ -163,6 +178,8 @@ impl<'a> PlanEmitter<'a> {
             blocks: own,
             variables: FxHashMap::default(),
             written: FxHashMap::default(),
+            scalar_loops: &self.scalar_loops,
+            open_loop: None,
             depth: 0,
             plan_cost: self.plan_cost,
         };
@@ -197,6 +214,13 @@ impl Emitter<'_, '_> {
         self.written.clear();
         self.depth = block.depth;
 
+        if let Some(scalar_loop) = self.scalar_loops.get(&id) {
+            self.open(id, scalar_loop);
+        }
+        if let Some(open) = &self.open_loop {
+            self.written.extend(&open.invariants);
+        }
+
         match units {
             Some((BlockUnits::Loop(unit), code_offset)) => return self.run_loop(unit, code_offset),
             Some((BlockUnits::Pieces(units), code_offset)) => {
@@ -206,13 +230,55 @@ impl Emitter<'_, '_> {
                         let unit = units.next().expect("each such piece has its unit");
                         self.call_unit(unit, code_offset);
                     } else if !wide::is_part_of_unit(&piece[0]) {
-                        self.step(&piece[0]);
+                        self.step_unless_hoisted(&piece[0]);
                     }
                 }
             }
-            _ => block.steps.iter().for_each(|step| self.step(step)),
+            _ => block
+                .steps
+                .iter()
+                .for_each(|step| self.step_unless_hoisted(step)),
         }
         self.exit(&block.exit);
+
+        if let Some(open) = self.open_loop.take_if(|open| open.last == id) {
+            self.blocks.insert(open.head, open.way_in);
+        }
+    }
+
+    fn step_unless_hoisted(&mut self, step: &Step) {
+        if let (Some(open), Step::Pure { dst, .. }) = (&self.open_loop, step)
+            && open.invariants.contains_key(dst)
+        {
+            return;
+        }
+        self.step(step);
+    }
+
+    /// Gets a loop's invariants, and goes on in a block at which its later rounds start.
+    fn open(&mut self, head: BlockId, scalar_loop: &ScalarLoop) {
+        for &reg in &scalar_loop.invariants {
+            let value = self.read(reg);
+            self.written.insert(reg, value);
+        }
+        for step in &scalar_loop.hoisted {
+            self.step(step);
+        }
+
+        let round = self.ops.b.create_block();
+        self.ops.b.ins().jump(round, &[]);
+        self.ops.b.switch_to_block(round);
+        if self.plan.block(head).cold {
+            self.ops.b.set_cold_block(round);
+        }
+
+        self.open_loop = Some(OpenLoop {
+            head,
+            last: scalar_loop.last,
+            way_in: self.blocks[&head],
+            invariants: self.written.clone(),
+        });
+        self.blocks.insert(head, round);
     }
 
     /// Ends the current block by `jump`, which is given Cranelift's block for each of `targets`.

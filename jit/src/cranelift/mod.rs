@@ -8,6 +8,7 @@
 mod function;
 mod link;
 mod ops;
+mod scalar_loops;
 mod step;
 mod stretch;
 mod strip;

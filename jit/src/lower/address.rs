@@ -62,7 +62,12 @@ impl Lowering<'_> {
 
         // What changes least is added first, so that it can be hoisted.
         let level = |term: &Term| self.b.plan.reg(self.in_run(term.value, 0)).level;
-        sum.scalars.sort_by_key(level);
+        let changes_in_walk = |term: &Term| {
+            self.walk
+                .is_some_and(|walk| !self.index.is_defined_before(term.value, walk.label))
+        };
+        sum.scalars
+            .sort_by_key(|term| (level(term), changes_in_walk(term)));
         sum
     }
 
@@ -103,7 +108,7 @@ impl Lowering<'_> {
     }
 
     /// Terms that add up to `term`, if taking it apart is exact and may pay. From a scalar it pays
-    /// only to split off a constant.
+    /// only to split off a constant, or what a walking lane does not change.
     fn parts_of(&self, term: Term, is_scalar: bool) -> Option<SmallVec<[Term; 2]>> {
         // A walking lane has the values that its loop uses, but not those that they were made from.
         if let Some(walk) = self.walk
@@ -146,7 +151,7 @@ impl Lowering<'_> {
         if matches!(op, Op::Add | Op::Or | Op::Sub) && steps(term.value) && steps(a) && steps(b) {
             return None;
         }
-        if is_sum && (!is_scalar || constant.is_some()) {
+        if is_sum && (!is_scalar || constant.is_some() || self.walk.is_some()) {
             return Some(smallvec![part(a, 1), part(b, 1)]);
         }
         if is_scalar {
