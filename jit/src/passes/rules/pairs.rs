@@ -15,6 +15,9 @@ use crate::analysis::index::Def;
 use crate::passes::simplifier::Simplifier;
 use wavejit_ir::{Cell, Op, Type::*, Value};
 
+/// The terms of a sum are looked for through this many additions.
+const TERM_DEPTH: u32 = 5;
+
 /// `pack(low, high)` as one 64-bit operation.
 pub fn rejoin(out: &mut Simplifier, low: Value, high: Value) -> Option<Value> {
     existing_whole(out, low, high)
@@ -82,6 +85,9 @@ fn rejoin_sum(out: &mut Simplifier, low: Value, high: Value) -> Option<Value> {
         Some([x, y, _]) => (addend_behind(x)?, Some(y)),
         None => (addend_behind(high)?, None),
     };
+    if high_halves.is_some_and(|sum| has_xor_term(out, sum, TERM_DEPTH)) {
+        return None;
+    }
     let zero = out.constant(U32, 0);
     let b_low = out.op(Op::Sub, U32, &[low, a_low]);
     let high_halves = high_halves.unwrap_or(zero);
@@ -99,6 +105,18 @@ fn rejoin_sum(out: &mut Simplifier, low: Value, high: Value) -> Option<Value> {
     let a = out.op(Op::Pack, U32, &[a_low, a_high]);
     let b = out.op(Op::Pack, U32, &[b_low, b_high]);
     Some(out.op(Op::Add, U64, &[a, b]))
+}
+
+/// Such a sum belongs to a hash, and is no address. Rejoining it here would hide that the whole and
+/// its halves are one value, so it is left to `integers::join`, which sees all their uses.
+fn has_xor_term(out: &Simplifier, sum: Value, depth: u32) -> bool {
+    match out.def(sum) {
+        Def::Pure(Op::Xor, ..) => true,
+        Def::Pure(Op::Add, _, [a, b, _]) if depth > 0 => {
+            has_xor_term(out, a, depth - 1) || has_xor_term(out, b, depth - 1)
+        }
+        _ => false,
+    }
 }
 
 /// A 64-bit product is the full product of the low halves, perhaps with an addend, and in its high
