@@ -199,12 +199,16 @@ impl<V: Vector> Strip<V> {
     unsafe fn narrow_cells(&self, offsets: V, size: u32, is_signed: bool) -> Option<V> {
         // SAFETY: the dwords are tested against the bounds before they are loaded.
         unsafe {
-            let around = offsets.and(V::splat(!(DWORD - 1)));
-            let before = offsets.and(V::splat(DWORD - 1));
-            if around.above(self.len.checked_sub(DWORD)?) | before.above(DWORD - size) != 0 {
+            // Aligned dwords may all lie in one window. But if a cell straddles two, as in a pixel of
+            // three bytes, each dword starts at its cell.
+            let straddles = offsets.and(V::splat(DWORD - 1)).above(DWORD - size) != 0;
+            let kept_bits = if straddles { u32::MAX } else { !(DWORD - 1) };
+            let around = offsets.and(V::splat(kept_bits));
+            let before = offsets.sub(around);
+            if around.above(self.len.checked_sub(DWORD)?) != 0 {
                 return None;
             }
-            let dwords = self.dwords(around, self.leader & !(DWORD - 1));
+            let dwords = self.dwords(around, self.leader & kept_bits);
 
             // The cell goes to the top of its lane, and from there to the bottom.
             let spare_bits = V::splat(8 * (DWORD - size));
@@ -258,9 +262,13 @@ impl<V: Vector> Strip<V> {
 
             // A loop of a known length is written out.
             if self.mask == (1 << V::LANES) - 1 {
-                (0..V::LANES).for_each(store);
+                for lane in 0..V::LANES {
+                    store(lane);
+                }
             } else {
-                lanes_of(self.mask.into()).for_each(|lane| store(lane as usize));
+                for lane in lanes_of(self.mask.into()) {
+                    store(lane as usize);
+                }
             }
         }
     }
