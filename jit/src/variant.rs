@@ -7,7 +7,10 @@ use wavejit_memory::Dispatch;
 /// The most runs that a wave is cut into.
 pub const MAX_RUNS: u32 = 4;
 /// A grid up to this size, with no offset, has ids that no small sum can overflow.
-pub const SMALL_GRID: u32 = 1 << 30;
+const SMALL_GRID: u32 = 1 << 30;
+/// A grid of several rows up to this size, as of an image, has ids that also fit the 24-bit
+/// multiplications with which image kernels make their addresses.
+const IMAGE_GRID: u32 = 1 << 16;
 
 /// The facts about a launch, and about the code generator, that a plan relies on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +24,9 @@ pub struct Variant {
     pub full_waves: bool,
     /// Per dimension, the workgroup size divides the grid.
     pub divides: [bool; 3],
-    /// There is no global offset, and no dimension is past [`SMALL_GRID`].
-    pub small_ids: bool,
+    /// If there is no global offset, a size that no dimension is past. It has few values, so that
+    /// launches share their code.
+    pub grid_limit: Option<u32>,
     /// The length of a *run*: lanes whose local ids count up along the [axis](Self::axis), and are
     /// otherwise equal. Without runs, local ids are read from a table.
     pub run: Option<u32>,
@@ -45,7 +49,6 @@ impl Variants {
 
         // This divides the number of work-items of every workgroup, whole or partial.
         let common_items: u32 = (0..3).map(|d| gcd(workgroup[d], partial[d])).product();
-        let is_small = geometry.grid.iter().all(|&size| size <= SMALL_GRID);
         let mut main = Variant {
             capabilities,
             workgroup,
@@ -54,7 +57,7 @@ impl Variants {
             kernarg_bytes: dispatch.kernarg.len() as u32,
             full_waves: common_items.is_multiple_of(wave_size),
             divides: partial.map(|size| size == 0),
-            small_ids: is_small && geometry.offset == [0; 3],
+            grid_limit: grid_limit(geometry.grid).filter(|_| geometry.offset == [0; 3]),
             run: None,
         };
         main.run = main.longest_run();
@@ -137,6 +140,15 @@ impl Variant {
     /// Waves in a workgroup that is not partial.
     pub fn waves(&self) -> u32 {
         self.items().div_ceil(self.wave_size)
+    }
+}
+
+fn grid_limit(grid: [u32; 3]) -> Option<u32> {
+    let fits = |limit| grid.iter().all(|&size| size <= limit);
+    if grid[1] > 1 && fits(IMAGE_GRID) {
+        Some(IMAGE_GRID)
+    } else {
+        fits(SMALL_GRID).then_some(SMALL_GRID)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 /// Without a grid, a kernel is compiled for this many work-items, or else for this many whole workgroups.
 const TYPICAL_ITEMS: u32 = 1 << 20;
-const TYPICAL_GROUPS: [u32; 2] = [64, 64];
+const TYPICAL_GROUPS: [u32; 2] = [64, 1];
 
 /// The kernel that the flags name.
 pub fn load_kernel(flags: &LaunchFlags, device: &Device) -> Result<Kernel> {

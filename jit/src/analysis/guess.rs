@@ -207,6 +207,13 @@ impl<'a> Guesses<'a> {
             Op::Min | Op::Max if second > first => Some((second, Ground::Operand(1))),
             Op::Xor if self.is_sign(args[1]) && second == 0 => Some((first, Ground::Lanes)),
             Op::Xor if self.is_sign(args[0]) && first == 0 => Some((second, Ground::Lanes)),
+            // A sign extension from 24 bits is a shift up and a shift down.
+            Op::Shr
+                if let Some(count) = constant.map(|count| count as u32 % ty.bits())
+                    && first.trailing_zeros() >= count =>
+            {
+                Some((first >> count, Ground::Lanes))
+            }
             Op::MulHigh if first == 0 => Some((0, Ground::Lanes)),
             _ if second == 0 => Some((periodic(op, ty, first, constant)?, Ground::Lanes)),
             _ => None,

@@ -11,7 +11,7 @@
 
 pub mod narrowing;
 
-use crate::variant::{SMALL_GRID, Variant};
+use crate::variant::Variant;
 use wavejit_ir::{Cell, Op, Query, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,9 +130,13 @@ impl ValueRange {
             Query::LocalId(d) => below(size(d)),
             Query::LaneId => below(variant.lanes()),
             Query::WaveId => below(variant.waves()),
-            Query::WorkgroupId(d) if variant.small_ids => below(SMALL_GRID.div_ceil(size(d))),
-            Query::GridSize(_) | Query::WorkgroupCount(_) if variant.small_ids => {
-                Self::up_to(SMALL_GRID.into())
+            Query::WorkgroupId(d) if let Some(limit) = variant.grid_limit => {
+                below(limit.div_ceil(size(d)))
+            }
+            Query::GridSize(_) | Query::WorkgroupCount(_)
+                if let Some(limit) = variant.grid_limit =>
+            {
+                Self::up_to(limit.into())
             }
             _ => Self::any(query.result_type()),
         }

@@ -36,7 +36,21 @@ pub struct Sum {
     pub size: u32,
 }
 
+impl Term {
+    /// Whether the two differ in their scales at most.
+    fn is_like(&self, other: &Self) -> bool {
+        (self.value, self.ty) == (other.value, other.ty)
+    }
+}
+
 impl Sum {
+    fn add_scalar(&mut self, term: Term) {
+        match self.scalars.iter_mut().find(|known| known.is_like(&term)) {
+            Some(known) => known.scale = known.scale.wrapping_add(term.scale),
+            None => self.scalars.push(term),
+        }
+    }
+
     pub fn terms(&self) -> impl Iterator<Item = &Term> {
         self.scalars.iter().chain(&self.indices)
     }
@@ -96,10 +110,15 @@ impl Lowering<'_> {
             } else if opened < MAX_OPENED_TERMS
                 && let Some(parts) = self.parts_of(term, is_scalar)
             {
-                opened += 1;
+                // An unrolled loop adds one scalar again and again, which makes no more terms.
+                let is_known = |part: &Term| {
+                    let mut known = sum.scalars.iter().chain(&pending);
+                    self.shapes.is_uniform(part.value) && known.any(|other| other.is_like(part))
+                };
+                opened += usize::from(!parts.iter().any(is_known));
                 pending.extend(parts);
             } else if is_scalar {
-                sum.scalars.push(term);
+                sum.add_scalar(term);
             } else {
                 sum.indices.push(term);
             }

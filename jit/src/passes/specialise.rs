@@ -64,7 +64,7 @@ fn answer(out: &mut Simplifier, query: Query) -> Value {
             return out.op(Op::Select, Type::U32, &[exists, id, zero]);
         }
         Query::WorkgroupSize(d) => size(d),
-        Query::GlobalOffset(_) if variant.small_ids => 0,
+        Query::GlobalOffset(_) if variant.grid_limit.is_some() => 0,
         Query::WaveId if variant.waves() == 1 => 0,
         Query::WaveSize => variant.wave_size.into(),
         Query::GroupBytes => variant.group_bytes.into(),
@@ -144,7 +144,7 @@ fn hidden_byte(out: &Simplifier, at: u64) -> Option<u8> {
         let value = match hidden.kind {
             HiddenKind::WorkgroupSize(d) => *variant.workgroup.get(usize::from(d))?,
             HiddenKind::Remainder(d) if *variant.divides.get(usize::from(d))? => 0,
-            HiddenKind::GlobalOffset(_) if variant.small_ids => 0,
+            HiddenKind::GlobalOffset(_) if variant.grid_limit.is_some() => 0,
             _ => return None,
         };
         return Some(u64::from(value).to_le_bytes()[(at - start) as usize]);

@@ -82,7 +82,7 @@ fn plans(body: &str, capabilities: Capabilities) -> Plans {
         kernarg_bytes: 24,
         full_waves: true,
         divides: [true; 3],
-        small_ids: true,
+        grid_limit: Some(1 << 30),
         run: Some(32),
     };
 

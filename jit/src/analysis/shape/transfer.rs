@@ -152,6 +152,12 @@ impl Transfer<'_> {
             // `not x` is `-x - 1`.
             Op::Neg | Op::Not => Some(first.wrapping_neg()),
             Op::Mul | Op::Shl => Some(op.eval(ty, [first, self.index.constant(b)?, 0])),
+            // Whole steps survive a shift, as in the sign extension before a 24-bit product.
+            Op::Shr if stride(b) == Some(0) && found.range(a).never_wraps(ty, first) => {
+                let count = self.index.constant(b)? as u32 % ty.bits();
+                let step = ty.signed().int_value(first);
+                (step.trailing_zeros() >= count).then_some((step >> count) as u64)
+            }
             Op::Select if first == 0 && stride(b) == stride(c) => stride(b),
             Op::ToU32 => Some(first),
             // A value that wraps within a run would jump by 2^32 there once it is wide.
