@@ -14,9 +14,11 @@
 //! [`IDLE_REACH`] from an active lane, and the context has that much room on both sides of its arrays.
 //! So they touch only the thread's own memory, and change none of it.
 //!
-//! [`IDLE_REACH`]: crate::context::IDLE_REACH
+//! Often ranges show that no lane at all lies before the array, or that far past it. Then it is enough
+//! to test the last active lane.
 
 use super::{Outcome, pattern_of};
+use crate::context::IDLE_REACH;
 use crate::lower::Lowering;
 use crate::lower::address::{Bounds, Sum, Term};
 use crate::options::Optimisation;
@@ -61,19 +63,29 @@ impl Lowering<'_> {
         // An array has the same bounds for writing as for reading.
         let bounds = self.bounds(access, false, |_| bases[0]);
 
+        let stays_near = self.stays_near(sum, bounds);
+
         let mut passes = self.b.constant(Bool, 1);
         let mut pointers = Runs::new();
         let mut tests = SmallVec::new();
         for (run, &base) in bases.iter().enumerate() {
             let active = self.active_lanes(run, runs);
-            let test = self.test_active_lanes(sum, stride, bounds, (run, base), &active);
+            let (test, pointer);
+            if stays_near {
+                let start = self.add_in_run(base, &sum.indices, run);
+                test = self.test_last_lane(sum, stride, bounds, start, &active);
+                pointer = self.b.op(Op::Add, U64, &[bounds.host, start]);
+            } else {
+                test = self.test_active_lanes(sum, stride, bounds, (run, base), &active);
+                let skipped = self.b.op_with(Op::Mul, U64, active.first, stride);
+                let host = self.b.op(Op::Sub, U64, &[bounds.host, skipped]);
+                pointer = self.b.op(Op::Add, U64, &[host, test.offset]);
+            }
+
             let is_inside = self.b.op(Op::Lt, U64, &[test.offset, test.limit]);
             passes = self.b.op(Op::And, Bool, &[passes, is_inside]);
             tests.push(test);
-
-            let skipped = self.b.op_with(Op::Mul, U64, active.first, stride);
-            let host = self.b.op(Op::Sub, U64, &[bounds.host, skipped]);
-            pointers.push(self.b.op(Op::Add, U64, &[host, test.offset]));
+            pointers.push(pointer);
         }
 
         Outcome {
@@ -86,6 +98,36 @@ impl Lowering<'_> {
         }
     }
 
+    /// Whether ranges show that every lane lies in the array, or within [`IDLE_REACH`] after it.
+    fn stays_near(&self, sum: &Sum, bounds: Bounds) -> bool {
+        let (Some(greatest), Some(len)) = (self.greatest_offset(sum), self.b.bits(bounds.len))
+        else {
+            return false;
+        };
+        u128::from(greatest + u64::from(sum.size)) <= len + u128::from(IDLE_REACH)
+    }
+
+    /// For a run that stays near its array, and whose first lane is at the offset `start`.
+    fn test_last_lane(
+        &mut self,
+        sum: &Sum,
+        stride: u64,
+        bounds: Bounds,
+        start: Reg,
+        active: &ActiveLanes,
+    ) -> RunTest {
+        let b = &mut self.b;
+        let to_last = b.op_with(Op::Mul, U64, active.last, stride);
+        let last = b.op(Op::Add, U64, &[start, to_last]);
+        let zero = b.constant(U64, 0);
+        let offset = b.op(Op::Select, U64, &[active.are_none, zero, last]);
+
+        let reach = u64::from(sum.size) - 1;
+        let at_least_reach = b.op_with(Op::Max, I64, bounds.len, reach);
+        let limit = b.op_with(Op::Sub, U64, at_least_reach, reach);
+        RunTest { offset, limit }
+    }
+
     fn active_lanes(&mut self, run: usize, runs: usize) -> ActiveLanes {
         let (b, lanes) = (&mut self.b, self.variant.lanes() / runs as u32);
         let mut bits = self.mask;
@@ -95,9 +137,9 @@ impl Lowering<'_> {
         }
 
         let are_none = b.op_with(Op::Eq, U64, bits, 0);
-        let lane_0 = b.constant(U64, 1);
-        let bits = b.op(Op::Select, U64, &[are_none, lane_0, bits]);
-        let above_last = b.op(Op::Clz, U64, &[bits]);
+        let with_lane_0 = b.op_with(Op::Or, U64, bits, 1);
+        let above_last = b.op(Op::Clz, U64, &[with_lane_0]);
+        let bits = b.op(Op::Select, U64, &[are_none, with_lane_0, bits]);
         ActiveLanes {
             are_none,
             first: b.op(Op::Ctz, U64, &[bits]),

@@ -210,18 +210,23 @@ impl Lowering<'_> {
     /// Shows from ranges alone, if it can, that an address which is held in scalars is inside its
     /// array in every lane: no term is negative, and the sum of their maxima leaves room.
     pub(super) fn prove(&self, access: &Access, sum: &Sum) -> Option<Evidence> {
-        // A walking lane holds varying values in scalars too. Their ranges say nothing of the
-        // lanes in which the demand pass has left them undefined.
-        if self.walk.is_some() {
-            return None;
-        }
         let len = match access.space {
             Space::Global => return None,
             Space::Kernarg => self.variant.kernarg_bytes,
             Space::Array(array) => self.arrays.layout[array.0 as usize].bytes,
         };
 
-        if sum.constant >= MAX_PROVEN_VALUE {
+        let greatest = self.greatest_offset(sum)?;
+        let fits = greatest + u64::from(sum.size) <= len.into();
+        let is_proven = fits && self.switches.take(Optimisation::ProveBounds);
+        is_proven.then_some(Evidence::Range { greatest, len })
+    }
+
+    /// The most that such an address can be in any lane, if no term can be negative.
+    pub(super) fn greatest_offset(&self, sum: &Sum) -> Option<u64> {
+        // A walking lane holds varying values in scalars too. Their ranges say nothing of the
+        // lanes in which the demand pass has left them undefined.
+        if self.walk.is_some() || sum.constant >= MAX_PROVEN_VALUE {
             return None;
         }
         let mut greatest = sum.constant;
@@ -232,9 +237,6 @@ impl Lowering<'_> {
             }
             greatest += max * term.scale;
         }
-
-        let fits = greatest + u64::from(sum.size) <= len.into();
-        let is_proven = fits && self.switches.take(Optimisation::ProveBounds);
-        is_proven.then_some(Evidence::Range { greatest, len })
+        Some(greatest)
     }
 }
