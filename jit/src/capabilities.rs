@@ -3,6 +3,13 @@
 use wavejit_ir::{Op, Type};
 use wavejit_routines::{Extension, Width};
 
+/// Whether cells of `size` bytes that lie `stride` apart are whole dwords, and so close together that
+/// it pays to move them to their places in a few vectors, and to store those under masks.
+pub fn are_dense(size: u32, stride: u32) -> bool {
+    const MAX_CELLS_APART: u32 = 4;
+    size >= 4 && stride.is_multiple_of(4) && stride <= MAX_CELLS_APART * size
+}
+
 /// The widths and the steps that a code generator has. The legaliser expands what it lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
@@ -14,9 +21,10 @@ pub struct Capabilities {
     pub extension: Option<Extension>,
     /// A load can leave out some lanes.
     pub masked_loads: bool,
-    /// A store of adjacent cells can leave the other lanes' bytes untouched. Otherwise a code
-    /// generator must still take a masked store to a workgroup's arrays, and may write the old bytes
-    /// back.
+    /// A store of adjacent or [dense](are_dense) cells can leave the other lanes' bytes untouched.
+    /// Otherwise a code generator must still take a masked store to a workgroup's arrays, and may
+    /// write the old bytes back. AVX2 has such stores, but on AMD's processors a loop over the lanes
+    /// is quicker.
     pub masked_stores: bool,
     /// One load or store can move two qwords for each lane.
     pub wide_accesses: bool,

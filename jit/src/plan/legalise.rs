@@ -6,7 +6,7 @@
 
 use super::builder::Builder;
 use super::*;
-use crate::capabilities::Capabilities;
+use crate::capabilities::{Capabilities, are_dense};
 use wavejit_ir::{Cell, Loc, Op, Space, Type, Type::*};
 
 pub fn legalise(b: &mut Builder) {
@@ -79,7 +79,8 @@ fn is_legal_lane_op(op: &LaneOp, can: &Capabilities) -> bool {
             // No other thread sees a workgroup's arrays, so there it does no harm to write back
             // what the other lanes' elements held.
             Pattern::Strided(stride) => {
-                let has_own_mask = can.masked_stores && stride == to.cell.size();
+                let size = to.cell.size();
+                let has_own_mask = can.masked_stores && (stride == size || are_dense(size, stride));
                 to.mask.is_none() || has_own_mask || to.pointer.space() != Some(Space::Global)
             }
             Pattern::Indexed { .. } | Pattern::Broadcast => can.scatters,

@@ -1,8 +1,9 @@
 //! Stores. Runs are stored in order, since those of one access may overlap.
 
 use super::are_adjacent;
-use crate::plan::{LaneAccess, Lanes, Pattern, lane_bytes};
-use crate::wide::code::{Address, Operand, QUAD, Step, Value};
+use crate::capabilities::are_dense;
+use crate::plan::{LaneAccess, Lanes, Pattern, Reg, lane_bytes};
+use crate::wide::code::{Address, Class, Operand, QUAD, Step, Value};
 use crate::wide::forms;
 use crate::wide::ops::Parts;
 use crate::wide::translate::Translator;
@@ -29,6 +30,12 @@ impl Translator<'_> {
         for (part, lanes) in self.lanes_by_vector(strip, size).enumerate() {
             let vectors: Parts = cells.iter().map(|parts| parts[part]).collect();
             let runs = self.by_runs(to, lanes.clone());
+            if let Some(stride) = self.stride_if_spreading(to, srcs.len()) {
+                for run in runs {
+                    self.store_spread(to, stride, &vectors, lanes.start, run);
+                }
+                continue;
+            }
             let Some(masks) = &masks else {
                 let stored = lanes.start..runs.last().map_or(lanes.start, |last| last.end);
                 self.store_lanes(to, &vectors, lanes, stored);
@@ -47,6 +54,89 @@ impl Translator<'_> {
                 }
             }
         }
+    }
+
+    /// The stride of a store, if [`Self::store_spread`] is the best way to make it.
+    fn stride_if_spreading(&self, to: &LaneAccess, cells: usize) -> Option<u32> {
+        let Pattern::Strided(stride) = to.pattern else {
+            return None;
+        };
+        let size = to.cell.size();
+
+        // A wide store has so few elements in a vector that they may as well go one by one.
+        let pays = stride != size && (to.mask.is_some() || cells == 1);
+        let spreads = self.ops.code.is_avx512() && are_dense(size, stride) && pays;
+        spreads.then_some(stride)
+    }
+
+    /// Moves the dwords of a run to their places in the vectors that cover it, and stores each of
+    /// those under a mask. That leaves out inactive lanes, and whatever lies between the elements or
+    /// past the last. There is one of `vectors` for each cell, and they start at the lane `first`.
+    fn store_spread(
+        &mut self,
+        to: &LaneAccess,
+        stride: u32,
+        vectors: &[Value],
+        first: u32,
+        run: Range<u32>,
+    ) {
+        let (size, bytes) = (to.cell.size(), self.ops.code.bytes);
+        let element_bytes = vectors.len() as u32 * size;
+        let span = stride * (run.len() as u32 - 1) + element_bytes;
+        let start = self.addresses(to, run.clone())[0];
+
+        self.settle(to);
+        for offset in (0..span).step_by(bytes as usize) {
+            // The lane that a dword belongs to, and how many bytes into its element it lies.
+            let owner = |dword: u32| {
+                let byte = offset + 4 * dword;
+                let is_in_element = byte < span && byte % stride < element_bytes;
+                is_in_element.then_some((run.start + byte / stride, byte % stride))
+            };
+            let spread = self.ops.pick(|dword| match owner(dword) {
+                Some((lane, byte)) => {
+                    let source = ((lane - first) * size + byte % size) / 4;
+                    (vectors[(byte / size) as usize], source)
+                }
+                None => (vectors[0], dword),
+            });
+            let mask = self.active_dwords(to.mask, first, |dword| Some(owner(dword)?.0));
+
+            let code = self.code();
+            let address = Operand::Memory(start.plus(offset));
+            let spread = Operand::Use(spread, bytes);
+            code.push(forms::STORE, &[address, spread]);
+            code.mask_last(mask);
+        }
+    }
+
+    /// A boolean for each dword of a vector: whether it has a lane, and that lane is in the mask.
+    /// Those lanes are among the same 32 as `first`.
+    fn active_dwords(
+        &mut self,
+        mask: Option<Reg>,
+        first: u32,
+        lane_of: impl Fn(u32) -> Option<u32>,
+    ) -> Value {
+        let Some(mask) = mask.filter(|&mask| self.plan.constant(mask).is_none()) else {
+            let known = mask.and_then(|mask| self.plan.constant(mask));
+            let is_active = |lane: u32| known.is_none_or(|bits| bits >> lane & 1 != 0);
+            let dwords = 0..self.ops.code.lanes();
+            let active = dwords.filter(|&dword| lane_of(dword).is_some_and(is_active));
+            let bits = active.map(|dword| 1 << dword).sum();
+            return self.code().constant_mask(bits);
+        };
+
+        let address = Address::from(self.scalars.input(mask)).plus(first / u32::BITS * 4);
+        let bits = self.code().lasting(Class::Vector, address, Some(4));
+
+        // A dword with no lane keeps no bit, and is compared with something else.
+        let own_bit = |dword| lane_of(dword).map(|lane| 1 << (lane % u32::BITS));
+        let own = self.code().dwords(|dword| own_bit(dword).unwrap_or(0));
+        let wanted = self.code().dwords(|dword| own_bit(dword).unwrap_or(1));
+        let kept = self.ops.both(bits, own);
+        self.code()
+            .general(forms::EQUAL_32, Class::Mask, &[kept, wanted], None)
     }
 
     /// Says that the memory is about to change, which ends the loads that were put off.
