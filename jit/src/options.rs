@@ -58,7 +58,7 @@ optimisations! {
     WideAccesses "wide-accesses" "Joins accesses of adjacent dwords into one, with one check",
     Gather "gather" "Checks a scattered access once per wave, and serves it in vectors",
     Lookups "lookups" "Gathers from a table in a group array in line, where ranges prove the index",
-    Prefetch "prefetch" "Asks early for memory that a loop reads in steps which the processor cannot follow",
+    Prefetch "prefetch" "Asks early for memory that loops or tiles go through in steps which the processor cannot follow",
     CombineAtomics "combine-atomics" "Makes one update of the lanes' atomic updates of one integer",
     ProveBounds "prove-bounds" "Drops checks on group arrays that ranges prove",
     IdleLanes "idle-lanes" "Checks only the active lanes of a masked access to a group array",

@@ -228,14 +228,20 @@ impl Lowering<'_> {
     /// Gives a value for each cell of a broadcast, and otherwise for each qword of a wide access.
     fn load(&mut self, operation: &Operation, sum: &Sum, checked: &Checked) -> Vec<LoweredValue> {
         let cell = operation.cell();
+        let is_stream = checked.pattern == Pattern::Strided(sum.size)
+            && checked.pointer.runs.len() == 1
+            && self.prefetches_run(operation.access.space, sum);
+        let prefetch = if is_stream {
+            Some(Prefetch::Following)
+        } else {
+            self.next_tile(checked, sum.size)
+        };
         let mut from = LaneAccess {
             cell,
             pointer: checked.pointer.clone(),
             pattern: checked.pattern,
             mask: checked.mask,
-            prefetches: checked.pattern == Pattern::Strided(sum.size)
-                && checked.pointer.runs.len() == 1
-                && self.prefetches_run(operation.access.space, sum),
+            prefetch,
         };
 
         if let Some(walk) = self.walk {
@@ -385,7 +391,7 @@ impl Lowering<'_> {
             pointer,
             pattern: checked.pattern,
             mask: checked.mask,
-            prefetches: false,
+            prefetch: self.next_tile(checked, operation.size()),
         };
         self.b.push(Step::Lane(match operation.values.len() {
             1 => LaneOp::Store { to, src },

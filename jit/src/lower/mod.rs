@@ -18,6 +18,7 @@ mod memory;
 mod prefetch;
 mod probe;
 mod scattered;
+mod tiles;
 mod values;
 mod walk;
 mod wave;

@@ -98,8 +98,16 @@ pub struct LaneAccess {
     pub pattern: Pattern,
     /// The lanes that take part, unless all do. A load leaves any value in the others.
     pub mask: Option<Reg>,
-    /// A hint that later waves will load the bytes that follow.
-    pub prefetches: bool,
+    pub prefetch: Option<Prefetch>,
+}
+
+/// A hint at the bytes that later waves will want, for an access of adjacent cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefetch {
+    /// Those that follow this wave's.
+    Following,
+    /// Those that are the register's value past each run's.
+    Ahead(Reg),
 }
 
 impl LaneAccess {

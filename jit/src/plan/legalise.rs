@@ -230,7 +230,7 @@ fn shuffle_through_memory(b: &mut Builder, dst: Slot, src: Slot, sources: Slot) 
         pointer: Pointer::new(b.address_of(src), 0, Origin::Slot(src)),
         pattern,
         mask: None,
-        prefetches: false,
+        prefetch: None,
     };
     b.push(Step::Lane(LaneOp::Load { dst, from }));
 }
@@ -265,7 +265,7 @@ fn broadcast_halves(b: &mut Builder, dst: Slot, src: Slot, sources: &[u8]) {
         pointer,
         pattern: Pattern::Broadcast,
         mask: None,
-        prefetches: false,
+        prefetch: None,
     };
     b.push(Step::Lane(LaneOp::Load { dst, from }));
 }

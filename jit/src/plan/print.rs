@@ -165,7 +165,7 @@ impl Printer<'_> {
         let operands = self.operands(lane_op.operands());
         let load = |from: &LaneAccess| match from.pattern {
             Pattern::Indexed { .. } => self.lane_access("gather", from, &[]),
-            _ if from.prefetches => self.lane_access("load_and_prefetch", from, &[]),
+            _ if from.prefetch.is_some() => self.lane_access("load_and_prefetch", from, &[]),
             _ => self.lane_access("load", from, &[]),
         };
         match lane_op {

@@ -85,6 +85,9 @@ impl LaneAccess {
         if let Some(mask) = self.mask {
             visit(Touch::Read(mask));
         }
+        if let Some(Prefetch::Ahead(distance)) = self.prefetch {
+            visit(Touch::Read(distance));
+        }
         if let Pattern::Indexed { indices, table, .. } = self.pattern {
             visit(Touch::ReadStored(indices));
             if let Some(table) = table {

@@ -11,7 +11,7 @@ fn load(cell: Cell, stride: u32, offset: i32) -> LaneOp {
         pointer: Pointer::new(Reg::CONTEXT, offset, Origin::Runner),
         pattern: Pattern::Strided(stride),
         mask: None,
-        prefetches: false,
+        prefetch: None,
     };
     LaneOp::Load { dst: Slot(0), from }
 }

@@ -2,7 +2,7 @@
 
 use super::{LANES_IN_QUAD, are_adjacent};
 use crate::context::CACHE_LINE;
-use crate::plan::{LaneAccess, Pattern, Slot, lane_bytes};
+use crate::plan::{LaneAccess, Pattern, Prefetch, Slot, lane_bytes};
 use crate::wide::code::{Address, Class, Lasts, Operand, QUAD, Stored, Value};
 use crate::wide::forms::{self, Form};
 use crate::wide::ops::Parts;
@@ -44,7 +44,7 @@ fn widening(cell: Cell) -> Form {
 impl Translator<'_> {
     /// Loads one strip of one cell for each of `dsts`.
     pub fn load(&mut self, from: &LaneAccess, dsts: &[Slot], strip: u32) {
-        if from.prefetches && strip == 0 {
+        if strip == 0 {
             self.prefetch(from, dsts.len() as u32 * from.cell.size());
         }
 
@@ -60,15 +60,34 @@ impl Translator<'_> {
         }
     }
 
-    /// Asks for the lines that a later wave will load, with `size` bytes for each lane.
-    fn prefetch(&mut self, from: &LaneAccess, size: u32) {
-        let wave_bytes = self.plan.variant.lanes() * size;
-        let ahead = self
-            .run_address(from, 0)
-            .plus(PREFETCH_WAVES * wave_bytes.max(CACHE_LINE));
-        for line in (0..wave_bytes).step_by(CACHE_LINE as usize) {
-            self.code()
-                .push(forms::PREFETCH, &[Operand::Memory(ahead.plus(line))]);
+    /// Asks for the lines that a later wave will touch, with `size` bytes for each lane.
+    pub(super) fn prefetch(&mut self, access: &LaneAccess, size: u32) {
+        let run_bytes = self.run_lanes(access) * size;
+        let lines = (0..run_bytes).step_by(CACHE_LINE as usize);
+        match access.prefetch {
+            None => {}
+            Some(Prefetch::Following) => {
+                let start = self.run_address(access, 0);
+                let ahead = start.plus(PREFETCH_WAVES * run_bytes.max(CACHE_LINE));
+                for line in lines {
+                    self.code()
+                        .push(forms::PREFETCH, &[Operand::Memory(ahead.plus(line))]);
+                }
+            }
+            Some(Prefetch::Ahead(distance)) => {
+                let distance = Operand::Memory(self.scalars.input(distance).into());
+                for run in 0..access.pointer.runs.len() {
+                    let start = self.run_address(access, run);
+                    for line in lines.clone() {
+                        let code = self.code();
+                        code.push(
+                            forms::LOAD_GENERAL_8,
+                            &[Operand::General(Register::RAX), distance],
+                        );
+                        code.push(forms::PREFETCH, &[Operand::Indexed(start.plus(line), 1)]);
+                    }
+                }
+            }
         }
     }
 

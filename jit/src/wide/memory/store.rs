@@ -16,6 +16,9 @@ type Targets = SmallVec<[Option<Address>; 16]>;
 impl Translator<'_> {
     /// Stores one strip of one cell for each of `srcs`.
     pub fn store(&mut self, to: &LaneAccess, srcs: &[Lanes], strip: u32) {
+        if strip == 0 {
+            self.prefetch(to, srcs.len() as u32 * to.cell.size());
+        }
         let ty = to.cell.value_type();
         let size = lane_bytes(ty);
         let cells: SmallVec<[Parts; 2]> = srcs
