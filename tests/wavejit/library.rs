@@ -376,3 +376,20 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
         );
     }
 }
+
+#[test]
+fn code_for_one_increment_does_not_serve_another() {
+    let source = include_str!("../files/passes/increments.sfir");
+    let device = Device::new().unwrap();
+    let module = device.load_bytes("increments.sfir", source).unwrap();
+    let kernel = module.only_kernel().unwrap();
+    let data = device.upload(&(0..512).collect::<Vec<u32>>()).unwrap();
+    let out = device.zeros::<u32>(32).unwrap();
+
+    for increment in [1u32, 2, 3, 1, 0, 8, 9, 2] {
+        let grid = Grid::new(32, 32);
+        kernel.launch(grid, (&data, &out, increment)).unwrap();
+        let expected: Vec<u32> = (0..32).map(|id| id * increment).collect();
+        assert_eq!(out.read().unwrap(), expected);
+    }
+}
