@@ -32,6 +32,11 @@ pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Opt
             let factor = factor_for(out, ty, b)?;
             Some(out.op(Op::Mul, ty, &[a, factor]))
         }
+        // The device library's `pow` widens a float just to ask this.
+        Op::Exponent if ty == Type::F64 => {
+            let [narrow, ..] = out.made_by(a, Op::ToF64, Type::F32)?;
+            Some(out.op(op, Type::F32, &[narrow]))
+        }
         Op::Flush => {
             let denormals = Denormals {
                 ty,
