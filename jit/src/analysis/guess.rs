@@ -26,6 +26,9 @@ pub enum Ground {
     EitherArm,
     /// A minimum or a maximum gives the operand at this position in every lane.
     Operand(usize),
+    /// The operand of a shift to the right, which is known to go up by this step, does not wrap
+    /// within the wave. Unlike a test of the lanes, that takes only scalars.
+    NoWrap(u16),
     /// Only the value itself can tell, whatever its operands are.
     Lanes,
 }
@@ -43,7 +46,8 @@ pub struct Guesses<'a> {
     kernel: &'a Kernel,
     index: &'a Index,
     shapes: &'a Shapes,
-    /// [`Ground::Lanes`] counts from one lane, so it is of no use in a wave of several runs.
+    /// [`Ground::Lanes`] and [`Ground::NoWrap`] count from one lane, so they are of no use in a wave
+    /// of several runs.
     is_one_run: bool,
     guesses: Vec<Option<Guess>>,
     /// The value that was last stored at each fixed place of a private array. Compilers put ids
@@ -87,7 +91,8 @@ impl<'a> Guesses<'a> {
         if self.shapes.shape(value).stride().is_some() {
             return;
         }
-        let guess = guess.filter(|&(_, ground)| ground != Ground::Lanes || self.is_one_run);
+        let counts_lanes = |ground| matches!(ground, Ground::Lanes | Ground::NoWrap(_));
+        let guess = guess.filter(|&(_, ground)| self.is_one_run || !counts_lanes(ground));
         self.guesses[value.index()] = guess.map(|(stride, ground)| Guess {
             stride,
             ground,
@@ -212,7 +217,9 @@ impl<'a> Guesses<'a> {
                 if let Some(count) = constant.map(|count| count as u32 % ty.bits())
                     && first.trailing_zeros() >= count =>
             {
-                Some((first >> count, Ground::Lanes))
+                let is_known = self.shapes.shape(args[0]).stride().is_some();
+                let step = u16::try_from(first).ok().filter(|_| is_known);
+                Some((first >> count, step.map_or(Ground::Lanes, Ground::NoWrap)))
             }
             Op::MulHigh if first == 0 => Some((0, Ground::Lanes)),
             _ if second == 0 => Some((periodic(op, ty, first, constant)?, Ground::Lanes)),

@@ -73,6 +73,7 @@ pub(super) fn run(optimised: &mut Optimised, context: Context) -> bool {
         labels: kernel.labels,
         index: &index,
         wanted: &wanted,
+        lanes: context.variant.lanes(),
         twins: FxHashMap::default(),
     };
     speculator.region(&mut kernel.body, &[]);
@@ -143,6 +144,7 @@ struct Speculator<'a> {
     labels: u32,
     index: &'a Index,
     wanted: &'a Wanted,
+    lanes: u32,
     twins: FxHashMap<Value, Twin>,
 }
 
@@ -215,6 +217,7 @@ impl Speculator<'_> {
                 let test = self.holds_everywhere(wins, true);
                 (own, Some(test), twins.map(|twin| twin.flag))
             }
+            Ground::NoWrap(step) => return self.shifted_in_scalars(ty, args, step, recipe),
             Ground::Operands | Ground::Lanes => {
                 // An `or` that steps is a sum, but the twins' ranges may not show that.
                 let op = match op {
@@ -236,17 +239,8 @@ impl Speculator<'_> {
         let twin = if recipe.stride == 0 {
             self.across_lanes(WaveOp::ReadFirst, ty, value)
         } else {
-            let mut lane = self.editor.new_value(Type::U32);
-            self.editor.define(lane, InstKind::Query(Query::LaneId));
-            if ty == Type::U64 {
-                lane = self.editor.op(Op::ToU64, Type::U32, &[lane]);
-            }
-            let stride = self.editor.constant(ty, recipe.stride as u64 & ty.mask());
-            let steps = self.editor.op(Op::Mul, ty, &[lane, stride]);
-
-            let [first, first_steps] =
-                [value, steps].map(|each| self.across_lanes(WaveOp::ReadFirst, ty, each));
-            let start = self.editor.op(Op::Sub, ty, &[first, first_steps]);
+            let steps = self.steps(ty, recipe.stride);
+            let start = self.in_lane_0(ty, value, steps);
             self.editor.op(Op::Add, ty, &[start, steps])
         };
 
@@ -255,6 +249,50 @@ impl Speculator<'_> {
             value: twin,
             flag: Some(self.holds_everywhere(agrees, true)),
         }
+    }
+
+    /// The twin of `shr operand, count`, where the operand goes up by `step` from lane to lane.
+    fn shifted_in_scalars(
+        &mut self,
+        ty: Type,
+        [operand, count, _]: [Value; 3],
+        step: u16,
+        recipe: Recipe,
+    ) -> Twin {
+        let bits = ty.unsigned();
+        let operand_steps = self.steps(bits, step.into());
+        let first = self.in_lane_0(bits, operand, operand_steps);
+
+        // The span is far less than the type's range, so the last lane is the lower just if it wraps.
+        let span = u64::from(step) * u64::from(self.lanes - 1);
+        let span = self.editor.constant(bits, span);
+        let last = self.editor.op(Op::Add, bits, &[first, span]);
+        let never_wraps = self.editor.op(Op::Le, ty, &[first, last]);
+
+        let start = self.editor.op(Op::Shr, ty, &[first, count]);
+        let steps = self.steps(bits, recipe.stride);
+        Twin {
+            value: self.editor.op(Op::Add, bits, &[start, steps]),
+            flag: Some(never_wraps),
+        }
+    }
+
+    /// Each lane's number times `stride`.
+    fn steps(&mut self, ty: Type, stride: i64) -> Value {
+        let mut lane = self.editor.new_value(Type::U32);
+        self.editor.define(lane, InstKind::Query(Query::LaneId));
+        if ty == Type::U64 {
+            lane = self.editor.op(Op::ToU64, Type::U32, &[lane]);
+        }
+        let stride = self.editor.constant(ty, stride as u64 & ty.mask());
+        self.editor.op(Op::Mul, ty, &[lane, stride])
+    }
+
+    /// What `value` would be in lane 0, counting back by `steps` from the first active lane.
+    fn in_lane_0(&mut self, ty: Type, value: Value, steps: Value) -> Value {
+        let [first, first_steps] =
+            [value, steps].map(|each| self.across_lanes(WaveOp::ReadFirst, ty, each));
+        self.editor.op(Op::Sub, ty, &[first, first_steps])
     }
 
     /// Whether `cond` has the value `holds` in every active lane.
