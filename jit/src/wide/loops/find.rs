@@ -2,7 +2,7 @@
 
 use super::scalar::{Way, way_of};
 use crate::options::{Optimisation, Switches};
-use crate::plan::{Block, BlockId, Exit, Plan, Step, Touch};
+use crate::plan::{Block, BlockId, Exit, Home, Plan, Reg, Step, Touch};
 use crate::wide::unit::is_part_of_unit;
 use std::ops::RangeInclusive;
 
@@ -23,6 +23,9 @@ pub fn whole_loops(plan: &Plan, switches: &Switches) -> Vec<RangeInclusive<usize
     // A loop that serves lanes one at a time has no such block, and may lie within a unit.
     let mut loops = plan.loops.clone();
     loops.retain(|blocks| working[*blocks.end() + 1] > working[*blocks.start()]);
+    if loops.is_empty() {
+        loops.extend(loop_over_waves(plan));
+    }
     loops.sort_by_key(|blocks| (*blocks.start(), std::cmp::Reverse(*blocks.end())));
 
     let mut chosen = Vec::new();
@@ -37,6 +40,28 @@ pub fn whole_loops(plan: &Plan, switches: &Switches) -> Vec<RangeInclusive<usize
         }
     }
     chosen
+}
+
+/// In a kernel with no barrier and no loop of its own, this is the innermost one.
+fn loop_over_waves(plan: &Plan) -> Option<RangeInclusive<usize>> {
+    // A unit keeps the frame's address in a register, where another function would not find it.
+    if plan.has_segments() || plan.reg(Reg::FRAME).home != Home::Function {
+        return None;
+    }
+
+    // The last jump backwards is the one to the next wave.
+    let mut positions = vec![usize::MAX; plan.blocks.len()];
+    let mut found = None;
+    for (position, &id) in plan.order.iter().enumerate() {
+        positions[id.0 as usize] = position;
+        for target in plan.block(id).exit.targets() {
+            let start = positions[target.0 as usize];
+            if start <= position {
+                found = Some(start..=position);
+            }
+        }
+    }
+    found
 }
 
 fn has_lane_work(step: &Step) -> bool {

@@ -9,7 +9,7 @@ use super::spans::Spans;
 use crate::plan::{Home, Plan, Slot, Step, Touch};
 use crate::wide::code::{Address, Field};
 use crate::wide::translate::most_alive;
-use crate::wide::unit::{field_of, pieces};
+use crate::wide::unit::{FRAME, field_of, pieces};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The registers that one operation may need for itself.
@@ -53,6 +53,11 @@ pub fn choose(plan: &Plan, spans: &Spans, lp: &Loop, must_save: &[bool]) -> Vec<
     }
 
     let mut homes = usages(plan, spans, lp, must_save);
+    // In the loop over the waves, each round has another frame.
+    if !plan.loops.contains(&lp.positions) {
+        homes.retain(|(field, _)| field.area != FRAME);
+    }
+
     // An instruction reads an operand from memory at little cost, and waits long for one that has
     // just been stored. So what the loop only reads comes last.
     homes.retain(|(_, usage)| !usage.needs_memory && usage.traffic > 0);
