@@ -122,8 +122,9 @@ fn standard_encodings() -> impl Iterator<Item = (&'static str, &'static str, Vec
 
 #[test]
 fn every_instruction_that_runs_has_a_test_of_its_value() {
-    use wavejit_frontends::amdgpu::{Support, instructions};
-    let mut untested: Vec<_> = instructions()
+    use wavejit_frontends::amdgpu::{Isa, Support};
+    let mut untested: Vec<_> = Isa::Gfx12
+        .instructions()
         .filter(|(_, support)| matches!(support, Support::Exact | Support::Approximate(_)))
         .map(|(name, _)| name)
         .collect();

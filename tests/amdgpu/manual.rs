@@ -1,7 +1,7 @@
 //! Keeps `docs/instructions.md` true. `UPDATE_DOCS=1 cargo test --test amdgpu manual` rewrites it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use wavejit_frontends::amdgpu::{Support, instructions};
+use wavejit_frontends::amdgpu::{Isa, Support};
 
 const PAGE: &str = "docs/instructions.md";
 
@@ -33,9 +33,14 @@ fn paragraph(names: &[&str]) -> String {
 
 fn page() -> String {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    instructions().for_each(|(name, support)| groups.entry(support).or_default().push(name));
+    Isa::Gfx12
+        .instructions()
+        .for_each(|(name, support)| groups.entry(support).or_default().push(name));
     groups.values_mut().for_each(|names| names.sort_unstable());
-    let (all, unsupported) = (instructions().count(), &groups[&Support::Unsupported]);
+    let (all, unsupported) = (
+        Isa::Gfx12.instructions().count(),
+        &groups[&Support::Unsupported],
+    );
     let mut page = format!(
         "# gfx1201 instructions\n\n\
          This page is made from the decoder's table. wavejit runs {} of the {all} compute instructions that\n\
@@ -65,12 +70,13 @@ fn page() -> String {
 #[test]
 fn the_table_has_what_llvm_knows_and_nine_tenths_of_it_runs() {
     let (table, known): (BTreeSet<_>, BTreeSet<_>) = (
-        instructions().map(|row| row.0).collect(),
+        Isa::Gfx12.instructions().map(|row| row.0).collect(),
         include_str!("known-to-llvm.txt").lines().collect(),
     );
     assert_eq!(Vec::from_iter(table.symmetric_difference(&known)), [&""; 0]);
     assert!(
-        instructions()
+        Isa::Gfx12
+            .instructions()
             .filter(|row| row.1 != Support::Unsupported)
             .count()
             * 10

@@ -2,7 +2,8 @@
 //! binary in a host object, library or executable, which holds a bundle for each source file.
 
 use super::Refusal;
-use super::object::{Elf, TARGETS, only_these_run};
+use super::object::{Elf, only_these_run};
+use super::target::TARGETS;
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, elf};

@@ -1,18 +1,20 @@
 //! What the decoder of any generation gives: instructions, each joined to its meaning.
 
-use super::instruction::{Instruction, NULL, Unit};
+use super::instruction::{Broadcast, Instruction, NULL, Unit};
 use super::meanings::Row;
 
 /// An instruction, and the row that says what it does.
 #[derive(Clone, Copy)]
 pub struct Operation {
+    /// Its mnemonic. The row may go by the name that another generation has for it.
+    pub name: &'static str,
     pub row: &'static Row,
     pub instruction: Instruction,
 }
 
 impl Operation {
     /// An operation without operands or modifiers, for a decoder to fill in.
-    pub fn new(row: &'static Row, unit: Unit) -> Self {
+    pub fn new(name: &'static str, row: &'static Row, unit: Unit) -> Self {
         let instruction = Instruction {
             unit,
             source_types: row.sources(),
@@ -29,14 +31,21 @@ impl Operation {
             omod: 0,
             clamp: false,
             dpp: None,
+            sdwa: None,
+            broadcast: Broadcast::default(),
             base: NULL,
             scalar_offset: NULL,
             offset: 0,
             scope: 0,
             returns: false,
             record: NULL,
+            to_group: false,
         };
-        Self { row, instruction }
+        Self {
+            name,
+            row,
+            instruction,
+        }
     }
 }
 

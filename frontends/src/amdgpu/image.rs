@@ -4,8 +4,8 @@
 
 mod relocation;
 
-use super::Refusal;
 use super::object::{Elf, damaged};
+use super::{Isa, Refusal};
 use object::read::elf::{ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
 use relocation::{Address, Relocation};
@@ -43,6 +43,8 @@ fn global_offset_table(elf: &Elf) -> Range<u64> {
 
 /// The loadable part of a code object.
 pub struct Image {
+    /// The instruction set of its code.
+    pub isa: Isa,
     file: Arc<[u8]>,
     /// In rising order, without overlap.
     segments: Vec<Segment>,
@@ -55,7 +57,7 @@ pub struct Image {
 }
 
 impl Image {
-    pub(super) fn parse(elf: &Elf, file: Arc<[u8]>) -> Result<Self, Refusal> {
+    pub(super) fn parse(elf: &Elf, file: Arc<[u8]>, isa: Isa) -> Result<Self, Refusal> {
         let headers = elf.elf_program_headers();
         // What is marked writable only for the sake of its relocations.
         let relro = headers
@@ -111,6 +113,7 @@ impl Image {
         let table = global_offset_table(elf);
         let relocations = relocation::read(elf, size, &table)?;
         Ok(Self {
+            isa,
             file,
             segments,
             relocations,

@@ -1,6 +1,6 @@
 //! A decoded instruction, in one form for every encoding of every generation.
 
-/// An operand's number: SGPRs from 0, constants from 128, VGPRs from 256.
+/// An operand's number: SGPRs from 0, constants from 128, VGPRs from 256, and AGPRs from 512.
 ///
 /// These are gfx12's numbers. The decoder of a generation that differs translates to them.
 pub type Code = u16;
@@ -28,6 +28,10 @@ const FIRST_INLINE_FLOAT: Code = 240;
 pub const SCC: Code = 253;
 pub const LITERAL: Code = 255;
 pub const V0: Code = 256;
+/// The first of gfx9's accumulation registers. They are a second set of VGPRs.
+pub const A0: Code = 512;
+/// The first number past those.
+pub const CODES: Code = A0 + 256;
 
 /// 1/2π, which the hardware rounds down in an f64.
 const INVERSE_TWO_PI: f64 = f64::from_bits(0x3fc4_5f30_6dc9_c882);
@@ -149,6 +153,44 @@ pub enum Dpp {
     },
 }
 
+/// Some bytes of a dword.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Byte(u8),
+    Word(u8),
+    Dword,
+}
+
+/// What becomes of the bits of a destination that are outside its [`Part`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unused {
+    Zeros,
+    /// Those above it repeat its sign, and those below it are zeros.
+    Sign,
+    Kept,
+}
+
+/// Sub-dword addressing: the parts of its registers that an instruction of gfx9 works on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sdwa {
+    pub sources: [Part; 2],
+    /// Whether an integer source is extended by its sign.
+    pub extends_sign: [bool; 2],
+    pub destination: Part,
+    pub unused: Unused,
+}
+
+/// How a matrix instruction of gfx9 shares its factors between blocks and lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Broadcast {
+    /// 2 to this power of blocks use the same A.
+    pub cbsz: u8,
+    /// Which block of each such group has it.
+    pub abid: u8,
+    /// The pattern in which lanes take B from other lanes.
+    pub blgp: u8,
+}
+
 /// One operation and its operands. An operand that the encoding lacks is [`NULL`].
 #[derive(Clone, Copy)]
 pub struct Instruction {
@@ -176,6 +218,8 @@ pub struct Instruction {
     pub omod: u8,
     pub clamp: bool,
     pub dpp: Option<Dpp>,
+    pub sdwa: Option<Sdwa>,
+    pub broadcast: Broadcast,
     /// The SGPRs that hold a base address or a buffer resource.
     pub base: Code,
     pub scalar_offset: Code,
@@ -186,6 +230,8 @@ pub struct Instruction {
     pub returns: bool,
     /// The VGPR with a buffer access's record index.
     pub record: Code,
+    /// Whether a load puts its data in group memory, and not in registers.
+    pub to_group: bool,
 }
 
 impl Instruction {

@@ -1,13 +1,16 @@
 //! Where instructions lie in a code object's file, for the fuzzer, which changes them there.
 
 use super::CodeObject;
-use super::gfx12::decode;
 use std::ops::Range;
 
 impl CodeObject {
     /// The size of the instruction that `code` starts with, if it is one for this object's target.
     pub fn instruction_size(&self, code: &[u8]) -> Option<usize> {
-        decode(code).ok().map(|decoded| decoded.size as usize)
+        self.image
+            .isa
+            .decode(code)
+            .ok()
+            .map(|decoded| decoded.size as usize)
     }
 
     /// The bytes of the file that hold the instruction at `offset` in the image.

@@ -1,4 +1,4 @@
-//! AMDGPU code objects: loading them, and lifting their gfx12 machine code to the IR.
+//! AMDGPU code objects: loading them, and lifting their machine code to the IR.
 //!
 //! [`Container::open`] finds the objects in a file, and [`CodeObject::parse`] reads one.
 //! [`CodeObject::lift`] then makes IR of one kernel, through these layers. Each imports only those
@@ -6,21 +6,26 @@
 //!
 //! | Layer | Its job |
 //! |---|---|
+//! | `target` | The GPUs, and the instruction set of each |
 //! | `instruction` | Operands and modifiers, in one form for every encoding and generation |
 //! | `wave` | Registers as IR variables; reading an instruction's sources and writing its result |
 //! | `meanings` | What each instruction does, written once and found by name. It knows no opcode |
 //! | `decoded` | An instruction joined to its meaning, which is what a decoder gives |
-//! | `gfx12` | One generation: its encodings, its opcodes' names, and how its waves start |
+//! | `encoding` | What the decoders share |
+//! | `gfx9`, `gfx11`, `gfx12` | One generation each: its encodings, its opcodes' names, and how its waves start |
+//! | `generations` | Chooses between those |
 //! | `flow` | Finds a kernel's functions, chooses which to inline, and structures their branches |
 //! | `lift` | Walks that structure, applies each meaning, and makes the calls |
 //!
-//! A new instruction is an entry in `gfx12/opcodes.rs` and a row in `meanings/table/`. A new
+//! A new instruction is an entry in its generation's `opcodes.rs` and a row in `meanings/table/`. A new
 //! generation is a directory beside `gfx12/`, and rows for the instructions that only it has.
 
 mod bundle;
 mod decoded;
 mod descriptor;
+mod encoding;
 mod flow;
+mod generations;
 mod gfx12;
 mod image;
 mod instruction;
@@ -32,11 +37,11 @@ mod metadata;
 mod object;
 mod services;
 mod signature;
+mod target;
 mod wave;
 
 pub use bundle::Container;
 pub use descriptor::{Descriptor, Field};
-pub use gfx12::instructions;
 pub use image::Image;
 pub use lift::FailedAssertion;
 pub use meanings::Support;
@@ -44,6 +49,7 @@ pub use metadata::{
     AccessQualifier, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,
 };
 pub use object::{CodeObject, Variable};
+pub use target::Isa;
 
 /// Why a file or a kernel is refused. The loader adds the names of both.
 type Refusal = String;

@@ -2,6 +2,7 @@
 
 use super::flow::AddressTaken;
 use super::lines::Lines;
+use super::target::{Processor, TARGETS};
 use super::{Descriptor, Image, Metadata, Refusal, lift};
 use crate::Error;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
@@ -19,30 +20,11 @@ const METADATA_NOTE: u32 = 32;
 const FIRST_VERSION: u32 = 2;
 /// Linkers make one or two. Segments may overlap, so reading any number could take quadratic time.
 const MAX_NOTE_SEGMENTS: usize = 8;
-/// The processors whose code runs, the preferred one first. They have the same instructions.
-pub(super) const TARGETS: [Processor; 3] = [
-    Processor::new(0x4e, "gfx1201"),
-    Processor::new(0x48, "gfx1200"),
-    Processor::new(0x59, "gfx12-generic"),
-];
 /// What HIP and Triton call when an assertion fails.
 const ASSERT_FAIL: [&str; 2] = ["__assert_fail", "__triton_assert_fail"];
 /// Symbols may share the bytes of their names, so reading names of any length could take quadratic
 /// memory.
 const MAX_VARIABLE_NAME_BYTES: usize = 1024;
-
-/// A GPU that code can be compiled for.
-pub(super) struct Processor {
-    /// `EF_AMDGPU_MACH`: the low byte of `e_flags`.
-    machine: u8,
-    pub name: &'static str,
-}
-
-impl Processor {
-    const fn new(machine: u8, name: &'static str) -> Self {
-        Self { machine, name }
-    }
-}
 
 /// A global variable in the image.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -84,7 +66,7 @@ pub(super) fn only_these_run(found: &str) -> Refusal {
     format!(
         "it has code for {found}, and only code for {} runs; compile with -mcpu=gfx1201 or \
          --offload-arch=gfx1201",
-        TARGETS.map(|processor| processor.name).join(", ")
+        Vec::from_iter(TARGETS.iter().map(|processor| processor.name)).join(", ")
     )
 }
 
@@ -100,9 +82,9 @@ impl CodeObject {
         let header = elf.elf_header();
         let version = version(header)?;
         let notes = metadata_notes(&elf)?;
-        let target = target(header, &notes)?;
+        let processor = processor(header, &notes)?;
         let metadata = Metadata::parse(&notes)?;
-        let image = Image::parse(&elf, file.clone())?;
+        let image = Image::parse(&elf, file.clone(), processor.isa)?;
 
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;
@@ -113,7 +95,7 @@ impl CodeObject {
         let variables = variables(&elf, &image);
         let address_taken = AddressTaken::new(descriptors.iter().map(entry).collect());
         Ok(Self {
-            target,
+            target: processor.name,
             version,
             metadata,
             image,
@@ -215,11 +197,14 @@ fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
     Ok(version as u8)
 }
 
-/// The name of the processor, if its code runs.
-fn target(header: &elf::FileHeader64<LE>, notes: &[&[u8]]) -> Result<&'static str, Refusal> {
+/// The processor, if its code runs.
+fn processor(
+    header: &elf::FileHeader64<LE>,
+    notes: &[&[u8]],
+) -> Result<&'static Processor, Refusal> {
     let machine = header.e_flags(LE).0 as u8;
     if let Some(processor) = TARGETS.iter().find(|known| known.machine == machine) {
-        return Ok(processor.name);
+        return Ok(processor);
     }
 
     // The metadata knows the names of the processors that are not listed here.

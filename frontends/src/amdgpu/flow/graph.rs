@@ -5,7 +5,6 @@ use super::pointers::Pointers;
 use super::structure::{self, Piece};
 use super::targets;
 use crate::amdgpu::decoded::Decoded;
-use crate::amdgpu::gfx12::decode;
 use crate::amdgpu::instruction::Code;
 use crate::amdgpu::meanings::{Condition, Flow, Meaning};
 use crate::amdgpu::{Image, Refusal};
@@ -58,7 +57,10 @@ impl Site {
                 "control reaches offset {offset:#x}, which is not code"
             ));
         };
-        let decoded = decode(code).map_err(|why| format!("at offset {offset:#x}, {why}"))?;
+        let decoded = image
+            .isa
+            .decode(code)
+            .map_err(|why| format!("at offset {offset:#x}, {why}"))?;
 
         let mut site = Self {
             offset,
@@ -79,7 +81,7 @@ impl Site {
     pub fn refuse(&self, why: &str) -> Refusal {
         format!(
             "`{}` at offset {:#x} {why}",
-            self.decoded.first.row.name, self.offset
+            self.decoded.first.name, self.offset
         )
     }
 

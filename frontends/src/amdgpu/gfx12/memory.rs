@@ -1,9 +1,9 @@
 //! The encodings of memory instructions: SMEM, VDS, VFLAT, VGLOBAL, VSCRATCH and VBUFFER.
 
-use super::opcodes::{BUFFER, DS, FLAT, GLOBAL, Opcodes, SCRATCH, SMEM};
-use super::reader::{Bits, Reader, bit, bits};
+use super::opcodes::{BUFFER, DS, FLAT, GLOBAL, SCRATCH, SMEM};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
+use crate::amdgpu::encoding::{Bits, Opcodes, Reader, bit, bits};
 use crate::amdgpu::instruction::NULL;
 
 pub fn scalar(reader: &mut Reader) -> Result<Operation, Refusal> {

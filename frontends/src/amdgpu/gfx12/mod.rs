@@ -5,27 +5,33 @@
 
 mod memory;
 mod opcodes;
-mod reader;
-mod scalar;
 mod start;
 mod vector;
 
+pub use opcodes::ALL as TABLES;
 pub use start::{check_descriptor, start_wave};
 
-use super::Refusal;
 use super::decoded::Decoded;
-use super::meanings::{self, Support};
-use reader::Reader;
+use super::encoding::{Reader, scalar};
+use super::{Isa, Refusal};
+
+const SCALAR: scalar::Tables = scalar::Tables {
+    sop1: &opcodes::SOP1,
+    sop2: &opcodes::SOP2,
+    sopc: &opcodes::SOPC,
+    sopk: &opcodes::SOPK,
+    sopp: &opcodes::SOPP,
+};
 
 /// Decodes the instruction that `code` starts with.
 pub fn decode(code: &[u8]) -> Result<Decoded, Refusal> {
-    let mut reader = Reader::new(code);
+    let mut reader = Reader::new(Isa::Gfx12, code);
     let mut second = None;
 
     // The top byte of the first dword is enough to tell the encodings apart.
     let first = match reader.dword()? >> 24 {
         0x00..=0x7f => vector::short(&mut reader)?,
-        0x80..=0xbf => scalar::decode(&mut reader)?,
+        0x80..=0xbf => scalar::decode(&mut reader, &SCALAR)?,
         0xc4..=0xc7 => memory::buffer(&mut reader)?,
         0xc8..=0xcb => {
             let [x, y] = vector::dual(&mut reader)?;
@@ -49,18 +55,3 @@ pub fn decode(code: &[u8]) -> Result<Decoded, Refusal> {
         size: reader.size(),
     })
 }
-
-fn entries() -> impl Iterator<Item = &'static opcodes::Entry> {
-    opcodes::ALL.iter().flat_map(|table| table.entries)
-}
-
-/// Every instruction that the decoder knows.
-pub fn instructions() -> impl Iterator<Item = (&'static str, Support)> {
-    entries().map(|entry| match meanings::find(entry.name) {
-        Some(row) => (entry.name, row.support()),
-        None => (entry.name, Support::Unsupported),
-    })
-}
-
-#[cfg(test)]
-mod tests;

@@ -2,37 +2,7 @@
 //!
 //! Opcodes and names are LLVM's, and a test compares every one with its disassembler.
 
-use crate::amdgpu::instruction::Unit;
-
-/// The opcodes of one encoding.
-pub struct Opcodes {
-    pub unit: Unit,
-    /// In rising order of opcode.
-    pub entries: &'static [Entry],
-}
-
-pub struct Entry {
-    pub opcode: u32,
-    pub name: &'static str,
-}
-
-impl Opcodes {
-    pub fn name(&self, opcode: u32) -> Option<&'static str> {
-        let found = self
-            .entries
-            .binary_search_by_key(&opcode, |entry| entry.opcode);
-        found.ok().map(|index| self.entries[index].name)
-    }
-}
-
-macro_rules! opcodes {
-    ($unit:ident: $($opcode:literal $name:ident)*) => {
-        Opcodes {
-            unit: Unit::$unit,
-            entries: &[$(Entry { opcode: $opcode, name: stringify!($name) }),*],
-        }
-    };
-}
+use crate::amdgpu::encoding::{Opcodes, opcodes};
 
 /// Every encoding but dual issue, which only numbers some of these instructions again.
 pub const ALL: &[&Opcodes] = &[

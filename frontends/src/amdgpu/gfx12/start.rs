@@ -2,7 +2,7 @@
 
 use crate::amdgpu::instruction::{Code, TTMP0, V0};
 use crate::amdgpu::wave::{Resources, WaveState, mode};
-use crate::amdgpu::{Descriptor, Field, KernelMetadata, Refusal};
+use crate::amdgpu::{Descriptor, Field, Isa, KernelMetadata, Refusal};
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Query, Type};
@@ -89,6 +89,7 @@ fn resources(descriptor: &Descriptor, metadata: &KernelMetadata) -> Resources {
 
     let group_bytes = descriptor.get(Field::GroupBytes);
     Resources {
+        isa: Isa::Gfx12,
         lanes,
         vgprs: (vgprs_per_block * blocks).min(MAX_VGPRS),
         group_bytes: group_bytes.max(metadata.group_segment_fixed_size),

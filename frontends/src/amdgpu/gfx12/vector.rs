@@ -1,9 +1,9 @@
 //! The encodings of vector arithmetic: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD, and their DPP words.
 
-use super::opcodes::{Opcodes, VOP3, VOP3P, VOPD, VOPD_PACKED};
-use super::reader::{Bits, Reader, bit, bits, imply_third_source};
+use super::opcodes::{VOP3, VOP3P, VOPD, VOPD_PACKED};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
+use crate::amdgpu::encoding::{Bits, Opcodes, Reader, bit, bits, imply_third_source};
 use crate::amdgpu::instruction::{
     Code, Dpp, EXEC, Instruction, NULL, OPSEL_DESTINATION, Ty, Unit, V0, VCC,
 };
@@ -245,7 +245,7 @@ pub fn dual(reader: &mut Reader) -> Result<[Operation; 2], Refusal> {
 
 fn dual_half(reader: &mut Reader, half: &DualHalf, dst: Code) -> Result<Operation, Refusal> {
     let opcode = reader.field(half.opcode);
-    let table = if VOPD_PACKED.name(opcode).is_some() {
+    let table = if VOPD_PACKED.find(opcode, reader.isa).is_some() {
         &VOPD_PACKED
     } else {
         &VOPD

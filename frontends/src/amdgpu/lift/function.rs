@@ -91,7 +91,7 @@ impl<'a> Lifter<'a> {
     pub(super) fn blame(&self, site: &Site) {
         let offset = site.offset.into();
         self.wave.ir.builder().at(Place {
-            operation: site.decoded.first.row.name.into(),
+            operation: site.decoded.first.name.into(),
             span: None,
             offset: Some(offset),
             origin: self.job.lines.find(offset),
@@ -142,7 +142,7 @@ impl<'a> Lifter<'a> {
     /// Lifts the second half of a dual-issue pair.
     fn partner(&self, partner: &Operation) {
         let Meaning::Value(alu) = &partner.row.meaning else {
-            let name = partner.row.name;
+            let name = partner.name;
             self.wave
                 .refuse(format!("is paired with `{name}`, which is not supported"));
             return;

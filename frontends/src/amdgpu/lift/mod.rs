@@ -15,7 +15,7 @@ use super::flow::{AddressTaken, Program};
 use super::lines::Lines;
 use super::signature::signature;
 use super::wave::WaveState;
-use super::{Descriptor, Image, KernelMetadata, Refusal, gfx12};
+use super::{Descriptor, Image, KernelMetadata, Refusal};
 use dispatch::Dispatch;
 use std::sync::Arc;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
@@ -39,7 +39,9 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
-        gfx12::check_descriptor(self.descriptor, self.metadata)?;
+        self.image
+            .isa
+            .check_descriptor(self.descriptor, self.metadata)?;
         let mut signature = signature(self.metadata)?;
         let program =
             Program::explore(self.image, self.entry, self.address_taken, self.assert_fail)?;
@@ -67,7 +69,10 @@ impl Job<'_> {
 
     /// Lifts the code, taking the bits of MODE outside `variable_mode` to keep their first values.
     fn lift_code(&self, program: &Program, variable_mode: i64) -> Result<WaveState, Refusal> {
-        let wave = gfx12::start_wave(self.descriptor, self.metadata, variable_mode);
+        let wave = self
+            .image
+            .isa
+            .start_wave(self.descriptor, self.metadata, variable_mode);
         if let Some(failed) = &self.failed {
             failed.restore(&wave);
         }

@@ -5,13 +5,14 @@
 //! and [`WaveState::set_mask`] look into.
 
 use super::expr::{Emitter, Expr};
-use crate::amdgpu::Refusal;
-use crate::amdgpu::instruction::{Code, EXEC, EXEC_HIGH, NULL, V0, is_register};
+use crate::amdgpu::instruction::{CODES, Code, EXEC, EXEC_HIGH, NULL, is_register};
+use crate::amdgpu::{Isa, Refusal};
 use std::cell::{Cell, OnceCell};
 use wavejit_ir::{self as ir, Array, ArrayId, Builder, Extent, Query, Sharing, Type, Var, WaveOp};
 
 /// What is fixed about a kernel's waves before its first instruction.
 pub struct Resources {
+    pub isa: Isa,
     /// 32 or 64.
     pub lanes: u32,
     pub vgprs: Code,
@@ -25,6 +26,7 @@ pub struct Resources {
 /// The IR under construction, and the variables that stand for one wave's registers in it.
 pub struct WaveState {
     pub ir: Emitter,
+    pub isa: Isa,
     /// The array that is group memory.
     pub group: ArrayId,
     /// 32 or 64.
@@ -39,7 +41,7 @@ pub struct WaveState {
     pub cuts_addresses: Cell<bool>,
     private: OnceCell<ArrayId>,
     pub private_bytes: u32,
-    registers: [OnceCell<Var>; 2 * V0 as usize],
+    registers: [OnceCell<Var>; CODES as usize],
     exec: Var,
     scc: Var,
     clock: OnceCell<Var>,
@@ -66,6 +68,7 @@ impl WaveState {
         });
 
         let wave = Self {
+            isa: resources.isa,
             group,
             lanes: resources.lanes.into(),
             vgprs: resources.vgprs,

@@ -1,7 +1,6 @@
 //! The encodings of scalar arithmetic and program control: SOP1, SOP2, SOPC, SOPK and SOPP.
 
-use super::opcodes::{Opcodes, SOP1, SOP2, SOPC, SOPK, SOPP};
-use super::reader::{Bits, Reader, bits, imply_third_source};
+use super::{Bits, Opcodes, Reader, bits, imply_third_source};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::instruction::{Code, LITERAL, NULL, Ty};
@@ -21,15 +20,24 @@ const IS_SOP1: u32 = 0x7d;
 const IS_SOPC: u32 = 0x7e;
 const IS_SOPP: u32 = 0x7f;
 
-pub fn decode(reader: &mut Reader) -> Result<Operation, Refusal> {
+/// A generation's opcodes for these encodings.
+pub struct Tables {
+    pub sop1: &'static Opcodes,
+    pub sop2: &'static Opcodes,
+    pub sopc: &'static Opcodes,
+    pub sopk: &'static Opcodes,
+    pub sopp: &'static Opcodes,
+}
+
+pub fn decode(reader: &mut Reader, tables: &Tables) -> Result<Operation, Refusal> {
     let dst = reader.code(SDST);
 
     match reader.field(SOP2_OP) {
-        IS_SOP1 => with_sources(reader, &SOP1, SOP1_OP, dst),
-        IS_SOPC => with_sources(reader, &SOPC, SOPC_SOPP_OP, NULL),
-        IS_SOPP => sopp(reader),
-        opcode @ FIRST_SOPK.. => sopk(reader, opcode - FIRST_SOPK),
-        _ => with_sources(reader, &SOP2, SOP2_OP, dst),
+        IS_SOP1 => with_sources(reader, tables.sop1, SOP1_OP, dst),
+        IS_SOPC => with_sources(reader, tables.sopc, SOPC_SOPP_OP, NULL),
+        IS_SOPP => sopp(reader, tables.sopp),
+        opcode @ FIRST_SOPK.. => sopk(reader, tables.sopk, opcode - FIRST_SOPK),
+        _ => with_sources(reader, tables.sop2, SOP2_OP, dst),
     }
 }
 
@@ -51,8 +59,8 @@ fn with_sources(
 }
 
 /// The immediate is source 0.
-fn sopp(reader: &mut Reader) -> Result<Operation, Refusal> {
-    let mut operation = reader.start(1, &SOPP, reader.field(SOPC_SOPP_OP))?;
+fn sopp(reader: &mut Reader, table: &Opcodes) -> Result<Operation, Refusal> {
+    let mut operation = reader.start(1, table, reader.field(SOPC_SOPP_OP))?;
 
     operation.instruction.src[0] = LITERAL;
     operation.instruction.literal = reader.signed(SIMM16) as u32;
@@ -60,8 +68,8 @@ fn sopp(reader: &mut Reader) -> Result<Operation, Refusal> {
 }
 
 /// The immediate is source 0, and the destination doubles as source 1.
-fn sopk(reader: &mut Reader, opcode: u32) -> Result<Operation, Refusal> {
-    let mut operation = reader.start(1, &SOPK, opcode)?;
+fn sopk(reader: &mut Reader, table: &Opcodes, opcode: u32) -> Result<Operation, Refusal> {
+    let mut operation = reader.start(1, table, opcode)?;
     let instruction = &mut operation.instruction;
     let immediate = reader.signed(SIMM16);
     instruction.offset = immediate;

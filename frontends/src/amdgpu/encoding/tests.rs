@@ -1,6 +1,6 @@
-//! The decoder against what `llvm-mc` makes of the same instructions.
+//! Each decoder against what `llvm-mc` makes of the same instructions.
 
-use super::{decode, opcodes};
+use crate::amdgpu::Isa;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::instruction::{
     Code, EXEC, Instruction, M0, NULL, TTMP0, Ty, Unit, V0, VCC, is_register,
@@ -35,7 +35,11 @@ fn registers_of(word: &str) -> std::ops::Range<Code> {
 }
 
 /// Each operand and its dwords, for the kinds of row that state them.
-fn operands(&Operation { row, instruction }: &Operation) -> Option<Vec<(Code, u16)>> {
+fn operands(
+    &Operation {
+        row, instruction, ..
+    }: &Operation,
+) -> Option<Vec<(Code, u16)>> {
     let Instruction {
         unit,
         dst,
@@ -85,10 +89,12 @@ fn number(text: &str) -> Option<i64> {
 }
 
 fn compare(text: &str, operation: &Operation) {
-    let Operation { row, instruction } = operation;
+    let Operation {
+        row, instruction, ..
+    } = operation;
     let name = text.split(' ').next().unwrap().replace("v_dual_", "v_");
     assert_eq!(
-        row.name,
+        operation.name,
         name.trim_end_matches("_dpp")
             .trim_end_matches("_e32")
             .trim_end_matches("_e64")
@@ -124,47 +130,55 @@ fn compare(text: &str, operation: &Operation) {
     }
 }
 
-fn names() -> impl Iterator<Item = &'static str> {
-    super::entries().map(|entry| entry.name)
+fn meanings_of_all() -> BTreeSet<&'static str> {
+    let entries = Isa::ALL.into_iter().flat_map(Isa::entries);
+    entries.map(|entry| entry.meaning).collect()
 }
 
 #[test]
 fn every_name_has_a_meaning_or_is_refused_by_name() {
-    let missing: Vec<_> = names()
-        .filter(|name| meanings::find(name).is_none())
-        .collect();
+    let mut missing = meanings_of_all();
+    missing.retain(|name| meanings::find(name).is_none());
     assert!(missing.is_empty(), "no row in meanings/table: {missing:?}");
 }
 
 #[test]
 fn every_meaning_is_written_once_and_has_an_opcode() {
-    let mut unused: BTreeSet<_> = names().collect();
+    let mut unused = meanings_of_all();
     for row in meanings::rows() {
         assert!(unused.remove(row.name), "{}", row.name);
     }
 }
 
 #[test]
-fn opcodes_rise() {
-    for table in opcodes::ALL
-        .iter()
-        .chain(&[&opcodes::VOPD, &opcodes::VOPD_PACKED])
-    {
-        for pair in table.entries.windows(2) {
-            assert!(pair[0].opcode < pair[1].opcode, "{}", pair[1].name);
+fn every_opcode_is_found() {
+    for isa in Isa::ALL {
+        for table in isa.tables() {
+            for entry in table.entries.iter().filter(|entry| entry.is_in(isa)) {
+                let found = table.find(entry.opcode, isa).map(|found| found.name);
+                assert_eq!(found, Some(entry.name));
+            }
         }
     }
 }
 
 #[test]
-fn names_sizes_and_operands_are_llvms() {
-    let listing = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/amdgpu/encodings.txt");
+fn gfx12_names_sizes_and_operands_are_llvms() {
+    compare_listing(Isa::Gfx12, "encodings.txt");
+}
+
+/// The listing is a file in `tests/amdgpu`, which must have every instruction of the set.
+fn compare_listing(isa: Isa, listing: &str) {
+    let listing = format!("{}/../tests/amdgpu/{listing}", env!("CARGO_MANIFEST_DIR"));
+    let decode = |code: &[u8]| isa.decode(code);
+    let names = || isa.entries().map(|entry| entry.name);
     let mut unseen: BTreeSet<_> = names().collect();
     assert_eq!(
         unseen.len(),
         names().count(),
         "a name is in the table twice"
     );
+
     for line in std::fs::read_to_string(listing)
         .unwrap()
         .lines()
@@ -185,7 +199,7 @@ fn names_sizes_and_operands_are_llvms() {
         text.split(" :: ")
             .zip(halves)
             .for_each(|(text, instruction)| compare(text, instruction));
-        unseen.remove(decoded.first.row.name);
+        unseen.remove(decoded.first.name);
     }
     assert!(unseen.is_empty(), "{unseen:?}");
 }

@@ -1,9 +1,9 @@
 //! Reads the dwords of one instruction, and picks fields from them.
 
-use super::opcodes::Opcodes;
+use super::Opcodes;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::instruction::{Code, Instruction, LITERAL, Ty, V0, VCC};
-use crate::amdgpu::{Refusal, meanings};
+use crate::amdgpu::{Isa, Refusal, meanings};
 
 /// A field of an encoding. Bits count from the lowest of the first dword, across dwords.
 #[derive(Clone, Copy)]
@@ -32,6 +32,7 @@ impl Bits {
 }
 
 pub struct Reader<'a> {
+    pub isa: Isa,
     code: &'a [u8],
     /// The bytes read so far.
     size: usize,
@@ -40,8 +41,9 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(code: &'a [u8]) -> Self {
+    pub fn new(isa: Isa, code: &'a [u8]) -> Self {
         Self {
+            isa,
             code,
             size: 0,
             read: 0,
@@ -90,7 +92,10 @@ impl<'a> Reader<'a> {
     /// The refusal of bits that are no instruction.
     pub fn unknown(&self) -> Refusal {
         let first = self.read as u32;
-        format!("{first:#010x} is not a gfx1201 compute instruction")
+        format!(
+            "{first:#010x} is not a {} compute instruction",
+            self.isa.name()
+        )
     }
 
     /// Finds what `opcode` means, and reads the rest of an encoding that has `dwords` in all.
@@ -100,13 +105,15 @@ impl<'a> Reader<'a> {
         table: &Opcodes,
         opcode: u32,
     ) -> Result<Operation, Refusal> {
-        let name = table.name(opcode).ok_or_else(|| self.unknown())?;
-        let row = meanings::find(name).ok_or_else(|| format!("`{name}` is not supported"))?;
+        let entry = table.find(opcode, self.isa).ok_or_else(|| self.unknown())?;
+        let name = entry.name;
+        let row =
+            meanings::find(entry.meaning).ok_or_else(|| format!("`{name}` is not supported"))?;
 
         while self.size < 4 * dwords {
             self.dword()?;
         }
-        Ok(Operation::new(row, table.unit))
+        Ok(Operation::new(name, row, table.unit))
     }
 
     /// Reads the literal that follows the encoding, if `instruction` has one.

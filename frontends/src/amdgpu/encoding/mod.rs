@@ -1,0 +1,12 @@
+//! What the decoders of all generations share: tables of opcodes, a reader of fields, and the
+//! scalar encodings.
+
+mod reader;
+pub mod scalar;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use reader::{Bits, Reader, bit, bits, imply_third_source};
+pub(crate) use table::opcodes;
+pub use table::{Entry, Opcodes};
