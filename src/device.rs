@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+use wavejit_frontends::amdgpu::TargetId;
 use wavejit_jit::{Optimisation, Options, Target};
 use wavejit_memory::{Allocation, Memory};
 use wavejit_queue::Agent;
@@ -41,6 +42,7 @@ pub struct DeviceBuilder {
     disabled: Vec<String>,
     target: Target,
     vector_bits: Option<u32>,
+    gpu: Option<String>,
     printf: Sink,
     shares_address_space: bool,
 }
@@ -66,6 +68,15 @@ impl DeviceBuilder {
     pub fn vector_bits(self, bits: u32) -> Self {
         Self {
             vector_bits: Some(bits),
+            ..self
+        }
+    }
+
+    /// Names the GPU whose machine code is loaded, such as `gfx942` or `gfx90a:xnack-`. A file with no code for it
+    /// is refused. By default each file's best target is taken, and [`Kernel::gpu`](crate::Kernel::gpu) says which.
+    pub fn gpu(self, name: &str) -> Self {
+        Self {
+            gpu: Some(name.into()),
             ..self
         }
     }
@@ -117,6 +128,10 @@ impl DeviceBuilder {
             Engine::Interpreter => wavejit_runtime::Engine::Interpreter,
         };
 
+        let gpu = self.gpu.as_deref().map(TargetId::parse).transpose();
+        let gpu = gpu
+            .map_err(|why| Error::new(ErrorKind::Usage, format!("there is no such GPU: {why}")))?;
+
         let workers =
             Workers::new(self.threads).map_err(|error| Error::new(ErrorKind::Usage, error))?;
         let memory = match self.shares_address_space {
@@ -129,6 +144,7 @@ impl DeviceBuilder {
             workers: Arc::new(workers),
             memory,
             printf: self.printf.0,
+            gpu,
         };
         let agent = Arc::new(Agent::new(&context));
         Ok(Device(Arc::new(Shared { context, agent })))

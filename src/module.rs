@@ -170,6 +170,15 @@ impl Kernel {
         &self.ir().name
     }
 
+    /// The target that its machine code was compiled for, such as `gfx942:xnack-`. SFIR has none.
+    pub fn gpu(&self) -> Option<String> {
+        let Contents::MachineCode(code) = self.module.contents() else {
+            return None;
+        };
+        let (loaded, _) = code.kernel(self.index);
+        Some(loaded.object.target.to_string())
+    }
+
     /// Runs it over `grid` and waits for the end, however long that takes.
     ///
     /// `args` is a tuple of buffer references and numbers, or anything else that converts to [`Args`].

@@ -4,7 +4,7 @@ use crate::call::{Address, Out, Result, call, require};
 use crate::code::Function;
 use crate::device::{require_bank_width, require_cache_preference};
 use crate::fat_binary::function_at;
-use crate::gpu::SHARED_BYTES;
+use crate::gpu::{SHARED_BYTES, blocks_per_multiprocessor};
 use crate::handles::{Handle, lock};
 use crate::settings::settings;
 use crate::status::Status;
@@ -167,10 +167,8 @@ fn active_blocks(
                 Status::InvalidValue,
             )?;
             let kernel = function.loaded()?.runnable()?;
-            Ok(settings()?
-                .gpu
-                .blocks_per_multiprocessor(&kernel, threads as u32, shared_bytes)
-                as c_int)
+            let gpu = settings()?.gpu;
+            Ok(blocks_per_multiprocessor(gpu, &kernel, threads as u32, shared_bytes) as c_int)
         })
     })
 }
@@ -199,11 +197,11 @@ fn best_block(
             0 => resources.max_workgroup_items,
             limit => limit.min(resources.max_workgroup_items),
         };
-        let wave_size = resources.wave_size.unwrap_or(gpu.wave_size);
+        let wave_size = resources.wave_size.unwrap_or(gpu.simd.wave_size);
         let sizes = (1..=most.div_ceil(wave_size)).map(|waves| most.min(waves * wave_size));
 
         // Of equals, `max_by_key` takes the last.
-        let blocks_of = |threads| gpu.blocks_per_multiprocessor(&kernel, threads, shared_bytes);
+        let blocks_of = |threads| blocks_per_multiprocessor(gpu, &kernel, threads, shared_bytes);
         let best = sizes
             .filter(|&threads| blocks_of(threads) > 0)
             .max_by_key(|&threads| threads * blocks_of(threads));

@@ -2,7 +2,7 @@
 
 use crate::call::{Address, Result, require};
 use crate::code::{Function, Loaded};
-use crate::gpu::{MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, SHARED_BYTES};
+use crate::gpu::{MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, SHARED_BYTES, blocks_per_multiprocessor};
 use crate::settings::settings;
 use crate::status::Status;
 use crate::{allocations, report, runtime};
@@ -214,7 +214,7 @@ impl KernelLaunch {
         let kernel = self.function.loaded()?.runnable()?;
 
         let each =
-            gpu.blocks_per_multiprocessor(&kernel, block.product() as u32, shared_bytes.into());
+            blocks_per_multiprocessor(gpu, &kernel, block.product() as u32, shared_bytes.into());
         let fits = self.shape.grid().product() <= u64::from(each * gpu.multiprocessors);
         require(fits, Status::CooperativeLaunchTooLarge)
     }

@@ -5,8 +5,7 @@
 use crate::call::{Address, Out, Result, call};
 use crate::device::require_device;
 use crate::gpu::{
-    MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, MULTIPROCESSOR_BLOCKS, MULTIPROCESSOR_REGISTERS,
-    MULTIPROCESSOR_THREADS, SHARED_BYTES,
+    MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, MULTIPROCESSOR_BLOCKS, MULTIPROCESSOR_THREADS, SHARED_BYTES,
 };
 use crate::settings::settings;
 use crate::status::Status;
@@ -200,7 +199,7 @@ impl Properties {
 
         Ok(Self {
             name: padded(gpu.product),
-            gcn_arch_name: padded(gpu.name),
+            gcn_arch_name: padded(&settings()?.target),
             uuid: *b"wavejit-device-0",
             major: gpu.major,
             minor: gpu.minor,
@@ -209,15 +208,15 @@ impl Properties {
             clock_rate: gpu.clock_khz,
             clock_instruction_rate: 1_000_000,
 
-            warp_size: gpu.wave_size as c_int,
+            warp_size: gpu.simd.wave_size as c_int,
             multi_processor_count: gpu.multiprocessors as c_int,
             max_threads_per_block: MAX_BLOCK_THREADS as c_int,
             max_threads_dim: [MAX_BLOCK_THREADS as c_int; 3],
             max_grid_size: MAX_GRID_BLOCKS.map(|blocks| blocks as c_int),
             max_threads_per_multi_processor: MULTIPROCESSOR_THREADS as c_int,
             max_blocks_per_multi_processor: MULTIPROCESSOR_BLOCKS as c_int,
-            regs_per_block: MULTIPROCESSOR_REGISTERS as c_int,
-            regs_per_multiprocessor: MULTIPROCESSOR_REGISTERS as c_int,
+            regs_per_block: gpu.multiprocessor_registers() as c_int,
+            regs_per_multiprocessor: gpu.multiprocessor_registers() as c_int,
             shared_mem_per_block: SHARED_BYTES.into(),
             shared_mem_per_block_optin: SHARED_BYTES.into(),
             shared_mem_per_multiprocessor: SHARED_BYTES.into(),

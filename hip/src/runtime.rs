@@ -22,9 +22,12 @@ pub fn device() -> Result<&'static Device> {
     static DEVICE: OnceLock<Option<Device>> = OnceLock::new();
 
     health()?;
-    settings()?;
+    let target = &settings()?.target;
     let device = DEVICE.get_or_init(|| {
-        let builder = Device::builder().share_address_space().on_printf(print);
+        let builder = Device::builder()
+            .gpu(target)
+            .share_address_space()
+            .on_printf(print);
         builder
             .build()
             .map_err(|error| report::warn(&error.to_string()))

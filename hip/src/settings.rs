@@ -1,13 +1,13 @@
 //! What `wavejit exec` tells the library, through the environment.
 
 use crate::call::Result;
-use crate::gpu::{GPUS, Gpu};
 use crate::report;
 use crate::status::Status;
 use std::env;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
+use wavejit_frontends::amdgpu::Card;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -15,7 +15,9 @@ pub struct Settings {
     /// `WAVEJIT_CHECK=1`: look for races and reads of unwritten memory.
     pub checks: bool,
     /// `WAVEJIT_GPU`: the GPU that the program sees.
-    pub gpu: &'static Gpu,
+    pub gpu: &'static Card,
+    /// Its name, with any features that were chosen.
+    pub target: String,
     /// `WAVEJIT_TIMEOUT`: the seconds that a launch may take, or 0 for no limit.
     pub timeout: Option<Duration>,
     /// `WAVEJIT_FINDINGS`: a file to which each finding is appended, as a line of JSON.
@@ -32,16 +34,9 @@ pub fn settings() -> Result<&'static Settings> {
 fn read() -> std::result::Result<Settings, String> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
 
-    let gpu = match variable("WAVEJIT_GPU") {
-        None => &GPUS[0],
-        Some(name) => GPUS.iter().find(|gpu| name == gpu.name).ok_or_else(|| {
-            let known: Vec<_> = GPUS.iter().map(|gpu| gpu.name).collect();
-            format!(
-                "WAVEJIT_GPU is {name:?}, but must be one of {}",
-                known.join(", ")
-            )
-        })?,
-    };
+    let name = variable("WAVEJIT_GPU").unwrap_or(Card::DEFAULT.into());
+    let (gpu, target) = Card::find(&name.to_string_lossy())
+        .map_err(|why| format!("WAVEJIT_GPU is {name:?}, but {why}"))?;
 
     let timeout = match variable("WAVEJIT_TIMEOUT") {
         None => DEFAULT_TIMEOUT,
@@ -57,6 +52,7 @@ fn read() -> std::result::Result<Settings, String> {
     Ok(Settings {
         checks: variable("WAVEJIT_CHECK").is_some_and(|value| value != "0"),
         gpu,
+        target: target.to_string(),
         timeout: (!timeout.is_zero()).then_some(timeout),
         findings: variable("WAVEJIT_FINDINGS").map(PathBuf::from),
     })

@@ -16,6 +16,7 @@ impl Device {
         interprets: bool,
         threads: Option<usize>,
         vector_bits: Option<u32>,
+        gpu: Option<&str>,
         print: Py<PyAny>,
     ) -> PyResult<Self> {
         let sink = move |text: &str| {
@@ -35,6 +36,9 @@ impl Device {
         }
         if let Some(bits) = vector_bits {
             builder = builder.vector_bits(bits);
+        }
+        if let Some(name) = gpu {
+            builder = builder.gpu(name);
         }
         builder.build().map(Self).map_err(failure)
     }
@@ -103,6 +107,10 @@ struct Parameter<'a> {
 impl Kernel {
     fn name(&self) -> &str {
         self.0.name()
+    }
+
+    fn gpu(&self) -> Option<String> {
+        self.0.gpu()
     }
 
     fn parameters(&self) -> Vec<Parameter<'_>> {

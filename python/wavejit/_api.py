@@ -53,6 +53,8 @@ class Kernel:
         self._native = native
         self.name = native.name()
         """Its name in its file."""
+        self.gpu = native.gpu()
+        """The target that its machine code was compiled for. SFIR has none."""
         self.parameters = tuple(Parameter(**fields) for fields in native.parameters())
         """Its explicit parameters, in order."""
 
@@ -146,15 +148,20 @@ class Device:
     """An engine and its threads. By default, the JIT on every core. Device `printf` goes to `sys.stdout`.
 
     `vector_bits` is 128, 256 or 512: by default `WAVEJIT_VECTOR_BITS`, or else the widest that the processor has.
+    `gpu` names the GPU whose machine code is loaded, such as "gfx942": by default the best in each file.
     """
 
     def __init__(
-        self, engine: Literal["jit", "interp"] = "jit", threads: int | None = None, vector_bits: int | None = None
+        self,
+        engine: Literal["jit", "interp"] = "jit",
+        threads: int | None = None,
+        vector_bits: int | None = None,
+        gpu: str | None = None,
     ) -> None:
         if engine not in ("jit", "interp"):
             raise ValueError(f"the engine must be 'jit' or 'interp', not {engine!r}")
         with translated_errors():
-            self._native = _native.Device(engine == "interp", threads, vector_bits, _print)
+            self._native = _native.Device(engine == "interp", threads, vector_bits, gpu, _print)
 
     @property
     def threads(self) -> int:

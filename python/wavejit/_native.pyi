@@ -24,7 +24,12 @@ class Argument:
 
 class Device:
     def __init__(
-        self, interprets: bool, threads: int | None, vector_bits: int | None, print: Callable[[str], object]
+        self,
+        interprets: bool,
+        threads: int | None,
+        vector_bits: int | None,
+        gpu: str | None,
+        print: Callable[[str], object],
     ) -> None: ...
     def threads(self) -> int: ...
     def vector_bits(self) -> int | None: ...
@@ -39,6 +44,7 @@ class Module:
 
 class Kernel:
     def name(self) -> str: ...
+    def gpu(self) -> str | None: ...
     def parameters(self) -> list[dict[str, Any]]: ...
 
 class Launch:

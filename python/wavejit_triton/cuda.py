@@ -132,7 +132,7 @@ CUDA: dict[str, Any] = {
     "get_device_name": lambda device=None: get_device_properties(device).name,
     "get_arch_list": lambda: [library.get().gpu.name],
     "is_bf16_supported": lambda including_emulation=True: True,
-    "is_tf32_supported": lambda: False,
+    "is_tf32_supported": lambda: get_device_capability() == (9, 4),
     "mem_get_info": mem_get_info,
     "reset_max_memory_allocated": reset_peak_memory_stats,
     "ipc_collect": lambda: None,

@@ -4,7 +4,7 @@ use super::compare::{Comparison, Rule};
 use super::flags::{LaunchFlags, ResultFlags};
 use super::outcome::{Failure, Output};
 use super::results::Results;
-use super::setup::{Setup, load_kernel};
+use super::setup::{Setup, chosen_gpu, load_kernel};
 use super::terminal::counted;
 use crate::error::printable;
 use crate::json::error_json;
@@ -49,10 +49,12 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         counted(buffers, "buffer"),
         results.summary(),
     );
-    Ok(Output {
+    let mut output = Output {
         text,
         json: json!({"kernel": name, "equal": true, "buffers": buffers, "elements": elements}),
-    })
+    };
+    output.append(chosen_gpu(&jit.kernel));
+    Ok(output)
 }
 
 fn run_and_compare(jit: &Setup<'_>, interp: &Setup<'_>) -> Result<(), Failure> {

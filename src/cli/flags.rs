@@ -46,6 +46,9 @@ pub struct LaunchFlags {
     /// The kernel, if the file has several
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
+    /// The GPU whose code to run, as gfx942 or gfx90a:xnack- [default: the best that the file has]
+    #[arg(long, value_name = "NAME")]
+    gpu: Option<String>,
     /// Work-items in each dimension, as 1024, 64,64 or 64x64
     #[arg(long, value_name = SIZES, value_parser = dims, conflicts_with = "groups")]
     pub grid: Option<Dims>,
@@ -112,6 +115,9 @@ impl LaunchFlags {
         });
 
         builder = self.width.apply(builder);
+        if let Some(name) = &self.gpu {
+            builder = builder.gpu(name);
+        }
 
         // Standard output is for the JSON object alone.
         if self.json == Some(true) {

@@ -3,10 +3,10 @@
 use super::flags::LaunchFlags;
 use super::metadata;
 use super::outcome::{Failure, Output};
-use super::setup::{Setup, load_kernel};
+use super::setup::{Setup, chosen_gpu, load_kernel};
 use super::terminal::{counted, table};
 use crate::error::printable;
-use crate::json::{error_json, location_json};
+use crate::json::{error_json, location_json, merged};
 use crate::{ErrorKind, Location, Module, Result, names};
 use clap::ValueEnum;
 use serde_json::{Value, json};
@@ -145,8 +145,9 @@ fn emit(stage: Stage, setup: &Setup<'_>, vector_bits: u32) -> Result<Output> {
             setup.launch().explain()?.asm
         ),
     };
+    let json = json!({"kernel": setup.kernel.name(), "vector_bits": vector_bits, "text": text});
     Ok(Output {
-        json: json!({"kernel": setup.kernel.name(), "vector_bits": vector_bits, "text": text}),
+        json: merged(json, chosen_gpu(&setup.kernel).json),
         text,
     })
 }

@@ -53,6 +53,9 @@ pub fn of_file(code: &MachineCode) -> Output {
         text += &about.text;
         objects.push(about.json);
     }
+    if let Some(first) = code.objects.first() {
+        json["gpu"] = first.object.target.to_string().into();
+    }
     json["code_objects"] = objects.into();
     Output { text, json }
 }
@@ -60,7 +63,7 @@ pub fn of_file(code: &MachineCode) -> Output {
 /// One code object, with the kernels that run by themselves.
 fn of_object(object: &CodeObject) -> Output {
     let mut about = json!({
-        "target": object.target,
+        "target": object.target.to_string(),
         "version": object.version,
         "image_bytes": object.image.size(),
         "metadata": object.metadata,

@@ -3,7 +3,7 @@
 use super::flags::{EngineFlags, LaunchFlags, ResultFlags, engine_name};
 use super::outcome::{Failure, Output};
 use super::results::Results;
-use super::setup::{Setup, load_kernel};
+use super::setup::{Setup, chosen_gpu, load_kernel};
 use super::terminal::{counted, table};
 use crate::Result;
 use crate::error::printable;
@@ -53,7 +53,7 @@ pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     Ok((action()?, start.elapsed()))
 }
 
-/// One line on the launch and what ran it. A launch that is `observed` has one thread.
+/// Describes the launch and what ran it. A launch that is `observed` has one thread.
 pub fn heading(setup: &Setup<'_>, observed: bool) -> Result<Output> {
     let geometry = setup.launch().validate()?.dispatch().geometry;
     let name = setup.kernel.name();
@@ -81,7 +81,9 @@ pub fn heading(setup: &Setup<'_>, observed: bool) -> Result<Output> {
         "workgroup": geometry.workgroup,
         "wave_size": geometry.wave_size,
     });
-    Ok(Output { text, json })
+    let mut output = Output { text, json };
+    output.append(chosen_gpu(&setup.kernel));
+    Ok(output)
 }
 
 pub fn execute(Command { trace, flags }: &Command) -> Result<Output, Failure> {

@@ -2,9 +2,11 @@
 
 use super::flags::LaunchFlags;
 use super::inputs::{ArgPath, Inputs};
+use super::outcome::Output;
 use super::terminal;
 use crate::{Device, Dims, Grid, Kernel, Launch, Result};
 use serde_json::{Value, json};
+use wavejit_runtime::module::Contents;
 
 /// Without a grid, a kernel is compiled for this many work-items, or else for this many whole workgroups.
 const TYPICAL_ITEMS: u32 = 1 << 20;
@@ -24,6 +26,22 @@ pub fn load_kernel(flags: &LaunchFlags, device: &Device) -> Result<Kernel> {
     match flags.stack_bytes {
         Some(bytes) => kernel.with_stack_bytes(bytes),
         None => Ok(kernel),
+    }
+}
+
+/// Says which GPU's code a kernel is. The text, which is a line, does so only if the file had a choice.
+pub fn chosen_gpu(kernel: &Kernel) -> Output {
+    let (Some(gpu), Contents::MachineCode(code)) = (kernel.gpu(), kernel.module.contents()) else {
+        return Output::of_json(json!({}));
+    };
+
+    let text = match code.container.targets.len() {
+        0 | 1 => String::new(),
+        count => format!("code for {gpu}, of {count} targets; --gpu chooses\n"),
+    };
+    Output {
+        text,
+        json: json!({"gpu": gpu}),
     }
 }
 

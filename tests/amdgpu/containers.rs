@@ -2,7 +2,7 @@
 
 use crate::{DEVICES, each, inspect, path};
 use serde_json::{Value, json};
-use wavejit::{ErrorKind, Grid};
+use wavejit::{Device, ErrorKind, Grid};
 
 fn refusal(bytes: &[u8]) -> String {
     let error = DEVICES[0].load_bytes("file", bytes).unwrap_err();
@@ -112,6 +112,69 @@ fn inspect_lists_targets_and_takes_the_best() {
 }
 
 #[test]
+fn the_named_gpu_or_else_the_best_is_chosen() {
+    for (file, gpu, chosen) in [
+        ("several.bundle", None, "gfx942:xnack-"),
+        ("several.bundle", Some("gfx942"), "gfx942:xnack-"),
+        (
+            "several.bundle",
+            Some("gfx942:xnack+:sramecc-"),
+            "gfx942:xnack+",
+        ),
+        ("several.bundle", Some("gfx90a:xnack+"), "gfx90a"),
+        ("several.bundle", Some("gfx1100"), "gfx1100"),
+        ("several.bundle", Some("gfx1151"), "gfx11-generic"),
+        ("several.bundle", Some("gfx11-generic"), "gfx11-generic"),
+        ("host.o", Some("gfx1200"), "gfx1200"),
+        ("gfx1200.bundle", Some("gfx1201"), "gfx1200"),
+    ] {
+        let mut flags = vec!["--json"];
+        flags.extend(gpu.into_iter().flat_map(|name| ["--gpu", name]));
+        let found: Value = serde_json::from_str(&inspect(file, &flags)).unwrap();
+        assert_eq!(found["gpu"], chosen, "{file} on {gpu:?}");
+    }
+}
+
+#[test]
+fn a_file_is_loaded_for_one_instruction_set() {
+    let mixed = [read("several.bundle"), read("generic.bundle")].concat();
+    let module = DEVICES[0].load_bytes("mixed", mixed).unwrap();
+    assert_eq!(
+        module.only_kernel().unwrap().gpu().unwrap(),
+        "gfx12-generic"
+    );
+}
+
+#[test]
+fn code_for_another_gpu_is_refused_with_the_flag_to_give() {
+    for (file, gpu, flag) in [
+        ("several.bundle", "gfx1201", "`--gpu gfx942:xnack-`"),
+        ("generic.bundle", "gfx90a", "`--gpu gfx1201`"),
+        (
+            "gfx1200.bundle",
+            "gfx1101",
+            "`gfx1100`, `gfx1200`, and none",
+        ),
+        ("division.hsaco", "gfx942", "`--gpu gfx1201`"),
+    ] {
+        let device = Device::builder().threads(1).gpu(gpu).build().unwrap();
+        let message = device.load(path(file)).unwrap_err().to_string();
+        assert!(message.contains(flag), "{message}");
+    }
+
+    for name in [
+        "gfx1030",
+        "",
+        "gfx942:xnack",
+        "gfx942:xnack+:xnack-",
+        "gfx1100:xnack-",
+    ] {
+        let error = Device::builder().gpu(name).build().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Usage, "{name}");
+    }
+}
+
+#[test]
 fn kernels_answer_to_mangled_and_demangled_names() {
     let module = DEVICES[0].load(path("hip-O3-32.hsaco")).unwrap();
     let symbol = "_ZN5tiles7reverseIsEEvPT_";
@@ -159,7 +222,7 @@ fn source_files_share_a_kernel_unless_it_is_static() {
 fn a_bundle_without_a_usable_target_lists_those_that_it_has() {
     let message = refusal(&read("others.bundle"));
     assert!(
-        message.contains("`gfx1030`, `gfx1100`") && message.contains("--offload-arch=gfx1201"),
+        message.contains("`gfx1030`, `gfx906`") && message.contains("--offload-arch=gfx1201"),
         "{message}"
     );
     let module = DEVICES[0]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
+# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
 # `host_calls` needs those libraries, and a ROCm 6.2 or later in $ROCM.
@@ -38,7 +38,6 @@ objects() {
   compile runtime.cl runtime.hsaco -gline-tables-only -fvisibility=protected
   compile refused.cl refused.hsaco -Wl,--unresolved-symbols=ignore-all
   compile division.cl wave64.hsaco -cl-fp32-correctly-rounded-divide-sqrt -mwavefrontsize64
-  compile division.cl gfx1100.hsaco -mcpu=gfx1100
   compile division.cl unlinked.o -c
 }
 
@@ -71,7 +70,6 @@ hip() {
     -gline-tables-only
   compile_hip fill.hip gfx1200.bundle 32 --offload-device-only --offload-arch=gfx1100,gfx1200
   compile_hip fill.hip generic.bundle 32 --offload-device-only --offload-arch=gfx12-generic --offload-compress
-  compile_hip fill.hip others.bundle 32 --offload-device-only --offload-arch=gfx1030,gfx1100 --offload-compress
   compile_hip fill.hip host.o 32 -c -fPIC --offload-arch=gfx1200,gfx1201
   compile_hip programs.hip second.o 32 -c -fPIC --offload-arch=gfx1201 --offload-compress
   ld.lld-22 -shared -s objects/second.o objects/host.o -o objects/host.so
@@ -95,6 +93,15 @@ host_calls() {
         sources/$source.hip -o objects/$source-$level.bundle
     done
   done
+}
+
+# Files to choose a GPU from, and those for GPUs whose code does not run.
+targets() {
+  local bundle=(-x hip -O2 -fno-ident -nogpuinc -nogpulib -cuid=targets --offload-device-only --offload-compress)
+  clang++-22 "${bundle[@]}" sources/targets.hip -o objects/others.bundle --offload-arch=gfx1030,gfx906
+  clang++-22 "${bundle[@]}" sources/targets.hip -o objects/several.bundle \
+    --offload-arch=gfx90a,gfx942:xnack+,gfx942:xnack-,gfx1100,gfx11-generic
+  compile division.cl gfx1030.hsaco -mcpu=gfx1030 -s
 }
 
 # Objects with several metadata notes.
@@ -163,7 +170,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects calls hip host_calls linked triton known encodings cases cases-corners cases64}"; do
+for part in "${@:-objects calls hip host_calls targets linked triton known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -17,11 +17,7 @@ fn refusal(bytes: &[u8], kernel: &str) -> String {
 #[test]
 fn refusals_name_their_cause() {
     for (object, kernel, words) in [
-        (
-            "gfx1100.hsaco",
-            "divide_float",
-            &["gfx1100", "-mcpu=gfx1201"][..],
-        ),
+        ("gfx1030.hsaco", "first", &["gfx1030", "-mcpu=gfx1201"][..]),
         ("unlinked.o", "divide_float", &["not linked"]),
         (
             "refused.hsaco",

@@ -1,9 +1,12 @@
 // The flags of `exec` reach the library.
 //
 // RUN: --check
-// STDOUT: gfx1201
+// STDOUT: {gpu}
 // RUN: --gpu gfx1200 -- describe
 // STDOUT: gfx1200
+// RUN: --gpu gfx1151 -- stranger
+// FINDS: unsupported
+// STDERR: `--gpu {gpu}`
 // RUN: -- race
 // RUN: --check -- race
 // FINDS: data_race
@@ -48,6 +51,12 @@ int main(int argc, char **argv) {
     if (is_case(argc, argv, "spin")) {
         spin<<<1, 1>>>(out);
         EXPECT(hipDeviceSynchronize() != hipSuccess);
+        return 0;
+    }
+
+    if (is_case(argc, argv, "stranger")) {
+        reverse<<<1, WORKGROUP>>>(out, true);
+        EXPECT_STATUS(hipGetLastError(), hipErrorNoBinaryForGpu);
         return 0;
     }
 

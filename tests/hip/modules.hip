@@ -92,7 +92,7 @@ void compiled() {
         __device__ int base = 100;
         extern "C" __global__ void count(int *out, int step) { out[threadIdx.x] = base + step * threadIdx.x; }
     )";
-    const char *options[] = {"--offload-arch=gfx1201"};
+    const char *options[] = {"--offload-arch=" TEST_GPU};
 
     hiprtcProgram program;
     size_t bytes;

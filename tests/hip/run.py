@@ -16,6 +16,8 @@ nothing on standard error.
   // STATUS: N              The exit status, or minus the signal. The default is 1 if there is a FINDS.
   // STDOUT: TEXT           Standard output contains this.
   // STDERR: TEXT           Standard error contains this.
+
+In any of them {gpu} stands for the GPU that the programs are built for and run on.
 """
 
 import argparse
@@ -57,20 +59,21 @@ class Run:
 @dataclass
 class Program:
     source: Path
+    gpu: str
     builds: list[list[str]] = field(default_factory=list)
     companions: dict[str, list[str]] = field(default_factory=dict)
     runs: list[Run] = field(default_factory=list)
 
 
-def read_program(source: Path) -> Program:
+def read_program(source: Path, gpu: str) -> Program:
     lines = list(enumerate(source.read_text().splitlines(), start=1))
     marks = {match[1]: number for number, line in lines if (match := MARK.search(line))}
 
-    program = Program(source)
+    program = Program(source, gpu)
     for number, line in lines:
         if match := DIRECTIVE.match(line):
             try:
-                add_directive(program, match[1], match[2].strip(), marks)
+                add_directive(program, match[1], match[2].strip().replace("{gpu}", gpu), marks)
             except ValueError as error:
                 sys.exit(f"{source}:{number}: {error}")
 
@@ -88,7 +91,8 @@ def add_directive(program: Program, name: str, text: str, marks: dict[str, int])
     elif name == "RUN":
         words = shlex.split(text)
         split = words.index("--") if "--" in words else len(words)
-        program.runs.append(Run(flags=words[:split], arguments=words[split + 1 :]))
+        gpu = [] if "--gpu" in words[:split] else ["--gpu", program.gpu]
+        program.runs.append(Run(flags=gpu + words[:split], arguments=words[split + 1 :]))
     elif not program.runs:
         raise ValueError(f"{name} cannot come before the first RUN")
     elif name == "FINDS":
@@ -158,9 +162,10 @@ class Outcome:
 
 def build_and_run(program: Program, flags: list[str], wavejit: Path) -> list[Outcome]:
     name = shlex.join([program.source.name, *flags])
+    compiler = [str(HERE / "hipcc"), f"--gpu={program.gpu}", "-O2", "-g"]
     with tempfile.TemporaryDirectory() as folder:
         for file, more in {"program": [], **program.companions}.items():
-            command = [str(HERE / "hipcc"), "-O2", "-g", *flags, *more, str(program.source), "-o", file]
+            command = [*compiler, *flags, *more, str(program.source), "-o", file]
             built = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if built.returncode != 0:
                 return [Outcome(name, [f"{file} was not built", *built.stderr.splitlines()])]
@@ -176,6 +181,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sources", nargs="*", type=Path, metavar="FILE", help="default: all")
     parser.add_argument("--wavejit", type=Path, default=HERE / "../../target/debug/wavejit")
+    parser.add_argument("--gpu", default="gfx1201")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
 
@@ -183,7 +189,7 @@ def main() -> int:
     for file in [args.wavejit, *sources]:
         if not file.is_file():
             parser.error(f"there is no {file}")
-    programs = [read_program(source.resolve()) for source in sources]
+    programs = [read_program(source.resolve(), args.gpu) for source in sources]
 
     passed = failed = 0
     with ThreadPoolExecutor(args.jobs) as pool:

@@ -19,8 +19,8 @@ int main() {
     // The layout of this struct and the numbers of this enum differ between the versions.
     hipDeviceProp_t properties;
     EXPECT_OK(hipGetDeviceProperties(&properties, 0));
-    EXPECT(properties.warpSize == 32);
-    EXPECT(std::strncmp(properties.gcnArchName, "gfx1201", 7) == 0);
+    EXPECT(properties.warpSize == TEST_LANES);
+    EXPECT(std::strcmp(properties.gcnArchName, TEST_GPU) == 0);
 
     int *sum;
     hipPointerAttribute_t attributes;

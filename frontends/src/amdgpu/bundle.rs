@@ -1,9 +1,8 @@
 //! What compilers wrap code objects in: clang's offload bundles, plain or compressed, and the fat
 //! binary in a host object, library or executable, which holds a bundle for each source file.
 
-use super::Refusal;
 use super::object::{Elf, only_these_run};
-use super::target::TARGETS;
+use super::{Refusal, TargetId};
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, elf};
@@ -18,6 +17,8 @@ const BITCODE: &[u8] = b"BC\xc0\xde";
 const ARCHIVE: &[u8] = b"!<arch>\n";
 /// Where an ELF header has `e_machine`, whatever its class.
 const MACHINE_AT: usize = 18;
+/// Where a 64-bit one has `e_flags`.
+const FLAGS_AT: usize = 48;
 
 /// How a compressed bundle's header numbers its methods.
 const ZLIB: u64 = 0;
@@ -32,17 +33,27 @@ const MAX_ENTRIES: u64 = 256;
 const MAX_ID_BYTES: u64 = 256;
 
 /// The code objects in a file.
-#[derive(Default)]
 pub struct Container {
     /// What kind of file it is.
     pub format: &'static str,
     /// The GPUs that its bundles have code for.
     pub targets: BTreeSet<String>,
-    /// From each bundle, the object that suits best.
+    /// From each bundle, the object that suits best. All are of one instruction set.
     pub objects: Vec<Arc<[u8]>>,
-    /// The bundles that have none that runs.
+    /// The bundles that have none of those.
     pub unusable: usize,
-    /// What the compressed bundles so far claim to unpack to.
+}
+
+/// What has been read of a file's bundles.
+#[derive(Default)]
+struct Bundles {
+    /// The GPU that is asked for, if one is.
+    gpu: Option<TargetId>,
+    count: usize,
+    targets: BTreeSet<String>,
+    /// From each bundle that has one, the entry that suits best.
+    best: Vec<(TargetId, Arc<[u8]>)>,
+    /// What the compressed bundles claim to unpack to.
     unpacked_bytes: u64,
 }
 
@@ -105,12 +116,6 @@ impl<'a> Entry<'a> {
     fn target(&self) -> &'a str {
         &self.id[self.id.find("gfx").unwrap_or(0)..]
     }
-
-    /// The processor's position in [`TARGETS`], if its code runs. The lowest suits best.
-    fn rank(&self) -> Option<usize> {
-        let processor = self.target().split(':').next()?;
-        TARGETS.iter().position(|known| known.name == processor)
-    }
 }
 
 impl Container {
@@ -121,8 +126,13 @@ impl Container {
             .any(|magic| bytes.starts_with(magic))
     }
 
-    /// Finds the code objects, without reading them.
+    /// Finds the code objects for the best GPU that there are any for, without reading them.
     pub fn open(file: &[u8]) -> Result<Self, Refusal> {
+        Self::open_for(file, None)
+    }
+
+    /// As [`Container::open`], but only code that serves `gpu` will do, if that is given.
+    pub fn open_for(file: &[u8], gpu: Option<TargetId>) -> Result<Self, Refusal> {
         if file.starts_with(BITCODE) {
             return Err(
                 "it is LLVM bitcode, which has no machine code yet; link it, or compile \
@@ -137,52 +147,97 @@ impl Container {
         }
 
         if !file.starts_with(&elf::ELFMAG) {
-            return Self::from_bundles("offload bundle", file);
+            return Bundles::read(file, gpu)?.choose("offload bundle");
         }
         if is_for_host(file) {
-            return Self::from_bundles("HIP fat binary", fat_binary(file)?);
+            return Bundles::read(fat_binary(file)?, gpu)?.choose("HIP fat binary");
+        }
+
+        let flags = file.get(FLAGS_AT..).and_then(<[u8]>::first_chunk);
+        let target = flags.and_then(|&flags| TargetId::of_flags(u32::from_le_bytes(flags)));
+        if let Some((target, gpu)) = target.zip(gpu)
+            && !target.serves(gpu)
+        {
+            return Err(no_code(&[target.to_string()].into(), Some(gpu)));
         }
         Ok(Self {
             format: "AMDGPU code object",
+            targets: BTreeSet::new(),
             objects: vec![file.into()],
-            ..Self::default()
+            unusable: 0,
         })
     }
+}
 
+/// The refusal of a file that has code only for `targets`.
+fn no_code(targets: &BTreeSet<String>, gpu: Option<TargetId>) -> Refusal {
+    if targets.is_empty() {
+        return only_these_run("no GPU");
+    }
+    let found = Vec::from_iter(targets.iter().map(|target| format!("`{target}`"))).join(", ");
+
+    let known = targets.iter().flat_map(|name| TargetId::parse(name));
+    match (gpu, known.min_by_key(|target| target.rank(None))) {
+        (Some(gpu), Some(best)) => format!(
+            "it has code for {found}, and none for {gpu}; give wavejit `--gpu {}`, or compile \
+             with --offload-arch={gpu}",
+            best.example()
+        ),
+        _ => only_these_run(&found),
+    }
+}
+
+impl Bundles {
     /// Reads a run of bundles, which linkers pad with zeros.
-    fn from_bundles(format: &'static str, mut rest: &[u8]) -> Result<Self, Refusal> {
-        let mut container = Self {
-            format,
+    fn read(mut rest: &[u8], gpu: Option<TargetId>) -> Result<Self, Refusal> {
+        let mut bundles = Self {
+            gpu,
             ..Self::default()
         };
         while let Some(start) = rest.iter().position(|&byte| byte != 0) {
-            if container.objects.len() + container.unusable == MAX_BUNDLES {
+            if bundles.count == MAX_BUNDLES {
                 return Err(format!(
                     "it has more than {MAX_BUNDLES} offload bundles, which is the limit"
                 ));
             }
+            bundles.count += 1;
 
             let bundle = &rest[start..];
             let length = if bundle.starts_with(COMPRESSED) {
-                container.add_compressed(bundle)?
+                bundles.add_compressed(bundle)?
             } else {
-                container.add_plain(bundle)?
+                bundles.add_plain(bundle)?
             };
             rest = &bundle[length..];
         }
+        Ok(bundles)
+    }
 
-        if !container.objects.is_empty() {
-            return Ok(container);
+    /// Keeps the objects of the best instruction set, since a program runs on one GPU.
+    fn choose(self, format: &'static str) -> Result<Container, Refusal> {
+        let targets = self.best.iter().map(|&(target, _)| target);
+        let Some(best) = targets.min_by_key(|target| target.rank(self.gpu)) else {
+            return Err(no_code(&self.targets, self.gpu));
+        };
+
+        let mut objects = Vec::new();
+        for (target, object) in self.best {
+            if target.processor.isa != best.processor.isa {
+                continue;
+            }
+            if !object.starts_with(&elf::ELFMAG) {
+                return Err(format!(
+                    "its entry for {target} is not a code object; compile without -fgpu-rdc"
+                ));
+            }
+            objects.push(object);
         }
-        if container.targets.is_empty() {
-            return Err(only_these_run("no GPU"));
-        }
-        let targets: Vec<_> = container
-            .targets
-            .iter()
-            .map(|target| format!("`{target}`"))
-            .collect();
-        Err(only_these_run(&targets.join(", ")))
+        Ok(Container {
+            format,
+            targets: self.targets,
+            unusable: self.count - objects.len(),
+            objects,
+        })
     }
 
     /// Reads the bundle that `bundle` starts with, and gives its length.
@@ -206,30 +261,25 @@ impl Container {
                 continue;
             }
             self.targets.insert(entry.target().into());
-            if entry.rank().is_some() {
-                usable.push(entry);
+            if let Ok(target) = TargetId::parse(entry.target())
+                && self.gpu.is_none_or(|gpu| target.serves(gpu))
+            {
+                usable.push((target, entry.object));
             }
         }
 
-        match usable.into_iter().min_by_key(Entry::rank) {
-            Some(best) if best.object.starts_with(&elf::ELFMAG) => {
-                self.objects.push(best.object.into())
-            }
-            Some(best) => {
-                return Err(format!(
-                    "its entry for {} is not a code object; compile without -fgpu-rdc",
-                    best.target()
-                ));
-            }
-            None => self.unusable += 1,
-        }
+        let best = usable
+            .iter()
+            .min_by_key(|(target, _)| target.rank(self.gpu));
+        self.best
+            .extend(best.map(|&(target, object)| (target, object.into())));
 
         // A plain bundle does not state its length.
         let header_end = bundle.len() - header.len();
         Ok(objects_end.max(header_end))
     }
 
-    /// As [`Container::add_plain`].
+    /// As [`Bundles::add_plain`].
     fn add_compressed(&mut self, bundle: &[u8]) -> Result<usize, Refusal> {
         let mut header = &bundle[COMPRESSED.len()..];
         let version = number(&mut header, 2)?;

@@ -21,6 +21,7 @@
 //! generation is a directory beside `gfx12/`, and rows for the instructions that only it has.
 
 mod bundle;
+mod card;
 mod decoded;
 mod descriptor;
 mod encoding;
@@ -41,6 +42,7 @@ mod target;
 mod wave;
 
 pub use bundle::Container;
+pub use card::{Card, Simd};
 pub use descriptor::{Descriptor, Field};
 pub use image::Image;
 pub use lift::FailedAssertion;
@@ -49,7 +51,7 @@ pub use metadata::{
     AccessQualifier, AddressSpace, Argument, KernelKind, KernelMetadata, Metadata, ValueKind,
 };
 pub use object::{CodeObject, Variable};
-pub use target::Isa;
+pub use target::{Isa, TargetId};
 
 /// Why a file or a kernel is refused. The loader adds the names of both.
 type Refusal = String;

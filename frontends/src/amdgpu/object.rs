@@ -2,7 +2,7 @@
 
 use super::flow::AddressTaken;
 use super::lines::Lines;
-use super::target::{Processor, TARGETS};
+use super::target::{TargetId, processor_names};
 use super::{Descriptor, Image, Metadata, Refusal, lift};
 use crate::Error;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
@@ -40,7 +40,7 @@ pub struct Variable {
 /// A linked AMDHSA code object.
 pub struct CodeObject {
     /// The GPU that it was compiled for.
-    pub target: &'static str,
+    pub target: TargetId,
     /// The code object version: 4, 5 or 6.
     pub version: u8,
     /// Its metadata. A kernel is known by its position there.
@@ -66,7 +66,7 @@ pub(super) fn only_these_run(found: &str) -> Refusal {
     format!(
         "it has code for {found}, and only code for {} runs; compile with -mcpu=gfx1201 or \
          --offload-arch=gfx1201",
-        Vec::from_iter(TARGETS.iter().map(|processor| processor.name)).join(", ")
+        processor_names()
     )
 }
 
@@ -82,9 +82,9 @@ impl CodeObject {
         let header = elf.elf_header();
         let version = version(header)?;
         let notes = metadata_notes(&elf)?;
-        let processor = processor(header, &notes)?;
+        let target = target(header, &notes)?;
         let metadata = Metadata::parse(&notes)?;
-        let image = Image::parse(&elf, file.clone(), processor.isa)?;
+        let image = Image::parse(&elf, file.clone(), target.processor.isa)?;
 
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;
@@ -95,7 +95,7 @@ impl CodeObject {
         let variables = variables(&elf, &image);
         let address_taken = AddressTaken::new(descriptors.iter().map(entry).collect());
         Ok(Self {
-            target: processor.name,
+            target,
             version,
             metadata,
             image,
@@ -197,21 +197,18 @@ fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
     Ok(version as u8)
 }
 
-/// The processor, if its code runs.
-fn processor(
-    header: &elf::FileHeader64<LE>,
-    notes: &[&[u8]],
-) -> Result<&'static Processor, Refusal> {
-    let machine = header.e_flags(LE).0 as u8;
-    if let Some(processor) = TARGETS.iter().find(|known| known.machine == machine) {
-        return Ok(processor);
+/// The target, if its code runs.
+fn target(header: &elf::FileHeader64<LE>, notes: &[&[u8]]) -> Result<TargetId, Refusal> {
+    let flags = header.e_flags(LE).0;
+    if let Some(target) = TargetId::of_flags(flags) {
+        return Ok(target);
     }
 
     // The metadata knows the names of the processors that are not listed here.
     let stated = Metadata::parse(notes)
         .ok()
         .and_then(|metadata| metadata.target);
-    let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
+    let name = stated.unwrap_or_else(|| format!("machine {:#x}", flags as u8));
     Err(only_these_run(&format!("`{name}`")))
 }
 

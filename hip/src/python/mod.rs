@@ -8,7 +8,7 @@ pub mod loans;
 
 use crate::call::{Result, contained};
 use crate::code::Function;
-use crate::gpu::{MULTIPROCESSOR_REGISTERS, MULTIPROCESSOR_THREADS, SHARED_BYTES};
+use crate::gpu::{MULTIPROCESSOR_THREADS, SHARED_BYTES};
 use crate::handles::Handle;
 use crate::report;
 use crate::settings::settings;
@@ -45,14 +45,14 @@ pub extern "C" fn wavejitDescribeGpu() -> Reply {
     reply(|| {
         let gpu = settings()?.gpu;
         Ok(json!({
-            "name": gpu.name,
+            "name": settings()?.target,
             "product": gpu.product,
             "major": gpu.major,
             "minor": gpu.minor,
-            "wave_size": gpu.wave_size,
+            "wave_size": gpu.simd.wave_size,
             "multiprocessors": gpu.multiprocessors,
             "multiprocessor_threads": MULTIPROCESSOR_THREADS,
-            "multiprocessor_registers": MULTIPROCESSOR_REGISTERS,
+            "multiprocessor_registers": gpu.multiprocessor_registers(),
             "shared_bytes": SHARED_BYTES,
             "memory_bytes": gpu.memory_bytes,
             "memory_bus_bits": gpu.memory_bus_bits,

@@ -135,7 +135,7 @@ fn code_for_other_gpus_is_reported_only_when_it_is_launched() {
     };
     assert_eq!(reported.findings.len(), 1);
     assert_eq!(reported.findings[0]["kind"], "unsupported");
-    assert!(reported.stderr.contains("gfx1100"), "{}", reported.stderr);
+    assert!(reported.stderr.contains("gfx1030"), "{}", reported.stderr);
 }
 
 #[test]

@@ -35,7 +35,7 @@ struct LaunchableKernel {
 
 impl MachineCode {
     pub(super) fn load(context: &Context, name: &str, file: &[u8]) -> Result<Self, LoadError> {
-        let container = Container::open(file)
+        let container = Container::open_for(file, context.gpu)
             .map_err(|why| Error::new(&Arc::new(Source::new(name, "")), None, why))?;
 
         let mut objects = Vec::new();

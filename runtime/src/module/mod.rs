@@ -7,7 +7,7 @@ pub use code_object::{LoadedObject, MachineCode, lift_kernel};
 
 use crate::{Engine, Executable, Failure, LaunchError, PrintfSink, Workers};
 use std::sync::Arc;
-use wavejit_frontends::amdgpu::Container;
+use wavejit_frontends::amdgpu::{Container, TargetId};
 use wavejit_frontends::{text, v1};
 use wavejit_ir::{Kernel, Source};
 use wavejit_memory::{AllocError, Buffer, Memory, with_ieee_floats};
@@ -26,6 +26,8 @@ pub struct Context {
     pub memory: Memory,
     /// Where the text of its kernels' `printf` goes.
     pub printf: PrintfSink,
+    /// The GPU whose machine code it takes. Without one, that is the best in each file.
+    pub gpu: Option<TargetId>,
 }
 
 /// Why a file cannot be loaded.

@@ -18,9 +18,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
-
-/// The GPUs that the HIP library can describe, as in `hip/src/gpu.rs`.
-const GPUS: [&str; 2] = ["gfx1201", "gfx1200"];
+use wavejit_frontends::amdgpu::Card;
 
 /// Why this build has no HIP library, or nothing if it may have one.
 const ABSENT: &str = env!("WAVEJIT_HIP_ABSENT");
@@ -30,8 +28,8 @@ pub struct Flags {
     /// Look for data races and reads of unwritten memory too
     #[arg(long)]
     check: bool,
-    /// The GPU that the program sees
-    #[arg(long, value_name = "NAME", default_value = "gfx1201", value_parser = GPUS)]
+    #[arg(long, value_name = "NAME", default_value = Card::DEFAULT, value_parser = card,
+          help = format!("The GPU that the program sees: {}", Card::names()))]
     gpu: String,
     /// Stop any launch that takes longer than this; 0 for no limit
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = super::flags::seconds)]
@@ -44,6 +42,11 @@ pub struct Flags {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+fn card(name: &str) -> Result<String, String> {
+    let (_, target) = Card::find(name).map_err(|why| format!("it {why}"))?;
+    Ok(target.to_string())
 }
 
 /// Runs the program and ends as it did. No other thread may be running, or it would take the program's signals.
