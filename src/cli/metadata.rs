@@ -134,7 +134,10 @@ fn descriptor_json(object: &CodeObject, position: usize) -> Value {
         "offset": offset,
         "kernel_code_entry_byte_offset": descriptor.entry_offset(),
     });
-    for &field in Field::ALL.iter() {
+    for &field in Field::ALL
+        .iter()
+        .filter(|field| field.is_in(object.image.isa))
+    {
         json[field.name()] = json!(descriptor.get(field));
     }
     json

@@ -1,5 +1,7 @@
 //! The 64-byte kernel descriptor, and the fields of its registers.
 
+use super::Isa;
+
 /// What the hardware reads in order to start a kernel's waves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Descriptor {
@@ -52,15 +54,20 @@ fields! {
     PrivateBytes "private_segment_fixed_size" 4 [31:0] "Fixed bytes of scratch per work-item";
     KernargBytes "kernarg_size" 8 [31:0] "Bytes of arguments; 0 if not stated";
     Rsrc3 "compute_pgm_rsrc3" 44 [31:0] "The whole third register";
+    AccumOffset "accum_offset" 44 [5:0] "Blocks of 4 VGPRs before the first AGPR, less one";
     Prefetch "inst_pref_size" 44 [11:4] "Instructions to prefetch, in units of 128 bytes";
+    GroupSplit "tg_split" 44 [16:16] "Whether a workgroup may span compute units";
     Rsrc1 "compute_pgm_rsrc1" 48 [31:0] "The whole first register";
     VgprBlocks "granulated_workitem_vgpr_count" 48 [5:0]
-        "Blocks of 8 VGPRs (4 in wave64), less one";
+        "Blocks of 8 VGPRs (4 in an RDNA wave of 64), less one";
+    SgprBlocks "granulated_wavefront_sgpr_count" 48 [9:6] "Blocks of 8 SGPRs, less one";
     Round32 "float_round_mode_32" 48 [13:12] "Rounding of f32; 0 is to nearest even";
     Round64 "float_round_mode_16_64" 48 [15:14] "Rounding of f16 and f64";
     Denormals32 "float_denorm_mode_32" 48 [17:16] "Bit 0 keeps denormal f32 inputs, bit 1 results";
     Denormals64 "float_denorm_mode_16_64" 48 [19:18] "The same for f16 and f64";
     RoundRobin "round_robin_scheduling" 48 [21:21] "A scheduling hint";
+    Dx10Clamp "enable_dx10_clamp" 48 [21:21] "Whether `clamp` takes a NaN to 0";
+    IeeeMode "enable_ieee_mode" 48 [23:23] "Whether signalling NaNs are quieted, and `omod` ignored";
     HalfOverflow "fp16_overflow" 48 [26:26] "Whether f16 results saturate instead of overflowing";
     ProcessorMode "workgroup_processor_mode" 48 [29:29]
         "Whether a workgroup may span two compute units";
@@ -78,24 +85,40 @@ fields! {
     WorkItemIds "system_vgpr_workitem_id" 52 [12:11] "The last dimension of the local id in v0";
     Exceptions "enable_exceptions" 52 [30:24] "The arithmetic exceptions that trap";
     Properties "kernel_code_properties" 56 [15:0] "All the properties";
-    SegmentBuffer "user_sgpr_private_segment_buffer" 56 [0:0] "Not used on gfx12";
+    SegmentBuffer "user_sgpr_private_segment_buffer" 56 [0:0]
+        "Whether four SGPRs hold scratch as a buffer resource";
     DispatchPointer "user_sgpr_dispatch_ptr" 56 [1:1] "Whether two SGPRs point to the packet";
     QueuePointer "user_sgpr_queue_ptr" 56 [2:2] "Whether two SGPRs point to the queue";
     KernargPointer "user_sgpr_kernarg_segment_ptr" 56 [3:3]
         "Whether two SGPRs point to the arguments";
     DispatchId "user_sgpr_dispatch_id" 56 [4:4] "Whether two SGPRs hold the dispatch's id";
-    FlatScratchInit "user_sgpr_flat_scratch_init" 56 [5:5] "Not used on gfx12";
+    FlatScratchInit "user_sgpr_flat_scratch_init" 56 [5:5]
+        "Whether two SGPRs hold the address of scratch";
     PrivateSize "user_sgpr_private_segment_size" 56 [6:6]
         "Whether an SGPR holds the size of scratch";
     Wave32 "wavefront_size32" 56 [10:10] "Whether a wave has 32 lanes rather than 64";
     DynamicStack "uses_dynamic_stack" 56 [11:11] "Whether the fixed scratch is not enough";
-    KernargPreload "kernarg_preload" 56 [31:16] "Not used on gfx1201";
+    KernargPreload "kernarg_preload" 56 [31:16] "The two fields that follow";
+    PreloadLength "kernarg_preload_spec_length" 56 [22:16] "Dwords of arguments that start in SGPRs";
+    PreloadOffset "kernarg_preload_spec_offset" 56 [31:23] "The first of those dwords";
 }
 
 impl Field {
     /// Its name, as in LLVM's AMDGPU guide.
     pub fn name(self) -> &'static str {
         self.layout().name
+    }
+
+    /// Whether descriptors for `isa` have it. In the others its bits are reserved, or another field.
+    pub fn is_in(self, isa: Isa) -> bool {
+        use Field::*;
+        match self {
+            AccumOffset | GroupSplit | SgprBlocks | PreloadLength | PreloadOffset => isa.is_gfx9(),
+            Dx10Clamp | IeeeMode => isa != Isa::Gfx12,
+            Prefetch | ProcessorMode | MemoryOrdered | ForwardProgress | Wave32 => !isa.is_gfx9(),
+            RoundRobin | DynamicVgprs => isa == Isa::Gfx12,
+            _ => true,
+        }
     }
 }
 
@@ -134,6 +157,19 @@ impl Descriptor {
     /// The distance from the descriptor to the kernel's first instruction.
     pub fn entry_offset(&self) -> i64 {
         i64::from(self.words[ENTRY_HIGH]) << 32 | i64::from(self.words[ENTRY_LOW])
+    }
+
+    /// The distance from the descriptor to where its waves start.
+    ///
+    /// A kernel with preloaded arguments begins with code for firmware that cannot preload them, which
+    /// loads them or, from older compilers, traps. Firmware that can skips it.
+    pub fn start_offset(&self) -> i64 {
+        const FALLBACK_BYTES: i64 = 256;
+
+        match self.get(Field::PreloadLength) {
+            0 => self.entry_offset(),
+            _ => self.entry_offset().wrapping_add(FALLBACK_BYTES),
+        }
     }
 
     /// Changes [`Descriptor::entry_offset`].

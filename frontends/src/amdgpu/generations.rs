@@ -4,13 +4,13 @@ use super::decoded::Decoded;
 use super::encoding::{Entry, Opcodes};
 use super::meanings::{self, Support};
 use super::wave::WaveState;
-use super::{Descriptor, Isa, KernelMetadata, Refusal, gfx12};
+use super::{Descriptor, Isa, KernelMetadata, Refusal, gfx9, gfx12};
 
 impl Isa {
     /// Decodes the instruction that `code` starts with.
     pub(super) fn decode(self, code: &[u8]) -> Result<Decoded, Refusal> {
         match self {
-            Self::Gfx90a | Self::Gfx942 => Err("gfx9 has no decoder".into()),
+            Self::Gfx90a | Self::Gfx942 => gfx9::decode(self, code),
             Self::Gfx11 => Err("gfx11 has no decoder".into()),
             Self::Gfx12 => gfx12::decode(code),
         }
@@ -19,7 +19,7 @@ impl Isa {
     /// The tables of opcodes, in which each instruction stands once.
     pub(super) fn tables(self) -> &'static [&'static Opcodes] {
         match self {
-            Self::Gfx90a | Self::Gfx942 => &[],
+            Self::Gfx90a | Self::Gfx942 => gfx9::TABLES,
             Self::Gfx11 => &[],
             Self::Gfx12 => gfx12::TABLES,
         }
@@ -31,7 +31,10 @@ impl Isa {
         descriptor: &Descriptor,
         metadata: &KernelMetadata,
     ) -> Result<(), Refusal> {
-        gfx12::check_descriptor(descriptor, metadata)
+        match self {
+            Self::Gfx90a | Self::Gfx942 => gfx9::check_descriptor(self, descriptor, metadata),
+            Self::Gfx11 | Self::Gfx12 => gfx12::check_descriptor(descriptor, metadata),
+        }
     }
 
     /// The state in which a kernel starts. [`WaveState::new`] explains `variable_mode`.
@@ -41,7 +44,12 @@ impl Isa {
         metadata: &KernelMetadata,
         variable_mode: i64,
     ) -> WaveState {
-        gfx12::start_wave(descriptor, metadata, variable_mode)
+        match self {
+            Self::Gfx90a | Self::Gfx942 => {
+                gfx9::start_wave(self, descriptor, metadata, variable_mode)
+            }
+            Self::Gfx11 | Self::Gfx12 => gfx12::start_wave(descriptor, metadata, variable_mode),
+        }
     }
 
     pub(super) fn entries(self) -> impl Iterator<Item = &'static Entry> {

@@ -12,6 +12,7 @@
 //! | `meanings` | What each instruction does, written once and found by name. It knows no opcode |
 //! | `decoded` | An instruction joined to its meaning, which is what a decoder gives |
 //! | `encoding` | What the decoders share |
+//! | `start` | What the start of a wave has in common on every generation |
 //! | `gfx9`, `gfx11`, `gfx12` | One generation each: its encodings, its opcodes' names, and how its waves start |
 //! | `generations` | Chooses between those |
 //! | `flow` | Finds a kernel's functions, chooses which to inline, and structures their branches |
@@ -28,6 +29,7 @@ mod encoding;
 mod flow;
 mod generations;
 mod gfx12;
+mod gfx9;
 mod image;
 mod instruction;
 mod lift;
@@ -38,6 +40,7 @@ mod metadata;
 mod object;
 mod services;
 mod signature;
+mod start;
 mod target;
 mod wave;
 

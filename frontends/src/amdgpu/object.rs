@@ -161,7 +161,7 @@ impl CodeObject {
 /// The offset of a kernel's first instruction. An entry outside the image becomes an offset that the
 /// lifter refuses as not being code.
 fn entry((offset, descriptor): &(u32, Descriptor)) -> u32 {
-    let entry = i64::from(*offset).saturating_add(descriptor.entry_offset());
+    let entry = i64::from(*offset).saturating_add(descriptor.start_offset());
     u32::try_from(entry).unwrap_or(u32::MAX)
 }
 

@@ -2,7 +2,7 @@
 
 use super::Opcodes;
 use crate::amdgpu::decoded::Operation;
-use crate::amdgpu::instruction::{Code, Instruction, LITERAL, Ty, V0, VCC};
+use crate::amdgpu::instruction::{Code, Instruction, LITERAL, M0, NULL, Ty, V0, VCC};
 use crate::amdgpu::{Isa, Refusal, meanings};
 
 /// A field of an encoding. Bits count from the lowest of the first dword, across dwords.
@@ -79,9 +79,19 @@ impl<'a> Reader<'a> {
         self.field(field) != 0
     }
 
-    /// A field that holds an operand's code.
+    /// A field that holds a register's number, as it is.
     pub fn code(&self, field: Bits) -> Code {
         self.field(field) as Code
+    }
+
+    /// A field that holds an operand's code, as gfx12 numbers that operand.
+    pub fn operand(&self, field: Bits) -> Code {
+        // gfx9 has M0 where later generations have the null register, and nothing in M0's place.
+        match self.code(field) {
+            NULL if self.isa.is_gfx9() => M0,
+            M0 if self.isa.is_gfx9() => NULL,
+            code => code,
+        }
     }
 
     /// A field that holds a VGPR's number.

@@ -30,7 +30,7 @@ pub struct Tables {
 }
 
 pub fn decode(reader: &mut Reader, tables: &Tables) -> Result<Operation, Refusal> {
-    let dst = reader.code(SDST);
+    let dst = reader.operand(SDST);
 
     match reader.field(SOP2_OP) {
         IS_SOP1 => with_sources(reader, tables.sop1, SOP1_OP, dst),
@@ -52,7 +52,7 @@ fn with_sources(
     let instruction = &mut operation.instruction;
 
     instruction.dst = dst;
-    instruction.src = [reader.code(SSRC0), reader.code(SSRC1), NULL];
+    instruction.src = [reader.operand(SSRC0), reader.operand(SSRC1), NULL];
     imply_third_source(instruction);
     reader.literal(instruction)?;
     Ok(operation)
@@ -64,6 +64,7 @@ fn sopp(reader: &mut Reader, table: &Opcodes) -> Result<Operation, Refusal> {
 
     operation.instruction.src[0] = LITERAL;
     operation.instruction.literal = reader.signed(SIMM16) as u32;
+    operation.instruction.offset = reader.field(SIMM16) as i32;
     Ok(operation)
 }
 
@@ -78,8 +79,15 @@ fn sopk(reader: &mut Reader, table: &Opcodes, opcode: u32) -> Result<Operation, 
         // The immediate names a hardware register here, and a literal is the value.
         instruction.src = [LITERAL, LITERAL, NULL];
         instruction.literal = reader.dword()?;
+    } else if instruction.result_type == Ty::Scc {
+        // `s_cmpk` is `s_cmp` of the register with the immediate, which is extended as its type is.
+        instruction.src = [reader.operand(SDST), LITERAL, NULL];
+        instruction.literal = match instruction.source_types[1] {
+            Ty::I32 => immediate as u32,
+            _ => reader.field(SIMM16),
+        };
     } else {
-        instruction.dst = reader.code(SDST);
+        instruction.dst = reader.operand(SDST);
         instruction.src = [LITERAL, instruction.dst, NULL];
         instruction.literal = immediate as u32;
     }

@@ -178,6 +178,7 @@ impl Pointers {
             src: [a, b, _],
             literal,
             base,
+            scalar_offset,
             offset,
             ..
         } = site.decoded.first.instruction;
@@ -207,6 +208,13 @@ impl Pointers {
             "scratch_store_b32" => self.copy_lanes(Holder::Register(b), Holder::Slot(base, offset)),
             "scratch_load_b32" => {
                 self.copy_lanes(Holder::Slot(base, offset), Holder::Register(dst))
+            }
+            // gfx90a reaches scratch through a buffer resource, with the frame in the scalar offset.
+            "buffer_store_b32" => {
+                self.copy_lanes(Holder::Register(b), Holder::Slot(scalar_offset, offset))
+            }
+            "buffer_load_b32" => {
+                self.copy_lanes(Holder::Slot(scalar_offset, offset), Holder::Register(dst))
             }
             _ => {}
         }

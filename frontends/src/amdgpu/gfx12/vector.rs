@@ -156,6 +156,7 @@ fn settle_destination(operation: &mut Operation) {
 
     if instruction.result_type == Ty::Exec {
         instruction.dst = EXEC;
+        instruction.carry = NULL;
     } else if is_scalar || instruction.result_type == Ty::Mask {
         instruction.dst %= V0;
     }
