@@ -4,14 +4,14 @@ use super::decoded::Decoded;
 use super::encoding::{Entry, Opcodes};
 use super::meanings::{self, Support};
 use super::wave::WaveState;
-use super::{Descriptor, Isa, KernelMetadata, Refusal, gfx9, gfx12};
+use super::{Descriptor, Isa, KernelMetadata, Refusal, gfx9, gfx11, gfx12};
 
 impl Isa {
     /// Decodes the instruction that `code` starts with.
     pub(super) fn decode(self, code: &[u8]) -> Result<Decoded, Refusal> {
         match self {
             Self::Gfx90a | Self::Gfx942 => gfx9::decode(self, code),
-            Self::Gfx11 => Err("gfx11 has no decoder".into()),
+            Self::Gfx11 => gfx11::decode(code),
             Self::Gfx12 => gfx12::decode(code),
         }
     }
@@ -20,7 +20,7 @@ impl Isa {
     pub(super) fn tables(self) -> &'static [&'static Opcodes] {
         match self {
             Self::Gfx90a | Self::Gfx942 => gfx9::TABLES,
-            Self::Gfx11 => &[],
+            Self::Gfx11 => gfx11::TABLES,
             Self::Gfx12 => gfx12::TABLES,
         }
     }
@@ -33,7 +33,8 @@ impl Isa {
     ) -> Result<(), Refusal> {
         match self {
             Self::Gfx90a | Self::Gfx942 => gfx9::check_descriptor(self, descriptor, metadata),
-            Self::Gfx11 | Self::Gfx12 => gfx12::check_descriptor(descriptor, metadata),
+            Self::Gfx11 => gfx11::check_descriptor(descriptor, metadata),
+            Self::Gfx12 => gfx12::check_descriptor(descriptor, metadata),
         }
     }
 
@@ -48,7 +49,8 @@ impl Isa {
             Self::Gfx90a | Self::Gfx942 => {
                 gfx9::start_wave(self, descriptor, metadata, variable_mode)
             }
-            Self::Gfx11 | Self::Gfx12 => gfx12::start_wave(descriptor, metadata, variable_mode),
+            Self::Gfx11 => gfx11::start_wave(descriptor, metadata, variable_mode),
+            Self::Gfx12 => gfx12::start_wave(descriptor, metadata, variable_mode),
         }
     }
 

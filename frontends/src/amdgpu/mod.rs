@@ -28,6 +28,7 @@ mod descriptor;
 mod encoding;
 mod flow;
 mod generations;
+mod gfx11;
 mod gfx12;
 mod gfx9;
 mod image;

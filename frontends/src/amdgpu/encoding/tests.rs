@@ -163,6 +163,11 @@ fn every_opcode_is_found() {
 }
 
 #[test]
+fn gfx11_names_sizes_and_operands_are_llvms() {
+    compare_listing(Isa::Gfx11, "encodings-gfx11.txt");
+}
+
+#[test]
 fn gfx12_names_sizes_and_operands_are_llvms() {
     compare_listing(Isa::Gfx12, "encodings.txt");
 }

@@ -1,9 +1,9 @@
-//! The encodings of vector arithmetic: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD, and their DPP words.
+//! The encodings of vector arithmetic on gfx11 and gfx12: VOP1, VOP2, VOPC, VOP3, VOP3P and VOPD, and
+//! their DPP words.
 
-use super::opcodes::{VOP3, VOP3P, VOPD, VOPD_PACKED};
+use super::{Bits, Opcodes, Reader, bit, bits, imply_third_source};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
-use crate::amdgpu::encoding::{Bits, Opcodes, Reader, bit, bits, imply_third_source};
 use crate::amdgpu::instruction::{
     Code, Dpp, EXEC, Instruction, NULL, OPSEL_DESTINATION, Ty, Unit, V0, VCC,
 };
@@ -15,8 +15,20 @@ const DPP8: Code = 233;
 const DPP8_FETCH_INACTIVE: Code = 234;
 const DPP16: Code = 250;
 
+/// A generation's opcodes for these encodings.
+pub struct Tables {
+    /// With the short encodings' opcodes, as VOP3 numbers them.
+    pub vop3: &'static Opcodes,
+    pub vop3p: &'static Opcodes,
+    /// Opcodes of VOP2, numbered in that way too, for dot products that add to their destination.
+    pub vop2_packed: Option<&'static Opcodes>,
+    pub vopd: &'static Opcodes,
+    /// Such dot products in VOPD.
+    pub vopd_packed: &'static Opcodes,
+}
+
 /// VOP1, VOP2 and VOPC.
-pub fn short(reader: &mut Reader) -> Result<Operation, Refusal> {
+pub fn short(reader: &mut Reader, tables: &Tables) -> Result<Operation, Refusal> {
     const SRC0: Bits = bits(8, 0);
     const VSRC1: Bits = bits(16, 9);
     const VDST: Bits = bits(24, 17);
@@ -43,7 +55,9 @@ pub fn short(reader: &mut Reader) -> Result<Operation, Refusal> {
         return Err(reader.unknown());
     }
 
-    let mut operation = reader.start(1, &VOP3, opcode)?;
+    let has_opcode = |table: &&Opcodes| table.find(opcode, reader.isa).is_some();
+    let table = tables.vop2_packed.filter(has_opcode).unwrap_or(tables.vop3);
+    let mut operation = reader.start(1, table, opcode)?;
     operation.instruction.dst = dst;
     operation.instruction.carry = VCC;
     operation.instruction.src = [reader.code(SRC0), reader.vgpr(VSRC1), NULL];
@@ -58,10 +72,27 @@ pub fn short(reader: &mut Reader) -> Result<Operation, Refusal> {
         }
     }
 
-    if !matches!(operation.row.meaning, Meaning::Packed(_)) {
+    if instruction.unit == Unit::Packed {
+        if instruction.neg | instruction.abs != 0 {
+            return Err(format!(
+                "`{}` is not supported with modifiers",
+                operation.name
+            ));
+        }
+        accumulate(instruction);
+    } else if !matches!(operation.row.meaning, Meaning::Packed(_)) {
         select_halves(instruction);
     }
     Ok(operation)
+}
+
+/// Gives a dot product of two sources the operands of its VOP3P form.
+fn accumulate(instruction: &mut Instruction) {
+    instruction.src[2] = instruction.dst;
+    if instruction.is_inline(0) {
+        // The constant serves as both halves.
+        instruction.opsel_hi &= !1;
+    }
 }
 
 /// The short encodings have no `opsel`. The top bit of a 16-bit VGPR's number picks its high half.
@@ -84,7 +115,7 @@ fn select_halves(instruction: &mut Instruction) {
 }
 
 /// VOP3, and VOP3SD, which has a second, scalar destination.
-pub fn vop3(reader: &mut Reader) -> Result<Operation, Refusal> {
+pub fn vop3(reader: &mut Reader, tables: &Tables) -> Result<Operation, Refusal> {
     const ABS: Bits = bits(10, 8);
     const OPSEL: Bits = bits(14, 11);
     const SDST: Bits = bits(14, 8);
@@ -94,7 +125,7 @@ pub fn vop3(reader: &mut Reader) -> Result<Operation, Refusal> {
     const VOP3SD: [RangeInclusive<u32>; 2] = [0x120..=0x122, 0x2fc..=0x302];
 
     let opcode = reader.field(OP);
-    let mut operation = long(reader, &VOP3, opcode)?;
+    let mut operation = long(reader, tables.vop3, opcode)?;
     let instruction = &mut operation.instruction;
 
     instruction.omod = reader.field(OMOD) as u8;
@@ -107,7 +138,7 @@ pub fn vop3(reader: &mut Reader) -> Result<Operation, Refusal> {
     Ok(operation)
 }
 
-pub fn vop3p(reader: &mut Reader) -> Result<Operation, Refusal> {
+pub fn vop3p(reader: &mut Reader, tables: &Tables) -> Result<Operation, Refusal> {
     const NEG_HI: Bits = bits(10, 8);
     const OPSEL: Bits = bits(13, 11);
     /// The bit of source 2 lies apart from those of sources 0 and 1.
@@ -115,7 +146,7 @@ pub fn vop3p(reader: &mut Reader) -> Result<Operation, Refusal> {
     const OP: Bits = bits(22, 16);
     const OPSEL_HI: Bits = bits(60, 59);
 
-    let mut operation = long(reader, &VOP3P, reader.field(OP))?;
+    let mut operation = long(reader, tables.vop3p, reader.field(OP))?;
     let instruction = &mut operation.instruction;
 
     instruction.abs = reader.field(NEG_HI) as u8;
@@ -215,7 +246,7 @@ struct DualHalf {
 }
 
 /// VOPD: two operations, X and Y, that are issued together.
-pub fn dual(reader: &mut Reader) -> Result<[Operation; 2], Refusal> {
+pub fn dual(reader: &mut Reader, tables: &Tables) -> Result<[Operation; 2], Refusal> {
     const X: DualHalf = DualHalf {
         opcode: bits(25, 22),
         src0: bits(8, 0),
@@ -233,8 +264,8 @@ pub fn dual(reader: &mut Reader) -> Result<[Operation; 2], Refusal> {
     reader.dword()?;
     let x_dst = reader.vgpr(VDSTX);
     let y_dst = V0 + (reader.code(VDSTY) << 1 | !x_dst & 1);
-    let mut x = dual_half(reader, &X, x_dst)?;
-    let mut y = dual_half(reader, &Y, y_dst)?;
+    let mut x = dual_half(reader, tables, &X, x_dst)?;
+    let mut y = dual_half(reader, tables, &Y, y_dst)?;
 
     // They share one literal.
     if x.instruction.reads_literal() || y.instruction.reads_literal() {
@@ -244,24 +275,27 @@ pub fn dual(reader: &mut Reader) -> Result<[Operation; 2], Refusal> {
     Ok([x, y])
 }
 
-fn dual_half(reader: &mut Reader, half: &DualHalf, dst: Code) -> Result<Operation, Refusal> {
+fn dual_half(
+    reader: &mut Reader,
+    tables: &Tables,
+    half: &DualHalf,
+    dst: Code,
+) -> Result<Operation, Refusal> {
     let opcode = reader.field(half.opcode);
-    let table = if VOPD_PACKED.find(opcode, reader.isa).is_some() {
-        &VOPD_PACKED
+    let table = if tables.vopd_packed.find(opcode, reader.isa).is_some() {
+        tables.vopd_packed
     } else {
-        &VOPD
+        tables.vopd
     };
     let mut operation = reader.start(2, table, opcode)?;
     let instruction = &mut operation.instruction;
 
-    // A dot product adds to its destination.
     instruction.dst = dst;
     instruction.src = [reader.code(half.src0), reader.vgpr(half.vsrc1), dst];
     imply_third_source(instruction);
 
-    if instruction.unit == Unit::Packed && instruction.is_inline(0) {
-        // The constant serves as both halves.
-        instruction.opsel_hi &= !1;
+    if instruction.unit == Unit::Packed {
+        accumulate(instruction);
     }
     Ok(operation)
 }
