@@ -30,6 +30,7 @@ impl Operation {
             opsel_hi: 0b111,
             omod: 0,
             clamp: false,
+            clears_high_half: false,
             dpp: None,
             sdwa: None,
             broadcast: Broadcast::default(),

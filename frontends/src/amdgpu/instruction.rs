@@ -25,6 +25,9 @@ pub const SHARED_LIMIT: Code = 236;
 pub const PRIVATE_BASE: Code = 237;
 pub const PRIVATE_LIMIT: Code = 238;
 const FIRST_INLINE_FLOAT: Code = 240;
+/// Whether VCC is 0, and whether EXEC is. Only gfx9 has these as sources.
+pub const VCC_IS_ZERO: Code = 251;
+pub const EXEC_IS_ZERO: Code = 252;
 pub const SCC: Code = 253;
 pub const LITERAL: Code = 255;
 pub const V0: Code = 256;
@@ -111,13 +114,15 @@ pub enum Ty {
     Raw,
     /// Two 16-bit floats, which the meaning reads by itself.
     Pair,
+    /// Two f32 values in a pair of registers, which are the halves of a packed operation.
+    Singles,
     /// An f16 that is always the literal.
     K16,
     /// An f32 that is always the literal.
     K32,
     /// A scalar with a bit per lane, seen as a boolean.
     Mask,
-    /// A `Mask` result that always goes to EXEC.
+    /// A `Mask` result that always goes to EXEC, and on gfx9 to the carry's place too.
     Exec,
     /// A boolean result that goes to SCC.
     Scc,
@@ -130,7 +135,7 @@ impl Ty {
             No | Scc => 0,
             U16 | I16 | F16 | Bf16 | Bits16 | High16 | K16 => 16,
             U32 | I32 | F32 | Mix | Raw | Pair | K32 | Mask | Exec => 32,
-            U64 | I64 | F64 | Bits64 => 64,
+            U64 | I64 | F64 | Bits64 | Singles => 64,
         }
     }
 }
@@ -217,6 +222,8 @@ pub struct Instruction {
     /// The output modifier: 1 doubles a float result, 2 quadruples it and 3 halves it.
     pub omod: u8,
     pub clamp: bool,
+    /// Whether a 16-bit result clears the rest of its VGPR, as most do on gfx9.
+    pub clears_high_half: bool,
     pub dpp: Option<Dpp>,
     pub sdwa: Option<Sdwa>,
     pub broadcast: Broadcast,

@@ -21,6 +21,10 @@ const FIRST_VOP3_ONLY: u32 = 0x1c0;
 const ACCUMULATING_DOTS: RangeInclusive<u32> = 0x137..=0x13a;
 const ACCVGPR_MOV: u32 = 0x192;
 
+/// `v_mac_f16`, `v_madmk_f16` and `v_madak_f16`; and the 16-bit instructions called `legacy`.
+const SHORT_HALF_MADS: RangeInclusive<u32> = 0x123..=0x125;
+const LEGACY_HALVES: RangeInclusive<u32> = 0x1ea..=0x1ef;
+
 /// Fields that VOP2 and VOPC share, and that VOP3 and VOP3P share.
 const VSRC1: Bits = bits(16, 9);
 const LONG_VDST: Bits = bits(7, 0);
@@ -98,6 +102,11 @@ fn add_implied_operands(operation: &mut Operation, opcode: u32) -> Result<(), Re
     if instruction.result_type == Ty::Exec {
         instruction.carry = std::mem::replace(&mut instruction.dst, EXEC);
     }
+
+    // The 16-bit instructions that gfx8 had still clear the high half of their destination, but for
+    // three. LLVM's `zeroesHigh16BitsOfDest` has the list, which was found on cards.
+    instruction.clears_high_half = LEGACY_HALVES.contains(&opcode)
+        || opcode < FIRST_VOP3_ONLY && !SHORT_HALF_MADS.contains(&opcode);
 
     if opcode == ACCVGPR_MOV {
         instruction.dst = accumulator_if(true, instruction.dst);

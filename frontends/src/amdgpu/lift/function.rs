@@ -5,7 +5,7 @@ use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::flow::{Body, Function, Piece, Site};
 use crate::amdgpu::instruction::VCC;
-use crate::amdgpu::meanings::{Condition, Meaning, memory};
+use crate::amdgpu::meanings::{Condition, Meaning, indexing, memory};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
 use wavejit_ir::{Label, Place, Type, WaveOp};
@@ -34,8 +34,13 @@ impl<'a> Lifter<'a> {
             match piece {
                 Piece::Code(block) => {
                     let block = &body.blocks[block as usize];
-                    for site in &function.sites[block.sites.clone()] {
+                    let sites = &function.sites[block.sites.clone()];
+                    for site in sites {
                         self.site(site, within, function.swaps_words)?;
+                    }
+                    self.wave.end_block();
+                    if let (Some(why), Some(last)) = (self.wave.refusal.get(), sites.last()) {
+                        return Err(last.refuse(why));
                     }
                     if let (Some(entry), Within::Fragment(dispatch)) = (block.goes_on_at, within) {
                         self.go_to(dispatch, entry);
@@ -109,12 +114,16 @@ impl<'a> Lifter<'a> {
         self.blame(site);
         let step = Step::new(wave, &first.instruction, self.job.address(site.next()));
         match &first.row.meaning {
+            _ if indexing::intercept(&step, first.row) => {}
             Meaning::Value(alu) => self.write(site, &step, alu.value(&step)),
             Meaning::ToScalar(alu) => self.write(site, &step, alu.scalar_value(&step)),
             Meaning::Packed(alu) => self.write(site, &step, alu.packed_value(&step)),
             Meaning::Effect(_, effect) => effect(&step),
             Meaning::Memory(transfer) => memory::lift(&step, *transfer, swaps_words),
-            Meaning::Flow(flow) => self.flow(site, *flow, within)?,
+            Meaning::Flow(flow) => {
+                wave.end_block();
+                self.flow(site, *flow, within)?;
+            }
             Meaning::Hint | Meaning::Unsupported => wave.refuse("is not supported"),
         }
 

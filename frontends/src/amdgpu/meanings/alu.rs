@@ -3,7 +3,7 @@
 //! Each gives what the destination is to hold without writing it, since the other half of a
 //! dual-issue pair may still have to read the old value.
 
-use crate::amdgpu::instruction::{Instruction, OPSEL_DESTINATION, Ty, V0, has_bit};
+use crate::amdgpu::instruction::{Ty, V0};
 use crate::amdgpu::wave::{Expr, Step};
 use std::array::from_fn;
 use wavejit_ir::Type;
@@ -36,18 +36,7 @@ impl Alu {
             return value;
         }
 
-        let bits = s.finish(value, self.result);
-        if self.result.bits() != 16 {
-            return bits;
-        }
-
-        // A 16-bit result clears the rest of an SGPR, but leaves the other half of a VGPR.
-        let Instruction { dst, opsel, .. } = *s.instruction;
-        if dst < V0 {
-            return bits & 0xffff;
-        }
-        let is_high = has_bit(opsel, OPSEL_DESTINATION) || self.result == Ty::High16;
-        s.wave.dword(dst).with_half(bits, is_high)
+        s.placed(s.finish(value, self.result))
     }
 
     /// As [`Alu::value`], for a vector instruction whose destination is an SGPR.
@@ -66,6 +55,10 @@ impl Alu {
             let sources = from_fn(|index| s.packed(index, self.sources[index], is_high));
             s.finish((self.compute)(s, sources), self.result)
         });
-        low.join_halves(high)
+        if self.result == Ty::Singles {
+            low.unsigned().pack(high.unsigned())
+        } else {
+            low.join_halves(high)
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Moves between lanes, and between registers that M0 picks.
 
+use crate::amdgpu::Isa;
 use crate::amdgpu::instruction::{Code, V0, VCC};
 use crate::amdgpu::wave::cross_lane::{self, InvalidLanes, lane_id, within_quad};
 use crate::amdgpu::wave::{Expr, Step};
@@ -137,7 +138,14 @@ pub fn swizzle(s: &Step) {
 
 /// The lane that a permute addresses. It counts in bytes, four to a lane.
 fn addressed_lane<'a>(s: &Step<'a>) -> Expr<'a> {
-    (s.wave.dword(s.instruction.src[0]) + i64::from(s.instruction.offset)) >> 2 & (s.wave.lanes - 1)
+    let addressed = (s.wave.dword(s.instruction.src[0]) + i64::from(s.instruction.offset)) >> 2;
+
+    // On gfx11 each half of a wave of 64 keeps to itself.
+    if s.wave.isa == Isa::Gfx11 && s.wave.lanes == 64 {
+        addressed & 31 | lane_id(s) & 32
+    } else {
+        addressed & (s.wave.lanes - 1)
+    }
 }
 
 /// `ds_bpermute`: each lane fetches from the lane that it addresses.

@@ -7,6 +7,8 @@ mod alu;
 pub mod control;
 mod division;
 mod dot;
+mod extrema;
+pub mod indexing;
 mod lanes;
 mod matrix;
 pub mod memory;

@@ -1,15 +1,25 @@
-//! The narrow floats: pairs of 16 bits, and the 8-bit formats of the Open Compute Project.
+//! The narrow floats: pairs of 16 bits, and the formats of 8 bits.
 //!
-//! `fp8` is E4M3: it has no infinity, reaches 448, and takes anything greater as NaN unless MODE
-//! says to saturate. `bf8` is E5M2, the top byte of an f16.
+//! gfx12 has those of the Open Compute Project. `fp8` is E4M3: it has no infinity, reaches 448, and
+//! takes anything greater as NaN unless MODE says to saturate. `bf8` is E5M2, the top byte of an f16.
+//!
+//! gfx942 has the FNUZ formats under the same names. Their biases are one greater, neither has an
+//! infinity, and the byte of -0 is their only NaN.
 
+use crate::amdgpu::Isa;
 use crate::amdgpu::instruction::{Instruction, Ty, V0, inline_float};
 use crate::amdgpu::wave::mode::KEEPS_F16_F64;
 use crate::amdgpu::wave::{Expr, Step, two_to};
 
-/// An 8-bit format.
+/// The two kinds of 8-bit float that instructions name.
 #[derive(Clone, Copy)]
-pub struct Format {
+pub enum Kind {
+    Fp8,
+    Bf8,
+}
+
+/// An 8-bit format.
+struct Format {
     /// The number of fraction bits.
     fraction: i64,
     bias: i64,
@@ -20,20 +30,65 @@ pub struct Format {
     nan: i64,
 }
 
-pub const FP8: Format = Format {
-    fraction: 3,
-    bias: 7,
-    greatest: 448,
-    overflow: 0x7f,
-    nan: 0xff,
-};
-pub const BF8: Format = Format {
-    fraction: 2,
-    bias: 15,
-    greatest: 57344,
-    overflow: 0x7c,
-    nan: 0xfe,
-};
+const FNUZ_NAN: i64 = 0x80;
+
+impl Kind {
+    fn format(self, isa: Isa) -> Format {
+        match (self, isa) {
+            (Self::Fp8, Isa::Gfx942) => Format {
+                fraction: 3,
+                bias: 8,
+                greatest: 240,
+                overflow: FNUZ_NAN,
+                nan: FNUZ_NAN,
+            },
+            (Self::Bf8, Isa::Gfx942) => Format {
+                fraction: 2,
+                bias: 16,
+                greatest: 57344,
+                overflow: FNUZ_NAN,
+                nan: FNUZ_NAN,
+            },
+            (Self::Fp8, _) => Format {
+                fraction: 3,
+                bias: 7,
+                greatest: 448,
+                overflow: 0x7f,
+                nan: 0xff,
+            },
+            (Self::Bf8, _) => Format {
+                fraction: 2,
+                bias: 15,
+                greatest: 57344,
+                overflow: 0x7c,
+                nan: 0xfe,
+            },
+        }
+    }
+}
+
+/// The value of the low byte of `bits`.
+pub fn from_byte<'a>(s: &Step<'a>, bits: Expr<'a>, kind: Kind) -> Expr<'a> {
+    let number = match (kind, s.wave.isa) {
+        (Kind::Fp8, Isa::Gfx942) => ((bits & 0x80) << 8 | (bits & 0x7f) << 7).widen_f16() * 128,
+        (Kind::Bf8, Isa::Gfx942) => {
+            // It is half of the f16 with these bits. The greatest exponent is no number there, so
+            // where an exponent has room to drop, that does the halving.
+            let has_room = (bits & 0x7f).ge(8);
+            let half = (has_room.pick(bits - 4, bits) << 8).widen_f16();
+            has_room.pick(half, half * 0.5)
+        }
+        (Kind::Fp8, _) => return bits.widen_fp8(),
+        (Kind::Bf8, _) => return bits.widen_bf8(),
+    };
+    number.unless((bits & 0xff).eq(FNUZ_NAN), -f64::NAN)
+}
+
+/// The values of the two low bytes of `bits`, for a pair of registers.
+pub fn from_bytes<'a>(s: &Step<'a>, bits: Expr<'a>, kind: Kind) -> Expr<'a> {
+    let [low, high] = [bits, bits >> 8].map(|bits| from_byte(s, bits, kind));
+    low.unsigned().pack(high)
+}
 
 impl Expr<'_> {
     /// The fp8 in the low byte.
@@ -55,7 +110,7 @@ impl Expr<'_> {
 pub fn to_byte<'a>(
     s: &Step<'a>,
     value: Expr<'a>,
-    format: Format,
+    kind: Kind,
     random: Option<Expr<'a>>,
 ) -> Expr<'a> {
     let Format {
@@ -64,7 +119,7 @@ pub fn to_byte<'a>(
         greatest,
         overflow,
         nan,
-    } = format;
+    } = kind.format(s.wave.isa);
     let value = s.saturated(value, greatest);
     let magnitude = value.abs();
     let dropped = 23 - fraction;
@@ -88,7 +143,11 @@ pub fn to_byte<'a>(
     let byte = magnitude
         .lt(two_to(1 - bias))
         .pick(denormal, (normal >> dropped).min(overflow));
-    (byte | value.unsigned() >> 24 & 0x80).unless(value.is_nan(), nan)
+    let mut signed = byte | value.unsigned() >> 24 & 0x80;
+    if nan == FNUZ_NAN {
+        signed = signed.unless(byte.eq(0), 0);
+    }
+    signed.unless(value.is_nan(), nan)
 }
 
 /// The byte of `dword` that `opsel` picks, moved to the bottom. The two bits of its number are
@@ -101,6 +160,12 @@ pub fn source_byte<'a>(s: &Step<'a>, dword: Expr<'a>) -> Expr<'a> {
 pub fn with_byte<'a>(s: &Step<'a>, byte: Expr<'a>) -> Expr<'a> {
     let shift = 8 * i64::from(s.instruction.opsel >> 2);
     s.old() & !(0xff << shift) | byte << shift
+}
+
+/// `dword`, with the whole number that `value` rounds to as its byte `index`.
+pub fn with_whole_byte<'a>(s: &Step<'a>, [value, index, dword]: [Expr<'a>; 3]) -> Expr<'a> {
+    let shift = (index & 3) << 3;
+    dword & !(dword.constant(0xff) << shift) | s.byte(value) << shift
 }
 
 /// `v_pack_b32_f16`, which flushes its sources and quiets NaNs as arithmetic does.

@@ -3,13 +3,16 @@
 //! - [`Expr`] is an IR value with Rust's operators. `float` and `integer` add functions to it.
 //! - [`WaveState`] holds the wave's registers, as IR variables.
 //! - [`Step`] is one instruction at work on that state. `source` reads its operands, `rounding`
-//!   does its float arithmetic, and `result` finishes a float for its destination.
+//!   does its float arithmetic, and `result` finishes a float for its destination. `parts` has
+//!   sub-dword addressing, and `nans` tells which sources are signalling NaNs.
 
 pub mod cross_lane;
 mod expr;
 mod float;
 mod integer;
 pub mod mode;
+mod nans;
+mod parts;
 mod result;
 mod rounding;
 mod source;

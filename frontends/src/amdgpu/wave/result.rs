@@ -5,9 +5,9 @@
 
 use super::expr::Expr;
 use super::float::two_to;
-use super::mode::{KEEPS_F16_F64, KEEPS_F32, SATURATES};
+use super::mode::{DX10_CLAMP, IEEE, KEEPS_F16_F64, KEEPS_F32, SATURATES};
 use super::step::{Denormals, Step};
-use crate::amdgpu::instruction::Ty;
+use crate::amdgpu::Isa;
 use wavejit_ir::Type;
 
 pub const GREATEST_F16: i64 = 65504;
@@ -24,16 +24,20 @@ impl<'a> Step<'a> {
         self.denormals.set(Denormals::Flushed);
     }
 
+    /// The bit of MODE that says whether a denormal result is kept.
+    fn keeps_result(&self) -> i64 {
+        if self.gives_singles() {
+            KEEPS_F32 << 1
+        } else {
+            KEEPS_F16_F64 << 1
+        }
+    }
+
     fn flushes_result(&self) -> Expr<'a> {
-        let keeps_sources = match self.instruction.result_type {
-            Ty::F32 => KEEPS_F32,
-            _ => KEEPS_F16_F64,
-        };
+        let omod_flushes = self.instruction.omod != 0 && self.wave.isa == Isa::Gfx12;
 
         match self.denormals.get() {
-            Denormals::ByMode if self.instruction.omod == 0 => {
-                self.wave.mode(keeps_sources << 1).eq(0)
-            }
+            Denormals::ByMode if !omod_flushes => self.wave.mode(self.keeps_result()).eq(0),
             Denormals::Kept => self.wave.ir.constant(Type::Bool, 0),
             Denormals::ByMode | Denormals::Flushed => self.wave.ir.constant(Type::Bool, 1),
         }
@@ -84,7 +88,7 @@ impl<'a> Step<'a> {
     }
 
     /// The bits of `value` as an f16 result.
-    fn half_result(&self, value: Expr<'a>) -> Expr<'a> {
+    pub(super) fn half_result(&self, value: Expr<'a>) -> Expr<'a> {
         let rounding = self.rounding();
         let bits = rounding.half(self.saturated(value, GREATEST_F16));
 
@@ -114,17 +118,28 @@ impl<'a> Step<'a> {
             .correct(product, || value - product / factor);
 
         // An underflow keeps its sign, but what was 0 or denormal before does not.
-        product
+        let scaled = product
             .unless(value.abs().lt(two_to(least) / factor), value.signed_zero())
-            .unless(value.abs().lt(two_to(least)), 0)
+            .unless(value.abs().lt(two_to(least)), 0);
+        if self.wave.isa == Isa::Gfx12 {
+            return scaled;
+        }
+
+        // Older GPUs ignore `omod` in IEEE mode, and where they would keep a denormal result.
+        scaled.unless(self.wave.mode(IEEE | self.keeps_result()).ne(0), value)
     }
 
     fn clamped(&self, value: Expr<'a>) -> Expr<'a> {
-        if self.instruction.clamp {
-            value.clamp(0, 1)
-        } else {
-            value
+        if !self.instruction.clamp {
+            return value;
         }
+
+        let clamped = value.clamp(0, 1);
+        if self.wave.isa == Isa::Gfx12 {
+            return clamped;
+        }
+        let keeps_nan = self.wave.mode(DX10_CLAMP).eq(0);
+        keeps_nan.choose(|| clamped.unless(value.is_nan(), value), || clamped)
     }
 
     /// The bits of an f16 destination, from an f32 or an f64 that is not rounded yet.

@@ -11,7 +11,6 @@ use super::expr::Expr;
 use super::float::two_to;
 use super::mode;
 use super::step::Step;
-use crate::amdgpu::instruction::Ty;
 
 /// Values of a rounding field. The fourth is towards zero.
 const NEAREST: i64 = 0;
@@ -124,7 +123,7 @@ impl<'a> Step<'a> {
             };
         }
 
-        if self.instruction.result_type == Ty::F32 {
+        if self.gives_singles() {
             Rounding {
                 field: self.wave.mode(mode::ROUNDING_F32),
             }
@@ -187,6 +186,32 @@ impl<'a> Step<'a> {
 
         self.always_flush();
         self.fma(a.unless(has_zero, 0), b.unless(has_zero, 0), c)
+    }
+
+    /// `v_mad_f32`: the product is rounded before the sum, and denormals are flushed in every mode.
+    pub fn unfused(&self, sources: [Expr<'a>; 3]) -> Expr<'a> {
+        let [a, b, c] = sources.map(Expr::flush);
+
+        self.always_flush();
+        self.sum(self.product(a, b).flush(), c)
+    }
+
+    /// The same for f16 values.
+    pub fn half_unfused(&self, sources: [Expr<'a>; 3]) -> Expr<'a> {
+        let flush = |x: Expr<'a>| x.unless(x.abs().lt(two_to(-14)), x.signed_zero());
+        let [a, b, c] = sources.map(flush);
+
+        self.always_flush();
+        self.sum(self.half_result(a * b).widen_f16(), c)
+    }
+
+    /// The whole number that an f32 rounds to, within 0 to 255. A NaN gives 0.
+    pub fn byte(&self, value: Expr<'a>) -> Expr<'a> {
+        let field = self.wave.mode(mode::ROUNDING_F32);
+        let directed = || field.eq(UP).choose(|| value.ceil(), || value.floor());
+        let whole = field.eq(NEAREST).choose(|| value.round(), directed);
+
+        whole.clamp(0, 255).to_i32().unsigned()
     }
 
     /// The fused sum of f16 values in f64, which is exact wherever rounding it to the nearest f16

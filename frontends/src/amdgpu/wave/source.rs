@@ -1,16 +1,18 @@
 //! Reads an instruction's sources, with everything that modifiers do to them.
 //!
-//! A source is fetched (from another lane, under DPP), cut to a half, flushed, and then given `abs`
+//! A source is fetched (from another lane, under DPP), cut to a part, flushed, and then given `abs`
 //! and `neg`, in that order.
 
-use super::cross_lane;
 use super::expr::Expr;
 use super::mode::{KEEPS_F16_F64, KEEPS_F32};
+use super::nans::Fetched;
 use super::state::lanes_of;
 use super::step::{Step, ir_type};
+use super::{cross_lane, parts};
 use crate::amdgpu::instruction::{
-    Code, Instruction, LITERAL, OPSEL_DESTINATION, PRIVATE_BASE, PRIVATE_LIMIT, SCC, SHARED_BASE,
-    SHARED_LIMIT, Ty, ZERO, has_bit, inline_float, inline_integer, is_register,
+    Code, EXEC, EXEC_IS_ZERO, Instruction, LITERAL, NULL, OPSEL_DESTINATION, PRIVATE_BASE,
+    PRIVATE_LIMIT, SCC, SHARED_BASE, SHARED_LIMIT, Ty, VCC, VCC_IS_ZERO, ZERO, has_bit,
+    inline_float, inline_integer, is_register,
 };
 use wavejit_ir::Type;
 use wavejit_ir::address::{GROUP_APERTURE, PRIVATE_APERTURE};
@@ -35,6 +37,7 @@ impl<'a> Step<'a> {
         let ty = match source_types[index] {
             Ty::No | Ty::Pair => return self.wave.ir.u32(0),
             Ty::Raw => return self.fetch(index, Ty::Raw),
+            Ty::Singles => return self.dword_of_pair(index, has_bit(opsel, index)),
             Ty::Mask => return self.mask_source(index),
             Ty::Mix if has_bit(opsel_hi, index) => Ty::F16,
             Ty::Mix => Ty::F32,
@@ -73,7 +76,13 @@ impl<'a> Step<'a> {
         let selects = if high { opsel_hi } else { opsel };
         let negates = if high { abs } else { neg };
 
-        let value = self.half(index, ty, has_bit(selects, index));
+        let value = match ty {
+            Ty::Singles => {
+                let bits = self.dword_of_pair(index, has_bit(selects, index));
+                self.interpret(bits, Ty::F32, false)
+            }
+            _ => self.half(index, ty, has_bit(selects, index)),
+        };
         if has_bit(negates, index) {
             extend_new_sign(negated(value, ty), ty)
         } else {
@@ -82,8 +91,19 @@ impl<'a> Step<'a> {
     }
 
     /// Source `index` without its modifiers, or the given half of it.
-    pub fn half(&self, index: usize, ty: Ty, high: bool) -> Expr<'a> {
-        self.interpret(self.fetch(index, ty), ty, high)
+    pub fn half(&self, index: usize, ty: Ty, is_high: bool) -> Expr<'a> {
+        let bits = self.fetch(index, ty);
+        self.fetched[index].set(Some(Fetched { bits, ty, is_high }));
+
+        self.interpret(bits, ty, is_high)
+    }
+
+    /// One register of the pair that is source `index`. A constant serves as both.
+    fn dword_of_pair(&self, index: usize, is_high: bool) -> Expr<'a> {
+        let code = self.instruction.src[index];
+        let is_second = is_high && is_register(code) && code != NULL;
+
+        self.operand_bits(code + Code::from(is_second), Ty::F32)
     }
 
     /// What the destination holds, read as the result's type.
@@ -147,12 +167,13 @@ impl<'a> Step<'a> {
         lanes_of(self.fetch(index, ty))
     }
 
-    /// The bits of source `index`, from the lane that DPP picks.
+    /// The bits of source `index`, from the lane that DPP picks or the part that SDWA does.
     fn fetch(&self, index: usize, ty: Ty) -> Expr<'a> {
         let bits = self.operand_bits(self.instruction.src[index], ty);
 
-        match self.instruction.dpp {
-            Some(dpp) if index == 0 => cross_lane::dpp(self, bits, dpp),
+        match (self.instruction.dpp, self.instruction.sdwa) {
+            (Some(dpp), _) if index == 0 => cross_lane::dpp(self, bits, dpp),
+            (_, Some(sdwa)) if index < 2 && bits.bits() == 32 => parts::source(bits, sdwa, index),
             _ => bits,
         }
     }
@@ -164,13 +185,18 @@ impl<'a> Step<'a> {
         if is_register(code) {
             return wave.get(code, width);
         }
-        if code == SCC {
-            let scc = wave.scc();
-            return if ty.bits() == 64 {
-                scc.to_u64()
-            } else {
-                scc.to_u32()
-            };
+
+        let is_zero = |mask| wave.get(mask, wave.mask_type()).eq(0);
+        let flag = match code {
+            SCC => Some(wave.scc()),
+            VCC_IS_ZERO if wave.isa.is_gfx9() => Some(is_zero(VCC)),
+            EXEC_IS_ZERO if wave.isa.is_gfx9() => Some(is_zero(EXEC)),
+            _ => None,
+        };
+        match flag {
+            Some(flag) if ty.bits() == 64 => return flag.to_u64(),
+            Some(flag) => return flag.to_u32(),
+            None => {}
         }
 
         let bits = constant_bits(code, ty, self.instruction.literal).unwrap_or_else(|| {

@@ -5,6 +5,7 @@
 //! and [`WaveState::set_mask`] look into.
 
 use super::expr::{Emitter, Expr};
+use super::nans::QuietRegisters;
 use crate::amdgpu::instruction::{CODES, Code, EXEC, EXEC_HIGH, NULL, is_register};
 use crate::amdgpu::{Isa, Refusal};
 use std::cell::{Cell, OnceCell};
@@ -39,6 +40,9 @@ pub struct WaveState {
     pub changed_mode: Cell<i64>,
     /// Whether the instructions so far may drop the high bits of an address.
     pub cuts_addresses: Cell<bool>,
+    /// While gfx9's indexing mode is on, a bit for each operand that M0 moves.
+    pub indexed_operands: Cell<Option<u8>>,
+    pub(super) quiet: QuietRegisters,
     private: OnceCell<ArrayId>,
     pub private_bytes: u32,
     registers: [OnceCell<Var>; CODES as usize],
@@ -75,6 +79,8 @@ impl WaveState {
             refusal: OnceCell::new(),
             changed_mode: Cell::new(0),
             cuts_addresses: Cell::new(false),
+            indexed_operands: Cell::new(None),
+            quiet: QuietRegisters::default(),
             private: OnceCell::new(),
             private_bytes: resources.private_bytes,
             registers: [const { OnceCell::new() }; _],
@@ -95,6 +101,14 @@ impl WaveState {
     /// Refuses the instruction being lifted. Lifting it may go on, since the result is thrown away.
     pub fn refuse(&self, why: impl Into<Refusal>) {
         self.refusal.get_or_init(|| why.into());
+    }
+
+    /// Forgets what is known only along straight code. Call it wherever control can leave or join.
+    pub fn end_block(&self) {
+        self.quiet.forget_all();
+        if self.indexed_operands.take().is_some() {
+            self.refuse("ends a basic block with VGPR indexing on, which is not supported");
+        }
     }
 
     /// The array that is scratch. A kernel that never uses it has none.
@@ -149,7 +163,7 @@ impl WaveState {
     pub fn set(&self, code: Code, value: Expr, lanes: Option<Expr>) {
         match code {
             NULL => {}
-            EXEC if value.bits() == self.lanes => lanes_of(value).assign_to(self.exec),
+            EXEC if value.bits() == self.lanes => self.set_mask(EXEC, lanes_of(value)),
             _ if value.bits() == 64 => {
                 self.set(code, value.low(), lanes);
                 self.set(code + 1, value.unsigned().high(), lanes);
@@ -165,6 +179,7 @@ impl WaveState {
                     None => value,
                 };
                 merged.assign_to(self.var(code));
+                self.quiet.forget(code);
             }
         }
     }
@@ -203,7 +218,10 @@ impl WaveState {
 
     pub fn set_mask(&self, code: Code, lanes: Expr) {
         match code {
-            EXEC => lanes.assign_to(self.exec),
+            EXEC => {
+                lanes.assign_to(self.exec);
+                self.quiet.forget_all();
+            }
             _ => self.set(code, self.ballot(lanes), None),
         }
     }
@@ -241,6 +259,7 @@ impl WaveState {
             Some(bits) => bits as i64 ^ (self.first_mode & field),
             None => field,
         };
+        self.quiet.forget_all();
         self.changed_mode.set(self.changed_mode.get() | changed);
         (self.ir.get(self.mode, Type::U32) & !field | bits).assign_to(self.mode);
     }

@@ -1,6 +1,7 @@
 //! One instruction being lifted: the lanes that it acts in, its flags, and its destination.
 
 use super::expr::Expr;
+use super::nans::Fetched;
 use super::state::WaveState;
 use crate::amdgpu::instruction::{EXEC, Instruction, M0, NULL, Ty, Unit, V0, VCC};
 use std::cell::Cell;
@@ -17,6 +18,7 @@ pub struct Step<'a> {
     /// Whether the meaning has dealt with an integer `clamp`, by calling [`Step::exact`].
     widened: Cell<bool>,
     pub(super) denormals: Cell<Denormals>,
+    pub(super) fetched: [Cell<Option<Fetched<'a>>>; 3],
 }
 
 /// What an instruction does with a denormal result.
@@ -54,6 +56,7 @@ impl<'a> Step<'a> {
             active: Cell::new(None),
             widened: Cell::new(false),
             denormals: Cell::new(Denormals::ByMode),
+            fetched: Default::default(),
         }
     }
 
@@ -67,6 +70,11 @@ impl<'a> Step<'a> {
     /// Cancels the write in the lanes where `allowed` is false.
     pub fn restrict(&self, allowed: Expr<'a>) {
         self.active.set(Some(self.active() & allowed));
+    }
+
+    /// Whether the result follows the fields of MODE that are for f32.
+    pub(super) fn gives_singles(&self) -> bool {
+        matches!(self.instruction.result_type, Ty::F32 | Ty::Singles)
     }
 
     pub fn scc(&self) -> Expr<'a> {
@@ -173,7 +181,7 @@ impl<'a> Step<'a> {
     pub fn finish(&self, value: Expr<'a>, ty: Ty) -> Expr<'a> {
         match ty {
             Ty::F16 | Ty::High16 => self.finish_half(value),
-            Ty::F32 | Ty::F64 => self.finish_float(value),
+            Ty::F32 | Ty::F64 | Ty::Singles => self.finish_float(value),
             Ty::Raw | Ty::Bits16 => value,
             Ty::U16 => self.finish_integer(value, 0, u16::MAX.into()),
             Ty::I16 => self.finish_integer(value, i16::MIN.into(), i16::MAX.into()),
@@ -204,8 +212,16 @@ impl<'a> Step<'a> {
 
         match self.instruction.result_type {
             Ty::Scc => self.wave.set_scc(value),
+            Ty::Exec if self.wave.isa.is_gfx9() => {
+                let lanes = self.active() & value;
+                self.wave.set_mask(self.instruction.carry, lanes);
+                self.wave.set_mask(EXEC, lanes);
+            }
             Ty::Mask | Ty::Exec => self.wave.set_mask(dst, self.active() & value),
-            _ if dst >= V0 => self.wave.set(dst, value, Some(self.active())),
+            _ if dst >= V0 => {
+                self.wave.set(dst, value, Some(self.active()));
+                self.note_quiet_result();
+            }
             _ => self.wave.set(dst, value, None),
         }
     }

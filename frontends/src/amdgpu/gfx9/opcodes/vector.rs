@@ -8,23 +8,23 @@ pub const VOP3: Opcodes = opcodes! { Vector:
     20 v_cmp_class_f16  21 v_cmpx_class_f16  32 v_cmp_f_f16  33 v_cmp_lt_f16  34 v_cmp_eq_f16
     35 v_cmp_le_f16  36 v_cmp_gt_f16  37 v_cmp_lg_f16  38 v_cmp_ge_f16  39 v_cmp_o_f16
     40 v_cmp_u_f16  41 v_cmp_nge_f16  42 v_cmp_nlg_f16  43 v_cmp_ngt_f16  44 v_cmp_nle_f16
-    45 v_cmp_neq_f16  46 v_cmp_nlt_f16  47 v_cmp_tru_f16  48 v_cmpx_f_f16  49 v_cmpx_lt_f16
+    45 v_cmp_neq_f16  46 v_cmp_nlt_f16  47 v_cmp_tru_f16=v_cmp_t_f16  48 v_cmpx_f_f16  49 v_cmpx_lt_f16
     50 v_cmpx_eq_f16  51 v_cmpx_le_f16  52 v_cmpx_gt_f16  53 v_cmpx_lg_f16  54 v_cmpx_ge_f16
     55 v_cmpx_o_f16  56 v_cmpx_u_f16  57 v_cmpx_nge_f16  58 v_cmpx_nlg_f16  59 v_cmpx_ngt_f16
-    60 v_cmpx_nle_f16  61 v_cmpx_neq_f16  62 v_cmpx_nlt_f16  63 v_cmpx_tru_f16  64 v_cmp_f_f32
+    60 v_cmpx_nle_f16  61 v_cmpx_neq_f16  62 v_cmpx_nlt_f16  63 v_cmpx_tru_f16=v_cmpx_t_f16  64 v_cmp_f_f32
     65 v_cmp_lt_f32  66 v_cmp_eq_f32  67 v_cmp_le_f32  68 v_cmp_gt_f32  69 v_cmp_lg_f32
     70 v_cmp_ge_f32  71 v_cmp_o_f32  72 v_cmp_u_f32  73 v_cmp_nge_f32  74 v_cmp_nlg_f32
-    75 v_cmp_ngt_f32  76 v_cmp_nle_f32  77 v_cmp_neq_f32  78 v_cmp_nlt_f32  79 v_cmp_tru_f32
+    75 v_cmp_ngt_f32  76 v_cmp_nle_f32  77 v_cmp_neq_f32  78 v_cmp_nlt_f32  79 v_cmp_tru_f32=v_cmp_t_f32
     80 v_cmpx_f_f32  81 v_cmpx_lt_f32  82 v_cmpx_eq_f32  83 v_cmpx_le_f32  84 v_cmpx_gt_f32
     85 v_cmpx_lg_f32  86 v_cmpx_ge_f32  87 v_cmpx_o_f32  88 v_cmpx_u_f32  89 v_cmpx_nge_f32
     90 v_cmpx_nlg_f32  91 v_cmpx_ngt_f32  92 v_cmpx_nle_f32  93 v_cmpx_neq_f32  94 v_cmpx_nlt_f32
-    95 v_cmpx_tru_f32  96 v_cmp_f_f64  97 v_cmp_lt_f64  98 v_cmp_eq_f64  99 v_cmp_le_f64
+    95 v_cmpx_tru_f32=v_cmpx_t_f32  96 v_cmp_f_f64  97 v_cmp_lt_f64  98 v_cmp_eq_f64  99 v_cmp_le_f64
     100 v_cmp_gt_f64  101 v_cmp_lg_f64  102 v_cmp_ge_f64  103 v_cmp_o_f64  104 v_cmp_u_f64
     105 v_cmp_nge_f64  106 v_cmp_nlg_f64  107 v_cmp_ngt_f64  108 v_cmp_nle_f64  109 v_cmp_neq_f64
-    110 v_cmp_nlt_f64  111 v_cmp_tru_f64  112 v_cmpx_f_f64  113 v_cmpx_lt_f64  114 v_cmpx_eq_f64
+    110 v_cmp_nlt_f64  111 v_cmp_tru_f64=v_cmp_t_f64  112 v_cmpx_f_f64  113 v_cmpx_lt_f64  114 v_cmpx_eq_f64
     115 v_cmpx_le_f64  116 v_cmpx_gt_f64  117 v_cmpx_lg_f64  118 v_cmpx_ge_f64  119 v_cmpx_o_f64
     120 v_cmpx_u_f64  121 v_cmpx_nge_f64  122 v_cmpx_nlg_f64  123 v_cmpx_ngt_f64  124 v_cmpx_nle_f64
-    125 v_cmpx_neq_f64  126 v_cmpx_nlt_f64  127 v_cmpx_tru_f64  160 v_cmp_f_i16  161 v_cmp_lt_i16
+    125 v_cmpx_neq_f64  126 v_cmpx_nlt_f64  127 v_cmpx_tru_f64=v_cmpx_t_f64  160 v_cmp_f_i16  161 v_cmp_lt_i16
     162 v_cmp_eq_i16  163 v_cmp_le_i16  164 v_cmp_gt_i16  165 v_cmp_ne_i16  166 v_cmp_ge_i16
     167 v_cmp_t_i16  168 v_cmp_f_u16  169 v_cmp_lt_u16  170 v_cmp_eq_u16  171 v_cmp_le_u16
     172 v_cmp_gt_u16  173 v_cmp_ne_u16  174 v_cmp_ge_u16  175 v_cmp_t_u16  176 v_cmpx_f_i16
@@ -57,7 +57,7 @@ pub const VOP3: Opcodes = opcodes! { Vector:
     299 v_lshrrev_b16  300 v_ashrrev_i16  301 v_max_f16=v_max_num_f16  302 v_min_f16=v_min_num_f16
     303 v_max_u16  304 v_max_i16  305 v_min_u16  306 v_min_i16  307 v_ldexp_f16
     308 v_add_u32=v_add_nc_u32  309 v_sub_u32=v_sub_nc_u32  310 v_subrev_u32=v_subrev_nc_u32
-    311 v_dot2c_f32_f16=v_dot2_f32_f16  312 v_dot2c_i32_i16=v_dot2_i32_i16
+    311 v_dot2c_f32_f16=gfx9_v_dot2_f32_f16  312 v_dot2c_i32_i16=v_dot2_i32_i16
     313 v_dot4c_i32_i8=v_dot4_i32_i8  314 v_dot8c_i32_i4=v_dot8_i32_i4  315 v_fmac_f32
     316 v_pk_fmac_f16  317 v_xnor_b32  320 v_nop  321 v_mov_b32  322 v_readfirstlane_b32
     323 v_cvt_i32_f64  324 v_cvt_f64_i32  325 v_cvt_f32_i32  326 v_cvt_f32_u32  327 v_cvt_u32_f32
@@ -75,8 +75,8 @@ pub const VOP3: Opcodes = opcodes! { Vector:
     376 v_mov_b64 @Gfx942  377 v_cvt_f16_u16  378 v_cvt_f16_i16  379 v_cvt_u16_f16
     380 v_cvt_i16_f16  381 v_rcp_f16  382 v_sqrt_f16  383 v_rsq_f16  384 v_log_f16  385 v_exp_f16
     386 v_frexp_mant_f16  387 v_frexp_exp_i16_f16  388 v_floor_f16  389 v_ceil_f16  390 v_trunc_f16
-    391 v_rndne_f16  392 v_fract_f16  393 v_sin_f16  394 v_cos_f16  395 v_exp_legacy_f32
-    396 v_log_legacy_f32  397 v_cvt_norm_i16_f16  398 v_cvt_norm_u16_f16  399 v_sat_pk_u8_i16
+    391 v_rndne_f16  392 v_fract_f16  393 v_sin_f16  394 v_cos_f16  395 v_exp_legacy_f32=v_exp_f32
+    396 v_log_legacy_f32=v_log_f32  397 v_cvt_norm_i16_f16  398 v_cvt_norm_u16_f16  399 v_sat_pk_u8_i16
     401 v_swap_b32  402 v_accvgpr_mov_b32=v_mov_b32  404 v_cvt_f32_fp8 @Gfx942
     405 v_cvt_f32_bf8 @Gfx942  406 v_cvt_pk_f32_fp8 @Gfx942  407 v_cvt_pk_f32_bf8 @Gfx942
     448 v_mad_legacy_f32 @Gfx90a  449 v_mad_f32 @Gfx90a  450 v_mad_i32_i24  451 v_mad_u32_u24
@@ -116,7 +116,7 @@ pub const VOP3P: Opcodes = opcodes! { Packed:
     10 v_pk_add_u16  11 v_pk_sub_u16  12 v_pk_max_u16  13 v_pk_min_u16  14 v_pk_fma_f16
     15 v_pk_add_f16  16 v_pk_mul_f16  17 v_pk_min_f16=v_pk_min_num_f16
     18 v_pk_max_f16=v_pk_max_num_f16  32 v_fma_mix_f32  33 v_fma_mixlo_f16  34 v_fma_mixhi_f16
-    35 v_dot2_f32_f16  38 v_dot2_i32_i16  39 v_dot2_u32_u16  40 v_dot4_i32_i8  41 v_dot4_u32_u8
+    35 v_dot2_f32_f16=gfx9_v_dot2_f32_f16  38 v_dot2_i32_i16  39 v_dot2_u32_u16  40 v_dot4_i32_i8  41 v_dot4_u32_u8
     42 v_dot8_i32_i4  43 v_dot8_u32_u4  48 v_pk_fma_f32  49 v_pk_mul_f32  50 v_pk_add_f32
     51 v_pk_mov_b32  62 v_mfma_f32_16x16x8_xf32 @Gfx942  63 v_mfma_f32_32x32x4_xf32 @Gfx942
     64 v_mfma_f32_32x32x1f32 @Gfx90a  64 v_mfma_f32_32x32x1_2b_f32 @Gfx942

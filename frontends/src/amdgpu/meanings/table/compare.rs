@@ -3,6 +3,7 @@
 use crate::amdgpu::instruction::Ty;
 use crate::amdgpu::meanings::alu::Alu;
 use crate::amdgpu::meanings::row::{Meaning, Row};
+use wavejit_ir::Type;
 
 /// One row per condition, for one family: its prefix, suffix, source type and result type.
 macro_rules! family {
@@ -54,12 +55,24 @@ macro_rules! integers {
     };
 }
 
+/// The conditions that are never and always true, which gfx12 lacks.
+macro_rules! constants {
+    ($($family:tt)*) => {
+        family! { ($($family)*) |a, b|
+            f => a.ir.constant(Type::Bool, 0);
+            t => a.ir.constant(Type::Bool, 1);
+        }
+    };
+}
+
 /// The `v_cmp` and `v_cmpx` families of each type, and after the `+` any other rows.
 macro_rules! vector {
     ($($conditions:ident $suffix:literal $ty:ident;)* + $($other:expr,)*) => {
         &[
             $($conditions!("v_cmp_" $suffix $ty Mask),)*
             $($conditions!("v_cmpx_" $suffix $ty Exec),)*
+            $(constants!("v_cmp_" $suffix $ty Mask),)*
+            $(constants!("v_cmpx_" $suffix $ty Exec),)*
             $($other,)*
         ]
     };

@@ -42,6 +42,7 @@ macro_rules! rows {
 
 mod compare;
 mod memory;
+mod older;
 mod scalar;
 mod unsupported;
 mod vector;
@@ -52,6 +53,7 @@ pub fn rows() -> impl Iterator<Item = &'static Row> {
         scalar::ROWS,
         compare::ROWS,
         vector::ROWS,
+        older::ROWS,
         memory::ROWS,
         unsupported::ROWS,
     ];

@@ -2,6 +2,7 @@
 
 use crate::amdgpu::instruction::Ty::{self, F16, I32, K32, No, U32, U64};
 use crate::amdgpu::meanings::alu::Alu;
+use crate::amdgpu::meanings::extrema::Extremum::{Greatest, Least};
 use crate::amdgpu::meanings::row::{Condition::*, Flow::*, Meaning, Meaning::*, Row};
 use crate::amdgpu::meanings::{control, lanes};
 
@@ -120,8 +121,8 @@ pub const ROWS: &[&[Row]] = &[
         s_add_nc_u64 [U64 U64] U64 => a + b;
         s_sub_f32 [F32 F32] F32 | s_sub_f16 [F16 F16] F16 => s.difference(a, b);
         s_sub_nc_u64 [U64 U64] U64 => a - b;
-        s_min_num_f32 [F32 F32] F32 | s_min_num_f16 [F16 F16] F16 => s.selected(a.min(b));
-        s_max_num_f32 [F32 F32] F32 | s_max_num_f16 [F16 F16] F16 => s.selected(a.max(b));
+        s_min_num_f32 [F32 F32] F32 | s_min_num_f16 [F16 F16] F16 => Least.of_two(s, a, b);
+        s_max_num_f32 [F32 F32] F32 | s_max_num_f16 [F16 F16] F16 => Greatest.of_two(s, a, b);
         s_fmaak_f32 [F32 F32 K32] F32 => s.fma(a, b, c);
         s_fmamk_f32 [F32 F32 K32] F32 => s.fma(a, c, b);
         s_fmac_f32 [F32 F32] F32 => s.fma(a, b, s.old());

@@ -17,7 +17,7 @@ pub const ROWS: &[&[Row]] = &[
     },
     rows! {
         v_swaprel_b32 | v_cubeid_f32 | v_cubesc_f32 | v_cubetc_f32 | v_cubema_f32 | v_mullit_f32
-            | v_cvt_pk_u8_f32 | v_qsad_pk_u16_u8 | v_mqsad_pk_u16_u8 | v_mqsad_u32_u8
+            | v_qsad_pk_u16_u8 | v_mqsad_pk_u16_u8 | v_mqsad_u32_u8
             => Unsupported;
     },
     rows! {

@@ -2,8 +2,9 @@
 
 use crate::amdgpu::instruction::Ty::{self, Bf16, F16, F32, I32, No, Raw, U32};
 use crate::amdgpu::meanings::alu::Alu;
+use crate::amdgpu::meanings::extrema::{self, Extremum::*};
 use crate::amdgpu::meanings::matrix::{self, Factor};
-use crate::amdgpu::meanings::narrow::{self, BF8, FP8, to_byte};
+use crate::amdgpu::meanings::narrow::{self, Kind::*, from_byte, from_bytes, to_byte};
 use crate::amdgpu::meanings::row::{Meaning, Meaning::*, Row};
 use crate::amdgpu::meanings::{division, dot, lanes};
 
@@ -125,33 +126,27 @@ const FLOATS: &[Row] = computing! { Value |s, a, b, c|
     v_fmac_f16 [F16 F16] F16 => s.half_fma(a, b, s.old());
 
     v_min_num_f32 [F32 F32] F32 | v_min_num_f64 [F64 F64] F64 | v_min_num_f16 [F16 F16] F16
-        => s.selected(a.min(b));
+        => Least.of_two(s, a, b);
     v_max_num_f32 [F32 F32] F32 | v_max_num_f64 [F64 F64] F64 | v_max_num_f16 [F16 F16] F16
-        => s.selected(a.max(b));
+        => Greatest.of_two(s, a, b);
     v_minimum_f32 [F32 F32] F32 | v_minimum_f64 [F64 F64] F64 | v_minimum_f16 [F16 F16] F16
         => s.selected(a.minimum(b));
     v_maximum_f32 [F32 F32] F32 | v_maximum_f64 [F64 F64] F64 | v_maximum_f16 [F16 F16] F16
         => s.selected(a.maximum(b));
     v_min3_num_f32 [F32 F32 F32] F32 | v_min3_num_f16 [F16 F16 F16] F16
-        => s.selected(a.min(b).min(c));
+        => Least.then(Least, s, [a, b, c]);
     v_max3_num_f32 [F32 F32 F32] F32 | v_max3_num_f16 [F16 F16 F16] F16
-        => s.selected(a.max(b).max(c));
+        => Greatest.then(Greatest, s, [a, b, c]);
     v_minimum3_f32 [F32 F32 F32] F32 | v_minimum3_f16 [F16 F16 F16] F16
         => s.selected(a.minimum(b).minimum(c));
     v_maximum3_f32 [F32 F32 F32] F32 | v_maximum3_f16 [F16 F16 F16] F16
         => s.selected(a.maximum(b).maximum(c));
-    v_med3_num_f32 [F32 F32 F32] F32 | v_med3_num_f16 [F16 F16 F16] F16 => {
-        // Between two constants in order it is a clamp, which also takes a NaN to the lesser.
-        if b.known().is_some() && c.known().is_some() && b.lt(c).known() == Some(1) {
-            return s.selected(a.max(b).min(c));
-        }
-        let least = a.min(b);
-        s.selected(least.max(a.max(b).min(c)).unless(a.is_nan() | b.is_nan() | c.is_nan(), least.min(c)))
-    };
+    v_med3_num_f32 [F32 F32 F32] F32 | v_med3_num_f16 [F16 F16 F16] F16
+        => extrema::median(s, [a, b, c]);
     v_minmax_num_f32 [F32 F32 F32] F32 | v_minmax_num_f16 [F16 F16 F16] F16
-        => s.selected(a.min(b).max(c));
+        => Least.then(Greatest, s, [a, b, c]);
     v_maxmin_num_f32 [F32 F32 F32] F32 | v_maxmin_num_f16 [F16 F16 F16] F16
-        => s.selected(a.max(b).min(c));
+        => Greatest.then(Least, s, [a, b, c]);
     v_minimummaximum_f32 [F32 F32 F32] F32 | v_minimummaximum_f16 [F16 F16 F16] F16
         => s.selected(a.minimum(b).maximum(c));
     v_maximumminimum_f32 [F32 F32 F32] F32 | v_maximumminimum_f16 [F16 F16 F16] F16
@@ -224,6 +219,7 @@ const CONVERSIONS: &[Row] = computing! { Value |s, a, b, c|
     v_cvt_pk_u16_u32 [U32 U32] U32 => a.min(0xffff).join_halves(b.min(0xffff));
     v_cvt_pk_i16_i32 [I32 I32] U32
         => a.clamp(-0x8000, 0x7fff).join_halves(b.clamp(-0x8000, 0x7fff));
+    v_cvt_pk_u8_f32 [F32 U32 U32] U32 => narrow::with_whole_byte(s, [a, b, c]);
     v_sat_pk_u8_i16 [I32] U16
         => a.element(16, 0).clamp(0, 255) | a.element(16, 1).clamp(0, 255) << 8;
     v_cvt_norm_i16_f16 [F16] I16 => a.normalised(true);
@@ -246,14 +242,14 @@ const NARROW: &[Row] = computing! { Value |s, a, b, c|
     v_pk_fmac_f16 [Pair Pair] U32 => narrow::packed_fmac(s);
     v_dot2_f16_f16 [Pair Pair Bits16] Bits16 => dot::to_f16(s, c);
     v_dot2_bf16_bf16 [Pair Pair Bf16] Bits16 => dot::to_bf16(s, c);
-    v_cvt_f32_fp8 [Raw] Raw => narrow::source_byte(s, a).widen_fp8();
-    v_cvt_f32_bf8 [Raw] Raw => narrow::source_byte(s, a).widen_bf8();
-    v_cvt_pk_f32_fp8 [U16] U64 => a.widen_fp8().unsigned().pack((a >> 8).widen_fp8());
-    v_cvt_pk_f32_bf8 [U16] U64 => a.widen_bf8().unsigned().pack((a >> 8).widen_bf8());
-    v_cvt_pk_fp8_f32 [F32 F32] U16 => to_byte(s, a, FP8, None) | to_byte(s, b, FP8, None) << 8;
-    v_cvt_pk_bf8_f32 [F32 F32] U16 => to_byte(s, a, BF8, None) | to_byte(s, b, BF8, None) << 8;
-    v_cvt_sr_fp8_f32 [F32 Raw] U32 => narrow::with_byte(s, to_byte(s, a, FP8, Some(b)));
-    v_cvt_sr_bf8_f32 [F32 Raw] U32 => narrow::with_byte(s, to_byte(s, a, BF8, Some(b)));
+    v_cvt_f32_fp8 [Raw] Raw => from_byte(s, narrow::source_byte(s, a), Fp8);
+    v_cvt_f32_bf8 [Raw] Raw => from_byte(s, narrow::source_byte(s, a), Bf8);
+    v_cvt_pk_f32_fp8 [U16] U64 => from_bytes(s, a, Fp8);
+    v_cvt_pk_f32_bf8 [U16] U64 => from_bytes(s, a, Bf8);
+    v_cvt_pk_fp8_f32 [F32 F32] U16 => to_byte(s, a, Fp8, None) | to_byte(s, b, Fp8, None) << 8;
+    v_cvt_pk_bf8_f32 [F32 F32] U16 => to_byte(s, a, Bf8, None) | to_byte(s, b, Bf8, None) << 8;
+    v_cvt_sr_fp8_f32 [F32 Raw] U32 => narrow::with_byte(s, to_byte(s, a, Fp8, Some(b)));
+    v_cvt_sr_bf8_f32 [F32 Raw] U32 => narrow::with_byte(s, to_byte(s, a, Bf8, Some(b)));
 };
 
 const TO_SCALAR: &[Row] = computing! { ToScalar |s, a, b, c|
@@ -290,9 +286,9 @@ const PACKED: &[Row] = computing! { Packed |s, a, b, c|
     v_pk_lshlrev_b16 [U16 U16] U16 => b << (a & 15);
     v_pk_lshrrev_b16 [U16 U16] U16 | v_pk_ashrrev_i16 [U16 I16] I16 => b >> (a & 15);
     v_pk_max_i16 [I16 I16] I16 | v_pk_max_u16 [U16 U16] U16 => a.max(b);
-    v_pk_max_num_f16 [F16 F16] F16 => s.selected(a.max(b));
+    v_pk_max_num_f16 [F16 F16] F16 => Greatest.of_two(s, a, b);
     v_pk_min_i16 [I16 I16] I16 | v_pk_min_u16 [U16 U16] U16 => a.min(b);
-    v_pk_min_num_f16 [F16 F16] F16 => s.selected(a.min(b));
+    v_pk_min_num_f16 [F16 F16] F16 => Least.of_two(s, a, b);
     v_pk_fma_f16 [F16 F16 F16] F16 => s.half_fma(a, b, c);
     v_pk_add_f16 [F16 F16] F16 => s.sum(a, b);
     v_pk_minimum_f16 [F16 F16] F16 => s.selected(a.minimum(b));
@@ -309,8 +305,9 @@ const MIXED: &[Row] = computing! { Value |s, a, b, c|
     v_dot4_f32_fp8_bf8 [Raw Raw U32] Raw => dot::of_bytes(s, [Factor::Fp8, Factor::Bf8], [a, b, c]);
     v_dot4_f32_bf8_fp8 [Raw Raw U32] Raw => dot::of_bytes(s, [Factor::Bf8, Factor::Fp8], [a, b, c]);
     v_dot4_f32_bf8_bf8 [Raw Raw U32] Raw => dot::of_bytes(s, [Factor::Bf8, Factor::Bf8], [a, b, c]);
-    v_dot4_i32_iu8 [Raw Raw Raw] I32 => dot::of_signed(s, [a, b, c], 8);
-    v_dot8_i32_iu4 [Raw Raw Raw] I32 => dot::of_signed(s, [a, b, c], 4);
+    // `neg` marks the signed factors.
+    v_dot4_i32_iu8 [Raw Raw Raw] I32 => dot::of_signed(s, [a, b, c], 8, s.instruction.neg);
+    v_dot8_i32_iu4 [Raw Raw Raw] I32 => dot::of_signed(s, [a, b, c], 4, s.instruction.neg);
     v_dot4_u32_u8 [Raw Raw Raw] U32 => dot::of_unsigned(s, [a, b, c], 8);
     v_dot8_u32_u4 [Raw Raw Raw] U32 => dot::of_unsigned(s, [a, b, c], 4);
 };
