@@ -105,6 +105,9 @@ pub struct Signature {
     /// Whether it follows AMD's ABI for machine code: it can read its dispatch packet and its queue at the fixed
     /// [addresses](crate::address), and so cannot run on an SFIR v1 arena.
     pub amd_abi: bool,
+    /// Whether its machine code has no mark for an atomic store, so that any store to global memory
+    /// may be one. Only the checker cares.
+    pub unmarked_atomic_stores: bool,
     /// If the kernel cannot tell how much stack it needs, the bytes at the end of its private array
     /// that were added for that.
     pub stack_bytes: Option<u32>,

@@ -40,9 +40,10 @@ enum Requirement {
     KernargBytes,
     WholeWaves,
     ShortAddresses,
+    UnmarkedStores,
 }
 
-const REQUIREMENTS: [(&str, Requirement); 7] = [
+const REQUIREMENTS: [(&str, Requirement); 8] = [
     ("workgroup_size", Requirement::Workgroup),
     ("max_workgroup_items", Requirement::MaxItems),
     ("whole_workgroups", Requirement::WholeWorkgroups),
@@ -50,6 +51,7 @@ const REQUIREMENTS: [(&str, Requirement); 7] = [
     ("kernarg_bytes", Requirement::KernargBytes),
     ("unstable_whole_waves", Requirement::WholeWaves),
     ("unstable_short_addresses", Requirement::ShortAddresses),
+    ("unstable_unmarked_stores", Requirement::UnmarkedStores),
 ];
 
 impl<'a> Parser<'a, '_> {
@@ -238,6 +240,7 @@ impl<'a> Parser<'a, '_> {
             }
             Requirement::WholeWorkgroups => signature.whole_workgroups = true,
             Requirement::ShortAddresses => signature.short_addresses = true,
+            Requirement::UnmarkedStores => signature.unmarked_atomic_stores = true,
             Requirement::WholeWaves => {
                 // Printed machine code states both with this one requirement.
                 self.b.signature.amd_abi = true;

@@ -123,6 +123,9 @@ fn requirements(kernel: &Kernel, params_end: u32) -> Vec<String> {
     if signature.short_addresses {
         lines.push("require unstable_short_addresses".into());
     }
+    if signature.unmarked_atomic_stores {
+        lines.push("require unstable_unmarked_stores".into());
+    }
     lines
 }
 
