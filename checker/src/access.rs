@@ -222,6 +222,12 @@ impl Checker<'_> {
             if access.visit.settled.contains(stamp) || self.order.precedes(stamp, in_workgroup) {
                 continue;
             }
+            if self.may_both_be_atomic(access.touch, stamp) {
+                if access.touch.listens {
+                    self.order.acquire_from(stamp, in_workgroup);
+                }
+                continue;
+            }
             if self.is_same_store(access, stamp, lane, location, start..start + cell.width()) {
                 continue;
             }

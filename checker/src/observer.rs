@@ -127,7 +127,12 @@ impl<'a> Checker<'a> {
         if self.can_defer && self.try_defer(probed, touch)? {
             return Ok(());
         }
-        self.check_access(probed, touch)
+        self.check_access(probed, touch)?;
+        if self.may_be_atomic(touch) {
+            let first_lane = probed.wave * self.dispatch.geometry.wave_size;
+            self.order.may_have_released(first_lane);
+        }
+        Ok(())
     }
 
     fn fence(&mut self, probed: &Probed<'_>, first_lane: u32, sync: Sync) {
@@ -174,7 +179,8 @@ impl Observer for Checker<'_> {
             Event::Access(touch) => match self.defer_or_check(probed, touch) {
                 // Only an atomic access that orders can step the time or add clocks. The others
                 // are too frequent to pay for a look at the limits.
-                Ok(()) if self.can_defer || touch.sync.is_none() => return true,
+                Ok(()) if self.can_defer => return true,
+                Ok(()) if touch.sync.is_none() && !self.may_be_atomic(touch) => return true,
                 Ok(()) => {}
                 Err(Full) => self.error = Some(CheckError::Memory(self.settings.memory_limit)),
             },

@@ -45,6 +45,16 @@ struct Variable {
     address: u64,
 }
 
+/// What an agent knew when it made a store that may be atomic. Few such stores are, so the clock of
+/// the release is made only if an atomic read sees one.
+struct PossibleRelease {
+    /// The store's time, which nothing later has.
+    time: u32,
+    barrier_time: u32,
+    shared: Clock,
+    acquired: Clock,
+}
+
 /// The start of a stint other than a workgroup's first.
 struct Resumption {
     time: u32,
@@ -75,6 +85,8 @@ pub struct Order {
     /// When each workgroup started, in the order in which they ran.
     starts: Vec<u32>,
     resumptions: Vec<Resumption>,
+    /// In the order of their times.
+    possible_releases: Vec<PossibleRelease>,
 
     /// What every agent of the running workgroup knows, through a barrier.
     shared: Clock,
@@ -133,7 +145,8 @@ impl Order {
         let variables: usize = self.released.iter().map(FxHashMap::capacity).sum();
         let tables = variables * RELEASED_ENTRY_BYTES + self.starts.capacity() * size_of::<u32>();
         let resumptions = self.resumptions.capacity() * size_of::<Resumption>();
-        Clock::total_bytes() + (tables + resumptions) as u64
+        let releases = self.possible_releases.capacity() * size_of::<PossibleRelease>();
+        Clock::total_bytes() + (tables + resumptions + releases) as u64
     }
 
     pub fn begin_workgroup(&mut self) {
@@ -315,6 +328,37 @@ impl Order {
         }
         clock.raise(clock_key(self.workgroup_start, agent), self.now);
         clock
+    }
+
+    /// Notes that the agent of `lane` has just made a store that may be atomic.
+    pub fn may_have_released(&mut self, lane: u32) {
+        let own = self.agents.get(&self.agent_of(lane));
+        self.possible_releases.push(PossibleRelease {
+            time: self.now,
+            barrier_time: self.barrier_time,
+            shared: self.shared.clone(),
+            acquired: own.map(|own| own.acquired.clone()).unwrap_or_default(),
+        });
+        self.now += 1;
+    }
+
+    /// Gives the agent of `lane` all that was ordered before such a store.
+    pub fn acquire_from(&mut self, store: Stamp, lane: u32) {
+        let releases = &self.possible_releases;
+        let Ok(position) = releases.binary_search_by_key(&store.time(), |each| each.time) else {
+            return;
+        };
+        let release = &releases[position];
+        let start = self.starts[self.turn_at(release.time)];
+        let storer = self.agent_of(store.lane());
+
+        let own = self.agents.entry(self.agent_of(lane)).or_default();
+        own.acquired.join(&release.shared);
+        own.acquired.join(&release.acquired);
+        own.acquired
+            .raise(clock_key(start, EVERYONE), release.barrier_time);
+        own.acquired
+            .raise(clock_key(start, storer), release.time + 1);
     }
 
     pub fn fence(&mut self, lane: u32, sync: Sync) {

@@ -5,7 +5,7 @@
 mod relocation;
 
 use super::object::{Elf, damaged};
-use super::{Isa, Refusal};
+use super::{Isa, Refusal, TargetId};
 use object::read::elf::{ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
 use relocation::{Address, Relocation};
@@ -45,6 +45,8 @@ fn global_offset_table(elf: &Elf) -> Range<u64> {
 pub struct Image {
     /// The instruction set of its code.
     pub isa: Isa,
+    /// Whether its code is for a GPU whose registers have ECC.
+    pub(super) has_sramecc: bool,
     file: Arc<[u8]>,
     /// In rising order, without overlap.
     segments: Vec<Segment>,
@@ -57,7 +59,7 @@ pub struct Image {
 }
 
 impl Image {
-    pub(super) fn parse(elf: &Elf, file: Arc<[u8]>, isa: Isa) -> Result<Self, Refusal> {
+    pub(super) fn parse(elf: &Elf, file: Arc<[u8]>, target: TargetId) -> Result<Self, Refusal> {
         let headers = elf.elf_program_headers();
         // What is marked writable only for the sake of its relocations.
         let relro = headers
@@ -113,7 +115,8 @@ impl Image {
         let table = global_offset_table(elf);
         let relocations = relocation::read(elf, size, &table)?;
         Ok(Self {
-            isa,
+            isa: target.processor.isa,
+            has_sramecc: target.has_sramecc(),
             file,
             segments,
             relocations,

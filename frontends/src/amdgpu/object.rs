@@ -84,7 +84,7 @@ impl CodeObject {
         let notes = metadata_notes(&elf)?;
         let target = target(header, &notes)?;
         let metadata = Metadata::parse(&notes)?;
-        let image = Image::parse(&elf, file.clone(), target.processor.isa)?;
+        let image = Image::parse(&elf, file.clone(), target)?;
 
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;

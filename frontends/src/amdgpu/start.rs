@@ -1,9 +1,10 @@
 //! What the start of a wave has in common on every generation. Each one's `start.rs` picks from it.
 
 use super::instruction::{Code, V0};
+use super::meanings::memory::scratch::SCRATCH_RESOURCE;
 use super::wave::{Resources, WaveState, mode};
 use super::{Descriptor, Field, Isa, KernelMetadata, Refusal};
-use wavejit_ir::address::{KERNARG, PACKET, PRIVATE_APERTURE, QUEUE};
+use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Query, Type};
 
@@ -30,14 +31,6 @@ const USER_SGPRS: [(Field, Code); 7] = [
     (Field::DispatchId, 2),
     (Field::FlatScratchInit, 2),
     (Field::PrivateSize, 1),
-];
-
-/// Scratch as a buffer resource: swizzled, without a limit, and with a record for each of 64 lanes.
-const SCRATCH_RESOURCE: [u32; 4] = [
-    0,
-    1 << 31 | (PRIVATE_APERTURE >> 32) as u32,
-    u32::MAX,
-    0x00e0_0000,
 ];
 
 /// Refuses a descriptor whose size of wave is not that of the metadata.

@@ -80,7 +80,7 @@ pub const TARGETS: &[Processor] = &[
     Processor::new(0x54, "gfx11-generic", Isa::Gfx11),
 ];
 
-/// A setting of the data-centre GPUs that code can be compiled for. None changes a result.
+/// A setting of the data-centre GPUs that code can be compiled for.
 struct Feature {
     name: &'static str,
     /// Where `e_flags` has its two bits.
@@ -112,6 +112,12 @@ pub struct TargetId {
 }
 
 impl TargetId {
+    /// Whether its registers have ECC. Where that is not stated, it is as on the usual card.
+    pub(super) fn has_sramecc(self) -> bool {
+        let ([sramecc, _], [stated, _]) = (&FEATURES, self.features);
+        self.processor.isa.is_gfx9() && stated.unwrap_or(sramecc.usual)
+    }
+
     /// Reads a name as compilers spell it.
     pub fn parse(text: &str) -> Result<Self, Refusal> {
         let mut parts = text.split(':');

@@ -99,6 +99,11 @@ impl Program {
         &self.functions[&entry]
     }
 
+    /// The instructions of all its functions.
+    pub fn sites(&self) -> impl Iterator<Item = &Site> {
+        self.functions.values().flat_map(|function| &function.sites)
+    }
+
     pub fn fails_assertion(&self, site: &Site) -> bool {
         site.target
             .is_some_and(|callee| self.assert_fail == Some(callee.into()))

@@ -7,6 +7,7 @@ use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::encoding::{Bits, Opcodes, Reader, bit, bits};
 use crate::amdgpu::instruction::{Instruction, NULL, Unit, ZERO};
 use crate::amdgpu::meanings::Meaning;
+use crate::amdgpu::meanings::memory::Transfer;
 
 /// Fields that the vector encodings share.
 const VADDR: Bits = bits(39, 32);
@@ -38,7 +39,10 @@ pub fn data_share(reader: &mut Reader) -> Result<Operation, Refusal> {
     const DATA1: Bits = bits(55, 48);
 
     let mut operation = reader.start(2, &DS, reader.field(OP))?;
-    refuse_flag(reader, &operation, GDS, "gds")?;
+    // The barrier across the grid is a part of the global data share, and always has this bit.
+    if !matches!(operation.row.meaning, Meaning::Memory(Transfer::Meet)) {
+        refuse_flag(reader, &operation, GDS, "gds")?;
+    }
     let instruction = &mut operation.instruction;
 
     instruction.dst = reader.vgpr(VDST);

@@ -7,6 +7,7 @@ use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::encoding::{Bits, Opcodes, Reader, bit, bits};
 use crate::amdgpu::instruction::{Instruction, NULL, Unit, ZERO};
 use crate::amdgpu::meanings::Meaning;
+use crate::amdgpu::meanings::memory::Transfer;
 use crate::amdgpu::{Isa, Refusal};
 use std::ops::RangeInclusive;
 
@@ -53,7 +54,12 @@ pub fn data_share(reader: &mut Reader) -> Result<Operation, Refusal> {
     const DATA1: Bits = bits(55, 48);
 
     let mut operation = reader.start(2, &DS, reader.field(OP))?;
-    if reader.is_set(GDS) && !matches!(operation.row.meaning, Meaning::Unsupported) {
+    // The barrier across the grid is a part of the global data share, and always has this bit.
+    let may_be_global = matches!(
+        operation.row.meaning,
+        Meaning::Unsupported | Meaning::Memory(Transfer::Meet)
+    );
+    if reader.is_set(GDS) && !may_be_global {
         return Err(format!("`{}` is not supported with `gds`", operation.name));
     }
 

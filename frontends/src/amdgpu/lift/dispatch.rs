@@ -19,7 +19,7 @@ use crate::amdgpu::Refusal;
 use crate::amdgpu::flow::{Entry, Fragment, Site};
 use crate::amdgpu::instruction::{Code, NULL, Unit};
 use crate::amdgpu::meanings::Meaning;
-use crate::amdgpu::meanings::memory::Transfer;
+use crate::amdgpu::meanings::memory::{Surroundings, Transfer, scratch};
 use crate::amdgpu::wave::Expr;
 use std::collections::BTreeMap;
 use wavejit_ir::{Access, Cell, Label, Space, Type, Var};
@@ -197,13 +197,18 @@ impl<'a> Lifter<'a> {
 
         let offset = |site: &Site| site.decoded.first.instruction.offset;
         let prologue = &fragment.function.sites[fragment.body.blocks[0].sites.clone()];
-        let stores = prologue.iter().filter(|site| stores_in_frame(site));
+        let around = self.surroundings_in(fragment.function);
+        let stores = prologue.iter().filter(|site| stores_in_frame(site, around));
         let Some(furthest) = stores.max_by_key(|site| offset(site)) else {
             return;
         };
 
         self.blame(furthest);
-        let address = wave.dword(STACK_POINTER) + i64::from(offset(furthest));
+        let mut top = wave.dword(STACK_POINTER);
+        if furthest.decoded.first.instruction.unit == Unit::Buffer {
+            top = scratch::per_lane(top);
+        }
+        let address = top + i64::from(offset(furthest));
         let stack = Space::Array(wave.private());
         let access = Access::at(stack, Cell::U8, address.to_u64().value());
         wave.exec().when(|| _ = wave.ir.builder().load(access));
@@ -211,13 +216,17 @@ impl<'a> Lifter<'a> {
 }
 
 /// Whether `site` stores at a fixed place in its function's frame.
-fn stores_in_frame(site: &Site) -> bool {
+fn stores_in_frame(site: &Site, around: Surroundings) -> bool {
     let first = &site.decoded.first;
     let instruction = &first.instruction;
+    let pointer = match instruction.unit {
+        Unit::Buffer => instruction.scalar_offset,
+        _ => instruction.base,
+    };
 
     matches!(first.row.meaning, Meaning::Memory(Transfer::Store(..)))
-        && instruction.unit == Unit::Scratch
-        && matches!(instruction.base, STACK_POINTER | FRAME_POINTER)
+        && around.is_scratch(instruction)
+        && matches!(pointer, STACK_POINTER | FRAME_POINTER)
         && instruction.src[0] == NULL
         && instruction.offset >= 0
 }

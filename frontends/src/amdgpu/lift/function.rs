@@ -1,11 +1,13 @@
 //! Lifts one function: its structured control flow, and the instructions within that.
 
+use super::memory::BlockHistory;
 use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::flow::{Body, Function, Piece, Site};
 use crate::amdgpu::instruction::VCC;
-use crate::amdgpu::meanings::{Condition, Meaning, indexing, memory};
+use crate::amdgpu::meanings::memory::{self, Surroundings};
+use crate::amdgpu::meanings::{Condition, Meaning, indexing};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
 use wavejit_ir::{Label, Place, Type, WaveOp};
@@ -21,6 +23,8 @@ impl<'a> Lifter<'a> {
     ) -> Result<(), Refusal> {
         let ir = &self.wave.ir;
 
+        let around = self.surroundings_in(function);
+
         // A jump forwards to a block breaks out of the construct before it, and a jump backwards
         // continues the loop that it heads.
         let mut construct_before = vec![Label(0); body.blocks.len()];
@@ -35,8 +39,10 @@ impl<'a> Lifter<'a> {
                 Piece::Code(block) => {
                     let block = &body.blocks[block as usize];
                     let sites = &function.sites[block.sites.clone()];
+                    let mut history = BlockHistory::default();
                     for site in sites {
-                        self.site(site, within, function.swaps_words)?;
+                        self.prepare(site, around, &mut history);
+                        self.site(site, within, around)?;
                     }
                     self.wave.end_block();
                     if let (Some(why), Some(last)) = (self.wave.refusal.get(), sites.last()) {
@@ -104,7 +110,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// Lifts one instruction.
-    fn site(&self, site: &Site, within: Within, swaps_words: bool) -> Result<(), Refusal> {
+    fn site(&self, site: &Site, within: Within, around: Surroundings) -> Result<(), Refusal> {
         let wave = self.wave;
         let first = &site.decoded.first;
         if let Meaning::Hint = first.row.meaning {
@@ -119,7 +125,7 @@ impl<'a> Lifter<'a> {
             Meaning::ToScalar(alu) => self.write(site, &step, alu.scalar_value(&step)),
             Meaning::Packed(alu) => self.write(site, &step, alu.packed_value(&step)),
             Meaning::Effect(_, effect) => effect(&step),
-            Meaning::Memory(transfer) => memory::lift(&step, *transfer, swaps_words),
+            Meaning::Memory(transfer) => memory::lift(&step, *transfer, around),
             Meaning::Flow(flow) => {
                 wave.end_block();
                 self.flow(site, *flow, within)?;

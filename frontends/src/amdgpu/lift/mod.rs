@@ -2,17 +2,20 @@
 //!
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
-//! through which the other calls go.
+//! through which the other calls go. `memory` reads what memory instructions leave to the code around
+//! them.
 
 mod assertion;
 mod call;
 mod dispatch;
 mod function;
+mod memory;
 
 pub use assertion::FailedAssertion;
 
 use super::flow::{AddressTaken, Program};
 use super::lines::Lines;
+use super::meanings::memory::Surroundings;
 use super::signature::signature;
 use super::wave::WaveState;
 use super::{Descriptor, Image, KernelMetadata, Refusal};
@@ -46,10 +49,12 @@ impl Job<'_> {
         let program =
             Program::explore(self.image, self.entry, self.address_taken, self.assert_fail)?;
 
+        let surroundings = memory::survey(self, &program, &mut signature);
+
         // Few kernels change the float mode, so the first try takes it to be fixed.
-        let mut wave = self.lift_code(&program, 0)?;
+        let mut wave = self.lift_code(&program, surroundings, 0)?;
         if wave.changed_mode.get() != 0 {
-            wave = self.lift_code(&program, wave.changed_mode.get())?;
+            wave = self.lift_code(&program, surroundings, wave.changed_mode.get())?;
         }
 
         signature.amd_abi = true;
@@ -68,7 +73,12 @@ impl Job<'_> {
     }
 
     /// Lifts the code, taking the bits of MODE outside `variable_mode` to keep their first values.
-    fn lift_code(&self, program: &Program, variable_mode: i64) -> Result<WaveState, Refusal> {
+    fn lift_code(
+        &self,
+        program: &Program,
+        surroundings: Surroundings,
+        variable_mode: i64,
+    ) -> Result<WaveState, Refusal> {
         let wave = self
             .image
             .isa
@@ -81,6 +91,7 @@ impl Job<'_> {
             job: self,
             wave: &wave,
             program,
+            surroundings,
         };
 
         if program.has_real_calls() {
@@ -118,4 +129,6 @@ struct Lifter<'a> {
     job: &'a Job<'a>,
     wave: &'a WaveState,
     program: &'a Program,
+    /// What holds for the whole program.
+    surroundings: Surroundings,
 }

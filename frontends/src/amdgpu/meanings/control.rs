@@ -1,6 +1,7 @@
 //! Barriers, fences, messages, clocks and the MODE register.
 
-use crate::amdgpu::instruction::Ty;
+use crate::amdgpu::Isa;
+use crate::amdgpu::instruction::{Instruction, Ty};
 use crate::amdgpu::wave::{Expr, Step};
 use wavejit_ir::{Barrier, Order, Scope, Sync, TrapKind};
 
@@ -11,19 +12,56 @@ const WORKGROUP_BARRIER: u64 = 0xffff_ffff;
 const FREE_VGPRS: u64 = 3;
 const GET_REAL_TIME: u16 = 131;
 
-/// Hardware registers.
-const MODE_REGISTER: i32 = 1;
-const STATE_REGISTER: i32 = 4;
-const HARDWARE_ID_REGISTER: i32 = 23;
-const CYCLES_LOW_REGISTER: i32 = 29;
-const CYCLES_HIGH_REGISTER: i32 = 30;
+/// The hardware registers that can be read.
+#[derive(Clone, Copy, PartialEq)]
+enum Register {
+    Mode,
+    /// gfx12's STATE_PRIV.
+    State,
+    /// HW_ID, or HW_ID1.
+    HardwareId,
+    /// gfx942's XCC_ID.
+    Die,
+    /// SH_MEM_BASES.
+    MemoryBases,
+    /// gfx11's SHADER_CYCLES.
+    ShortCycles,
+    CyclesLow,
+    CyclesHigh,
+}
+
+impl Register {
+    fn numbered(number: i32, isa: Isa) -> Option<Self> {
+        Some(match (number, isa) {
+            (1, _) => Self::Mode,
+            (4, Isa::Gfx12) => Self::State,
+            // gfx11 has no register 4, but older versions of HIP's `__smid` read it there too.
+            (4, _) | (23, Isa::Gfx11 | Isa::Gfx12) => Self::HardwareId,
+            (MEMORY_BASES_REGISTER, Isa::Gfx90a | Isa::Gfx942 | Isa::Gfx11) => Self::MemoryBases,
+            (20, Isa::Gfx942) => Self::Die,
+            (29, Isa::Gfx11) => Self::ShortCycles,
+            (29, Isa::Gfx12) => Self::CyclesLow,
+            (30, Isa::Gfx12) => Self::CyclesHigh,
+            _ => return None,
+        })
+    }
+}
+
+const MEMORY_BASES_REGISTER: i32 = 15;
+/// What that register gives as the top 16 bits of flat addresses in group and in private memory.
+/// The usual apertures have none of those bits set, so a program that reads it has these besides.
+pub const GROUP_BASE: i64 = 0x1000;
+pub const PRIVATE_BASE: i64 = 0x2000;
+
+/// The bits of gfx11's clock.
+const SHORT_CYCLES: i64 = (1 << 20) - 1;
 
 /// Where STATE_PRIV has SCC.
 const STATE_SCC: u32 = 1 << 9;
 
-/// From this bit up, HW_ID1 names the wave's workgroup processor. Below it is the wave's own slot
-/// there, which no two running waves share, so that no constant would be true.
-const PROCESSOR_OFFSET: i64 = 10;
+/// From this bit up, the hardware id names the unit that runs the wave. Below it is the wave's own
+/// slot there, which no two running waves share, so that no constant would be true.
+const PROCESSOR_OFFSET: i64 = 8;
 
 /// The narrowest value of the scope field that reaches beyond a workgroup.
 const DEVICE_SCOPE: u8 = 2;
@@ -47,6 +85,11 @@ pub fn barrier_wait(s: &Step) {
     barrier(s, Barrier::Wait);
 }
 
+/// `s_barrier`, which signals and waits at once.
+pub fn whole_barrier(s: &Step) {
+    s.wave.ir.builder().barrier(Barrier::Wait);
+}
+
 /// The work-items that an instruction's scope field stands for.
 pub fn scope(s: &Step) -> Scope {
     if s.instruction.scope < DEVICE_SCOPE {
@@ -61,6 +104,22 @@ pub fn fence(s: &Step, order: Order) {
         scope: scope(s),
         order,
     });
+}
+
+/// An instruction that empties the cache between the wave and others in `scope`.
+pub fn acquire(s: &Step, scope: Scope) {
+    let order = Order::Acquire;
+    s.wave.ir.builder().fence(Sync { scope, order });
+}
+
+/// `buffer_wbl2`. On gfx90a it has no scope, and is always for the system.
+pub fn write_back(s: &Step) {
+    let scope = match s.wave.isa {
+        Isa::Gfx90a => Scope::Device,
+        _ => scope(s),
+    };
+    let order = Order::Release;
+    s.wave.ir.builder().fence(Sync { scope, order });
 }
 
 /// Faults where `condition` holds.
@@ -84,6 +143,10 @@ pub fn ask<'a>(s: &Step<'a>) -> Expr<'a> {
     if s.instruction.src[0] != GET_REAL_TIME {
         s.wave.refuse("is supported only for MSG_RTN_GET_REALTIME");
     }
+    time(s)
+}
+
+pub fn time<'a>(s: &Step<'a>) -> Expr<'a> {
     s.wave.clock(TICKS_PER_READ)
 }
 
@@ -103,8 +166,8 @@ struct RegisterField {
 
 impl RegisterField {
     /// The immediate has 6 bits of register, 5 of offset, and 5 of width less one.
-    fn of(s: &Step) -> Self {
-        let immediate = s.instruction.offset;
+    fn of(instruction: &Instruction) -> Self {
+        let immediate = instruction.offset;
         Self {
             register: immediate & 63,
             offset: i64::from(immediate >> 6 & 31),
@@ -113,28 +176,38 @@ impl RegisterField {
     }
 }
 
+/// Whether this `s_getreg` or `s_setreg` names SH_MEM_BASES.
+pub fn names_memory_bases(instruction: &Instruction) -> bool {
+    RegisterField::of(instruction).register == MEMORY_BASES_REGISTER
+}
+
 /// `s_getreg`.
 pub fn get_field<'a>(s: &Step<'a>) -> Expr<'a> {
     let RegisterField {
         register,
         offset,
         width,
-    } = RegisterField::of(s);
+    } = RegisterField::of(s.instruction);
     let field = ((1 << width) - 1) << offset;
 
-    let bits = match register {
-        MODE_REGISTER => s.wave.mode(field),
-        CYCLES_LOW_REGISTER => s.wave.clock(TICKS_PER_READ).low() & field,
-        CYCLES_HIGH_REGISTER => s.wave.clock(0).high() & field,
-        // All waves are on the first processor.
-        HARDWARE_ID_REGISTER if offset >= PROCESSOR_OFFSET => s.wave.ir.u32(0),
+    let bits = match Register::numbered(register, s.wave.isa) {
+        Some(Register::Mode) => s.wave.mode(field),
+        Some(Register::CyclesLow) => time(s).low() & field,
+        Some(Register::CyclesHigh) => s.wave.clock(0).high() & field,
+        Some(Register::ShortCycles) => time(s).low() & (field & SHORT_CYCLES),
+        // All waves are on the first processor of the first die.
+        Some(Register::HardwareId) if offset >= PROCESSOR_OFFSET => s.wave.ir.u32(0),
+        Some(Register::Die) => s.wave.ir.u32(0),
+        Some(Register::MemoryBases) => {
+            s.wave.ir.u32((GROUP_BASE << 16 | PRIVATE_BASE) as u32) & field
+        }
         // HIP's `__smid` reads this, as it has the number that HW_ID had on older GPUs. Apart from
         // SCC it holds priorities and states of suspension, which no wave has here.
-        STATE_REGISTER => s.scc().pick(s.wave.ir.u32(STATE_SCC), 0) & field,
-        _ => {
+        Some(Register::State) => s.scc().pick(s.wave.ir.u32(STATE_SCC), 0) & field,
+        Some(Register::HardwareId) | None => {
             s.wave.refuse(format!(
-                "reads hardware register {register}, and only MODE, STATE_PRIV, the clock and the \
-                 processor's number in HW_ID1 are supported"
+                "reads hardware register {register}, and only MODE, STATE_PRIV, SH_MEM_BASES, the \
+                 clock and the numbers of the processor and the die are supported"
             ));
             s.wave.ir.u32(0)
         }
@@ -148,8 +221,8 @@ pub fn set_mode_field(s: &Step) {
         register,
         offset,
         width,
-    } = RegisterField::of(s);
-    if register != MODE_REGISTER {
+    } = RegisterField::of(s.instruction);
+    if Register::numbered(register, s.wave.isa) != Some(Register::Mode) {
         s.wave.refuse(format!(
             "writes hardware register {register}, and only MODE is supported"
         ));

@@ -2,8 +2,9 @@
 
 use super::transfer::Update;
 use crate::amdgpu::instruction::{Code, Unit};
+use crate::amdgpu::wave::cross_lane::lane_id;
 use crate::amdgpu::wave::{Expr, Step};
-use wavejit_ir::{Access, AtomicOp, Op, Order, Scope, Space, Sync};
+use wavejit_ir::{Access, AtomicOp, Op, Order, Scope, Space, Sync, Type};
 
 /// Applies `update` at `access`, and gives the old value.
 pub fn apply<'a>(s: &Step<'a>, mut access: Access, update: Update) -> Expr<'a> {
@@ -39,12 +40,52 @@ pub fn apply<'a>(s: &Step<'a>, mut access: Access, update: Update) -> Expr<'a> {
                 Some(wave.get(expected, ty)),
             )
         }
+        Update::CompareWithFirst => {
+            let new = wave.get(second_data, ty);
+            emit(access, AtomicOp::CompareSwap, new, Some(value))
+        }
         Update::Native(op) => emit(access, op, value, None),
         Update::Computed(compute) => {
             let second = wave.get(second_data, ty);
             swap_until_unchanged(s, access, |old| compute([old, value, second]))
         }
     }
+}
+
+/// `ds_gws_barrier`: waits until as many other waves have come as the first active lane says.
+///
+/// The low half of the cell counts the waves that have come, and the high half the times that the
+/// barrier has opened.
+pub fn meet(s: &Step, mut access: Access) {
+    let wave = s.wave;
+    let ir = &wave.ir;
+    let ordered = |order| {
+        let scope = Scope::Device;
+        Some(Sync { scope, order })
+    };
+    access.sync = ordered(Order::AcqRel);
+    let add = |amount| emit(access, AtomicOp::Apply(Op::Add), amount, None);
+
+    let is_first = lane_id(s).eq(wave.ballot(s.active()).lowest_one());
+    is_first.when(|| {
+        let others = wave.dword(s.instruction.src[0]);
+        let before = add(ir.constant(Type::U64, 1));
+
+        // Carrying the count into the high half empties the barrier and opens it at once.
+        let open = || _ = add((!others).to_u64());
+        let wait = || {
+            let poll = Access {
+                sync: ordered(Order::Acquire),
+                ..access
+            };
+            let rounds = ir.builder().begin_loop();
+            let now = ir.emit(Type::U64, |builder| builder.load(poll));
+            let has_opened = now.high().ne(before.high());
+            has_opened.when(|| ir.builder().break_to(rounds));
+            ir.builder().end();
+        };
+        before.low().eq(others).either(open, wait);
+    });
 }
 
 /// Replaces the cell with `new` of its value, trying again while others change it meanwhile.

@@ -1,23 +1,27 @@
 //! Moves data between registers and an address that has been worked out.
 
-use super::atomic;
-use super::resource::Limit;
+use super::layouts::GROUP_ADDRESS_IN_M0;
+use super::resource::{Limit, Swizzle};
 use super::transfer::Transfer;
-use crate::amdgpu::instruction::{Code, Instruction, NULL};
+use super::{Surroundings, atomic};
+use crate::amdgpu::instruction::{Code, Instruction, NULL, Unit};
 use crate::amdgpu::meanings::control::scope;
+use crate::amdgpu::wave::cross_lane::lane_id;
 use crate::amdgpu::wave::{Expr, Step};
 use wavejit_ir::{Access, Cell, Order, Space, Sync, Type};
 
 /// The bytes at `base + index + offset`. Without a base, or with a limit, the offset joins the
 /// 32-bit index.
-pub struct Location<'a> {
-    pub s: &'a Step<'a>,
+pub struct Location<'s, 'a> {
+    pub s: &'s Step<'a>,
+    pub around: Surroundings,
     pub space: Space,
     pub base: Option<Expr<'a>>,
     pub index: Option<Expr<'a>>,
     pub offset: i32,
     /// Outside this, a buffer instruction loads 0 and stores nothing.
     pub limit: Option<Limit<'a>>,
+    pub swizzle: Option<Swizzle<'a>>,
     /// See [`Access::padded`].
     pub padded: bool,
 }
@@ -31,17 +35,25 @@ pub fn plus(value: Expr, offset: i32) -> Expr {
     }
 }
 
-impl<'a> Location<'a> {
+impl<'a> Location<'_, 'a> {
     pub fn transfer(&self, transfer: Transfer) {
         let Instruction { dst, src, .. } = *self.s.instruction;
         let [_, data, second_data] = src;
         let wave = self.s.wave;
 
         match transfer {
+            Transfer::Load(cell, _) if self.s.instruction.to_group => {
+                self.load(cell, 0, |value| self.put_in_group(value));
+            }
             Transfer::Load(cell, count) => self.load_registers(cell, count, 0, dst),
             Transfer::Store(cell, count) => self.store_registers(cell, count, 0, data),
             Transfer::LoadHalf { cell, high } => self.load(cell, 0, |half| {
-                wave.set(dst, wave.dword(dst).with_half(half, high), None);
+                let rest = if self.around.clears_other_half {
+                    NULL
+                } else {
+                    dst
+                };
+                wave.set(dst, wave.dword(rest).with_half(half, high), None);
             }),
             Transfer::StoreHigh(cell) => self.store(cell, 0, wave.dword(data) >> 16),
             Transfer::LoadPair { dwords, stride } => {
@@ -67,7 +79,30 @@ impl<'a> Location<'a> {
                 let apply = |access| keep(atomic::apply(self.s, access, update));
                 self.within_limit(cell, 0, keep, apply);
             }
+            Transfer::Meet => {
+                self.within_limit(Cell::U64, 0, |_| {}, |access| atomic::meet(self.s, access));
+            }
         }
+    }
+
+    /// Each lane has a dword, from the address in M0 on. The instruction's offset counts here too.
+    fn put_in_group(&self, value: Expr<'a>) {
+        const DWORD_ADDRESS_IN_M0: i64 = 0x3fffc;
+
+        let Instruction { unit, offset, .. } = *self.s.instruction;
+        let start = match unit {
+            Unit::Buffer => self.s.m0() & GROUP_ADDRESS_IN_M0,
+            _ => self.s.m0() & DWORD_ADDRESS_IN_M0,
+        };
+        let index = plus(start + lane_id(self.s) * 4, offset).value();
+
+        let group = Space::Array(self.s.wave.group);
+        let access = Access {
+            scale: 1,
+            ..Access::element(group, Cell::U32, None, index, Type::U32)
+        };
+        let value = value.value();
+        self.s.wave.ir.builder().store(access, value);
     }
 
     /// Where the two elements of a pair lie, in bytes from this location.
@@ -93,11 +128,12 @@ impl<'a> Location<'a> {
             base => (base, self.index.map(|index| plus(index, offset))),
         };
 
+        let place = |index| self.swizzle.map_or(index, |swizzle| swizzle.place(index));
         let access = Access {
             space: self.space,
             cell,
             base: base.map(Expr::value),
-            index: index.map(|index| (index.value(), Type::U32)),
+            index: index.map(|index| (place(index).value(), Type::U32)),
             scale: 1,
             sync: None,
             padded: self.padded,
@@ -127,7 +163,7 @@ impl<'a> Location<'a> {
     }
 
     /// Loads one cell, and gives it to `keep`.
-    fn load(&self, cell: Cell, at: i32, keep: impl Fn(Expr<'a>)) {
+    pub fn load(&self, cell: Cell, at: i32, keep: impl Fn(Expr<'a>)) {
         let ir = &self.s.wave.ir;
         let sync = self.sync(Order::Acquire);
 
@@ -148,16 +184,16 @@ impl<'a> Location<'a> {
 
     /// An atomic access to two registers must not tear, unless a resource's limit may fall between
     /// them.
-    fn cells(&self, cell: Cell, count: u16) -> (Cell, u16) {
-        if count == 2 && self.s.instruction.scope != 0 && self.limit.is_none() {
+    fn cells(&self, cell: Cell, count: u16, may_be_atomic: bool) -> (Cell, u16) {
+        if count == 2 && may_be_atomic && self.limit.is_none() {
             (Cell::U64, 1)
         } else {
             (cell, count)
         }
     }
 
-    fn load_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
-        let (cell, count) = self.cells(cell, count);
+    pub fn load_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
+        let (cell, count) = self.cells(cell, count, self.s.instruction.scope != 0);
         for n in 0..count {
             let dst = if first == NULL { NULL } else { first + n };
             self.load(cell, at + 4 * i32::from(n), |value| {
@@ -166,8 +202,10 @@ impl<'a> Location<'a> {
         }
     }
 
-    fn store_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
-        let (cell, count) = self.cells(cell, count);
+    pub fn store_registers(&self, cell: Cell, count: u16, at: i32, first: Code) {
+        let may_be_atomic = self.s.instruction.scope != 0
+            || self.around.pairs_may_be_atomic && self.space == Space::Global;
+        let (cell, count) = self.cells(cell, count, may_be_atomic);
         for n in 0..count {
             self.store(
                 cell,

@@ -7,6 +7,8 @@ use wavejit_ir::{AtomicOp, Cell};
 #[derive(Clone, Copy)]
 pub enum Update {
     Native(AtomicOp),
+    /// gfx9's compare-and-swap in the data share, whose first data is the expected value.
+    CompareWithFirst,
     /// A function of the old value and the two data, which takes a compare-and-swap loop.
     Computed(for<'a> fn([Expr<'a>; 3]) -> Expr<'a>),
 }
@@ -38,7 +40,10 @@ pub enum Transfer {
         update: Update,
         returns: bool,
     },
+    /// Waits at a barrier across the grid, whose counters are at the address.
+    Meet,
 }
+
 impl Transfer {
     /// Whether this is the 32-bit compare-and-swap that compilers build narrower atomics from.
     pub fn swaps_a_word(self) -> bool {
@@ -46,7 +51,7 @@ impl Transfer {
             self,
             Transfer::Atomic {
                 cell: Cell::U32,
-                update: Update::Native(AtomicOp::CompareSwap),
+                update: Update::Native(AtomicOp::CompareSwap) | Update::CompareWithFirst,
                 ..
             }
         )

@@ -1,13 +1,14 @@
 //! Loads, stores, atomics and fences.
 
-use crate::amdgpu::instruction::Ty::No;
-use crate::amdgpu::meanings::memory::{Transfer::*, Update, Update::*};
+use crate::amdgpu::instruction::Ty::{self, No};
+use crate::amdgpu::meanings::alu::Alu;
+use crate::amdgpu::meanings::memory::{Transfer::*, Update, Update::*, layouts};
 use crate::amdgpu::meanings::row::Meaning::{self, Effect, Hint, Memory};
 use crate::amdgpu::meanings::row::Row;
 use crate::amdgpu::meanings::{control, lanes};
 use wavejit_ir::AtomicOp::{Apply, CompareSwap, Swap};
 use wavejit_ir::Cell::{self, *};
-use wavejit_ir::{Op, Order};
+use wavejit_ir::{Op, Order, Scope};
 
 const ADD: Update = Native(Apply(Op::Add));
 const SUB: Update = Native(Apply(Op::Sub));
@@ -116,9 +117,35 @@ macro_rules! atomics {
             min_num_f32 => atomic(F32, MIN);
             max_num_f32 => atomic(F32, MAX);
             add_f32 => atomic(F32, ADD);
+            add_f64 => atomic(F64, ADD);
+            min_f64 => atomic(F64, MIN);
+            max_f64 => atomic(F64, MAX);
             pk_add_f16 => atomic(U32, ADD_F16_PAIR);
             pk_add_bf16 => atomic(U32, ADD_BF16_PAIR);
         })
+    };
+}
+
+/// gfx942's loads into group memory. Its decoder marks them as it does a buffer load with `lds`.
+macro_rules! to_group {
+    ($prefix:literal) => {
+        rows!($prefix {
+            ubyte => Memory(Load(U8, 1));
+            sbyte => Memory(Load(I8, 1));
+            ushort => Memory(Load(U16, 1));
+            sshort => Memory(Load(I16, 1));
+            dword => Memory(Load(U32, 1));
+        })
+    };
+}
+
+/// Scalar loads: the form with an address, the form with a resource, and the cells that both load.
+macro_rules! scalar_loads {
+    ($($name:ident $buffer_name:ident $cell:ident $count:literal;)*) => {
+        rows!("" {$(
+            $name => Memory(Load($cell, $count));
+            $buffer_name => Effect([No; 3], |s| layouts::scalar_through_resource(s, $cell, $count));
+        )*})
     };
 }
 
@@ -141,21 +168,47 @@ pub const ROWS: &[&[Row]] = &[
     atomics!("global_atomic_"),
     atomics!("buffer_atomic_"),
     rows! {
-        global_inv => Effect([No; 3], |s| control::fence(s, Order::Acquire));
+        global_load_addtid_b32 | ds_load_addtid_b32
+            => Effect([No; 3], |s| layouts::by_lane(s, Load(U32, 1)));
+        global_store_addtid_b32 | ds_store_addtid_b32
+            => Effect([No; 3], |s| layouts::by_lane(s, Store(U32, 1)));
+        global_load_block | scratch_load_block => Effect([No; 3], layouts::load_block);
+        global_store_block | scratch_store_block => Effect([No; 3], layouts::store_block);
+        global_load_tr_b128 => Effect([No; 3], |s| layouts::load_transposed(s, U16));
+        global_load_tr_b64 => Effect([No; 3], |s| layouts::load_transposed(s, U8));
+    },
+    to_group!("global_load_lds_"),
+    to_group!("scratch_load_lds_"),
+    rows! {
+        global_inv | buffer_inv => Effect([No; 3], |s| control::fence(s, Order::Acquire));
         global_wb => Effect([No; 3], |s| control::fence(s, Order::Release));
         global_wbinv => Effect([No; 3], |s| control::fence(s, Order::AcqRel));
+        buffer_wbl2 => Effect([No; 3], control::write_back);
+        buffer_gl0_inv => Effect([No; 3], |s| control::acquire(s, Scope::Workgroup));
+        buffer_gl1_inv | buffer_invl2 | buffer_wbinvl1 | buffer_wbinvl1_vol
+            => Effect([No; 3], |s| control::acquire(s, Scope::Device));
+        s_waitcnt_vscnt | s_waitcnt_vmcnt | s_waitcnt_expcnt | s_waitcnt_lgkmcnt => Hint;
+        s_barrier => Effect([No; 3], control::whole_barrier);
+        ds_gws_barrier => Memory(Meet);
+    },
+    computing! { Value |s, a, b, c|
+        s_memtime [] U64 ~"time passes only when it is read"
+            | s_memrealtime [] U64 ~"time passes only when it is read" => control::time(s);
+    },
+    scalar_loads! {
+        s_load_b32 s_buffer_load_b32 U32 1;
+        s_load_b64 s_buffer_load_b64 U32 2;
+        s_load_b128 s_buffer_load_b128 U32 4;
+        s_load_b256 s_buffer_load_b256 U32 8;
+        s_load_b512 s_buffer_load_b512 U32 16;
+        s_load_b96 s_buffer_load_b96 U32 3;
+        s_load_i8 s_buffer_load_i8 I8 1;
+        s_load_u8 s_buffer_load_u8 U8 1;
+        s_load_i16 s_buffer_load_i16 I16 1;
+        s_load_u16 s_buffer_load_u16 U16 1;
     },
     rows! {
-        s_load_b32 => Memory(Load(U32, 1));
-        s_load_b64 => Memory(Load(U32, 2));
-        s_load_b128 => Memory(Load(U32, 4));
-        s_load_b256 => Memory(Load(U32, 8));
-        s_load_b512 => Memory(Load(U32, 16));
-        s_load_b96 => Memory(Load(U32, 3));
-        s_load_i8 => Memory(Load(I8, 1));
-        s_load_u8 => Memory(Load(U8, 1));
-        s_load_i16 => Memory(Load(I16, 1));
-        s_load_u16 => Memory(Load(U16, 1));
+        s_dcache_wb | s_dcache_inv_vol | s_dcache_wb_vol | s_gl1_inv => Hint;
         s_dcache_inv | s_atc_probe | s_atc_probe_buffer | s_prefetch_inst | s_prefetch_inst_pc_rel
             | s_prefetch_data | s_buffer_prefetch_data | s_prefetch_data_pc_rel => Hint;
     },
@@ -230,6 +283,9 @@ pub const ROWS: &[&[Row]] = &[
         ds_xor_b64 ds_xor_rtn_b64 U64 XOR;
         ds_mskor_b64 ds_mskor_rtn_b64 U64 MASK_OR;
         ds_cmpstore_b64 ds_cmpstore_rtn_b64 U64 COMPARE_SWAP;
+        ds_cmpst_b32 ds_cmpst_rtn_b32 U32 CompareWithFirst;
+        ds_cmpst_b64 ds_cmpst_rtn_b64 U64 CompareWithFirst;
+        ds_add_f64 ds_add_rtn_f64 F64 ADD;
         ds_min_num_f64 ds_min_num_rtn_f64 F64 MIN;
         ds_max_num_f64 ds_max_num_rtn_f64 F64 MAX;
         ds_cond_sub_u32 ds_cond_sub_rtn_u32 U32 SUB_IF_ENOUGH;
