@@ -12,6 +12,10 @@ pub const SIZES: [usize; 2] = [16, 32];
 pub const MAX_TERMS: usize = 128;
 /// The most lanes that a product may span.
 pub const MAX_LANES: usize = 64;
+/// The rows of B that a term of a sparse product chooses between.
+pub const CHOICES: usize = 4;
+/// The width of the number that makes that choice.
+pub const SELECTOR_BITS: usize = 2;
 
 /// The type of the elements of A or B. They are packed into dwords, from the low bits up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +28,10 @@ pub enum Element {
     Fp8,
     /// Its E5M2, the top byte of an f16.
     Bf8,
+    /// An E4M3 with a bias of 8 that is finite, and whose one NaN takes the place of -0.
+    Fp8Fnuz,
+    /// An E5M2 of that kind, with a bias of 16.
+    Bf8Fnuz,
     I8,
     U8,
     I4,
@@ -32,12 +40,14 @@ pub enum Element {
 
 impl Element {
     /// Every type, after its name.
-    pub const NAMED: [(&str, Self); 9] = [
+    pub const NAMED: [(&str, Self); 11] = [
         ("f32", Self::F32),
         ("f16", Self::F16),
         ("bf16", Self::Bf16),
         ("fp8", Self::Fp8),
         ("bf8", Self::Bf8),
+        ("fp8_fnuz", Self::Fp8Fnuz),
+        ("bf8_fnuz", Self::Bf8Fnuz),
         ("i8", Self::I8),
         ("u8", Self::U8),
         ("i4", Self::I4),
@@ -55,7 +65,7 @@ impl Element {
         match self {
             Self::F32 => 32,
             Self::F16 | Self::Bf16 => 16,
-            Self::Fp8 | Self::Bf8 | Self::I8 | Self::U8 => 8,
+            Self::Fp8 | Self::Bf8 | Self::Fp8Fnuz | Self::Bf8Fnuz | Self::I8 | Self::U8 => 8,
             Self::I4 | Self::U4 => 4,
         }
     }
@@ -83,11 +93,30 @@ impl Element {
                 (from_f16(fields) * 256.0).to_bits()
             }
             Self::Bf8 => from_f16(packed << 8).to_bits(),
+            Self::Fp8Fnuz => widen_fnuz(packed, 3, 8),
+            Self::Bf8Fnuz => widen_fnuz(packed, 2, 16),
             Self::I8 => packed as i8 as u32,
             Self::U8 => packed & 0xff,
             Self::I4 => ((packed << 28) as i32 >> 28) as u32,
             Self::U4 => packed & 0xf,
         }
+    }
+}
+
+/// The f32 of the FNUZ float in the low byte, which has this many bits of `fraction`.
+#[inline(always)]
+fn widen_fnuz(packed: u32, fraction: u32, bias: u32) -> u32 {
+    let magnitude = packed & 0x7f;
+    let least_denormal = f32::from_bits((128 - bias - fraction) << 23);
+    let value = if magnitude >> fraction == 0 {
+        (magnitude as i32 as f32 * least_denormal).to_bits()
+    } else {
+        (magnitude << (23 - fraction)) + ((127 - bias) << 23)
+    };
+
+    match packed & 0xff {
+        0x80 => (-f32::NAN).to_bits(),
+        _ => value | (packed & 0x80) << 24,
     }
 }
 
@@ -97,6 +126,16 @@ impl Element {
 pub struct Line {
     pub group: u8,
     pub index: u8,
+}
+
+impl Line {
+    /// The rows of B that this column of a sparse A may meet. Each two columns share theirs.
+    pub fn choices(self) -> [Self; CHOICES] {
+        std::array::from_fn(|choice| Self {
+            index: self.index / 2 * CHOICES as u8 + choice as u8,
+            ..self
+        })
+    }
 }
 
 /// The types and the layout of a product.
@@ -113,6 +152,11 @@ pub struct MatrixProduct {
     pub rows: Vec<Line>,
     /// For each term of the sums, where its column of A and its row of B are.
     pub terms: Vec<Line>,
+    /// Whether A holds only two of each four elements of a row. It then has one more dword, with a
+    /// selector for each element in the lane, which picks one of that term's [`Line::choices`].
+    pub is_sparse: bool,
+    /// Whether a denormal in C or D becomes the zero of its sign.
+    pub flushes: bool,
 }
 
 /// The operands of a product, or something about each.
@@ -141,7 +185,13 @@ impl MatrixProduct {
 
     /// The dwords in each lane of A (side 0) or B (side 1).
     pub fn factor_dwords(&self, side: usize) -> usize {
-        (elements_per_lane(&self.terms) * self.factors[side].bits()).div_ceil(32)
+        let dwords = |elements: usize| (elements * self.factors[side].bits()).div_ceil(32);
+        let elements = elements_per_lane(&self.terms);
+        match (self.is_sparse, side) {
+            (false, _) => dwords(elements),
+            (true, 0) => dwords(elements) + 1,
+            (true, _) => dwords(elements.div_ceil(2) * CHOICES),
+        }
     }
 
     /// The elements of C, and so of D, in each lane.
@@ -177,6 +227,13 @@ impl MatrixProduct {
             return Err(format!("there must be 1 to {MAX_TERMS} terms"));
         }
 
+        if self.is_sparse && elements_per_lane(&self.terms) * SELECTOR_BITS > 32 {
+            return Err("the selectors of a sparse product must fit in a dword".into());
+        }
+        if self.flushes && self.sum_type() != Type::F32 {
+            return Err("only floats can be flushed".into());
+        }
+
         let mut lines = self.rows.iter().chain(&self.terms);
         if lines.any(|line| usize::from(line.group) >= MAX_LANES / size) {
             return Err(format!("a group lies past lane {}", MAX_LANES - 1));
@@ -205,19 +262,33 @@ impl MatrixProduct {
             return sum;
         };
 
-        for term in &self.terms {
-            let factor = |side: usize, lane_in_group: usize| {
-                let element = self.factors[side];
-                let bit = usize::from(term.index) * element.bits();
-                let holder = usize::from(term.group) * size + lane_in_group;
-                element.widen(operand(first_dwords[side] + bit / 32, holder) >> (bit % 32))
-            };
-            let (a, b) = (factor(0, row), factor(1, lane % size));
+        let flushed = |bits: u32| match self.flushes {
+            true => Op::Flush.eval(Type::F32, [bits.into(), 0, 0]) as u32,
+            false => bits,
+        };
+        let factor = |side: usize, line: Line, lane_in_group: usize| {
+            let element = self.factors[side];
+            let bit = usize::from(line.index) * element.bits();
+            let holder = usize::from(line.group) * size + lane_in_group;
+            element.widen(operand(first_dwords[side] + bit / 32, holder) >> (bit % 32))
+        };
+        let row_of_b = |term: Line| {
+            if !self.is_sparse {
+                return term;
+            }
+            let selectors = operand(first_dwords[1] - 1, usize::from(term.group) * size + row);
+            let selector = selectors >> (usize::from(term.index) * SELECTOR_BITS);
+            term.choices()[selector as usize % CHOICES]
+        };
+
+        sum = flushed(sum);
+        for &term in &self.terms {
+            let (a, b) = (factor(0, term, row), factor(1, row_of_b(term), lane % size));
             sum = match self.sum_type() {
                 Type::F32 => Op::Fma.eval(Type::F32, [a, b, sum].map(u64::from)) as u32,
                 _ => a.wrapping_mul(b).wrapping_add(sum),
             };
         }
-        sum
+        flushed(sum)
     }
 }

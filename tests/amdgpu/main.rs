@@ -13,6 +13,7 @@ mod manual;
 mod matrices;
 mod memory;
 mod probe;
+mod products;
 mod programs;
 mod refusals;
 mod rounding;
@@ -128,7 +129,11 @@ fn every_instruction_that_runs_has_a_test_of_its_value() {
         .filter(|(_, support)| matches!(support, Support::Exact | Support::Approximate(_)))
         .map(|(name, _)| name)
         .collect();
-    untested
-        .retain(|name| !definitions::covers(name) && !memory::covers(name) && !cases::covers(name));
+    untested.retain(|name| {
+        !definitions::covers(name)
+            && !memory::covers(name)
+            && !cases::covers(name)
+            && !products::covers(name)
+    });
     assert!(untested.is_empty(), "{untested:?}");
 }

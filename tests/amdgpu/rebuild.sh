@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
+# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [products] [known] [encodings] [cases] [cases-corners] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
 # `host_calls` needs those libraries, and a ROCm 6.2 or later in $ROCM.
@@ -118,6 +118,30 @@ triton() {
   TRITON_CACHE_DIR=$scratch "${PYTHON:-python3}" sources/kernels.py objects
 }
 
+# The probes of matrix instructions, and the bytes of their listing, whose lines start with a GPU and a size of wave.
+products() {
+  local target files line code
+  for target in gfx942-64 gfx90a-64 gfx{1100,1201}-{32,64}; do
+    case $target in
+      gfx942-*) files=(-DSUMS=v -DLEFT=v -DRIGHT=a) ;;
+      gfx90a-*) files=(-DSUMS=a -DLEFT=a -DRIGHT=v) ;;
+      *-64) files=(-D{SUMS,LEFT,RIGHT}=v -mwavefrontsize64) ;;
+      *) files=(-D{SUMS,LEFT,RIGHT}=v) ;;
+    esac
+    compile products.S "products-$target.hsaco" -s -mcpu="${target%-*}" -DLANES="${target#*-}" "${files[@]}"
+  done
+
+  while IFS= read -r line; do
+    [[ -z $line || $line == \#* ]] && echo "$line" && continue
+    line=${line%% = *} target=${line%% *} code=${line#* }
+    tr ';' '\n' <<<"${code%% / *}" |
+      llvm-mc-22 -triple=amdgcn -mcpu="${target%-*}" -mattr=+wavefrontsize"${target#*-}" -filetype=obj -o "$scratch/code.o"
+    llvm-objcopy-22 -O binary -j .text "$scratch/code.o" "$scratch/code"
+    echo "$line =$(od -An -v -tx4 -w4096 "$scratch/code")"
+  done <products/listing.txt >"$scratch/lines"
+  cp "$scratch/lines" products/listing.txt
+}
+
 # sweep FIRST SHIFT COUNT REST...: the bytes of each opcode of one encoding, with each REST as its other dwords.
 sweep() {
   local opcode rest dword
@@ -170,7 +194,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects calls hip host_calls targets linked triton known encodings cases cases-corners cases64}"; do
+for part in "${@:-objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -42,7 +42,7 @@ impl Generator {
         self.rng.shuffle(&mut rows);
 
         let mut terms = Vec::new();
-        for _ in 0..self.pick(&[1, 2, 4, 18]) {
+        for _ in 0..self.pick(&[1, 2, 4, 34]) {
             terms.push(Line {
                 group: self.rng.u8(..most_groups as u8),
                 index: self.rng.u8(..4),
@@ -52,6 +52,8 @@ impl Generator {
             factors,
             rows,
             terms,
+            is_sparse: self.rng.u8(..4) == 0,
+            flushes: first.sum_type() == Type::F32 && self.rng.u8(..4) == 0,
         }
     }
 }

@@ -8,7 +8,8 @@ use wavejit_ir::matrix::{Element, Line, MatrixProduct};
 use wavejit_ir::{Type, Value};
 
 impl Parser<'_, '_> {
-    /// `unstable_matrix_product (D) = TYPE (A), TYPE (B), (C), rows (LINES), terms (LINES)`.
+    /// `unstable_matrix_product (D) = TYPE (A), TYPE (B), (C), rows (LINES), terms (LINES)`, and
+    /// perhaps `sparse` and `flushed`.
     pub fn matrix_product(&mut self) -> Parsed<()> {
         self.locate(MATRIX_PRODUCT);
         let keyword = self.tokens.take();
@@ -23,6 +24,8 @@ impl Parser<'_, '_> {
             factors: [a_type, b_type],
             rows: self.lines("rows")?,
             terms: self.lines("terms")?,
+            is_sparse: self.tokens.eat("sparse"),
+            flushes: self.tokens.eat("flushed"),
         };
 
         if let Err(reason) = product.check() {

@@ -13,7 +13,7 @@ mod tests;
 use crate::{Entry, Extension, Place, Wave};
 use row::{Portable, Row};
 use wavejit_ir::Type;
-use wavejit_ir::matrix::{Element, Line, MAX_LANES, MatrixProduct};
+use wavejit_ir::matrix::{Element, Line, MAX_LANES, MatrixProduct, SELECTOR_BITS};
 
 const DWORD: usize = size_of::<u32>();
 
@@ -26,9 +26,15 @@ pub struct Site {
 
 /// Where the lines of a product's matrices are.
 struct Lines {
+    /// In a sparse product, B has all the choices of each term.
     factors: [Factor; 2],
+    /// Those of each term, or none if the product is dense.
+    selectors: Box<[PackedLine]>,
     addends: Box<[Place]>,
     results: Box<[Place]>,
+    /// Whether writing some row of D would change another row of C.
+    rows_collide: bool,
+    flushes: bool,
 }
 
 /// A or B.
@@ -117,29 +123,59 @@ impl Lines {
             ..slot
         };
 
-        let factor = |side: usize| {
+        let packed = |slots: &[Place], bits: usize, line: &Line| {
+            let bit = usize::from(line.index) * bits;
+            PackedLine {
+                place: group_of(slots[bit / 32], line),
+                shift: bit as u32 % 32,
+            }
+        };
+        let factor = |side: usize, lines: &[Line]| {
             let element = product.factors[side];
-            let packed = |term: &Line| {
-                let bit = usize::from(term.index) * element.bits();
-                PackedLine {
-                    place: group_of(operands.factors[side][bit / 32], term),
-                    shift: bit as u32 % 32,
-                }
-            };
-            let terms = product.terms.iter().map(packed).collect();
+            let place = |line| packed(operands.factors[side], element.bits(), line);
+            let terms = lines.iter().map(place).collect();
             Factor { element, terms }
         };
-        let rows_in = |slots: &[Place]| {
-            let row = |row: &Line| group_of(slots[usize::from(row.index)], row);
-            product.rows.iter().map(row).collect()
+
+        let terms = &product.terms;
+        let (rows_of_b, selectors) = if product.is_sparse {
+            let last_of_a = &operands.factors[0][product.factor_dwords(0) - 1..];
+            let selector = |term| packed(last_of_a, SELECTOR_BITS, term);
+            (
+                terms.iter().flat_map(|term| term.choices()).collect(),
+                terms.iter().map(selector).collect(),
+            )
+        } else {
+            (terms.clone(), Box::default())
         };
 
+        let [addends, results] = [operands.addends, results].map(|slots| {
+            let row = |row: &Line| group_of(slots[usize::from(row.index)], row);
+            Box::from_iter(product.rows.iter().map(row))
+        });
         Self {
-            factors: [factor(0), factor(1)],
-            addends: rows_in(operands.addends),
-            results: rows_in(results),
+            factors: [factor(0, terms), factor(1, &rows_of_b)],
+            selectors,
+            rows_collide: rows_collide(&addends, &results),
+            addends,
+            results,
+            flushes: product.flushes,
         }
     }
+}
+
+fn rows_collide(addends: &[Place], results: &[Place]) -> bool {
+    let row_bytes = (addends.len() * DWORD) as u32;
+    let overlap =
+        |a: &Place, b: &Place| a.in_frame == b.in_frame && a.offset.abs_diff(b.offset) < row_bytes;
+
+    // Rows are written in order, so only the later addends are still needed.
+    let mut rows = results.iter().enumerate();
+    rows.any(|(row, result)| {
+        addends[row + 1..]
+            .iter()
+            .any(|addend| overlap(addend, result))
+    })
 }
 
 impl Staging {

@@ -31,9 +31,11 @@ impl Printer<'_> {
 
         let [a_type, b_type] = product.factors.map(|element| element.name());
         let (rows, terms) = (lines(&product.rows), lines(&product.terms));
+        let sparse = if product.is_sparse { " sparse" } else { "" };
+        let flushed = if product.flushes { " flushed" } else { "" };
         self.line(&format!(
             "{MATRIX_PRODUCT} {names} = {a_type} {a}, {b_type} {b}, {addends}, \
-             rows {rows}, terms {terms}"
+             rows {rows}, terms {terms}{sparse}{flushed}"
         ));
     }
 }

@@ -16,6 +16,9 @@ fn operands_and_tables_must_fit_together() {
         ("1:6, 1:7", "1:7, 1:7", "each place once"),
         ("1:6, 1:7", "1:6, 2:7", "fill the first groups"),
         ("terms (0:0", "terms (4:0", "past lane 63"),
+        ("(0:0, 1:0)", "(0:0, 1:0) sparse", "need 2 dwords of A"),
+        ("(0:0, 1:0)", "(0:0, 1:16) sparse", "fit in a dword"),
+        ("(0:0, 1:0)", "(0:0, 1:0) flushed", "only floats"),
     ] {
         let message = read(&sound.replace(right, wrong)).unwrap_err().to_string();
         assert!(message.contains(reason), "{wrong}: {message}");

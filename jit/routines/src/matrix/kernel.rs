@@ -4,19 +4,49 @@
 //! it has plain loops: a closure would not have those features.
 
 use super::row::{COLUMNS, Dwords, Row};
-use super::{Factor, Lines, PackedLine};
-use crate::Wave;
+use super::{Lines, PackedLine};
+use crate::{Place, Wave};
 use std::mem::MaybeUninit;
-use wavejit_ir::matrix::Element;
+use wavejit_ir::matrix::{CHOICES, Element};
 
-/// How many terms are widened at a time.
-pub const TERMS_AT_ONCE: usize = 16;
+/// How many lines of a factor are widened at a time.
+pub const TERMS_AT_ONCE: usize = 32;
 
 /// Room for widened lines. A vector that straddles two cache lines is slow to store and to load.
 #[repr(align(64))]
 struct Widened<const WIDTH: usize>([MaybeUninit<[Dwords; WIDTH]>; TERMS_AT_ONCE]);
 
-/// Reads every operand before it writes any result.
+/// The widened lines of some terms.
+struct Terms<'a, const WIDTH: usize> {
+    a: &'a [[Dwords; WIDTH]],
+    b: &'a [[Dwords; WIDTH]],
+    /// None in a dense product.
+    selectors: &'a [[Dwords; WIDTH]],
+}
+
+/// Where the sums are before or after a pass over some terms.
+#[derive(Clone, Copy)]
+struct Sums<'a, const SIZE: usize> {
+    rows: &'a [Place; SIZE],
+    wave: Wave,
+    flushes: bool,
+}
+
+/// The rows of a matrix that is the whole of a context.
+const fn adjacent_rows<const SIZE: usize>() -> [Place; SIZE] {
+    let mut rows = [Place {
+        in_frame: false,
+        offset: 0,
+    }; SIZE];
+    let mut row = 0;
+    while row < SIZE {
+        rows[row].offset = (row * SIZE * size_of::<u32>()) as u32;
+        row += 1;
+    }
+    rows
+}
+
+/// Writes over no operand that it has yet to read.
 ///
 /// # Safety
 /// The processor must have the features of `R`. `lines` must be those of a product of this size and
@@ -26,75 +56,100 @@ pub unsafe fn multiply<R: Row, const SIZE: usize, const WIDTH: usize, const IS_F
     lines: &Lines,
     wave: Wave,
 ) {
-    let (addends, results) = (&lines.addends[..SIZE], &lines.results[..SIZE]);
     let mut room =
-        [const { Widened([MaybeUninit::<[Dwords; WIDTH]>::uninit(); TERMS_AT_ONCE]) }; 2];
-    let [a_room, b_room] = &mut room;
+        [const { Widened([MaybeUninit::<[Dwords; WIDTH]>::uninit(); TERMS_AT_ONCE]) }; 3];
+    let [a_room, b_room, selector_room] = &mut room;
     let [a, b] = &lines.factors;
 
-    // SAFETY: the caller vouches for the features and the lines, each of which has `WIDTH` rows.
-    unsafe {
-        let mut sums = [[R::new([0; COLUMNS]); WIDTH]; SIZE];
-        for (sums, addend) in sums.iter_mut().zip(addends) {
-            *sums = addend.of(wave).cast::<[R; WIDTH]>().read_unaligned();
+    let [addends, results] = [&lines.addends, &lines.results].map(|rows| Sums::<SIZE> {
+        rows: rows.first_chunk().expect("the size is the product's"),
+        wave,
+        flushes: lines.flushes,
+    });
+    let mut spare_room = MaybeUninit::<[[R; WIDTH]; SIZE]>::uninit();
+    let context = spare_room.as_mut_ptr().cast();
+    let spare = Sums {
+        rows: &const { adjacent_rows() },
+        wave: Wave {
+            context,
+            frame: context,
+        },
+        flushes: false,
+    };
+
+    // The last pass writes D. Where that would spoil C, one more pass, with no terms, is the last.
+    let spoils_addends = lines.rows_collide && R::BLOCK_ROWS < SIZE * WIDTH;
+    let choices = if lines.selectors.is_empty() {
+        1
+    } else {
+        CHOICES
+    };
+    let (mut sums, mut first) = (addends, 0);
+    loop {
+        let end = a.terms.len().min(first + TERMS_AT_ONCE / choices);
+        let is_last = end == a.terms.len() && !(first == 0 && spoils_addends);
+        let next = if is_last { results } else { spare };
+
+        // SAFETY: the caller vouches for the features and the lines, each of which has `WIDTH`
+        // rows. The spare sums are read only after a pass has written them.
+        unsafe {
+            let rows_of_b = &b.terms[first * choices..end * choices];
+            let selectors = lines.selectors.get(first..end).unwrap_or_default();
+            let terms = Terms {
+                a: widen_some::<R, WIDTH>(a.element, &a.terms[first..end], wave, a_room),
+                b: widen_some::<R, WIDTH>(b.element, rows_of_b, wave, b_room),
+                selectors: widen_lines::<R, WIDTH>(Element::U8, selectors, wave, selector_room),
+            };
+            add_products::<R, SIZE, WIDTH, IS_FLOAT>(&terms, sums, next);
         }
 
-        let mut first = 0;
-        while first < a.terms.len() {
-            let a = widen_some::<R, WIDTH>(a, first, wave, a_room);
-            let b = widen_some::<R, WIDTH>(b, first, wave, b_room);
-            add_products::<R, SIZE, WIDTH, IS_FLOAT>(a, b, &mut sums);
-            first += TERMS_AT_ONCE;
+        if is_last {
+            return;
         }
-
-        for (sums, result) in sums.iter().zip(results) {
-            result.of(wave).cast::<[R; WIDTH]>().write_unaligned(*sums);
-        }
+        (sums, first) = (next, end);
     }
 }
 
-/// Widens as many of a factor's lines as fit in `room`, from the `first` on.
+/// [`widen_lines`], with a loop for each type that has no test in it.
 #[inline(always)]
 unsafe fn widen_some<'a, R: Row, const WIDTH: usize>(
-    factor: &Factor,
-    first: usize,
+    element: Element,
+    lines: &[PackedLine],
     wave: Wave,
     room: &'a mut Widened<WIDTH>,
 ) -> &'a [[Dwords; WIDTH]] {
-    let terms = &factor.terms[first..];
-    let terms = &terms[..terms.len().min(TERMS_AT_ONCE)];
-
-    // SAFETY: as for `multiply`. Each arm writes a line of the room for each term.
+    // SAFETY: as for `multiply`.
     unsafe {
-        // Each type gets a loop of its own, with no test in it.
-        match factor.element {
-            Element::F32 => widen_lines::<R, WIDTH>(Element::F32, terms, wave, room),
-            Element::F16 => widen_lines::<R, WIDTH>(Element::F16, terms, wave, room),
-            Element::Bf16 => widen_lines::<R, WIDTH>(Element::Bf16, terms, wave, room),
-            Element::Fp8 => widen_lines::<R, WIDTH>(Element::Fp8, terms, wave, room),
-            Element::Bf8 => widen_lines::<R, WIDTH>(Element::Bf8, terms, wave, room),
-            Element::I8 => widen_lines::<R, WIDTH>(Element::I8, terms, wave, room),
-            Element::U8 => widen_lines::<R, WIDTH>(Element::U8, terms, wave, room),
-            Element::I4 => widen_lines::<R, WIDTH>(Element::I4, terms, wave, room),
-            Element::U4 => widen_lines::<R, WIDTH>(Element::U4, terms, wave, room),
+        match element {
+            Element::F32 => widen_lines::<R, WIDTH>(Element::F32, lines, wave, room),
+            Element::F16 => widen_lines::<R, WIDTH>(Element::F16, lines, wave, room),
+            Element::Bf16 => widen_lines::<R, WIDTH>(Element::Bf16, lines, wave, room),
+            Element::Fp8 => widen_lines::<R, WIDTH>(Element::Fp8, lines, wave, room),
+            Element::Bf8 => widen_lines::<R, WIDTH>(Element::Bf8, lines, wave, room),
+            Element::Fp8Fnuz => widen_lines::<R, WIDTH>(Element::Fp8Fnuz, lines, wave, room),
+            Element::Bf8Fnuz => widen_lines::<R, WIDTH>(Element::Bf8Fnuz, lines, wave, room),
+            Element::I8 => widen_lines::<R, WIDTH>(Element::I8, lines, wave, room),
+            Element::U8 => widen_lines::<R, WIDTH>(Element::U8, lines, wave, room),
+            Element::I4 => widen_lines::<R, WIDTH>(Element::I4, lines, wave, room),
+            Element::U4 => widen_lines::<R, WIDTH>(Element::U4, lines, wave, room),
         }
-        std::slice::from_raw_parts(room.0.as_ptr().cast(), terms.len())
     }
 }
 
+/// Widens as many of `lines` as fit in `room`.
 #[inline(always)]
-unsafe fn widen_lines<R: Row, const WIDTH: usize>(
+unsafe fn widen_lines<'a, R: Row, const WIDTH: usize>(
     element: Element,
-    terms: &[PackedLine],
+    lines: &[PackedLine],
     wave: Wave,
-    room: &mut Widened<WIDTH>,
-) {
-    for (term, widened) in terms.iter().zip(&mut room.0) {
+    room: &'a mut Widened<WIDTH>,
+) -> &'a [[Dwords; WIDTH]] {
+    for (packed, widened) in lines.iter().zip(&mut room.0) {
         // SAFETY: as for `multiply`.
         unsafe {
-            let mut line = term.place.of(wave).cast::<[R; WIDTH]>().read_unaligned();
+            let mut line = packed.place.of(wave).cast::<[R; WIDTH]>().read_unaligned();
             for row in &mut line {
-                *row = widen(element, row.shift_right(term.shift));
+                *row = widen(element, row.shift_right(packed.shift));
             }
             widened
                 .as_mut_ptr()
@@ -102,6 +157,9 @@ unsafe fn widen_lines<R: Row, const WIDTH: usize>(
                 .write_unaligned(line);
         }
     }
+
+    // SAFETY: the loop wrote this many lines.
+    unsafe { std::slice::from_raw_parts(room.0.as_ptr().cast(), lines.len().min(TERMS_AT_ONCE)) }
 }
 
 /// [`Element::widen`] of each dword, with the processor's conversion from f16.
@@ -141,33 +199,82 @@ unsafe fn widen<R: Row>(element: Element, packed: R) -> R {
     R::new(dwords)
 }
 
-/// Adds `a[k][row] * b[k][column]` to each sum, for each `k` in turn.
+/// Turns each denormal of these rows into the zero of its sign.
+#[inline(always)]
+fn flush<R: Row>(rows: &mut [R]) {
+    const SIGN: u32 = 1 << 31;
+    const EXPONENT: u32 = 0xff << 23;
+
+    for row in rows {
+        let mut dwords = row.dwords();
+        for dword in &mut dwords {
+            *dword &= if *dword & EXPONENT == 0 { SIGN } else { !0 };
+        }
+        *row = R::new(dwords);
+    }
+}
+
+/// Adds `a[k][row] * b[k][column]` to each sum, for each `k` in turn, a block of rows at a time.
 #[inline(always)]
 unsafe fn add_products<R: Row, const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
-    a: &[[Dwords; WIDTH]],
-    b: &[[Dwords; WIDTH]],
-    sums: &mut [[R; WIDTH]; SIZE],
+    terms: &Terms<WIDTH>,
+    before: Sums<SIZE>,
+    after: Sums<SIZE>,
 ) {
-    for block in 0..SIZE / R::BLOCK_ROWS {
-        let first = block * R::BLOCK_ROWS;
-        for part in 0..WIDTH {
-            // A copy can stay in registers. No kind of row has a greater block than this.
-            let mut held = [sums[first][part]; COLUMNS];
-            for row in 0..R::BLOCK_ROWS {
-                held[row] = sums[first + row][part];
+    let height = R::BLOCK_ROWS / WIDTH;
+    for block in 0..SIZE / height {
+        let first = block * height;
+        // These stay in registers. No kind of row has a greater block than this.
+        let mut block = [[R::new([0; COLUMNS]); WIDTH]; COLUMNS];
+        let held = &mut block[..height];
+
+        // SAFETY: as for `multiply`.
+        unsafe {
+            for (row, sums) in held.iter_mut().enumerate() {
+                let place = before.rows[first + row].of(before.wave);
+                *sums = place.cast::<[R; WIDTH]>().read_unaligned();
+            }
+            if IS_FLOAT && before.flushes {
+                flush(held.as_flattened_mut());
             }
 
-            for (a, b) in a.iter().zip(b) {
-                let (a, b) = (a.as_flattened(), R::new(b[part]));
-                for row in 0..R::BLOCK_ROWS {
-                    // SAFETY: the caller vouches for the features.
-                    held[row] = unsafe { held[row].add_product::<IS_FLOAT>(a[first + row], b) };
+            if terms.selectors.is_empty() {
+                for (a, b) in terms.a.iter().zip(terms.b) {
+                    for (row, sums) in held.iter_mut().enumerate() {
+                        let a = a.as_flattened()[first + row];
+                        add_line::<R, WIDTH, IS_FLOAT>(sums, a, b);
+                    }
+                }
+            } else {
+                let choices = terms.b.as_chunks::<CHOICES>().0;
+                for ((a, b), selectors) in terms.a.iter().zip(choices).zip(terms.selectors) {
+                    for (row, sums) in held.iter_mut().enumerate() {
+                        let a = a.as_flattened()[first + row];
+                        let b = &b[selectors.as_flattened()[first + row] as usize % CHOICES];
+                        add_line::<R, WIDTH, IS_FLOAT>(sums, a, b);
+                    }
                 }
             }
 
-            for row in 0..R::BLOCK_ROWS {
-                sums[first + row][part] = held[row];
+            if IS_FLOAT && after.flushes {
+                flush(held.as_flattened_mut());
+            }
+            for (row, sums) in held.iter_mut().enumerate() {
+                let place = after.rows[first + row].of(after.wave);
+                place.cast::<[R; WIDTH]>().write_unaligned(*sums);
             }
         }
+    }
+}
+
+#[inline(always)]
+unsafe fn add_line<R: Row, const WIDTH: usize, const IS_FLOAT: bool>(
+    sums: &mut [R; WIDTH],
+    a: u32,
+    b: &[Dwords; WIDTH],
+) {
+    for (sum, &b) in sums.iter_mut().zip(b) {
+        // SAFETY: the caller vouches for the features.
+        *sum = unsafe { sum.add_product::<IS_FLOAT>(a, R::new(b)) };
     }
 }

@@ -14,7 +14,7 @@ pub type Dwords = [u32; COLUMNS];
 /// [`Dwords`] in registers. It has the same bytes, and its unsafe methods need the processor to
 /// have its instructions.
 pub trait Row: Copy {
-    /// How many rows of sums are kept in registers: enough to keep two multipliers busy, and few
+    /// How many of these are kept as sums in registers: enough to keep two multipliers busy, and few
     /// enough to leave room for the factors.
     const BLOCK_ROWS: usize;
 

@@ -4,8 +4,8 @@ use super::*;
 use crate::Width;
 use wavejit_ir::matrix::SIZES;
 
-/// A product over 64 lanes, with more terms than are widened at once.
-fn product(element: Element, size: usize) -> MatrixProduct {
+/// A product over 64 lanes.
+fn product(element: Element, size: usize, terms: usize, is_sparse: bool) -> MatrixProduct {
     let groups = 64 / size;
     let line = |number: usize| Line {
         group: (number % groups) as u8,
@@ -14,7 +14,9 @@ fn product(element: Element, size: usize) -> MatrixProduct {
     MatrixProduct {
         factors: [element; 2],
         rows: (0..size).rev().map(line).collect(),
-        terms: (0..kernel::TERMS_AT_ONCE + 3).map(line).collect(),
+        terms: (0..terms).map(line).collect(),
+        is_sparse,
+        flushes: false,
     }
 }
 
@@ -27,7 +29,11 @@ fn compare(
 ) {
     let slots = product.operand_count() + product.result_count();
     let scrambled = |number: u32| number.wrapping_mul(0x9e37_79b9).rotate_left(number % 32);
-    let before: Vec<u32> = (0..(slots * lanes) as u32).map(scrambled).collect();
+    let mut before: Vec<u32> = (0..(slots * lanes) as u32).map(scrambled).collect();
+    if product.flushes {
+        // With only the lowest bit of an exponent, half of all numbers are denormal.
+        before.iter_mut().for_each(|dword| *dword &= 0x80ff_ffff);
+    }
 
     // Every other slot is in the frame, which starts at the second.
     let place = |slot: usize| Place {
@@ -70,13 +76,26 @@ fn every_variant_follows_the_definition_in_waves_of_any_size() {
         Extension::detect(Width::Avx2),
         Extension::detect(Width::Avx512),
     ];
-    for (_, element) in Element::NAMED {
-        for size in SIZES {
-            for lanes in [4, 40, 64, 72] {
-                let product = product(element, size);
-                for extension in extensions {
-                    compare(&product, lanes, product.operand_count(), extension);
-                    compare(&product, lanes, 1, extension);
+    let mut products = Vec::new();
+    for size in SIZES {
+        // One pass with each type, and then several passes.
+        products.extend(Element::NAMED.map(|(_, element)| product(element, size, 7, false)));
+        for element in [Element::Fp8Fnuz, Element::I8] {
+            products.push(product(element, size, kernel::TERMS_AT_ONCE + 3, false));
+            products.push(product(element, size, 19, true));
+        }
+        products.push(MatrixProduct {
+            flushes: true,
+            ..product(Element::F32, size, 2, false)
+        });
+    }
+
+    for product in &products {
+        let first_addend = product.operand_count() - product.result_count();
+        for lanes in [4, 40, 64, 72] {
+            for extension in extensions {
+                for first_result in [1, first_addend, first_addend + 1, product.operand_count()] {
+                    compare(product, lanes, first_result, extension);
                 }
             }
         }

@@ -41,6 +41,7 @@ macro_rules! rows {
 }
 
 mod compare;
+mod matrix;
 mod memory;
 mod older;
 mod scalar;
@@ -54,6 +55,7 @@ pub fn rows() -> impl Iterator<Item = &'static Row> {
         compare::ROWS,
         vector::ROWS,
         older::ROWS,
+        matrix::ROWS,
         memory::ROWS,
         unsupported::ROWS,
     ];

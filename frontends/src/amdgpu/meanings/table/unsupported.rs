@@ -16,13 +16,6 @@ pub const ROWS: &[&[Row]] = &[
             => Unsupported;
     },
     rows! {
-        v_swmmac_f32_16x16x32_f16 | v_swmmac_f32_16x16x32_bf16 | v_swmmac_f16_16x16x32_f16
-            | v_swmmac_bf16_16x16x32_bf16 | v_swmmac_i32_16x16x32_iu8 | v_swmmac_i32_16x16x32_iu4
-            | v_swmmac_i32_16x16x64_iu4 | v_swmmac_f32_16x16x32_fp8_fp8
-            | v_swmmac_f32_16x16x32_fp8_bf8 | v_swmmac_f32_16x16x32_bf8_fp8
-            | v_swmmac_f32_16x16x32_bf8_bf8 => Unsupported;
-    },
-    rows! {
         ds_storexchg_2addr_rtn_b32 | ds_storexchg_2addr_stride64_rtn_b32 | ds_consume | ds_append
             | ds_storexchg_2addr_rtn_b64 | ds_storexchg_2addr_stride64_rtn_b64
             | ds_condxchg32_rtn_b64 | ds_bvh_stack_push4_pop1_rtn_b32

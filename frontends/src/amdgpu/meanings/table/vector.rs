@@ -1,9 +1,9 @@
 //! Vector arithmetic, packed arithmetic and moves across lanes.
 
-use crate::amdgpu::instruction::Ty::{self, Bf16, F16, F32, I32, No, Raw, U32};
+use crate::amdgpu::instruction::Ty::{self, No, U32};
 use crate::amdgpu::meanings::alu::Alu;
 use crate::amdgpu::meanings::extrema::{self, Extremum::*};
-use crate::amdgpu::meanings::matrix::{self, Factor};
+use crate::amdgpu::meanings::matrix::Factor;
 use crate::amdgpu::meanings::narrow::{self, Kind::*, from_byte, from_bytes, to_byte};
 use crate::amdgpu::meanings::row::{Meaning, Meaning::*, Row};
 use crate::amdgpu::meanings::{division, dot, lanes};
@@ -17,7 +17,6 @@ pub const ROWS: &[&[Row]] = &[
     MOVES,
     PACKED,
     MIXED,
-    MATRICES,
 ];
 
 const INTEGERS: &[Row] = computing! { Value |s, a, b, c|
@@ -310,29 +309,4 @@ const MIXED: &[Row] = computing! { Value |s, a, b, c|
     v_dot8_i32_iu4 [Raw Raw Raw] I32 => dot::of_signed(s, [a, b, c], 4, s.instruction.neg);
     v_dot4_u32_u8 [Raw Raw Raw] U32 => dot::of_unsigned(s, [a, b, c], 8);
     v_dot8_u32_u4 [Raw Raw Raw] U32 => dot::of_unsigned(s, [a, b, c], 4);
-};
-
-const MATRICES: &[Row] = rows! {
-    v_wmma_f32_16x16x16_f16 ~"the sum is rounded to f32 after each product"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::F16; 2], 16, F32));
-    v_wmma_f32_16x16x16_bf16 ~"the sum is rounded to f32 after each product"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf16; 2], 16, F32));
-    v_wmma_f16_16x16x16_f16 ~"the sum is rounded to f32 after each product, and to f16 after every four"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::F16; 2], 16, F16));
-    v_wmma_bf16_16x16x16_bf16 ~"the sum is rounded to f32 after each product, and cut to bf16 after every four"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf16; 2], 16, Bf16));
-    v_wmma_i32_16x16x16_iu8
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Int(8); 2], 16, I32));
-    v_wmma_i32_16x16x16_iu4
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Int(4); 2], 16, I32));
-    v_wmma_f32_16x16x16_fp8_fp8 ~"the sum is rounded to f32 after each product"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Fp8; 2], 16, F32));
-    v_wmma_f32_16x16x16_fp8_bf8 ~"the sum is rounded to f32 after each product"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Fp8, Factor::Bf8], 16, F32));
-    v_wmma_f32_16x16x16_bf8_fp8 ~"the sum is rounded to f32 after each product"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf8, Factor::Fp8], 16, F32));
-    v_wmma_f32_16x16x16_bf8_bf8 ~"the sum is rounded to f32 after each product"
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Bf8; 2], 16, F32));
-    v_wmma_i32_16x16x32_iu4
-        => Effect([Raw; 3], |s| matrix::product(s, [Factor::Int(4); 2], 32, I32));
 };
