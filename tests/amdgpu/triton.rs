@@ -5,16 +5,34 @@ use crate::matrices::encode;
 use half::{bf16, f16};
 use wavejit::{Arg, Dims, Element, FaultKind, Grid};
 
-/// Runs `program` on `inputs`, an output of `len` elements and `sizes`, and checks the output.
+/// What ends the names of a program's objects for gfx1201.
+const BOTH_WAYS: &[&str] = &["", "-buffer"];
+
+/// [`run_each`] of [`BOTH_WAYS`].
 fn run<T: Element, R: Element>(
     program: &str,
+    groups: impl Into<Dims> + Copy,
+    arguments: (&[&[T]], usize, &[usize]),
+    check: impl Fn(Vec<R>),
+) {
+    run_each(program, BOTH_WAYS, groups, arguments, check);
+}
+
+/// Runs each object of `program` on `inputs`, an output of `len` elements and `sizes`, and checks the output.
+fn run_each<T: Element, R: Element>(
+    program: &str,
+    suffixes: &[&str],
     groups: impl Into<Dims> + Copy,
     (inputs, len, sizes): (&[&[T]], usize, &[usize]),
     check: impl Fn(Vec<R>),
 ) {
-    let objects = ["", "-buffer"].map(|suffix| format!("triton-{program}{suffix}.hsaco"));
+    let objects = Vec::from_iter(
+        suffixes
+            .iter()
+            .map(|suffix| format!("triton-{program}{suffix}.hsaco")),
+    );
     crate::each_checked(
-        &objects.each_ref().map(String::as_str),
+        &Vec::from_iter(objects.iter().map(String::as_str)),
         program.split('-').next().unwrap(),
         |device, kernel, run| {
             let inputs: Vec<_> = inputs
@@ -30,7 +48,7 @@ fn run<T: Element, R: Element>(
                 .collect();
             run(kernel
                 .configure(Grid::groups(groups, 128), args)
-                .group_bytes(4096));
+                .group_bytes(16384));
             check(out.read().unwrap());
         },
     );
@@ -120,7 +138,7 @@ fn casts_to_fp8_saturate() {
     });
 }
 
-fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
+fn dot<T: Element>(program: &str, suffixes: &[&str], encodings: [fn(i8) -> T; 2]) {
     const SIZE: usize = 96;
     let values = small(2 * SIZE * SIZE, |value| value);
     let (a, b) = values.split_at(SIZE * SIZE);
@@ -137,8 +155,9 @@ fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
             .map(encodings[side])
             .collect::<Vec<_>>()
     });
-    run(
+    run_each(
         program,
+        suffixes,
         [3, 3],
         (&[&a, &b], SIZE * SIZE, &[SIZE]),
         |out: Vec<f32>| assert_eq!(out, expected),
@@ -147,14 +166,67 @@ fn dot<T: Element>(program: &str, encodings: [fn(i8) -> T; 2]) {
 
 #[test]
 fn matrix_products() {
-    dot("dot", [f16::from; 2]);
-    dot("dot-i8", [|value| value; 2]);
+    dot("dot", BOTH_WAYS, [f16::from; 2]);
+    dot(
+        "dot-i8",
+        &["", "-buffer", "-gfx1100", "-gfx90a"],
+        [|value| value; 2],
+    );
     dot(
         "dot-fp8",
+        BOTH_WAYS,
         [
             |value| encode("fp8", value.into()).1 as u8,
             |value| encode("bf8", value.into()).1 as u8,
         ],
+    );
+}
+
+#[test]
+fn matrix_products_in_types_of_mi300() {
+    dot("dot-f64", &["-gfx942"], [f64::from; 2]);
+    // Its 8-bit floats have a bias that is greater by 1.
+    dot(
+        "dot-fp8",
+        &["-gfx942"],
+        [
+            |value| encode("fp8", 2 * i32::from(value)).1 as u8,
+            |value| encode("bf8", 2 * i32::from(value)).1 as u8,
+        ],
+    );
+}
+
+#[test]
+fn attention() {
+    const LENGTH: usize = 64;
+    const HEAD: usize = 32;
+    let mut random = fastrand::Rng::with_seed(5);
+    // The values are positive, so that no sum cancels and the error is a relative one.
+    let [queries, keys, values] = [-4..5, -4..5, 1..9]
+        .map(|range| [(); LENGTH * HEAD].map(|()| f16::from(random.i8(range.clone()))));
+
+    let mut expected = Vec::new();
+    for (row, query) in queries.chunks(HEAD).enumerate() {
+        let weight = |key: &[f16]| {
+            let products = query.iter().zip(key).map(|(a, b)| a.to_f64() * b.to_f64());
+            (products.sum::<f64>() / 32.0).exp()
+        };
+        let weights = Vec::from_iter(keys.chunks(HEAD).take(row + 1).map(weight));
+        for column in 0..HEAD {
+            let terms = weights.iter().zip(values.chunks(HEAD));
+            let total: f64 = terms
+                .map(|(weight, value)| weight * value[column].to_f64())
+                .sum();
+            expected.push(total / weights.iter().sum::<f64>());
+        }
+    }
+
+    run_each(
+        "attend",
+        &["-gfx1201", "-gfx1100", "-gfx942", "-gfx90a"],
+        LENGTH / 32,
+        (&[&queries, &keys, &values], LENGTH * HEAD, &[LENGTH]),
+        |out: Vec<f32>| assert_near(out.into_iter().map(f64::from), &expected, 1e-3),
     );
 }
 
