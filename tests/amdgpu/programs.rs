@@ -5,8 +5,22 @@ use serde_json::{Value, json};
 use wavejit::{Arg, Args, Device, Element, FaultKind, Grid, Kernel};
 use wavejit_frontends::amdgpu::{CodeObject, Descriptor, Field};
 
-const VERSIONS: [&str; 3] = ["launch-v4.hsaco", "launch-v5.hsaco", "launch-v6.hsaco"];
-const LEVELS: [&str; 2] = ["programs.hsaco", "programs-O0.hsaco"];
+/// The first two are of code object version 4. The last two get their arguments preloaded.
+const VERSIONS: [&str; 7] = [
+    "launch-v4-gfx90a.hsaco",
+    "launch-v4.hsaco",
+    "launch-v5.hsaco",
+    "launch-v6.hsaco",
+    "launch-v5-gfx942.hsaco",
+    "preload-gfx90a.hsaco",
+    "preload-gfx942.hsaco",
+];
+const LEVELS: [&str; 4] = [
+    "programs.hsaco",
+    "programs-O0.hsaco",
+    "programs-gfx942.hsaco",
+    "programs-O0-gfx90a.hsaco",
+];
 
 /// What a kernel whose only argument is a buffer of `len` zeros leaves there.
 fn output<T: Element>(device: &Device, kernel: &Kernel, grid: Grid, len: usize) -> Vec<T> {
@@ -37,10 +51,10 @@ fn ids_are_right_in_partial_workgroups_of_several_waves() {
 #[test]
 fn hidden_arguments_are_filled_in() {
     let grid = Grid::new([23, 9], [5, 2]).offset([100, 200]);
-    each(&VERSIONS[..1], "hidden", |device, kernel| {
+    each(&VERSIONS[..2], "hidden", |device, kernel| {
         assert_eq!(output::<u32>(device, &kernel, grid, 3), [100, 200, 0])
     });
-    each(&VERSIONS[1..], "hidden", |device, kernel| {
+    each(&VERSIONS[2..], "hidden", |device, kernel| {
         assert_eq!(
             output::<u32>(device, &kernel, grid, 13),
             [100, 200, 0, 4, 4, 1, 5, 2, 1, 3, 1, 0, 2]
@@ -60,6 +74,55 @@ fn arguments_are_packed_by_the_metadata() {
             .unwrap();
         assert_eq!(out.read().unwrap(), [-3, -300, 9, 10_000_000_000, -4]);
     });
+}
+
+/// Older compilers start such a kernel with a trap, for firmware that cannot preload.
+#[test]
+fn preloading_skips_the_code_that_would_load_the_arguments() {
+    const S_TRAP_2: u32 = 0xbf92_0002;
+
+    for name in &VERSIONS[5..] {
+        let mut bytes = std::fs::read(path(name)).unwrap();
+        let object = CodeObject::parse(name, bytes[..].into()).unwrap();
+        for (offset, descriptor) in &object.descriptors {
+            assert_ne!(descriptor.get(Field::PreloadLength), 0);
+            let entry = i64::from(*offset) + descriptor.entry_offset();
+            let first = object.instruction_in_file(entry as u64).unwrap();
+            bytes[first][..4].copy_from_slice(&S_TRAP_2.to_le_bytes());
+        }
+
+        for device in DEVICES.iter() {
+            let module = device.load_bytes(name, &bytes).unwrap();
+            let kernel = module.kernel("fixed").unwrap();
+            assert_eq!(
+                output::<u32>(device, &kernel, Grid::new([8, 2], [8, 2]), 1),
+                [1]
+            );
+        }
+    }
+}
+
+#[test]
+fn inspect_shows_the_descriptor_fields_of_the_generation() {
+    let shows = |object, fields: [&str; 3]| {
+        let text = inspect(object, &["--entry", "fixed", "--json"]);
+        fields.map(|field| text.contains(&format!("\"{field}\"")))
+    };
+    let gfx9 = [
+        "accum_offset",
+        "enable_dx10_clamp",
+        "kernarg_preload_spec_length",
+    ];
+    let gfx12 = [
+        "inst_pref_size",
+        "round_robin_scheduling",
+        "wavefront_size32",
+    ];
+
+    assert_eq!(shows("preload-gfx942.hsaco", gfx9), [true; 3]);
+    assert_eq!(shows("preload-gfx942.hsaco", gfx12), [false; 3]);
+    assert_eq!(shows("launch-v6.hsaco", gfx9), [false; 3]);
+    assert_eq!(shows("launch-v6.hsaco", gfx12), [true; 3]);
 }
 
 #[test]
@@ -327,7 +390,7 @@ fn a_descriptor_is_decoded_and_encoded() {
 
 #[test]
 fn inspect_shows_the_metadata_and_the_descriptor() {
-    let inspect = |flags: &[&str]| inspect(VERSIONS[1], &[&["--entry", "fixed"], flags].concat());
+    let inspect = |flags: &[&str]| inspect(VERSIONS[2], &[&["--entry", "fixed"], flags].concat());
     let found: Value = serde_json::from_str(&inspect(&["--json"])).unwrap();
     let kernel = &found["kernels"][0];
     assert_eq!(found["code_objects"][0]["version"], 5);
@@ -340,7 +403,7 @@ fn inspect_shows_the_metadata_and_the_descriptor() {
     );
     assert!(inspect(&["--emit", "sfir"]).contains("kernel fixed"));
 
-    let listing = crate::inspect(VERSIONS[1], &[]);
+    let listing = crate::inspect(VERSIONS[2], &[]);
     assert!(listing.contains("kernel fixed") && !listing.contains("accesses, in"));
     assert!(inspect(&[]).contains("accesses, in"));
 }

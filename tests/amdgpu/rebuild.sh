@@ -3,8 +3,9 @@
 # Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [products] [known] [encodings] [cases] [cases-corners] [cases64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
-# `host_calls` needs those libraries, and a ROCm 6.2 or later in $ROCM.
+# `host_calls` and `gfx9` need those libraries, and a ROCm 6.2 or later in $ROCM.
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
+# For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -78,6 +79,29 @@ hip() {
   clang-22 -cl-std=CL1.2 --target=amdgcn-amd-amdhsa -mcpu=gfx1201 -O2 -fno-ident -w -s \
     --rocm-device-lib-path="$DEVICE_LIBS" -Xclang -mlink-builtin-bitcode-postopt sources/printf.cl -o objects/printf.hsaco
   chmod -x objects/printf.hsaco
+}
+
+# Some of the objects above again, for the data-centre GPUs.
+gfx9() {
+  local preload=(-mllvm -amdgpu-kernarg-preload-count=16)
+  compile launch.cl launch-v4-gfx90a.hsaco -mcpu=gfx90a:xnack- -mcode-object-version=4 -DVERSION=4
+  compile launch.cl launch-v5-gfx942.hsaco -mcpu=gfx942:sramecc+:xnack+ -mcode-object-version=5 -DVERSION=5
+  compile launch.cl preload-gfx90a.hsaco -mcpu=gfx90a -DVERSION=6 "${preload[@]}"
+  compile launch.cl preload-gfx942.hsaco -mcpu=gfx942 -DVERSION=6 "${preload[@]}"
+  compile programs.cl programs-gfx942.hsaco -mcpu=gfx942
+  compile programs.cl programs-O0-gfx90a.hsaco -mcpu=gfx90a -O0
+
+  local common=(-std=c++17 -fno-rtti -fno-exceptions -gline-tables-only)
+  compile calls.cpp calls-gfx90a.hsaco "${common[@]}" -mcpu=gfx90a
+  compile calls.cpp calls-O0-gfx942.hsaco "${common[@]}" -mcpu=gfx942 -O0
+
+  local target
+  for target in gfx942-O2 gfx90a-O0; do
+    clang++-22 -x hip "-${target#*-}" -fno-ident -w -cuid=printing --rocm-path="$ROCM" --hip-version=6.2.41134 \
+      --rocm-device-lib-path="$DEVICE_LIBS" -isystem "$ROCM/include" -D__AMDGCN_WAVEFRONT_SIZE=64 \
+      --offload-device-only --offload-arch="${target%-*}" --offload-compress \
+      sources/printing.hip -o objects/printing-$target.bundle
+  done
 }
 
 # These headers refuse to be told of waves of 64, and nothing in the sources asks them the size.
@@ -156,6 +180,12 @@ sweep() {
   done
 }
 
+# mnemonics FLAGS: those that llvm-mc finds in the bytes on standard input.
+mnemonics() {
+  { llvm-mc-22 -triple=amdgcn "$@" --disassemble 2>/dev/null || true; } |
+    awk '$1 ~ /^[a-z]/ { sub(/_e(32|64)$/, "", $1); print $1 }' | LC_ALL=C sort -u
+}
+
 # Every mnemonic that llvm-mc finds in the compute encodings.
 known() {
   {
@@ -172,13 +202,38 @@ known() {
     sweep 0xcc004000 16 128 0x1c020100 0x18020100
     sweep 0xd8000000 18 256 0
     for first in 0xec00007c 0xed00007c 0xee00007c 0xc400007c; do sweep $first 14 256 "0 0" "0x100000 0" "0x800000 0"; done
-  } | { llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=+real-true16 --disassemble 2>/dev/null || true; } |
-    awk '$1 ~ /^[a-z]/ { sub(/_e(32|64)$/, "", $1); print $1 }' | LC_ALL=C sort -u >known-to-llvm.txt
+  } | mnemonics -mcpu=gfx1201 -mattr=+real-true16 >known-to-llvm.txt
+}
+
+known_gfx9() {
+  local first gpu
+  {
+    sweep 0x80000000 23 128 "" 0xbf800000
+    sweep 0xbe800000 8 256 ""
+    sweep 0xbf000000 16 256 ""
+    sweep 0xc0000000 18 256 0
+    sweep 0x00000100 25 64 "" 0xbf800000
+    sweep 0x7e000000 9 256 ""
+    sweep 0x7e000100 9 256 ""
+    sweep 0x7c000100 17 256 ""
+    sweep 0xd0000000 16 1024 0 0x100 0x20100 0x4020100
+    sweep 0xd3804000 16 128 0x1c020100 0x18020100 0x18000100
+    for first in 0xd8000000 0xd8010000; do sweep $first 17 256 0; done
+    for first in 0xdc000000 0xdc004000 0xdc008000 0xe0000000 0xe0010000; do sweep $first 18 128 0; done
+    sweep 0xe8000000 15 16 0
+  } >"$scratch/sweep"
+  for gpu in gfx90a gfx942; do mnemonics -mcpu=$gpu <"$scratch/sweep" >known-to-llvm-$gpu.txt; done
 }
 
 # assemble FILE: a line starts with instructions, and its bytes follow " = ". ONLY_NEW=1 keeps those there are.
+# The file's name says which GPU it is for.
 assemble() {
-  local line code halves lanes=32
+  local line code halves lanes=32 gpu=gfx1201
+  case $1 in
+    *gfx90a*) gpu=gfx90a lanes=64 ;;
+    *gfx942*) gpu=gfx942 lanes=64 ;;
+    *gfx11*) gpu=gfx1151 ;;
+  esac
   [[ $1 == *64.txt ]] && lanes=64
   while IFS= read -r line; do
     [[ -z $line || $line == \#* ]] && echo "$line" && continue
@@ -186,7 +241,7 @@ assemble() {
     line=${line%% = *} code=${line%% / *} halves=-
     [[ $code =~ v[0-9]+\.[lh] ]] && halves=+
     tr ';' '\n' <<<"$code" |
-      llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=${halves}real-true16,+wavefrontsize$lanes \
+      llvm-mc-22 -triple=amdgcn -mcpu=$gpu -mattr=${halves}real-true16,+wavefrontsize$lanes \
         -filetype=obj -o "$scratch/code.o"
     llvm-objcopy-22 -O binary -j .text "$scratch/code.o" "$scratch/code"
     echo "$line =$(od -An -v -tx4 -w4096 "$scratch/code")"
@@ -194,7 +249,9 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
+others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11"
+
+for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

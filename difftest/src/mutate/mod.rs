@@ -10,7 +10,7 @@ use edit::Listing;
 use fastrand::Rng;
 use rayon::prelude::*;
 use std::sync::{Arc, OnceLock};
-use wavejit_frontends::amdgpu::{CodeObject, Container};
+use wavejit_frontends::amdgpu::{CodeObject, Container, Isa};
 use wavejit_ir::{Image, Kernel, address};
 
 /// Where the code object lies: where a device puts the first thing that it loads, so that a saved mutant runs.
@@ -87,14 +87,15 @@ impl Corpus {
     /// The mutant that `seed` stands for. Some kernel must pass [`Corpus::survey`].
     pub fn mutant(&self, seed: u64) -> Mutant {
         let mut rng = Rng::with_seed(seed);
-        let (original, study) = self.pick(&mut rng);
+        let (original, study) = self.pick(&mut rng, None);
         let mut launch = study.launches[rng.usize(..study.launches.len())].clone();
         launch.options = options(&mut rng);
 
         let mut file = original.object.image.file().to_vec();
         let mut edits = Vec::new();
         for _ in 0..pick(&mut rng, &[1, 1, 1, 2, 2, 3, 5]) {
-            let (_, donor) = self.pick(&mut rng);
+            // The same bytes mean something else in another instruction set.
+            let (_, donor) = self.pick(&mut rng, Some(original.object.image.isa));
             edits.push(study.listing.edit(&mut rng, &mut file, &donor.listing));
         }
         Mutant {
@@ -110,10 +111,12 @@ impl Corpus {
         }
     }
 
-    fn pick(&self, rng: &mut Rng) -> (&Original, &Study) {
+    /// A kernel that can be mutated, and is in `isa` if that is given.
+    fn pick(&self, rng: &mut Rng, isa: Option<Isa>) -> (&Original, &Study) {
         loop {
             let original = &self.originals[rng.usize(..self.originals.len())];
-            if let Ok(study) = original.study()
+            if isa.is_none_or(|isa| isa == original.object.image.isa)
+                && let Ok(study) = original.study()
                 && rng.u32(..study.listing.len() as u32) < SMALL_KERNEL
             {
                 return (original, study);

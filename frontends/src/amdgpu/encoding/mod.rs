@@ -5,7 +5,7 @@ mod reader;
 pub mod scalar;
 mod table;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod vector;
 
 pub use reader::{Bits, Reader, bit, bits, imply_third_source};

@@ -3,19 +3,22 @@
 use crate::amdgpu::Isa;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::instruction::{
-    Code, EXEC, Instruction, M0, NULL, TTMP0, Ty, Unit, V0, VCC, is_register,
+    A0, Code, EXEC, Instruction, M0, NULL, TTMP0, Ty, Unit, V0, VCC, is_register,
 };
 use crate::amdgpu::meanings::memory::Transfer;
 use crate::amdgpu::meanings::{self, Meaning};
 use std::collections::BTreeSet;
 
 /// The registers of an operand as LLVM writes it.
-fn registers_of(word: &str) -> std::ops::Range<Code> {
+pub fn registers_of(word: &str) -> std::ops::Range<Code> {
     let word = word
-        .trim_matches(['-', '|', ','])
+        .trim_start_matches("sext(")
+        .trim_matches(['-', '|', ',', ')'])
         .trim_end_matches(".l")
         .trim_end_matches(".h");
     let named = [
+        ("flat_scratch_hi", 103, 1),
+        ("vcc", VCC, 2),
         ("vcc_lo", VCC, 1),
         ("vcc_hi", VCC + 1, 1),
         ("m0", M0, 1),
@@ -24,7 +27,7 @@ fn registers_of(word: &str) -> std::ops::Range<Code> {
     if let Some(&(_, first, count)) = named.iter().find(|row| row.0 == word) {
         return first..first + count;
     }
-    let numbered = [("ttmp", TTMP0), ("s", 0), ("v", V0)]
+    let numbered = [("ttmp", TTMP0), ("s", 0), ("v", V0), ("a", A0)]
         .into_iter()
         .find_map(|(prefix, base)| {
             let numbers = word.strip_prefix(prefix)?.trim_matches(['[', ']']);
@@ -34,8 +37,10 @@ fn registers_of(word: &str) -> std::ops::Range<Code> {
     numbered.unwrap_or(0..0)
 }
 
-/// Each operand and its dwords, for the kinds of row that state them.
+/// Each operand and its dwords, for the kinds of row that state them. A mask of lanes takes
+/// `mask_dwords`.
 fn operands(
+    mask_dwords: u16,
     &Operation {
         row, instruction, ..
     }: &Operation,
@@ -47,26 +52,28 @@ fn operands(
         src,
         base,
         scalar_offset,
+        record,
+        to_group,
         ..
     } = instruction;
-    let dwords = |ty: Ty| ty.bits().div_ceil(32) as u16;
+    let dwords = |ty: Ty| match ty {
+        Ty::Mask => mask_dwords,
+        Ty::Exec => 0,
+        _ => ty.bits().div_ceil(32) as u16,
+    };
     let mut operands = match row.meaning {
         Meaning::Value(_) | Meaning::ToScalar(_) | Meaning::Packed(_) => {
             let mut operands: Vec<_> = src.into_iter().zip(row.sources().map(dwords)).collect();
-            operands.push((
-                dst,
-                if row.result() == Ty::Exec {
-                    0
-                } else {
-                    row.result_dwords()
-                },
-            ));
-            operands.push((
-                carry,
-                (row.name.contains("_co_") || row.name.contains("div_scale")).into(),
-            ));
+            operands.push((dst, dwords(row.result())));
+            if row.name.contains("_co_")
+                || row.name.contains("div_scale")
+                || row.result() == Ty::Exec
+            {
+                operands.push((carry, mask_dwords));
+            }
             return Some(operands);
         }
+        Meaning::Memory(Transfer::Load(..)) if to_group => Vec::new(),
         Meaning::Memory(Transfer::Load(_, count)) => vec![(dst, count)],
         Meaning::Memory(Transfer::Store(_, count)) => vec![(src[1], count)],
         _ => return None,
@@ -76,11 +83,16 @@ fn operands(
         Unit::Buffer => (1, 4),
         _ => (1, 1),
     };
-    operands.extend([(src[0], address), (base, base_dwords), (scalar_offset, 1)]);
+    operands.extend([
+        (src[0], address),
+        (base, base_dwords),
+        (scalar_offset, 1),
+        (record, 1),
+    ]);
     Some(operands)
 }
 
-fn number(text: &str) -> Option<i64> {
+pub fn number(text: &str) -> Option<i64> {
     match (text.strip_prefix('-'), text.strip_prefix("0x")) {
         (Some(magnitude), _) => number(magnitude).map(|magnitude| -magnitude),
         (_, Some(digits)) => i64::from_str_radix(digits, 16).ok(),
@@ -88,7 +100,7 @@ fn number(text: &str) -> Option<i64> {
     }
 }
 
-fn compare(text: &str, operation: &Operation) {
+fn compare(isa: Isa, text: &str, operation: &Operation) {
     let Operation {
         row, instruction, ..
     } = operation;
@@ -96,6 +108,7 @@ fn compare(text: &str, operation: &Operation) {
     assert_eq!(
         operation.name,
         name.trim_end_matches("_dpp")
+            .trim_end_matches("_sdwa")
             .trim_end_matches("_e32")
             .trim_end_matches("_e64")
     );
@@ -103,7 +116,8 @@ fn compare(text: &str, operation: &Operation) {
     if let Some(offset) = words().find_map(|word| number(word.strip_prefix("offset:")?)) {
         assert_eq!(i64::from(instruction.offset), offset, "{text}");
     }
-    let Some(operands) = operands(operation) else {
+    let mask_dwords = if isa.is_gfx9() { 2 } else { 1 };
+    let Some(operands) = operands(mask_dwords, operation) else {
         return;
     };
     let registers = operands
@@ -122,7 +136,14 @@ fn compare(text: &str, operation: &Operation) {
         .filter(|word| word.starts_with("0x"))
         .find_map(number)
     {
-        let is_literal = instruction.reads_literal() && i64::from(instruction.literal) == literal;
+        // LLVM prints the 16 bits of `s_cmpk` before they are extended.
+        let printed = if name.starts_with("s_cmpk") {
+            0xffff
+        } else {
+            u32::MAX
+        };
+        let is_literal =
+            instruction.reads_literal() && i64::from(instruction.literal & printed) == literal;
         assert!(
             is_literal || matches!(row.meaning, Meaning::Memory(_)),
             "{text}"
@@ -172,9 +193,28 @@ fn gfx12_names_sizes_and_operands_are_llvms() {
     compare_listing(Isa::Gfx12, "encodings.txt");
 }
 
-/// The listing is a file in `tests/amdgpu`, which must have every instruction of the set.
-fn compare_listing(isa: Isa, listing: &str) {
-    let listing = format!("{}/../tests/amdgpu/{listing}", env!("CARGO_MANIFEST_DIR"));
+#[test]
+fn gfx9_names_sizes_and_operands_are_llvms() {
+    compare_listing(Isa::Gfx90a, "encodings-gfx90a.txt");
+    compare_listing(Isa::Gfx942, "encodings-gfx942.txt");
+}
+
+/// The text and the bytes of each instruction in a `file` of `tests/amdgpu`.
+pub fn listing(file: &str) -> Vec<(String, Vec<u8>)> {
+    let path = format!("{}/../tests/amdgpu/{file}", env!("CARGO_MANIFEST_DIR"));
+    let instruction = |line: &str| {
+        let (text, dwords) = line.split_once(" = ").unwrap();
+        let bytes = |dword| u32::from_str_radix(dword, 16).unwrap().to_le_bytes();
+        (text.into(), dwords.split(' ').flat_map(bytes).collect())
+    };
+
+    let text = std::fs::read_to_string(path).unwrap();
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
+    lines.map(instruction).collect()
+}
+
+/// The listing in `file` must have every instruction of the set.
+fn compare_listing(isa: Isa, file: &str) {
     let decode = |code: &[u8]| isa.decode(code);
     let names = || isa.entries().map(|entry| entry.name);
     let mut unseen: BTreeSet<_> = names().collect();
@@ -184,16 +224,7 @@ fn compare_listing(isa: Isa, listing: &str) {
         "a name is in the table twice"
     );
 
-    for line in std::fs::read_to_string(listing)
-        .unwrap()
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-    {
-        let (text, dwords) = line.split_once(" = ").unwrap();
-        let code: Vec<_> = dwords
-            .split(' ')
-            .flat_map(|dword| u32::from_str_radix(dword, 16).unwrap().to_le_bytes())
-            .collect();
+    for (text, code) in listing(file) {
         let decoded = decode(&code).unwrap_or_else(|why| panic!("{text}: {why}"));
         assert_eq!(decoded.size as usize, code.len(), "{text}");
         assert!(decode(&code[..code.len() - 1]).is_err(), "{text}");
@@ -203,7 +234,7 @@ fn compare_listing(isa: Isa, listing: &str) {
             .chain(decoded.second.as_deref());
         text.split(" :: ")
             .zip(halves)
-            .for_each(|(text, instruction)| compare(text, instruction));
+            .for_each(|(text, instruction)| compare(isa, text, instruction));
         unseen.remove(decoded.first.name);
     }
     assert!(unseen.is_empty(), "{unseen:?}");

@@ -8,6 +8,8 @@
 mod memory;
 mod opcodes;
 mod start;
+#[cfg(test)]
+mod tests;
 mod vector;
 
 pub use opcodes::ALL as TABLES;
