@@ -169,6 +169,14 @@ impl Lowering<'_> {
                 otherwise,
                 ..
             } => {
+                // A later pass may have put work in the second arm. That arm then runs last, and
+                // must leave the first one's lanes alone.
+                if !only_goes_to_end(otherwise, label) {
+                    for result in &inst.results {
+                        self.unblended.remove(result);
+                    }
+                }
+
                 if self.shapes.is_uniform(*cond) {
                     self.uniform_if(*cond, then, otherwise);
                 } else {

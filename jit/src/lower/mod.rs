@@ -99,7 +99,7 @@ fn lower_with<'a>(
     let mut b = Builder::new(*variant, arrays.end(), switches);
     let mut lowering = Lowering {
         kernel,
-        unblended: &optimised.unblended,
+        unblended: optimised.unblended.clone(),
         tables: &optimised.tables,
         shapes: match shapes_across_wave {
             Some(shapes) => shapes.in_shorter_runs(kernel, index, variant, switches),
@@ -139,7 +139,7 @@ fn lower_with<'a>(
 
 struct Lowering<'a> {
     kernel: &'a Kernel,
-    unblended: &'a FxHashSet<Value>,
+    unblended: FxHashSet<Value>,
     tables: &'a FxHashMap<Value, Table>,
     index: &'a Index,
     shapes: Shapes,

@@ -58,7 +58,7 @@ pub struct Optimised {
     /// The variant that it is for, whose wave may be shorter than the launch's.
     pub variant: Variant,
     /// Results of `if`s whose value matters only in the lanes that took the first arm, and so needs
-    /// no blend.
+    /// no blend as long as the second arm is empty.
     pub unblended: FxHashSet<Value>,
     /// Values that an `if any(mask)` gives, and that no lane outside the mask looks at.
     unseen_when_idle: FxHashSet<Value>,
