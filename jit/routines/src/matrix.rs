@@ -237,7 +237,7 @@ unsafe extern "C" fn routine<
     _scalar: u64,
     _mask: u64,
 ) -> bool {
-    let multiply = R::multiply::<SIZE, WIDTH, IS_FLOAT>;
+    let multiply = kernel::multiply::<R, SIZE, WIDTH, IS_FLOAT>;
     // SAFETY: `entry` chose `R` by the processor's features, and the rest by the site's shape. The
     // caller vouches for the slots, and without staging every line lies wholly within one.
     unsafe {

@@ -1,6 +1,6 @@
 //! The loops of a matrix product, for any kind of [`Row`].
 //!
-//! Everything here is inlined, in order to be compiled with its caller's features. That is also why
+//! A [`Pass`] is all inlined, in order to be compiled with its caller's features. That is also why
 //! it has plain loops: a closure would not have those features.
 
 use super::row::{COLUMNS, Dwords, Row};
@@ -16,7 +16,17 @@ pub const TERMS_AT_ONCE: usize = 32;
 #[repr(align(64))]
 struct Widened<const WIDTH: usize>([MaybeUninit<[Dwords; WIDTH]>; TERMS_AT_ONCE]);
 
-/// The widened lines of some terms.
+/// Some terms, and the sums that they are added to.
+pub struct Pass<'a, const SIZE: usize> {
+    /// Of A and of B.
+    factors: [(Element, &'a [PackedLine]); 2],
+    selectors: &'a [PackedLine],
+    wave: Wave,
+    before: Sums<'a, SIZE>,
+    after: Sums<'a, SIZE>,
+}
+
+/// The widened lines of a pass.
 struct Terms<'a, const WIDTH: usize> {
     a: &'a [[Dwords; WIDTH]],
     b: &'a [[Dwords; WIDTH]],
@@ -24,7 +34,7 @@ struct Terms<'a, const WIDTH: usize> {
     selectors: &'a [[Dwords; WIDTH]],
 }
 
-/// Where the sums are before or after a pass over some terms.
+/// Where the sums are before or after a pass.
 #[derive(Clone, Copy)]
 struct Sums<'a, const SIZE: usize> {
     rows: &'a [Place; SIZE],
@@ -51,14 +61,10 @@ const fn adjacent_rows<const SIZE: usize>() -> [Place; SIZE] {
 /// # Safety
 /// The processor must have the features of `R`. `lines` must be those of a product of this size and
 /// type, and lie in memory of `wave` that nothing else is using.
-#[inline(always)]
 pub unsafe fn multiply<R: Row, const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
     lines: &Lines,
     wave: Wave,
 ) {
-    let mut room =
-        [const { Widened([MaybeUninit::<[Dwords; WIDTH]>::uninit(); TERMS_AT_ONCE]) }; 3];
-    let [a_room, b_room, selector_room] = &mut room;
     let [a, b] = &lines.factors;
 
     let [addends, results] = [&lines.addends, &lines.results].map(|rows| Sums::<SIZE> {
@@ -88,25 +94,48 @@ pub unsafe fn multiply<R: Row, const SIZE: usize, const WIDTH: usize, const IS_F
     loop {
         let end = a.terms.len().min(first + TERMS_AT_ONCE / choices);
         let is_last = end == a.terms.len() && !(first == 0 && spoils_addends);
-        let next = if is_last { results } else { spare };
+        let pass = Pass {
+            factors: [
+                (a.element, &a.terms[first..end]),
+                (b.element, &b.terms[first * choices..end * choices]),
+            ],
+            selectors: lines.selectors.get(first..end).unwrap_or_default(),
+            wave,
+            before: sums,
+            after: if is_last { results } else { spare },
+        };
 
-        // SAFETY: the caller vouches for the features and the lines, each of which has `WIDTH`
-        // rows. The spare sums are read only after a pass has written them.
-        unsafe {
-            let rows_of_b = &b.terms[first * choices..end * choices];
-            let selectors = lines.selectors.get(first..end).unwrap_or_default();
-            let terms = Terms {
-                a: widen_some::<R, WIDTH>(a.element, &a.terms[first..end], wave, a_room),
-                b: widen_some::<R, WIDTH>(b.element, rows_of_b, wave, b_room),
-                selectors: widen_lines::<R, WIDTH>(Element::U8, selectors, wave, selector_room),
-            };
-            add_products::<R, SIZE, WIDTH, IS_FLOAT>(&terms, sums, next);
-        }
-
+        // SAFETY: the caller vouches for the features and the lines. The spare sums are read only
+        // after a pass has written them.
+        unsafe { R::run::<SIZE, WIDTH, IS_FLOAT>(&pass) };
         if is_last {
             return;
         }
-        (sums, first) = (next, end);
+        (sums, first) = (spare, end);
+    }
+}
+
+/// Reads all factors before it writes a sum.
+///
+/// # Safety
+/// As for [`multiply`], with the lines of `pass`.
+#[inline(always)]
+pub unsafe fn run<R: Row, const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
+    pass: &Pass<SIZE>,
+) {
+    let mut room =
+        [const { Widened([MaybeUninit::<[Dwords; WIDTH]>::uninit(); TERMS_AT_ONCE]) }; 3];
+    let [a_room, b_room, selector_room] = &mut room;
+    let ([(a_type, a), (b_type, b)], wave) = (pass.factors, pass.wave);
+
+    // SAFETY: the caller vouches for the features and the lines, each of which has `WIDTH` rows.
+    unsafe {
+        let terms = Terms {
+            a: widen_some::<R, WIDTH>(a_type, a, wave, a_room),
+            b: widen_some::<R, WIDTH>(b_type, b, wave, b_room),
+            selectors: widen_lines::<R, WIDTH>(Element::U8, pass.selectors, wave, selector_room),
+        };
+        add_products::<R, SIZE, WIDTH, IS_FLOAT>(&terms, pass.before, pass.after);
     }
 }
 

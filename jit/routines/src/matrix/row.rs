@@ -1,7 +1,6 @@
 //! Sixteen columns of a matrix, in the vectors of each kind of processor.
 
-use super::{Lines, kernel};
-use crate::Wave;
+use super::kernel::{self, Pass};
 use wavejit_ir::matrix::Element;
 #[cfg(target_arch = "x86_64")]
 pub use x86::{Avx2, Avx512};
@@ -30,11 +29,8 @@ pub trait Row: Copy {
     /// `self + a * b`. Floats are rounded once. Integer factors must fit in 16 signed bits.
     unsafe fn add_product<const IS_FLOAT: bool>(self, a: u32, b: Self) -> Self;
 
-    /// [`kernel::multiply`], compiled with this row's instructions.
-    unsafe fn multiply<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
-        lines: &Lines,
-        wave: Wave,
-    );
+    /// [`kernel::run`], compiled with this row's instructions.
+    unsafe fn run<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(pass: &Pass<SIZE>);
 }
 
 /// Plain Rust, for the compiler to vectorise.
@@ -73,12 +69,9 @@ impl Row for Portable {
         self
     }
 
-    unsafe fn multiply<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
-        lines: &Lines,
-        wave: Wave,
-    ) {
+    unsafe fn run<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(pass: &Pass<SIZE>) {
         // SAFETY: the caller's promise is the same.
-        unsafe { kernel::multiply::<Self, SIZE, WIDTH, IS_FLOAT>(lines, wave) }
+        unsafe { kernel::run::<Self, SIZE, WIDTH, IS_FLOAT>(pass) }
     }
 }
 
@@ -86,7 +79,7 @@ impl Row for Portable {
 /// upper half of `b` cleared, it makes one product.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use super::{Dwords, Lines, Row, Wave, kernel};
+    use super::{Dwords, Pass, Row, kernel};
     use bytemuck::cast;
     use std::arch::x86_64::*;
 
@@ -145,12 +138,11 @@ mod x86 {
         }
 
         #[target_feature(enable = "avx2,fma,f16c")]
-        unsafe fn multiply<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
-            lines: &Lines,
-            wave: Wave,
+        unsafe fn run<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
+            pass: &Pass<SIZE>,
         ) {
             // SAFETY: the caller's promise is the same.
-            unsafe { kernel::multiply::<Self, SIZE, WIDTH, IS_FLOAT>(lines, wave) }
+            unsafe { kernel::run::<Self, SIZE, WIDTH, IS_FLOAT>(pass) }
         }
     }
 
@@ -200,12 +192,11 @@ mod x86 {
         }
 
         #[target_feature(enable = "avx512f,avx512bw")]
-        unsafe fn multiply<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
-            lines: &Lines,
-            wave: Wave,
+        unsafe fn run<const SIZE: usize, const WIDTH: usize, const IS_FLOAT: bool>(
+            pass: &Pass<SIZE>,
         ) {
             // SAFETY: the caller's promise is the same.
-            unsafe { kernel::multiply::<Self, SIZE, WIDTH, IS_FLOAT>(lines, wave) }
+            unsafe { kernel::run::<Self, SIZE, WIDTH, IS_FLOAT>(pass) }
         }
     }
 }
