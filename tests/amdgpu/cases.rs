@@ -1,5 +1,5 @@
 //! Runs `cases.txt` and `cases-corners.txt`, and `cases64.txt` in waves of 64. A line with no values is
-//! for `matrices.rs`.
+//! for `matrices.rs`. The files that are named for an older GPU run on that, in waves of 64.
 //!
 //! A register is `v0` to `v15`, `s0` to `s15`, `scc`, `exec` or `vcc`; `m0` to `m3` are each lane's cell in
 //! memory, and `g` and `p` its copies in group and private memory. A value is an integer, an f32 with a point or
@@ -9,6 +9,8 @@
 
 use crate::probe::{self, Wave};
 use crate::{EVERY_WIDTH, listing};
+use wavejit::Device;
+use wavejit_frontends::amdgpu::Isa;
 
 const CASES: &str = include_str!("cases.txt");
 pub const FILES: [(usize, &str); 3] = [
@@ -17,8 +19,25 @@ pub const FILES: [(usize, &str); 3] = [
     (64, include_str!("cases64.txt")),
 ];
 
+const OLDER_FILES: [(Isa, &str); 3] = [
+    (Isa::Gfx942, include_str!("cases-gfx942.txt")),
+    (Isa::Gfx90a, include_str!("cases-gfx90a.txt")),
+    (Isa::Gfx11, include_str!("cases-gfx11-64.txt")),
+];
+
+/// Whether a case of `file` that runs has the instruction `name`.
+fn has(file: &str, name: &str) -> bool {
+    listing(file)
+        .filter(|(text, _)| !text.contains("refused:"))
+        .any(|(text, _)| text.split([' ', ';']).any(|word| word == name))
+}
+
 pub fn covers(name: &str) -> bool {
-    CASES.contains(&format!("{name} ")) || CASES.contains(&format!("{name};"))
+    FILES.iter().any(|(_, file)| has(file, name))
+}
+
+pub fn covers_older(name: &str) -> bool {
+    OLDER_FILES.iter().any(|(_, file)| has(file, name))
 }
 
 fn value(text: &str, lane: usize) -> u32 {
@@ -89,13 +108,14 @@ fn check(outcome: wavejit::Result<Vec<Wave>>, lanes: usize, expected: &str) -> R
     }
 }
 
-#[test]
-fn cases_give_their_values() {
-    let mut failures = Vec::new();
-    let lines = FILES
-        .into_iter()
-        .flat_map(|(lanes, file)| listing(file).map(move |line| (lanes, line)));
-    for (lanes, (text, code)) in lines.filter(|(_, (text, _))| !text.ends_with("/ /")) {
+/// Runs the cases of `file` at every width, and describes those that go wrong.
+fn failures(
+    file: &str,
+    lanes: usize,
+    run: impl Fn(&Device, &[u32], &[Wave]) -> wavejit::Result<Vec<Wave>>,
+) -> String {
+    let mut failures = String::new();
+    for (text, code) in listing(file).filter(|(text, _)| !text.ends_with("/ /")) {
         let [_, before, after] = *text.split('/').map(str::trim).collect::<Vec<_>>() else {
             panic!("{text}")
         };
@@ -106,18 +126,32 @@ fn cases_give_their_values() {
         {
             wave[record][dword] = value(text, lane);
         }
+
         for device in &*EVERY_WIDTH {
-            let outcome = check(
-                probe::run_lanes(lanes, device, &code, &[wave]),
-                lanes,
-                after,
-            );
-            failures.extend(
-                outcome
-                    .err()
-                    .map(|why| format!("{text}\n    {device:?}: {why}")),
-            );
+            if let Err(why) = check(run(device, &code, &[wave]), lanes, after) {
+                failures += &format!("{text}\n    {device:?}: {why}\n");
+            }
         }
     }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    failures
+}
+
+#[test]
+fn cases_give_their_values() {
+    let failures = FILES.map(|(lanes, file)| {
+        failures(file, lanes, |device, code, waves| {
+            probe::run_lanes(lanes, device, code, waves)
+        })
+    });
+    assert!(failures.concat().is_empty(), "{}", failures.concat());
+}
+
+#[test]
+fn cases_of_older_gpus_give_their_values() {
+    let failures = OLDER_FILES.map(|(isa, file)| {
+        failures(file, 64, |device, code, waves| {
+            probe::run_older(isa, device, code, waves)
+        })
+    });
+    assert!(failures.concat().is_empty(), "{}", failures.concat());
 }

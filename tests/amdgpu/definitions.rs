@@ -140,6 +140,9 @@ fn comparison(name: &Name, [a, b, _]: [u64; 3]) -> Option<bool> {
     };
     let holds = |condition| {
         let accepted = [
+            ("f", 0),
+            ("t", 15),
+            ("tru", 15),
             ("lt", 1),
             ("eq", 2),
             ("le", 3),
@@ -157,6 +160,11 @@ fn comparison(name: &Name, [a, b, _]: [u64; 3]) -> Option<bool> {
             .map(|(_, orders)| orders & found != 0)
     };
     holds(condition).or_else(|| Some(!holds(&condition[1..])?))
+}
+
+/// What the comparison `name` gives.
+pub fn compares(name: &str, a: u64, b: u64) -> bool {
+    comparison(&Name::parse(name).unwrap(), [a, b, 0]).unwrap()
 }
 
 fn float(name: &Name, inputs: Inputs) -> Option<Outcome> {

@@ -12,6 +12,7 @@ mod host_calls;
 mod manual;
 mod matrices;
 mod memory;
+mod older;
 mod probe;
 mod products;
 mod programs;
@@ -21,8 +22,10 @@ mod services;
 mod triton;
 mod waiting;
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use wavejit::{Checks, Device, Engine, Kernel, Launch};
+use wavejit_frontends::amdgpu::{Isa, Support};
 use wavejit_jit::VectorBits;
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
@@ -121,19 +124,33 @@ fn standard_encodings() -> impl Iterator<Item = (&'static str, &'static str, Vec
     })
 }
 
+/// Whether the instruction `name` of `isa` has a test of its value.
+fn is_tested(isa: Isa, name: &str) -> bool {
+    if products::covers(name) {
+        true
+    } else if isa == Isa::Gfx12 {
+        definitions::covers(name) || memory::covers(name) || cases::covers(name)
+    } else {
+        cases::covers_older(name) || older::covers(name)
+    }
+}
+
+/// Instructions that share a meaning need one test between them.
 #[test]
 fn every_instruction_that_runs_has_a_test_of_its_value() {
-    use wavejit_frontends::amdgpu::{Isa, Support};
-    let mut untested: Vec<_> = Isa::Gfx12
-        .instructions()
-        .filter(|(_, support)| matches!(support, Support::Exact | Support::Approximate(_)))
-        .map(|(name, _)| name)
-        .collect();
-    untested.retain(|name| {
-        !definitions::covers(name)
-            && !memory::covers(name)
-            && !cases::covers(name)
-            && !products::covers(name)
-    });
-    assert!(untested.is_empty(), "{untested:?}");
+    let (mut untested, mut tested) = (BTreeSet::new(), BTreeSet::new());
+    for isa in Isa::ALL.into_iter().rev() {
+        for ((name, support), meaning) in isa.instructions().zip(isa.meanings()) {
+            let runs = matches!(support, Support::Exact | Support::Approximate(_));
+            if !runs || tested.contains(meaning) {
+                continue;
+            }
+            if is_tested(isa, name) {
+                tested.insert(meaning);
+            } else {
+                untested.insert(meaning);
+            }
+        }
+    }
+    assert_eq!(Vec::from_iter(untested.difference(&tested)), [&""; 0]);
 }

@@ -1,6 +1,7 @@
 //! Runs a few instructions on given registers, through `sources/probe.S`.
 
 use wavejit::{Device, Grid, Result};
+use wavejit_frontends::amdgpu::Isa;
 
 const SLOT_FILLER: [u8; 4] = 0xbf83_004d_u32.to_le_bytes();
 
@@ -35,6 +36,17 @@ pub fn run_lanes(lanes: usize, device: &Device, code: &[u32], waves: &[Wave]) ->
         include_bytes!("objects/probe64.hsaco"),
     ];
     run_in(objects[lanes / 64], lanes, device, code, waves)
+}
+
+/// As [`run_lanes`] in waves of 64, through `sources/probe-older.S`.
+pub fn run_older(isa: Isa, device: &Device, code: &[u32], waves: &[Wave]) -> Result<Vec<Wave>> {
+    let object: &[u8] = match isa {
+        Isa::Gfx90a => include_bytes!("objects/probe-gfx90a.hsaco"),
+        Isa::Gfx942 => include_bytes!("objects/probe-gfx942.hsaco"),
+        Isa::Gfx11 => include_bytes!("objects/probe-gfx1151.hsaco"),
+        Isa::Gfx12 => panic!("gfx12 has probes of its own"),
+    };
+    run_in(object, 64, device, code, waves)
 }
 
 /// The record and the dword that hold a lane's VGPR.

@@ -24,6 +24,9 @@ objects() {
   compile probe.S probe.hsaco -DLANES=32
   compile probe.S probe-light.hsaco -DLANES=32 -Wa,-defsym,LIGHT=1
   compile probe.S probe64.hsaco -DLANES=64 -mwavefrontsize64
+  for gpu in gfx90a gfx942 gfx1151; do
+    compile probe-older.S probe-$gpu.hsaco -mcpu=$gpu -mwavefrontsize64
+  done
   for version in 4 5 6; do
     compile launch.cl "launch-v$version.hsaco" -mcode-object-version=$version -DVERSION=$version
   done

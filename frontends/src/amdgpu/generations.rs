@@ -59,6 +59,11 @@ impl Isa {
         entries.filter(move |entry| entry.is_in(self))
     }
 
+    /// The name of the meaning of each of its [`instructions`](Self::instructions), in their order.
+    pub fn meanings(self) -> impl Iterator<Item = &'static str> {
+        self.entries().map(|entry| entry.meaning)
+    }
+
     /// Every instruction that its decoder knows.
     pub fn instructions(self) -> impl Iterator<Item = (&'static str, Support)> {
         self.entries()
