@@ -14,12 +14,14 @@ mod memory;
 pub use assertion::FailedAssertion;
 
 use super::flow::{AddressTaken, Program};
+use super::instruction::{Code, V0};
 use super::lines::Lines;
 use super::meanings::memory::Surroundings;
 use super::signature::signature;
 use super::wave::WaveState;
 use super::{Descriptor, Image, KernelMetadata, Refusal};
 use dispatch::Dispatch;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Kernel, Label, Source};
@@ -79,10 +81,13 @@ impl Job<'_> {
         surroundings: Surroundings,
         variable_mode: i64,
     ) -> Result<WaveState, Refusal> {
-        let wave = self
+        let mut wave = self
             .image
             .isa
             .start_wave(self.descriptor, self.metadata, variable_mode);
+        for code in selected_by_halves(program) {
+            wave.follow_halves(code);
+        }
         if let Some(failed) = &self.failed {
             failed.restore(&wave);
         }
@@ -107,6 +112,16 @@ impl Job<'_> {
     fn address(&self, offset: u32) -> u64 {
         self.base.wrapping_add(offset.into())
     }
+}
+
+/// The VGPRs that a select of 16 bits reads, as it does those of an array of bytes or halves.
+fn selected_by_halves(program: &Program) -> BTreeSet<Code> {
+    let operations = program.sites().map(|site| &site.decoded.first);
+    operations
+        .filter(|operation| operation.row.name == "v_cndmask_b16")
+        .flat_map(|operation| [0, 1].map(|index| operation.instruction.src[index]))
+        .filter(|&code| code >= V0)
+        .collect()
 }
 
 /// What the code being lifted is part of, which decides how control leaves it.

@@ -24,6 +24,12 @@ impl Extremum {
     pub fn of_two<'a>(self, s: &Step<'a>, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         let number = self.of(a, b);
 
+        // Compilers make a NaN quiet by comparing it with itself, and then any NaN gives one.
+        if s.reads_one_value_twice() {
+            let quieted = || a.unless(a.is_nan(), f64::NAN);
+            return s.selected(s.may_signal(0).choose(quieted, || number));
+        }
+
         s.selected(
             number
                 .unless(s.signals(0), f64::NAN)
@@ -41,12 +47,15 @@ impl Extremum {
 
 /// The middle one of three numbers. With a NaN among them it is their minimum.
 pub fn median<'a>(s: &Step<'a>, [a, b, c]: [Expr<'a>; 3]) -> Expr<'a> {
-    // Between two constants in order it is a clamp, which also takes a quiet NaN to the lesser.
-    if b.known().is_some() && c.known().is_some() && b.lt(c).known() == Some(1) {
-        return s.selected(a.max(b).min(c).unless(s.signals(0), c));
-    }
+    // It is `a` clamped between the others, which are mostly constants, so that little is left.
+    // Without its lower bound the clamp is the minimum of all three.
+    let lower = b.min(c).unless(b.is_nan() | c.is_nan(), f64::NAN);
+    let middle = a.max(lower).min(b.max(c));
 
-    let middle = a.min(b).max(a.max(b).min(c));
-    let least = Extremum::Least.then(Extremum::Least, s, [a, b, c]);
-    middle.unless(a.is_nan() | b.is_nan() | c.is_nan(), least)
+    s.selected(
+        middle
+            .unless(s.signals(0), c)
+            .unless(s.signals(1), c)
+            .unless(s.signals(2), f64::NAN),
+    )
 }

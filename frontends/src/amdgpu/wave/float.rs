@@ -112,16 +112,10 @@ impl Expr<'_> {
         let magnitude = self & magnitude_mask;
         let is_negative = self.ne(magnitude);
 
-        // `classes` is nearly always a constant, and then most of the tests are not needed.
-        let agree = |a: Self, b: Self| a.known().is_some() && a.known() == b.known();
         let has = |class: i64| (classes >> class & 1).ne(0);
-        let has_signed = |class: i64| {
-            let (plus, minus) = (has(class), has(MIRROR - class));
-            if agree(plus, minus) {
-                plus
-            } else {
-                is_negative.pick(minus, plus)
-            }
+        let has_by_sign = |class: i64| [has(class), has(MIRROR - class)];
+        let is_wanted = |[plus, minus]: [Self; 2]| {
+            (plus ^ minus).choose(|| is_negative.pick(minus, plus), || plus)
         };
 
         // Comparing floats is far cheaper than comparing 64-bit integers.
@@ -138,21 +132,21 @@ impl Expr<'_> {
         };
 
         // Each class is a range of magnitudes, so the last one that starts at or below ours
-        // decides.
+        // decides. `classes` is nearly always a constant, if only in a register, and then the ranges
+        // that agree with the one below need no test.
         let ranges = [
-            (1, has_signed(PLUS_DENORMAL)),
-            (least_normal, has_signed(PLUS_NORMAL)),
-            (infinity, has_signed(PLUS_INFINITY)),
-            (infinity + 1, has(SIGNALLING_NAN)),
-            (least_quiet_nan, has(QUIET_NAN)),
+            (1, has_by_sign(PLUS_DENORMAL)),
+            (least_normal, has_by_sign(PLUS_NORMAL)),
+            (infinity, has_by_sign(PLUS_INFINITY)),
+            (infinity + 1, [has(SIGNALLING_NAN); 2]),
+            (least_quiet_nan, [has(QUIET_NAN); 2]),
         ];
-        let mut answer = has_signed(PLUS_ZERO);
-        let mut is_wanted_below = answer;
-        for (start, is_wanted) in ranges {
-            if !agree(is_wanted, is_wanted_below) {
-                answer = reaches(start).pick(is_wanted, answer);
-            }
-            is_wanted_below = is_wanted;
+        let mut below = has_by_sign(PLUS_ZERO);
+        let mut answer = is_wanted(below);
+        for (start, own) in ranges {
+            let differs = (own[0] ^ own[1]) | (own[0] ^ below[0]) | (own[0] ^ below[1]);
+            answer = differs.choose(|| reaches(start).pick(is_wanted(own), answer), || answer);
+            below = own;
         }
         answer
     }

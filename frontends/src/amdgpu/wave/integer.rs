@@ -41,6 +41,11 @@ impl Expr<'_> {
         self.element(24, 0)
     }
 
+    /// The low or the high 16 bits of an unsigned dword.
+    pub fn half(self, is_high: bool) -> Self {
+        if is_high { self >> 16 } else { self & 0xffff }
+    }
+
     /// The low halves of this and `high`, in one dword.
     pub fn join_halves(self, high: Self) -> Self {
         self.unsigned() & 0xffff | high << 16

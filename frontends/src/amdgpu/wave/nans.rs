@@ -8,7 +8,7 @@ use super::expr::Expr;
 use super::mode::IEEE;
 use super::step::Step;
 use crate::amdgpu::Isa;
-use crate::amdgpu::instruction::{Code, Instruction, Part, Ty, V0};
+use crate::amdgpu::instruction::{Code, Instruction, Part, Ty, V0, has_bit};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use wavejit_ir::Type;
@@ -43,15 +43,47 @@ pub struct Fetched<'a> {
 }
 
 impl<'a> Step<'a> {
+    /// Whether MODE is IEEE, and source `index` is not known to be a result of arithmetic.
+    pub fn may_signal(&self, index: usize) -> Expr<'a> {
+        match self.fetched[index].get() {
+            Some(Fetched { ty, .. })
+                if self.wave.isa != Isa::Gfx12 && !self.is_quiet(index, ty) =>
+            {
+                self.wave.mode(IEEE).ne(0)
+            }
+            _ => self.wave.ir.constant(Type::Bool, 0),
+        }
+    }
+
+    /// Whether sources 0 and 1, which have been read, are sure to be the same.
+    pub fn reads_one_value_twice(&self) -> bool {
+        let Instruction {
+            src,
+            neg,
+            abs,
+            dpp,
+            sdwa,
+            ..
+        } = *self.instruction;
+        let [first, second] = [0, 1].map(|index| {
+            let is_high = self.fetched[index].get().map(|fetched| fetched.is_high);
+            (
+                src[index],
+                is_high,
+                has_bit(neg, index),
+                has_bit(abs, index),
+            )
+        });
+
+        first == second && dpp.is_none() && sdwa.is_none()
+    }
+
     /// Whether MODE is IEEE and source `index`, which has been read as a float, is a signalling NaN.
     pub fn signals(&self, index: usize) -> Expr<'a> {
         let never = || self.wave.ir.constant(Type::Bool, 0);
         let Some(Fetched { bits, ty, is_high }) = self.fetched[index].get() else {
             return never();
         };
-        if self.wave.isa == Isa::Gfx12 || self.is_quiet(index, ty) {
-            return never();
-        }
 
         let test = || {
             if ty == Ty::F16 {
@@ -66,7 +98,7 @@ impl<'a> Step<'a> {
             };
             value.is_nan() & (top & quiet_bit).eq(0)
         };
-        self.wave.mode(IEEE).ne(0).choose(test, never)
+        self.may_signal(index).choose(test, never)
     }
 
     fn is_quiet(&self, index: usize, ty: Ty) -> bool {

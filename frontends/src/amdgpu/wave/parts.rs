@@ -35,7 +35,6 @@ impl<'a> Step<'a> {
         let Instruction {
             dst,
             result_type,
-            opsel,
             sdwa,
             clears_high_half,
             ..
@@ -60,7 +59,16 @@ impl<'a> Step<'a> {
         if dst < V0 || clears_high_half {
             return bits.unsigned() & 0xffff;
         }
-        let is_high = has_bit(opsel, OPSEL_DESTINATION) || result_type == Ty::High16;
-        self.wave.dword(dst).with_half(bits, is_high)
+        self.wave
+            .dword(dst)
+            .with_half(bits, self.writes_high_half())
+    }
+
+    /// Which half of its VGPR a 16-bit result goes to.
+    pub(super) fn writes_high_half(&self) -> bool {
+        let Instruction {
+            result_type, opsel, ..
+        } = *self.instruction;
+        has_bit(opsel, OPSEL_DESTINATION) || result_type == Ty::High16
     }
 }

@@ -92,6 +92,14 @@ impl<'a> Step<'a> {
 
     /// Source `index` without its modifiers, or the given half of it.
     pub fn half(&self, index: usize, ty: Ty, is_high: bool) -> Expr<'a> {
+        let Instruction { src, dpp, .. } = *self.instruction;
+        if ty == Ty::U16
+            && dpp.is_none()
+            && let Some(half) = self.wave.followed_half(src[index], is_high)
+        {
+            return half;
+        }
+
         let bits = self.fetch(index, ty);
         self.fetched[index].set(Some(Fetched { bits, ty, is_high }));
 

@@ -6,8 +6,9 @@
 
 use super::expr::{Emitter, Expr};
 use super::nans::QuietRegisters;
-use crate::amdgpu::instruction::{CODES, Code, EXEC, EXEC_HIGH, NULL, is_register};
+use crate::amdgpu::instruction::{A0, CODES, Code, EXEC, EXEC_HIGH, NULL, is_register};
 use crate::amdgpu::{Isa, Refusal};
+use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell};
 use wavejit_ir::{self as ir, Array, ArrayId, Builder, Extent, Query, Sharing, Type, Var, WaveOp};
 
@@ -46,6 +47,8 @@ pub struct WaveState {
     private: OnceCell<ArrayId>,
     pub private_bytes: u32,
     registers: [OnceCell<Var>; CODES as usize],
+    /// The VGPRs whose halves have variables too. See [`WaveState::follow_halves`].
+    halves: FxHashMap<Code, [Var; 2]>,
     exec: Var,
     scc: Var,
     clock: OnceCell<Var>,
@@ -84,6 +87,7 @@ impl WaveState {
             private: OnceCell::new(),
             private_bytes: resources.private_bytes,
             registers: [const { OnceCell::new() }; _],
+            halves: FxHashMap::default(),
             exec: builder.var(Type::Bool),
             scc: builder.var(Type::Bool),
             clock: OnceCell::new(),
@@ -129,8 +133,9 @@ impl WaveState {
 
     /// The variable of a register, which is made at its first use.
     fn var(&self, code: Code) -> Var {
+        let exists = is_register(code) && (code < A0 || self.isa.is_gfx9());
         let register = match self.registers.get(usize::from(code)) {
-            Some(register) if is_register(code) => register,
+            Some(register) if exists => register,
             _ => {
                 self.refuse("names a register that does not exist");
                 &self.registers[0]
@@ -173,15 +178,49 @@ impl WaveState {
             EXEC_HIGH if self.lanes == 64 => {
                 self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None)
             }
-            _ => {
-                let merged = match lanes {
-                    Some(lanes) => lanes.pick(value.unsigned(), self.dword(code)),
-                    None => value,
-                };
-                merged.assign_to(self.var(code));
-                self.quiet.forget(code);
+            _ => self.set_dword(code, value, lanes, &[false, true]),
+        }
+    }
+
+    /// Writes a register whose `value` differs from the old one at most in the given `halves`.
+    pub fn set_dword(&self, code: Code, value: Expr, lanes: Option<Expr>, halves: &[bool]) {
+        let assign = |value: Expr, var| {
+            let merged = match lanes {
+                Some(lanes) => lanes.pick(value.unsigned(), self.ir.get(var, Type::U32)),
+                None => value,
+            };
+            merged.assign_to(var);
+        };
+
+        assign(value, self.var(code));
+        self.quiet.forget(code);
+        if let Some(vars) = self.halves.get(&code) {
+            for &is_high in halves {
+                assign(value.unsigned().half(is_high), vars[usize::from(is_high)]);
             }
         }
+    }
+
+    /// Gives each half of the VGPR `code` a variable beside that of the whole.
+    ///
+    /// Compilers may keep unrelated values in the halves. An element of an array is then seen to
+    /// stay the same in a loop that changes its neighbour, and need not be cut out in each round.
+    pub fn follow_halves(&mut self, code: Code) {
+        if self.halves.contains_key(&code) {
+            return;
+        }
+        let vars = [false, true].map(|is_high| {
+            let var = self.ir.builder().var(Type::U32);
+            self.dword(code).half(is_high).assign_to(var);
+            var
+        });
+        self.halves.insert(code, vars);
+    }
+
+    /// One half of a register, if that has a variable.
+    pub fn followed_half(&self, code: Code, is_high: bool) -> Option<Expr<'_>> {
+        let vars = self.halves.get(&code)?;
+        Some(self.ir.get(vars[usize::from(is_high)], Type::U32))
     }
 
     pub fn exec(&self) -> Expr<'_> {

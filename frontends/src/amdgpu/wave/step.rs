@@ -218,6 +218,11 @@ impl<'a> Step<'a> {
                 self.wave.set_mask(EXEC, lanes);
             }
             Ty::Mask | Ty::Exec => self.wave.set_mask(dst, self.active() & value),
+            // Only gfx9 has 16-bit results that reach the other half.
+            ty if ty.bits() == 16 && dst >= V0 && !self.wave.isa.is_gfx9() => {
+                let half = [self.writes_high_half()];
+                self.wave.set_dword(dst, value, Some(self.active()), &half);
+            }
             _ if dst >= V0 => {
                 self.wave.set(dst, value, Some(self.active()));
                 self.note_quiet_result();
