@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
 # Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [products] [known] [encodings] [cases] [cases-corners] [cases64]
+#   [cases-gfx942] [cases-gfx90a] [cases-gfx11-64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
 # `host_calls` and `gfx9` need those libraries, and a ROCm 6.2 or later in $ROCM.
@@ -252,7 +253,7 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11"
+others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
 
 for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do
