@@ -1,5 +1,5 @@
-//! Runs `cases.txt` and `cases-corners.txt`, and `cases64.txt` in waves of 64. A line with no values is
-//! for `matrices.rs`. The files that are named for an older GPU run on that, in waves of 64.
+//! Runs `cases.txt` and `cases-corners.txt`, and `cases64.txt` in waves of 64. The files that are named
+//! for an older GPU run on that, in waves of 64.
 //!
 //! A register is `v0` to `v15`, `s0` to `s15`, `scc`, `exec` or `vcc`; `m0` to `m3` are each lane's cell in
 //! memory, and `g` and `p` its copies in group and private memory. A value is an integer, an f32 with a point or
@@ -13,7 +13,7 @@ use wavejit::Device;
 use wavejit_frontends::amdgpu::Isa;
 
 const CASES: &str = include_str!("cases.txt");
-pub const FILES: [(usize, &str); 3] = [
+const FILES: [(usize, &str); 3] = [
     (32, CASES),
     (32, include_str!("cases-corners.txt")),
     (64, include_str!("cases64.txt")),
@@ -115,7 +115,7 @@ fn failures(
     run: impl Fn(&Device, &[u32], &[Wave]) -> wavejit::Result<Vec<Wave>>,
 ) -> String {
     let mut failures = String::new();
-    for (text, code) in listing(file).filter(|(text, _)| !text.ends_with("/ /")) {
+    for (text, code) in listing(file) {
         let [_, before, after] = *text.split('/').map(str::trim).collect::<Vec<_>>() else {
             panic!("{text}")
         };

@@ -10,7 +10,6 @@ mod heap;
 mod hip;
 mod host_calls;
 mod manual;
-mod matrices;
 mod memory;
 mod older;
 mod probe;
@@ -19,6 +18,7 @@ mod programs;
 mod refusals;
 mod rounding;
 mod services;
+mod small_floats;
 mod triton;
 mod waiting;
 

@@ -1,7 +1,7 @@
 //! The programs of `sources/kernels.py` against plain references, with and without buffer instructions.
 
 use crate::hip::{running_sums, small};
-use crate::matrices::encode;
+use crate::small_floats::encode;
 use half::{bf16, f16};
 use wavejit::{Arg, Dims, Element, FaultKind, Grid};
 
@@ -129,10 +129,7 @@ fn casts_to_fp8_saturate() {
             x.clamp(-448.0, 448.0)
         }
     };
-    let expected: Vec<_> = x
-        .iter()
-        .map(|x| encode("fp8", nearest(x) as i32).1 as u8)
-        .collect();
+    let expected: Vec<_> = x.iter().map(|x| encode("fp8", nearest(x) as i32)).collect();
     run("cast", 1, (&[&x], 512, &[]), |out: Vec<u8>| {
         assert_eq!(out, expected)
     });
@@ -176,8 +173,8 @@ fn matrix_products() {
         "dot-fp8",
         BOTH_WAYS,
         [
-            |value| encode("fp8", value.into()).1 as u8,
-            |value| encode("bf8", value.into()).1 as u8,
+            |value| encode("fp8", value.into()),
+            |value| encode("bf8", value.into()),
         ],
     );
 }
@@ -190,8 +187,8 @@ fn matrix_products_in_types_of_mi300() {
         "dot-fp8",
         &["-gfx942"],
         [
-            |value| encode("fp8", 2 * i32::from(value)).1 as u8,
-            |value| encode("bf8", 2 * i32::from(value)).1 as u8,
+            |value| encode("fp8", 2 * i32::from(value)),
+            |value| encode("bf8", 2 * i32::from(value)),
         ],
     );
 }

@@ -2,7 +2,7 @@
 
 mod layout;
 
-use crate::{DEVICES, listing};
+use crate::{EVERY_WIDTH, listing, small_floats};
 use half::{bf16, f16};
 use layout::{Layout, Place};
 use std::array::from_fn;
@@ -115,7 +115,7 @@ impl Case {
         (formats, layout)
     }
 
-    /// What each engine makes of these registers.
+    /// What each device makes of these registers.
     fn run(&self, before: &[Record]) -> Vec<wavejit::Result<Vec<Record>>> {
         let name = format!("products-{}-{}.hsaco", self.gpu, self.lanes);
         let mut object = std::fs::read(crate::path(&name)).unwrap();
@@ -131,7 +131,7 @@ impl Case {
             kernel.launch(Grid::groups(1, self.lanes), (&records,))?;
             Ok(records.read()?.as_chunks().0.to_vec())
         };
-        DEVICES.iter().map(run_on).collect()
+        EVERY_WIDTH.iter().map(run_on).collect()
     }
 }
 
@@ -162,7 +162,7 @@ impl Format {
             // MI300's formats have a bias that is greater by 1.
             "fp8" | "bf8" => {
                 let scale = if self.isa == Isa::Gfx942 { 2 } else { 1 };
-                crate::matrices::encode(self.name, value * scale).1.into()
+                small_floats::encode(self.name, value * scale).into()
             }
             _ => value as u64 & ((1 << self.bits) - 1),
         }
