@@ -40,6 +40,11 @@ pub enum Carry {
     },
     /// Each lane's bit of a mask, after the mask itself.
     LaneBit(usize),
+    /// The same for a mask in two halves, after their pair.
+    LaneBitOfPair {
+        low: usize,
+        high: usize,
+    },
 }
 
 impl Carry {
@@ -49,7 +54,7 @@ impl Carry {
             Self::Plain(at) => old.type_of(phis[at]),
             Self::Narrow(_, ty) => ty,
             Self::Pair { .. } => Type::U64,
-            Self::LaneBit(_) => Type::Bool,
+            Self::LaneBit(_) | Self::LaneBitOfPair { .. } => Type::Bool,
         }
     }
 
@@ -61,6 +66,10 @@ impl Carry {
             Self::Narrow(at, _) => out.op(Op::ToU32, Type::U64, &[args[at]]),
             Self::Pair { low, high } => out.op(Op::Pack, Type::U32, &[args[low], args[high]]),
             Self::LaneBit(at) => masks::lane_bit(out, args[at]),
+            Self::LaneBitOfPair { low, high } => {
+                let mask = Self::Pair { low, high }.send(out, args);
+                masks::lane_bit(out, mask)
+            }
         }
     }
 
@@ -85,6 +94,13 @@ impl Carry {
                 let mask = renamed[phis[at].index()].expect("a mask is received before its bit");
                 out.remember(Key::LaneBit(mask), value);
             }
+            Self::LaneBitOfPair { low, high } => {
+                let halves = [low, high].map(|at| {
+                    renamed[phis[at].index()].expect("a mask is received before its bit")
+                });
+                let mask = out.op(Op::Pack, Type::U32, &halves);
+                out.remember(Key::LaneBit(mask), value);
+            }
         }
     }
 }
@@ -106,6 +122,7 @@ enum Form {
 /// The choices for all the phis of a kernel, by value.
 pub struct Carries {
     forms: Vec<Form>,
+    /// The low half of a pair stands for the whole.
     is_mask: Vec<bool>,
 }
 
@@ -152,7 +169,12 @@ impl Carries {
                 }
                 Form::Plain => carries.push(Carry::Plain(at)),
                 Form::Narrow(ty) => carries.push(Carry::Narrow(at, ty)),
-                Form::LowHalf { high } => carries.push(Carry::Pair { low: at, high }),
+                Form::LowHalf { high } => {
+                    carries.push(Carry::Pair { low: at, high });
+                    if self.is_mask[phi.index()] {
+                        carries.push(Carry::LaneBitOfPair { low: at, high });
+                    }
+                }
                 Form::Copy(_) | Form::HighHalf => {}
             }
         }
@@ -257,8 +279,13 @@ impl Carries {
         context: Context,
     ) {
         while let Some(mask) = masks.pop() {
-            let is_followed =
-                has_bit_per_lane(kernel.type_of(mask), context.variant, context.switches);
+            // A wave of 64 keeps a mask in two registers. Its bit must travel from the first copy
+            // on, as in a wave of 32, or `unmask` would meet it as a number.
+            let ty = match (self.forms[mask.index()], index.def(mask)) {
+                (Form::LowHalf { .. }, _) | (_, Def::Pure(Op::ToU32, Type::U64, _)) => Type::U64,
+                _ => kernel.type_of(mask),
+            };
+            let is_followed = has_bit_per_lane(ty, context.variant, context.switches);
             if !is_followed || self.is_mask[mask.index()] {
                 continue;
             }
@@ -267,6 +294,9 @@ impl Carries {
             match index.def(mask) {
                 Def::Phi(..) => masks.extend(index.incoming(mask)),
                 Def::Pure(Op::Select, _, [_, yes, no]) => masks.extend([yes, no]),
+                Def::Pure(Op::Pack, _, [low, ..]) if context.variant.wave_size > u32::BITS => {
+                    masks.push(low);
+                }
                 Def::Pure(
                     Op::And | Op::Or | Op::Xor | Op::Not | Op::ToU32 | Op::ToU64,
                     ty,

@@ -6,6 +6,7 @@
 //! x + (neg y)                           x - y
 //! flush (sqrt x)                        sqrt x
 //! max x, 2                              select (2 < x), x, 2
+//! max (select (x != x), NaN, x), y      max x, y
 //! ```
 
 use super::denormals::Denormals;
@@ -49,9 +50,26 @@ pub fn simplify(out: &mut Simplifier, op: Op, ty: Type, args: [Value; 3]) -> Opt
             Some(out.op_with(Op::And, ty.unsigned(), b, ty.float_bits(-0.0)))
         }
         Op::Pack => super::doubles::rejoin(out, a, b),
-        Op::Min | Op::Max if ty.is_float() => bound_by_constant(out, op, ty, a, b),
+        Op::Min | Op::Max if ty.is_float() => {
+            let plain = [a, b].map(|operand| before_quieting(out, ty, operand).unwrap_or(operand));
+            if plain == [a, b] {
+                bound_by_constant(out, op, ty, a, b)
+            } else {
+                Some(out.op(op, ty, &plain))
+            }
+        }
         _ => None,
     }
+}
+
+/// The `x` of which `value` only replaces the NaNs with another. Code for older GPUs does that to
+/// the operands of a minimum or maximum, to which all NaNs are alike here.
+fn before_quieting(out: &Simplifier, ty: Type, value: Value) -> Option<Value> {
+    let Def::Pure(Op::Select, _, [cond, nan, x]) = out.def(value) else {
+        return None;
+    };
+    let [a, b, _] = out.made_by(cond, Op::Ne, ty)?;
+    ([a, b] == [x, x] && ty.float_value(out.bits(nan)?).is_nan()).then_some(x)
 }
 
 /// 2 to the power `exponent`, if that is a normal constant or a choice of two.
