@@ -34,15 +34,22 @@ impl Lowering<'_> {
     /// Compares a 32-bit id, which counts up across each run, with a bound that does not. The lanes
     /// below the bound are the first few of the run, so it is enough to count them.
     pub fn compare_with_id(&mut self, op: Op, ty: Type, comparison: IdComparison) -> Reg {
-        let lanes = u64::from(self.variant.run_lanes());
+        // The mask of the first `n` lanes is `(1 << n) - 1`, so a run of 64 is counted in halves.
+        let pieces = if self.variant.run_lanes() == u64::BITS {
+            2
+        } else {
+            1
+        };
+        let lanes = u64::from(self.variant.run_lanes()) / pieces as u64;
         let may_wrap = !self.shapes.range(comparison.id).never_wraps(ty, 1);
         let bound_may_be_greatest = self.shapes.range(comparison.bound).max >= ty.int_max();
 
         let mut mask = self.b.constant_mask(0);
-        for number in 0..self.variant.runs() {
-            let first = self.in_run(comparison.id, number);
-            let bound = self.in_run(comparison.bound, number);
+        for number in 0..self.variant.runs() * pieces {
+            let start = self.in_run(comparison.id, number / pieces);
+            let bound = self.in_run(comparison.bound, number / pieces);
             let b = &mut self.b;
+            let first = b.op_with(Op::Add, U32, start, (number % pieces) as u64 * lanes);
             let run = RunOfIds { first, lanes, ty };
 
             // `bound < id` is the opposite of `id <= bound`, and `bound <= id` of `id < bound`.
@@ -70,7 +77,7 @@ impl Lowering<'_> {
     }
 }
 
-/// The ids in one run of fewer than 64 lanes. Its methods give masks that start at its first lane.
+/// The ids in fewer than 64 lanes of one run. Its methods give masks that start at its first lane.
 struct RunOfIds {
     /// The id in its first lane.
     first: Reg,

@@ -51,8 +51,8 @@ impl Transfer<'_> {
             return None;
         };
         let compares_ids = op.result_type(*ty) == Type::Bool && ty.is_int() && ty.bits() == 32;
-        // The mask of a run's first `n` lanes is `(1 << n) - 1`, in 64 bits.
-        if !compares_ids || self.variant.run_lanes() >= u64::BITS {
+        // A run's mask is made in 64 bits.
+        if !compares_ids || self.variant.run_lanes() > u64::BITS {
             return None;
         }
 
