@@ -4,8 +4,8 @@ use crate::capabilities::Capabilities;
 use std::array::from_fn;
 use wavejit_memory::Dispatch;
 
-/// The most runs that a wave is cut into.
-pub const MAX_RUNS: u32 = 4;
+/// The most runs that any wave is cut into.
+pub const MAX_RUNS: u32 = 8;
 /// A grid up to this size, with no offset, has ids that no small sum can overflow.
 const SMALL_GRID: u32 = 1 << 30;
 /// A grid of several rows up to this size, as of an image, has ids that also fit the 24-bit
@@ -86,6 +86,12 @@ impl Variant {
         self.workgroup.iter().product()
     }
 
+    /// The most runs that its wave is cut into. Each costs scalar work, so a wave has no more than
+    /// four unless they have eight lanes each.
+    pub fn max_runs(&self) -> u32 {
+        (self.wave_size / 8).clamp(4, MAX_RUNS)
+    }
+
     /// A run lies within one row and one wave, and holds whole vectors.
     fn longest_run(&self) -> Option<u32> {
         if self.is_one_row() {
@@ -93,7 +99,7 @@ impl Variant {
         }
         let run = gcd(self.workgroup[self.axis()], self.wave_size);
         let holds_vectors = run.is_multiple_of(self.capabilities.vector_lanes);
-        (holds_vectors && self.wave_size / run <= MAX_RUNS).then_some(run)
+        (holds_vectors && self.wave_size / run <= self.max_runs()).then_some(run)
     }
 
     /// The variant with the shortest wave that holds the whole workgroup and divides this one's

@@ -10,7 +10,7 @@
 use super::{Shape, Shapes};
 use crate::analysis::range::ValueRange;
 use crate::options::{Optimisation, Switches};
-use crate::variant::{MAX_RUNS, Variant};
+use crate::variant::Variant;
 use wavejit_ir::{InstKind, Op, Query, Type, Value};
 
 pub struct Fields {
@@ -48,7 +48,8 @@ impl Fields {
             width: variant.run.filter(has_fields).map(u32::ilog2),
             starts: vec![None; values],
             counting_id: Query::LocalId(variant.axis() as u8),
-            shortest_run: (variant.lanes() / MAX_RUNS).max(variant.capabilities.vector_lanes),
+            shortest_run: (variant.lanes() / variant.max_runs())
+                .max(variant.capabilities.vector_lanes),
             shorter_run: None,
         }
     }
