@@ -177,7 +177,7 @@ impl Observer for Checker<'_> {
         let first_lane = probed.wave * self.dispatch.geometry.wave_size;
         match &self.program.sites[probed.site as usize].event {
             Event::Access(touch) => match self.defer_or_check(probed, touch) {
-                // Only an atomic access that orders can step the time or add clocks. The others
+                // Only an access that may order others can step the time or add clocks. The rest
                 // are too frequent to pay for a look at the limits.
                 Ok(()) if self.can_defer => return true,
                 Ok(()) if touch.sync.is_none() && !self.may_be_atomic(touch) => return true,

@@ -1,9 +1,9 @@
 //! Happens-before: which earlier accesses are ordered before what an agent does now.
 //!
 //! Workgroups run one after another, and one counter tells the time: it steps when a workgroup
-//! starts, when a wave arrives at a split barrier, when a barrier opens and at each release. So a
-//! time names its workgroup, and those from the workgroup's start up to its last barrier lie behind
-//! that barrier. That answers nearly every question with one comparison.
+//! starts, when a wave arrives at a split barrier, when a barrier opens and at each release, or
+//! store that may be one. So a time names its workgroup, and those from the workgroup's start up to
+//! its last barrier lie behind that barrier. That answers nearly every question with one comparison.
 //!
 //! A workgroup that waits is set aside while others run, so its times come in several *stints*. The
 //! comparison then answers for the latest stint, and [`Order::has_acquired`] for the earlier ones.

@@ -25,6 +25,13 @@ const OLDER_FILES: [(Isa, &str); 3] = [
     (Isa::Gfx11, include_str!("cases-gfx11-64.txt")),
 ];
 
+/// These run in 32 lanes, which have cells in memory.
+const OLDER_FILES_WITH_CELLS: [(Isa, &str); 3] = [
+    (Isa::Gfx942, include_str!("cases-cells-gfx942.txt")),
+    (Isa::Gfx90a, include_str!("cases-cells-gfx90a.txt")),
+    (Isa::Gfx11, include_str!("cases-cells-gfx11.txt")),
+];
+
 /// Whether a case of `file` that runs has the instruction `name`.
 fn has(file: &str, name: &str) -> bool {
     listing(file)
@@ -37,7 +44,8 @@ pub fn covers(name: &str) -> bool {
 }
 
 pub fn covers_older(name: &str) -> bool {
-    OLDER_FILES.iter().any(|(_, file)| has(file, name))
+    let mut files = OLDER_FILES.iter().chain(&OLDER_FILES_WITH_CELLS);
+    files.any(|(_, file)| has(file, name))
 }
 
 fn value(text: &str, lane: usize) -> u32 {
@@ -151,6 +159,16 @@ fn cases_of_older_gpus_give_their_values() {
     let failures = OLDER_FILES.map(|(isa, file)| {
         failures(file, 64, |device, code, waves| {
             probe::run_older(isa, device, code, waves)
+        })
+    });
+    assert!(failures.concat().is_empty(), "{}", failures.concat());
+}
+
+#[test]
+fn cases_with_the_memory_of_older_gpus_give_their_values() {
+    let failures = OLDER_FILES_WITH_CELLS.map(|(isa, file)| {
+        failures(file, 32, |device, code, waves| {
+            probe::run_in(probe::with_cells(isa), 32, device, code, waves)
         })
     });
     assert!(failures.concat().is_empty(), "{}", failures.concat());

@@ -1,15 +1,32 @@
 //! The checker on compiled code.
 
-use crate::{DEVICES, path};
+use crate::{DEVICES, each_checked, inspect, path};
 use wavejit::{Arg, Checks, FaultKind::*, Grid};
+
+/// The builds of `sources/bugs.cl`, and the lanes of their waves.
+const BUGS: [(&str, usize); 4] = [
+    ("bugs.hsaco", 32),
+    ("bugs-gfx942.hsaco", 64),
+    ("bugs-gfx90a.hsaco", 64),
+    ("bugs-gfx1100.hsaco", 32),
+];
 
 #[test]
 fn planted_bugs_are_found_at_their_lines_and_mended_twins_are_clean() {
+    for (object, lanes) in BUGS {
+        println!("{object}");
+        find_planted_bugs(object, lanes);
+    }
+}
+
+fn find_planted_bugs(object: &str, lanes: usize) {
     let source: Vec<_> = include_str!("sources/bugs.cl").lines().collect();
     let bugs = [
         ("lockstep", DataRace),
         ("groups", DataRace),
         ("message", DataRace),
+        ("early", DataRace),
+        ("beside", DataRace),
         ("ticket", DataRace),
         ("widened", UninitializedRead),
         ("scratch", UninitializedRead),
@@ -19,19 +36,15 @@ fn planted_bugs_are_found_at_their_lines_and_mended_twins_are_clean() {
         .iter()
         .flat_map(|device| bugs.map(|bug| (device, bug)))
     {
-        let kernel = device
-            .load(path("bugs.hsaco"))
-            .unwrap()
-            .kernel(name)
-            .unwrap();
+        let kernel = device.load(path(object)).unwrap().kernel(name).unwrap();
         let check = |mended: i32, checks: Checks| {
-            let x = device.zeros::<i32>(256).unwrap();
+            let x = device.zeros::<i32>(8 * lanes).unwrap();
             kernel
-                .configure(Grid::groups(2, 64), (&x, mended))
+                .configure(Grid::groups(2, 2 * lanes), (&x, mended))
                 .check(&checks)
                 .unwrap()
         };
-        assert_eq!(check(1, Checks::new()), []);
+        assert_eq!(check(1, Checks::new()), [], "{name}");
         let findings = check(0, Checks::new());
         let [finding] = &findings[..] else {
             panic!("{name}: {findings:?}")
@@ -64,6 +77,39 @@ fn planted_bugs_are_found_at_their_lines_and_mended_twins_are_clean() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn flags_and_locks_order_what_they_guard() {
+    for (object, lanes) in BUGS {
+        for name in ["chain", "locked", "fenced"] {
+            each_checked(&[object], name, |device, kernel, run| {
+                let x = device.zeros::<i32>(8 * lanes).unwrap();
+                run(kernel.configure(Grid::groups(4, 2 * lanes), (&x, 4i32)));
+                assert_eq!(x.read().unwrap()[0], 8, "{name}");
+            });
+        }
+    }
+}
+
+#[test]
+fn a_release_is_a_fence_and_an_atomic_pair_is_one_store_even_without_marks() {
+    for object in ["bugs-gfx90a.hsaco", "bugs-gfx1100.hsaco"] {
+        let lifted = |name| inspect(object, &["--entry", name, "--emit", "sfir"]);
+        let chain = lifted("chain");
+        let lines: Vec<_> = chain.lines().map(str::trim).collect();
+        let last_store = |cell| {
+            let is_wanted = |line: &&str| line.starts_with("store") && line.contains(cell);
+            lines.iter().rposition(is_wanted).unwrap()
+        };
+
+        let (sum, flag) = (last_store(":u32"), last_store(":u64"));
+        assert!(
+            lines[sum..flag].contains(&"fence.release"),
+            "{object}: {chain}"
+        );
+        assert!(!lifted("groups").contains("fence"), "{object}");
     }
 }
 

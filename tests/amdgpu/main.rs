@@ -131,7 +131,7 @@ fn is_tested(isa: Isa, name: &str) -> bool {
     } else if isa == Isa::Gfx12 {
         definitions::covers(name) || memory::covers(name) || cases::covers(name)
     } else {
-        cases::covers_older(name) || older::covers(name)
+        cases::covers_older(name) || older::covers(name) || memory::covers(name)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Loads, stores and atomics against their definitions. Each lane works on its own cell of 16 bytes, with data
 //! from v8 on (and v12, for LDS's second) and results to v4.
 
-use crate::probe::{self, CELL, EXEC, GROUP_CELL, PRIVATE_CELL, SCALARS};
-use crate::{EVERY_WIDTH, standard_encodings};
+use crate::probe::{self, CELL, EXEC, GROUP_CELL, PRIVATE_CELL, SCALARS, Wave};
+use crate::{DEVICES, EVERY_WIDTH, listing, standard_encodings};
 use half::f16;
+use wavejit::{Device, Result};
+use wavejit_frontends::amdgpu::Isa;
 
 const SPACES: [(&str, usize); 5] = [
     ("flat_", CELL),
@@ -66,16 +68,17 @@ fn define(name: &str, [cell, dst, data, second]: [u128; 4]) -> Option<[u128; 2]>
         "load_d16_hi" => return Some([cell, put(dst, old as u128, 16, 16)]),
         "store" => return Some([put(cell, data, bits, 0), dst]),
         "store_d16_hi" => return Some([put(cell, data >> 16, bits, 0), dst]),
+        "add" if kind == 'f' && bits == 64 => (float(old) + float(value)).to_bits().into(),
         "add" if kind == 'f' => ((float(old) + float(value)) as f32).to_bits().into(),
         "pk_add" => half_sum(0) | half_sum(16),
-        "min_num" => {
+        "min_num" | "min" if kind == 'f' => {
             if float(value) < float(old) {
                 value
             } else {
                 old
             }
         }
-        "max_num" => {
+        "max_num" | "max" if kind == 'f' => {
             if float(value) > float(old) {
                 value
             } else {
@@ -85,7 +88,7 @@ fn define(name: &str, [cell, dst, data, second]: [u128; 4]) -> Option<[u128; 2]>
         "add" => old + value,
         "sub" => old - value,
         "rsub" => value - old,
-        "sub_clamp" => (old - value).max(0),
+        "sub_clamp" | "csub" => (old - value).max(0),
         "cond_sub" => {
             if old >= value {
                 old - value
@@ -114,13 +117,15 @@ fn define(name: &str, [cell, dst, data, second]: [u128; 4]) -> Option<[u128; 2]>
         "xor" => old ^ value,
         "mskor" => old & !value | second,
         "swap" | "storexchg" => value,
-        "cmpswap" | "cmpstore" => {
+        "cmpswap" | "cmpstore" if kind != 'f' => {
             if old == second {
                 value
             } else {
                 old
             }
         }
+        "cmpst" if old == value => second,
+        "cmpst" => old,
         _ => return None,
     };
     let returns = *space != "ds_" || name.contains("_rtn_");
@@ -134,12 +139,103 @@ fn define(name: &str, [cell, dst, data, second]: [u128; 4]) -> Option<[u128; 2]>
     ])
 }
 
+/// A name of gfx9 in the words that later generations have.
+fn in_later_words(name: &str) -> String {
+    let is_pair = name.ends_with("_x2");
+    let bits = if is_pair { 64 } else { 32 };
+    let mut words: Vec<String> = Vec::new();
+    for word in name.trim_end_matches("_x2").split('_') {
+        words.push(match word {
+            "read" => "load".into(),
+            "write" => "store".into(),
+            "wrxchg" => "storexchg".into(),
+            "byte" | "ubyte" => "u8".into(),
+            "sbyte" => "i8".into(),
+            "short" | "ushort" => "u16".into(),
+            "sshort" => "i16".into(),
+            "dword" => "b32".into(),
+            "dwordx2" => "b64".into(),
+            "dwordx3" => "b96".into(),
+            "dwordx4" => "b128".into(),
+            "smin" | "smax" | "umin" | "umax" => {
+                let kind = if word.starts_with('s') { 'i' } else { 'u' };
+                format!("{}_{kind}{bits}", &word[1..])
+            }
+            _ => word.into(),
+        });
+    }
+
+    // The other integer atomics state no type.
+    let name = words.join("_");
+    if name.contains("atomic") && !name.ends_with(|last: char| last.is_ascii_digit()) {
+        format!("{name}_u{bits}")
+    } else {
+        name
+    }
+}
+
 pub fn covers(name: &str) -> bool {
-    define(name, [0; 4]).is_some()
+    define(&in_later_words(name), [0; 4]).is_some()
+}
+
+/// The first line of each instruction that is defined here: its text and its dwords.
+fn defined_in(text: &str) -> impl Iterator<Item = (&str, Vec<u32>)> {
+    let standard = text.split("# ----").next().unwrap();
+    listing(standard).filter(|(text, _)| covers(text.split(' ').next().unwrap()))
 }
 
 #[test]
 fn memory_instructions_follow_their_definitions() {
+    let lines = standard_encodings().filter(|(name, ..)| covers(name));
+    for (_, text, code) in lines {
+        for device in &*EVERY_WIDTH {
+            follows_definition(text, device, false, |waves| {
+                probe::run(device, &code, waves)
+            });
+        }
+    }
+}
+
+/// The meanings are those above, so the interpreter is enough to show that each name has its own.
+#[test]
+fn those_of_older_gpus_do_too() {
+    let listings = [
+        (Isa::Gfx942, include_str!("memory-gfx942.txt")),
+        (Isa::Gfx11, include_str!("encodings-gfx11.txt")),
+    ];
+    let device = &DEVICES[0];
+    for (isa, text) in listings {
+        for (text, code) in defined_in(text) {
+            follows_definition(text, device, isa.is_gfx9(), |waves| {
+                probe::run_in(probe::with_cells(isa), 32, device, &code, waves)
+            });
+        }
+    }
+}
+
+#[test]
+fn without_ecc_a_load_of_one_half_keeps_the_other() {
+    /// The byte of `e_flags` with the two bits of `sramecc`, of which the lower is clear if it is off.
+    const FEATURES_AT: usize = 49;
+    let mut object = probe::with_cells(Isa::Gfx942).to_vec();
+    object[FEATURES_AT] = object[FEATURES_AT] & !0b1100 | 0b1000;
+
+    let device = &DEVICES[0];
+    let lines = defined_in(include_str!("memory-gfx942.txt"));
+    for (text, code) in lines.filter(|(text, _)| text.contains("_d16")) {
+        follows_definition(text, device, false, |waves| {
+            probe::run_in(&object, 32, device, &code, waves)
+        });
+    }
+}
+
+/// Checks what `run` makes of random waves against the definition of the instruction `text`.
+fn follows_definition(
+    text: &str,
+    device: &Device,
+    has_ecc: bool,
+    run: impl Fn(&[Wave]) -> Result<Vec<Wave>>,
+) {
     let mut random = fastrand::Rng::with_seed(1);
     // Few values, so that comparisons often find equal ones; none is a NaN in any width.
     let values = [0, 0, 0, 1, 0x3c00_4281, 0xc2f0_b881];
@@ -156,39 +252,40 @@ fn memory_instructions_follow_their_definitions() {
             .iter()
             .rfold(0, |all, &dword| all << 32 | u128::from(dword))
     };
-    for (name, text, code) in standard_encodings().filter(|(name, ..)| covers(name)) {
-        let cell = SPACES
-            .iter()
-            .find(|(space, _)| name.starts_with(space))
-            .unwrap()
-            .1;
-        // A buffer atomic has one field for its data and its result.
-        let dst = if name.starts_with("buffer_atomic") {
-            8
-        } else {
-            4
-        };
-        for device in &*EVERY_WIDTH {
-            let after = probe::run(device, &code, &before)
-                .unwrap_or_else(|error| panic!("{text}: {error}"));
-            for ((before, after), lane) in before
-                .iter()
-                .zip(&after)
-                .flat_map(|waves| (0..32).map(move |lane| (waves, lane)))
-            {
-                let inputs = [CELL, dst, 8, 12].map(|at| read(&before[lane], at));
-                let is_active = before[SCALARS][EXEC] >> lane & 1 != 0;
-                let expected = if is_active {
-                    define(name, inputs).unwrap()
-                } else {
-                    [inputs[0], inputs[1]]
-                };
-                let found = [cell, dst].map(|at| read(&after[lane], at));
-                assert!(
-                    found == expected,
-                    "{text} on {device:?}: {inputs:x?} gave {found:x?}, not {expected:x?}"
-                );
+
+    let name = &in_later_words(text.split(' ').next().unwrap());
+    let (_, cell) = *SPACES
+        .iter()
+        .find(|(space, _)| name.starts_with(space))
+        .unwrap();
+    // A buffer atomic has one field for its data and its result.
+    let dst = if name.starts_with("buffer_atomic") {
+        8
+    } else {
+        4
+    };
+
+    let after = run(&before).unwrap_or_else(|error| panic!("{text}: {error}"));
+    for ((before, after), lane) in before
+        .iter()
+        .zip(&after)
+        .flat_map(|waves| (0..32).map(move |lane| (waves, lane)))
+    {
+        let mut inputs = [CELL, dst, 8, 12].map(|at| read(&before[lane], at));
+        let is_active = before[SCALARS][EXEC] >> lane & 1 != 0;
+        let expected = if is_active {
+            // With ECC, a load writes the whole of its register.
+            if has_ecc && name.contains("load") {
+                inputs[1] &= !mask(32);
             }
-        }
+            define(name, inputs).unwrap()
+        } else {
+            [inputs[0], inputs[1]]
+        };
+        let found = [cell, dst].map(|at| read(&after[lane], at));
+        assert!(
+            found == expected,
+            "{text} on {device:?}: {inputs:x?} gave {found:x?}, not {expected:x?}"
+        );
     }
 }

@@ -49,6 +49,16 @@ pub fn run_older(isa: Isa, device: &Device, code: &[u32], waves: &[Wave]) -> Res
     run_in(object, 64, device, code, waves)
 }
 
+/// `sources/probe-cells.S`, for [`run_in`] with 32 lanes.
+pub fn with_cells(isa: Isa) -> &'static [u8] {
+    match isa {
+        Isa::Gfx90a => include_bytes!("objects/probe-cells-gfx90a.hsaco"),
+        Isa::Gfx942 => include_bytes!("objects/probe-cells-gfx942.hsaco"),
+        Isa::Gfx11 => include_bytes!("objects/probe-cells-gfx1151.hsaco"),
+        Isa::Gfx12 => include_bytes!("objects/probe.hsaco"),
+    }
+}
+
 /// The record and the dword that hold a lane's VGPR.
 pub fn register(lane: usize, number: usize) -> (usize, usize) {
     (lane % 32, lane / 32 * 16 + number)

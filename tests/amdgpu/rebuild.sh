@@ -4,9 +4,10 @@
 #   [cases-gfx942] [cases-gfx90a] [cases-gfx11-64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
-# `host_calls` and `gfx9` need those libraries, and a ROCm 6.2 or later in $ROCM.
+# `host_calls`, `gfx9` and `memory` need those libraries, and a ROCm 6.2 or later in $ROCM.
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 # For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
+# The tests of memory have [memory] [memory-gfx942] [cases-cells-gfx90a] [cases-cells-gfx942] [cases-cells-gfx11].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -35,7 +36,6 @@ objects() {
   compile programs.cl programs-O0.hsaco -O0
   compile atomics.cl atomics.hsaco
   compile atomics.cl atomics-O0.hsaco -O0
-  compile bugs.cl bugs.hsaco -gline-tables-only
   compile benchmarks.cl benchmarks.hsaco -cl-uniform-work-group-size
   compile division.cl division.hsaco -cl-fp32-correctly-rounded-divide-sqrt
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
@@ -130,6 +130,23 @@ targets() {
   clang++-22 "${bundle[@]}" sources/targets.hip -o objects/several.bundle \
     --offload-arch=gfx90a,gfx942:xnack+,gfx942:xnack-,gfx1100,gfx11-generic
   compile division.cl gfx1030.hsaco -mcpu=gfx1030 -s
+}
+
+# What the tests of memory and of the checker run.
+memory() {
+  local gpu lanes
+  for gpu in gfx90a gfx942 gfx1151; do
+    compile probe-cells.S probe-cells-$gpu.hsaco -mcpu=$gpu -mwavefrontsize64
+  done
+  compile bugs.cl bugs.hsaco -gline-tables-only -DLANES=32
+  for gpu in gfx90a gfx942 gfx1100; do
+    lanes=32
+    [[ $gpu == gfx9* ]] && lanes=64
+    compile bugs.cl bugs-$gpu.hsaco -gline-tables-only -mcpu=$gpu -DLANES=$lanes
+    clang++-22 -x hip -O2 -fno-ident -w -cuid=waiting --rocm-path="$ROCM" --hip-version=6.2.41134 \
+      --rocm-device-lib-path="$DEVICE_LIBS" -isystem "$ROCM/include" -D__AMDGCN_WAVEFRONT_SIZE=$lanes \
+      --offload-device-only --offload-arch=$gpu --offload-compress sources/waiting.hip -o objects/waiting-$gpu.bundle
+  done
 }
 
 # Objects with several metadata notes.
@@ -254,6 +271,7 @@ assemble() {
 }
 
 others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
+others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
 
 for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do

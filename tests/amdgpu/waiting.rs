@@ -4,14 +4,21 @@ use crate::{each, each_checked, inspect};
 use std::time::Duration;
 use wavejit::{FaultKind, Grid};
 
-/// The first has waves of 32. The second has waves of 64, and no grid barrier.
-const BUILDS: [&str; 2] = ["waiting-O2.bundle", "waiting-O0.bundle"];
+const BUILDS: [&str; 5] = [
+    "waiting-O2.bundle",
+    "waiting-gfx942.bundle",
+    "waiting-gfx90a.bundle",
+    "waiting-gfx1100.bundle",
+    "waiting-O0.bundle",
+];
+/// Only these have a grid barrier. That of gfx90a is an instruction.
+const OPTIMISED: &[&str] = BUILDS.split_last().unwrap().1;
 /// Only a broken test takes this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[test]
 fn a_cooperative_launch_has_a_grid_barrier() {
-    each_checked(&BUILDS[..1], "rotate", |device, kernel, run| {
+    each_checked(OPTIMISED, "rotate", |device, kernel, run| {
         let x = device.upload(&(0..280).collect::<Vec<i32>>()).unwrap();
         let launch = kernel.configure(Grid::new(280, 70), (&x,));
         run(launch.cooperative().timeout(PATIENCE));
@@ -23,7 +30,7 @@ fn a_cooperative_launch_has_a_grid_barrier() {
 
 #[test]
 fn a_grid_barrier_in_another_launch_is_a_fault_that_says_so() {
-    each(&BUILDS[..1], "rotate", |device, kernel| {
+    each(OPTIMISED, "rotate", |device, kernel| {
         let x = device.zeros::<i32>(2).unwrap();
         let error = kernel.launch(Grid::new(2, 1), (&x,)).unwrap_err();
         assert_eq!(error.fault().unwrap().kind(), FaultKind::Unsupported);
@@ -45,13 +52,18 @@ fn flags_and_locks_make_progress() {
 
 #[test]
 fn only_loops_that_wait_yield_and_those_that_do_nothing_else_idle() {
-    let optimised = |name| {
-        let flags = ["--entry", name, "--workgroup", "64", "--emit", "optimised"];
-        inspect(BUILDS[0], &flags)
-    };
-    for name in ["rotate", "relay", "shared_flag", "lock"] {
-        assert!(optimised(name).contains("unstable_idle"), "{name}");
+    for object in OPTIMISED {
+        let optimised = |name| {
+            let flags = ["--entry", name, "--workgroup", "64", "--emit", "optimised"];
+            inspect(object, &flags)
+        };
+        for name in ["rotate", "relay", "shared_flag", "lock"] {
+            assert!(
+                optimised(name).contains("unstable_idle"),
+                "{object}: {name}"
+            );
+        }
+        let never_waits = optimised("never_waits");
+        assert!(never_waits.contains("atomic_") && !never_waits.contains("unstable_yield"));
     }
-    let never_waits = optimised("never_waits");
-    assert!(never_waits.contains("atomic_cas") && !never_waits.contains("unstable_yield"));
 }
