@@ -3,7 +3,13 @@
 use crate::{DEVICES, command, each, each_checked, path};
 use wavejit::{Checks, FaultKind, Grid};
 
-const BUILDS: [&str; 3] = ["calls.hsaco", "calls-O0.hsaco", "calls-64.hsaco"];
+const BUILDS: [&str; 5] = [
+    "calls.hsaco",
+    "calls-O0.hsaco",
+    "calls-64.hsaco",
+    "calls-gfx90a.hsaco",
+    "calls-O0-gfx942.hsaco",
+];
 /// More than one wave, of which the last is partial.
 const ITEMS: i32 = 70;
 

@@ -7,8 +7,13 @@ use std::time::Duration;
 use wavejit::queue::{Batch, Queue};
 use wavejit::{Arg, Checks, Device, FaultKind, Grid, Kernel};
 
-/// The first has waves of 32, and the second of 64.
-const BUILDS: [&str; 2] = ["printing-O2.bundle", "printing-O0.bundle"];
+/// The first has waves of 32, and the others of 64.
+const BUILDS: [&str; 4] = [
+    "printing-O2.bundle",
+    "printing-O0.bundle",
+    "printing-gfx942-O2.bundle",
+    "printing-gfx90a-O0.bundle",
+];
 
 /// What `count` prints.
 fn lines(items: usize) -> Vec<String> {
