@@ -6,10 +6,12 @@ use std::io::{Read, Seek, SeekFrom};
 use wavejit_difftest::{Arg, Case, Check, Corpus, Ending, Engine, Mismatch, generate};
 
 /// Small kernels with barriers, atomics, calls and constant data, in both wave sizes.
-const OBJECTS: [&str; 3] = [
+const OBJECTS: [&str; 5] = [
     "programs.hsaco",
     "wave64.hsaco",
     "triton-softmax-buffer.hsaco",
+    "programs-gfx942.hsaco",
+    "preload-gfx90a.hsaco",
 ];
 
 fn object(name: &str) -> Vec<u8> {
