@@ -271,3 +271,10 @@ def test_the_command_starts_without_numpy_and_can_start_itself() -> None:
     code = "import sys, wavejit.__main__; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
     assert subprocess.run([sys.executable, "-m", "wavejit", "fuzz", "--count", "3"]).returncode == 0
+
+
+def test_a_device_takes_the_code_of_its_gpu() -> None:
+    fill = wavejit.Device(gpu="gfx90a").load(OBJECTS / "several.bundle").kernel()
+    out = np.zeros(3, np.int32)
+    fill.launch(out, np.int32(4), grid=3)
+    assert (fill.gpu, out.tolist()) == ("gfx90a", [4, 5, 6])

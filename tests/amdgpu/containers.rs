@@ -1,6 +1,6 @@
 //! Bundles and fat binaries, their targets, and the names of what is in them.
 
-use crate::{DEVICES, each, inspect, path};
+use crate::{DEVICES, command, each, inspect, path};
 use serde_json::{Value, json};
 use wavejit::{Device, ErrorKind, Grid};
 
@@ -132,6 +132,23 @@ fn the_named_gpu_or_else_the_best_is_chosen() {
         flags.extend(gpu.into_iter().flat_map(|name| ["--gpu", name]));
         let found: Value = serde_json::from_str(&inspect(file, &flags)).unwrap();
         assert_eq!(found["gpu"], chosen, "{file} on {gpu:?}");
+    }
+}
+
+#[test]
+fn each_command_says_which_target_it_took() {
+    let launch = "--gpu gfx1151 --grid 3 --arg zeros:i32:3 --arg i32:4";
+    let mut flags: Vec<_> = launch.split(' ').collect();
+    let printed = |verb, flags: &[&str]| command(verb, "several.bundle", flags).stdout;
+
+    let text = String::from_utf8(printed("run", &flags)).unwrap();
+    assert!(text.contains("code for gfx11-generic, of 5"), "{text}");
+    assert!(text.contains("[4, 5, 6]"), "{text}");
+
+    flags.push("--json");
+    for verb in ["run", "check", "bench", "diff"] {
+        let found: Value = serde_json::from_slice(&printed(verb, &flags)).unwrap();
+        assert_eq!(found["gpu"], "gfx11-generic", "{verb}");
     }
 }
 

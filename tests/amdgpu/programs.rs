@@ -5,21 +5,26 @@ use serde_json::{Value, json};
 use wavejit::{Arg, Args, Device, Element, FaultKind, Grid, Kernel};
 use wavejit_frontends::amdgpu::{CodeObject, Descriptor, Field};
 
-/// The first two are of code object version 4. The last two get their arguments preloaded.
-const VERSIONS: [&str; 7] = [
+/// The first three are of code object version 4. The last two get their arguments preloaded.
+const VERSIONS: [&str; 10] = [
+    "launch-v4-gfx11.hsaco",
     "launch-v4-gfx90a.hsaco",
     "launch-v4.hsaco",
     "launch-v5.hsaco",
     "launch-v6.hsaco",
     "launch-v5-gfx942.hsaco",
+    "launch-v5-gfx11.hsaco",
+    "launch-v6-gfx11.hsaco",
     "preload-gfx90a.hsaco",
     "preload-gfx942.hsaco",
 ];
-const LEVELS: [&str; 4] = [
+const LEVELS: [&str; 6] = [
     "programs.hsaco",
     "programs-O0.hsaco",
     "programs-gfx942.hsaco",
     "programs-O0-gfx90a.hsaco",
+    "programs-gfx11.hsaco",
+    "programs-O0-gfx11.hsaco",
 ];
 
 /// What a kernel whose only argument is a buffer of `len` zeros leaves there.
@@ -51,10 +56,10 @@ fn ids_are_right_in_partial_workgroups_of_several_waves() {
 #[test]
 fn hidden_arguments_are_filled_in() {
     let grid = Grid::new([23, 9], [5, 2]).offset([100, 200]);
-    each(&VERSIONS[..2], "hidden", |device, kernel| {
+    each(&VERSIONS[..3], "hidden", |device, kernel| {
         assert_eq!(output::<u32>(device, &kernel, grid, 3), [100, 200, 0])
     });
-    each(&VERSIONS[2..], "hidden", |device, kernel| {
+    each(&VERSIONS[3..], "hidden", |device, kernel| {
         assert_eq!(
             output::<u32>(device, &kernel, grid, 13),
             [100, 200, 0, 4, 4, 1, 5, 2, 1, 3, 1, 0, 2]
@@ -81,7 +86,7 @@ fn arguments_are_packed_by_the_metadata() {
 fn preloading_skips_the_code_that_would_load_the_arguments() {
     const S_TRAP_2: u32 = 0xbf92_0002;
 
-    for name in &VERSIONS[5..] {
+    for name in &VERSIONS[8..] {
         let mut bytes = std::fs::read(path(name)).unwrap();
         let object = CodeObject::parse(name, bytes[..].into()).unwrap();
         for (offset, descriptor) in &object.descriptors {
@@ -390,7 +395,7 @@ fn a_descriptor_is_decoded_and_encoded() {
 
 #[test]
 fn inspect_shows_the_metadata_and_the_descriptor() {
-    let inspect = |flags: &[&str]| inspect(VERSIONS[2], &[&["--entry", "fixed"], flags].concat());
+    let inspect = |flags: &[&str]| inspect(VERSIONS[3], &[&["--entry", "fixed"], flags].concat());
     let found: Value = serde_json::from_str(&inspect(&["--json"])).unwrap();
     let kernel = &found["kernels"][0];
     assert_eq!(found["code_objects"][0]["version"], 5);
@@ -403,7 +408,7 @@ fn inspect_shows_the_metadata_and_the_descriptor() {
     );
     assert!(inspect(&["--emit", "sfir"]).contains("kernel fixed"));
 
-    let listing = crate::inspect(VERSIONS[2], &[]);
+    let listing = crate::inspect(VERSIONS[3], &[]);
     assert!(listing.contains("kernel fixed") && !listing.contains("accesses, in"));
     assert!(inspect(&[]).contains("accesses, in"));
 }

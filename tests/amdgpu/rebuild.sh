@@ -149,6 +149,15 @@ memory() {
   done
 }
 
+# Between them these have each version, each size of wave, and a generic target.
+gfx11() {
+  compile launch.cl launch-v4-gfx11.hsaco -mcpu=gfx1100 -mcode-object-version=4 -DVERSION=4
+  compile launch.cl launch-v5-gfx11.hsaco -mcpu=gfx1151 -mcode-object-version=5 -DVERSION=5 -mwavefrontsize64
+  compile launch.cl launch-v6-gfx11.hsaco -mcpu=gfx11-generic -mcode-object-version=6 -DVERSION=6
+  compile programs.cl programs-gfx11.hsaco -mcpu=gfx1100
+  compile programs.cl programs-O0-gfx11.hsaco -mcpu=gfx1100 -O0 -mwavefrontsize64
+}
+
 # Objects with several metadata notes.
 linked() {
   local common=(-O2 -fno-ident -w --rocm-device-lib-path="$DEVICE_LIBS")
@@ -246,6 +255,24 @@ known_gfx9() {
   for gpu in gfx90a gfx942; do mnemonics -mcpu=$gpu <"$scratch/sweep" >known-to-llvm-$gpu.txt; done
 }
 
+known_gfx11() {
+  local first
+  {
+    sweep 0x80000000 23 128 "" 0xbf800000
+    for first in 0xbe800000 0xbe800080; do sweep $first 8 256 ""; done
+    sweep 0xbf000000 16 256 ""
+    sweep 0xf4000000 18 256 0
+    sweep 0x00000100 25 64 "" 0xbf800000
+    for first in 0x7e000000 0x7e000100; do sweep $first 9 256 ""; done
+    sweep 0x7c000100 17 256 ""
+    sweep 0xd4000000 16 1024 0 0x100 0x20100 0x4020100
+    sweep 0xcc004000 16 128 0x1c020100 0x18020100
+    for first in 0xd8000000 0xd8020000 0xe0000000 0xe0004000; do sweep $first 18 256 0; done
+    for first in 0xdc000000 0xdc004000 0xdc010000 0xdc020000 0xdc024000; do sweep $first 18 128 0x7c0000; done
+    sweep 0xe8000000 15 16 0
+  } | mnemonics -mcpu=gfx1151 -mattr=+real-true16 >known-to-llvm-gfx11.txt
+}
+
 # assemble FILE: a line starts with instructions, and its bytes follow " = ". ONLY_NEW=1 keeps those there are.
 # The file's name says which GPU it is for.
 assemble() {
@@ -272,6 +299,7 @@ assemble() {
 
 others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
 others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
+others+=" gfx11 known_gfx11"
 
 for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do

@@ -64,6 +64,17 @@ fn both_layouts_and_the_attributes_describe_the_chosen_gpu() {
 }
 
 #[test]
+fn a_data_centre_gpu_has_waves_of_64_and_keeps_its_features() {
+    in_process(&[("WAVEJIT_GPU", "gfx942:xnack-:sramecc+")], || {
+        let properties = got(|properties| hipGetDevicePropertiesR0600(properties, 0));
+        assert_eq!(text(&properties.gcn_arch_name), "gfx942:sramecc+:xnack-");
+        assert_eq!((properties.major, properties.minor), (9, 4));
+        assert_eq!(properties.warp_size, 64);
+        assert_eq!(properties.regs_per_multiprocessor, 128 << 10);
+    });
+}
+
+#[test]
 fn an_unknown_gpu_is_named_and_leaves_no_device() {
     let body = || {
         assert_eq!(

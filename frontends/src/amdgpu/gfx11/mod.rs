@@ -7,6 +7,8 @@
 mod memory;
 mod opcodes;
 mod start;
+#[cfg(test)]
+mod tests;
 
 pub use opcodes::ALL as TABLES;
 pub use start::{check_descriptor, start_wave};
