@@ -24,3 +24,6 @@ python -m pip install -q --force-reinstall --no-deps target/wheels/*.whl
 
 python -m pytest -q -p no:cacheprovider python/tests/test_*.py "$@"
 wavejit exec --check -- python -m pytest -q -p no:cacheprovider examples/test_triton.py -k '1000] or [8] or [64]'
+for gpu in gfx942 gfx90a gfx1100; do
+    wavejit exec --gpu "$gpu" -- python -m pytest -q -p no:cacheprovider examples/test_triton.py -k '[8] or [64]'
+done
