@@ -12,7 +12,7 @@ No test of wavejit's runs on a card.
 | Set | Its results rest on |
 |---|---|
 | gfx12 | AMD's RDNA4 manual, and values that others captured on a gfx1201. Where those contradict the manual, wavejit follows the card: in the steps of a division, the inner rounding of dot products, and the saturation of integer matrix products. Swizzled buffers, `s_buffer_load`, block loads and stores and the sparse products rest on the manual alone. Transposing loads follow a published measurement in waves of 32, from which those in waves of 64 are inferred |
-| gfx942, gfx90a, gfx11 | **Manuals alone, with no value from a card behind them**: AMD's for CDNA3, CDNA2 and RDNA3, its matrix instruction calculator, and LLVM's guide and sources. An instruction that gfx12 has too is taken to behave as it does there, unless those say otherwise |
+| gfx942, gfx90a, gfx11 | **Manuals alone, with no value from a card behind them**: AMD's for CDNA3, CDNA2 and RDNA3, its matrix instruction calculator, and LLVM's guide and sources. An instruction that gfx12 has too is taken to behave as it does there, unless those say otherwise. A few rules come from others' experiments instead: the rounding of gfx11's float dot products (AMD's rocjitsu, fitted to a gfx1100), which 16-bit results clear a register's high half on gfx942 and gfx90a (LLVM), and `v_cvt_pk_u8_f32` rounding to nearest |
 
 On every set, compiled programs are tested against results that were worked out on the host. That covers what compilers
 rely on. It does not cover the last bits of a matrix product, nor a corner that only a manual describes.
