@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [linked] [triton] [known] [encodings] [cases] [cases-corners] [cases64]
+# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [products] [known] [encodings] [cases] [cases-corners] [cases64]
+#   [cases-gfx942] [cases-gfx90a] [cases-gfx11-64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
-# `host_calls` needs those libraries, and a ROCm 6.2 or later in $ROCM.
+# `host_calls`, `gfx9` and `memory` need those libraries, and a ROCm 6.2 or later in $ROCM.
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
+# For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
+# The tests of memory have [memory] [memory-gfx942] [cases-cells-gfx90a] [cases-cells-gfx942] [cases-cells-gfx11].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -23,6 +26,9 @@ objects() {
   compile probe.S probe.hsaco -DLANES=32
   compile probe.S probe-light.hsaco -DLANES=32 -Wa,-defsym,LIGHT=1
   compile probe.S probe64.hsaco -DLANES=64 -mwavefrontsize64
+  for gpu in gfx90a gfx942 gfx1151; do
+    compile probe-older.S probe-$gpu.hsaco -mcpu=$gpu -mwavefrontsize64
+  done
   for version in 4 5 6; do
     compile launch.cl "launch-v$version.hsaco" -mcode-object-version=$version -DVERSION=$version
   done
@@ -30,7 +36,6 @@ objects() {
   compile programs.cl programs-O0.hsaco -O0
   compile atomics.cl atomics.hsaco
   compile atomics.cl atomics-O0.hsaco -O0
-  compile bugs.cl bugs.hsaco -gline-tables-only
   compile benchmarks.cl benchmarks.hsaco -cl-uniform-work-group-size
   compile division.cl division.hsaco -cl-fp32-correctly-rounded-divide-sqrt
   compile division.cl division-flush.hsaco -cl-fp32-correctly-rounded-divide-sqrt -cl-denorms-are-zero
@@ -38,7 +43,6 @@ objects() {
   compile runtime.cl runtime.hsaco -gline-tables-only -fvisibility=protected
   compile refused.cl refused.hsaco -Wl,--unresolved-symbols=ignore-all
   compile division.cl wave64.hsaco -cl-fp32-correctly-rounded-divide-sqrt -mwavefrontsize64
-  compile division.cl gfx1100.hsaco -mcpu=gfx1100
   compile division.cl unlinked.o -c
 }
 
@@ -71,7 +75,6 @@ hip() {
     -gline-tables-only
   compile_hip fill.hip gfx1200.bundle 32 --offload-device-only --offload-arch=gfx1100,gfx1200
   compile_hip fill.hip generic.bundle 32 --offload-device-only --offload-arch=gfx12-generic --offload-compress
-  compile_hip fill.hip others.bundle 32 --offload-device-only --offload-arch=gfx1030,gfx1100 --offload-compress
   compile_hip fill.hip host.o 32 -c -fPIC --offload-arch=gfx1200,gfx1201
   compile_hip programs.hip second.o 32 -c -fPIC --offload-arch=gfx1201 --offload-compress
   ld.lld-22 -shared -s objects/second.o objects/host.o -o objects/host.so
@@ -80,6 +83,29 @@ hip() {
   clang-22 -cl-std=CL1.2 --target=amdgcn-amd-amdhsa -mcpu=gfx1201 -O2 -fno-ident -w -s \
     --rocm-device-lib-path="$DEVICE_LIBS" -Xclang -mlink-builtin-bitcode-postopt sources/printf.cl -o objects/printf.hsaco
   chmod -x objects/printf.hsaco
+}
+
+# Some of the objects above again, for the data-centre GPUs.
+gfx9() {
+  local preload=(-mllvm -amdgpu-kernarg-preload-count=16)
+  compile launch.cl launch-v4-gfx90a.hsaco -mcpu=gfx90a:xnack- -mcode-object-version=4 -DVERSION=4
+  compile launch.cl launch-v5-gfx942.hsaco -mcpu=gfx942:sramecc+:xnack+ -mcode-object-version=5 -DVERSION=5
+  compile launch.cl preload-gfx90a.hsaco -mcpu=gfx90a -DVERSION=6 "${preload[@]}"
+  compile launch.cl preload-gfx942.hsaco -mcpu=gfx942 -DVERSION=6 "${preload[@]}"
+  compile programs.cl programs-gfx942.hsaco -mcpu=gfx942
+  compile programs.cl programs-O0-gfx90a.hsaco -mcpu=gfx90a -O0
+
+  local common=(-std=c++17 -fno-rtti -fno-exceptions -gline-tables-only)
+  compile calls.cpp calls-gfx90a.hsaco "${common[@]}" -mcpu=gfx90a
+  compile calls.cpp calls-O0-gfx942.hsaco "${common[@]}" -mcpu=gfx942 -O0
+
+  local target
+  for target in gfx942-O2 gfx90a-O0; do
+    clang++-22 -x hip "-${target#*-}" -fno-ident -w -cuid=printing --rocm-path="$ROCM" --hip-version=6.2.41134 \
+      --rocm-device-lib-path="$DEVICE_LIBS" -isystem "$ROCM/include" -D__AMDGCN_WAVEFRONT_SIZE=64 \
+      --offload-device-only --offload-arch="${target%-*}" --offload-compress \
+      sources/printing.hip -o objects/printing-$target.bundle
+  done
 }
 
 # These headers refuse to be told of waves of 64, and nothing in the sources asks them the size.
@@ -97,6 +123,41 @@ host_calls() {
   done
 }
 
+# Files to choose a GPU from, and those for GPUs whose code does not run.
+targets() {
+  local bundle=(-x hip -O2 -fno-ident -nogpuinc -nogpulib -cuid=targets --offload-device-only --offload-compress)
+  clang++-22 "${bundle[@]}" sources/targets.hip -o objects/others.bundle --offload-arch=gfx1030,gfx906
+  clang++-22 "${bundle[@]}" sources/targets.hip -o objects/several.bundle \
+    --offload-arch=gfx90a,gfx942:xnack+,gfx942:xnack-,gfx1100,gfx11-generic
+  compile division.cl gfx1030.hsaco -mcpu=gfx1030 -s
+}
+
+# What the tests of memory and of the checker run.
+memory() {
+  local gpu lanes
+  for gpu in gfx90a gfx942 gfx1151; do
+    compile probe-cells.S probe-cells-$gpu.hsaco -mcpu=$gpu -mwavefrontsize64
+  done
+  compile bugs.cl bugs.hsaco -gline-tables-only -DLANES=32
+  for gpu in gfx90a gfx942 gfx1100; do
+    lanes=32
+    [[ $gpu == gfx9* ]] && lanes=64
+    compile bugs.cl bugs-$gpu.hsaco -gline-tables-only -mcpu=$gpu -DLANES=$lanes
+    clang++-22 -x hip -O2 -fno-ident -w -cuid=waiting --rocm-path="$ROCM" --hip-version=6.2.41134 \
+      --rocm-device-lib-path="$DEVICE_LIBS" -isystem "$ROCM/include" -D__AMDGCN_WAVEFRONT_SIZE=$lanes \
+      --offload-device-only --offload-arch=$gpu --offload-compress sources/waiting.hip -o objects/waiting-$gpu.bundle
+  done
+}
+
+# Between them these have each version, each size of wave, and a generic target.
+gfx11() {
+  compile launch.cl launch-v4-gfx11.hsaco -mcpu=gfx1100 -mcode-object-version=4 -DVERSION=4
+  compile launch.cl launch-v5-gfx11.hsaco -mcpu=gfx1151 -mcode-object-version=5 -DVERSION=5 -mwavefrontsize64
+  compile launch.cl launch-v6-gfx11.hsaco -mcpu=gfx11-generic -mcode-object-version=6 -DVERSION=6
+  compile programs.cl programs-gfx11.hsaco -mcpu=gfx1100
+  compile programs.cl programs-O0-gfx11.hsaco -mcpu=gfx1100 -O0 -mwavefrontsize64
+}
+
 # Objects with several metadata notes.
 linked() {
   local common=(-O2 -fno-ident -w --rocm-device-lib-path="$DEVICE_LIBS")
@@ -111,6 +172,30 @@ triton() {
   TRITON_CACHE_DIR=$scratch "${PYTHON:-python3}" sources/kernels.py objects
 }
 
+# The probes of matrix instructions, and the bytes of their listing, whose lines start with a GPU and a size of wave.
+products() {
+  local target files line code
+  for target in gfx942-64 gfx90a-64 gfx{1100,1201}-{32,64}; do
+    case $target in
+      gfx942-*) files=(-DSUMS=v -DLEFT=v -DRIGHT=a) ;;
+      gfx90a-*) files=(-DSUMS=a -DLEFT=a -DRIGHT=v) ;;
+      *-64) files=(-D{SUMS,LEFT,RIGHT}=v -mwavefrontsize64) ;;
+      *) files=(-D{SUMS,LEFT,RIGHT}=v) ;;
+    esac
+    compile products.S "products-$target.hsaco" -s -mcpu="${target%-*}" -DLANES="${target#*-}" "${files[@]}"
+  done
+
+  while IFS= read -r line; do
+    [[ -z $line || $line == \#* ]] && echo "$line" && continue
+    line=${line%% = *} target=${line%% *} code=${line#* }
+    tr ';' '\n' <<<"${code%% / *}" |
+      llvm-mc-22 -triple=amdgcn -mcpu="${target%-*}" -mattr=+wavefrontsize"${target#*-}" -filetype=obj -o "$scratch/code.o"
+    llvm-objcopy-22 -O binary -j .text "$scratch/code.o" "$scratch/code"
+    echo "$line =$(od -An -v -tx4 -w4096 "$scratch/code")"
+  done <products/listing.txt >"$scratch/lines"
+  cp "$scratch/lines" products/listing.txt
+}
+
 # sweep FIRST SHIFT COUNT REST...: the bytes of each opcode of one encoding, with each REST as its other dwords.
 sweep() {
   local opcode rest dword
@@ -123,6 +208,12 @@ sweep() {
       echo ']'
     done
   done
+}
+
+# mnemonics FLAGS: those that llvm-mc finds in the bytes on standard input.
+mnemonics() {
+  { llvm-mc-22 -triple=amdgcn "$@" --disassemble 2>/dev/null || true; } |
+    awk '$1 ~ /^[a-z]/ { sub(/_e(32|64)$/, "", $1); print $1 }' | LC_ALL=C sort -u
 }
 
 # Every mnemonic that llvm-mc finds in the compute encodings.
@@ -141,13 +232,56 @@ known() {
     sweep 0xcc004000 16 128 0x1c020100 0x18020100
     sweep 0xd8000000 18 256 0
     for first in 0xec00007c 0xed00007c 0xee00007c 0xc400007c; do sweep $first 14 256 "0 0" "0x100000 0" "0x800000 0"; done
-  } | { llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=+real-true16 --disassemble 2>/dev/null || true; } |
-    awk '$1 ~ /^[a-z]/ { sub(/_e(32|64)$/, "", $1); print $1 }' | LC_ALL=C sort -u >known-to-llvm.txt
+  } | mnemonics -mcpu=gfx1201 -mattr=+real-true16 >known-to-llvm.txt
+}
+
+known_gfx9() {
+  local first gpu
+  {
+    sweep 0x80000000 23 128 "" 0xbf800000
+    sweep 0xbe800000 8 256 ""
+    sweep 0xbf000000 16 256 ""
+    sweep 0xc0000000 18 256 0
+    sweep 0x00000100 25 64 "" 0xbf800000
+    sweep 0x7e000000 9 256 ""
+    sweep 0x7e000100 9 256 ""
+    sweep 0x7c000100 17 256 ""
+    sweep 0xd0000000 16 1024 0 0x100 0x20100 0x4020100
+    sweep 0xd3804000 16 128 0x1c020100 0x18020100 0x18000100
+    for first in 0xd8000000 0xd8010000; do sweep $first 17 256 0; done
+    for first in 0xdc000000 0xdc004000 0xdc008000 0xe0000000 0xe0010000; do sweep $first 18 128 0; done
+    sweep 0xe8000000 15 16 0
+  } >"$scratch/sweep"
+  for gpu in gfx90a gfx942; do mnemonics -mcpu=$gpu <"$scratch/sweep" >known-to-llvm-$gpu.txt; done
+}
+
+known_gfx11() {
+  local first
+  {
+    sweep 0x80000000 23 128 "" 0xbf800000
+    for first in 0xbe800000 0xbe800080; do sweep $first 8 256 ""; done
+    sweep 0xbf000000 16 256 ""
+    sweep 0xf4000000 18 256 0
+    sweep 0x00000100 25 64 "" 0xbf800000
+    for first in 0x7e000000 0x7e000100; do sweep $first 9 256 ""; done
+    sweep 0x7c000100 17 256 ""
+    sweep 0xd4000000 16 1024 0 0x100 0x20100 0x4020100
+    sweep 0xcc004000 16 128 0x1c020100 0x18020100
+    for first in 0xd8000000 0xd8020000 0xe0000000 0xe0004000; do sweep $first 18 256 0; done
+    for first in 0xdc000000 0xdc004000 0xdc010000 0xdc020000 0xdc024000; do sweep $first 18 128 0x7c0000; done
+    sweep 0xe8000000 15 16 0
+  } | mnemonics -mcpu=gfx1151 -mattr=+real-true16 >known-to-llvm-gfx11.txt
 }
 
 # assemble FILE: a line starts with instructions, and its bytes follow " = ". ONLY_NEW=1 keeps those there are.
+# The file's name says which GPU it is for.
 assemble() {
-  local line code halves lanes=32
+  local line code halves lanes=32 gpu=gfx1201
+  case $1 in
+    *gfx90a*) gpu=gfx90a lanes=64 ;;
+    *gfx942*) gpu=gfx942 lanes=64 ;;
+    *gfx11*) gpu=gfx1151 ;;
+  esac
   [[ $1 == *64.txt ]] && lanes=64
   while IFS= read -r line; do
     [[ -z $line || $line == \#* ]] && echo "$line" && continue
@@ -155,7 +289,7 @@ assemble() {
     line=${line%% = *} code=${line%% / *} halves=-
     [[ $code =~ v[0-9]+\.[lh] ]] && halves=+
     tr ';' '\n' <<<"$code" |
-      llvm-mc-22 -triple=amdgcn -mcpu=gfx1201 -mattr=${halves}real-true16,+wavefrontsize$lanes \
+      llvm-mc-22 -triple=amdgcn -mcpu=$gpu -mattr=${halves}real-true16,+wavefrontsize$lanes \
         -filetype=obj -o "$scratch/code.o"
     llvm-objcopy-22 -O binary -j .text "$scratch/code.o" "$scratch/code"
     echo "$line =$(od -An -v -tx4 -w4096 "$scratch/code")"
@@ -163,7 +297,11 @@ assemble() {
   cp "$scratch/lines" "$1"
 }
 
-for part in "${@:-objects calls hip host_calls linked triton known encodings cases cases-corners cases64}"; do
+others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
+others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
+others+=" gfx11 known_gfx11"
+
+for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

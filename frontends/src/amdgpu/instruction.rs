@@ -1,6 +1,6 @@
 //! A decoded instruction, in one form for every encoding of every generation.
 
-/// An operand's number: SGPRs from 0, constants from 128, VGPRs from 256.
+/// An operand's number: SGPRs from 0, constants from 128, VGPRs from 256, and AGPRs from 512.
 ///
 /// These are gfx12's numbers. The decoder of a generation that differs translates to them.
 pub type Code = u16;
@@ -25,9 +25,16 @@ pub const SHARED_LIMIT: Code = 236;
 pub const PRIVATE_BASE: Code = 237;
 pub const PRIVATE_LIMIT: Code = 238;
 const FIRST_INLINE_FLOAT: Code = 240;
+/// Whether VCC is 0, and whether EXEC is. Only gfx9 has these as sources.
+pub const VCC_IS_ZERO: Code = 251;
+pub const EXEC_IS_ZERO: Code = 252;
 pub const SCC: Code = 253;
 pub const LITERAL: Code = 255;
 pub const V0: Code = 256;
+/// The first of gfx9's accumulation registers. They are a second set of VGPRs.
+pub const A0: Code = 512;
+/// The first number past those.
+pub const CODES: Code = A0 + 256;
 
 /// 1/2π, which the hardware rounds down in an f64.
 const INVERSE_TWO_PI: f64 = f64::from_bits(0x3fc4_5f30_6dc9_c882);
@@ -107,13 +114,15 @@ pub enum Ty {
     Raw,
     /// Two 16-bit floats, which the meaning reads by itself.
     Pair,
+    /// Two f32 values in a pair of registers, which are the halves of a packed operation.
+    Singles,
     /// An f16 that is always the literal.
     K16,
     /// An f32 that is always the literal.
     K32,
     /// A scalar with a bit per lane, seen as a boolean.
     Mask,
-    /// A `Mask` result that always goes to EXEC.
+    /// A `Mask` result that always goes to EXEC, and on gfx9 to the carry's place too.
     Exec,
     /// A boolean result that goes to SCC.
     Scc,
@@ -126,7 +135,7 @@ impl Ty {
             No | Scc => 0,
             U16 | I16 | F16 | Bf16 | Bits16 | High16 | K16 => 16,
             U32 | I32 | F32 | Mix | Raw | Pair | K32 | Mask | Exec => 32,
-            U64 | I64 | F64 | Bits64 => 64,
+            U64 | I64 | F64 | Bits64 | Singles => 64,
         }
     }
 }
@@ -147,6 +156,44 @@ pub enum Dpp {
         selectors: u32,
         fetch_inactive: bool,
     },
+}
+
+/// Some bytes of a dword.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Byte(u8),
+    Word(u8),
+    Dword,
+}
+
+/// What becomes of the bits of a destination that are outside its [`Part`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unused {
+    Zeros,
+    /// Those above it repeat its sign, and those below it are zeros.
+    Sign,
+    Kept,
+}
+
+/// Sub-dword addressing: the parts of its registers that an instruction of gfx9 works on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sdwa {
+    pub sources: [Part; 2],
+    /// Whether an integer source is extended by its sign.
+    pub extends_sign: [bool; 2],
+    pub destination: Part,
+    pub unused: Unused,
+}
+
+/// How a matrix instruction of gfx9 shares its factors between blocks and lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Broadcast {
+    /// 2 to this power of blocks use the same A.
+    pub cbsz: u8,
+    /// Which block of each such group has it.
+    pub abid: u8,
+    /// The pattern in which lanes take B from other lanes.
+    pub blgp: u8,
 }
 
 /// One operation and its operands. An operand that the encoding lacks is [`NULL`].
@@ -175,7 +222,11 @@ pub struct Instruction {
     /// The output modifier: 1 doubles a float result, 2 quadruples it and 3 halves it.
     pub omod: u8,
     pub clamp: bool,
+    /// Whether a 16-bit result clears the rest of its VGPR, as most do on gfx9.
+    pub clears_high_half: bool,
     pub dpp: Option<Dpp>,
+    pub sdwa: Option<Sdwa>,
+    pub broadcast: Broadcast,
     /// The SGPRs that hold a base address or a buffer resource.
     pub base: Code,
     pub scalar_offset: Code,
@@ -186,6 +237,8 @@ pub struct Instruction {
     pub returns: bool,
     /// The VGPR with a buffer access's record index.
     pub record: Code,
+    /// Whether a load puts its data in group memory, and not in registers.
+    pub to_group: bool,
 }
 
 impl Instruction {

@@ -2,6 +2,7 @@
 
 use super::flow::AddressTaken;
 use super::lines::Lines;
+use super::target::{TargetId, processor_names};
 use super::{Descriptor, Image, Metadata, Refusal, lift};
 use crate::Error;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
@@ -19,30 +20,11 @@ const METADATA_NOTE: u32 = 32;
 const FIRST_VERSION: u32 = 2;
 /// Linkers make one or two. Segments may overlap, so reading any number could take quadratic time.
 const MAX_NOTE_SEGMENTS: usize = 8;
-/// The processors whose code runs, the preferred one first. They have the same instructions.
-pub(super) const TARGETS: [Processor; 3] = [
-    Processor::new(0x4e, "gfx1201"),
-    Processor::new(0x48, "gfx1200"),
-    Processor::new(0x59, "gfx12-generic"),
-];
 /// What HIP and Triton call when an assertion fails.
 const ASSERT_FAIL: [&str; 2] = ["__assert_fail", "__triton_assert_fail"];
 /// Symbols may share the bytes of their names, so reading names of any length could take quadratic
 /// memory.
 const MAX_VARIABLE_NAME_BYTES: usize = 1024;
-
-/// A GPU that code can be compiled for.
-pub(super) struct Processor {
-    /// `EF_AMDGPU_MACH`: the low byte of `e_flags`.
-    machine: u8,
-    pub name: &'static str,
-}
-
-impl Processor {
-    const fn new(machine: u8, name: &'static str) -> Self {
-        Self { machine, name }
-    }
-}
 
 /// A global variable in the image.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -58,7 +40,7 @@ pub struct Variable {
 /// A linked AMDHSA code object.
 pub struct CodeObject {
     /// The GPU that it was compiled for.
-    pub target: &'static str,
+    pub target: TargetId,
     /// The code object version: 4, 5 or 6.
     pub version: u8,
     /// Its metadata. A kernel is known by its position there.
@@ -84,7 +66,7 @@ pub(super) fn only_these_run(found: &str) -> Refusal {
     format!(
         "it has code for {found}, and only code for {} runs; compile with -mcpu=gfx1201 or \
          --offload-arch=gfx1201",
-        TARGETS.map(|processor| processor.name).join(", ")
+        processor_names()
     )
 }
 
@@ -102,7 +84,7 @@ impl CodeObject {
         let notes = metadata_notes(&elf)?;
         let target = target(header, &notes)?;
         let metadata = Metadata::parse(&notes)?;
-        let image = Image::parse(&elf, file.clone())?;
+        let image = Image::parse(&elf, file.clone(), target)?;
 
         let symbols = symbols(&elf);
         let descriptors = descriptors(&symbols, &metadata, &image)?;
@@ -179,7 +161,7 @@ impl CodeObject {
 /// The offset of a kernel's first instruction. An entry outside the image becomes an offset that the
 /// lifter refuses as not being code.
 fn entry((offset, descriptor): &(u32, Descriptor)) -> u32 {
-    let entry = i64::from(*offset).saturating_add(descriptor.entry_offset());
+    let entry = i64::from(*offset).saturating_add(descriptor.start_offset());
     u32::try_from(entry).unwrap_or(u32::MAX)
 }
 
@@ -215,18 +197,18 @@ fn version(header: &elf::FileHeader64<LE>) -> Result<u8, Refusal> {
     Ok(version as u8)
 }
 
-/// The name of the processor, if its code runs.
-fn target(header: &elf::FileHeader64<LE>, notes: &[&[u8]]) -> Result<&'static str, Refusal> {
-    let machine = header.e_flags(LE).0 as u8;
-    if let Some(processor) = TARGETS.iter().find(|known| known.machine == machine) {
-        return Ok(processor.name);
+/// The target, if its code runs.
+fn target(header: &elf::FileHeader64<LE>, notes: &[&[u8]]) -> Result<TargetId, Refusal> {
+    let flags = header.e_flags(LE).0;
+    if let Some(target) = TargetId::of_flags(flags) {
+        return Ok(target);
     }
 
     // The metadata knows the names of the processors that are not listed here.
     let stated = Metadata::parse(notes)
         .ok()
         .and_then(|metadata| metadata.target);
-    let name = stated.unwrap_or_else(|| format!("machine {machine:#x}"));
+    let name = stated.unwrap_or_else(|| format!("machine {:#x}", flags as u8));
     Err(only_these_run(&format!("`{name}`")))
 }
 

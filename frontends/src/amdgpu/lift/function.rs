@@ -1,11 +1,13 @@
 //! Lifts one function: its structured control flow, and the instructions within that.
 
+use super::memory::BlockHistory;
 use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::flow::{Body, Function, Piece, Site};
 use crate::amdgpu::instruction::VCC;
-use crate::amdgpu::meanings::{Condition, Meaning, memory};
+use crate::amdgpu::meanings::memory::{self, Surroundings};
+use crate::amdgpu::meanings::{Condition, Meaning, indexing};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
 use wavejit_ir::{Label, Place, Type, WaveOp};
@@ -21,6 +23,8 @@ impl<'a> Lifter<'a> {
     ) -> Result<(), Refusal> {
         let ir = &self.wave.ir;
 
+        let around = self.surroundings_in(function);
+
         // A jump forwards to a block breaks out of the construct before it, and a jump backwards
         // continues the loop that it heads.
         let mut construct_before = vec![Label(0); body.blocks.len()];
@@ -34,8 +38,15 @@ impl<'a> Lifter<'a> {
             match piece {
                 Piece::Code(block) => {
                     let block = &body.blocks[block as usize];
-                    for site in &function.sites[block.sites.clone()] {
-                        self.site(site, within, function.swaps_words)?;
+                    let sites = &function.sites[block.sites.clone()];
+                    let mut history = BlockHistory::default();
+                    for site in sites {
+                        self.prepare(site, around, &mut history);
+                        self.site(site, within, around)?;
+                    }
+                    self.wave.end_block();
+                    if let (Some(why), Some(last)) = (self.wave.refusal.get(), sites.last()) {
+                        return Err(last.refuse(why));
                     }
                     if let (Some(entry), Within::Fragment(dispatch)) = (block.goes_on_at, within) {
                         self.go_to(dispatch, entry);
@@ -91,7 +102,7 @@ impl<'a> Lifter<'a> {
     pub(super) fn blame(&self, site: &Site) {
         let offset = site.offset.into();
         self.wave.ir.builder().at(Place {
-            operation: site.decoded.first.row.name.into(),
+            operation: site.decoded.first.name.into(),
             span: None,
             offset: Some(offset),
             origin: self.job.lines.find(offset),
@@ -99,7 +110,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// Lifts one instruction.
-    fn site(&self, site: &Site, within: Within, swaps_words: bool) -> Result<(), Refusal> {
+    fn site(&self, site: &Site, within: Within, around: Surroundings) -> Result<(), Refusal> {
         let wave = self.wave;
         let first = &site.decoded.first;
         if let Meaning::Hint = first.row.meaning {
@@ -109,12 +120,16 @@ impl<'a> Lifter<'a> {
         self.blame(site);
         let step = Step::new(wave, &first.instruction, self.job.address(site.next()));
         match &first.row.meaning {
+            _ if indexing::intercept(&step, first.row) => {}
             Meaning::Value(alu) => self.write(site, &step, alu.value(&step)),
             Meaning::ToScalar(alu) => self.write(site, &step, alu.scalar_value(&step)),
             Meaning::Packed(alu) => self.write(site, &step, alu.packed_value(&step)),
             Meaning::Effect(_, effect) => effect(&step),
-            Meaning::Memory(transfer) => memory::lift(&step, *transfer, swaps_words),
-            Meaning::Flow(flow) => self.flow(site, *flow, within)?,
+            Meaning::Memory(transfer) => memory::lift(&step, *transfer, around),
+            Meaning::Flow(flow) => {
+                wave.end_block();
+                self.flow(site, *flow, within)?;
+            }
             Meaning::Hint | Meaning::Unsupported => wave.refuse("is not supported"),
         }
 
@@ -142,7 +157,7 @@ impl<'a> Lifter<'a> {
     /// Lifts the second half of a dual-issue pair.
     fn partner(&self, partner: &Operation) {
         let Meaning::Value(alu) = &partner.row.meaning else {
-            let name = partner.row.name;
+            let name = partner.name;
             self.wave
                 .refuse(format!("is paired with `{name}`, which is not supported"));
             return;

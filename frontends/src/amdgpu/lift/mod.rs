@@ -2,21 +2,26 @@
 //!
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
-//! through which the other calls go.
+//! through which the other calls go. `memory` reads what memory instructions leave to the code around
+//! them.
 
 mod assertion;
 mod call;
 mod dispatch;
 mod function;
+mod memory;
 
 pub use assertion::FailedAssertion;
 
 use super::flow::{AddressTaken, Program};
+use super::instruction::{Code, V0};
 use super::lines::Lines;
+use super::meanings::memory::Surroundings;
 use super::signature::signature;
 use super::wave::WaveState;
-use super::{Descriptor, Image, KernelMetadata, Refusal, gfx12};
+use super::{Descriptor, Image, KernelMetadata, Refusal};
 use dispatch::Dispatch;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Kernel, Label, Source};
@@ -39,15 +44,19 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     pub fn lift(&self, source: &Arc<Source>) -> Result<Kernel, Refusal> {
-        gfx12::check_descriptor(self.descriptor, self.metadata)?;
+        self.image
+            .isa
+            .check_descriptor(self.descriptor, self.metadata)?;
         let mut signature = signature(self.metadata)?;
         let program =
             Program::explore(self.image, self.entry, self.address_taken, self.assert_fail)?;
 
+        let surroundings = memory::survey(self, &program, &mut signature);
+
         // Few kernels change the float mode, so the first try takes it to be fixed.
-        let mut wave = self.lift_code(&program, 0)?;
+        let mut wave = self.lift_code(&program, surroundings, 0)?;
         if wave.changed_mode.get() != 0 {
-            wave = self.lift_code(&program, wave.changed_mode.get())?;
+            wave = self.lift_code(&program, surroundings, wave.changed_mode.get())?;
         }
 
         signature.amd_abi = true;
@@ -66,8 +75,19 @@ impl Job<'_> {
     }
 
     /// Lifts the code, taking the bits of MODE outside `variable_mode` to keep their first values.
-    fn lift_code(&self, program: &Program, variable_mode: i64) -> Result<WaveState, Refusal> {
-        let wave = gfx12::start_wave(self.descriptor, self.metadata, variable_mode);
+    fn lift_code(
+        &self,
+        program: &Program,
+        surroundings: Surroundings,
+        variable_mode: i64,
+    ) -> Result<WaveState, Refusal> {
+        let mut wave = self
+            .image
+            .isa
+            .start_wave(self.descriptor, self.metadata, variable_mode);
+        for code in selected_by_halves(program) {
+            wave.follow_halves(code);
+        }
         if let Some(failed) = &self.failed {
             failed.restore(&wave);
         }
@@ -76,6 +96,7 @@ impl Job<'_> {
             job: self,
             wave: &wave,
             program,
+            surroundings,
         };
 
         if program.has_real_calls() {
@@ -91,6 +112,16 @@ impl Job<'_> {
     fn address(&self, offset: u32) -> u64 {
         self.base.wrapping_add(offset.into())
     }
+}
+
+/// The VGPRs that a select of 16 bits reads, as it does those of an array of bytes or halves.
+fn selected_by_halves(program: &Program) -> BTreeSet<Code> {
+    let operations = program.sites().map(|site| &site.decoded.first);
+    operations
+        .filter(|operation| operation.row.name == "v_cndmask_b16")
+        .flat_map(|operation| [0, 1].map(|index| operation.instruction.src[index]))
+        .filter(|&code| code >= V0)
+        .collect()
 }
 
 /// What the code being lifted is part of, which decides how control leaves it.
@@ -113,4 +144,6 @@ struct Lifter<'a> {
     job: &'a Job<'a>,
     wave: &'a WaveState,
     program: &'a Program,
+    /// What holds for the whole program.
+    surroundings: Surroundings,
 }

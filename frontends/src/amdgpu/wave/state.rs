@@ -5,13 +5,16 @@
 //! and [`WaveState::set_mask`] look into.
 
 use super::expr::{Emitter, Expr};
-use crate::amdgpu::Refusal;
-use crate::amdgpu::instruction::{Code, EXEC, EXEC_HIGH, NULL, V0, is_register};
+use super::nans::QuietRegisters;
+use crate::amdgpu::instruction::{A0, CODES, Code, EXEC, EXEC_HIGH, NULL, is_register};
+use crate::amdgpu::{Isa, Refusal};
+use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell};
 use wavejit_ir::{self as ir, Array, ArrayId, Builder, Extent, Query, Sharing, Type, Var, WaveOp};
 
 /// What is fixed about a kernel's waves before its first instruction.
 pub struct Resources {
+    pub isa: Isa,
     /// 32 or 64.
     pub lanes: u32,
     pub vgprs: Code,
@@ -25,6 +28,7 @@ pub struct Resources {
 /// The IR under construction, and the variables that stand for one wave's registers in it.
 pub struct WaveState {
     pub ir: Emitter,
+    pub isa: Isa,
     /// The array that is group memory.
     pub group: ArrayId,
     /// 32 or 64.
@@ -37,9 +41,14 @@ pub struct WaveState {
     pub changed_mode: Cell<i64>,
     /// Whether the instructions so far may drop the high bits of an address.
     pub cuts_addresses: Cell<bool>,
+    /// While gfx9's indexing mode is on, a bit for each operand that M0 moves.
+    pub indexed_operands: Cell<Option<u8>>,
+    pub(super) quiet: QuietRegisters,
     private: OnceCell<ArrayId>,
     pub private_bytes: u32,
-    registers: [OnceCell<Var>; 2 * V0 as usize],
+    registers: [OnceCell<Var>; CODES as usize],
+    /// The VGPRs whose halves have variables too. See [`WaveState::follow_halves`].
+    halves: FxHashMap<Code, [Var; 2]>,
     exec: Var,
     scc: Var,
     clock: OnceCell<Var>,
@@ -66,15 +75,19 @@ impl WaveState {
         });
 
         let wave = Self {
+            isa: resources.isa,
             group,
             lanes: resources.lanes.into(),
             vgprs: resources.vgprs,
             refusal: OnceCell::new(),
             changed_mode: Cell::new(0),
             cuts_addresses: Cell::new(false),
+            indexed_operands: Cell::new(None),
+            quiet: QuietRegisters::default(),
             private: OnceCell::new(),
             private_bytes: resources.private_bytes,
             registers: [const { OnceCell::new() }; _],
+            halves: FxHashMap::default(),
             exec: builder.var(Type::Bool),
             scc: builder.var(Type::Bool),
             clock: OnceCell::new(),
@@ -92,6 +105,14 @@ impl WaveState {
     /// Refuses the instruction being lifted. Lifting it may go on, since the result is thrown away.
     pub fn refuse(&self, why: impl Into<Refusal>) {
         self.refusal.get_or_init(|| why.into());
+    }
+
+    /// Forgets what is known only along straight code. Call it wherever control can leave or join.
+    pub fn end_block(&self) {
+        self.quiet.forget_all();
+        if self.indexed_operands.take().is_some() {
+            self.refuse("ends a basic block with VGPR indexing on, which is not supported");
+        }
     }
 
     /// The array that is scratch. A kernel that never uses it has none.
@@ -112,8 +133,9 @@ impl WaveState {
 
     /// The variable of a register, which is made at its first use.
     fn var(&self, code: Code) -> Var {
+        let exists = is_register(code) && (code < A0 || self.isa.is_gfx9());
         let register = match self.registers.get(usize::from(code)) {
-            Some(register) if is_register(code) => register,
+            Some(register) if exists => register,
             _ => {
                 self.refuse("names a register that does not exist");
                 &self.registers[0]
@@ -146,7 +168,7 @@ impl WaveState {
     pub fn set(&self, code: Code, value: Expr, lanes: Option<Expr>) {
         match code {
             NULL => {}
-            EXEC if value.bits() == self.lanes => lanes_of(value).assign_to(self.exec),
+            EXEC if value.bits() == self.lanes => self.set_mask(EXEC, lanes_of(value)),
             _ if value.bits() == 64 => {
                 self.set(code, value.low(), lanes);
                 self.set(code + 1, value.unsigned().high(), lanes);
@@ -156,14 +178,49 @@ impl WaveState {
             EXEC_HIGH if self.lanes == 64 => {
                 self.set(EXEC, self.dword(EXEC).pack(value.unsigned()), None)
             }
-            _ => {
-                let merged = match lanes {
-                    Some(lanes) => lanes.pick(value.unsigned(), self.dword(code)),
-                    None => value,
-                };
-                merged.assign_to(self.var(code));
+            _ => self.set_dword(code, value, lanes, &[false, true]),
+        }
+    }
+
+    /// Writes a register whose `value` differs from the old one at most in the given `halves`.
+    pub fn set_dword(&self, code: Code, value: Expr, lanes: Option<Expr>, halves: &[bool]) {
+        let assign = |value: Expr, var| {
+            let merged = match lanes {
+                Some(lanes) => lanes.pick(value.unsigned(), self.ir.get(var, Type::U32)),
+                None => value,
+            };
+            merged.assign_to(var);
+        };
+
+        assign(value, self.var(code));
+        self.quiet.forget(code);
+        if let Some(vars) = self.halves.get(&code) {
+            for &is_high in halves {
+                assign(value.unsigned().half(is_high), vars[usize::from(is_high)]);
             }
         }
+    }
+
+    /// Gives each half of the VGPR `code` a variable beside that of the whole.
+    ///
+    /// Compilers may keep unrelated values in the halves. An element of an array is then seen to
+    /// stay the same in a loop that changes its neighbour, and need not be cut out in each round.
+    pub fn follow_halves(&mut self, code: Code) {
+        if self.halves.contains_key(&code) {
+            return;
+        }
+        let vars = [false, true].map(|is_high| {
+            let var = self.ir.builder().var(Type::U32);
+            self.dword(code).half(is_high).assign_to(var);
+            var
+        });
+        self.halves.insert(code, vars);
+    }
+
+    /// One half of a register, if that has a variable.
+    pub fn followed_half(&self, code: Code, is_high: bool) -> Option<Expr<'_>> {
+        let vars = self.halves.get(&code)?;
+        Some(self.ir.get(vars[usize::from(is_high)], Type::U32))
     }
 
     pub fn exec(&self) -> Expr<'_> {
@@ -200,7 +257,10 @@ impl WaveState {
 
     pub fn set_mask(&self, code: Code, lanes: Expr) {
         match code {
-            EXEC => lanes.assign_to(self.exec),
+            EXEC => {
+                lanes.assign_to(self.exec);
+                self.quiet.forget_all();
+            }
             _ => self.set(code, self.ballot(lanes), None),
         }
     }
@@ -238,6 +298,7 @@ impl WaveState {
             Some(bits) => bits as i64 ^ (self.first_mode & field),
             None => field,
         };
+        self.quiet.forget_all();
         self.changed_mode.set(self.changed_mode.get() | changed);
         (self.ir.get(self.mode, Type::U32) & !field | bits).assign_to(self.mode);
     }

@@ -41,7 +41,9 @@ macro_rules! rows {
 }
 
 mod compare;
+mod matrix;
 mod memory;
+mod older;
 mod scalar;
 mod unsupported;
 mod vector;
@@ -52,6 +54,8 @@ pub fn rows() -> impl Iterator<Item = &'static Row> {
         scalar::ROWS,
         compare::ROWS,
         vector::ROWS,
+        older::ROWS,
+        matrix::ROWS,
         memory::ROWS,
         unsupported::ROWS,
     ];
