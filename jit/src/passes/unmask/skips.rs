@@ -195,7 +195,10 @@ impl Afterwards {
             let maker = busy.insts.iter().find(|inst| inst.results.contains(&value));
             maker.is_some_and(|inst| match inst.kind {
                 // This pass makes these, so their shapes may not be known.
-                InstKind::Wave { op, .. } if matches!(op, WaveOp::Any | WaveOp::ReduceOr) => true,
+                InstKind::Wave {
+                    op: WaveOp::Any | WaveOp::ReduceOr,
+                    ..
+                } => true,
                 _ => definitions.is_uniform(value),
             })
         };
