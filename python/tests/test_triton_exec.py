@@ -70,7 +70,8 @@ def test_nothing_is_imported_early_and_the_users_own_setup_runs(tmp_path: Path) 
 
 
 def test_triton_may_come_first_and_sees_the_chosen_gpu() -> None:
-    script = "import triton; t = triton.runtime.driver.active.get_current_target(); print(t.arch, t.warp_size)"
+    script = "from triton.runtime import driver\n"
+    script += "target = driver.active.get_current_target(); print(target.arch, target.warp_size)"
     result = run(COMMAND, "exec", "--gpu", "gfx942:xnack-", "--", sys.executable, "-c", script)
     assert (result.stdout, result.stderr) == ("gfx942 64\n", "")
 
