@@ -78,17 +78,38 @@ impl Slab {
     fn update_bits(&self, offset: u64, size: u32, new: &dyn Fn(u64) -> u64) -> Option<u64> {
         let old = self.bytes.update(offset, size, new);
 
-        // The allocator frees by an `and`, which of all its updates alone keeps some bits and
-        // clears others.
         let all = u64::MAX >> (64 - 8 * size);
-        let kept = new(all) & all;
-        if kept != all && kept != 0 && new(0) & all == 0 {
-            let cleared = all & !kept;
-            self.freed.update(offset, size, |bits| bits | cleared & old);
-            if cleared & !old != 0 {
-                return None;
-            }
+        let freed = old & !new(old) & all;
+        if freed != 0 {
+            self.freed.update(offset, size, |bits| bits | freed);
         }
-        Some(old)
+
+        // The allocator frees by an `and`, which of all its updates alone keeps some bits and
+        // clears others. Where a compiler makes that a compare-and-swap, a second free changes
+        // nothing, and cannot be told from a read.
+        let kept = new(all) & all;
+        let is_free = kept != all && kept != 0 && new(0) & all == 0;
+        (!is_free || all & !kept & !old == 0).then_some(old)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_is_freed_by_an_and_or_by_a_compare_and_swap() {
+        let slab = Slab::new(0).unwrap();
+        let update = |new: &dyn Fn(u64) -> u64| slab.update(IN_USE, 4, new);
+        let aim = |block: u64| slab.aim(FIRST_BLOCK[0] + block * BLOCK_BYTES[0]);
+
+        update(&|bits| bits | 0b111).unwrap();
+        update(&|bits| bits & !1).unwrap();
+        update(&|bits| if bits == 0b110 { 0b100 } else { bits }).unwrap();
+
+        assert_eq!([aim(0), aim(1)], [HeapAim::Freed; 2]);
+        assert!(matches!(aim(2), HeapAim::Block { .. }));
+        assert_eq!(aim(3), HeapAim::Nothing);
+        assert_eq!(update(&|bits| bits & !1), None);
     }
 }
