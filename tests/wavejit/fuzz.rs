@@ -6,12 +6,13 @@ use std::io::{Read, Seek, SeekFrom};
 use wavejit_difftest::{Arg, Case, Check, Corpus, Ending, Engine, Mismatch, generate};
 
 /// Small kernels with barriers, atomics, calls and constant data, in both wave sizes.
-const OBJECTS: [&str; 5] = [
+const OBJECTS: [&str; 6] = [
     "programs.hsaco",
     "wave64.hsaco",
     "triton-softmax-buffer.hsaco",
     "programs-gfx942.hsaco",
     "preload-gfx90a.hsaco",
+    "launch-v5-gfx11.hsaco",
 ];
 
 fn object(name: &str) -> Vec<u8> {
