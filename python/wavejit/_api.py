@@ -147,7 +147,7 @@ def _print(text: str) -> None:
 class Device:
     """An engine and its threads. By default, the JIT on every core. Device `printf` goes to `sys.stdout`.
 
-    `vector_bits` is 128, 256 or 512: by default `WAVEJIT_VECTOR_BITS`, or else the widest that the processor has.
+    `vector_bits` is 128, 256 or 512: by default `WAVEJIT_VECTOR_BITS`, or else the widest that there is.
     `gpu` names the GPU whose machine code is loaded, such as "gfx942": by default the best in each file.
     """
 
