@@ -75,13 +75,14 @@ macro_rules! cards {
 
 /// The columns are [`Card`]'s fields, with memory in GiB, the cache in MiB and the clock in MHz.
 ///
-/// The MI300X is one of the eight devices that its CPX mode makes of it. Programs start a workgroup
-/// or more for each multiprocessor and let them wait for each other, and 304 would be too many.
+/// Programs fill every multiprocessor with workgroups and let those wait for each other, and only 512
+/// can. So no card shows more than 64 multiprocessors: the MI300X is one of the eight devices that its
+/// CPX mode makes of it, and the MI210 shows half of its 104.
 const CARDS: &[Card] = cards! {
     "gfx1201" "AMD Radeon RX 9070 XT"  12 0 LARGE  32  16  256 8 2970;
     "gfx1200" "AMD Radeon RX 9060 XT"  12 0 LARGE  16  16  128 4 3130;
     "gfx942"  "AMD Instinct MI300X"     9 4 CDNA   38  24 8192 4 2100;
-    "gfx90a"  "AMD Instinct MI210"      9 0 CDNA  104  64 4096 8 1700;
+    "gfx90a"  "AMD Instinct MI210"      9 0 CDNA   52  64 4096 8 1700;
     "gfx1100" "AMD Radeon RX 7900 XTX" 11 0 LARGE  48  24  384 6 2500;
     "gfx1101" "AMD Radeon RX 7800 XT"  11 0 LARGE  30  16  256 4 2430;
     "gfx1102" "AMD Radeon RX 7600"     11 0 SMALL  16   8  128 2 2655;
@@ -121,6 +122,12 @@ impl Card {
 mod tests {
     use super::*;
     use crate::amdgpu::target::TARGETS;
+
+    #[test]
+    fn a_full_card_holds_no_more_workgroups_than_can_wait() {
+        // A multiprocessor holds eight workgroups of 256.
+        assert!(CARDS.iter().all(|card| card.multiprocessors * 8 <= 512));
+    }
 
     #[test]
     fn every_target_serves_a_card() {
