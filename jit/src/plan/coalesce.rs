@@ -158,6 +158,14 @@ fn pinned_slots(plan: &Plan) -> Vec<bool> {
     let mut is_pinned: Vec<bool> = plan.slots.iter().map(|slot| slot.is_input).collect();
     let mut is_index = vec![false; plan.slots.len()];
 
+    // A check names its indices even if the lanes are served one by one, and only extract them.
+    for check in &plan.checks {
+        if let Pattern::Indexed { indices, .. } = check.pattern {
+            is_pinned[indices.0 as usize] = true;
+            is_index[indices.0 as usize] = true;
+        }
+    }
+
     // Going backwards, the use of an index comes before its definition.
     let blocks = plan.order.iter().rev().map(|&id| plan.block(id));
     for step in blocks.flat_map(|block| block.steps.iter().rev()) {
