@@ -2,6 +2,7 @@
 
 import copy
 import io
+import os
 import threading
 from collections.abc import Callable
 
@@ -107,13 +108,24 @@ def test_addresses_of_views_agree() -> None:
     assert x.data_ptr() % 16 == 0 and x[:0].data_ptr() == 0
 
 
+# The capability, a word of the name, and the lanes of a wave.
+CARDS = {
+    "gfx1201": ((12, 0), "Radeon", 32),
+    "gfx942": ((9, 4), "Instinct", 64),
+    "gfx90a": ((9, 0), "Instinct", 64),
+    "gfx1100": ((11, 0), "Radeon", 32),
+}
+
+
 def test_the_usual_questions() -> None:
+    chosen = os.environ.get("WAVEJIT_GPU", "gfx1201")
+    capability, brand, lanes = CARDS[chosen]
     assert torch.cuda.is_available() and torch.cuda.is_bf16_supported() and torch.version.hip
     assert (torch.cuda.device_count(), torch.cuda.current_device()) == (1, 0)
-    assert torch.cuda.get_device_capability() == (12, 0)
-    assert "Radeon" in torch.cuda.get_device_name(0)
+    assert torch.cuda.get_device_capability() == capability
+    assert brand in torch.cuda.get_device_name(0)
     properties = torch.cuda.get_device_properties(GPU)
-    assert (properties.gcnArchName, properties.warp_size) == ("gfx1201", 32)
+    assert (properties.gcnArchName, properties.warp_size) == (chosen, lanes)
     assert torch.accelerator.current_accelerator().type == "cuda"
 
     with torch.cuda.device(GPU):
