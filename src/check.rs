@@ -5,10 +5,12 @@ use std::path::Path;
 use wavejit_checker::{CheckError, CheckSettings};
 
 /// The kinds that need not end a launch.
-const SUPPRESSIBLE: [FaultKind; 3] = [
+const SUPPRESSIBLE: [FaultKind; 5] = [
     FaultKind::DataRace,
     FaultKind::UninitializedRead,
     FaultKind::BarrierDivergence,
+    FaultKind::MissingWait,
+    FaultKind::UndefinedRegister,
 ];
 
 /// Findings to leave out.
@@ -32,8 +34,8 @@ impl Suppression {
 
     fn matches(&self, finding: &Finding) -> bool {
         let is_here = |side: &Fault| side.location().is_some_and(|at| self.place.has(at));
-        self.kind == finding.kind()
-            && (is_here(finding.fault()) || finding.earlier().is_some_and(is_here))
+        let sides = [Some(finding.fault()), finding.earlier(), finding.used()];
+        self.kind == finding.kind() && sides.into_iter().flatten().any(is_here)
     }
 }
 
@@ -91,7 +93,7 @@ impl Checks {
     }
 
     /// Leaves out the findings that `rule` names: `KIND`, `KIND@LINE`, `KIND@FILE:LINE` or `KIND@0xINSTRUCTION`,
-    /// as in `data_race@scan.cl:12`. Either side of a finding may be at the place. A fault that ends the launch is
+    /// as in `data_race@scan.cl:12`. Any side of a finding may be at the place. A fault that ends the launch is
     /// never left out.
     pub fn suppress(mut self, rule: &str) -> Result<Self> {
         let Some(suppression) = Suppression::parse(rule) else {
@@ -119,10 +121,7 @@ impl Checks {
     }
 
     fn hides(&self, finding: &Finding) -> bool {
-        // Barrier divergence that has one side is the fault that ended the launch.
-        let is_fault =
-            finding.kind() == FaultKind::BarrierDivergence && finding.earlier().is_none();
-        !is_fault && self.suppressed.iter().any(|rule| rule.matches(finding))
+        self.suppressed.iter().any(|rule| rule.matches(finding))
     }
 }
 
@@ -143,22 +142,27 @@ impl Launch<'_> {
     pub fn check(&mut self, checks: &Checks) -> Result<Vec<Finding>> {
         let kernel = self.kernel;
         let launch = self.validate()?;
+        let workers = &kernel.device().0.context.workers;
         let result = kernel
             .checked()
-            .check(&launch, checks.settings, &mut self.control()?);
-        let found = result.map_err(|error| self.unchecked(error))?;
+            .check(launch, checks.settings, workers, &mut self.control()?);
+        let checked = result.map_err(|error| self.unchecked(error))?;
 
-        let findings = found
-            .into_iter()
-            .map(|found| Finding::new(kernel.ir(), found));
-        Ok(findings.filter(|finding| !checks.hides(finding)).collect())
+        let found = checked.findings.into_iter();
+        let mut findings: Vec<_> = found
+            .map(|found| Finding::new(kernel.ir(), found))
+            .filter(|finding| !checks.hides(finding))
+            .collect();
+        let fault = checked.fault.map(|report| Fault::new(kernel.ir(), report));
+        findings.extend(fault.map(Finding::from));
+        Ok(findings)
     }
 
     /// The error for a launch that could not be checked to its end.
     fn unchecked(&self, error: CheckError) -> Error {
         let kind = match error {
             CheckError::Stopped(failure) => return self.failed(failure),
-            CheckError::Sites => ErrorKind::Program,
+            CheckError::Sites | CheckError::Lift(_) => ErrorKind::Program,
             _ => ErrorKind::Memory,
         };
         let name = self.kernel.name();
@@ -172,6 +176,6 @@ impl Launch<'_> {
     pub(crate) fn compile_checked(&self) -> Result<()> {
         let launch = self.validate()?;
         let compiled = self.kernel.checked().compile(&launch);
-        compiled.map_err(|failure| self.failed(failure))
+        compiled.map_err(|error| self.unchecked(error))
     }
 }

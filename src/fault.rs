@@ -12,7 +12,8 @@ pub enum FaultKind {
     OutOfBounds,
     /// An access to a buffer that was dropped before the launch.
     UseAfterFree,
-    /// SFIR v1 read a register that the work-item had not written.
+    /// SFIR v1 read a register that the work-item had not written; or, in a check, machine code named one that its
+    /// kernel does not declare.
     UndefinedRegister,
     /// The work-items of a workgroup did not all reach the same barrier.
     BarrierDivergence,
@@ -24,10 +25,12 @@ pub enum FaultKind {
     Timeout,
     /// Two conflicting accesses that nothing orders. Only a [check](crate::Launch::check) finds this.
     DataRace,
-    /// A read of memory that nothing has written. Only a check finds this.
+    /// A read of memory that nothing has written, or in machine code of such a register. Only a check finds this.
     UninitializedRead,
     /// An atomic instruction of machine code whose address is not a multiple of its size.
     Misaligned,
+    /// Machine code touches a register before it has waited for the load that writes it. Only a check finds this.
+    MissingWait,
 }
 
 impl fmt::Display for FaultKind {
@@ -43,6 +46,7 @@ impl fmt::Display for FaultKind {
             Self::DataRace => "data_race",
             Self::UninitializedRead => "uninitialized_read",
             Self::Misaligned => "misaligned",
+            Self::MissingWait => "missing_wait",
         })
     }
 }
@@ -81,6 +85,7 @@ impl Fault {
             ReportKind::DataRace => FaultKind::DataRace,
             ReportKind::UninitializedRead => FaultKind::UninitializedRead,
             ReportKind::Misaligned => FaultKind::Misaligned,
+            ReportKind::MissingWait => FaultKind::MissingWait,
         }
     }
 

@@ -12,6 +12,7 @@ use std::fmt;
 pub struct Finding {
     fault: Fault,
     earlier: Option<Fault>,
+    used: Option<Fault>,
     count: u64,
     notes: Vec<String>,
 }
@@ -22,6 +23,7 @@ impl From<Fault> for Finding {
         Self {
             fault,
             earlier: None,
+            used: None,
             count: 1,
             notes: Vec::new(),
         }
@@ -34,6 +36,7 @@ impl Finding {
         Self {
             fault: fault(found.report),
             earlier: found.earlier.map(fault),
+            used: found.used.map(fault),
             count: found.count,
             notes: Vec::new(),
         }
@@ -53,6 +56,12 @@ impl Finding {
     /// earlier wave waited at.
     pub fn earlier(&self) -> Option<&Fault> {
         self.earlier.as_ref()
+    }
+
+    /// In machine code, where the value of the uninitialised or racing read does harm: at a branch, in an address,
+    /// or in a store to a buffer.
+    pub fn used(&self) -> Option<&Fault> {
+        self.used.as_ref()
     }
 
     /// How often it occurred.
@@ -78,21 +87,14 @@ impl Finding {
         if self.count > 1 {
             error = error.note(format!("this happened {} times", self.count));
         }
-        let Some(earlier) = &self.earlier else {
-            return error.render_with(renderer);
-        };
 
-        let title = if self.kind() == FaultKind::DataRace {
-            "nothing orders it after this access"
-        } else {
-            "the earlier wave"
-        };
-        let note = Error::new(ErrorKind::Fault, title).about(earlier);
-        format!(
-            "{}\n{}",
-            error.render_with(renderer),
-            note.render_as(Level::NOTE, renderer)
-        )
+        let mut text = error.render_with(renderer);
+        for side in self.earlier.iter().chain(&self.used) {
+            let note = Error::new(ErrorKind::Fault, &side.report.title).about(side);
+            text += "\n";
+            text += &note.render_as(Level::NOTE, renderer);
+        }
+        text
     }
 }
 

@@ -19,10 +19,12 @@ impl Finding {
 }
 
 pub fn finding_json(finding: &Finding) -> Value {
-    let earlier = finding
-        .earlier()
-        .map(|earlier| fault_json(earlier, earlier.report.detail.clone()));
-    let more = without_nulls(json!({"count": finding.count(), "earlier": earlier}));
+    let side = |side: &Fault| fault_json(side, side.report.detail.clone());
+    let more = without_nulls(json!({
+        "count": finding.count(),
+        "earlier": finding.earlier().map(side),
+        "used": finding.used().map(side),
+    }));
     merged(fault_json(finding.fault(), finding.to_string()), more)
 }
 

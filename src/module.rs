@@ -226,7 +226,7 @@ impl Kernel {
     pub(crate) fn checked(&self) -> &CheckedKernel {
         self.forms
             .checked
-            .get_or_init(|| CheckedKernel::new(&self.executable))
+            .get_or_init(|| CheckedKernel::new(self.executable.clone()))
     }
 
     pub(crate) fn dispatchable(&self) -> &Dispatchable {

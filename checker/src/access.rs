@@ -6,13 +6,12 @@
 //! addresses.
 
 use crate::class::Class;
-use crate::finding::{Problem, Witness};
+use crate::finding::{Race, Witness};
 use crate::location::Location;
 use crate::observer::Checker;
 use crate::shadow::{Cells, Full, Lockstep, PAGE, Visit};
 use crate::span::{Span, each_span, lanes};
 use crate::stamp::Stamp;
-use wavejit_ir::AccessKind;
 use wavejit_ir::instrument::Touch;
 use wavejit_memory::Probed;
 
@@ -31,7 +30,7 @@ pub struct WaveAccess<'p> {
 }
 
 impl Checker<'_> {
-    /// Reports what is wrong with an access, and records it in the shadow.
+    /// Reports the races of an access, and records it in the shadow.
     #[inline(never)]
     pub fn check_access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
         let wave_size = self.dispatch.geometry.wave_size;
@@ -115,10 +114,6 @@ impl Checker<'_> {
             return Ok(false);
         }
 
-        if touch.needs_old && !self.is_all_written(location, bytes) {
-            return Ok(false);
-        }
-
         if let Some(object) = location.object {
             let alignment = (offset | size).trailing_zeros() as u8;
             let cells = self
@@ -147,11 +142,6 @@ impl Checker<'_> {
                 }
             }
         }
-
-        // If the access needs what memory held, then its bytes were seen above to be written.
-        if touch.kind != AccessKind::Read && !touch.needs_old {
-            self.mark_written(location, bytes);
-        }
         Ok(true)
     }
 
@@ -169,13 +159,6 @@ impl Checker<'_> {
         let stamp = self.order.stamp(access.probed.site, in_workgroup);
         let witness = Witness { stamp, address };
         self.findings.next_access();
-
-        if touch.needs_old
-            && self.reads_unwritten(touch, in_workgroup, address, location, size)
-            && !self.may_be_reload(access, address, location, size)
-        {
-            self.findings.add(Problem::Unwritten, witness, None);
-        }
 
         if let Some(object) = location.object {
             // An element that is not aligned may lie in two pages.
@@ -195,10 +178,6 @@ impl Checker<'_> {
                     done += cell.width();
                 }
             }
-        }
-
-        if touch.kind != AccessKind::Read {
-            self.mark_written(location, size);
         }
         Ok(())
     }
@@ -235,7 +214,12 @@ impl Checker<'_> {
                 stamp,
                 address: later.address + start,
             };
-            self.findings.add(Problem::Race, later, Some(earlier));
+            self.findings.add_race(Race {
+                later,
+                earlier,
+                bytes: cell.width(),
+                settled: access.visit.settled,
+            });
         }
     }
 }

@@ -5,7 +5,8 @@ use wavejit_ir::AccessKind;
 use wavejit_ir::instrument::Touch;
 
 /// Accesses that conflict with the same others.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it all")]
 pub enum Class {
     Write,
     AtomicWrite,
@@ -14,9 +15,10 @@ pub enum Class {
 }
 
 impl Class {
+    /// Every class.
     pub const ALL: [Self; 4] = [Self::Write, Self::AtomicWrite, Self::Read, Self::AtomicRead];
 
-    pub fn of(touch: &Touch) -> Self {
+    pub(crate) fn of(touch: &Touch) -> Self {
         match (touch.kind, touch.sync) {
             (AccessKind::Read, None) => Self::Read,
             (AccessKind::Read, Some(_)) => Self::AtomicRead,

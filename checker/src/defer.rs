@@ -7,11 +7,10 @@
 //! comes, and the log is dropped.
 
 use crate::class::Class;
-use crate::location::Location;
 use crate::log::{Log, OFFSET_LIMIT};
 use crate::observer::Checker;
 use crate::shadow::Full;
-use crate::span::{each_span, lanes};
+use crate::span::lanes;
 use wavejit_ir::Space;
 use wavejit_ir::instrument::{Event, Touch};
 use wavejit_memory::{Addresses, Probed, Region};
@@ -30,8 +29,6 @@ struct Destination {
     object: usize,
     /// As [`Log::origin`].
     origin: u64,
-    /// Whether all of it is known to be written.
-    is_all_written: bool,
 }
 
 impl Checker<'_> {
@@ -42,11 +39,7 @@ impl Checker<'_> {
         let class = Class::of(touch);
         let now = self.order.now();
 
-        let Destination {
-            object,
-            origin,
-            is_all_written,
-        } = if let Space::Array(array) = touch.space {
+        let Destination { object, origin } = if let Space::Array(array) = touch.space {
             let array = array.0 as usize;
             let is_private = self.arrays[array].lane_stride != 0;
             if is_private {
@@ -57,7 +50,6 @@ impl Checker<'_> {
             let first = probed.addresses.at(probed.mask.trailing_zeros());
             match self.dispatch.memory.region(first) {
                 Some(buffer) if stays_inside(probed, &buffer) => Destination {
-                    is_all_written: buffer.allocation.written().is_none(),
                     object: self.open_log(&buffer),
                     origin: buffer.start,
                 },
@@ -82,10 +74,7 @@ impl Checker<'_> {
             .settled(touch.space)
             .covers_up_to(latest_conflict);
         let has_room = touch.space == Space::Global || log.entries.len() < MAX_ARRAY_ENTRIES;
-        let is_deferred = cannot_race
-            && has_room
-            && (is_all_written || self.touches_only_written(probed, touch, origin));
-        if !is_deferred {
+        if !(cannot_race && has_room) {
             self.prepare_object(object, class)?;
             return Ok(false);
         }
@@ -117,19 +106,11 @@ impl Checker<'_> {
             // A barrier, or the end of a workgroup, has settled all that the log holds.
             self.log_bytes -= log.bytes();
             log.clear();
-
-            // What is written stays so until the next workgroup starts.
-            let layout = self.arrays[array];
-            let bytes = layout.start as u64..layout.start as u64 + u64::from(layout.bytes);
-            let is_same_workgroup = log.visited >= self.order.workgroup_start();
-            log.is_all_written =
-                (log.is_all_written && is_same_workgroup) || self.written.all(bytes);
             log.visited = now;
         }
         Destination {
             object: array,
             origin: 0,
-            is_all_written: log.is_all_written,
         }
     }
 
@@ -142,37 +123,6 @@ impl Checker<'_> {
         }
         self.logs[object].origin = buffer.start;
         object
-    }
-
-    /// Whether every byte has been written that an access touches in the object at `origin`.
-    #[inline(never)]
-    fn touches_only_written(&self, probed: &Probed<'_>, touch: &Touch, origin: u64) -> bool {
-        struct Unwritten;
-
-        let Some(whole) = self.locate(touch.space, 0, origin) else {
-            return false;
-        };
-        let Some(written) = self.written_at(whole) else {
-            return true;
-        };
-
-        let size = touch.cell.size().into();
-        let result = each_span(
-            probed.addresses,
-            probed.mask,
-            size,
-            #[inline(always)]
-            |span| {
-                let offset = span.address.wrapping_sub(origin);
-                let location = Location { offset, ..whole };
-                if offset < whole.len && written.all(location.range(span.bytes(size))) {
-                    Ok(())
-                } else {
-                    Err(Unwritten)
-                }
-            },
-        );
-        result.is_ok()
     }
 
     /// Readies an object for an access that is checked at once.
@@ -228,6 +178,7 @@ impl Checker<'_> {
             // Values and memory matter only to an access that races, and this one does not.
             let probed = Probed {
                 site: entry.site,
+                workgroup: 0,
                 wave: entry.wave.into(),
                 mask: entry.mask(),
                 addresses: Addresses::Each(&addresses),

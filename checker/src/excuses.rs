@@ -1,5 +1,5 @@
-//! Tells faults from what only looks like one: widened loads, reloads of spilled registers,
-//! atomic stores that have no mark, and racing stores of the same value.
+//! Tells a race from what only looks like one: atomic stores that have no mark, and racing stores
+//! of the same value.
 
 use crate::access::WaveAccess;
 use crate::location::Location;
@@ -11,65 +11,7 @@ use wavejit_ir::instrument::{Event, Touch};
 use wavejit_ir::{AccessKind, Space};
 use wavejit_memory::Heap;
 
-impl<'a> Checker<'a> {
-    /// Whether a read by a lane of the workgroup counts as one of unwritten memory.
-    ///
-    /// Compilers widen loads, so one in machine code counts only if none of its bytes was written.
-    pub fn reads_unwritten(
-        &self,
-        touch: &Touch,
-        lane: u32,
-        address: u64,
-        location: Location<'a>,
-        size: u64,
-    ) -> bool {
-        let is_written = if self.program.kernel.whole_waves {
-            self.is_any_written(location, size)
-        } else {
-            self.is_all_written(location, size)
-        };
-        if is_written {
-            return false;
-        }
-
-        // A wide machine load is lifted to several parts. The first answers for all of them.
-        let [earlier_parts, later_parts] = &touch.parts;
-        if !earlier_parts.is_empty() {
-            return false;
-        }
-        for &distance in later_parts {
-            let part = self.locate(touch.space, lane, address.wrapping_add_signed(distance));
-            if part.is_some_and(|part| self.is_any_written(part, size)) {
-                return false;
-            }
-        }
-        true
-    }
-
-    /// Whether a read may be the reload of a spilled register.
-    ///
-    /// Compilers spill and reload whole registers, undefined lanes included. That shows as a
-    /// private load in machine code with one address for the wave, at which some lane has written.
-    pub fn may_be_reload(
-        &self,
-        access: &WaveAccess<'_>,
-        address: u64,
-        location: Location<'a>,
-        size: u64,
-    ) -> bool {
-        let probed = access.probed;
-        let is_private = location.object.is_none();
-        if !is_private || lanes(probed.mask).any(|lane| probed.addresses.at(lane) != address) {
-            return false;
-        }
-
-        // Only machine code has lanes in lockstep.
-        access.visit.lockstep.lanes().any(|lane| {
-            let copy = self.locate(access.touch.space, lane, address);
-            copy.is_some_and(|copy| self.is_any_written(copy, size))
-        })
-    }
-
+impl Checker<'_> {
     /// Whether a store that looks plain may be atomic.
     ///
     /// Where the machine code cannot say, a store counts as atomic towards atomic accesses, and as

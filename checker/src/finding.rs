@@ -1,32 +1,26 @@
-//! Collects what the checker finds, once for each pair of places, and puts it into words.
+//! Collects what the checker finds, once for each pair of places.
 
-use crate::order::Order;
-use crate::stamp::Stamp;
+use crate::stamp::{Settled, Stamp};
 use rustc_hash::FxHashMap;
+use wavejit_ir::instrument::undefined::Usage;
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_ir::{AccessKind, Loc};
-use wavejit_memory::Dispatch;
-use wavejit_runtime::{Report, ReportKind, Shuffle, verb};
 
 /// Roughly the memory that a finding takes, its reports included.
 const FINDING_BYTES: u64 = 2048;
 
-/// Something wrong with a launch.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    /// Its first occurrence: the later access, if it is a race.
-    pub report: Report,
-    /// The access that this one races with, or the barrier that an earlier wave waited at.
-    pub earlier: Option<Report>,
-    /// How often it occurred at these places.
-    pub count: u64,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Problem {
     Race,
+    /// Two lanes of a wave store different values to one address, or both update it.
+    Collision,
     Unwritten,
+    /// The instruction here computes with a register that nothing has written.
+    ComputedFromRegister(Loc),
+    /// The register that this place names is used, and nothing has written it.
+    Register(Loc),
     DifferentBarrier,
+    Mistake,
 }
 
 /// One lane at one probe.
@@ -37,16 +31,66 @@ pub struct Witness {
 }
 
 impl Witness {
-    pub fn at_barrier(stamp: Stamp) -> Self {
+    /// One that makes no access.
+    pub fn at(stamp: Stamp) -> Self {
         Self { stamp, address: 0 }
+    }
+
+    pub fn touch(self, program: &Instrumented) -> Option<&Touch> {
+        match &program.sites[self.stamp.site()].event {
+            Event::Access(touch) => Some(touch),
+            _ => None,
+        }
+    }
+
+    pub fn is_read(self, program: &Instrumented) -> bool {
+        let touch = self.touch(program);
+        touch.is_some_and(|touch| touch.kind == AccessKind::Read)
+    }
+
+    pub fn loc(self, program: &Instrumented) -> Loc {
+        program.sites[self.stamp.site()].loc
     }
 }
 
-/// Which of a finding's two witnesses a report is about.
+/// Two accesses that conflict, and that nothing orders.
+#[derive(Clone, Copy)]
+pub struct Race {
+    pub later: Witness,
+    /// Its address is where the two meet.
+    pub earlier: Witness,
+    /// How many bytes they share from there.
+    pub bytes: u64,
+    /// What barriers had ordered before the later one.
+    pub settled: Settled,
+}
+
+/// What an undefined or racing value does.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Earlier,
-    Later,
+pub enum Harm {
+    Decides(Usage),
+    /// It is stored to a buffer, and is more than a copy.
+    Stored,
+    /// It is copied over bytes of a buffer that were defined.
+    Replaces,
+    /// It is copied to a buffer that gets nothing defined.
+    FillsBuffer,
+}
+
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub witness: Witness,
+    pub harm: Harm,
+}
+
+/// Whether a finding is to be reported.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Standing {
+    /// A race with a read whose value has been followed, and so far not used.
+    Harmless,
+    /// A race with a read that came first, so that its value was not followed.
+    Unjudged,
+    Sure,
 }
 
 /// Occurrences that agree in this are one finding.
@@ -57,23 +101,34 @@ struct Key {
     places: [u64; 2],
 }
 
-/// The first occurrence of a finding, and how many there have been.
-struct Entry {
-    problem: Problem,
-    later: Witness,
-    earlier: Option<Witness>,
-    count: u64,
+/// One occurrence of a finding, and how many there have been.
+pub struct Entry {
+    pub problem: Problem,
+    pub later: Witness,
+    pub earlier: Option<Witness>,
+    pub used: Option<Use>,
+    pub standing: Standing,
+    pub count: u64,
     /// The number of the access that was counted last.
     last_counted: u64,
 }
 
+/// A race with a read, and how many its finding has had.
+pub struct RacingRead {
+    pub race: Race,
+    pub count: u64,
+}
+
 pub struct Findings<'a> {
     program: &'a Instrumented,
-    entries: Vec<Entry>,
+    /// In the order in which they first occurred.
+    pub entries: Vec<Entry>,
     /// Where each finding is in `entries`.
     positions: FxHashMap<Key, usize>,
     /// The number of the access that is being checked, from 1.
     current_access: u64,
+    /// Those of the latest probe, if reads are judged by their uses.
+    pub racing_reads: Vec<RacingRead>,
 }
 
 impl<'a> Findings<'a> {
@@ -83,6 +138,7 @@ impl<'a> Findings<'a> {
             entries: Vec::new(),
             positions: FxHashMap::default(),
             current_access: 0,
+            racing_reads: Vec::new(),
         }
     }
 
@@ -95,13 +151,8 @@ impl<'a> Findings<'a> {
         self.current_access += 1;
     }
 
-    fn loc(&self, witness: Witness) -> Loc {
-        self.program.sites[witness.stamp.site()].loc
-    }
-
-    /// A number for the witness's place in the source.
-    fn place(&self, witness: Witness) -> u64 {
-        let loc = self.loc(witness);
+    /// A number for a place in the source.
+    fn place(&self, loc: Loc) -> u64 {
         match self.program.kernel.place(loc).offset {
             // A function that is inlined twice is still one place.
             Some(offset) => offset,
@@ -110,9 +161,13 @@ impl<'a> Findings<'a> {
         }
     }
 
-    pub fn add(&mut self, problem: Problem, later: Witness, earlier: Option<Witness>) {
-        let a = self.place(later);
-        let b = self.place(earlier.unwrap_or(later));
+    /// The finding that an occurrence belongs to. A new one is yet to be counted.
+    fn entry(&mut self, problem: Problem, later: Witness, earlier: Option<Witness>) -> &mut Entry {
+        let [a, b] = match problem {
+            // However many uses there are, it takes one change to mend them.
+            Problem::ComputedFromRegister(_) | Problem::Register(_) => [0; 2],
+            _ => [later, earlier.unwrap_or(later)].map(|side| self.place(side.loc(self.program))),
+        };
         let key = Key {
             problem,
             places: [a.min(b), a.max(b)],
@@ -124,102 +179,85 @@ impl<'a> Findings<'a> {
                 problem,
                 later,
                 earlier,
+                used: None,
+                standing: Standing::Harmless,
                 count: 0,
                 last_counted: 0,
             });
         }
+        &mut self.entries[position]
+    }
 
-        let entry = &mut self.entries[position];
-        if entry.last_counted != self.current_access {
-            entry.last_counted = self.current_access;
+    fn counted(
+        &mut self,
+        problem: Problem,
+        later: Witness,
+        earlier: Option<Witness>,
+    ) -> &mut Entry {
+        let current_access = self.current_access;
+        let entry = self.entry(problem, later, earlier);
+        if entry.last_counted != current_access {
+            entry.last_counted = current_access;
             entry.count += 1;
         }
+        entry
     }
 
-    /// The findings, in the order in which they first occurred.
-    pub fn reports(
-        &self,
-        dispatch: &Dispatch<'_>,
-        order: &Order,
-        shuffle: &Shuffle,
-    ) -> Vec<Finding> {
-        let reporter = Reporter {
-            program: self.program,
-            dispatch,
-            order,
-            shuffle,
-        };
-
-        let mut findings = Vec::new();
-        for entry in &self.entries {
-            let report = |witness, side| reporter.report(entry.problem, witness, side);
-            findings.push(Finding {
-                report: report(entry.later, Side::Later),
-                earlier: entry.earlier.map(|earlier| report(earlier, Side::Earlier)),
-                count: entry.count,
-            });
-        }
-        findings
+    pub fn add(&mut self, problem: Problem, later: Witness, earlier: Option<Witness>) {
+        self.counted(problem, later, earlier).standing = Standing::Sure;
     }
-}
 
-/// What it takes to put a witness into words.
-struct Reporter<'a> {
-    program: &'a Instrumented,
-    dispatch: &'a Dispatch<'a>,
-    order: &'a Order,
-    shuffle: &'a Shuffle,
-}
-
-impl Reporter<'_> {
-    fn report(&self, problem: Problem, witness: Witness, side: Side) -> Report {
-        let kernel = &self.program.kernel;
-        let geometry = &self.dispatch.geometry;
-        let site = &self.program.sites[witness.stamp.site()];
-
-        // The time tells in which turn the workgroup ran, and the schedule whose turn that was.
-        let turn = self.order.turn_at(witness.stamp.time());
-        let workgroup = geometry.workgroup_at(self.shuffle.workgroup(turn as u64));
-
-        let (kind, title) = match problem {
-            Problem::Race => (ReportKind::DataRace, "data race"),
-            Problem::Unwritten => (ReportKind::UninitializedRead, "uninitialised read"),
-            Problem::DifferentBarrier => (ReportKind::BarrierDivergence, "barrier divergence"),
-        };
-        let mut report = Report::new(kernel, workgroup.id, kind, title, String::new());
-
-        if let Event::Access(touch) = &site.event {
-            let size = touch.cell.size();
-            let (access, bytes) =
-                Report::aim(kernel, self.dispatch, touch.space, witness.address, size);
-            let action = action(touch);
-            report.detail = if problem == Problem::Unwritten {
-                format!("{action} of {bytes}, where nothing was written")
-            } else if side == Side::Earlier {
-                // A stamp does not say where its access started.
-                format!("{action} that includes offset {}", access.offset)
-            } else {
-                format!("{action} of {bytes}")
-            };
-            report.access = Some(access);
-        } else if side == Side::Earlier {
-            report.detail = "it waited here".into();
+    pub fn add_race(&mut self, race: Race) {
+        let program = self.program;
+        let standing = if !program.has_shadows {
+            Standing::Sure
+        } else if race.later.is_read(program) {
+            Standing::Harmless
+        } else if race.earlier.is_read(program) {
+            Standing::Unjudged
         } else {
-            report.detail = "a wave waited at this barrier, and an earlier one at another".into();
+            Standing::Sure
+        };
+
+        let entry = self.counted(Problem::Race, race.later, Some(race.earlier));
+        if standing > entry.standing {
+            entry.standing = standing;
         }
-
-        let wave = witness.stamp.lane() / geometry.wave_size;
-        let lane = witness.stamp.lane() % geometry.wave_size;
-        report.by(kernel, geometry, site.loc, wave, lane)
+        let count = entry.count;
+        if standing != Standing::Sure {
+            self.racing_reads.push(RacingRead { race, count });
+        }
     }
-}
 
-/// Such as "read" or "atomic write". An update is always atomic, so it needs no adjective.
-fn action(touch: &Touch) -> String {
-    let verb = verb(touch.kind);
-    if touch.sync.is_some() && touch.kind != AccessKind::Update {
-        format!("atomic {verb}")
-    } else {
-        verb.to_string()
+    /// Adds a use of an undefined value that comes from `source`.
+    pub fn add_use(&mut self, problem: Problem, source: Witness, used: Use) {
+        self.next_access();
+        let entry = self.counted(problem, source, None);
+        entry.standing = Standing::Sure;
+        entry.used.get_or_insert(used);
+    }
+
+    /// Notes that the value of a racing read is used. The first such read is the one to show.
+    pub fn confirm(&mut self, problem: Problem, later: Witness, earlier: Witness, used: Use) {
+        let entry = self.entry(problem, later, Some(earlier));
+        entry.standing = Standing::Sure;
+        entry.count = entry.count.max(1);
+        if entry.used.is_none() {
+            (entry.later, entry.earlier, entry.used) = (later, Some(earlier), Some(used));
+        }
+    }
+
+    /// Takes over the verdicts of a replay, in which every racing read was followed.
+    pub fn judge_by(&mut self, replay: &Self) {
+        for entry in &mut self.entries {
+            if entry.standing == Standing::Unjudged {
+                entry.standing = Standing::Harmless;
+            }
+        }
+        for entry in &replay.entries {
+            if let (Some(earlier), Some(used)) = (entry.earlier, entry.used) {
+                self.confirm(entry.problem, entry.later, earlier, used);
+            }
+        }
     }
 }

@@ -47,24 +47,33 @@
 mod access;
 mod class;
 mod clock;
+mod collision;
 mod defer;
+mod exact;
 mod excuses;
 mod finding;
+mod footprint;
 mod location;
 mod log;
 mod observer;
 mod order;
+mod racing;
 mod set_aside;
 mod shadow;
 mod span;
 mod stamp;
+mod values;
+mod wording;
 
-pub use finding::Finding;
+pub use class::Class;
+pub use footprint::{Footprint, Touched};
+pub use wording::Finding;
 
-use observer::Checker;
 use stamp::{MAX_SITES, MAX_TIME};
-use wavejit_ir::instrument::Instrumented;
-use wavejit_runtime::{Control, Executable, Failure, InstrumentedKernel, Launch, Shuffle};
+use std::sync::{Arc, OnceLock};
+use wavejit_ir::{InstKind, Kernel, Scope, Space};
+use wavejit_memory::Presence;
+use wavejit_runtime::{Control, Executable, Failure, InstrumentedKernel, Launch, Report, Workers};
 
 const DEFAULT_MEMORY_LIMIT: u64 = 4 << 30;
 
@@ -75,6 +84,8 @@ pub struct CheckSettings {
     pub same_value: bool,
     /// The most bytes that the checker may use.
     pub memory_limit: u64,
+    /// Whether to give the launch's [`Footprint`].
+    pub footprint: bool,
 }
 
 impl Default for CheckSettings {
@@ -82,6 +93,7 @@ impl Default for CheckSettings {
         Self {
             same_value: false,
             memory_limit: DEFAULT_MEMORY_LIMIT,
+            footprint: false,
         }
     }
 }
@@ -104,56 +116,117 @@ pub enum CheckError {
     Time,
     #[error("the kernel is past the limit of {MAX_SITES} accesses, fences and barriers")]
     Sites,
+    #[error("{0}")]
+    Lift(String),
 }
 
-/// A kernel with the checker's probes. Keep it between launches, since it holds their compiled
-/// code.
-pub struct CheckedKernel(InstrumentedKernel);
+/// What a check has found.
+pub struct Checked {
+    /// In the order in which they first occurred.
+    pub findings: Vec<Finding>,
+    /// The fault or the timeout that ended the launch.
+    pub fault: Option<Report>,
+    /// Present if the settings ask for it.
+    pub footprint: Option<Footprint>,
+}
+
+/// One launch that is being checked.
+struct Job<'a> {
+    launch: &'a Launch,
+    settings: CheckSettings,
+    /// Present if the kernel can signal to other launches or to the host.
+    presence: Option<Presence<'a>>,
+}
+
+impl Job<'_> {
+    /// Says whether no other launch can have seen this one's writes, and if so keeps it that way.
+    fn reserve(&mut self) -> bool {
+        self.presence.as_mut().is_none_or(Presence::reserve)
+    }
+}
+
+/// The forms in which a kernel is checked. Each is made when a launch first needs it.
+struct Forms {
+    /// As [`Executable::for_checking`] gives it.
+    kernel: Arc<Kernel>,
+    yields: bool,
+    can_signal: bool,
+    exact: OnceLock<InstrumentedKernel>,
+}
+
+/// Whether a kernel has an atomic access to global memory, or a fence that reaches other workgroups.
+fn can_signal(kernel: &Kernel) -> bool {
+    let mut can_signal = false;
+    kernel.body.each_inst(&mut |inst| {
+        can_signal |= match (&inst.kind, inst.kind.access()) {
+            (InstKind::Fence(sync), _) => sync.scope == Scope::Device,
+            (_, Some((access, _))) => access.space == Space::Global && access.sync.is_some(),
+            _ => false,
+        };
+    });
+    can_signal
+}
+
+/// A kernel that can be checked. Keep it between launches, since it holds their compiled code.
+pub struct CheckedKernel {
+    original: Arc<Executable>,
+    forms: OnceLock<Result<Forms, String>>,
+}
 
 impl CheckedKernel {
-    /// Adds the probes. Nothing is compiled until a launch needs it.
-    pub fn new(original: &Executable) -> Self {
-        let program = Instrumented::for_checking(original.kernel());
-        Self(InstrumentedKernel::new(original, program))
+    /// Nothing is made until a launch needs it.
+    pub fn new(original: Arc<Executable>) -> Self {
+        Self {
+            original,
+            forms: OnceLock::new(),
+        }
     }
 
-    /// Makes the code for checking `launch` ready.
-    pub fn compile(&self, launch: &Launch) -> Result<(), Failure> {
-        self.0.compile(launch)
+    fn forms(&self) -> Result<&Forms, CheckError> {
+        let forms = self.forms.get_or_init(|| {
+            let kernel = self.original.for_checking();
+            let kernel = kernel.map_err(|error| error.to_string())?;
+            Ok(Forms {
+                yields: kernel.yields(),
+                can_signal: can_signal(&kernel),
+                kernel,
+                exact: OnceLock::new(),
+            })
+        });
+        forms.as_ref().map_err(|why| CheckError::Lift(why.clone()))
     }
 
-    /// Runs a launch on this thread, and gives its findings. A fault or a timeout is the last of
-    /// them.
+    fn exact<'a>(&self, forms: &'a Forms) -> &'a InstrumentedKernel {
+        let instrument = || InstrumentedKernel::for_checking(&self.original, &forms.kernel);
+        forms.exact.get_or_init(instrument)
+    }
+
+    /// The kernel whose places a [`Footprint`] names.
+    pub fn kernel(&self) -> Result<&Arc<Kernel>, CheckError> {
+        Ok(&self.forms()?.kernel)
+    }
+
+    /// Makes the code ready that a check of `launch` starts with.
+    pub fn compile(&self, launch: &Launch) -> Result<(), CheckError> {
+        let exact = self.exact(self.forms()?);
+        exact.compile(launch).map_err(CheckError::Stopped)
+    }
+
+    /// Runs a launch, and gives its findings.
     pub fn check(
         &self,
-        launch: &Launch,
+        launch: Launch,
         settings: CheckSettings,
+        _workers: &Workers,
         control: &mut Control<'_>,
-    ) -> Result<Vec<Finding>, CheckError> {
-        // A kernel that does not compile is refused before any shadow memory is reserved.
-        self.compile(launch).map_err(CheckError::Stopped)?;
-
-        let dispatch = launch.dispatch();
-        let mut checker = Checker::new(self.0.program(), self.0.yields(), dispatch, settings)?;
-        let result = self.0.run(launch, control, &mut checker);
-        if let Some(error) = checker.error {
-            // The checker interrupted the launch, so `result` says nothing about the kernel.
-            return Err(error);
-        }
-
-        let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
-        let mut findings = checker
-            .findings
-            .reports(&dispatch, &checker.order, &shuffle);
-        match result {
-            Ok(()) => {}
-            Err(Failure::Fault(report)) => findings.push(Finding {
-                report: *report,
-                earlier: None,
-                count: 1,
-            }),
-            Err(failure) => return Err(CheckError::Stopped(failure)),
-        }
-        Ok(findings)
+    ) -> Result<Checked, CheckError> {
+        let forms = self.forms()?;
+        let company = launch.dispatch().memory.company();
+        let mut job = Job {
+            launch: &launch,
+            settings,
+            presence: forms.can_signal.then(|| company.join(forms.yields)),
+        };
+        exact::check(self.exact(forms), &mut job, control)
     }
 }

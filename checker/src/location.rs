@@ -120,22 +120,6 @@ impl<'a> Checker<'a> {
     }
 
     #[inline(always)]
-    pub fn is_all_written(&self, location: Location<'a>, bytes: u64) -> bool {
-        match self.written_at(location) {
-            Some(written) => written.all(location.range(bytes)),
-            None => true,
-        }
-    }
-
-    #[inline(always)]
-    pub fn is_any_written(&self, location: Location<'a>, bytes: u64) -> bool {
-        match self.written_at(location) {
-            Some(written) => written.any(location.range(bytes)),
-            None => true,
-        }
-    }
-
-    #[inline(always)]
     pub fn mark_written(&mut self, location: Location<'_>, bytes: u64) {
         match location.allocation {
             None if location.is_in_heap => {}

@@ -46,8 +46,6 @@ pub struct Log {
     pub origin: u64,
     /// For an array: the time of the last access.
     pub visited: u32,
-    /// For an array: whether every byte had been written before the first access at that time.
-    pub is_all_written: bool,
 }
 
 impl Log {

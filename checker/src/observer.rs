@@ -1,18 +1,36 @@
 //! The state of one check, and what each of the kernel's probes does to it.
 
+use crate::class::Class;
 use crate::finding::{Findings, Problem, Witness};
+use crate::footprint::Footprint;
 use crate::location::HeapObjects;
 use crate::log::Log;
 use crate::order::Order;
+use crate::racing::Racing;
 use crate::set_aside::SetAside;
 use crate::shadow::{Full, Shadow};
-use crate::span::lanes;
+use crate::span::{each_span, lanes};
 use crate::stamp::{MAX_SITES, MAX_TIME, Stamp};
-use crate::{CheckError, CheckSettings};
-use wavejit_ir::Sync;
+use crate::values::Values;
+use crate::{CheckError, CheckSettings, Job};
+use std::convert::Infallible;
+use wavejit_ir::address::{HEAP, HOST_CALLS};
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
-use wavejit_memory::{ArrayLayout, Dispatch, Observer, Probed, Written};
-use wavejit_runtime::LaunchObserver;
+use wavejit_ir::{AccessKind, Space, Sync};
+use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Observer, Probed, Written, window_centre};
+use wavejit_runtime::{InstrumentedKernel, LaunchObserver};
+
+const SMALLEST_SHADOW: u64 = 4096;
+const ACCESSES_PER_LOOK: u64 = 256;
+
+/// Whether the host may act on a write while the launch runs, given that the kernel can signal.
+///
+/// Pinned memory is there for that. Other host memory is mostly lent to a launch that its owner
+/// waits for, so there only the setting of a flag counts.
+pub fn may_tell_the_host(allocation: &Allocation, touch: &Touch) -> bool {
+    let is_flag = touch.kind == AccessKind::Write && touch.sync.is_some();
+    allocation.is_pinned() || allocation.is_borrowed() && is_flag
+}
 
 /// Observes one launch.
 pub struct Checker<'a> {
@@ -42,6 +60,17 @@ pub struct Checker<'a> {
     /// Room for the addresses of an access that is replayed, kept to save allocations.
     pub replayed_addresses: Vec<u64>,
 
+    pub values: Values,
+    pub racing: Racing,
+    pub footprint: Footprint,
+    /// Whether the kernel can signal to the host.
+    can_signal: bool,
+    /// Whether `footprint` can undo all that the launch has done, and nobody can have seen it.
+    pub can_be_undone: bool,
+    /// How many accesses there have been, and at which the launch is stopped.
+    pub probes: u64,
+    pub probe_limit: u64,
+
     pub findings: Findings<'a>,
     /// Why the checker stopped the launch, if it did.
     pub error: Option<CheckError>,
@@ -59,12 +88,9 @@ pub struct Barriers {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(
-        program: &'a Instrumented,
-        yields: bool,
-        dispatch: Dispatch<'a>,
-        settings: CheckSettings,
-    ) -> Result<Self, CheckError> {
+    pub fn new(kernel: &'a InstrumentedKernel, job: &Job<'a>) -> Result<Self, CheckError> {
+        let (program, yields) = (kernel.program(), kernel.yields());
+        let (dispatch, settings) = (job.launch.dispatch(), job.settings);
         if program.sites.len() > MAX_SITES {
             return Err(CheckError::Sites);
         }
@@ -105,21 +131,96 @@ impl<'a> Checker<'a> {
             can_defer: !program.acquires && !has_split_barriers && !yields,
             log_bytes: 0,
             replayed_addresses: Vec::new(),
+            values: Values::default(),
+            racing: Racing::default(),
+            footprint: Footprint::default(),
+            can_signal: job.presence.is_some(),
+            can_be_undone: program.has_shadows,
+            probes: 0,
+            probe_limit: u64::MAX,
             findings: Findings::new(program),
             error: None,
         })
     }
 
+    /// Gives back the memory of a run that has ended, but for what its findings need.
+    pub fn free_shadow(&mut self) -> Result<(), CheckError> {
+        let no_room = |why: std::io::Error| CheckError::Host(SMALLEST_SHADOW, why.to_string());
+        self.shadow = Shadow::new(SMALLEST_SHADOW).map_err(no_room)?;
+        self.logs = Vec::new();
+        self.values = Values::default();
+        Ok(())
+    }
+
+    /// The position in the workgroup of the wave's first lane.
+    #[inline(always)]
+    pub fn first_lane(&self, probed: &Probed<'_>) -> u32 {
+        probed.wave * self.dispatch.geometry.wave_size
+    }
+
     /// Says whether the launch may go on, and sets `self.error` if it has reached a limit.
     fn enforce_limits(&mut self) -> bool {
-        let bytes =
-            self.shadow.bytes() + self.log_bytes + self.order.bytes() + self.findings.bytes();
+        let of_races = self.shadow.bytes() + self.log_bytes + self.order.bytes();
+        let bytes = of_races + self.values.bytes() + self.racing.bytes() + self.findings.bytes();
         if self.order.now() > MAX_TIME {
             self.error = Some(CheckError::Time);
         } else if bytes > self.settings.memory_limit {
             self.error = Some(CheckError::Memory(self.settings.memory_limit));
         }
         self.error.is_none()
+    }
+
+    /// All that an access does to the check.
+    #[inline(always)]
+    fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
+        self.defer_or_check(probed, touch)?;
+
+        let is_plain_store = Class::of(touch) == Class::Write && !self.may_be_atomic(touch);
+        if self.program.has_shadows && is_plain_store {
+            self.check_collisions(probed, touch);
+        }
+        if touch.space == Space::Global {
+            self.leave_footprint(probed, touch);
+        }
+        self.follow_values(probed, touch);
+        Ok(())
+    }
+
+    /// Notes which bytes of buffers an access touches, as far as anybody needs to know.
+    fn leave_footprint(&mut self, probed: &Probed<'_>, touch: &Touch) {
+        let writes = touch.kind != AccessKind::Read;
+        if !(self.settings.footprint || writes && self.program.has_shadows) {
+            return;
+        }
+
+        let (class, size) = (Class::of(touch), touch.cell.size().into());
+        let loc = self.program.sites[probed.site as usize].loc;
+        let saves = writes && self.program.has_shadows;
+        let Ok(()) = each_span::<Infallible>(probed.addresses, probed.mask, size, |span| {
+            let Some(region) = self.dispatch.memory.region(span.address) else {
+                // The heap's blocks come from the host, which cannot take them back.
+                let is_heap = window_centre(span.address) == HOST_CALLS && span.address >= HEAP;
+                self.can_be_undone &= !is_heap;
+                return Ok(());
+            };
+            if writes && self.can_signal && may_tell_the_host(region.allocation, touch) {
+                self.can_be_undone = false;
+            }
+
+            // Whatever lies outside is about to fault, or is padding.
+            let (start, len) = (
+                span.address.wrapping_sub(region.start),
+                region.allocation.len(),
+            );
+            let first = if writes {
+                start.max(region.read_only)
+            } else {
+                start
+            };
+            let bytes = first..start.saturating_add(span.bytes(size)).min(len);
+            self.footprint.add(&region, bytes, class, loc, saves);
+            Ok(())
+        });
     }
 
     #[inline(always)]
@@ -162,8 +263,8 @@ impl<'a> Checker<'a> {
 
         // Each other wave must have waited at the same place as that one.
         if stamp.site() != self.barriers.opener.site() {
-            let later = Witness::at_barrier(stamp);
-            let earlier = Witness::at_barrier(self.barriers.opener);
+            let later = Witness::at(stamp);
+            let earlier = Witness::at(self.barriers.opener);
             self.findings.next_access();
             self.findings
                 .add(Problem::DifferentBarrier, later, Some(earlier));
@@ -174,22 +275,44 @@ impl<'a> Checker<'a> {
 
 impl Observer for Checker<'_> {
     fn observe(&mut self, probed: &Probed<'_>) -> bool {
-        let first_lane = probed.wave * self.dispatch.geometry.wave_size;
+        let first_lane = self.first_lane(probed);
         match &self.program.sites[probed.site as usize].event {
-            Event::Access(touch) => match self.defer_or_check(probed, touch) {
+            Event::Access(_) if self.probes == self.probe_limit => {
+                self.probes += 1;
+                return false;
+            }
+            Event::Access(touch) => {
+                self.probes += 1;
+                if let Err(Full) = self.access(probed, touch) {
+                    self.error = Some(CheckError::Memory(self.settings.memory_limit));
+                }
                 // Only an access that may order others can step the time or add clocks. The rest
-                // are too frequent to pay for a look at the limits.
-                Ok(()) if self.can_defer => return true,
-                Ok(()) if touch.sync.is_none() && !self.may_be_atomic(touch) => return true,
-                Ok(()) => {}
-                Err(Full) => self.error = Some(CheckError::Memory(self.settings.memory_limit)),
-            },
+                // are too frequent for each to pay for a look at the limits.
+                let may_order = touch.sync.is_some() || self.may_be_atomic(touch);
+                let is_due = self.probes.is_multiple_of(ACCESSES_PER_LOOK);
+                if !is_due && (self.can_defer || !may_order) {
+                    return self.error.is_none();
+                }
+            }
+            &Event::StoresUndefined { is_high } => self.values.expect_store(probed, is_high),
+            Event::AsksHighBits => self.values.answer(true),
+            &Event::Uses(usage) => self.uses(probed, usage),
+            Event::Mistake(_) => {
+                let lane = first_lane + probed.mask.trailing_zeros();
+                let witness = Witness::at(self.order.stamp(probed.site, lane));
+                self.findings.next_access();
+                self.findings.add(Problem::Mistake, witness, None);
+            }
             Event::Resume => return self.pass_barrier(probed, first_lane),
             Event::Fence(sync) => self.fence(probed, first_lane, *sync),
             Event::Arrive => self.order.arrive(first_lane),
             Event::Step(..) => {}
         }
         self.enforce_limits()
+    }
+
+    fn answers(&self) -> &[u64] {
+        &self.values.answers
     }
 }
 
@@ -198,6 +321,7 @@ impl LaunchObserver for Checker<'_> {
         if !(self.yields && self.try_resume(position)) {
             self.order.begin_workgroup();
             self.written.clear();
+            self.values.in_arrays.clear();
             self.barriers.passed.fill(self.barriers.opened);
         }
         self.enforce_limits()

@@ -2,6 +2,7 @@
 
 use crate::observer::{Barriers, Checker};
 use crate::order::PausedOrder;
+use crate::values::Stored;
 use rustc_hash::FxHashMap;
 use std::mem::swap;
 use wavejit_memory::{AllocError, Written};
@@ -9,6 +10,7 @@ use wavejit_memory::{AllocError, Written};
 /// What the checker knows of one workgroup's arrays.
 struct Arrays {
     written: Written,
+    undefined: Stored,
     /// Their pages in the shadow. A workgroup can take over those of one that has ended, since all
     /// stamps from before its start count as settled there.
     page_tables: Vec<Vec<u32>>,
@@ -46,6 +48,7 @@ impl Checker<'_> {
             Some(arrays) => arrays,
             None => Arrays {
                 written: Written::new(self.set_aside.array_bytes)?,
+                undefined: Stored::default(),
                 page_tables: vec![Vec::new(); self.arrays.len()],
             },
         };
@@ -74,6 +77,7 @@ impl Checker<'_> {
 
     fn swap_arrays(&mut self, other: &mut Arrays) {
         swap(&mut self.written, &mut other.written);
+        swap(&mut self.values.in_arrays, &mut other.undefined);
         self.shadow.swap_page_tables(&mut other.page_tables);
     }
 }

@@ -11,7 +11,6 @@ use crate::class::{Class, Latest};
 use crate::order::Order;
 use crate::stamp::{Settled, Stamp};
 use memmap2::{MmapMut, MmapOptions};
-use std::ops::Range;
 
 pub const PAGE: u64 = 4096;
 /// The bytes of the widest element, and so of the widest cell.
@@ -98,12 +97,6 @@ impl Arena {
 pub struct Lockstep {
     pub first: u32,
     pub count: u32,
-}
-
-impl Lockstep {
-    pub fn lanes(self) -> Range<u32> {
-        self.first..self.first + self.count
-    }
 }
 
 /// What the shadow needs to know of a wave's access.

@@ -274,7 +274,7 @@ fn operations(kernel: &Kernel) -> BTreeSet<String> {
             InstKind::Barrier(Barrier::Arrive) => "barrier_arrive".into(),
             InstKind::Barrier(Barrier::Wait) => "barrier_wait".into(),
             InstKind::Barrier(Barrier::Yield | Barrier::Idle) => "yield".into(),
-            InstKind::Probe { .. } => "probe".into(),
+            InstKind::Probe { .. } | InstKind::Mark(..) => "probe".into(),
             InstKind::If { .. } => "if".into(),
             InstKind::Block { .. } => "block".into(),
             InstKind::Loop { .. } => "loop".into(),

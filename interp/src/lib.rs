@@ -139,7 +139,14 @@ impl<'a> Runner<'a> {
             },
             work: &mut self.work,
             poll: &mut || poll(index),
-            observe: &mut |probed| supervision.observe(probed),
+            observe: &mut |probed, answers| {
+                let goes_on = supervision.observe(probed);
+                for (answer, &given) in answers.iter_mut().zip(supervision.answers()) {
+                    *answer = given;
+                }
+                goes_on
+            },
+            index,
         };
 
         let mut yielded = VecDeque::new();

@@ -19,8 +19,10 @@ pub struct Shared<'a> {
     pub work: &'a mut usize,
     /// Whether to go on.
     pub poll: &'a mut dyn FnMut() -> bool,
-    /// Takes a probe, and says whether to go on.
-    pub observe: &'a mut dyn FnMut(&Probed<'_>) -> bool,
+    /// Takes a probe, fills in the answer for each lane if there is room, and says whether to go on.
+    pub observe: &'a mut dyn FnMut(&Probed<'_>, &mut [u64]) -> bool,
+    /// The workgroup's index.
+    pub index: u64,
 }
 
 /// Why a wave stopped before its end.
@@ -243,7 +245,8 @@ impl<'a> Wave<'a> {
                 site,
                 access,
                 value,
-            } => self.probe(site, access, value, shared)?,
+            } => self.probe(site, access, value, inst.results.first().copied(), shared)?,
+            InstKind::Mark(..) => {}
             InstKind::Fence(_) => fence(Ordering::SeqCst),
             InstKind::Barrier(Barrier::Arrive) => {}
             &InstKind::Barrier(how @ (Barrier::Yield | Barrier::Idle)) => {
@@ -276,10 +279,11 @@ impl<'a> Wave<'a> {
 
     /// Shows the observer an address and a value in each lane.
     fn probe(
-        &self,
+        &mut self,
         site: u32,
         access: Option<Access>,
         value: Option<Value>,
+        result: Option<Value>,
         shared: &mut Shared,
     ) -> Result<(), Halt<'a>> {
         let mut addresses = vec![0; shared.dispatch.geometry.wave_size as usize];
@@ -291,14 +295,20 @@ impl<'a> Wave<'a> {
 
         let probed = Probed {
             site,
+            workgroup: shared.index,
             wave: self.id,
             mask: self.active,
             addresses: Addresses::Each(&addresses),
             value: &|lane| value.map_or(0, |value| self.values.get(value, lane as usize)),
             local: &*shared.local.bytes,
         };
-        if !(shared.observe)(&probed) {
+        let mut answers = vec![0; result.map_or(0, |_| addresses.len())];
+        if !(shared.observe)(&probed, &mut answers) {
             return Err(Halt::Interrupted);
+        }
+        if let Some(result) = result {
+            self.values
+                .define(result, self.active, |_, lane| answers[lane]);
         }
         Ok(())
     }
@@ -352,6 +362,7 @@ fn answer(query: Query, shared: &Shared, wave: u32, lane: u32) -> u32 {
         Query::WaveId => wave,
         Query::WaveSize => geometry.wave_size,
         Query::GroupBytes => shared.dispatch.group_bytes,
+        Query::Undefined(_) => 0,
         Query::LaneExists => local_id().is_some().into(),
     }
 }

@@ -232,6 +232,11 @@ impl Builder {
         self.push(InstKind::Fence(sync), Args::new());
     }
 
+    /// Tells the checker something.
+    pub fn mark(&mut self, mark: Mark, value: Option<Value>) {
+        self.push(InstKind::Mark(mark, value), Args::new());
+    }
+
     /// Meets the other waves of the workgroup.
     pub fn barrier(&mut self, barrier: Barrier) {
         self.push(InstKind::Barrier(barrier), Args::new());

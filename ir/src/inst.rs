@@ -6,7 +6,7 @@
 //! that round).
 
 use crate::matrix::MatrixProduct;
-use crate::{Access, AccessKind, AtomicOp, Loc, Op, Sync, Trap, Type, WaveOp};
+use crate::{Access, AccessKind, AtomicOp, Loc, Mark, Op, Sync, Trap, Type, WaveOp};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -62,6 +62,9 @@ pub enum Query {
     GroupBytes,
     /// Whether the lane has a work-item. Always true unless [`crate::Kernel::whole_waves`] is set.
     LaneExists,
+    /// What the register of this number holds before anything is written to it. That is 0, but no
+    /// pass may assume so. Only a kernel that is lifted for checking asks.
+    Undefined(u16),
 }
 
 impl Query {
@@ -80,7 +83,7 @@ impl Query {
         match self {
             GlobalId(d) | LocalId(d) | WorkgroupId(d) | WorkgroupSize(d) | WorkgroupCount(d)
             | GridSize(d) | GlobalOffset(d) => Some(d),
-            LaneId | WaveId | WaveSize | GroupBytes | LaneExists => None,
+            LaneId | WaveId | WaveSize | GroupBytes | LaneExists | Undefined(_) => None,
         }
     }
 }
@@ -137,12 +140,15 @@ pub enum InstKind {
     /// Meets the other waves of the workgroup.
     Barrier(Barrier),
     /// Shows the launch's observer the active lanes, with their addresses of `access` and their
-    /// `value`, which is a number. It touches no memory. Only instrumentation makes these.
+    /// `value`, which is a number. It touches no memory. If it has a result, that is the observer's
+    /// answer, a `u64`. Only instrumentation makes these.
     Probe {
         site: u32,
         access: Option<Access>,
         value: Option<Value>,
     },
+    /// Tells the checker something, of the value if there is one.
+    Mark(Mark, Option<Value>),
     /// Runs `then` for the lanes where `cond` holds, and after that `otherwise` for the rest.
     If {
         label: Label,
@@ -224,6 +230,7 @@ macro_rules! each_operand {
             }
             InstKind::If { cond: value, .. }
             | InstKind::Store(_, value)
+            | InstKind::Mark(_, Some(value))
             | InstKind::Probe { value: Some(value), .. } => $visit(value),
             InstKind::Atomic { value, expected, .. } => {
                 $visit(value);

@@ -1,12 +1,17 @@
 //! Puts probes into a kernel, for the checker or the tracer. Both engines run the result.
 
 mod insert;
+pub mod ordering;
+mod shadow_probes;
 mod survey;
+pub mod undefined;
 
 use crate::*;
 use insert::{Inserter, Purpose};
+use shadow_probes::ShadowProbes;
 use std::sync::Arc;
 use survey::Survey;
+use undefined::Usage;
 
 /// A probed access.
 #[derive(Clone, Debug)]
@@ -23,14 +28,22 @@ pub struct Touch {
     pub needs_old: bool,
     /// Whether it can learn of a release.
     pub listens: bool,
-    /// Where the earlier and the later parts of the same machine load lie, counted from this one.
-    pub parts: [Vec<i64>; 2],
+    /// What it does, if it is an atomic update.
+    pub update: Option<AtomicOp>,
+    /// Whether it may be a word that a compiler has put around a narrower access.
+    pub may_be_widened: bool,
+    /// Whether it is the first, and the last, of the accesses that one machine instruction was
+    /// lifted to.
+    pub is_first_part: bool,
+    /// See `is_first_part`.
+    pub is_last_part: bool,
 }
 
 /// What a probe tells of.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// An access is about to be made. A store's probe has the value.
+    /// An access is about to be made. A store's probe has the value. Where values have shadows, the
+    /// answer to a read's probe is the shadow of what it reads.
     Access(Touch),
     /// A fence.
     Fence(Sync),
@@ -38,6 +51,17 @@ pub enum Event {
     Arrive,
     /// The wave has passed a barrier.
     Resume,
+    /// The coming access stores a value, or its high half, whose shadow is the probe's value.
+    StoresUndefined {
+        /// Whether it is the high half of 8 bytes.
+        is_high: bool,
+    },
+    /// The answer is the high half of the undefined bits of the 8 bytes that were just read.
+    AsksHighBits,
+    /// An undefined value is about to be used. The probe's value is its tag.
+    Uses(Usage),
+    /// The instruction breaks a rule of the hardware.
+    Mistake(Arc<Mistake>),
     /// For tracing: an operation, the type of the probe's value if it has one, and the space and
     /// size of its access.
     Step(String, Option<Type>, Option<(Space, u32)>),
@@ -59,6 +83,9 @@ pub struct Instrumented {
     pub sites: Vec<Site>,
     /// Whether anything in it can acquire. If not, only barriers order its accesses.
     pub acquires: bool,
+    /// Whether its values have [shadows](undefined), so that a read is judged by its uses. That is so
+    /// for machine code.
+    pub has_shadows: bool,
 }
 
 impl Order {
@@ -74,34 +101,46 @@ impl Order {
 }
 
 impl Instrumented {
-    /// Probes every access that another work-item can see or that can read unwritten memory, and
-    /// all that orders them.
+    /// Probes every access that another work-item can see or that can read unwritten memory, all
+    /// that orders them, and in machine code the uses of undefined values.
     pub fn for_checking(kernel: &Kernel) -> Self {
-        let survey = Survey::of(kernel);
-        let acquires = survey.acquires(kernel);
-        let mut inserter = Inserter::new(
-            kernel,
-            Purpose::Checking {
-                survey: &survey,
-                acquires,
-            },
-        );
-        inserter.run();
-        Self {
-            kernel: inserter.kernel.into(),
-            sites: inserter.sites,
+        let mut kernel = kernel.clone();
+        let has_shadows = kernel.signature.amd_abi;
+        if has_shadows {
+            prune(&mut kernel, Prune::Everything);
+        }
+
+        let survey = Survey::of(&kernel);
+        let acquires = survey.acquires(&kernel);
+        let purpose = Purpose::Checking {
+            survey: &survey,
             acquires,
+        };
+        let (mut kernel, mut sites) = Inserter::run(kernel, purpose);
+
+        if has_shadows {
+            let mut probes = ShadowProbes {
+                survey: &survey,
+                sites: &mut sites,
+            };
+            undefined::follow(&mut kernel, &mut probes);
+        }
+        Self {
+            kernel: kernel.into(),
+            sites,
+            acquires,
+            has_shadows,
         }
     }
 
     /// Probes every operation but constants and control flow.
     pub fn for_tracing(kernel: &Kernel) -> Self {
-        let mut inserter = Inserter::new(kernel, Purpose::Tracing);
-        inserter.run();
+        let (kernel, sites) = Inserter::run(kernel.clone(), Purpose::Tracing);
         Self {
-            kernel: inserter.kernel.into(),
-            sites: inserter.sites,
+            kernel: kernel.into(),
+            sites,
             acquires: false,
+            has_shadows: false,
         }
     }
 }

@@ -15,6 +15,7 @@ mod inst;
 pub mod instrument;
 mod kernel;
 pub mod limits;
+mod mark;
 pub mod math;
 pub mod matrix;
 mod op;
@@ -27,6 +28,7 @@ mod types;
 mod verify;
 pub mod waiting;
 mod wave;
+mod writer;
 
 pub use access::{
     Access, AccessKind, Array, ArrayId, AtomicOp, Extent, Order, Scope, Sharing, Space, Sync,
@@ -36,6 +38,7 @@ pub use fault::{Fault, FaultCause, Trap, TrapKind};
 pub use geometry::{Geometry, GeometryError, Workgroup};
 pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value};
 pub use kernel::{Kernel, Loc, Place};
+pub use mark::{Mark, Mistake, MistakeKind};
 pub use op::{Class, Op, OpInfo, Operand};
 pub use prune::{Prune, prune};
 pub use signature::{Hidden, HiddenKind, Image, Param, ParamKind, Signature};
@@ -43,3 +46,4 @@ pub use source::Source;
 pub use types::{Cell, Type};
 pub use verify::{VerifyError, verify};
 pub use wave::WaveOp;
+pub use writer::Writer;

@@ -287,6 +287,10 @@ impl<'a> Verifier<'a> {
                         self.is_visible(value) && self.kernel.type_of(value) != Type::Bool;
                 });
                 self.require_of(inst, are_numbers)?;
+                actual.and(Some(Type::U64))
+            }
+            InstKind::Mark(_, value) => {
+                self.require_of(inst, value.is_none_or(|value| self.is_visible(value)))?;
                 None
             }
             _ => None,

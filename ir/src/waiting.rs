@@ -25,7 +25,7 @@ use std::sync::Arc;
 /// work, or whose lanes take turns at a lock.
 const ROUNDS_PER_YIELD: u64 = 64;
 
-/// The kernel as the engines run it. `kernel` must be as a front end made it, but for probes.
+/// The kernel as the engines run it. `kernel` must be as a front end made it, but for a trace's probes.
 pub fn with_yields(kernel: &Arc<Kernel>) -> Arc<Kernel> {
     let waiting = loops::that_may_wait(kernel);
     if waiting.is_empty() {
@@ -65,15 +65,15 @@ fn add_yields(kernel: &mut Kernel, insts: &mut Vec<Inst>, waiting: &FxHashMap<La
             && let Some(&how) = waiting.get(label)
         {
             let mut before = Writer::new(kernel, inst.loc);
-            init.push(before.constant(0));
+            init.push(before.constant(Type::U32, 0));
             insts.append(&mut before.insts);
 
             let rounds = kernel.new_value(Type::U32);
             params.push(rounds);
 
             let mut head = Writer::new(kernel, inst.loc);
-            head.yield_if_due(rounds, how);
-            let next = head.op(Op::Add, rounds, 1);
+            yield_if_due(&mut head, rounds, how);
+            let next = head.op_with(Op::Add, Type::U32, rounds, 1);
             pass_on(body, *label, next);
             body.insts.splice(..0, head.insts);
         }
@@ -95,81 +95,18 @@ fn pass_on(region: &mut Region, label: Label, value: Value) {
     }
 }
 
-/// Makes a run of instructions on `u32` for a kernel.
-struct Writer<'k> {
-    kernel: &'k mut Kernel,
-    loc: Loc,
-    insts: Vec<Inst>,
-}
+fn yield_if_due(out: &mut Writer, rounds: Value, how: Waiting) {
+    let last = ROUNDS_PER_YIELD - 1;
+    let phase = out.op_with(Op::And, Type::U32, rounds, last);
+    let is_due = out.op_with(Op::Eq, Type::U32, phase, last);
 
-impl<'k> Writer<'k> {
-    fn new(kernel: &'k mut Kernel, loc: Loc) -> Self {
-        Self {
-            kernel,
-            loc,
-            insts: Vec::new(),
+    let give_way = |barrier| move |out: &mut Writer| out.effect(InstKind::Barrier(barrier));
+    out.when(is_due, |out| match how {
+        Waiting::MayWork => give_way(Barrier::Yield)(out),
+        // Before its first yield in this loop, the wave has done whatever led up to the loop.
+        Waiting::Only => {
+            let is_first = out.op_with(Op::Eq, Type::U32, rounds, last);
+            out.either(is_first, give_way(Barrier::Yield), give_way(Barrier::Idle));
         }
-    }
-
-    fn yield_if_due(&mut self, rounds: Value, how: Waiting) {
-        let last = ROUNDS_PER_YIELD - 1;
-        let phase = self.op(Op::And, rounds, last);
-        let is_due = self.op(Op::Eq, phase, last);
-
-        let mut due = Writer::new(self.kernel, self.loc);
-        let yielding = due.barrier(Barrier::Yield);
-        match how {
-            Waiting::MayWork => due.insts.push(yielding),
-            // Before its first yield in this loop, the wave has done whatever led up to the loop.
-            Waiting::Only => {
-                let is_first = due.op(Op::Eq, rounds, last);
-                due.branch(is_first, vec![yielding], vec![due.barrier(Barrier::Idle)]);
-            }
-        }
-        let then = due.insts;
-        self.branch(is_due, then, Vec::new());
-    }
-
-    fn inst(&self, kind: InstKind, results: &[Value]) -> Inst {
-        Inst {
-            kind,
-            results: results.into(),
-            loc: self.loc,
-        }
-    }
-
-    fn barrier(&self, barrier: Barrier) -> Inst {
-        self.inst(InstKind::Barrier(barrier), &[])
-    }
-
-    fn define(&mut self, ty: Type, kind: InstKind) -> Value {
-        let value = self.kernel.new_value(ty);
-        self.insts.push(self.inst(kind, &[value]));
-        value
-    }
-
-    fn constant(&mut self, bits: u64) -> Value {
-        self.define(Type::U32, InstKind::Const(bits))
-    }
-
-    fn op(&mut self, op: Op, value: Value, constant: u64) -> Value {
-        let ty = Type::U32;
-        let args = Args::from_slice(&[value, self.constant(constant)]);
-        self.define(op.result_type(ty), InstKind::Pure { op, ty, args })
-    }
-
-    fn branch(&mut self, cond: Value, then: Vec<Inst>, otherwise: Vec<Inst>) {
-        let label = self.kernel.new_label();
-        let arm = |insts| {
-            let exit = Exit::Break(label, Vec::new());
-            Box::new(Region { insts, exit })
-        };
-        let kind = InstKind::If {
-            label,
-            cond,
-            then: arm(then),
-            otherwise: arm(otherwise),
-        };
-        self.insts.push(self.inst(kind, &[]));
-    }
+    });
 }

@@ -43,6 +43,7 @@ pub struct Allocation {
     storage: Storage,
     len: u64,
     is_borrowed: bool,
+    is_pinned: bool,
     tracking: Option<Box<Tracking>>,
     label: OnceLock<Label>,
 }
@@ -56,6 +57,7 @@ impl Allocation {
             storage,
             len,
             is_borrowed: false,
+            is_pinned: false,
             tracking: None,
             label: OnceLock::new(),
         }
@@ -119,7 +121,15 @@ impl Allocation {
         // SAFETY: the pages hold the bytes, and stay readable and writable until they are dropped.
         let storage =
             unsafe { Storage::at(addresses.start as usize, len as usize, Box::new(pages)) };
-        Self::new(storage, len)
+        Self {
+            is_pinned: true,
+            ..Self::new(storage, len)
+        }
+    }
+
+    /// Whether the host reaches it at its device address, while kernels run too.
+    pub fn is_pinned(&self) -> bool {
+        self.is_pinned
     }
 
     /// Whether it is the host's own memory.

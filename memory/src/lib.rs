@@ -10,6 +10,7 @@
 
 mod alias;
 mod allocation;
+mod company;
 mod dispatch;
 mod float_mode;
 mod heap;
@@ -26,6 +27,7 @@ mod transfer;
 mod written;
 
 pub use allocation::{AllocError, Allocation, Label};
+pub use company::{Company, Presence};
 pub use dispatch::{Action, Dispatch, Host, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
 pub use heap::{Heap, HeapAim, HeapRegion};

@@ -36,6 +36,8 @@ impl Addresses<'_> {
 pub struct Probed<'a> {
     /// The probe's number.
     pub site: u32,
+    /// The workgroup's index.
+    pub workgroup: u64,
     /// The wave's position in its workgroup.
     pub wave: u32,
     /// The active lanes; never empty.
@@ -52,6 +54,11 @@ pub struct Probed<'a> {
 pub trait Observer {
     /// Says whether to go on. If not, the engine stops as it does when it is interrupted.
     fn observe(&mut self, probed: &Probed<'_>) -> bool;
+
+    /// The answer to the last probe, for each lane. Lanes past the end get 0.
+    fn answers(&self) -> &[u64] {
+        &[]
+    }
 }
 
 /// How workgroups are run, beyond the default: waves in order, and probes that do nothing.
@@ -67,6 +74,13 @@ impl Supervision<'_> {
     /// The wave whose turn is the `turn`th.
     pub fn wave(&self, turn: u32) -> u32 {
         self.waves.map_or(turn, |waves| waves[turn as usize])
+    }
+
+    /// See [`Observer::answers`].
+    pub fn answers(&self) -> &[u64] {
+        self.observer
+            .as_ref()
+            .map_or(&[], |observer| observer.answers())
     }
 
     /// Tells the observer, and says whether to go on.

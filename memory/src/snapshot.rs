@@ -7,7 +7,7 @@
 
 use crate::alias::Aliases;
 use crate::slot::{Slot, window_of};
-use crate::{Allocation, Heap};
+use crate::{Allocation, Company, Heap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use wavejit_ir::address::{LOW_WINDOWS, WINDOW_BITS};
@@ -188,6 +188,8 @@ pub struct Snapshot {
     high: usize,
     /// Every snapshot of a device has the same, and sees it as it is now.
     heap: Arc<Heap>,
+    /// And the same of this.
+    company: Arc<Company>,
 }
 
 impl Snapshot {
@@ -199,12 +201,18 @@ impl Snapshot {
             tracking: Tracking::default(),
             high: 0,
             heap: Arc::default(),
+            company: Arc::default(),
         }
     }
 
     /// The device heap.
     pub fn heap(&self) -> &Heap {
         &self.heap
+    }
+
+    /// The checked launches that are running on the device.
+    pub fn company(&self) -> &Company {
+        &self.company
     }
 
     /// A table that holds only an SFIR v1 arena, at address 0.

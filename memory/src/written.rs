@@ -38,6 +38,27 @@ impl Written {
         !self.each(range, |word, bits| word.load(Relaxed) & bits == 0)
     }
 
+    /// The bits of the 64 bytes from `64 * index` on, the first one's lowest.
+    #[inline(always)]
+    pub fn word(&self, index: usize) -> u64 {
+        let word = self.0.words().get(index);
+        word.map_or(0, |word| word.load(Relaxed))
+    }
+
+    /// Gives those of that word's bits that are in `field` the values that they have in `bits`.
+    #[inline]
+    pub fn set_in_word(&self, index: usize, field: u64, bits: u64) {
+        let Some(word) = self.0.words().get(index) else {
+            return;
+        };
+        if field == u64::MAX {
+            word.store(bits, Relaxed);
+        } else if (word.load(Relaxed) ^ bits) & field != 0 {
+            word.fetch_and(bits | !field, Relaxed);
+            word.fetch_or(bits & field, Relaxed);
+        }
+    }
+
     /// Notes a write.
     #[inline]
     pub fn add(&self, range: Range<u64>) {

@@ -19,7 +19,15 @@ pub struct Control<'a> {
     pub schedule_seed: Option<u64>,
 }
 
-impl Control<'_> {
+impl<'a> Control<'a> {
+    /// The same, without reports of progress.
+    pub(crate) fn unwatched(&self) -> Control<'a> {
+        Self {
+            progress: None,
+            ..*self
+        }
+    }
+
     /// Whether the flag for cancelling is set.
     pub fn is_cancelled(&self) -> bool {
         self.cancel.is_some_and(|flag| flag.load(Relaxed))

@@ -4,10 +4,11 @@ use crate::schedule::{Job, Pace, Run, Turns, Work};
 use crate::supervised::{Runner, run_in_turn};
 use crate::{Control, Launch, Report, Shuffle, Workers, resident_workgroups};
 use std::sync::Arc;
+use wavejit_frontends::amdgpu::CodeObject;
 use wavejit_ir::waiting::with_yields;
 use wavejit_ir::{AccessKind, Kernel, Loc};
 use wavejit_jit::{AccessShape, CompileError, Explanation, Options, Program};
-use wavejit_memory::{Dispatch, Stop};
+use wavejit_memory::{Dispatch, Stop, with_ieee_floats};
 
 /// What runs kernels.
 #[derive(Clone)]
@@ -54,7 +55,9 @@ impl Failure {
 #[derive(Clone)]
 pub struct CodeOrigin {
     /// Its code object.
-    pub file: Arc<[u8]>,
+    pub object: Arc<CodeObject>,
+    /// Its position in that object's metadata.
+    pub position: usize,
     /// Where the object's image lies.
     pub image_address: u64,
 }
@@ -125,6 +128,10 @@ impl Executable {
     /// Nothing is compiled until a launch needs it.
     pub fn new(kernel: Arc<Kernel>, engine: &Engine) -> Self {
         let with_yields = with_yields(&kernel);
+        Self::of_forms(kernel, with_yields, engine)
+    }
+
+    pub(crate) fn of_forms(kernel: Arc<Kernel>, with_yields: Arc<Kernel>, engine: &Engine) -> Self {
         let program = match engine {
             Engine::Jit(options) => Some(Program::new(with_yields.clone(), options.clone())),
             Engine::Interpreter => None,
@@ -145,6 +152,22 @@ impl Executable {
     /// The kernel.
     pub fn kernel(&self) -> &Arc<Kernel> {
         &self.kernel
+    }
+
+    /// The kernel as the checker needs it, with its yields. Machine code is lifted again for that.
+    pub fn for_checking(&self) -> Result<Arc<Kernel>, wavejit_frontends::Error> {
+        let Some(origin) = &self.origin else {
+            return Ok(self.with_yields.clone());
+        };
+        let (object, address) = (&origin.object, origin.image_address);
+        let mut kernel = with_ieee_floats(|| object.lift_for_checking(origin.position, address))?;
+
+        // This one may have been given another size of stack.
+        kernel.signature.stack_bytes = self.kernel.signature.stack_bytes;
+        for (array, ours) in kernel.arrays.iter_mut().zip(&self.kernel.arrays) {
+            array.bytes = ours.bytes;
+        }
+        Ok(with_yields(&Arc::new(kernel)))
     }
 
     /// Whether its workgroups may wait, and so be set aside while others run.

@@ -1,11 +1,12 @@
 //! Runs a kernel that has probes, and shows what they see to an observer. The checker is one.
 
+use crate::executable::Code;
 use crate::supervised::run_in_turn;
 use crate::{Control, Executable, Failure, Launch, Shuffle};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_ir::instrument::Instrumented;
-use wavejit_memory::{Observer, Stop};
+use wavejit_memory::{Dispatch, Observer, Stop};
 
 /// Watches a whole launch: the start of each workgroup, and then each probe that its waves pass.
 pub trait LaunchObserver: Observer {
@@ -19,7 +20,6 @@ pub trait LaunchObserver: Observer {
 
 /// A kernel with probes, on the engine of the original. It keeps its compiled code, as an [`Executable`] does.
 pub struct InstrumentedKernel {
-    original: Arc<Kernel>,
     program: Instrumented,
     pub(crate) executable: Executable,
 }
@@ -27,10 +27,21 @@ pub struct InstrumentedKernel {
 impl InstrumentedKernel {
     /// `program` must be an instrumented form of `original`'s kernel.
     pub fn new(original: &Executable, program: Instrumented) -> Self {
-        let mut executable = Executable::new(Arc::clone(&program.kernel), &original.engine);
+        let executable = Executable::new(Arc::clone(&program.kernel), &original.engine);
+        Self::on(executable, original, program)
+    }
+
+    /// Puts the checker's probes into `kernel`, which [`Executable::for_checking`] has given.
+    pub fn for_checking(original: &Executable, kernel: &Kernel) -> Self {
+        let program = Instrumented::for_checking(kernel);
+        let probed = || Arc::clone(&program.kernel);
+        let executable = Executable::of_forms(probed(), probed(), &original.engine);
+        Self::on(executable, original, program)
+    }
+
+    fn on(mut executable: Executable, original: &Executable, program: Instrumented) -> Self {
         executable.origin = original.origin.clone();
         Self {
-            original: Arc::clone(original.kernel()),
             executable,
             program,
         }
@@ -59,13 +70,44 @@ impl InstrumentedKernel {
         control: &mut Control<'_>,
         observer: &mut impl LaunchObserver,
     ) -> Result<(), Failure> {
-        let dispatch = launch.dispatch();
         let code = self.executable.code(launch)?;
+        let result = self.observe(&code, launch, launch.dispatch(), control, observer);
+
+        launch.print();
+        let (kernel, origin) = (&self.program.kernel, self.executable.origin.as_ref());
+        result.map_err(|stop| Failure::of(stop, kernel, origin, launch, control))
+    }
+
+    /// Runs a launch again, only for its observer's sake: it prints nothing, and how it ends is not told.
+    pub fn replay(
+        &self,
+        launch: &Launch,
+        control: &mut Control<'_>,
+        observer: &mut impl LaunchObserver,
+    ) -> Result<(), Failure> {
+        let code = self.executable.code(launch)?;
+        let host = launch.host.silenced();
+        let dispatch = Dispatch {
+            host: Some(&host),
+            ..launch.dispatch()
+        };
+        let _ = self.observe(&code, launch, dispatch, &mut control.unwatched(), observer);
+        Ok(())
+    }
+
+    fn observe(
+        &self,
+        code: &Code,
+        launch: &Launch,
+        dispatch: Dispatch<'_>,
+        control: &mut Control<'_>,
+        observer: &mut impl LaunchObserver,
+    ) -> Result<(), Stop> {
         let mut runner = code.runner(dispatch);
 
         let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
         let turns = self.executable.turns(launch);
-        let result = run_in_turn(&shuffle, turns, control, |turn| {
+        run_in_turn(&shuffle, turns, control, |turn| {
             let (position, interrupted) = (turn.position, turn.interrupted());
             if !observer.enter_workgroup(position) {
                 return Err(interrupted);
@@ -74,10 +116,6 @@ impl InstrumentedKernel {
                 Err(Stop::Yielded { .. }) if !observer.set_aside(position) => Err(interrupted),
                 result => result,
             }
-        });
-
-        launch.print();
-        let origin = self.executable.origin.as_ref();
-        result.map_err(|stop| Failure::of(stop, &self.original, origin, launch, control))
+        })
     }
 }

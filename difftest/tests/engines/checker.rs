@@ -1,10 +1,11 @@
 //! Random programs under the checker: both engines find the same, and probes change no result.
 
 use rayon::prelude::*;
+use std::sync::Arc;
 use wavejit_checker::{CheckSettings, CheckedKernel};
 use wavejit_difftest::{Case, Ending, generate};
 use wavejit_memory::{Memory, Region};
-use wavejit_runtime::{Control, Engine, Executable, Launch, Request};
+use wavejit_runtime::{Control, Engine, Executable, Launch, Request, Workers};
 
 /// The findings, and the bytes of each buffer afterwards.
 fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
@@ -16,7 +17,7 @@ fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
                 .unwrap()
         };
         let _buffers: Vec<_> = table.regions().map(share).collect();
-        let executable = Executable::new(case.kernel.clone(), engine);
+        let executable = Arc::new(Executable::new(case.kernel.clone(), engine));
         let request = Request {
             geometry: case.geometry,
             group_bytes: case.group_bytes,
@@ -29,12 +30,11 @@ fn check(case: &Case, engine: &Engine) -> (String, Vec<Vec<u8>>) {
             &memory,
         )
         .unwrap();
-        format!(
-            "{:?}",
-            CheckedKernel::new(&executable)
-                .check(&launch, CheckSettings::default(), &mut Control::default())
-                .unwrap()
-        )
+        let (settings, one_thread) = (CheckSettings::default(), Workers::new(Some(1)).unwrap());
+        let checked = CheckedKernel::new(executable)
+            .check(launch, settings, &one_thread, &mut Control::default())
+            .unwrap();
+        format!("{:?} {:?}", checked.findings, checked.fault)
     })
 }
 

@@ -36,6 +36,20 @@ pub const A0: Code = 512;
 /// The first number past those.
 pub const CODES: Code = A0 + 256;
 
+/// What assembly calls a register.
+pub fn register_name(code: Code) -> String {
+    match code {
+        A0.. => format!("a{}", code - A0),
+        V0.. => format!("v{}", code - V0),
+        EXEC_HIGH => "exec_hi".into(),
+        M0 => "m0".into(),
+        TTMP0.. => format!("ttmp{}", code - TTMP0),
+        VCC => "vcc_lo".into(),
+        _ if code == VCC + 1 => "vcc_hi".into(),
+        _ => format!("s{code}"),
+    }
+}
+
 /// 1/2π, which the hardware rounds down in an f64.
 const INVERSE_TWO_PI: f64 = f64::from_bits(0x3fc4_5f30_6dc9_c882);
 const INLINE_FLOATS: [f64; 9] = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, INVERSE_TWO_PI];

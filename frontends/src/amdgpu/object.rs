@@ -110,7 +110,12 @@ impl CodeObject {
 
     /// Lifts the kernel at `position` in the metadata, for an image at the device address `base`.
     pub fn lift(&self, position: usize, base: u64) -> Result<Kernel, Error> {
-        self.lift_from(position, base, None)
+        self.lift_from(position, base, None, false)
+    }
+
+    /// As [`CodeObject::lift`], with what only the checker needs to know.
+    pub fn lift_for_checking(&self, position: usize, base: u64) -> Result<Kernel, Error> {
+        self.lift_from(position, base, None, true)
     }
 
     /// Lifts the function that prints an assertion which has `failed` in that kernel, as a kernel
@@ -121,7 +126,7 @@ impl CodeObject {
         base: u64,
         failed: lift::FailedAssertion,
     ) -> Result<Kernel, Error> {
-        self.lift_from(position, base, Some(failed))
+        self.lift_from(position, base, Some(failed), false)
     }
 
     fn lift_from(
@@ -129,6 +134,7 @@ impl CodeObject {
         position: usize,
         base: u64,
         failed: Option<lift::FailedAssertion>,
+        for_checking: bool,
     ) -> Result<Kernel, Error> {
         let metadata = &self.metadata.kernels[position];
         let (_, descriptor) = &self.descriptors[position];
@@ -150,6 +156,7 @@ impl CodeObject {
             assert_fail: self.assert_fail,
             failed,
             address_taken: &self.address_taken,
+            for_checking,
         };
         job.lift(&self.source).map_err(|why| {
             let message = format!("kernel `{}` cannot run: {why}", metadata.name);

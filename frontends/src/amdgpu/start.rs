@@ -134,8 +134,9 @@ pub fn set_user_sgprs(wave: &WaveState, descriptor: &Descriptor) {
     }
 }
 
-/// Before gfx12, the axes of the workgroup's id that are wanted follow the user SGPRs.
-pub fn set_workgroup_ids(wave: &WaveState, descriptor: &Descriptor) {
+/// Before gfx12, the axes of the workgroup's id that are wanted follow the user SGPRs. Gives the
+/// SGPR after them.
+pub fn set_workgroup_ids(wave: &WaveState, descriptor: &Descriptor) -> Code {
     const AXES: [Field; 3] = [
         Field::WorkgroupIdX,
         Field::WorkgroupIdY,
@@ -149,6 +150,7 @@ pub fn set_workgroup_ids(wave: &WaveState, descriptor: &Descriptor) {
             next += 1;
         }
     }
+    next
 }
 
 /// Packs the axes of the work-item's id that are wanted into v0.

@@ -1,7 +1,7 @@
 //! Walks a kernel and puts each probe before or after the instruction that it tells of.
 
 use super::survey::Survey;
-use super::{Event, Site};
+use super::{Event, Site, Touch};
 use crate::*;
 
 /// Whom the probes are for, which decides where they go.
@@ -15,10 +15,10 @@ pub enum Purpose<'a> {
     Tracing,
 }
 
-/// A copy of a kernel, and the probes that have been put into it.
+/// A kernel, and the probes that have been put into it.
 pub struct Inserter<'a> {
-    pub kernel: Kernel,
-    pub sites: Vec<Site>,
+    kernel: Kernel,
+    sites: Vec<Site>,
     purpose: Purpose<'a>,
 }
 
@@ -30,23 +30,22 @@ struct Probes {
 }
 
 impl<'a> Inserter<'a> {
-    pub fn new(kernel: &Kernel, purpose: Purpose<'a>) -> Self {
-        Self {
-            kernel: kernel.clone(),
+    /// Probes the whole kernel.
+    pub fn run(mut kernel: Kernel, purpose: Purpose<'a>) -> (Kernel, Vec<Site>) {
+        let body = std::mem::take(&mut kernel.body.insts);
+        let mut inserter = Self {
+            kernel,
             sites: Vec::new(),
             purpose,
-        }
-    }
-
-    /// Probes the whole kernel.
-    pub fn run(&mut self) {
-        let body = std::mem::take(&mut self.kernel.body.insts);
-        self.kernel.body.insts = self.with_probes(body);
+        };
+        inserter.kernel.body.insts = inserter.with_probes(body);
+        (inserter.kernel, inserter.sites)
     }
 
     fn with_probes(&mut self, insts: Vec<Inst>) -> Vec<Inst> {
         let mut probed = Vec::new();
         let mut rest = insts.into_iter();
+        let mut last_access = None;
         while let Some(mut inst) = rest.next() {
             for region in inst.kind.regions_mut() {
                 region.insts = self.with_probes(std::mem::take(&mut region.insts));
@@ -54,24 +53,44 @@ impl<'a> Inserter<'a> {
 
             let probes = match self.purpose {
                 Purpose::Checking { survey, acquires } => {
-                    self.check(&inst, rest.as_slice(), survey, acquires)
+                    let is_first_part = last_access != Some(inst.loc);
+                    self.check(&inst, is_first_part, rest.as_slice(), survey, acquires)
                 }
                 Purpose::Tracing => self.trace(&inst),
             };
+            if inst.kind.access().is_some() {
+                last_access = Some(inst.loc);
+            }
+
             probed.extend(probes.before);
-            probed.push(inst);
+            // Shadows need that one mark, and drop it themselves.
+            if !matches!(&inst.kind, InstKind::Mark(mark, _) if *mark != Mark::Decides) {
+                probed.push(inst);
+            }
             probed.extend(probes.after);
         }
         probed
     }
 
     /// The checker's probes for `inst`, which `rest` follows in its region.
-    fn check(&mut self, inst: &Inst, rest: &[Inst], survey: &Survey, acquires: bool) -> Probes {
+    fn check(
+        &mut self,
+        inst: &Inst,
+        is_first_part: bool,
+        rest: &[Inst],
+        survey: &Survey,
+        acquires: bool,
+    ) -> Probes {
         let mut probes = Probes::default();
 
         if let Some((access, kind)) = inst.kind.access() {
             if !survey.is_launch_constant(access) {
-                let event = Event::Access(survey.touch(&self.kernel, inst, access, kind));
+                let mut same_place = rest.iter().take_while(|later| later.loc == inst.loc);
+                let event = Event::Access(Touch {
+                    is_first_part,
+                    is_last_part: !same_place.any(|later| later.kind.access().is_some()),
+                    ..survey.touch(inst, access, kind)
+                });
                 let stored = match inst.kind {
                     InstKind::Store(_, value) => Some(value),
                     _ => None,
@@ -85,6 +104,10 @@ impl<'a> Inserter<'a> {
             // A fence orders nothing in a kernel that never acquires.
             InstKind::Fence(sync) if acquires => {
                 probes.before = Some(self.probe(inst.loc, Event::Fence(sync), None, None));
+            }
+            InstKind::Mark(Mark::Mistake(ref mistake), _) => {
+                let event = Event::Mistake(mistake.clone());
+                probes.before = Some(self.probe(inst.loc, event, None, None));
             }
             InstKind::Barrier(Barrier::Arrive)
                 if self.kernel.whole_waves && !waits_at_once(rest) =>
@@ -177,6 +200,7 @@ fn traced_name(kind: &InstKind) -> Option<String> {
 
 /// Whether these instructions wait at a barrier before they can touch memory.
 fn waits_at_once(insts: &[Inst]) -> bool {
-    let first_effect = insts.iter().find(|inst| !inst.kind.is_removable());
+    let is_inert = |kind: &InstKind| kind.is_removable() || matches!(kind, InstKind::Mark(..));
+    let first_effect = insts.iter().find(|inst| !is_inert(&inst.kind));
     first_effect.is_some_and(|inst| inst.kind == InstKind::Barrier(Barrier::Wait))
 }

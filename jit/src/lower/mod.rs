@@ -195,10 +195,8 @@ impl Lowering<'_> {
                 site,
                 access,
                 value,
-            } => {
-                self.probe(*site, access.as_ref(), *value);
-                None
-            }
+            } => self.probe(*site, access.as_ref(), *value, result.is_some()),
+            InstKind::Mark(..) => None,
             InstKind::Fence(sync) => {
                 // One thread runs a whole workgroup, so within one all is in order already.
                 if sync.scope != Scope::Workgroup {

@@ -2,11 +2,18 @@
 
 use super::Lowering;
 use super::check::Needs;
-use crate::plan::Service;
-use wavejit_ir::{Access, Value};
+use super::values::LoweredValue;
+use crate::plan::{Lanes, Service};
+use wavejit_ir::{Access, Type, Value};
 
 impl Lowering<'_> {
-    pub fn probe(&mut self, site: u32, access: Option<&Access>, value: Option<Value>) {
+    pub fn probe(
+        &mut self,
+        site: u32,
+        access: Option<&Access>,
+        value: Option<Value>,
+        is_answered: bool,
+    ) -> Option<LoweredValue> {
         let mut operands = Vec::new();
         let mut address = None;
         if let Some(access) = access {
@@ -30,6 +37,8 @@ impl Lowering<'_> {
             },
             operands,
         );
-        self.push_call(call, None);
+        let output = is_answered.then(|| self.b.new_slot(Type::U64));
+        self.push_call(call, output);
+        output.map(|slot| Lanes::Slot(slot).into())
     }
 }

@@ -114,6 +114,7 @@ impl Lowering<'_> {
             Query::LaneId => self.lane_ids().into(),
             Query::LaneExists => Lanes::Bits(self.b.frame_field(frame::LIVE, U64)).into(),
             Query::LocalId(d) => self.local_ids(d.into()).into(),
+            Query::Undefined(_) => self.b.constant(U32, 0).into(),
             Query::GlobalId(_) | Query::WorkgroupSize(_) | Query::WaveSize | Query::GroupBytes => {
                 unreachable!("the first pass answers {query:?}")
             }

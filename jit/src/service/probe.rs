@@ -174,7 +174,7 @@ impl Shortcut {
             lanes: self.run_lanes,
             stride: self.stride,
         };
-        let call = &state.compiled.machine.calls.all[call];
+        let call = &environment.compiled.machine.calls.all[call];
         let mask = self.mask.get(state).into();
         Some(state.tell(environment, call, self.site, mask, addresses))
     }
@@ -184,27 +184,39 @@ impl State<'_> {
     /// Tells the observer, and says whether to go on.
     #[inline(always)]
     fn tell(
-        &self,
+        &mut self,
         environment: &mut Environment,
         call: &Call,
         site: u32,
         mask: u128,
         addresses: Addresses,
     ) -> bool {
-        environment.supervision.observe(&Probed {
+        let goes_on = environment.supervision.observe(&Probed {
             site,
+            workgroup: environment.workgroup,
             wave: self.wave(),
             mask,
             addresses,
             value: &|lane| self.operands(call, lane)[call.operands.len() - 1],
             local: &self.bytes[self.compiled.arrays.range()],
-        })
+        });
+
+        if let Some(output) = call.output {
+            let lanes = self.compiled.variant.lanes() as usize;
+            let offset = self.slot(output).offset;
+            let (slot, _) = self.bytes[offset..][..lanes * size_of::<u64>()].as_chunks_mut();
+            slot.fill([0; _]);
+            for (lane, answer) in slot.iter_mut().zip(environment.supervision.answers()) {
+                *lane = answer.to_le_bytes();
+            }
+        }
+        goes_on
     }
 
     /// Works out each lane's address, tells the observer, and says whether to go on.
     #[inline(never)]
     pub(super) fn probe(
-        &self,
+        &mut self,
         environment: &mut Environment,
         call: &Call,
         site: u32,

@@ -159,7 +159,10 @@ impl Recorder {
         }
 
         let (format, bytes) = match &executable.origin {
-            Some(origin) => (Format::CodeObject(origin.image_address), &origin.file[..]),
+            Some(origin) => (
+                Format::CodeObject(origin.image_address),
+                &origin.object.image.file()[..],
+            ),
             None => match SfirFormat::of(source) {
                 SfirFormat::V1 => (Format::SfirV1, source.text.as_bytes()),
                 SfirFormat::Text => (Format::SfirText, source.text.as_bytes()),

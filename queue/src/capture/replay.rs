@@ -71,7 +71,7 @@ pub struct Replayed {
 enum KernelFile {
     Sfir(Vec<Arc<Kernel>>),
     CodeObject {
-        object: Box<CodeObject>,
+        object: Arc<CodeObject>,
         image_address: u64,
     },
 }
@@ -82,7 +82,7 @@ impl KernelFile {
             Format::SfirV1 => SfirFormat::V1,
             Format::SfirText => SfirFormat::Text,
             Format::CodeObject(image_address) => {
-                let object = Box::new(CodeObject::parse(&name, bytes.into())?);
+                let object = Arc::new(CodeObject::parse(&name, bytes.into())?);
                 return Ok(Self::CodeObject {
                     object,
                     image_address,

@@ -52,7 +52,7 @@ pub fn print(
     dispatch: &Dispatch<'_>,
     sink: Option<PrintfSink>,
 ) -> Option<String> {
-    let object = CodeObject::parse(name, origin.file.clone()).ok()?;
+    let object = CodeObject::parse(name, origin.object.image.file().clone()).ok()?;
     let kernels = &object.metadata.kernels;
     let position = kernels.iter().position(|kernel| kernel.name == name)?;
     let function =

@@ -51,6 +51,12 @@ impl HostCalls {
         }
     }
 
+    /// A host that serves the same calls, and prints nothing.
+    pub fn silenced(&self) -> Self {
+        let silence: PrintfSink = std::sync::Arc::new(|_| {});
+        Self::new(self.sink.as_ref().and(Some(silence)))
+    }
+
     fn lock(&self) -> MutexGuard<'_, Option<Box<State>>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

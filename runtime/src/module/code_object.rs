@@ -79,7 +79,7 @@ fn positions(object: &CodeObject, kind: KernelKind) -> Vec<usize> {
 
 /// Lifts the kernel at `position` in an object's metadata. The object's image must be at `image_address` when it runs.
 pub fn lift_kernel(
-    object: &CodeObject,
+    object: &Arc<CodeObject>,
     position: usize,
     image_address: u64,
     engine: &Engine,
@@ -92,7 +92,8 @@ pub fn lift_kernel(
     let mut executable = Executable::new(Arc::new(kernel), engine);
     executable.kernel_object = image_address + u64::from(descriptor_offset);
     executable.origin = Some(CodeOrigin {
-        file: object.image.file().clone(),
+        object: object.clone(),
+        position,
         image_address,
     });
     executable.printer = Some(Arc::new(Printer::new(formats, printf.clone())));
@@ -102,7 +103,7 @@ pub fn lift_kernel(
 /// A code object whose init kernel has run. Dropping it runs its fini kernel, and frees its image.
 pub struct LoadedObject {
     /// The file, parsed.
-    pub object: CodeObject,
+    pub object: Arc<CodeObject>,
     /// Its segments on the device, with its global variables.
     pub image: Buffer,
     context: Context,
@@ -111,7 +112,7 @@ pub struct LoadedObject {
 
 impl LoadedObject {
     fn load(context: &Context, name: &str, bytes: Arc<[u8]>) -> Result<Self, LoadError> {
-        let object = CodeObject::parse(name, bytes)?;
+        let object = Arc::new(CodeObject::parse(name, bytes)?);
         let allocation = Arc::new(Allocation::zeroed(object.image.size())?);
         let image = context.memory.map(allocation, object.image.read_only())?;
         object.image.load(image.address(), |offset, bytes| {

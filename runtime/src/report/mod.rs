@@ -21,6 +21,7 @@ pub enum ReportKind {
     DataRace,
     UninitializedRead,
     Misaligned,
+    MissingWait,
 }
 
 /// The lane that faulted, and its instruction.

@@ -58,8 +58,11 @@ pub fn start_wave(
     start::set_local_id(&wave, descriptor);
 
     // On gfx90a one more SGPR has the offset of the wave's scratch. Each wave has a scratch of its
-    // own here, so that is 0, as every register is at first.
-    start::set_workgroup_ids(&wave, descriptor);
+    // own here, so that is 0.
+    let next = start::set_workgroup_ids(&wave, descriptor);
+    if isa == Isa::Gfx90a && descriptor.get(Field::Scratch) != 0 {
+        wave.set(next, wave.ir.u32(0), None);
+    }
     wave
 }
 

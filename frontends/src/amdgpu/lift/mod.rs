@@ -40,6 +40,8 @@ pub struct Job<'a> {
     /// If `entry` is that function instead of the kernel, the call that it stands for.
     pub failed: Option<FailedAssertion>,
     pub address_taken: &'a AddressTaken,
+    /// Whether the kernel is for the checker: its registers then start undefined, and it has marks.
+    pub for_checking: bool,
 }
 
 impl Job<'_> {
@@ -85,6 +87,9 @@ impl Job<'_> {
             .image
             .isa
             .start_wave(self.descriptor, self.metadata, variable_mode);
+        if self.for_checking {
+            wave.start_checking();
+        }
         for code in selected_by_halves(program) {
             wave.follow_halves(code);
         }

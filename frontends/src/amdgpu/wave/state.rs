@@ -6,11 +6,15 @@
 
 use super::expr::{Emitter, Expr};
 use super::nans::QuietRegisters;
-use crate::amdgpu::instruction::{A0, CODES, Code, EXEC, EXEC_HIGH, NULL, is_register};
+use crate::amdgpu::instruction::{
+    A0, CODES, Code, EXEC, EXEC_HIGH, NULL, is_register, register_name,
+};
 use crate::amdgpu::{Isa, Refusal};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell};
-use wavejit_ir::{self as ir, Array, ArrayId, Builder, Extent, Query, Sharing, Type, Var, WaveOp};
+use wavejit_ir::{
+    self as ir, Array, ArrayId, Builder, Extent, Mark, Place, Query, Sharing, Type, Var, WaveOp,
+};
 
 /// What is fixed about a kernel's waves before its first instruction.
 pub struct Resources {
@@ -35,6 +39,8 @@ pub struct WaveState {
     pub lanes: i64,
     /// The VGPRs that the kernel has.
     pub vgprs: Code,
+    /// Whether the kernel is for the checker, and so gets marks.
+    pub is_for_checking: bool,
     /// Why the instruction being lifted is refused.
     pub refusal: OnceCell<Refusal>,
     /// The bits of MODE that the instructions so far can change.
@@ -79,6 +85,7 @@ impl WaveState {
             group,
             lanes: resources.lanes.into(),
             vgprs: resources.vgprs,
+            is_for_checking: false,
             refusal: OnceCell::new(),
             changed_mode: Cell::new(0),
             cuts_addresses: Cell::new(false),
@@ -100,6 +107,27 @@ impl WaveState {
         wave.ir.u32(resources.mode).assign_to(wave.mode);
         wave.ir.query(Query::LaneExists).assign_to(wave.exec);
         wave
+    }
+
+    /// Makes this a wave for the checker, in which every register that has no value yet is undefined.
+    pub fn start_checking(&mut self) {
+        self.is_for_checking = true;
+
+        for code in (0..CODES).filter(|&code| self.has_variable(code)) {
+            if self.registers[usize::from(code)].get().is_none() {
+                self.ir.builder().at(Place {
+                    operation: register_name(code).into(),
+                    ..Place::default()
+                });
+                self.ir
+                    .query(Query::Undefined(code))
+                    .assign_to(self.var(code));
+            }
+        }
+    }
+
+    fn has_variable(&self, code: Code) -> bool {
+        is_register(code) && (code < A0 || self.isa.is_gfx9())
     }
 
     /// Refuses the instruction being lifted. Lifting it may go on, since the result is thrown away.
@@ -133,7 +161,7 @@ impl WaveState {
 
     /// The variable of a register, which is made at its first use.
     fn var(&self, code: Code) -> Var {
-        let exists = is_register(code) && (code < A0 || self.isa.is_gfx9());
+        let exists = self.has_variable(code);
         let register = match self.registers.get(usize::from(code)) {
             Some(register) if exists => register,
             _ => {
@@ -258,6 +286,10 @@ impl WaveState {
     pub fn set_mask(&self, code: Code, lanes: Expr) {
         match code {
             EXEC => {
+                if self.is_for_checking {
+                    let lanes = lanes.value();
+                    self.ir.builder().mark(Mark::Decides, Some(lanes));
+                }
                 lanes.assign_to(self.exec);
                 self.quiet.forget_all();
             }

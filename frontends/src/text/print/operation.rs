@@ -5,7 +5,7 @@ use crate::text::scope::TextType;
 use crate::text::words::{
     self, ALIGNED, AXES, BY_WAVE, KERNARG, ORDERS, PADDED, SCOPES, Verb, word_for,
 };
-use wavejit_ir::{Access, InstKind, OpInfo, Operand, Space, Sync, Type, Value};
+use wavejit_ir::{Access, InstKind, OpInfo, Operand, Query, Space, Sync, Type, Value};
 
 /// The type of the variable that an operation's text is assigned to, if it has a result.
 pub(super) fn result_type(kind: &InstKind) -> Option<Type> {
@@ -25,6 +25,7 @@ impl Printer<'_> {
         match *kind {
             InstKind::Pure { op, ty, ref args } => self.row(Verb::Pure(op), op.info(), ty, args),
             InstKind::Wave { op, ty, ref args } => self.row(Verb::Wave(op), op.info(), ty, args),
+            InstKind::Query(Query::Undefined(register)) => format!("0 // undefined {register}"),
             InstKind::Query(query) => {
                 let name = Verb::Query(words::along(query, 0)).name();
                 match query.dimension() {
@@ -52,6 +53,7 @@ impl Printer<'_> {
             InstKind::Fence(sync) => with_modifiers(Verb::Fence, Some(sync)),
             InstKind::Barrier(barrier) => Verb::Barrier(barrier).name().into(),
             InstKind::Probe { site, .. } => format!("// probe {site}"),
+            InstKind::Mark(ref mark, _) => format!("// {mark:?}"),
             InstKind::Const(_)
             | InstKind::Matrix { .. }
             | InstKind::If { .. }

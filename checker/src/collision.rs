@@ -1,0 +1,87 @@
+//! Finds the lanes of one wave that store to one address at once.
+//!
+//! Lockstep orders a wave's instructions, but not the lanes within one: only one store survives. If
+//! the values differ, that is a race. If they are the same it is usually meant, as when every lane
+//! stores the wave's sum. But it is a lost update if each lane has added to what it read there.
+
+use crate::finding::{Problem, Witness};
+use crate::observer::Checker;
+use crate::span::lanes;
+use crate::values::ones;
+use wavejit_ir::instrument::Touch;
+use wavejit_memory::{Addresses, Probed};
+
+/// One lane's part in a store.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Aimed {
+    pub address: u64,
+    pub lane: u32,
+}
+
+/// Pairs of lanes whose elements of `size` bytes overlap. Each lane that overlaps any is in one.
+pub fn overlapping(addresses: Addresses<'_>, mask: u128, size: u64) -> Vec<[Aimed; 2]> {
+    if let Addresses::Runs {
+        firsts: [_],
+        stride,
+        ..
+    } = addresses
+        && (stride as i64).unsigned_abs() >= size
+    {
+        return Vec::new();
+    }
+
+    let aimed = |lane| Aimed {
+        address: addresses.at(lane),
+        lane,
+    };
+    let is_clear = |low: &Aimed, high: &Aimed| low.address.saturating_add(size) <= high.address;
+    if lanes(mask).map(aimed).is_sorted_by(is_clear) {
+        return Vec::new();
+    }
+
+    let mut all: Vec<_> = lanes(mask).map(aimed).collect();
+    all.sort_unstable();
+    let neighbours = all.windows(2).map(|pair| [pair[0], pair[1]]);
+    neighbours
+        .filter(|[low, high]| !is_clear(low, high))
+        .collect()
+}
+
+impl Checker<'_> {
+    /// Reports the collisions of a plain store by machine code.
+    pub fn check_collisions(&mut self, probed: &Probed<'_>, touch: &Touch) {
+        let size = u64::from(touch.cell.size());
+        let first_lane = self.first_lane(probed);
+        let is_shared = |address| {
+            let location = self.locate(touch.space, first_lane, address);
+            location.is_some_and(|location| location.object.is_some())
+        };
+        if !is_shared(probed.addresses.at(probed.mask.trailing_zeros())) {
+            return;
+        }
+
+        // What a lane stores that is undefined anyway cannot be told from what another does.
+        let mask = probed.mask & !self.values.storing_lanes;
+        let mut last_address = None;
+        for [low, high] in overlapping(probed.addresses, mask, size) {
+            let witness = |side: Aimed| Witness {
+                stamp: self.order.stamp(probed.site, first_lane + side.lane),
+                address: high.address,
+            };
+            let (earlier, later) = (witness(low), witness(high));
+
+            let apart = high.address - low.address;
+            let difference = (probed.value)(low.lane) >> (8 * apart) ^ (probed.value)(high.lane);
+            if difference & ones(size - apart) != 0 || self.settings.same_value {
+                self.findings.next_access();
+                self.findings.add(Problem::Collision, later, Some(earlier));
+            } else if last_address.replace(high.address) != Some(high.address)
+                && let Some(_) = self
+                    .racing
+                    .recent_read(probed.wave, touch.space, high.address)
+            {
+                self.foresee_update(later, earlier, touch);
+            }
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Decides which reads of machine code give a racing value.
+//!
+//! Compilers hoist loads out of the branches that guard them, and Triton lets every wave load what
+//! only one keeps. So a race with a read counts only if the value is used.
+//!
+//! If the write came first, the race is known at the read, and the value is followed from there. If
+//! the read came first, it is too late for that. The write then goes into a [`Foresight`], and the
+//! launch is replayed, in the same order, with the knowledge of what is to come.
+
+use crate::finding::{Entry, Problem, Race, RacingRead, Witness};
+use crate::observer::Checker;
+use crate::span::lanes;
+use crate::stamp::Stamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavejit_ir::instrument::Touch;
+use wavejit_ir::{AccessKind, AtomicOp, Loc, Sharing, Space};
+use wavejit_memory::Probed;
+
+/// The races of one pair of places that a replay follows, and the updates in all.
+const MAX_FORESEEN: u64 = 1 << 16;
+/// The coming writes to one dword that a read is compared with.
+const MAX_COMPARED: usize = 4;
+/// The reads of shared memory that are remembered for each wave.
+const RECENT_READS: usize = 8;
+
+/// The least range of addresses that holds an access.
+#[derive(Clone, Copy)]
+pub struct Hull {
+    start: u64,
+    end: u64,
+}
+
+impl Hull {
+    pub const EMPTY: Self = Self {
+        start: u64::MAX,
+        end: 0,
+    };
+
+    #[inline(always)]
+    pub fn include(&mut self, address: u64, bytes: u64) {
+        self.start = self.start.min(address);
+        self.end = self.end.max(address.saturating_add(bytes));
+    }
+}
+
+#[derive(Clone, Copy)]
+struct RecentRead {
+    loc: Loc,
+    space: Space,
+    hull: Hull,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Dword {
+    space: Space,
+    /// When the workgroup started whose array it is in; 0 in a buffer.
+    workgroup: u32,
+    number: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Foreseen {
+    race: Race,
+    /// Whether the write is one of several lanes' equal stores, and the race only a suspicion.
+    is_update: bool,
+}
+
+/// The writes of a launch that raced with earlier reads, in the order of their times.
+#[derive(Default)]
+pub struct Foresight {
+    writes: FxHashMap<Dword, Vec<Foreseen>>,
+    count: u64,
+    updates: u64,
+}
+
+impl Foresight {
+    pub fn has_updates(&self) -> bool {
+        self.updates > 0
+    }
+}
+
+#[derive(Default)]
+pub struct Racing {
+    /// What an earlier run has found.
+    pub known: Foresight,
+    /// What this one finds.
+    pub found: Foresight,
+    /// For each wave, the latest first.
+    recent: Vec<Vec<RecentRead>>,
+    /// The loads that were followed by a compare-and-swap of what they read.
+    guesses: FxHashSet<Loc>,
+}
+
+impl Racing {
+    pub fn bytes(&self) -> u64 {
+        // Most dwords have a list of their own.
+        (self.known.count + self.found.count) * 2 * size_of::<Foreseen>() as u64
+    }
+
+    /// The place of the wave's latest read that may have been of `address`.
+    pub fn recent_read(&self, wave: u32, space: Space, address: u64) -> Option<Loc> {
+        let mut reads = self.recent.get(wave as usize)?.iter();
+        let has_it = |read: &&RecentRead| {
+            read.space == space && (read.hull.start..read.hull.end).contains(&address)
+        };
+        reads.find(has_it).map(|read| read.loc)
+    }
+
+    fn remember(&mut self, wave: u32, read: RecentRead) {
+        let wave = wave as usize;
+        if wave >= self.recent.len() {
+            self.recent.resize(wave + 1, Vec::new());
+        }
+        let reads = &mut self.recent[wave];
+        match reads.first_mut() {
+            // The parts of a wide load, or the rounds of a loop, take one place.
+            Some(last) if last.loc == read.loc && last.space == read.space => {
+                last.hull.start = last.hull.start.min(read.hull.start);
+                last.hull.end = last.hull.end.max(read.hull.end);
+            }
+            _ => {
+                reads.truncate(RECENT_READS - 1);
+                reads.insert(0, read);
+            }
+        }
+    }
+}
+
+impl Checker<'_> {
+    fn dwords(
+        &self,
+        space: Space,
+        address: u64,
+        bytes: u64,
+    ) -> impl Iterator<Item = Dword> + use<> {
+        let workgroup = match space {
+            Space::Global => 0,
+            _ => self.order.workgroup_start(),
+        };
+        let numbers = address / 4..address.saturating_add(bytes).div_ceil(4);
+        numbers.map(move |number| Dword {
+            space,
+            workgroup,
+            number,
+        })
+    }
+
+    /// Makes the racing bytes undefined in what an access reads, whose addresses lie in `hull`.
+    pub fn follow_races(&mut self, probed: &Probed<'_>, touch: &Touch, hull: Hull) {
+        if let Space::Array(array) = touch.space
+            && self.program.kernel.array(array).sharing == Sharing::Private
+        {
+            return;
+        }
+
+        if touch.kind == AccessKind::Update {
+            if touch.update == Some(AtomicOp::CompareSwap) {
+                let racing = &mut self.racing;
+                let guess = racing.recent_read(probed.wave, touch.space, hull.start);
+                racing.guesses.extend(guess);
+            }
+            return self.foresee_races();
+        }
+
+        let (space, size) = (touch.space, u64::from(touch.cell.size()));
+        let loc = self.program.sites[probed.site as usize].loc;
+        self.racing
+            .remember(probed.wave, RecentRead { loc, space, hull });
+
+        for RacingRead { race, .. } in std::mem::take(&mut self.findings.racing_reads) {
+            if !self.is_guess(race.later, race.earlier) {
+                let lane = race.later.stamp.lane() - self.first_lane(probed);
+                self.taint_racing(lane, race.later, size, race);
+            }
+        }
+        if self.racing.known.count > 0 {
+            for lane in lanes(probed.mask) {
+                self.recall_races(probed, touch, lane);
+            }
+        }
+    }
+
+    /// Keeps the races of the latest write with earlier reads, for a replay.
+    pub fn foresee_races(&mut self) {
+        for RacingRead { race, count } in std::mem::take(&mut self.findings.racing_reads) {
+            if count <= MAX_FORESEEN && !self.is_guess(race.earlier, race.later) {
+                self.foresee(race, false);
+            }
+        }
+    }
+
+    /// Keeps a store that two lanes make, to see in a replay whether its value depends on a read
+    /// there by the `other`.
+    pub fn foresee_update(&mut self, write: Witness, other: Witness, touch: &Touch) {
+        if self.racing.found.updates < MAX_FORESEEN {
+            self.racing.found.updates += 1;
+            let race = Race {
+                later: write,
+                earlier: other,
+                bytes: touch.cell.size().into(),
+                settled: self.order.settled(touch.space),
+            };
+            self.foresee(race, true);
+        }
+    }
+
+    fn foresee(&mut self, race: Race, is_update: bool) {
+        let Some(touch) = race.later.touch(self.program) else {
+            return;
+        };
+        for dword in self.dwords(touch.space, race.earlier.address, race.bytes) {
+            let found = &mut self.racing.found;
+            let writes = found.writes.entry(dword).or_default();
+            writes.push(Foreseen { race, is_update });
+            found.count += 1;
+        }
+    }
+
+    /// Makes the bytes undefined that one lane reads and a coming write races with.
+    fn recall_races(&mut self, probed: &Probed<'_>, touch: &Touch, lane: u32) {
+        let size = u64::from(touch.cell.size());
+        let read = Witness {
+            stamp: self
+                .order
+                .stamp(probed.site, self.first_lane(probed) + lane),
+            address: probed.addresses.at(lane),
+        };
+
+        for dword in self.dwords(touch.space, read.address, size) {
+            let Some(writes) = self.racing.known.writes.get(&dword) else {
+                continue;
+            };
+            let is_past = |write: &Foreseen| write.race.later.stamp.time() < read.stamp.time();
+            let coming = writes[writes.partition_point(is_past)..].iter();
+            let coming: Vec<_> = coming.take(MAX_COMPARED).copied().collect();
+
+            for Foreseen { race, is_update } in coming {
+                if is_update {
+                    let is_others = race.earlier.stamp.lane() == read.stamp.lane();
+                    if is_others && self.is_same_workgroup(read.stamp, race) {
+                        self.taint_updated(lane, read, size, race.later);
+                    }
+                } else if self.will_race(touch, read.stamp, race) {
+                    let earlier = Witness {
+                        stamp: read.stamp,
+                        ..race.earlier
+                    };
+                    self.taint_racing(lane, read, size, Race { earlier, ..race });
+                }
+            }
+        }
+    }
+
+    /// Whether a read that comes before the write of `race` is by that write's workgroup.
+    fn is_same_workgroup(&self, read: Stamp, race: Race) -> bool {
+        read.time() >= race.settled.from
+    }
+
+    /// Whether a read races with the write of a race that is still to come.
+    ///
+    /// The shadow remembered at most two reads, and others may be the ones that are used. Those
+    /// that the same wave made at the same time race too. Where only barriers order, it is plain to
+    /// see of any.
+    fn will_race(&self, touch: &Touch, read: Stamp, race: Race) -> bool {
+        let wave = |stamp: Stamp| stamp.lane() / self.dispatch.geometry.wave_size;
+        let (known, write) = (race.earlier.stamp, race.later.stamp);
+        let is_atomic = |side: Witness| {
+            let touch = side.touch(self.program);
+            touch.is_some_and(|touch| touch.sync.is_some())
+        };
+        if touch.sync.is_some() && !is_atomic(race.earlier) {
+            return false;
+        }
+        if read.time() == known.time() && wave(read) == wave(known) {
+            return true;
+        }
+
+        let is_own = wave(read) == wave(write) && self.is_same_workgroup(read, race);
+        !(self.program.acquires || self.yields || is_own || race.settled.contains(read))
+    }
+
+    /// Whether `read` only makes the first guess of a compare-and-swap loop, which puts a stale one
+    /// right, and `write` is an atomic update.
+    fn is_guess(&self, read: Witness, write: Witness) -> bool {
+        let touch = write.touch(self.program);
+        self.racing.guesses.contains(&read.loc(self.program))
+            && touch.is_some_and(|touch| touch.sync.is_some())
+    }
+
+    /// Whether a finding is only the race of such a guess. That may have shown after the race did.
+    pub fn is_race_of_guess(&self, entry: &Entry) -> bool {
+        entry.problem == Problem::Race
+            && entry.earlier.is_some_and(|earlier| {
+                self.is_guess(earlier, entry.later) || self.is_guess(entry.later, earlier)
+            })
+    }
+}
