@@ -6,6 +6,7 @@ mod cases;
 mod check;
 mod containers;
 mod definitions;
+mod hazards;
 mod heap;
 mod hip;
 mod host_calls;

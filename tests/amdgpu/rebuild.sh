@@ -8,6 +8,7 @@
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 # For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
 # The tests of memory have [memory] [memory-gfx942] [cases-cells-gfx90a] [cases-cells-gfx942] [cases-cells-gfx11].
+# Those of missing waits have [hazards].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -146,6 +147,15 @@ memory() {
     clang++-22 -x hip -O2 -fno-ident -w -cuid=waiting --rocm-path="$ROCM" --hip-version=6.2.41134 \
       --rocm-device-lib-path="$DEVICE_LIBS" -isystem "$ROCM/include" -D__AMDGCN_WAVEFRONT_SIZE=$lanes \
       --offload-device-only --offload-arch=$gpu --offload-compress sources/waiting.hip -o objects/waiting-$gpu.bundle
+  done
+}
+
+# Missing waits and undeclared registers, and compiled code to take waits out of.
+hazards() {
+  local gpu
+  for gpu in gfx1201 gfx1100 gfx942 gfx90a; do
+    compile hazards.S hazards-$gpu.hsaco -mcpu=$gpu -s
+    compile gather.c gather-$gpu.hsaco -mcpu=$gpu -s
   done
 }
 
@@ -299,7 +309,7 @@ assemble() {
 
 others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
 others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
-others+=" gfx11 known_gfx11"
+others+=" gfx11 known_gfx11 hazards"
 
 for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do

@@ -16,6 +16,7 @@
 //! | `gfx9`, `gfx11`, `gfx12` | One generation each: its encodings, its opcodes' names, and how its waves start |
 //! | `generations` | Chooses between those |
 //! | `flow` | Finds a kernel's functions, chooses which to inline, and structures their branches |
+//! | `hazards` | For the checker: finds missing waits and undeclared registers |
 //! | `lift` | Walks that structure, applies each meaning, and makes the calls |
 //!
 //! A new instruction is an entry in its generation's `opcodes.rs` and a row in `meanings/table/`. A new
@@ -31,6 +32,7 @@ mod generations;
 mod gfx11;
 mod gfx12;
 mod gfx9;
+mod hazards;
 mod image;
 mod instruction;
 mod lift;

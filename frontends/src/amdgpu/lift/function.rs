@@ -10,7 +10,7 @@ use crate::amdgpu::meanings::memory::{self, Surroundings};
 use crate::amdgpu::meanings::{Condition, Meaning, indexing};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
-use wavejit_ir::{Label, Place, Type, WaveOp};
+use wavejit_ir::{Label, Loc, Place, Type, WaveOp};
 
 impl<'a> Lifter<'a> {
     /// Lifts `body`, which is all of `function` or a fragment of it. Each piece of the structured
@@ -42,7 +42,7 @@ impl<'a> Lifter<'a> {
                     let mut history = BlockHistory::default();
                     for site in sites {
                         self.prepare(site, around, &mut history);
-                        self.site(site, within, around)?;
+                        self.checked_site(site, within, around)?;
                     }
                     self.wave.end_block();
                     if let (Some(why), Some(last)) = (self.wave.refusal.get(), sites.last()) {
@@ -99,14 +99,31 @@ impl<'a> Lifter<'a> {
     }
 
     /// Blames whatever is emitted from here on on the instruction at `site`.
-    pub(super) fn blame(&self, site: &Site) {
+    pub(super) fn blame(&self, site: &Site) -> Loc {
         let offset = site.offset.into();
         self.wave.ir.builder().at(Place {
             operation: site.decoded.first.name.into(),
             span: None,
             offset: Some(offset),
             origin: self.job.lines.find(offset),
-        });
+        })
+    }
+
+    /// Lifts one instruction, with what the checker needs in order to find its hazards.
+    fn checked_site(
+        &self,
+        site: &Site,
+        within: Within,
+        around: Surroundings,
+    ) -> Result<(), Refusal> {
+        if let Some(watch) = &self.watch {
+            watch.before(site, |site| self.blame(site));
+        }
+        let lift = || self.site(site, within, around);
+        match self.survey {
+            Some(survey) => survey.note(self.wave, site, lift),
+            None => lift(),
+        }
     }
 
     /// Lifts one instruction.

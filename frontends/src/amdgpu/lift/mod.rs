@@ -14,6 +14,7 @@ mod memory;
 pub use assertion::FailedAssertion;
 
 use super::flow::{AddressTaken, Program};
+use super::hazards::{Survey, Suspects, Watch};
 use super::instruction::{Code, V0};
 use super::lines::Lines;
 use super::meanings::memory::Surroundings;
@@ -56,9 +57,20 @@ impl Job<'_> {
         let surroundings = memory::survey(self, &program, &mut signature);
 
         // Few kernels change the float mode, so the first try takes it to be fixed.
-        let mut wave = self.lift_code(&program, surroundings, 0)?;
+        let survey = self.for_checking.then(Survey::default);
+        let lift =
+            |mode, survey, suspects| self.lift_code(&program, surroundings, mode, survey, suspects);
+        let mut wave = lift(0, survey.as_ref(), None)?;
         if wave.changed_mode.get() != 0 {
-            wave = self.lift_code(&program, surroundings, wave.changed_mode.get())?;
+            wave = lift(wave.changed_mode.get(), None, None)?;
+        }
+
+        // Fewer still have instructions that the checker must watch.
+        let suspects = survey.as_ref().and_then(|survey| {
+            Suspects::find(&program, self.entry, self.descriptor, &wave, survey)
+        });
+        if suspects.is_some() {
+            wave = lift(wave.changed_mode.get(), None, suspects.as_ref())?;
         }
 
         signature.amd_abi = true;
@@ -82,6 +94,8 @@ impl Job<'_> {
         program: &Program,
         surroundings: Surroundings,
         variable_mode: i64,
+        survey: Option<&Survey>,
+        suspects: Option<&Suspects>,
     ) -> Result<WaveState, Refusal> {
         let mut wave = self
             .image
@@ -102,6 +116,8 @@ impl Job<'_> {
             wave: &wave,
             program,
             surroundings,
+            survey,
+            watch: suspects.map(|suspects| Watch::new(&wave, suspects)),
         };
 
         if program.has_real_calls() {
@@ -151,4 +167,7 @@ struct Lifter<'a> {
     program: &'a Program,
     /// What holds for the whole program.
     surroundings: Surroundings,
+    /// For the checker: what notes each instruction's registers, and what tests the suspects.
+    survey: Option<&'a Survey>,
+    watch: Option<Watch<'a>>,
 }

@@ -6,6 +6,7 @@
 
 use super::expr::{Emitter, Expr};
 use super::nans::QuietRegisters;
+use super::touched::Touched;
 use crate::amdgpu::instruction::{
     A0, CODES, Code, EXEC, EXEC_HIGH, NULL, is_register, register_name,
 };
@@ -49,6 +50,8 @@ pub struct WaveState {
     pub cuts_addresses: Cell<bool>,
     /// While gfx9's indexing mode is on, a bit for each operand that M0 moves.
     pub indexed_operands: Cell<Option<u8>>,
+    /// The registers that the instruction being lifted has used, if those are asked for.
+    pub touched: Touched,
     pub(super) quiet: QuietRegisters,
     private: OnceCell<ArrayId>,
     pub private_bytes: u32,
@@ -90,6 +93,7 @@ impl WaveState {
             changed_mode: Cell::new(0),
             cuts_addresses: Cell::new(false),
             indexed_operands: Cell::new(None),
+            touched: Touched::default(),
             quiet: QuietRegisters::default(),
             private: OnceCell::new(),
             private_bytes: resources.private_bytes,
@@ -178,7 +182,10 @@ impl WaveState {
             NULL => self.ir.u32(0),
             EXEC => self.ballot(self.exec()).low(),
             EXEC_HIGH if self.lanes == 64 => self.ballot(self.exec()).high(),
-            _ => self.ir.get(self.var(code), Type::U32),
+            _ => {
+                self.touched.read(code);
+                self.ir.get(self.var(code), Type::U32)
+            }
         }
     }
 
@@ -221,6 +228,7 @@ impl WaveState {
         };
 
         assign(value, self.var(code));
+        self.touched.write(code);
         self.quiet.forget(code);
         if let Some(vars) = self.halves.get(&code) {
             for &is_high in halves {
@@ -248,6 +256,7 @@ impl WaveState {
     /// One half of a register, if that has a variable.
     pub fn followed_half(&self, code: Code, is_high: bool) -> Option<Expr<'_>> {
         let vars = self.halves.get(&code)?;
+        self.touched.read(code);
         Some(self.ir.get(vars[usize::from(is_high)], Type::U32))
     }
 
