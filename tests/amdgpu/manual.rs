@@ -143,7 +143,7 @@ fn page() -> String {
          | Sets | Instructions |\n|---|---|\n{unsupported}\n\
          ## Approximate\n\n{APPROXIMATE}\n\
          | Greatest error | Sets | Instructions |\n|---|---|---|\n{approximate}\n\
-         ## Without effect\n\nThese change no result when a wave runs in order.\n\n\
+         ## Without effect\n\nThese change no result when a wave runs in order. A [check](checking.md) reports a wait that is missing.\n\n\
          | Sets | Instructions |\n|---|---|\n{hints}"
     )
 }
