@@ -65,13 +65,15 @@ impl Place {
     }
 
     fn has(&self, location: &Location) -> bool {
+        let mut frames = location.stack().iter().chain(location.other_stack());
         match self {
             Self::Anywhere => true,
-            Self::Instruction(offset) => location.instruction_offset() == Some(*offset),
+            Self::Instruction(offset) => frames.any(|frame| frame.instruction_offset() == *offset),
             Self::Line { file, line } => {
                 let is_it = |path: &str, at: usize| at == *line && Path::new(path).ends_with(file);
                 let in_file = location.line().is_some_and(|at| is_it(location.file(), at));
-                let in_source = location.origin().is_some_and(|(path, at)| is_it(path, at));
+                let in_source =
+                    frames.any(|frame| frame.line() != 0 && is_it(frame.file(), frame.line()));
                 in_file || in_source
             }
         }

@@ -67,7 +67,7 @@ impl Fault {
         Self {
             kernel: kernel.name.clone(),
             location: report.site.as_ref().map(|site| locate(&site.place)),
-            other_barrier: report.other_barrier.as_ref().map(locate),
+            other_barrier: report.other_barrier.as_deref().map(locate),
             report,
         }
     }

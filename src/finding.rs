@@ -11,8 +11,8 @@ use std::fmt;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Finding {
     fault: Fault,
-    earlier: Option<Fault>,
-    used: Option<Fault>,
+    earlier: Option<Box<Fault>>,
+    used: Option<Box<Fault>>,
     count: u64,
     notes: Vec<String>,
 }
@@ -35,8 +35,8 @@ impl Finding {
         let fault = |report| Fault::new(kernel, report);
         Self {
             fault: fault(found.report),
-            earlier: found.earlier.map(fault),
-            used: found.used.map(fault),
+            earlier: found.earlier.map(fault).map(Box::new),
+            used: found.used.map(fault).map(Box::new),
             count: found.count,
             notes: Vec::new(),
         }
@@ -55,13 +55,13 @@ impl Finding {
     /// The other access of a race, with the offset at which the two meet; or, in machine code, the barrier that an
     /// earlier wave waited at.
     pub fn earlier(&self) -> Option<&Fault> {
-        self.earlier.as_ref()
+        self.earlier.as_deref()
     }
 
     /// In machine code, where the value of the uninitialised or racing read does harm: at a branch, in an address,
     /// or in a store to a buffer.
     pub fn used(&self) -> Option<&Fault> {
-        self.used.as_ref()
+        self.used.as_deref()
     }
 
     /// How often it occurred.
@@ -101,7 +101,7 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", Error::of_fault(self.fault.clone()))?;
-        if let Some(other) = self.earlier.as_ref().and_then(Fault::location) {
+        if let Some(other) = self.earlier().and_then(Fault::location) {
             write!(f, "; the other is at {}", printable(&other.to_string()))?;
         }
         Ok(())

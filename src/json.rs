@@ -1,7 +1,7 @@
 //! Errors, faults and findings as JSON, in the form that the command line prints.
 
 use crate::error::printable;
-use crate::{Error, Fault, Finding, Location};
+use crate::{Error, Fault, Finding, Frame, Location};
 use serde_json::{Value, json};
 
 impl Error {
@@ -63,6 +63,9 @@ pub fn fault_json(fault: &Fault, message: String) -> Value {
 }
 
 pub fn location_json(location: &Location) -> Value {
+    let stack = |frames: &[Frame]| {
+        (!frames.is_empty()).then(|| Value::from_iter(frames.iter().map(frame_json)))
+    };
     without_nulls(json!({
         "file": location.file(),
         "line": location.line(),
@@ -70,6 +73,19 @@ pub fn location_json(location: &Location) -> Value {
         "operation": location.operation(),
         "instruction_offset": location.instruction_offset(),
         "origin": location.origin().map(|(file, line)| json!({"file": file, "line": line})),
+        "stack": stack(location.stack()),
+        "other_stack": stack(location.other_stack()),
+    }))
+}
+
+fn frame_json(frame: &Frame) -> Value {
+    without_nulls(json!({
+        "function": frame.function(),
+        "file": frame.file(),
+        "line": frame.line(),
+        "instruction_offset": frame.instruction_offset(),
+        "approximate": frame.is_approximate().then_some(true),
+        "cut": frame.is_cut().then_some(true),
     }))
 }
 

@@ -33,6 +33,7 @@ mod device;
 mod error;
 mod fault;
 mod finding;
+mod frame;
 mod grid;
 mod host_memory;
 mod json;
@@ -57,6 +58,7 @@ pub use device::{Device, DeviceBuilder, Engine};
 pub use error::{Error, ErrorKind, Result};
 pub use fault::{Fault, FaultKind};
 pub use finding::Finding;
+pub use frame::Frame;
 pub use grid::{Dims, Grid};
 /// The crate whose `f16` and `bf16` are [`Element`]s.
 pub use half;

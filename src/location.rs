@@ -1,7 +1,9 @@
 //! Places in a kernel's file, with enough of the text to show them.
 
+use crate::frame::{self, Frame, Stacks};
 use std::fmt;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 use wavejit_ir::{Place, Source};
 
 /// The characters of a line that is shown whole. Minified JSON is all one line.
@@ -83,64 +85,107 @@ fn last_chars(text: &str, count: usize) -> &str {
 }
 
 /// Where in a file an error or a fault lies: a line of text, or a machine instruction.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
-    file: String,
+#[derive(Clone)]
+pub struct Location(Arc<Inner>);
+
+/// A check may make very many locations and show few, so all else is worked out when it is asked for.
+struct Inner {
+    source: Arc<Source>,
     place: Place,
-    pub(crate) excerpt: Option<Excerpt>,
+    stacks: OnceLock<Stacks>,
 }
 
 impl Location {
-    pub(crate) fn new(source: &Source, place: Place) -> Self {
-        let excerpt = place
-            .span
-            .as_ref()
-            .and_then(|span| Excerpt::of(source, span));
-        Self {
-            file: source.name.clone(),
+    pub(crate) fn new(source: &Arc<Source>, place: Place) -> Self {
+        Self(Arc::new(Inner {
+            source: source.clone(),
             place,
-            excerpt,
-        }
+            stacks: OnceLock::new(),
+        }))
+    }
+
+    pub(crate) fn excerpt(&self) -> Option<Excerpt> {
+        Excerpt::of(&self.0.source, self.0.place.span.as_ref()?)
+    }
+
+    fn line_and_column(&self) -> Option<(usize, usize)> {
+        let Inner { source, place, .. } = &*self.0;
+        let start = place.span.as_ref()?.start as usize;
+        (source.text.is_char_boundary(start)).then(|| source.line_and_column(start))
     }
 
     /// The path or name that the module was loaded by.
     pub fn file(&self) -> &str {
-        &self.file
+        &self.0.source.name
     }
 
     /// The line of a text file, from 1.
     pub fn line(&self) -> Option<usize> {
-        self.excerpt.as_ref().map(|excerpt| excerpt.line)
+        self.line_and_column().map(|(line, _)| line)
     }
 
     /// The character in that line, from 1.
     pub fn column(&self) -> Option<usize> {
-        self.excerpt.as_ref().map(|excerpt| excerpt.column)
+        self.line_and_column().map(|(_, column)| column)
     }
 
     /// The operation or instruction, as the file spells it.
     pub fn operation(&self) -> Option<&str> {
-        Some(&*self.place.operation).filter(|operation| !operation.is_empty())
+        Some(&*self.0.place.operation).filter(|operation| !operation.is_empty())
     }
 
     /// The address of a machine instruction in its code object.
     pub fn instruction_offset(&self) -> Option<u64> {
-        self.place.offset
+        self.0.place.offset
     }
 
-    /// The source file and line that a compiler made the instruction from, if the code object says.
+    /// The source file and line that a compiler made the instruction from, if the code object says. For an
+    /// instruction in a library, such as HIP's headers, it is the user's own line that led there.
     pub fn origin(&self) -> Option<(&str, usize)> {
-        self.place
-            .origin
-            .as_ref()
-            .map(|(file, line)| (&**file, *line as usize))
+        frame::users_own(self.stack()).map(|frame| (frame.file(), frame.line()))
+    }
+
+    /// The function that a machine instruction is in, and then each of its callers out to the kernel, whether they
+    /// were inlined or not. A line of text has none.
+    pub fn stack(&self) -> &[Frame] {
+        &self.stacks().likely
+    }
+
+    /// Empty, unless the line tables leave room for a second stack.
+    pub(crate) fn other_stack(&self) -> &[Frame] {
+        &self.stacks().other
+    }
+
+    fn stacks(&self) -> &Stacks {
+        let Inner { source, place, .. } = &*self.0;
+        self.0.stacks.get_or_init(|| Stacks::of(source, place))
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        (self.file(), &self.0.place) == (other.file(), &other.0.place)
+            && self.excerpt() == other.excerpt()
+            && self.stack() == other.stack()
+    }
+}
+
+impl Eq for Location {}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Location")
+            .field("at", &self.to_string())
+            .field("operation", &self.operation())
+            .field("stack", &self.stack())
+            .finish()
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
-        if let Some(Excerpt { line, column, .. }) = &self.excerpt {
+        f.write_str(self.file())?;
+        if let Some((line, column)) = self.line_and_column() {
             write!(f, ":{line}:{column}")?;
         }
         if let Some(offset) = self.instruction_offset() {

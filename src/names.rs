@@ -40,6 +40,12 @@ pub(crate) fn demangled(symbol: &str) -> Option<String> {
     spell(symbol, DemangleOptions::new().no_return_type())
 }
 
+/// The name of a function as a stack shows it: without its parameters.
+pub(crate) fn function_name(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_return_type().no_params();
+    spell(symbol, options).unwrap_or_else(|| symbol.into())
+}
+
 /// `error`, with a note of what there is to choose from.
 pub(crate) fn listed(error: Error, symbols: &[&str]) -> Error {
     let quoted = |&symbol: &&str| format!("`{}`", demangled(symbol).as_deref().unwrap_or(symbol));

@@ -1,8 +1,8 @@
 //! Lays out an error or a finding over several lines, as a compiler would.
 
-use crate::Location;
 use crate::error::printable;
 use crate::location::Excerpt;
+use crate::{Frame, Location};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 /// The parts of a report. Their text is printable already, except the location's.
@@ -17,7 +17,8 @@ pub(crate) struct Message<'a> {
 impl Message<'_> {
     pub fn render(&self, level: Level<'_>, renderer: &Renderer) -> String {
         let note = |text: String| Level::NOTE.no_name().message(text);
-        let excerpt = self.location.and_then(|location| location.excerpt.as_ref());
+        let excerpt = self.location.and_then(Location::excerpt);
+        let excerpt = excerpt.as_ref();
         let mut group = Group::with_title(level.primary_title(self.title));
 
         // The detail labels the source text if there is some, and is otherwise the first note.
@@ -45,6 +46,7 @@ impl Message<'_> {
             group = group.element(note(detail));
         }
         group = group.elements(self.notes.iter().cloned().map(note));
+        group = group.elements(self.location.into_iter().flat_map(stack_notes).map(note));
 
         // Excerpts are short already, so the renderer need not cut them.
         let renderer = renderer.clone().term_width(u16::MAX.into());
@@ -54,6 +56,43 @@ impl Message<'_> {
             None => text,
         }
     }
+}
+
+/// The stack of a location, unless its one line has said it all.
+fn stack_notes(location: &Location) -> Vec<String> {
+    let (stack, other) = (location.stack(), location.other_stack());
+    let mut notes = Vec::new();
+    if stack.len() > 1
+        || stack
+            .iter()
+            .any(|frame| frame.is_cut() || frame.is_approximate())
+    {
+        notes.push(list("the stack, innermost first:", stack));
+    }
+    if !other.is_empty() {
+        notes.push(list(
+            "the compiler gave one line to several accesses, so it may also be:",
+            other,
+        ));
+    }
+    notes
+}
+
+/// A line for each frame, or for each run of one frame that recursion has made.
+fn list(heading: &str, stack: &[Frame]) -> String {
+    let mut lines = vec![heading.to_owned()];
+    for repeats in stack.chunk_by(Frame::eq) {
+        let frame = &repeats[0];
+        let mut line = format!("  {}", printable(&frame.to_string()));
+        if repeats.len() > 1 {
+            line += &format!(", {} times", repeats.len());
+        }
+        lines.push(line);
+        if frame.is_cut() {
+            lines.push("  ... the stack is cut here: calls are missing".into());
+        }
+    }
+    lines.join("\n")
 }
 
 /// The renderer counts the column in the excerpt, which may start in the middle of a line.

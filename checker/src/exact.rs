@@ -73,6 +73,8 @@ fn replay<'a>(
     first.free_shadow()?;
     let mut second = Checker::new(kernel, job)?;
     second.racing.known = std::mem::take(&mut first.racing.found);
+    // It will hear of racing writes before they are made.
+    second.findings.calls = first.findings.calls.clone();
     // A kernel that has waited for the host may not go the same way twice, or end.
     second.probe_limit = first.probes;
 

@@ -1,13 +1,18 @@
-//! Collects what the checker finds, once for each pair of places.
+//! Collects what the checker finds, once for each pair of places and the calls that lead to them.
 
+use crate::calls::{Calls, Path};
 use crate::stamp::{Settled, Stamp};
 use rustc_hash::FxHashMap;
+use wavejit_ir::calls::Caller;
 use wavejit_ir::instrument::undefined::Usage;
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_ir::{AccessKind, Loc};
 
 /// Roughly the memory that a finding takes, its reports included.
 const FINDING_BYTES: u64 = 2048;
+/// The findings that one pair of instructions can have for its different callers. One more then
+/// counts all the rest.
+const MAX_CALLERS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Problem {
@@ -93,12 +98,20 @@ pub enum Standing {
     Sure,
 }
 
-/// Occurrences that agree in this are one finding.
+/// Occurrences that agree in this, and in their callers, are one finding.
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     problem: Problem,
     /// Sorted, so that it does not matter which came first.
     places: [u64; 2],
+}
+
+/// The real calls that led to each side of an occurrence, where its place lacks them.
+#[derive(Clone, Default)]
+pub struct Paths {
+    pub later: Option<Path>,
+    pub earlier: Option<Path>,
+    pub used: Option<Path>,
 }
 
 /// One occurrence of a finding, and how many there have been.
@@ -107,10 +120,13 @@ pub struct Entry {
     pub later: Witness,
     pub earlier: Option<Witness>,
     pub used: Option<Use>,
+    pub paths: Paths,
     pub standing: Standing,
     pub count: u64,
     /// The number of the access that was counted last.
     last_counted: u64,
+    /// The position of the next entry with the same key.
+    next: Option<usize>,
 }
 
 /// A race with a read, and how many its finding has had.
@@ -123,18 +139,20 @@ pub struct Findings<'a> {
     program: &'a Instrumented,
     /// In the order in which they first occurred.
     pub entries: Vec<Entry>,
-    /// Where each finding is in `entries`.
+    /// Where the first finding with each key is in `entries`.
     positions: FxHashMap<Key, usize>,
     /// The number of the access that is being checked, from 1.
     current_access: u64,
     /// Those of the latest probe, if reads are judged by their uses.
     pub racing_reads: Vec<RacingRead>,
+    pub calls: Calls<'a>,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(program: &'a Instrumented) -> Self {
+    pub fn new(program: &'a Instrumented, calls: Calls<'a>) -> Self {
         Self {
             program,
+            calls,
             entries: Vec::new(),
             positions: FxHashMap::default(),
             current_access: 0,
@@ -143,7 +161,7 @@ impl<'a> Findings<'a> {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.entries.len() as u64 * FINDING_BYTES
+        self.entries.len() as u64 * FINDING_BYTES + self.calls.bytes()
     }
 
     /// One access counts once for each pair of places, however many cells it has.
@@ -154,35 +172,95 @@ impl<'a> Findings<'a> {
     /// A number for a place in the source.
     fn place(&self, loc: Loc) -> u64 {
         match self.program.kernel.place(loc).offset {
-            // A function that is inlined twice is still one place.
             Some(offset) => offset,
             // These count down from the top, where no offset is.
             None => u64::MAX - u64::from(loc.0),
         }
     }
 
+    fn paths(&self, later: Witness, earlier: Option<Witness>) -> Paths {
+        Paths {
+            later: self.calls.path_of(later),
+            earlier: earlier.and_then(|earlier| self.calls.path_of(earlier)),
+            used: None,
+        }
+    }
+
+    /// Whether an occurrence at the places of `entry` may have come by the same calls.
+    fn has_same_callers(
+        &self,
+        entry: &Entry,
+        later: Witness,
+        earlier: Option<Witness>,
+        paths: &Paths,
+    ) -> bool {
+        let place = |side: Witness| self.program.kernel.place(side.loc(self.program));
+        // A path that is cut is no proof of another caller.
+        let is_cut = |path: &Option<Path>| {
+            path.as_ref()
+                .is_some_and(|path| path.contains(&Caller::Unknown))
+        };
+        let agree = |(a, a_path): (Witness, &Option<Path>), (b, b_path)| {
+            (place(a).offset, &place(a).callers) == (place(b).offset, &place(b).callers)
+                && (a_path == b_path || is_cut(a_path) || is_cut(b_path))
+        };
+
+        let (new, old) = ((later, &paths.later), (entry.later, &entry.paths.later));
+        let new_earlier = earlier.map_or(new, |earlier| (earlier, &paths.earlier));
+        let old_earlier = (entry.earlier).map_or(old, |earlier| (earlier, &entry.paths.earlier));
+        agree(new, old) && agree(new_earlier, old_earlier)
+            || agree(new, old_earlier) && agree(new_earlier, old)
+    }
+
     /// The finding that an occurrence belongs to. A new one is yet to be counted.
-    fn entry(&mut self, problem: Problem, later: Witness, earlier: Option<Witness>) -> &mut Entry {
-        let [a, b] = match problem {
-            // However many uses there are, it takes one change to mend them.
-            Problem::ComputedFromRegister(_) | Problem::Register(_) => [0; 2],
-            _ => [later, earlier.unwrap_or(later)].map(|side| self.place(side.loc(self.program))),
+    fn entry(
+        &mut self,
+        problem: Problem,
+        later: Witness,
+        earlier: Option<Witness>,
+        paths: Paths,
+    ) -> &mut Entry {
+        // However many uses a register has, it takes one change to mend them.
+        let is_register = matches!(
+            problem,
+            Problem::ComputedFromRegister(_) | Problem::Register(_)
+        );
+        let [a, b] = match is_register {
+            true => [0; 2],
+            false => {
+                [later, earlier.unwrap_or(later)].map(|side| self.place(side.loc(self.program)))
+            }
         };
         let key = Key {
             problem,
             places: [a.min(b), a.max(b)],
         };
 
-        let position = *self.positions.entry(key).or_insert(self.entries.len());
-        if position == self.entries.len() {
+        let end = self.entries.len();
+        let mut position = *self.positions.entry(key).or_insert(end);
+        let has_callers = self.program.has_shadows && !is_register;
+        for _ in 0..MAX_CALLERS {
+            match self.entries.get(position) {
+                Some(entry)
+                    if has_callers && !self.has_same_callers(entry, later, earlier, &paths) =>
+                {
+                    position = *self.entries[position].next.get_or_insert(end);
+                }
+                _ => break,
+            }
+        }
+
+        if position == end {
             self.entries.push(Entry {
                 problem,
                 later,
                 earlier,
                 used: None,
+                paths,
                 standing: Standing::Harmless,
                 count: 0,
                 last_counted: 0,
+                next: None,
             });
         }
         &mut self.entries[position]
@@ -195,7 +273,7 @@ impl<'a> Findings<'a> {
         earlier: Option<Witness>,
     ) -> &mut Entry {
         let current_access = self.current_access;
-        let entry = self.entry(problem, later, earlier);
+        let entry = self.entry(problem, later, earlier, self.paths(later, earlier));
         if entry.last_counted != current_access {
             entry.last_counted = current_access;
             entry.count += 1;
@@ -232,18 +310,37 @@ impl<'a> Findings<'a> {
     /// Adds a use of an undefined value that comes from `source`.
     pub fn add_use(&mut self, problem: Problem, source: Witness, used: Use) {
         self.next_access();
+        let path = self.calls.path_of(used.witness);
         let entry = self.counted(problem, source, None);
         entry.standing = Standing::Sure;
-        entry.used.get_or_insert(used);
+        if entry.used.is_none() {
+            (entry.used, entry.paths.used) = (Some(used), path);
+        }
     }
 
     /// Notes that the value of a racing read is used. The first such read is the one to show.
     pub fn confirm(&mut self, problem: Problem, later: Witness, earlier: Witness, used: Use) {
-        let entry = self.entry(problem, later, Some(earlier));
+        let paths = Paths {
+            used: self.calls.path_of(used.witness),
+            ..self.paths(later, Some(earlier))
+        };
+        self.confirm_by(problem, later, earlier, used, paths);
+    }
+
+    fn confirm_by(
+        &mut self,
+        problem: Problem,
+        later: Witness,
+        earlier: Witness,
+        used: Use,
+        paths: Paths,
+    ) {
+        let entry = self.entry(problem, later, Some(earlier), paths.clone());
         entry.standing = Standing::Sure;
         entry.count = entry.count.max(1);
         if entry.used.is_none() {
             (entry.later, entry.earlier, entry.used) = (later, Some(earlier), Some(used));
+            entry.paths = paths;
         }
     }
 
@@ -256,7 +353,13 @@ impl<'a> Findings<'a> {
         }
         for entry in &replay.entries {
             if let (Some(earlier), Some(used)) = (entry.earlier, entry.used) {
-                self.confirm(entry.problem, entry.later, earlier, used);
+                self.confirm_by(
+                    entry.problem,
+                    entry.later,
+                    earlier,
+                    used,
+                    entry.paths.clone(),
+                );
             }
         }
     }

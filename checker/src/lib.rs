@@ -15,7 +15,7 @@
 //! 3. `access` checks the others, a `span` of lanes at a time if it can. It finds their `location`,
 //!    asks `shadow` for the `stamp` of each earlier access there whose `class` conflicts, and asks
 //!    `order` whether that one is ordered before this one. Then it records the new access.
-//! 4. What is wrong, and is not among the `excuses`, becomes a `finding`.
+//! 4. What is wrong, and is not among the `excuses`, becomes a `finding`, with its `calls`.
 //!
 //! While a workgroup waits for another, `set_aside` keeps what the checker knows of it.
 //!
@@ -45,6 +45,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod calls;
 mod class;
 mod clock;
 mod collision;

@@ -1,5 +1,6 @@
 //! The state of one check, and what each of the kernel's probes does to it.
 
+use crate::calls::Calls;
 use crate::class::Class;
 use crate::finding::{Findings, Problem, Witness};
 use crate::footprint::Footprint;
@@ -111,6 +112,8 @@ impl<'a> Checker<'a> {
         let mut sites = program.sites.iter();
         let has_split_barriers = sites.any(|site| matches!(site.event, Event::Arrive));
 
+        let calls = Calls::new(program, &arrays, wave_size);
+
         Ok(Self {
             program,
             yields,
@@ -138,7 +141,7 @@ impl<'a> Checker<'a> {
             can_be_undone: program.has_shadows,
             probes: 0,
             probe_limit: u64::MAX,
-            findings: Findings::new(program),
+            findings: Findings::new(program, calls),
             error: None,
         })
     }
@@ -261,10 +264,10 @@ impl<'a> Checker<'a> {
             return self.enforce_limits();
         }
 
-        // Each other wave must have waited at the same place as that one.
-        if stamp.site() != self.barriers.opener.site() {
-            let later = Witness::at(stamp);
-            let earlier = Witness::at(self.barriers.opener);
+        // Each other wave must have waited at the same place as that one, and by the same calls.
+        let (later, earlier) = (Witness::at(stamp), Witness::at(self.barriers.opener));
+        let path_of = |witness| self.findings.calls.path_of(witness);
+        if stamp.site() != earlier.stamp.site() || path_of(later) != path_of(earlier) {
             self.findings.next_access();
             self.findings
                 .add(Problem::DifferentBarrier, later, Some(earlier));
@@ -275,6 +278,7 @@ impl<'a> Checker<'a> {
 
 impl Observer for Checker<'_> {
     fn observe(&mut self, probed: &Probed<'_>) -> bool {
+        self.findings.calls.hear(probed, self.order.now());
         let first_lane = self.first_lane(probed);
         match &self.program.sites[probed.site as usize].event {
             Event::Access(_) if self.probes == self.probe_limit => {

@@ -1,5 +1,6 @@
 //! Puts findings into words.
 
+use crate::calls::Path;
 use crate::finding::{Entry, Harm, Problem, Use, Witness};
 use crate::order::Order;
 use wavejit_ir::instrument::undefined::Usage;
@@ -34,6 +35,26 @@ pub struct Reporter<'a> {
 
 impl Reporter<'_> {
     pub fn finding(&self, entry: &Entry) -> Finding {
+        let mut finding = self.in_words(entry);
+
+        // A path is its witness's, and a report may be of another instruction than that.
+        let fill_in =
+            |report: Option<&mut Report>, witness: Option<Witness>, path: &Option<Path>| {
+                if let (Some(report), Some(witness), Some(path)) = (report, witness, path)
+                    && let Some(site) = &mut report.site
+                    && site.place == *self.program.kernel.place(witness.loc(self.program))
+                {
+                    site.place.fill_in_callers(path);
+                }
+            };
+        let (paths, used) = (&entry.paths, entry.used.map(|used| used.witness));
+        fill_in(Some(&mut finding.report), Some(entry.later), &paths.later);
+        fill_in(finding.earlier.as_mut(), entry.earlier, &paths.earlier);
+        fill_in(finding.used.as_mut(), used, &paths.used);
+        finding
+    }
+
+    fn in_words(&self, entry: &Entry) -> Finding {
         let later = entry.later;
         let only = |report| Finding {
             report,

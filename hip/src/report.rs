@@ -11,7 +11,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use wavejit::{Error, Fault, FaultKind, Finding, Kernel, Location};
+use wavejit::{Error, Fault, FaultKind, Finding, Kernel};
 
 /// Says something that is no finding, on one line that cannot command a terminal.
 pub fn warn(message: &str) {
@@ -137,7 +137,7 @@ fn target_of(fault: &Fault) -> Option<History> {
 /// Whether this is the first finding of its kind at its places. A kernel may be launched a million times.
 fn is_new(finding: &Finding) -> bool {
     static SEEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let place = |fault: &Fault| fault.location().map(Location::to_string);
+    let place = |fault: &Fault| fault.location().map(|at| format!("{at:?}"));
     let fault = finding.fault();
     let key = (
         finding.kind(),

@@ -100,7 +100,12 @@ impl<'a> Runner<'a> {
         match result {
             Ok(()) => self.ended = state,
             Err(Stop::Yielded { .. }) => _ = self.set_aside.insert(index, state),
-            Err(_) => {}
+            Err(Stop::Fault(fault)) => {
+                let (layout, bytes) = (&self.layout, &mut state.local);
+                self.dispatch
+                    .note_calls(fault, &LocalMemory { layout, bytes });
+            }
+            Err(Stop::Interrupted(_)) => {}
         }
         result
     }

@@ -1,5 +1,6 @@
 //! A whole kernel, and where its instructions came from.
 
+use crate::calls::Caller;
 use crate::{Array, ArrayId, Label, Region, Signature, Source, Trap, Type, Value};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -18,8 +19,23 @@ pub struct Place {
     pub span: Option<Range<u32>>,
     /// The address of a machine instruction in its code object.
     pub offset: Option<u64>,
-    /// The file and line that a compiler made it from.
-    pub origin: Option<(Arc<str>, u32)>,
+    /// The calls that lead to that instruction, innermost first. Those that the compiler inlined are
+    /// not among them.
+    pub callers: Arc<[Caller]>,
+}
+
+impl Place {
+    /// Whether its function is reached by real calls, which only a run can tell.
+    pub fn has_unknown_callers(&self) -> bool {
+        self.callers.last() == Some(&Caller::Unknown)
+    }
+
+    /// Puts `real_calls`, innermost first, in the place of those.
+    pub fn fill_in_callers(&mut self, real_calls: &[Caller]) {
+        if let [inlined @ .., Caller::Unknown] = &*self.callers {
+            self.callers = [inlined, real_calls].concat().into();
+        }
+    }
 }
 
 /// A kernel that [`crate::verify()`] has accepted.

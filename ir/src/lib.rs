@@ -9,6 +9,7 @@
 mod access;
 pub mod address;
 mod builder;
+pub mod calls;
 mod fault;
 mod geometry;
 mod inst;

@@ -1,6 +1,7 @@
 //! The file that a kernel was read from, and its lines and columns.
 
-use std::sync::OnceLock;
+use crate::calls::DebugInfo;
+use std::sync::{Arc, OnceLock};
 
 /// Bytes between marks, which is the most that finding a position reads.
 const MARK_BYTES: usize = 256;
@@ -12,6 +13,8 @@ pub struct Source {
     pub name: String,
     /// Its text; empty for a binary file.
     pub text: String,
+    /// What a file of machine code says of its own source.
+    pub debug_info: Option<Arc<dyn DebugInfo>>,
     /// The line and column at each multiple of [`MARK_BYTES`].
     marks: OnceLock<Vec<Position>>,
 }
@@ -49,6 +52,7 @@ impl Source {
         Self {
             name: name.into(),
             text: text.into(),
+            debug_info: None,
             marks: OnceLock::new(),
         }
     }

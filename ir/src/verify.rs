@@ -53,7 +53,7 @@ fn check_sizes(kernel: &Kernel) -> Result<(), VerifyError> {
         let arrays = kernel
             .arrays
             .iter()
-            .filter(|array| array.sharing == sharing);
+            .filter(|array| array.sharing == sharing && !array.is_call_record());
         arrays.map(|array| u64::from(array.bytes)).sum()
     };
     let check = |what: &str, bytes: u64, limit: u32| {

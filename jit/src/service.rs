@@ -84,6 +84,10 @@ pub unsafe extern "C" fn serve(context: *mut u8, number: u32) {
         serve_call(&mut state, environment, &compiled.machine.calls.all[number])
     }));
 
+    if let Ok(Err(Stop::Fault(fault))) = outcome {
+        let local = compiled.arrays.within(state.bytes);
+        environment.dispatch.note_calls(fault, &local);
+    }
     environment.stopped = match outcome {
         Ok(Ok(())) => return,
         Ok(Err(stop)) => Some(Stopped::Normally(stop)),

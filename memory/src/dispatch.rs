@@ -3,6 +3,7 @@
 use crate::allocation::from_bytes;
 use crate::{Heap, LocalMemory, Region, Snapshot, window_centre};
 use wavejit_ir::address::{HEAP, HOST_CALLS, KERNARG, PACKET, QUEUE};
+use wavejit_ir::calls::{Caller, read_record};
 use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Op, Space};
 
 /// A padded access may run on to the next multiple of this.
@@ -33,6 +34,9 @@ pub trait Host: Sync {
     /// fault.
     fn update(&self, heap: &Heap, address: u64, size: u32, new: &dyn Fn(u64) -> u64)
     -> Option<u64>;
+
+    /// Hears the real calls that led to `fault`, innermost first.
+    fn note_calls(&self, fault: Fault, calls: Vec<Caller>);
 }
 
 /// Why an engine did not finish its workgroups.
@@ -160,6 +164,18 @@ impl Action {
 }
 
 impl Dispatch<'_> {
+    /// Tells the host the real calls of the wave that made `fault`, before its arrays are gone.
+    #[cold]
+    pub fn note_calls(&self, fault: Fault, local: &LocalMemory) {
+        let lane = fault.wave * self.geometry.wave_size + fault.lane;
+        let mut arrays = local.layout.iter();
+        if let Some(host) = self.host
+            && let Some(record) = arrays.find_map(|array| array.call_record(local.bytes, lane))
+        {
+            host.note_calls(fault, read_record(&record));
+        }
+    }
+
     /// Makes one lane's access, and gives the value that memory held. `lane` counts across the workgroup: the
     /// wave's id times the wave size, plus the lane's id.
     pub fn access(

@@ -1,5 +1,6 @@
 //! The group and private arrays of one running workgroup.
 
+use wavejit_ir::calls::RECORD_WORDS;
 use wavejit_ir::{Array, ArrayId, Geometry, Sharing};
 
 /// Where one array lies in [`LocalMemory`].
@@ -14,6 +15,8 @@ pub struct ArrayLayout {
     pub lane_stride: u32,
     /// How the copies of a private array are interleaved, if they are.
     pub interleaving: Option<Interleaving>,
+    /// Whether it is the kernel's [call record](wavejit_ir::calls).
+    pub is_call_record: bool,
 }
 
 /// The copies of a wave's lanes are cut into units, and stored as rows: the first unit of every
@@ -46,6 +49,7 @@ impl ArrayLayout {
                 bytes,
                 lane_stride,
                 interleaving: None,
+                is_call_record: array.is_call_record(),
             }
         };
         (arrays.iter().map(place).collect(), end)
@@ -56,6 +60,17 @@ impl ArrayLayout {
         geometry
             .workgroup_items()
             .next_multiple_of(geometry.wave_size)
+    }
+
+    /// The words of the workgroup's `lane`th lane, if this is the call record. `bytes` are those of
+    /// all the arrays.
+    pub fn call_record(&self, bytes: &[u8], lane: u32) -> Option<[u32; RECORD_WORDS]> {
+        // Every access to the record is of one word, so interleaving keeps its bytes together.
+        let word = |index| {
+            let start = self.position(lane, index * size_of::<u32>());
+            u32::from_le_bytes(std::array::from_fn(|byte| bytes[start + byte]))
+        };
+        self.is_call_record.then(|| std::array::from_fn(word))
     }
 
     fn contains(&self, offset: u64, size: usize) -> bool {

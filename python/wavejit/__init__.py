@@ -15,13 +15,14 @@ from ._native import VERSION as __version__
 if TYPE_CHECKING:
     from ._api import Device, Kernel, Module, Timing, load, load_bytes
     from ._arguments import Group, Parameter, Unwritten
-    from ._reports import Error, Fault, Finding, Location, Origin
+    from ._reports import Error, Fault, Finding, Frame, Location, Origin
 
 __all__ = [
     "Device",
     "Error",
     "Fault",
     "Finding",
+    "Frame",
     "Group",
     "Kernel",
     "Location",

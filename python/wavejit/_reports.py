@@ -11,10 +11,26 @@ from . import _native
 
 @dataclass(frozen=True)
 class Origin:
-    """The source line that a compiler made an instruction from."""
+    """The source line that a compiler made an instruction from; or, in a library, the user's line that led there."""
 
     file: str
     line: int
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One function in the stack of a machine instruction, and the line that it had reached."""
+
+    function: str | None
+    file: str
+    """The source file; or the code object, if the line is not known."""
+    line: int
+    """From 1; or 0 if it is not known."""
+    instruction_offset: int
+    approximate: bool
+    """Whether the instruction has no line of its own, so that this is a neighbour's."""
+    cut: bool
+    """Whether the calls that led to this frame are missing, up to the next frame."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,19 @@ class Location:
     operation: str | None
     instruction_offset: int | None
     origin: Origin | None
+    stack: tuple[Frame, ...] = ()
+    """The function of a machine instruction, and then each of its callers out to the kernel."""
+
+
+def _frame(fields: dict[str, Any]) -> Frame:
+    return Frame(
+        function=fields.get("function"),
+        file=fields["file"],
+        line=fields["line"],
+        instruction_offset=fields["instruction_offset"],
+        approximate=fields.get("approximate", False),
+        cut=fields.get("cut", False),
+    )
 
 
 def _location(fields: dict[str, Any] | None) -> Location | None:
@@ -40,6 +69,7 @@ def _location(fields: dict[str, Any] | None) -> Location | None:
         operation=fields.get("operation"),
         instruction_offset=fields.get("instruction_offset"),
         origin=origin and Origin(origin["file"], origin["line"]),
+        stack=tuple(map(_frame, fields.get("stack", ()))),
     )
 
 
@@ -119,12 +149,14 @@ class Finding(_Report, _Event):
     def __init__(self, fields: dict[str, Any], report: str) -> None:
         super().__init__(fields, report)
         self._read(fields)
-        earlier = fields.get("earlier")
+        earlier, used = fields.get("earlier"), fields.get("used")
 
         self.count: int = fields.get("count", 1)
         """How often it occurred."""
         self.earlier: Finding | None = earlier and Finding(earlier, earlier["message"])
         """The other access of a race."""
+        self.used: Finding | None = used and Finding(used, used["message"])
+        """In machine code, where the value of the uninitialised or racing read does harm."""
 
 
 @contextmanager

@@ -41,8 +41,8 @@ def deliver(
         if test := os.environ.get("PYTEST_CURRENT_TEST"):
             fields["test"] = test.rpartition(" ")[0]
 
-        other_side = fields.get("earlier", {}).get("location")
-        key = repr([fields["kind"], fields.get("test"), fields.get("location"), other_side])
+        places = [side.get("location") for side in _sides(fields)]
+        key = repr([fields["kind"], fields.get("test"), places])
         if key in seen and not finding["is_fault"]:
             continue
         seen.add(key)
@@ -62,6 +62,10 @@ def deliver(
         raise fault
 
 
+def _sides(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    return [fields, *(fields[side] for side in ("earlier", "used") if side in fields)]
+
+
 def _follow_moved_file(finding: dict[str, Any], file: str) -> None:
     """Points a finding at `file`, where the kernel is now.
 
@@ -69,20 +73,20 @@ def _follow_moved_file(finding: dict[str, Any], file: str) -> None:
     another checkout.
     """
     fields = finding["fields"]
-    for access in (fields, fields.get("earlier", {})):
-        origin = access.get("location", {}).get("origin")
-        if origin and os.path.basename(origin["file"]) == os.path.basename(file):
-            old, new = f"({origin['file']}:", f"({file}:"
-            finding["text"] = finding["text"].replace(old, new)
-            fields["message"] = fields["message"].replace(old, new)
-            access["message"] = access["message"].replace(old, new)
-            origin["file"] = file
+    for access in _sides(fields):
+        location = access.get("location", {})
+        for place in (location.get("origin"), *location.get("stack", ()), *location.get("other_stack", ())):
+            if place and os.path.basename(place["file"]) == os.path.basename(file):
+                old, new = f"({place['file']}:", f"({file}:"
+                finding["text"] = finding["text"].replace(old, new)
+                fields["message"] = fields["message"].replace(old, new)
+                access["message"] = access["message"].replace(old, new)
+                place["file"] = file
 
 
 def _explain(text: str, fields: dict[str, Any], arguments: list[Argument]) -> str:
     """Adds what only Python knows to the fields, and gives the text with the same."""
-    earlier = fields.get("earlier", {})
-    for access in (fields, earlier):
+    for access in _sides(fields):
         if "argument" in access:
             name = access["buffer"] = arguments[access["argument"]].name
             position = re.compile(rf"\bargument {access['argument']}\b")
@@ -90,7 +94,8 @@ def _explain(text: str, fields: dict[str, Any], arguments: list[Argument]) -> st
             text = position.sub(f"`{name}`", text)
 
     lines = [text.removeprefix("error: "), *_source(fields, "In the kernel")]
-    lines += _source(earlier, "The other side")
+    lines += _source(fields.get("earlier", {}), "The other side")
+    lines += _source(fields.get("used", {}), "The value is used")
     return "\n".join(lines + _target(fields, arguments))
 
 

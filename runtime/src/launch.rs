@@ -305,7 +305,7 @@ pub fn array_bytes(kernel: &Kernel, sharing: Sharing, group_bytes: u32) -> u64 {
     let arrays = kernel
         .arrays
         .iter()
-        .filter(|array| array.sharing == sharing);
+        .filter(|array| array.sharing == sharing && !array.is_call_record());
     arrays
         .map(|array| u64::from(array.bytes_in_launch(group_bytes)))
         .sum()

@@ -16,9 +16,9 @@ impl Executable {
             return Ok(None);
         }
 
-        // Machine code has one private array, and its stack grows towards the end of that.
+        // Machine code has one private array of its own, and its stack grows towards the end of that.
         let mut kernel = Kernel::clone(self.kernel());
-        let mut arrays = kernel.arrays.iter_mut();
+        let mut arrays = (kernel.arrays.iter_mut()).filter(|array| !array.is_call_record());
         let Some(private) = arrays.find(|array| array.sharing == Sharing::Private) else {
             return Ok(None);
         };

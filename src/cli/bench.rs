@@ -37,7 +37,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
 
     // The warm-up is the launch that `run` would make, so its result is the one to compare and to write.
     let findings = launch_once(&mut setup.watched(), checks)?;
-    require_none(&setup, &findings)?;
+    require_none(&setup, findings)?;
     if let Err(mismatch) = results.compare() {
         results.write(&setup.inputs)?;
         return Err(mismatch);
@@ -109,7 +109,7 @@ fn time_launches(
             Err(error) if originals.is_none() => return Err(error.note(STALE).into()),
             Err(error) => return Err(error.into()),
         };
-        require_none(setup, &findings)?;
+        require_none(setup, findings)?;
         times.push(time);
     }
 

@@ -5,7 +5,7 @@ use super::results::Results;
 use super::run::{self, heading, timed};
 use super::setup::Setup;
 use super::terminal::counted;
-use crate::json::{finding_json, merged};
+use crate::json::merged;
 use crate::{Checks, Finding, Result};
 use annotate_snippets::Renderer;
 use serde_json::json;
@@ -51,13 +51,12 @@ pub struct Flags {
 }
 
 /// Fails if there are findings.
-pub fn require_none(setup: &Setup<'_>, findings: &[Finding]) -> Result<(), Failure> {
+pub fn require_none(setup: &Setup<'_>, findings: Vec<Finding>) -> Result<(), Failure> {
     if findings.is_empty() {
         return Ok(());
     }
 
-    let Output { mut text, mut json } = heading(setup, true)?;
-    json["findings"] = findings.iter().map(finding_json).collect();
+    let Output { mut text, json } = heading(setup, true)?;
     text += &counted(findings.len() as u64, "finding");
 
     let mut shown: Vec<_> = findings.iter().take(SHOWN).collect();
@@ -72,6 +71,7 @@ pub fn require_none(setup: &Setup<'_>, findings: &[Finding]) -> Result<(), Failu
     Err(Failure::Reported {
         reports: shown.into_iter().map(render).collect(),
         output: Output { text, json },
+        findings,
     })
 }
 
@@ -81,7 +81,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     let results = Results::new(&flags.run.results, &setup)?;
 
     let (findings, run) = timed(|| setup.watched().check(&checks))?;
-    require_none(&setup, &findings)?;
+    require_none(&setup, findings)?;
     results.finish()?;
 
     let Output { mut text, json } = heading(&setup, true)?;

@@ -10,7 +10,7 @@ use crate::json::{error_json, location_json, merged};
 use crate::{ErrorKind, Location, Module, Result, names};
 use clap::ValueEnum;
 use serde_json::{Value, json};
-use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Place, Sharing};
+use wavejit_ir::{AccessKind, Barrier, Extent, InstKind, Param, ParamKind, Place, Sharing, calls};
 use wavejit_jit::AccessShape;
 use wavejit_runtime::module::Contents;
 use wavejit_runtime::{array_bytes, describe_param};
@@ -180,7 +180,6 @@ fn summarise(setup: &Setup<'_>, with_accesses: bool) -> Result<Output> {
 }
 
 /// One memory access, in the words that `inspect` uses.
-#[derive(PartialEq)]
 struct Access<'a> {
     place: &'a Place,
     kind: &'static str,
@@ -210,12 +209,14 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
         });
     }
 
-    // Unrolling and wide instructions give one place several accesses.
-    accesses.sort_by_key(|access| {
+    // Unrolling, inlining and wide instructions give one place several accesses.
+    accesses.retain(|access| access.place.operation != calls::RECORD);
+    let key = |access: &Access| {
         let start = access.place.span.as_ref().map(|span| span.start);
         (start, access.place.offset, access.kind, access.shape)
-    });
-    accesses.dedup();
+    };
+    accesses.sort_by_key(key);
+    accesses.dedup_by_key(|access| key(access));
 
     let mut rows = Vec::new();
     let mut json = Vec::new();
@@ -223,8 +224,8 @@ fn accesses(setup: &Setup<'_>) -> Result<Output> {
         let location = Location::new(&kernel.source, place.clone());
 
         // A statement is quoted, but SFIR v1's JSON object would be too long.
-        let spelled = location
-            .excerpt
+        let excerpt = location.excerpt();
+        let spelled = excerpt
             .as_ref()
             .map(|excerpt| &excerpt.text[excerpt.span.clone()]);
         let what = spelled

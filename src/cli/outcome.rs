@@ -1,10 +1,11 @@
 //! How a command ends: what it prints, as text or JSON, and its exit status.
 
-use crate::json::{error_json, merged};
-use crate::{Error, ErrorKind};
+use crate::json::{error_json, finding_json, merged};
+use crate::{Error, ErrorKind, Finding};
 use annotate_snippets::Renderer;
+use serde::ser::{SerializeMap, Serializer};
 use serde_json::Value;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 const SUCCEEDED: u8 = 0;
@@ -44,6 +45,8 @@ pub enum Failure {
     Reported {
         reports: Vec<String>,
         output: Output,
+        /// Those of a check, which JSON lists after the output's own keys.
+        findings: Vec<Finding>,
     },
 }
 
@@ -71,14 +74,18 @@ pub fn report(result: Result<Output, Failure>, as_json: bool) -> ExitCode {
             complain(&error);
             (FAILED, Output::of_json(json))
         }
-        Err(Failure::Reported { reports, output }) => {
+        Err(Failure::Reported {
+            reports,
+            output,
+            findings,
+        }) => {
             for report in reports {
                 tell(&format!("{report}\n"));
             }
-            (FAILED, output)
+            return print(output, &findings, as_json, FAILED);
         }
     };
-    print(output, as_json, status)
+    print(output, &[], as_json, status)
 }
 
 /// Ends with what clap has to say, which may be help.
@@ -94,21 +101,42 @@ pub fn report_usage(error: &clap::Error, as_json: bool) -> ExitCode {
     let paragraph = text.split("\n\n").next().unwrap_or_default();
     let line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
     let error = Error::new(ErrorKind::Usage, line.trim_start_matches("error: "));
-    print(Output::of_json(error_json(&error)), as_json, REFUSED)
+    print(Output::of_json(error_json(&error)), &[], as_json, REFUSED)
 }
 
-fn print(output: Output, as_json: bool, status: u8) -> ExitCode {
-    let text = if as_json {
-        format!("{}\n", output.json)
+/// Makes one finding's JSON at a time, since all of them together could take gigabytes.
+struct FindingsJson<'a>(&'a [Finding]);
+
+impl serde::Serialize for FindingsJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(finding_json))
+    }
+}
+
+fn write_json(out: &mut impl Write, json: &Value, findings: &[Finding]) -> io::Result<()> {
+    if let (Value::Object(fields), [_, ..]) = (json, findings) {
+        let mut serializer = serde_json::Serializer::new(&mut *out);
+        let mut object = serializer.serialize_map(None)?;
+        for (key, value) in fields {
+            object.serialize_entry(key, value)?;
+        }
+        object.serialize_entry("findings", &FindingsJson(findings))?;
+        object.end()?;
     } else {
-        output.text
+        serde_json::to_writer(&mut *out, json)?;
+    }
+    writeln!(out)
+}
+
+fn print(output: Output, findings: &[Finding], as_json: bool, status: u8) -> ExitCode {
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    let written = if as_json {
+        write_json(&mut stdout, &output.json, findings)
+    } else {
+        stdout.write_all(output.text.as_bytes())
     };
 
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    match written.and_then(|()| stdout.flush()) {
         // A reader that has left, such as `head`, has all that it wanted.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             complain(&Error::io("write to", "standard output".as_ref(), error));

@@ -37,6 +37,9 @@ impl<'a> Log<'a> {
     }
 
     fn add(&mut self, step: TraceStep<'_>) {
+        if self.kernel.place(step.loc).operation == wavejit_ir::calls::RECORD {
+            return;
+        }
         if self.steps.len() == MAX_STEPS {
             self.omitted += 1;
             return;
@@ -122,5 +125,9 @@ pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
     }
     output.json = merged(error_json(&error), output.json);
     let reports = vec![error.render_with(&Renderer::styled())];
-    Err(Failure::Reported { reports, output })
+    Err(Failure::Reported {
+        reports,
+        output,
+        findings: Vec::new(),
+    })
 }

@@ -20,6 +20,7 @@ mod refusals;
 mod rounding;
 mod services;
 mod small_floats;
+mod stacks;
 mod triton;
 mod waiting;
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds objects/ from sources/, and the bytes that end each line of the listings.
-# Usage: rebuild.sh [objects] [calls] [hip] [host_calls] [targets] [linked] [triton] [products] [known] [encodings] [cases] [cases-corners] [cases64]
+# Usage: rebuild.sh [objects] [calls] [stacks] [hip] [host_calls] [targets] [linked] [triton] [products] [known] [encodings] [cases] [cases-corners] [cases64]
 #   [cases-gfx942] [cases-gfx90a] [cases-gfx11-64]
 # Needs clang, lld and the LLVM tools, version 22. `hip` also needs HIP 5.2's headers under /usr, and the directory of
 # ROCm's device libraries in $DEVICE_LIBS; `linked` needs only those.
@@ -52,6 +52,12 @@ calls() {
   compile calls.cpp calls.hsaco "${common[@]}"
   compile calls.cpp calls-O0.hsaco "${common[@]}" -O0
   compile calls.cpp calls-64.hsaco "${common[@]}" -mwavefrontsize64
+}
+
+stacks() {
+  local common=(-std=c++17 -fno-rtti -fno-exceptions -gline-tables-only)
+  compile stacks.cpp stacks.hsaco "${common[@]}"
+  compile stacks.cpp stacks-O0-gfx942.hsaco "${common[@]}" -mcpu=gfx942 -O0
 }
 
 # compile_hip SOURCE OBJECT LANES [FLAGS]
@@ -311,7 +317,7 @@ others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-
 others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
 others+=" gfx11 known_gfx11 hazards"
 
-for part in "${@:-$others objects calls hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
+for part in "${@:-$others objects calls stacks hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do
     if [[ -f $name.txt ]]; then assemble "$name.txt"; else "$name"; fi
   done

@@ -1,75 +1,322 @@
-//! The source file and line of each instruction, from DWARF line tables.
+//! The functions, files and lines that each instruction was made from, by DWARF and by symbols.
+//!
+//! Nothing is read until a report asks. Absent or damaged tables give less, and never an error:
+//! they only add detail to messages.
 
+use super::clauses::{self, Follower};
 use super::object::Elf;
-use addr2line::gimli;
-use object::{LittleEndian as LE, read::elf::SectionHeader};
+use super::{CodeObject, Image};
+use gimli::{EndianArcSlice, LittleEndian};
+use object::read::elf::{SectionHeader, Sym};
+use object::{LittleEndian as LE, elf};
 use rustc_hash::FxHashMap;
+use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use wavejit_ir::calls::{DebugInfo, SourceFrame, SourceFrames};
 
-/// The instructions that were made from one line.
-struct Row {
-    offsets: Range<u64>,
-    file: Arc<str>,
-    line: u32,
-}
+type Reader = EndianArcSlice<LittleEndian>;
 
-/// The line table of a code object.
-#[derive(Default)]
+/// `addr2line` recurses once for each level of inlining, so a file that nests deeper than this
+/// gives only each instruction's own line.
+const MAX_NESTING: isize = 200;
+/// Every instruction starts at a multiple of this.
+const INSTRUCTION_ALIGNMENT: usize = 4;
+/// How far to look on each side for the line of an instruction that has none.
+const NEIGHBOURHOOD_BYTES: u64 = 512;
+/// Longer names are left out. Many frames may share the bytes of one.
+const MAX_NAME_BYTES: usize = 1 << 12;
+
+/// The debugging information of a code object.
 pub struct Lines {
-    /// In rising order.
-    rows: Vec<Row>,
+    file: Arc<[u8]>,
+    /// Read at the first question. `addr2line` fills caches as it answers, so it needs the lock.
+    tables: Mutex<Option<Tables>>,
 }
 
 impl Lines {
-    /// Gives nothing for absent or damaged tables: they only add detail to messages.
-    pub fn parse(file: &[u8]) -> Option<Self> {
-        let elf = Elf::parse(file).ok()?;
-        let section = |name: &str| {
-            let (_, header) = elf
-                .elf_section_table()
-                .section_by_name(LE, name.as_bytes())?;
-            header.data(LE, file).ok()
+    pub fn new(file: Arc<[u8]>) -> Self {
+        let tables = Mutex::default();
+        Self { file, tables }
+    }
+}
+
+impl fmt::Debug for Lines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lines").finish_non_exhaustive()
+    }
+}
+
+impl DebugInfo for Lines {
+    fn frames(&self, offset: u64) -> Arc<SourceFrames> {
+        let mut tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
+        let tables = tables.get_or_insert_with(|| Tables::read(&self.file).unwrap_or_default());
+        if let Some(known) = tables.answers.get(&offset) {
+            return known.clone();
+        }
+
+        let likely = tables.best_frames(&self.file, offset);
+        let frames = Arc::new(match tables.follower(offset) {
+            Some(follower) => tables.in_clause(likely, follower),
+            None => SourceFrames {
+                likely,
+                other: None,
+            },
+        });
+        tables.answers.insert(offset, frames.clone());
+        frames
+    }
+}
+
+/// A function that has a symbol.
+struct Symbol {
+    offsets: Range<u64>,
+    /// Where its name starts in the file. It ends at a zero.
+    name: usize,
+}
+
+impl Symbol {
+    fn name(&self, file: &[u8]) -> Option<String> {
+        let bytes = file.get(self.name..)?;
+        let len = (bytes.iter().take(MAX_NAME_BYTES)).position(|&byte| byte == 0)?;
+        Some(String::from_utf8_lossy(&bytes[..len]).into_owned())
+    }
+}
+
+#[derive(Default)]
+struct Tables {
+    dwarf: Option<addr2line::Context<Reader>>,
+    /// Whether the entries of inlined functions can be read.
+    is_shallow: bool,
+    /// In rising order.
+    symbols: Vec<Symbol>,
+    image: Option<Image>,
+    /// Those of each function that has been asked about, by its start.
+    followers: FxHashMap<u64, FxHashMap<u64, Follower>>,
+    answers: FxHashMap<u64, Arc<SourceFrames>>,
+}
+
+impl Tables {
+    fn read(file: &Arc<[u8]>) -> Option<Self> {
+        let elf = Elf::parse(&**file).ok()?;
+        let section = |id: gimli::SectionId| {
+            let found = (elf.elf_section_table()).section_by_name(LE, id.name().as_bytes());
+            let bytes = found.and_then(|(_, header)| header.data(LE, &**file).ok());
+            let range = match bytes {
+                Some(bytes) if !bytes.is_empty() => {
+                    let start = position_in(file, bytes);
+                    start..start + bytes.len()
+                }
+                _ => 0..0,
+            };
+            Ok::<_, ()>(Reader::new(file.clone(), LittleEndian).range(range))
         };
 
-        // Most objects have no line table, and need none of the work below.
-        section(".debug_line")?;
-        let dwarf = gimli::Dwarf::load(|id| {
-            let bytes = section(id.name()).unwrap_or(&[]);
-            Ok::<_, ()>(gimli::EndianSlice::new(bytes, gimli::LittleEndian))
-        });
-        let context = addr2line::Context::from_dwarf(dwarf.ok()?).ok()?;
+        let dwarf = gimli::Dwarf::load(section).ok()?;
+        Some(Self {
+            is_shallow: is_shallow(&dwarf),
+            dwarf: addr2line::Context::from_dwarf(dwarf).ok(),
+            symbols: symbols(&elf),
+            image: CodeObject::parse("", file.clone())
+                .ok()
+                .map(|object| object.image),
+            ..Self::default()
+        })
+    }
 
-        let mut shared_names = FxHashMap::<&str, Arc<str>>::default();
-        let mut rows = Vec::new();
-        for (start, size, location) in context.find_location_range(0, u64::MAX).ok()? {
-            let (Some(name), Some(line)) = (location.file, location.line) else {
-                continue;
+    fn symbol_at(&self, offset: u64) -> Option<&Symbol> {
+        let after = (self.symbols).partition_point(|symbol| symbol.offsets.start <= offset);
+        (self.symbols[..after].last()).filter(|symbol| symbol.offsets.contains(&offset))
+    }
+
+    /// The instruction at `offset`, if it follows another in a clause.
+    fn follower(&mut self, offset: u64) -> Option<Follower> {
+        let function = self.symbol_at(offset)?.offsets.clone();
+        let image = self.image.as_ref()?;
+        let followers = self.followers.entry(function.start);
+        let followers = followers.or_insert_with(|| clauses::followers(image, &function));
+        followers.get(&offset).copied()
+    }
+
+    /// Chooses between the frames of a `clause` and those of its `follower`'s address.
+    fn in_clause(&self, mut clause: Vec<SourceFrame>, follower: Follower) -> SourceFrames {
+        let has_lines = |frames: &Vec<SourceFrame>| {
+            !frames.is_empty() && frames.iter().all(|frame| frame.origin.is_some())
+        };
+        let frames_at = |offset: Option<u64>| Some(self.stated_frames(offset?)).filter(has_lines);
+        let first = frames_at(follower.first_address).map(|frames| lines(&frames));
+        let own = frames_at(follower.own_address);
+
+        let stated = lines(&clause);
+        let is_confirmed = own.as_ref().is_some_and(|own| lines(own) == stated);
+        if is_confirmed || !has_lines(&clause) {
+            return SourceFrames {
+                likely: clause,
+                other: None,
             };
-            let name = shared_names.entry(name).or_insert_with(|| name.into());
-            rows.push(Row {
-                offsets: start..start.saturating_add(size),
-                file: name.clone(),
-                line,
-            });
+        }
 
-            // A row takes at least a byte, unless units that overlap repeat each other's.
-            if rows.len() == file.len() {
-                break;
+        // Addresses that were all computed in one line say nothing of which access is where.
+        let mut own = own.filter(|own| Some(lines(own)) != first);
+        for frame in clause.iter_mut().chain(own.iter_mut().flatten()) {
+            frame.is_approximate = true;
+        }
+        if let Some(outermost) = own.as_mut().and_then(|own| own.last_mut()) {
+            outermost.function = clause.last().and_then(|frame| frame.function.clone());
+        }
+
+        // An address is the better guess if the first access has its own in its line, or if it comes
+        // too late in the source to be for the clause's line.
+        let (likely, other) = match own {
+            Some(own) if first.as_ref() == Some(&stated) || lines(&own) > stated => {
+                (own, Some(clause))
+            }
+            own => (clause, own),
+        };
+        SourceFrames { likely, other }
+    }
+
+    /// The frames at `offset`, innermost first, with what DWARF leaves open filled in.
+    fn best_frames(&self, file: &[u8], offset: u64) -> Vec<SourceFrame> {
+        let mut frames = self.stated_frames(offset);
+        let symbol = self.symbol_at(offset);
+
+        if let Some(symbol) = symbol {
+            for neighbour in neighbours(offset, &symbol.offsets) {
+                if frames.iter().all(|frame| frame.origin.is_some()) {
+                    break;
+                }
+                borrow_lines(&mut frames, &self.stated_frames(neighbour));
             }
         }
 
-        rows.sort_by_key(|row| row.offsets.start);
-        Some(Self { rows })
+        // Line tables alone name a function only if something was inlined into it.
+        if frames.is_empty() {
+            frames.push(SourceFrame::default());
+        }
+        if let Some(outermost) = frames.last_mut()
+            && outermost.function.is_none()
+        {
+            outermost.function = symbol.and_then(|symbol| symbol.name(file));
+        }
+        frames
     }
 
-    /// The file and line of the instruction at `offset`.
-    pub fn find(&self, offset: u64) -> Option<(Arc<str>, u32)> {
-        let after = self.rows.partition_point(|row| row.offsets.start <= offset);
-        let row = self.rows[..after].last()?;
-        if !row.offsets.contains(&offset) {
-            return None;
+    /// What DWARF says of `offset`, innermost first.
+    fn stated_frames(&self, offset: u64) -> Vec<SourceFrame> {
+        let Some(dwarf) = &self.dwarf else {
+            return Vec::new();
+        };
+        let frame = |function, location: Option<addr2line::Location>| SourceFrame {
+            function,
+            origin: location.and_then(|at| Some((bounded(at.file?)?, at.line?))),
+            is_approximate: false,
+        };
+
+        let mut frames = Vec::new();
+        if self.is_shallow
+            && let Ok(mut found) = dwarf.find_frames(offset).skip_all_loads()
+        {
+            while let Ok(Some(next)) = found.next() {
+                let name = (next.function).and_then(|name| bounded(&name.raw_name().ok()?));
+                frames.push(frame(name, next.location));
+            }
+        } else if let Ok(location @ Some(_)) = dwarf.find_location(offset) {
+            frames.push(frame(None, location));
         }
-        Some((row.file.clone(), row.line))
+        frames
     }
+}
+
+/// The line of each frame, outermost first, so that these compare in the order of the source.
+fn lines(frames: &[SourceFrame]) -> Vec<Option<(String, u32)>> {
+    frames
+        .iter()
+        .rev()
+        .map(|frame| frame.origin.clone())
+        .collect()
+}
+
+fn bounded(name: &str) -> Option<String> {
+    (name.len() <= MAX_NAME_BYTES).then(|| name.into())
+}
+
+/// Where `part`, which is a slice of `file`, starts in it.
+fn position_in(file: &[u8], part: &[u8]) -> usize {
+    part.as_ptr().addr() - file.as_ptr().addr()
+}
+
+/// The offsets near `offset` in its `function`: those before it and then those after, nearest first.
+fn neighbours(offset: u64, function: &Range<u64>) -> impl Iterator<Item = u64> {
+    let start = function
+        .start
+        .max(offset.saturating_sub(NEIGHBOURHOOD_BYTES));
+    let end = function.end.min(offset.saturating_add(NEIGHBOURHOOD_BYTES));
+    let before = (start..=offset).rev().step_by(INSTRUCTION_ALIGNMENT);
+    let after = (offset..end).step_by(INSTRUCTION_ALIGNMENT);
+    before.skip(1).chain(after.skip(1))
+}
+
+/// A compiler gives no line to an instruction or a call that it has merged or moved. Such a frame
+/// takes the line of a `neighbour` that is in the same function, reached by the same calls.
+fn borrow_lines(frames: &mut [SourceFrame], neighbour: &[SourceFrame]) {
+    for (frame, theirs) in frames.iter_mut().rev().zip(neighbour.iter().rev()) {
+        if frame.function != theirs.function {
+            return;
+        }
+
+        let has_own_line = frame.origin.is_some() && !frame.is_approximate;
+        if frame.origin.is_none() && theirs.origin.is_some() {
+            frame.origin.clone_from(&theirs.origin);
+            frame.is_approximate = true;
+        } else if has_own_line && frame.origin != theirs.origin {
+            return;
+        }
+    }
+}
+
+/// Whether no entry nests deeper than [`MAX_NESTING`], as far as the entries can be read.
+fn is_shallow(dwarf: &gimli::Dwarf<Reader>) -> bool {
+    let mut headers = dwarf.units();
+    while let Ok(Some(header)) = headers.next() {
+        let Ok(abbreviations) = dwarf.abbreviations(&header) else {
+            continue;
+        };
+        let Ok(mut entries) = header.entries_raw(&abbreviations, None) else {
+            continue;
+        };
+
+        while !entries.is_empty() {
+            let Ok(entry) = entries.read_abbreviation() else {
+                break;
+            };
+            if entries.next_depth() > MAX_NESTING {
+                return false;
+            }
+            if entry.is_some_and(|entry| entries.skip_attributes(entry.attributes()).is_err()) {
+                break;
+            }
+        }
+    }
+    true
+}
+
+fn symbols(elf: &Elf) -> Vec<Symbol> {
+    let mut symbols = Vec::new();
+    for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
+        for symbol in table.iter() {
+            if symbol.st_type() == elf::STT_FUNC
+                && !symbol.is_undefined(LE)
+                && let Ok(name @ [_, ..]) = table.symbol_name(LE, symbol)
+            {
+                let start = symbol.st_value(LE);
+                symbols.push(Symbol {
+                    offsets: start..start.saturating_add(symbol.st_size(LE)),
+                    name: position_in(elf.data(), name),
+                });
+            }
+        }
+    }
+    symbols.sort_by_key(|symbol| (symbol.offsets.start, symbol.offsets.end));
+    symbols
 }

@@ -24,6 +24,7 @@
 
 mod bundle;
 mod card;
+mod clauses;
 mod decoded;
 mod descriptor;
 mod encoding;

@@ -8,7 +8,7 @@ use crate::Error;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, Sym};
 use object::{LittleEndian as LE, elf};
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use wavejit_ir::{Kernel, Source};
 
 pub(super) type Elf<'a> = ElfFile64<'a, LE>;
@@ -55,7 +55,6 @@ pub struct CodeObject {
     assert_fail: Option<u64>,
     address_taken: AddressTaken,
     source: Arc<Source>,
-    lines: OnceLock<Lines>,
 }
 
 pub(super) fn damaged(why: impl std::fmt::Display) -> Refusal {
@@ -73,7 +72,9 @@ pub(super) fn only_these_run(found: &str) -> Refusal {
 impl CodeObject {
     /// Reads the file called `name`. Its kernels' code is not looked at until [`CodeObject::lift`].
     pub fn parse(name: &str, file: Arc<[u8]>) -> Result<Self, Error> {
-        let source = Arc::new(Source::new(name, ""));
+        let mut source = Source::new(name, "");
+        source.debug_info = Some(Arc::new(Lines::new(file.clone())));
+        let source = Arc::new(source);
         Self::read(file, source.clone()).map_err(|message| Error::new(&source, None, message))
     }
 
@@ -104,7 +105,6 @@ impl CodeObject {
             assert_fail,
             address_taken,
             source,
-            lines: OnceLock::new(),
         })
     }
 
@@ -142,9 +142,6 @@ impl CodeObject {
             (Some(_), Some(function)) => u32::try_from(function).unwrap_or(u32::MAX),
             _ => entry(&self.descriptors[position]),
         };
-        let lines = self
-            .lines
-            .get_or_init(|| Lines::parse(self.image.file()).unwrap_or_default());
 
         let job = lift::Job {
             image: &self.image,
@@ -152,7 +149,6 @@ impl CodeObject {
             entry,
             metadata,
             descriptor,
-            lines,
             assert_fail: self.assert_fail,
             failed,
             address_taken: &self.address_taken,

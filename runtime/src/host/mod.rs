@@ -15,6 +15,7 @@ use buffer::CallBuffer;
 use services::Services;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use wavejit_ir::address::ASSERTIONS;
+use wavejit_ir::calls::Caller;
 use wavejit_ir::{Fault, FaultCause, Kernel};
 use wavejit_memory::{Dispatch, Heap, Host};
 
@@ -32,6 +33,8 @@ struct State {
     buffer: CallBuffer,
     services: Services,
     assertions: SavedAssertions,
+    /// The real calls that led to each fault. A thread stops at its first.
+    calls: Vec<(Fault, Vec<Caller>)>,
 }
 
 /// The host's side of one launch.
@@ -69,11 +72,29 @@ impl HostCalls {
         dispatch: &Dispatch<'_>,
         fault: Fault,
     ) -> Report {
-        let mut report = Report::of_fault(kernel, dispatch, fault);
         let Some(state) = self.lock().take() else {
-            return report;
+            return Report::of_fault(kernel, dispatch, fault);
         };
 
+        let mut report = self.explain(&state, kernel, origin, dispatch, fault);
+        if let Some((_, calls)) = state.calls.iter().rfind(|(noted, _)| *noted == fault)
+            && let Some(site) = &mut report.site
+        {
+            site.place.fill_in_callers(calls);
+        }
+        report
+    }
+
+    /// Puts a fault in terms of the host call or the assertion that it stands for, if any.
+    fn explain(
+        &self,
+        state: &State,
+        kernel: &Kernel,
+        origin: Option<&CodeOrigin>,
+        dispatch: &Dispatch<'_>,
+        fault: Fault,
+    ) -> Report {
+        let mut report = Report::of_fault(kernel, dispatch, fault);
         if let FaultCause::OutOfBounds { address, .. } = fault.cause
             && let Some((lane, refusal)) = state.buffer.refusal_at(address)
         {
@@ -116,6 +137,7 @@ impl Host for HostCalls {
             buffer,
             services,
             assertions,
+            ..
         } = &mut **state.get_or_insert_default();
 
         // Everything here is made of words, and no access by the library straddles two.
@@ -139,5 +161,12 @@ impl Host for HostCalls {
             });
         }
         Some(old)
+    }
+
+    fn note_calls(&self, fault: Fault, calls: Vec<Caller>) {
+        self.lock()
+            .get_or_insert_default()
+            .calls
+            .push((fault, calls));
     }
 }

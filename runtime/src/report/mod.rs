@@ -68,7 +68,7 @@ pub struct Report {
     /// The access, if one faulted.
     pub access: Option<BadAccess>,
     /// The barrier that other waves wait at.
-    pub other_barrier: Option<Place>,
+    pub other_barrier: Option<Box<Place>>,
     /// Whether it is the trap of a failed assertion.
     pub is_assertion: bool,
 }
@@ -151,7 +151,7 @@ impl Report {
                 divergence("part of a wave reached this barrier without the rest")
             }
             FaultCause::DifferentBarrier { other } => Self {
-                other_barrier: Some(kernel.place(other).clone()),
+                other_barrier: Some(Box::new(kernel.place(other).clone())),
                 ..divergence("a wave reached this barrier while an earlier one waits at another")
             },
             FaultCause::Trap(index) => {

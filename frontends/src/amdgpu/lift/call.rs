@@ -10,6 +10,7 @@ use crate::amdgpu::flow::{Entry, Site};
 use crate::amdgpu::meanings::Flow;
 use crate::amdgpu::meanings::control::unsupported_if;
 use crate::amdgpu::wave::Expr;
+use wavejit_ir::calls::Caller;
 use wavejit_ir::{TrapKind, Type};
 
 const UNFORESEEN_TARGET: &str =
@@ -47,6 +48,7 @@ impl<'a> Lifter<'a> {
                 ir.builder().break_to(block);
             }
             (None, Within::Fragment(dispatch)) => {
+                dispatch.record.note(self.wave, site);
                 self.go_through(dispatch, site, self.pointer(site))
             }
             (None, Within::Kernel) => ir.builder().trap(TrapKind::Unsupported, UNFORESEEN_TARGET),
@@ -78,6 +80,7 @@ impl<'a> Lifter<'a> {
             Within::Fragment(dispatch) if self.program.is_real_call(site) => dispatch,
             _ => return self.inline(site, pointer),
         };
+        dispatch.record.note(self.wave, site);
         if let Some(pointer) = pointer {
             self.go_through(dispatch, site, pointer);
         } else if let Some(callee) = site.target {
@@ -96,6 +99,10 @@ impl<'a> Lifter<'a> {
             block: ir.builder().begin_block(),
             returns_to: site.next(),
         };
+        let outer = self.callers.take();
+        self.callers
+            .replace([&[Caller::At(site.offset)], &*outer].concat().into());
+
         for &callee in program.callees(site) {
             let function = program.function(callee);
             if let Some(pointer) = pointer {
@@ -108,6 +115,7 @@ impl<'a> Lifter<'a> {
             }
         }
 
+        self.callers.replace(outer);
         if pointer.is_some() {
             self.blame(site);
             self.trap(NO_FUNCTION);

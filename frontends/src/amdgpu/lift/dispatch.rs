@@ -7,6 +7,7 @@
 //! ```text
 //! block { the kernel's first fragment }     each fragment ends by setting `next`
 //! loop {
+//!   write out the call record
 //!   search for `next`:  a fragment, and then continue
 //!                       or break, if none starts there
 //! }
@@ -14,6 +15,8 @@
 //! ```
 
 use super::call::NO_FUNCTION;
+use super::callers::KnownCallers;
+use super::record::CallRecord;
 use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::flow::{Entry, Fragment, Site};
@@ -46,6 +49,7 @@ pub(super) struct Dispatch {
     /// The offset of the latest instruction that made a key from a pointer.
     last_jump: Var,
     to_search: ToSearch,
+    pub record: CallRecord,
 }
 
 /// The jump that leads to the search for the next fragment.
@@ -69,11 +73,14 @@ impl<'a> Lifter<'a> {
         let fragments = self.program.fragments();
         let next = ir.builder().var(Type::U32);
         let last_jump = ir.builder().var(Type::U32);
+        let known = KnownCallers::of(self.program, &fragments);
+        let record = CallRecord::new(self.wave);
         let within = |to_search| {
             Within::Fragment(Dispatch {
                 next,
                 last_jump,
                 to_search,
+                record,
             })
         };
 
@@ -94,11 +101,13 @@ impl<'a> Lifter<'a> {
         }
 
         let rounds = ir.builder().begin_loop();
+        record.write_out(self.wave);
         let wanted = ir.get(next, Type::U32);
         self.search(wanted, &Vec::from_iter(by_key), &|fragment| {
             let is_missing = wanted.ne(i64::from(key(fragment.entry)));
             is_missing.when(|| ir.builder().break_to(rounds));
 
+            self.callers.replace(known.leading_to(fragment));
             self.probe_stack(fragment);
             let within = within(ToSearch::Continue(rounds));
             self.body(fragment.function, &fragment.body, within)
@@ -106,7 +115,7 @@ impl<'a> Lifter<'a> {
         ir.builder().break_to(rounds);
         ir.builder().end();
 
-        self.blame_last_jump(ir.get(last_jump, Type::U32), &fragments)
+        self.blame_last_jump(ir.get(last_jump, Type::U32), &fragments, &known, record)
     }
 
     /// Ends a fragment with a jump to the one at `entry`.
@@ -164,19 +173,27 @@ impl<'a> Lifter<'a> {
 
     /// Faults at the instruction whose pointer led to no fragment. Testing each pointer where it is
     /// used would take code for every pair of a call and a callee.
-    fn blame_last_jump(&self, last_jump: Expr<'a>, fragments: &[Fragment]) -> Result<(), Refusal> {
+    fn blame_last_jump(
+        &self,
+        last_jump: Expr<'a>,
+        fragments: &[Fragment],
+        known: &KnownCallers,
+        record: CallRecord,
+    ) -> Result<(), Refusal> {
         let mut jumps = BTreeMap::new();
         for fragment in fragments {
             for block in &fragment.body.blocks {
                 let last = fragment.function.sites[block.sites.clone()].last();
                 if let Some(site) = last.filter(|site| site.is_indirect() || site.is_return()) {
-                    jumps.insert(site.offset, site);
+                    jumps.insert(site.offset, (fragment, site));
                 }
             }
         }
 
-        self.search(last_jump, &Vec::from_iter(jumps), &|site| {
+        self.search(last_jump, &Vec::from_iter(jumps), &|(fragment, site)| {
+            self.callers.replace(known.leading_to(fragment));
             self.blame(site);
+            record.take_back(self.wave, site);
             self.trap(if site.is_return() {
                 NO_CALLER
             } else {

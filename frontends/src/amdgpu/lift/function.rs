@@ -105,7 +105,7 @@ impl<'a> Lifter<'a> {
             operation: site.decoded.first.name.into(),
             span: None,
             offset: Some(offset),
-            origin: self.job.lines.find(offset),
+            callers: self.callers.borrow().clone(),
         })
     }
 

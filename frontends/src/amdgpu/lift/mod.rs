@@ -2,28 +2,31 @@
 //!
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
-//! through which the other calls go. `memory` reads what memory instructions leave to the code around
-//! them.
+//! through which the other calls go, and `callers` and `record` trace those. `memory` reads what memory
+//! instructions leave to the code around them.
 
 mod assertion;
 mod call;
+mod callers;
 mod dispatch;
 mod function;
 mod memory;
+mod record;
 
 pub use assertion::FailedAssertion;
 
 use super::flow::{AddressTaken, Program};
 use super::hazards::{Survey, Suspects, Watch};
 use super::instruction::{Code, V0};
-use super::lines::Lines;
 use super::meanings::memory::Surroundings;
 use super::signature::signature;
 use super::wave::WaveState;
 use super::{Descriptor, Image, KernelMetadata, Refusal};
 use dispatch::Dispatch;
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use wavejit_ir::calls::Caller;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::{Kernel, Label, Source};
 
@@ -35,7 +38,6 @@ pub struct Job<'a> {
     pub entry: u32,
     pub metadata: &'a KernelMetadata,
     pub descriptor: &'a Descriptor,
-    pub lines: &'a Lines,
     /// The offset of `__assert_fail`, if the object has it.
     pub assert_fail: Option<u64>,
     /// If `entry` is that function instead of the kernel, the call that it stands for.
@@ -118,6 +120,7 @@ impl Job<'_> {
             surroundings,
             survey,
             watch: suspects.map(|suspects| Watch::new(&wave, suspects)),
+            callers: RefCell::default(),
         };
 
         if program.has_real_calls() {
@@ -170,4 +173,6 @@ struct Lifter<'a> {
     /// For the checker: what notes each instruction's registers, and what tests the suspects.
     survey: Option<&'a Survey>,
     watch: Option<Watch<'a>>,
+    /// The calls that lead to the code being lifted, innermost first.
+    callers: RefCell<Arc<[Caller]>>,
 }
