@@ -1,5 +1,7 @@
 //! Which bytes of which buffers a launch has touched, and what they held before it wrote them.
 
+mod parts;
+
 use crate::class::Class;
 use std::ops::Range;
 use std::sync::Arc;
@@ -156,6 +158,11 @@ impl Footprint {
     }
 
     #[inline(always)]
+    pub(crate) fn word(&self, page: usize, class: Class, word: usize) -> u64 {
+        self.plane(&self.pages[page], class)[word]
+    }
+
+    #[inline(always)]
     pub(crate) fn plane_mut(&mut self, page: usize, class: Class) -> &mut Plane {
         let position = &mut self.pages[page].planes[class as usize];
         if *position == NO_PLANE {
@@ -232,10 +239,15 @@ impl Footprint {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_saved(&self, page: usize) -> bool {
+        self.pages[page].saved.is_some()
+    }
+
     /// Keeps a page's bytes, unless it has them. This must come before the first write there.
     #[inline(always)]
     pub(crate) fn save(&mut self, page: usize) {
-        if self.pages[page].saved.is_none() {
+        if !self.is_saved(page) {
             self.pages[page].saved = Some(self.copy_of(&self.pages[page]));
             self.saved_pages += 1;
         }

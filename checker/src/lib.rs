@@ -59,6 +59,7 @@ mod log;
 mod observer;
 mod order;
 mod racing;
+mod screen;
 mod set_aside;
 mod shadow;
 mod span;
@@ -74,7 +75,10 @@ use stamp::{MAX_SITES, MAX_TIME};
 use std::sync::{Arc, OnceLock};
 use wavejit_ir::{InstKind, Kernel, Scope, Space};
 use wavejit_memory::Presence;
-use wavejit_runtime::{Control, Executable, Failure, InstrumentedKernel, Launch, Report, Workers};
+use wavejit_runtime::{
+    Control, Executable, Failure, InstrumentedKernel, Launch, Report, ScreenedKernel,
+    ScreenedLaunch, Screening, Workers,
+};
 
 const DEFAULT_MEMORY_LIMIT: u64 = 4 << 30;
 
@@ -133,7 +137,7 @@ pub struct Checked {
 
 /// One launch that is being checked.
 struct Job<'a> {
-    launch: &'a Launch,
+    launch: &'a Arc<Launch>,
     settings: CheckSettings,
     /// Present if the kernel can signal to other launches or to the host.
     presence: Option<Presence<'a>>,
@@ -153,6 +157,9 @@ struct Forms {
     yields: bool,
     can_signal: bool,
     exact: OnceLock<InstrumentedKernel>,
+    /// For the launches that need no footprint, and for those that do.
+    screened: [OnceLock<Option<ScreenedKernel>>; 2],
+    traits: Arc<screen::Traits>,
 }
 
 /// Whether a kernel has an atomic access to global memory, or a fence that reaches other workgroups.
@@ -190,8 +197,10 @@ impl CheckedKernel {
             Ok(Forms {
                 yields: kernel.yields(),
                 can_signal: can_signal(&kernel),
+                traits: Arc::new(screen::Traits::of(&kernel)),
                 kernel,
                 exact: OnceLock::new(),
+                screened: Default::default(),
             })
         });
         forms.as_ref().map_err(|why| CheckError::Lift(why.clone()))
@@ -202,6 +211,24 @@ impl CheckedKernel {
         forms.exact.get_or_init(instrument)
     }
 
+    /// The code for screening `launch`, if the kernel can be screened.
+    fn screened<'a>(
+        &self,
+        forms: &'a Forms,
+        launch: &Launch,
+        settings: CheckSettings,
+    ) -> Option<ScreenedLaunch<'a>> {
+        let screening = match settings.footprint {
+            false => Screening::Suspects,
+            true => Screening::AllBuffers,
+        };
+        let instrument = || ScreenedKernel::new(&self.original, &forms.kernel, screening);
+        let kernel = forms.screened[usize::from(settings.footprint)].get_or_init(instrument);
+
+        // Twins of its arrays can take a kernel past a limit that the exact check keeps within.
+        kernel.as_ref()?.compile(launch).ok()
+    }
+
     /// The kernel whose places a [`Footprint`] names.
     pub fn kernel(&self) -> Result<&Arc<Kernel>, CheckError> {
         Ok(&self.forms()?.kernel)
@@ -209,8 +236,16 @@ impl CheckedKernel {
 
     /// Makes the code ready that a check of `launch` starts with.
     pub fn compile(&self, launch: &Launch) -> Result<(), CheckError> {
-        let exact = self.exact(self.forms()?);
-        exact.compile(launch).map_err(CheckError::Stopped)
+        let forms = self.forms()?;
+        if self
+            .screened(forms, launch, CheckSettings::default())
+            .is_some()
+        {
+            return Ok(());
+        }
+        self.exact(forms)
+            .compile(launch)
+            .map_err(CheckError::Stopped)
     }
 
     /// Runs a launch, and gives its findings.
@@ -218,16 +253,26 @@ impl CheckedKernel {
         &self,
         launch: Launch,
         settings: CheckSettings,
-        _workers: &Workers,
+        workers: &Workers,
         control: &mut Control<'_>,
     ) -> Result<Checked, CheckError> {
         let forms = self.forms()?;
+        let launch = Arc::new(launch);
+        let is_in_default_order = control.schedule_seed.is_none();
+        let screened = is_in_default_order.then(|| self.screened(forms, &launch, settings));
+
         let company = launch.dispatch().memory.company();
         let mut job = Job {
             launch: &launch,
             settings,
             presence: forms.can_signal.then(|| company.join(forms.yields)),
         };
+        if let Some(screened) = screened.flatten()
+            && job.reserve()
+            && let Some(checked) = screen::check(&screened, &forms.traits, &job, workers, control)?
+        {
+            return Ok(checked);
+        }
         exact::check(self.exact(forms), &mut job, control)
     }
 }

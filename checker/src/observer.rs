@@ -28,9 +28,8 @@ const ACCESSES_PER_LOOK: u64 = 256;
 ///
 /// Pinned memory is there for that. Other host memory is mostly lent to a launch that its owner
 /// waits for, so there only the setting of a flag counts.
-pub fn may_tell_the_host(allocation: &Allocation, touch: &Touch) -> bool {
-    let is_flag = touch.kind == AccessKind::Write && touch.sync.is_some();
-    allocation.is_pinned() || allocation.is_borrowed() && is_flag
+pub fn may_tell_the_host(allocation: &Allocation, sets_flag: bool) -> bool {
+    allocation.is_pinned() || allocation.is_borrowed() && sets_flag
 }
 
 /// Observes one launch.
@@ -198,6 +197,7 @@ impl<'a> Checker<'a> {
 
         let (class, size) = (Class::of(touch), touch.cell.size().into());
         let loc = self.program.sites[probed.site as usize].loc;
+        let sets_flag = touch.kind == AccessKind::Write && touch.sync.is_some();
         let saves = writes && self.program.has_shadows;
         let Ok(()) = each_span::<Infallible>(probed.addresses, probed.mask, size, |span| {
             let Some(region) = self.dispatch.memory.region(span.address) else {
@@ -206,7 +206,7 @@ impl<'a> Checker<'a> {
                 self.can_be_undone &= !is_heap;
                 return Ok(());
             };
-            if writes && self.can_signal && may_tell_the_host(region.allocation, touch) {
+            if writes && self.can_signal && may_tell_the_host(region.allocation, sets_flag) {
                 self.can_be_undone = false;
             }
 

@@ -13,7 +13,7 @@ use crate::span::lanes;
 use crate::stamp::Stamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavejit_ir::instrument::Touch;
-use wavejit_ir::{AccessKind, AtomicOp, Loc, Sharing, Space};
+use wavejit_ir::{AccessKind, AtomicOp, Loc, Space};
 use wavejit_memory::Probed;
 
 /// The races of one pair of places that a replay follows, and the updates in all.
@@ -147,9 +147,7 @@ impl Checker<'_> {
 
     /// Makes the racing bytes undefined in what an access reads, whose addresses lie in `hull`.
     pub fn follow_races(&mut self, probed: &Probed<'_>, touch: &Touch, hull: Hull) {
-        if let Space::Array(array) = touch.space
-            && self.program.kernel.array(array).sharing == Sharing::Private
-        {
+        if self.program.kernel.is_private(touch.space) {
             return;
         }
 

@@ -2,6 +2,7 @@
 
 mod insert;
 pub mod ordering;
+pub mod screen;
 mod shadow_probes;
 mod survey;
 pub mod undefined;
@@ -100,12 +101,18 @@ impl Order {
     }
 }
 
+/// See [`Instrumented::has_shadows`]. A shadow of a mask takes its lanes to fit in 64 bits.
+fn has_shadows(kernel: &Kernel) -> bool {
+    let signature = &kernel.signature;
+    signature.amd_abi && signature.wave_size.is_some_and(|lanes| lanes <= 64)
+}
+
 impl Instrumented {
     /// Probes every access that another work-item can see or that can read unwritten memory, all
     /// that orders them, and in machine code the uses of undefined values.
     pub fn for_checking(kernel: &Kernel) -> Self {
         let mut kernel = kernel.clone();
-        let has_shadows = kernel.signature.amd_abi;
+        let has_shadows = has_shadows(&kernel);
         if has_shadows {
             prune(&mut kernel, Prune::Everything);
         }

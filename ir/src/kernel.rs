@@ -1,7 +1,7 @@
 //! A whole kernel, and where its instructions came from.
 
 use crate::calls::Caller;
-use crate::{Array, ArrayId, Label, Region, Signature, Source, Trap, Type, Value};
+use crate::{Array, ArrayId, Label, Region, Sharing, Signature, Source, Space, Trap, Type, Value};
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
@@ -74,6 +74,11 @@ impl Kernel {
     /// The array `id`.
     pub fn array(&self, id: ArrayId) -> &Array {
         &self.arrays[id.0 as usize]
+    }
+
+    /// Whether each lane has a `space` of its own.
+    pub fn is_private(&self, space: Space) -> bool {
+        matches!(space, Space::Array(array) if self.array(array).sharing == Sharing::Private)
     }
 
     /// The place `loc`.

@@ -11,7 +11,7 @@ use crate::context::Arrays;
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
 use std::cell::LazyCell;
-use wavejit_ir::{Access, InstKind, Kernel, Sharing, Space, Value};
+use wavejit_ir::{Access, Kernel, Sharing, Space, Value};
 use wavejit_memory::Interleaving;
 
 pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switches: &Switches) {
@@ -24,9 +24,7 @@ pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switc
     }
 
     let mut accesses: Vec<Vec<&Access>> = vec![Vec::new(); kernel.arrays.len()];
-    let mut is_observed = false;
     kernel.body.each_inst(&mut |inst| {
-        is_observed |= matches!(inst.kind, InstKind::Probe { .. });
         if let Some((access, _)) = inst.kind.access()
             && let Space::Array(array) = access.space
             && kernel.array(array).sharing == Sharing::Private
@@ -34,11 +32,6 @@ pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switc
             accesses[array.0 as usize].push(access);
         }
     });
-
-    // An observer reads the arrays' bytes, and expects the plain layout.
-    if is_observed {
-        return;
-    }
 
     let shapes = LazyCell::new(|| Shapes::of(kernel, &Index::of(kernel), variant, switches));
     for (layout, accesses) in arrays.layout.iter_mut().zip(accesses) {

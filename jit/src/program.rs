@@ -9,10 +9,12 @@ use crate::options::{Optimisation, Options, Switches};
 use crate::passes::{Increment, Optimised, optimise};
 use crate::plan::{self, ConstantLanes, Plan, RegInfo, SlotInfo, Stage};
 use crate::runner::Context;
+use crate::screening::{Screened, Screening};
 use crate::service::Shortcut;
 use crate::variant::{Variant, Variants};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
+use wavejit_ir::instrument::screen::Probes;
 use wavejit_ir::{AccessKind, Kernel, Loc, VerifyError};
 use wavejit_memory::{Dispatch, with_ieee_floats};
 
@@ -112,12 +114,18 @@ pub struct Code {
     /// Those of the launches that this code serves.
     variants: Variants,
     used: Vec<Optimisation>,
+    probes: Probes,
 }
 
 impl Code {
     /// The optimisations that changed this code.
     pub fn optimisations_used(&self) -> Vec<Optimisation> {
         self.used.clone()
+    }
+
+    /// What its probes stand for, if it is [for the screen](Program::for_screening).
+    pub fn probes(&self) -> &Probes {
+        &self.probes
     }
 
     pub(crate) fn fits(&self, dispatch: &Dispatch) -> bool {
@@ -155,6 +163,7 @@ pub struct Program {
     kernel: Arc<Kernel>,
     options: Options,
     capabilities: Capabilities,
+    screening: Option<Screening>,
     /// Generated code is safe only for a well-formed kernel, and anyone can make a `Kernel`.
     verified: OnceLock<Result<(), VerifyError>>,
     cache: RwLock<VecDeque<Arc<Code>>>,
@@ -167,26 +176,45 @@ impl Program {
             kernel,
             capabilities: Capabilities::of(options.extension()),
             options,
+            screening: None,
             verified: OnceLock::new(),
             cache: RwLock::default(),
         }
     }
 
+    /// A program whose code has the probes of the checker's screen.
+    pub fn for_screening(kernel: Arc<Kernel>, options: Options, screening: Screening) -> Self {
+        Self {
+            screening: Some(screening),
+            ..Self::new(kernel, options)
+        }
+    }
+
+    fn screened<'a>(&self, dispatch: &'a Dispatch<'a>) -> Option<Screened<'a>> {
+        let screening = self.screening?;
+        Some(Screened {
+            dispatch,
+            screening,
+        })
+    }
+
     /// The code for a launch, from the cache if it is there.
     pub fn specialise(&self, dispatch: &Dispatch) -> Result<Arc<Code>, CompileError> {
         let variants = Variants::of(dispatch, self.capabilities);
-        if let Some(code) = self.cached(variants, dispatch.kernarg) {
+        if let Some(code) = self.cached(variants, dispatch) {
             return Ok(code);
         }
 
         let switches = Switches::new(&self.options);
-        let compile =
-            |variant| with_ieee_floats(|| self.compile(variant, dispatch.kernarg, &switches));
+        let mut probes = Probes::default();
+        let mut compile =
+            |variant| with_ieee_floats(|| self.compile(variant, dispatch, &switches, &mut probes));
         let code = Arc::new(Code {
             main: compile(variants.main)?,
             edge: variants.edge.map(compile).transpose()?,
             variants,
             used: switches.used(),
+            probes,
         });
 
         let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
@@ -197,11 +225,16 @@ impl Program {
         Ok(code)
     }
 
-    fn cached(&self, variants: Variants, kernarg: &[u8]) -> Option<Arc<Code>> {
+    fn cached(&self, variants: Variants, dispatch: &Dispatch) -> Option<Arc<Code>> {
+        let screened = self.screened(dispatch);
         let cache = self.cache.read().unwrap_or_else(PoisonError::into_inner);
         let mut newest_first = cache.iter().rev();
         newest_first
-            .find(|code| code.variants == variants && code.agrees_with(kernarg))
+            .find(|code| {
+                code.variants == variants
+                    && code.agrees_with(dispatch.kernarg)
+                    && screened.is_none_or(|launch| code.probes.suit(&launch))
+            })
             .cloned()
     }
 
@@ -212,8 +245,15 @@ impl Program {
 
         let mut lowered = String::new();
         let keep_text = |plan: &Plan| lowered = plan.to_string();
-        let planned =
-            with_ieee_floats(|| self.plan(&variant, dispatch.kernarg, &switches, keep_text))?;
+        let planned = with_ieee_floats(|| {
+            self.plan(
+                &variant,
+                dispatch,
+                &switches,
+                &mut Probes::default(),
+                keep_text,
+            )
+        })?;
         let listings = cranelift::listings(&planned.plan, &self.options, &switches)?;
         Ok(Explanation {
             optimised: planned.optimised,
@@ -233,7 +273,8 @@ impl Program {
         let switches = Switches::new(&self.options);
         let variant = Variants::of(dispatch, self.capabilities).main;
         with_ieee_floats(|| {
-            let (optimised, _) = self.optimise(&variant, dispatch.kernarg, &switches)?;
+            let (optimised, _) =
+                self.optimise(&variant, dispatch, &switches, &mut Probes::default())?;
             let variant = &optimised.variant;
             let arrays = self.arrays(&optimised, &switches);
             Ok(lower(&optimised, variant, &arrays, &switches).accesses)
@@ -251,8 +292,9 @@ impl Program {
     fn optimise(
         &self,
         variant: &Variant,
-        kernarg: &[u8],
+        dispatch: &Dispatch,
         switches: &Switches,
+        probes: &mut Probes,
     ) -> Result<(Optimised, Vec<Increment>), CompileError> {
         let verify_kernel = || wavejit_ir::verify(&self.kernel);
         if let Err(error) = self.verified.get_or_init(verify_kernel) {
@@ -261,9 +303,10 @@ impl Program {
         optimise(
             &self.kernel,
             variant,
-            kernarg,
+            dispatch.kernarg,
             switches,
             self.options.verify,
+            self.screened(dispatch).map(|launch| (launch, probes)),
         )
         .map_err(CompileError::new)
     }
@@ -272,11 +315,12 @@ impl Program {
     fn plan(
         &self,
         variant: &Variant,
-        kernarg: &[u8],
+        dispatch: &Dispatch,
         switches: &Switches,
+        probes: &mut Probes,
         on_lowered: impl FnOnce(&Plan),
     ) -> Result<Planned, CompileError> {
-        let (optimised, increments) = self.optimise(variant, kernarg, switches)?;
+        let (optimised, increments) = self.optimise(variant, dispatch, switches, probes)?;
 
         let variant = &optimised.variant;
         let arrays = self.arrays(&optimised, switches);
@@ -315,15 +359,16 @@ impl Program {
     fn compile(
         &self,
         variant: Variant,
-        kernarg: &[u8],
+        dispatch: &Dispatch,
         switches: &Switches,
+        probes: &mut Probes,
     ) -> Result<Compiled, CompileError> {
         let Planned {
             plan,
             arrays,
             increments,
             ..
-        } = self.plan(&variant, kernarg, switches, |_| {})?;
+        } = self.plan(&variant, dispatch, switches, probes, |_| {})?;
         let machine = Machine::compile(&self.kernel.name, &plan, &self.options, switches)?;
         let shortcut = |call| Shortcut::of(call, &plan.regs, &plan.variant);
         Ok(Compiled {

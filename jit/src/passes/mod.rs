@@ -48,8 +48,10 @@ pub use increments::Increment;
 pub use rules::tables::Table;
 
 use crate::options::Switches;
+use crate::screening::Screened;
 use crate::variant::Variant;
 use rustc_hash::{FxHashMap, FxHashSet};
+use wavejit_ir::instrument::screen::{Probes, add_probes, guard_undefined};
 use wavejit_ir::{Kernel, Value, VerifyError};
 
 /// A kernel ready to be lowered.
@@ -109,13 +111,15 @@ const MAX_ROUNDS: usize = 4;
 const ROUNDS_IN_SHORTER_WAVE: usize = 2;
 
 /// Runs the passes for a launch with the argument block `kernarg`, and gives the arguments on which
-/// the result depends. With `verify`, the kernel is verified after each.
+/// the result depends. With `verify`, the kernel is verified after each. With `screen`, it gets the
+/// checker's probes for that launch.
 pub fn optimise(
     kernel: &Kernel,
     variant: &Variant,
     kernarg: &[u8],
     switches: &Switches,
     verify: bool,
+    screen: Option<(Screened, &mut Probes)>,
 ) -> Result<(Optimised, Vec<Increment>), VerifyError> {
     let context = Context { variant, switches };
     let mut pipeline = Pipeline {
@@ -150,6 +154,12 @@ pub fn optimise(
         pipeline.settle(1)?;
     }
 
+    // Few undefined values are left by now, and the rules can still tidy the guards of those.
+    if screen.is_some() && guard_undefined(&mut pipeline.optimised.kernel) {
+        pipeline.check()?;
+        pipeline.settle(2)?;
+    }
+
     // The rules have had their chance at compound float operations, and partial unrolling must see
     // their true size. The copy loses what `demand` found.
     if pipeline.run(expand::compound::run)? {
@@ -163,6 +173,12 @@ pub fn optimise(
     }
     for &pass in integers::PASSES {
         pipeline.run(pass)?;
+    }
+
+    // The later passes hide the roots of addresses, and make accesses that the kernel does not.
+    if let Some((launch, probes)) = screen {
+        add_probes(&mut pipeline.optimised.kernel, &launch, probes);
+        pipeline.check()?;
     }
     pipeline.run(stepping::run)?;
     pipeline.run(speculate::run)?;

@@ -63,6 +63,12 @@ pub struct Workers {
 }
 
 impl Workers {
+    /// Leaves every launch to its caller's thread.
+    pub const NONE: Self = Self {
+        pool: None,
+        threads: 1,
+    };
+
     /// Lets a launch use `threads` threads, its caller's among them; by default one per core.
     pub fn new(threads: Option<usize>) -> Result<Self, WorkersError> {
         let threads = threads.unwrap_or_else(|| match thread::available_parallelism() {
@@ -75,10 +81,7 @@ impl Workers {
 
         // To rayon, 0 threads means one per core.
         if threads == 1 {
-            return Ok(Self {
-                pool: None,
-                threads,
-            });
+            return Ok(Self::NONE);
         }
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads - 1)

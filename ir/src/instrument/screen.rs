@@ -1,0 +1,127 @@
+//! Instruments a kernel for the *screen*: the quick part of a check, which only proves that a launch
+//! has no finding.
+//!
+//! The screen may doubt a launch that is correct, since the exact check then decides. So it needs no
+//! places, lanes or origins, and the JIT instruments for it when it has optimised the kernel:
+//!
+//! 1. `guards` makes each use of an undefined value a trap. By then few are left.
+//! 2. `roots` finds the buffer that each address is made from. A read needs no probe if its buffer
+//!    is *quiet*: wholly defined, and not written by the launch.
+//! 3. `probes` gives one probe to all the accesses in a row whose addresses differ by constants.
+
+mod guards;
+mod probes;
+mod roots;
+
+pub use guards::guard_undefined;
+pub use probes::add_probes;
+
+use crate::*;
+
+/// What an address is made from, by adding numbers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// The pointer at this offset in the argument block.
+    Argument(u32),
+    /// An address that is part of the code.
+    Fixed(u64),
+}
+
+/// What the instrumentation needs to know of the launch that the code is for.
+pub trait Launch {
+    /// Whether `root` points into a buffer, or at the launch's own bytes.
+    fn is_pointer(&self, root: Root) -> bool;
+
+    /// Whether reads from `root` need no probe, if the kernel writes only through `written`.
+    fn is_quiet(&self, root: Root, written: &[Root]) -> bool;
+}
+
+/// Accesses of one kind that the same lanes make, each a fixed distance from the probe's address.
+#[derive(Clone, Debug)]
+pub struct Accesses {
+    /// The memory.
+    pub space: Space,
+    /// What they do. An atomic read counts as a plain one, and an atomic write as an update.
+    pub kind: AccessKind,
+    /// Whether they are atomic writes that read nothing.
+    pub sets_flag: bool,
+    /// The bytes that each lane touches, in rising order.
+    pub pieces: Vec<Piece>,
+    /// Their place, if they all have the same.
+    pub loc: Option<Loc>,
+}
+
+/// Adjacent bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    /// From the probe's address to the first.
+    pub offset: i64,
+    /// How many.
+    pub bytes: u64,
+}
+
+/// What one of the screen's probes tells of.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// These are about to be made.
+    Accesses(Accesses),
+    /// The first wave has passed a barrier.
+    Resume,
+}
+
+/// The probes of the code for one launch, and what that code assumes.
+#[derive(Clone, Debug, Default)]
+pub struct Probes {
+    /// By the probe's number.
+    pub events: Vec<Event>,
+    /// The roots whose reads have no probes.
+    pub quiet: Vec<Root>,
+    /// The roots that are known to be written through. Other writes have no known root.
+    pub written: Vec<Root>,
+    /// Whether the result of an atomic update of global memory is used, so that what the launch does
+    /// can depend on the order of its workgroups.
+    pub depends_on_order: bool,
+    /// Whether an atomic read of global memory has a probe.
+    pub has_atomic_reads: bool,
+    /// Whether the kernel touches memory between signalling at a barrier and waiting there.
+    pub splits_barriers: bool,
+}
+
+impl Probes {
+    /// Whether the code can serve another launch.
+    pub fn suit(&self, launch: &impl Launch) -> bool {
+        let mut quiet = self.quiet.iter();
+        quiet.all(|&root| launch.is_quiet(root, &self.written))
+    }
+}
+
+/// A kernel that was lifted for checking, as the JIT is to optimise it for the screen. None if only
+/// the exact check can judge it.
+pub fn prepare(kernel: &Kernel) -> Option<Kernel> {
+    let mut has_mistake = false;
+    kernel.body.each_inst(&mut |inst| {
+        has_mistake |= matches!(inst.kind, InstKind::Mark(Mark::Mistake(_), _));
+    });
+    // A launch that waits for others cannot be undone and tried again.
+    if has_mistake || kernel.yields() {
+        return None;
+    }
+
+    let mut kernel = kernel.clone();
+    drop_marks(&mut kernel.body);
+
+    // Where a read is a finding by itself, its guard must be there before the read can be dropped.
+    if !super::has_shadows(&kernel) {
+        guards::guard_reads(&mut kernel);
+    }
+    Some(kernel)
+}
+
+fn drop_marks(region: &mut Region) {
+    region
+        .insts
+        .retain(|inst| !matches!(inst.kind, InstKind::Mark(..)));
+    for inst in &mut region.insts {
+        inst.kind.regions_mut().for_each(drop_marks);
+    }
+}
