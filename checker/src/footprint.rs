@@ -1,8 +1,11 @@
 //! Which bytes of which buffers a launch has touched, and what they held before it wrote them.
 
+mod copies;
 mod parts;
 
 use crate::class::Class;
+use copies::Copies;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -72,14 +75,16 @@ pub struct Page {
     /// For each class, a position in [`Footprint::planes`].
     planes: [u32; Class::ALL.len()],
     pub makers: [Makers; Class::ALL.len()],
-    saved: Option<Box<Saved>>,
+    saved: Option<Saved>,
 }
 
 /// A page as it was before the launch, at least in the bytes that this footprint goes on to write.
+#[derive(Clone, Copy)]
 struct Saved {
-    bytes: [u8; PAGE_BYTES as usize],
-    /// Which of them counted as written, if the buffer follows that.
-    written: Plane,
+    /// The number of its bytes in [`Footprint::copies`].
+    copy: usize,
+    /// The plane that says which of them counted as written, if the buffer follows that.
+    written: u32,
     /// See [`SAVES`].
     number: u64,
 }
@@ -106,7 +111,12 @@ pub struct Footprint {
     buffers: Vec<Option<Buffer>>,
     pub(crate) pages: Vec<Page>,
     planes: Vec<Plane>,
-    saved_pages: usize,
+    copies: Copies,
+}
+
+fn buffer_of<'a>(buffers: &'a [Option<Buffer>], page: &Page) -> &'a Buffer {
+    let buffer = buffers[page.buffer].as_ref();
+    buffer.expect("a page's buffer is entered before it")
 }
 
 impl Default for Footprint {
@@ -115,7 +125,7 @@ impl Default for Footprint {
             buffers: Vec::new(),
             pages: Vec::new(),
             planes: vec![[0; _]],
-            saved_pages: 0,
+            copies: Copies::default(),
         }
     }
 }
@@ -124,7 +134,7 @@ impl Footprint {
     /// All of it, a page and a class at a time.
     pub fn touched(&self) -> impl Iterator<Item = Touched<'_>> {
         self.pages.iter().flat_map(move |page| {
-            let buffer = self.buffer_of(page);
+            let buffer = buffer_of(&self.buffers, page);
             let classes = Class::ALL.into_iter();
             let present = classes.filter(|&class| page.planes[class as usize] != NO_PLANE);
             present.map(move |class| Touched {
@@ -142,14 +152,10 @@ impl Footprint {
     }
 
     /// Roughly the memory that it takes.
+    #[inline(always)]
     pub(crate) fn bytes(&self) -> u64 {
         let planes = size_of_val(&self.planes[..]) + size_of_val(&self.pages[..]);
-        (planes + self.saved_pages * size_of::<Saved>()) as u64
-    }
-
-    fn buffer_of(&self, page: &Page) -> &Buffer {
-        let buffer = self.buffers[page.buffer].as_ref();
-        buffer.expect("a page's buffer is entered before it")
+        (planes + self.copies.bytes()) as u64
     }
 
     #[inline(always)]
@@ -223,11 +229,11 @@ impl Footprint {
         class: Class,
         loc: Loc,
         saves: bool,
-    ) {
+    ) -> io::Result<()> {
         while !bytes.is_empty() {
             let page = self.page(region, (bytes.start / PAGE_BYTES) as usize);
-            if saves {
-                self.save(page);
+            if saves && !self.is_saved(page) {
+                self.save(page)?;
             }
             self.pages[page].makers[class as usize].add(Makers::Only(loc));
 
@@ -237,6 +243,7 @@ impl Footprint {
             each_word(first..first + count, |word, bits| plane[word] |= bits);
             bytes.start += count;
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -244,33 +251,29 @@ impl Footprint {
         self.pages[page].saved.is_some()
     }
 
-    /// Keeps a page's bytes, unless it has them. This must come before the first write there.
-    #[inline(always)]
-    pub(crate) fn save(&mut self, page: usize) {
-        if !self.is_saved(page) {
-            self.pages[page].saved = Some(self.copy_of(&self.pages[page]));
-            self.saved_pages += 1;
-        }
-    }
-
+    /// Keeps a page's bytes. This must come before the first write there.
     #[inline(never)]
-    fn copy_of(&self, page: &Page) -> Box<Saved> {
-        let allocation = &self.buffer_of(page).allocation;
+    pub(crate) fn save(&mut self, position: usize) -> io::Result<()> {
+        let copy = self.copies.add()?;
+        let page = &self.pages[position];
+        let allocation = &buffer_of(&self.buffers, page).allocation;
         let offset = page.number as u64 * PAGE_BYTES;
         let len = PAGE_BYTES.min(allocation.len() - offset) as usize;
+        allocation.read(offset, &mut self.copies.get_mut(copy)[..len]);
 
-        let mut saved = Box::new(Saved {
-            bytes: [0; _],
-            written: [0; _],
-            number: 0,
-        });
-        allocation.read(offset, &mut saved.bytes[..len]);
+        let mut plane = NO_PLANE;
         if let Some(written) = allocation.written() {
             let first_word = page.number * PAGE_WORDS;
-            saved.written = std::array::from_fn(|word| written.word(first_word + word));
+            plane = self.planes.len() as u32;
+            self.planes
+                .push(std::array::from_fn(|word| written.word(first_word + word)));
         }
-        saved.number = SAVES.fetch_add(1, SeqCst);
-        saved
+        self.pages[position].saved = Some(Saved {
+            copy,
+            written: plane,
+            number: SAVES.fetch_add(1, SeqCst),
+        });
+        Ok(())
     }
 
     /// The bytes of a page that have been written, with atomics or without.
@@ -282,14 +285,23 @@ impl Footprint {
     /// Swaps the bytes that it has written in a page with the saved ones. No other byte is touched,
     /// since another launch may be using it.
     fn exchange_page(&mut self, position: usize) {
-        let Some(saved) = self.pages[position].saved.take() else {
+        let page = &self.pages[position];
+        let Some(saved) = page.saved else {
             return;
         };
-        let page = &self.pages[position];
-        let present = self.copy_of(page);
-        let allocation = &self.buffer_of(page).allocation;
+        let fields = self.written_in(page);
+        let allocation = &buffer_of(&self.buffers, page).allocation;
+        let copy = self.copies.get_mut(saved.copy);
 
-        for (word, field) in self.written_in(page).into_iter().enumerate() {
+        for (word, field) in fields
+            .into_iter()
+            .enumerate()
+            .filter(|&(_, field)| field != 0)
+        {
+            let index = page.number * PAGE_WORDS + word;
+            let written = allocation.written().filter(|_| saved.written != NO_PLANE);
+            let was_written = written.map(|written| written.word(index));
+
             let mut left = field;
             while left != 0 {
                 let first = left.trailing_zeros();
@@ -298,13 +310,18 @@ impl Footprint {
 
                 let start = word * WORD_BYTES as usize + first as usize;
                 let offset = page.number as u64 * PAGE_BYTES + start as u64;
-                allocation.write(offset, &saved.bytes[start..][..count as usize]);
+                let kept = &mut copy[start..][..count as usize];
+                let present = &mut [0; WORD_BYTES as usize][..kept.len()];
+                allocation.read(offset, present);
+                allocation.write(offset, kept);
+                kept.copy_from_slice(present);
             }
-            if let Some(written) = allocation.written() {
-                written.set_in_word(page.number * PAGE_WORDS + word, field, saved.written[word]);
+
+            if let (Some(written), Some(was_written)) = (written, was_written) {
+                let kept = &mut self.planes[saved.written as usize][word];
+                written.set_in_word(index, field, std::mem::replace(kept, was_written));
             }
         }
-        self.pages[position].saved = Some(present);
     }
 
     /// Undoes its writes or, if they are undone, makes them again.
@@ -319,6 +336,6 @@ impl Footprint {
         for page in &mut self.pages {
             page.saved = None;
         }
-        self.saved_pages = 0;
+        self.copies = Copies::default();
     }
 }

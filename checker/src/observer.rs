@@ -14,7 +14,6 @@ use crate::span::{each_span, lanes};
 use crate::stamp::{MAX_SITES, MAX_TIME, Stamp};
 use crate::values::Values;
 use crate::{CheckError, CheckSettings, Job};
-use std::convert::Infallible;
 use wavejit_ir::address::{HEAP, HOST_CALLS};
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_ir::{AccessKind, Space, Sync};
@@ -182,24 +181,24 @@ impl<'a> Checker<'a> {
             self.check_collisions(probed, touch);
         }
         if touch.space == Space::Global {
-            self.leave_footprint(probed, touch);
+            self.leave_footprint(probed, touch)?;
         }
         self.follow_values(probed, touch);
         Ok(())
     }
 
     /// Notes which bytes of buffers an access touches, as far as anybody needs to know.
-    fn leave_footprint(&mut self, probed: &Probed<'_>, touch: &Touch) {
+    fn leave_footprint(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
         let writes = touch.kind != AccessKind::Read;
         if !(self.settings.footprint || writes && self.program.has_shadows) {
-            return;
+            return Ok(());
         }
 
         let (class, size) = (Class::of(touch), touch.cell.size().into());
         let loc = self.program.sites[probed.site as usize].loc;
         let sets_flag = touch.kind == AccessKind::Write && touch.sync.is_some();
         let saves = writes && self.program.has_shadows;
-        let Ok(()) = each_span::<Infallible>(probed.addresses, probed.mask, size, |span| {
+        each_span(probed.addresses, probed.mask, size, |span| {
             let Some(region) = self.dispatch.memory.region(span.address) else {
                 // The heap's blocks come from the host, which cannot take them back.
                 let is_heap = window_centre(span.address) == HOST_CALLS && span.address >= HEAP;
@@ -221,9 +220,9 @@ impl<'a> Checker<'a> {
                 start
             };
             let bytes = first..start.saturating_add(span.bytes(size)).min(len);
-            self.footprint.add(&region, bytes, class, loc, saves);
-            Ok(())
-        });
+            let added = self.footprint.add(&region, bytes, class, loc, saves);
+            added.map_err(|_| Full)
+        })
     }
 
     #[inline(always)]

@@ -2,13 +2,16 @@
 //!
 //! It knows less than the exact check, and so has a doubt in more cases. Only barriers order, every
 //! read counts whether or not it is used, and stores of the same value conflict. In return it needs
-//! only bits. Each thread's `watcher` keeps a `board` of the running workgroup, and a [`Footprint`]
-//! of its earlier ones. At the end the threads' footprints are compared.
+//! only bits. Each thread's `watcher` keeps a `board` of what the running workgroup does in `group`
+//! memory and one for `buffers`, and a [`Footprint`] of its earlier workgroups. At the end the threads' footprints are compared.
 //!
 //! The verdict does not depend on how the threads were timed. A launch without a race makes the same
 //! accesses in any order, unless it looks at the results of atomics, and then it gets one thread.
 
 mod board;
+mod buffers;
+mod group;
+mod marking;
 mod watcher;
 
 use crate::footprint::Footprint;
@@ -21,6 +24,14 @@ use wavejit_ir::instrument::screen::Probes;
 use wavejit_ir::{Array, Kernel};
 use wavejit_memory::{Dispatch, Observer, Stop};
 use wavejit_runtime::{Control, Failure, ScreenedLaunch, Screener, Workers};
+
+/// The launch may have a finding.
+struct Doubt;
+
+#[inline(always)]
+fn require(is_clear: bool) -> Result<(), Doubt> {
+    if is_clear { Ok(()) } else { Err(Doubt) }
+}
 
 /// What the screen needs to know of a kernel.
 pub struct Traits {

@@ -1,6 +1,6 @@
 //! Puts together the footprints that the threads of one launch have left.
 
-use super::{Footprint, PAGE_WORDS, Plane};
+use super::{Footprint, PAGE_WORDS, Plane, buffer_of};
 use crate::class::Class;
 use std::cmp::Reverse;
 
@@ -61,7 +61,7 @@ impl Footprint {
     /// Makes its writes count in the buffers that follow which of their bytes are written.
     pub(crate) fn mark_written(&self) {
         for page in self.pages.iter().filter(|page| page.saved.is_some()) {
-            let Some(written) = self.buffer_of(page).allocation.written() else {
+            let Some(written) = buffer_of(&self.buffers, page).allocation.written() else {
                 continue;
             };
             for (word, bits) in self.written_in(page).into_iter().enumerate() {
@@ -76,7 +76,7 @@ impl Footprint {
         for PageOf { part, position } in all_pages(parts) {
             let part = &parts[part];
             let page = &part.pages[position];
-            let buffer = part.buffer_of(page);
+            let buffer = buffer_of(&part.buffers, page);
             let ours = union.find(page.buffer, page.number).unwrap_or_else(|| {
                 union.add_page(page.buffer, buffer.start, &buffer.allocation, page.number)
             });

@@ -1,17 +1,30 @@
-//! The board: which bytes the running workgroup has touched, and whether its waves conflict there.
+//! A board: which bytes of one memory the running workgroup has touched, and whether its waves
+//! conflict there.
 //!
 //! Waves take *turns*, each up to its next barrier. A word of the board stands for 64 bytes, and
 //! remembers the turn in which it was last touched. So nothing is done to it when a turn or a
 //! workgroup ends: the next access sees that it is out of date, and brings it up to date.
 
+use super::marking::Stretch;
+use super::{Doubt, require};
+use crate::footprint::each_word;
+use std::ops::Range;
 use wavejit_ir::AccessKind;
 
-/// A mask of bytes for each [`AccessKind`], where an update stands for any atomic write.
-pub type Masks = [u64; 3];
+/// A mask of bytes for each of [`KINDS`].
+pub type Masks = [u64; KINDS.len()];
 
+/// An update stands for any atomic write.
+pub const KINDS: [AccessKind; 3] = [AccessKind::Read, AccessKind::Write, AccessKind::Update];
 const READ: usize = AccessKind::Read as usize;
 const WRITE: usize = AccessKind::Write as usize;
 const UPDATE: usize = AccessKind::Update as usize;
+
+/// What an [`Owner`] has for its lane if several have touched the dword.
+const SEVERAL_LANES: u8 = u8::MAX;
+const DWORDS_PER_WORD: usize = 16;
+/// Fewer than this many turns come between two looks at their number.
+const SPARE_TURNS: u32 = 1 << 16;
 
 /// The bytes among `masks` that an access of this kind conflicts with.
 #[inline(always)]
@@ -24,7 +37,7 @@ pub fn conflicting(masks: &Masks, kind: AccessKind) -> u64 {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Word {
+struct Word {
     turn: u32,
     /// Whose turn that was.
     wave: u32,
@@ -33,41 +46,27 @@ pub struct Word {
     /// The same of the other waves.
     others: Masks,
     /// What the workgroup has done since it started.
-    pub all: Masks,
+    all: Masks,
 }
 
-/// Which lane of the wave has touched a dword in this turn, and how. It is 0 if none has.
+/// Which lane of the wave has touched a dword in this turn, and how.
 #[derive(Clone, Copy, Default)]
 struct Owner {
     lane: u8,
-    /// A bit for each [`AccessKind`].
+    /// A bit for each of [`KINDS`].
     kinds: u8,
 }
 
-/// What an [`Owner`] has for its lane if several have touched the dword.
-pub const SEVERAL_LANES: u8 = u8::MAX;
-const DWORDS_PER_WORD: usize = 16;
-
-/// What an access has found in one word.
-pub struct Marked {
-    /// Its bytes that another wave conflicts with.
-    pub conflicts: u64,
-    /// Its bytes that the wave had stored to already.
-    pub rewritten: u64,
-    /// The bytes that the workgroup had written before it.
-    pub written: u64,
-}
-
 pub struct Board {
-    pub words: Vec<Word>,
+    words: Vec<Word>,
     /// For each dword, unless lanes run in lockstep.
     owners: Option<Vec<Owner>>,
-    /// The words from here on stand for buffers, and those before for group memory.
-    first_global: usize,
-    /// Those of them that the workgroup has touched.
-    pub touched: Vec<u32>,
-    /// Whether a barrier settles the writes to group memory, and those to buffers.
-    hands_over: [bool; 2],
+    /// The words that the workgroup has touched.
+    touched: Vec<usize>,
+    /// Whether a barrier settles writes. It always settles reads.
+    hands_over: bool,
+    /// Set when a wave stores to a byte that it has stored to already.
+    pub has_rewritten: bool,
 
     wave: u32,
     turn: u32,
@@ -77,27 +76,27 @@ pub struct Board {
 }
 
 impl Board {
-    pub fn new(group_words: usize, is_lockstep: bool, hands_over: [bool; 2]) -> Self {
-        let mut board = Self {
+    pub fn new(is_lockstep: bool, hands_over: bool) -> Self {
+        Self {
             words: Vec::new(),
             owners: (!is_lockstep).then(Vec::new),
-            first_global: group_words,
             touched: Vec::new(),
             hands_over,
+            has_rewritten: false,
             wave: 0,
             turn: 1,
             round_start: 1,
             workgroup_start: 1,
-        };
-        board.grow_to(group_words);
-        board
+        }
     }
 
+    #[inline(always)]
     pub fn bytes(&self) -> u64 {
         let owners = self.owners.as_deref().map_or(0, size_of_val);
         (size_of_val(&self.words[..]) + owners) as u64
     }
 
+    #[inline(always)]
     pub fn grow_to(&mut self, words: usize) {
         if words > self.words.len() {
             self.words.resize(words, Word::default());
@@ -107,52 +106,52 @@ impl Board {
         }
     }
 
-    /// Whether it can still tell turns apart.
-    pub fn has_turns_left(&self) -> bool {
-        self.turn < u32::MAX / 2
-    }
-
-    pub fn workgroup_start(&self) -> u32 {
+    /// A number for the running workgroup, which is never 0.
+    #[inline(always)]
+    pub fn workgroup(&self) -> u32 {
         self.workgroup_start
     }
 
-    pub fn start_workgroup(&mut self) {
-        self.pass_barrier();
-        self.workgroup_start = self.turn;
-        self.touched.clear();
+    /// Each word that the workgroup has touched, with all that it has done there.
+    pub fn touched(&self) -> impl Iterator<Item = (usize, Masks)> {
+        let with_masks = |&index: &usize| (index, self.words[index].all);
+        self.touched.iter().map(with_masks)
     }
 
-    pub fn pass_barrier(&mut self) {
+    pub fn start_workgroup(&mut self) -> Result<(), Doubt> {
+        self.touched.clear();
+        self.workgroup_start = self.turn + 1;
+        self.pass_barrier()
+    }
+
+    pub fn pass_barrier(&mut self) -> Result<(), Doubt> {
         self.turn += 1;
         self.round_start = self.turn;
+        require(self.turn < u32::MAX - SPARE_TURNS)
     }
 
     #[inline(always)]
     pub fn turn_to(&mut self, wave: u32) {
-        self.turn += u32::from(wave != self.wave);
+        self.turn = self.turn.saturating_add(u32::from(wave != self.wave));
         self.wave = wave;
     }
 
     #[inline(always)]
     fn bring_up_to_date(&mut self, index: usize) {
-        let is_global = index >= self.first_global;
         let word = &mut self.words[index];
-
         if word.turn < self.workgroup_start {
             *word = Word::default();
-            if is_global {
-                self.touched.push(index as u32);
-            }
+            self.touched.push(index);
+        } else if word.turn < self.round_start && self.hands_over {
+            (word.own, word.others) = ([0; _], [0; _]);
         } else {
             if word.wave != self.wave {
-                word.others = std::array::from_fn(|kind| word.others[kind] | word.own[kind]);
-                word.own = [0; _];
+                for (others, own) in word.others.iter_mut().zip(&mut word.own) {
+                    *others |= std::mem::take(own);
+                }
             }
             if word.turn < self.round_start {
                 (word.own[READ], word.others[READ]) = (0, 0);
-                if self.hands_over[usize::from(is_global)] {
-                    (word.own, word.others) = ([0; _], [0; _]);
-                }
             }
         }
         (word.turn, word.wave) = (self.turn, self.wave);
@@ -162,47 +161,88 @@ impl Board {
         }
     }
 
-    /// Notes that the running wave touches the bytes that `bits` stands for in a word.
+    /// Notes that the running wave touches some `bytes` of the board, which are those of `stretch`
+    /// after its first `skipped`. `written_before` has the bytes of a word that were written when
+    /// the launch began.
     #[inline(always)]
-    pub fn mark(&mut self, index: usize, bits: u64, kind: AccessKind) -> Marked {
-        if self.words[index].turn != self.turn {
-            self.bring_up_to_date(index);
-        }
-
-        let word = &mut self.words[index];
-        let marked = Marked {
-            conflicts: bits & conflicting(&word.others, kind),
-            rewritten: bits & word.own[WRITE],
-            written: word.all[WRITE] | word.all[UPDATE],
-        };
-        word.own[kind as usize] |= bits;
-        word.all[kind as usize] |= bits;
-        marked
-    }
-
-    /// Where lanes do not run in lockstep, says whether one conflicts with another of its wave in
-    /// some `dwords`, which count from the board's start and have just been marked.
-    #[inline(always)]
-    pub fn lanes_conflict(
+    pub fn mark(
         &mut self,
-        dwords: std::ops::Range<usize>,
-        kind: AccessKind,
-        lane_of: impl Fn(usize) -> u8,
-    ) -> bool {
-        let Some(owners) = &mut self.owners else {
-            return false;
-        };
-        let own_bit = 1 << kind as u8;
-        let conflicting_bits = conflicting(&[1 << READ, 1 << WRITE, 1 << UPDATE], kind) as u8;
+        stretch: Stretch,
+        bytes: Range<u64>,
+        skipped: u64,
+        written_before: impl Fn(usize) -> u64,
+    ) -> Result<(), Doubt> {
+        let kind = stretch.kind;
+        let mut wrong = 0;
+        each_word(
+            bytes.clone(),
+            #[inline(always)]
+            |index, bits| {
+                if self.words[index].turn != self.turn {
+                    self.bring_up_to_date(index);
+                }
 
-        let mut conflict = false;
-        for (n, owner) in owners[dwords].iter_mut().enumerate() {
-            let lane = lane_of(n);
-            let is_alone = ((owner.kinds == 0) | (owner.lane == lane)) & (lane != SEVERAL_LANES);
-            owner.lane = if is_alone { lane } else { SEVERAL_LANES };
-            owner.kinds |= own_bit;
-            conflict |= !is_alone & (owner.kinds & conflicting_bits != 0);
-        }
-        conflict
+                let word = &mut self.words[index];
+                wrong |= bits & conflicting(&word.others, kind);
+                if stretch.needs_old {
+                    wrong |= bits & !(word.all[WRITE] | word.all[UPDATE] | written_before(index));
+                }
+                if kind == AccessKind::Write {
+                    self.has_rewritten |= bits & word.own[WRITE] != 0;
+                }
+                word.own[kind as usize] |= bits;
+                word.all[kind as usize] |= bits;
+            },
+        );
+
+        let lanes_conflict = match &mut self.owners {
+            Some(owners) => mark_lanes(owners, stretch, bytes, skipped),
+            None => false,
+        };
+        require(wrong == 0 && !lanes_conflict)
     }
+}
+
+/// Notes which lanes touch `bytes`, and says whether one conflicts with another of its wave.
+#[inline(never)]
+fn mark_lanes(owners: &mut [Owner], stretch: Stretch, bytes: Range<u64>, skipped: u64) -> bool {
+    let Stretch {
+        span,
+        bytes_each,
+        kind,
+        ..
+    } = stretch;
+    let owners = &mut owners[(bytes.start / 4) as usize..bytes.end.div_ceil(4) as usize];
+    let first = span.lane as u8;
+    let has_dwords_each = (bytes.start | bytes_each).is_multiple_of(4) && span.stride != 0;
+
+    if span.count == 1 {
+        claim(owners, kind, |_| first)
+    } else if !has_dwords_each {
+        claim(owners, kind, |_| SEVERAL_LANES)
+    } else if bytes_each == 4 {
+        let first = first + (skipped / 4) as u8;
+        claim(owners, kind, |n| first.wrapping_add(n as u8))
+    } else {
+        claim(owners, kind, |n| {
+            first + ((skipped + 4 * n as u64) / bytes_each) as u8
+        })
+    }
+}
+
+/// It has no branch, so that it is vectorised.
+#[inline(always)]
+fn claim(owners: &mut [Owner], kind: AccessKind, lane_of: impl Fn(usize) -> u8) -> bool {
+    let own_bit = 1 << kind as u8;
+    let conflicting_bits = conflicting(&[1 << READ, 1 << WRITE, 1 << UPDATE], kind) as u8;
+
+    let mut conflict = false;
+    for (n, owner) in owners.iter_mut().enumerate() {
+        let lane = lane_of(n);
+        let is_alone = ((owner.kinds == 0) | (owner.lane == lane)) & (lane != SEVERAL_LANES);
+        owner.lane = if is_alone { lane } else { SEVERAL_LANES };
+        owner.kinds |= own_bit;
+        conflict |= !is_alone & (owner.kinds & conflicting_bits != 0);
+    }
+    conflict
 }

@@ -1,0 +1,197 @@
+//! Screens the accesses to group memory.
+//!
+//! Most kernels use group memory in the same way in every workgroup. So a *trace* keeps the probes of
+//! the last workgroup that was marked, and while the running one repeats them they need no marking:
+//! the verdict depends on nothing else. At the first that differs, the board catches up from the
+//! trace, and the rest of this workgroup becomes the rest of the trace.
+
+use super::board::Board;
+use super::marking::{Heard, Memory, Stretch, mark};
+use super::{Doubt, Traits, require};
+use crate::footprint::WORD_BYTES;
+use wavejit_ir::instrument::screen::{Accesses, Event, Probes};
+use wavejit_ir::{Sharing, Space};
+use wavejit_memory::{Addresses, Dispatch, Probed};
+
+/// The most probes and addresses in a trace, which keep it within a few MiB.
+const MAX_STEPS: usize = 1 << 15;
+const MAX_ADDRESSES: usize = 1 << 18;
+
+/// Where an array lies on the board, in bytes.
+#[derive(Clone, Copy)]
+struct Placed {
+    start: u64,
+    bytes: u64,
+}
+
+struct Arrays {
+    places: Vec<Placed>,
+    board: Board,
+}
+
+impl Memory for Arrays {
+    fn board(&mut self) -> &mut Board {
+        &mut self.board
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, accesses: &Accesses, stretch: Stretch) -> Result<(), Doubt> {
+        let Space::Array(array) = accesses.space else {
+            return Err(Doubt);
+        };
+        let array = self.places[array.0 as usize];
+        let (offset, bytes) = (stretch.span.address, stretch.bytes());
+        require(offset <= array.bytes && bytes <= array.bytes - offset)?;
+
+        let start = array.start + offset;
+        self.board.mark(stretch, start..start + bytes, 0, |_| 0)
+    }
+}
+
+/// One probe of a trace, but for its addresses. Those of [`Addresses::Each`] are runs of one lane.
+#[derive(Clone, Copy, PartialEq)]
+struct Step {
+    mask: u128,
+    stride: u64,
+    site: u32,
+    wave: u16,
+    runs: u8,
+    run_lanes: u8,
+}
+
+impl Step {
+    #[inline(always)]
+    fn of<'a>(probed: &Probed<'a>) -> (Self, &'a [u64]) {
+        let (firsts, run_lanes, stride) = match probed.addresses {
+            Addresses::Runs {
+                firsts,
+                lanes,
+                stride,
+            } => (firsts, lanes as u8, stride),
+            Addresses::Each(each) => (each, 1, 0),
+        };
+        let step = Self {
+            mask: probed.mask,
+            stride,
+            site: probed.site,
+            wave: probed.wave as u16,
+            runs: firsts.len() as u8,
+            run_lanes,
+        };
+        (step, firsts)
+    }
+
+    fn heard(self, firsts: &[u64]) -> Heard<'_> {
+        let addresses = match self.run_lanes {
+            1 => Addresses::Each(firsts),
+            lanes => Addresses::Runs {
+                firsts,
+                lanes: lanes.into(),
+                stride: self.stride,
+            },
+        };
+        Heard {
+            wave: self.wave.into(),
+            mask: self.mask,
+            addresses,
+        }
+    }
+}
+
+/// How far the running workgroup has repeated the trace.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    step: usize,
+    address: usize,
+}
+
+pub struct Group<'a> {
+    probes: &'a Probes,
+    arrays: Arrays,
+    steps: Vec<Step>,
+    addresses: Vec<u64>,
+    /// None once the workgroup has left the trace.
+    cursor: Option<Cursor>,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(traits: &Traits, dispatch: &Dispatch<'_>, probes: &'a Probes) -> Self {
+        let mut end = 0;
+        let mut places = Vec::new();
+        for array in &traits.arrays {
+            let bytes = match array.sharing {
+                Sharing::Group => array.bytes_in_launch(dispatch.group_bytes).into(),
+                Sharing::Private => 0u64,
+            };
+            places.push(Placed { start: end, bytes });
+            end += bytes.next_multiple_of(WORD_BYTES);
+        }
+
+        let mut board = Board::new(traits.is_lockstep, traits.handover.group);
+        board.grow_to((end / WORD_BYTES) as usize);
+        Self {
+            probes,
+            arrays: Arrays { places, board },
+            steps: Vec::new(),
+            addresses: Vec::new(),
+            cursor: None,
+        }
+    }
+
+    pub fn start_workgroup(&mut self) {
+        self.cursor = Some(Cursor::default());
+    }
+
+    /// Hears of accesses, or of a barrier.
+    #[inline(always)]
+    pub fn hear(&mut self, probed: &Probed<'_>) -> Result<(), Doubt> {
+        let (step, firsts) = Step::of(probed);
+        if let Some(cursor) = &mut self.cursor
+            && self.steps.get(cursor.step) == Some(&step)
+        {
+            // This has no branch, so that it is vectorised.
+            let pairs = firsts.iter().zip(&self.addresses[cursor.address..]);
+            if pairs.fold(0, |differences, (a, b)| differences | a ^ b) == 0 {
+                cursor.step += 1;
+                cursor.address += firsts.len();
+                return Ok(());
+            }
+        }
+        self.leave_trace(step, firsts)
+    }
+
+    #[inline(never)]
+    fn leave_trace(&mut self, step: Step, firsts: &[u64]) -> Result<(), Doubt> {
+        if let Some(cursor) = self.cursor.take() {
+            self.steps.truncate(cursor.step);
+            self.addresses.truncate(cursor.address);
+            self.arrays.board.start_workgroup()?;
+
+            let mut addresses = &self.addresses[..];
+            for &step in &self.steps {
+                let (firsts, rest) = addresses.split_at(step.runs.into());
+                take_step(&mut self.arrays, self.probes, step, firsts)?;
+                addresses = rest;
+            }
+        }
+
+        take_step(&mut self.arrays, self.probes, step, firsts)?;
+        if self.steps.len() < MAX_STEPS && self.addresses.len() < MAX_ADDRESSES {
+            self.steps.push(step);
+            self.addresses.extend(firsts);
+        }
+        Ok(())
+    }
+}
+
+fn take_step(
+    arrays: &mut Arrays,
+    probes: &Probes,
+    step: Step,
+    firsts: &[u64],
+) -> Result<(), Doubt> {
+    match &probes.events[step.site as usize] {
+        Event::Accesses(accesses) => mark(arrays, &step.heard(firsts), accesses),
+        Event::Resume => arrays.board.pass_barrier(),
+    }
+}

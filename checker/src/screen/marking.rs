@@ -1,0 +1,107 @@
+//! Cuts the accesses of a probe into ranges of bytes, for a memory to mark on its board.
+
+use super::board::Board;
+use super::{Doubt, require};
+use crate::collision::overlapping;
+use crate::span::{Span, each_span};
+use wavejit_ir::AccessKind;
+use wavejit_ir::instrument::screen::Accesses;
+use wavejit_memory::Addresses;
+
+/// Adjacent bytes that some adjacent lanes touch.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    /// Its address is that of the first byte.
+    pub span: Span,
+    /// What each lane touches.
+    pub bytes_each: u64,
+    pub kind: AccessKind,
+    /// Whether the bytes must have been written.
+    pub needs_old: bool,
+}
+
+impl Stretch {
+    #[inline(always)]
+    pub fn bytes(self) -> u64 {
+        self.span.bytes(self.bytes_each)
+    }
+}
+
+/// Memory that has a board.
+pub trait Memory {
+    fn board(&mut self) -> &mut Board;
+    fn mark(&mut self, accesses: &Accesses, stretch: Stretch) -> Result<(), Doubt>;
+}
+
+/// One wave at one probe.
+#[derive(Clone, Copy)]
+pub struct Heard<'a> {
+    pub wave: u32,
+    pub mask: u128,
+    pub addresses: Addresses<'a>,
+}
+
+#[inline(always)]
+pub fn mark(memory: &mut impl Memory, heard: &Heard<'_>, accesses: &Accesses) -> Result<(), Doubt> {
+    memory.board().turn_to(heard.wave);
+
+    // Each kind gets code of its own.
+    match accesses.kind {
+        AccessKind::Read => mark_as(memory, heard, accesses, || AccessKind::Read),
+        AccessKind::Write => mark_as(memory, heard, accesses, || AccessKind::Write),
+        AccessKind::Update => mark_as(memory, heard, accesses, || AccessKind::Update),
+    }
+}
+
+#[inline(never)]
+fn mark_as(
+    memory: &mut impl Memory,
+    &Heard {
+        mask, addresses, ..
+    }: &Heard<'_>,
+    accesses: &Accesses,
+    kind: impl Fn() -> AccessKind,
+) -> Result<(), Doubt> {
+    let is_write = kind() == AccessKind::Write;
+    let needs_old = kind() == AccessKind::Read || !is_write && !accesses.sets_flag;
+
+    for piece in &accesses.pieces {
+        let stretch = |span: Span| Stretch {
+            span: Span {
+                address: span.address.wrapping_add_signed(piece.offset),
+                ..span
+            },
+            bytes_each: piece.bytes,
+            kind: kind(),
+            needs_old,
+        };
+        memory.board().has_rewritten = false;
+
+        match addresses {
+            Addresses::Each(each) => {
+                for (lane, &address) in (0..).zip(each) {
+                    if mask >> lane & 1 != 0 {
+                        memory.mark(accesses, stretch(Span::single(lane, address)))?;
+                    }
+                }
+            }
+            Addresses::Runs { .. } => each_span(
+                addresses,
+                mask,
+                piece.bytes,
+                #[inline(always)]
+                |span| {
+                    let has_one_address = span.count > 1 && span.stride == 0;
+                    require(!(is_write && has_one_address))?;
+                    memory.mark(accesses, stretch(span))
+                },
+            )?,
+        }
+
+        // The wave may have stored there before, or else two lanes collide.
+        if is_write && memory.board().has_rewritten {
+            require(overlapping(addresses, mask, piece.bytes).is_empty())?;
+        }
+    }
+    Ok(())
+}
