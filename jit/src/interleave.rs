@@ -39,7 +39,9 @@ pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switc
             continue;
         };
         let has_one_size = accesses.iter().all(|access| access.cell.size() == unit);
-        let suits = layout.lane_stride.is_multiple_of(unit)
+        // The checker reads the record of calls from the context.
+        let suits = !layout.is_call_record
+            && layout.lane_stride.is_multiple_of(unit)
             && (has_one_size || accesses.iter().all(|access| is_aligned(access, &shapes)));
 
         if suits && switches.take(Optimisation::Interleave) {

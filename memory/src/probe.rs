@@ -46,7 +46,7 @@ pub struct Probed<'a> {
     pub addresses: Addresses<'a>,
     /// The probe's value in an active lane, if it has one.
     pub value: &'a dyn Fn(u32) -> u64,
-    /// The bytes of the workgroup's arrays; see [`crate::ArrayLayout`]. Only the group arrays lie alike on both engines.
+    /// The bytes of the workgroup's arrays; see [`crate::ArrayLayout`]. Only group arrays and a record of calls lie alike on both engines.
     pub local: &'a [u8],
 }
 

@@ -106,7 +106,7 @@ fn shadow_memory_follows_what_is_touched_up_to_the_limit() {
                 .check(&Checks::new().shadow_limit(limit))
         };
         assert_eq!(counts(check(530_000)), []);
-        for limit in [0, 500_000] {
+        for limit in [0, 250_000] {
             assert_eq!(check(limit).unwrap_err().kind(), ErrorKind::Memory);
         }
         // Many reads of little memory fit too, and the first is still there to race with the one write.

@@ -98,12 +98,17 @@ impl Probes {
 /// A kernel that was lifted for checking, as the JIT is to optimise it for the screen. None if only
 /// the exact check can judge it.
 pub fn prepare(kernel: &Kernel) -> Option<Kernel> {
-    let mut has_mistake = false;
+    let mut needs_exact = false;
     kernel.body.each_inst(&mut |inst| {
-        has_mistake |= matches!(inst.kind, InstKind::Mark(Mark::Mistake(_), _));
+        needs_exact |= match inst.kind {
+            InstKind::Mark(Mark::Mistake(_), _) => true,
+            // Waves that wait there may have come from different calls.
+            InstKind::Barrier(Barrier::Wait) => kernel.place(inst.loc).has_unknown_callers(),
+            _ => false,
+        };
     });
     // A launch that waits for others cannot be undone and tried again.
-    if has_mistake || kernel.yields() {
+    if needs_exact || kernel.yields() {
         return None;
     }
 

@@ -10,7 +10,7 @@ use crate::instrument::undefined::{Client, Shadow, Usage, follow};
 use crate::*;
 
 struct Guards {
-    /// For each of the original arrays, if it is private.
+    /// For each of the original arrays, if it is private and something reads it.
     twins: Vec<Option<ArrayId>>,
     trap: u32,
     /// Whether reading an undefined value is as bad as using it.
@@ -41,10 +41,19 @@ pub fn guard_reads(kernel: &mut Kernel) {
 }
 
 fn guard(kernel: &mut Kernel, judges_reads: bool) {
+    let mut needs_twin = vec![false; kernel.arrays.len()];
+    kernel.body.each_inst(&mut |inst| {
+        if let Some((access, AccessKind::Read | AccessKind::Update)) = inst.kind.access()
+            && let Space::Array(array) = access.space
+        {
+            needs_twin[array.0 as usize] = kernel.is_private(access.space);
+        }
+    });
+
     let mut twins = Vec::new();
-    for position in 0..kernel.arrays.len() {
+    for (position, needs_twin) in needs_twin.into_iter().enumerate() {
         let array = kernel.arrays[position].clone();
-        twins.push((array.sharing == Sharing::Private).then(|| {
+        twins.push(needs_twin.then(|| {
             kernel.arrays.push(array);
             ArrayId(kernel.arrays.len() as u32 - 1)
         }));
@@ -116,6 +125,9 @@ impl Client for Guards {
                 None => out.constant(ty, u64::MAX),
             };
             out.effect(InstKind::Store(twin, defined));
+            return None;
+        }
+        if twin.is_none() && out.kernel.is_private(access.space) {
             return None;
         }
         if let Some(shadow) = stored {
