@@ -177,7 +177,7 @@ impl Launch<'_> {
     #[cfg(feature = "cli")]
     pub(crate) fn compile_checked(&self) -> Result<()> {
         let launch = self.validate()?;
-        let compiled = self.kernel.checked().compile(&launch);
+        let compiled = self.kernel.checked().compile(launch);
         compiled.map_err(|error| self.unchecked(error))
     }
 }

@@ -1,39 +1,11 @@
 //! Finds a kernel or a variable by its symbol, or by its name in C++.
 
 use crate::Error;
-use cpp_demangle::{DemangleOptions, Symbol};
-use std::fmt;
+use cpp_demangle::DemangleOptions;
+use wavejit_frontends::demangle::spell;
 
 /// How many names a message lists.
 const NAMES_SHOWN: usize = 20;
-/// A short symbol can stand for an exponentially long name.
-const MAX_NAME_BYTES: usize = 1 << 14;
-
-/// Text that fails to grow past [`MAX_NAME_BYTES`].
-struct Bounded(String);
-
-impl fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > MAX_NAME_BYTES {
-            Err(fmt::Error)
-        } else {
-            Ok(())
-        }
-    }
-}
-
-fn spell(symbol: &str, options: DemangleOptions) -> Option<String> {
-    // Without the prefix, a name such as `f` would be read as a type.
-    if !symbol.starts_with("_Z") {
-        return None;
-    }
-
-    let mut name = Bounded(String::new());
-    let symbol = Symbol::new(symbol).ok()?;
-    symbol.structured_demangle(&mut name, &options).ok()?;
-    Some(name.0)
-}
 
 /// The name in C++, with its parameters, if `symbol` is mangled.
 pub(crate) fn demangled(symbol: &str) -> Option<String> {

@@ -21,6 +21,7 @@ pub fn check(
         return Err(error);
     }
     let fault = match result {
+        _ if checker.overruns.found.is_some() => checker.overruns.found.take(),
         Ok(()) => None,
         Err(Failure::Fault(report)) => Some(*report),
         Err(failure) => return Err(CheckError::Stopped(failure)),

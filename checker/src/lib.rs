@@ -17,6 +17,8 @@
 //!    `order` whether that one is ordered before this one. Then it records the new access.
 //! 4. What is wrong, and is not among the `excuses`, becomes a `finding`, with its `calls`.
 //!
+//! `overrun` finds the accesses that leave a variable or a group argument for its neighbour.
+//!
 //! While a workgroup waits for another, `set_aside` keeps what the checker knows of it.
 //!
 //! # Why it is right
@@ -58,6 +60,7 @@ mod location;
 mod log;
 mod observer;
 mod order;
+mod overrun;
 mod racing;
 mod screen;
 mod set_aside;
@@ -235,8 +238,9 @@ impl CheckedKernel {
     }
 
     /// Makes the code ready that a check of `launch` starts with.
-    pub fn compile(&self, launch: &Launch) -> Result<(), CheckError> {
+    pub fn compile(&self, launch: Launch) -> Result<(), CheckError> {
         let forms = self.forms()?;
+        let launch = &launch.with_group_gaps(&forms.kernel);
         if self
             .screened(forms, launch, CheckSettings::default())
             .is_some()
@@ -257,7 +261,7 @@ impl CheckedKernel {
         control: &mut Control<'_>,
     ) -> Result<Checked, CheckError> {
         let forms = self.forms()?;
-        let launch = Arc::new(launch);
+        let launch = Arc::new(launch.with_group_gaps(&forms.kernel));
         let is_in_default_order = control.schedule_seed.is_none();
         let screened = is_in_default_order.then(|| self.screened(forms, &launch, settings));
 

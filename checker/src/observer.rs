@@ -7,6 +7,7 @@ use crate::footprint::Footprint;
 use crate::location::HeapObjects;
 use crate::log::Log;
 use crate::order::Order;
+use crate::overrun::Overruns;
 use crate::racing::Racing;
 use crate::set_aside::SetAside;
 use crate::shadow::{Full, Shadow};
@@ -61,6 +62,7 @@ pub struct Checker<'a> {
 
     pub values: Values,
     pub racing: Racing,
+    pub overruns: Overruns,
     pub footprint: Footprint,
     /// Whether the kernel can signal to the host.
     can_signal: bool,
@@ -134,6 +136,7 @@ impl<'a> Checker<'a> {
             replayed_addresses: Vec::new(),
             values: Values::default(),
             racing: Racing::default(),
+            overruns: Overruns::default(),
             footprint: Footprint::default(),
             can_signal: job.presence.is_some(),
             can_be_undone: program.has_shadows,
@@ -286,6 +289,9 @@ impl Observer for Checker<'_> {
             }
             Event::Access(touch) => {
                 self.probes += 1;
+                if !self.avoids_gaps(probed, touch) {
+                    return false;
+                }
                 if let Err(Full) = self.access(probed, touch) {
                     self.error = Some(CheckError::Memory(self.settings.memory_limit));
                 }
@@ -306,6 +312,7 @@ impl Observer for Checker<'_> {
                 self.findings.next_access();
                 self.findings.add(Problem::Mistake, witness, None);
             }
+            &Event::Reach(reach) => return self.reaches_one_variable(probed, reach),
             Event::Resume => return self.pass_barrier(probed, first_lane),
             Event::Fence(sync) => self.fence(probed, first_lane, *sync),
             Event::Arrive => self.order.arrive(first_lane),

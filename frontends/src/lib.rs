@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod amdgpu;
+pub mod demangle;
 mod error;
 pub mod text;
 pub mod v1;

@@ -2,6 +2,7 @@
 
 mod insert;
 pub mod ordering;
+pub mod origins;
 pub mod screen;
 mod shadow_probes;
 mod survey;
@@ -63,6 +64,8 @@ pub enum Event {
     Uses(Usage),
     /// The instruction breaks a rule of the hardware.
     Mistake(Arc<Mistake>),
+    /// An access is about to be made through a pointer that may be from a variable.
+    Reach(origins::Reach),
     /// For tracing: an operation, the type of the probe's value if it has one, and the space and
     /// size of its access.
     Step(String, Option<Type>, Option<(Space, u32)>),
@@ -132,6 +135,7 @@ impl Instrumented {
             };
             undefined::follow(&mut kernel, &mut probes);
         }
+        origins::probe_reaches(&mut kernel, &mut sites);
         Self {
             kernel: kernel.into(),
             sites,

@@ -26,6 +26,7 @@ mod source;
 mod spill;
 mod ssa;
 mod types;
+pub mod variables;
 mod verify;
 pub mod waiting;
 mod wave;

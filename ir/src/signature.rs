@@ -1,6 +1,8 @@
 //! What a launch must give a kernel.
 
 use crate::Cell;
+use crate::variables::Variables;
+use std::sync::Arc;
 
 /// What an explicit argument is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,4 +118,6 @@ pub struct Signature {
     /// Memory that must be loaded along with the kernel. Only text has this; a code object loads
     /// its own.
     pub image: Option<Image>,
+    /// The variables of its code object, if it was lifted for checking.
+    pub variables: Option<Arc<Variables>>,
 }

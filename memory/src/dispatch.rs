@@ -1,7 +1,7 @@
 //! What an engine is given to run, and the checked access that every address ends in.
 
 use crate::allocation::from_bytes;
-use crate::{Heap, LocalMemory, Region, Snapshot, window_centre};
+use crate::{GroupPart, Heap, LocalMemory, Region, Snapshot, window_centre};
 use wavejit_ir::address::{HEAP, HOST_CALLS, KERNARG, PACKET, QUEUE};
 use wavejit_ir::calls::{Caller, read_record};
 use wavejit_ir::{Access, AccessKind, AtomicOp, Cell, Fault, FaultCause, Geometry, Op, Space};
@@ -14,8 +14,11 @@ const PADDED_TO: u64 = 4;
 pub struct Dispatch<'a> {
     /// Its shape, validated.
     pub geometry: Geometry,
-    /// The group bytes that it asks for. With them, the kernel's group arrays are within the limit.
+    /// The group bytes that it asks for. With them, the kernel's group arrays are within the limit,
+    /// but for any gaps between `group_parts`.
     pub group_bytes: u32,
+    /// In a checked launch with group arguments, how they share the array that it extends. Otherwise none.
+    pub group_parts: &'a [GroupPart],
     /// The argument block, hidden arguments filled in as the signature says.
     pub kernarg: &'a [u8],
     /// What machine code finds at [`PACKET`].

@@ -13,6 +13,7 @@ mod allocation;
 mod company;
 mod dispatch;
 mod float_mode;
+mod group;
 mod heap;
 #[cfg(target_os = "linux")]
 mod host_space;
@@ -30,6 +31,7 @@ pub use allocation::{AllocError, Allocation, Label};
 pub use company::{Company, Presence};
 pub use dispatch::{Action, Dispatch, Host, Location, Poll, Stop};
 pub use float_mode::with_ieee_floats;
+pub use group::GroupPart;
 pub use heap::{Heap, HeapAim, HeapRegion};
 pub use local::{ArrayLayout, Interleaving, LocalMemory};
 pub use probe::{Addresses, Observer, Probed, Supervision};

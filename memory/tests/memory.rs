@@ -22,6 +22,7 @@ fn dispatch(memory: &Snapshot) -> Dispatch<'_> {
     Dispatch {
         geometry,
         group_bytes: 0,
+        group_parts: &[],
         kernarg: &[1, 2, 3],
         packet: &[],
         queue: &[],

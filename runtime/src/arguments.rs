@@ -1,9 +1,10 @@
 //! Checks arguments against a kernel's signature and packs them, with the hidden ones, into its argument block.
 
 use crate::aql::put;
+use crate::gaps::fixed_group_bytes;
 use crate::report::byte_count;
 use std::fmt;
-use wavejit_ir::{Cell, Extent, Geometry, Hidden, HiddenKind, Kernel, Param, ParamKind};
+use wavejit_ir::{Cell, Geometry, Hidden, HiddenKind, Kernel, Param, ParamKind};
 use wavejit_memory::{Buffer, Memory};
 
 const POINTER_BYTES: u32 = 8;
@@ -169,11 +170,7 @@ fn place_group_argument(
     };
 
     // The dynamic part follows the kernel's own, in the one array that a launch can extend.
-    let extensible = kernel
-        .arrays
-        .iter()
-        .find(|array| array.extent == Extent::Plus);
-    let fixed_bytes = extensible.map_or(0, |array| u64::from(array.bytes));
+    let fixed_bytes = u64::from(fixed_group_bytes(kernel));
 
     let start = (fixed_bytes + *dynamic_bytes).next_multiple_of(align.into());
     *dynamic_bytes = start + u64::from(bytes) - fixed_bytes;

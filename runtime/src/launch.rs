@@ -2,6 +2,7 @@
 
 use crate::aql::{Body, KernelDispatch, PACKET_BYTES, Packet, put, to_bytes};
 use crate::arguments::{pack_explicit, pack_hidden};
+use crate::gaps;
 use crate::host::HostCalls;
 use crate::printf::Printout;
 use crate::resident::new_grid_sync;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use wavejit_ir::address::{GROUP_APERTURE, HOST_CALLS, KERNARG, PRIVATE_APERTURE};
 use wavejit_ir::limits::{MAX_GROUP_BYTES, MAX_KERNARG_BYTES};
 use wavejit_ir::{Geometry, GeometryError, HiddenKind, Kernel, Sharing};
-use wavejit_memory::{Allocation, ArrayLayout, Buffer, Dispatch, Memory, Snapshot};
+use wavejit_memory::{Allocation, ArrayLayout, Buffer, Dispatch, GroupPart, Memory, Snapshot};
 
 /// Bytes of private memory per workgroup. Each thread of a launch holds one workgroup's.
 const MAX_WORKGROUP_PRIVATE_BYTES: u64 = 1 << 26;
@@ -88,6 +89,10 @@ pub struct Request {
 pub struct Launch {
     geometry: Geometry,
     group_bytes: u32,
+    /// How its group arguments share that memory.
+    group_parts: Vec<GroupPart>,
+    /// Whether those have been moved apart for the checker.
+    has_group_gaps: bool,
     kernarg: Vec<u8>,
     /// Only a kernel with the AMD ABI has one.
     packet: Option<[u8; PACKET_BYTES]>,
@@ -106,10 +111,16 @@ impl Launch {
         arguments: &[Argument<'_>],
         memory: &Memory,
     ) -> Result<Self, LaunchError> {
-        check_shape(executable.kernel(), &request.geometry)?;
+        let kernel = executable.kernel();
+        check_shape(kernel, &request.geometry)?;
         let mut group_bytes = request.group_bytes.into();
-        let kernarg = pack_explicit(executable.kernel(), arguments, memory, &mut group_bytes)?;
-        Self::complete(executable, request.geometry, group_bytes, kernarg, memory)
+        let kernarg = pack_explicit(kernel, arguments, memory, &mut group_bytes)?;
+
+        let parts = gaps::parts_of_arguments(kernel, &kernarg, arguments, request.group_bytes);
+        let mut launch =
+            Self::complete(executable, request.geometry, group_bytes, kernarg, memory)?;
+        launch.group_parts = parts;
+        Ok(launch)
     }
 
     /// A launch from a dispatch packet. `kernarg` is as long as the signature says, and has the explicit
@@ -129,6 +140,9 @@ impl Launch {
             kernarg,
             memory,
         )?;
+
+        launch.group_parts =
+            gaps::parts_of_packet(executable.kernel(), &launch.kernarg, launch.group_bytes);
 
         // A kernel that reads its packet sees the queue's, not the one that a direct launch makes up.
         if launch.packet.is_some() {
@@ -164,6 +178,8 @@ impl Launch {
         Ok(Self {
             geometry,
             group_bytes,
+            group_parts: Vec::new(),
+            has_group_gaps: false,
             kernarg,
             packet,
             memory,
@@ -194,6 +210,8 @@ impl Launch {
         Ok(Self {
             geometry,
             group_bytes,
+            group_parts: Vec::new(),
+            has_group_gaps: false,
             kernarg: kernarg.to_vec(),
             packet: None,
             memory,
@@ -222,6 +240,17 @@ impl Launch {
         Ok(self)
     }
 
+    /// Leaves gaps between its group arguments, in which the checker can see an overrun.
+    pub fn with_group_gaps(mut self, kernel: &Kernel) -> Self {
+        if !self.has_group_gaps
+            && let Some(added) = gaps::spread(kernel, &mut self.group_parts, &mut self.kernarg)
+        {
+            self.group_bytes += added;
+            self.has_group_gaps = true;
+        }
+        self
+    }
+
     /// Passes on what the kernel has printed, once it has stopped.
     pub(crate) fn print(&self) {
         if let Some(printout) = &self.printout {
@@ -235,9 +264,15 @@ impl Launch {
             Some(packet) => (packet, &QUEUE_BYTES),
             None => (&[], &[]),
         };
+        let group_parts: &[GroupPart] = if self.has_group_gaps {
+            &self.group_parts
+        } else {
+            &[]
+        };
         Dispatch {
             geometry: self.geometry,
             group_bytes: self.group_bytes,
+            group_parts,
             kernarg: &self.kernarg,
             packet,
             queue,

@@ -10,6 +10,7 @@ pub mod aql;
 mod arguments;
 mod control;
 mod executable;
+mod gaps;
 mod host;
 mod launch;
 pub mod module;

@@ -8,7 +8,7 @@
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 # For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
 # The tests of memory have [memory] [memory-gfx942] [cases-cells-gfx90a] [cases-cells-gfx942] [cases-cells-gfx11].
-# Those of missing waits have [hazards].
+# Those of missing waits have [hazards], and those of variables and group arguments [overruns].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -165,6 +165,13 @@ hazards() {
   done
 }
 
+overruns() {
+  compile overruns.cl overruns.hsaco -gline-tables-only
+  compile overruns.cl overruns-gfx942.hsaco -gline-tables-only -mcpu=gfx942
+  compile overruns.cl overruns-O0-gfx90a.hsaco -gline-tables-only -mcpu=gfx90a -O0
+  compile overruns.cl overruns-got-gfx1100.hsaco -gline-tables-only -mcpu=gfx1100 -fvisibility=default
+}
+
 # Between them these have each version, each size of wave, and a generic target.
 gfx11() {
   compile launch.cl launch-v4-gfx11.hsaco -mcpu=gfx1100 -mcode-object-version=4 -DVERSION=4
@@ -315,7 +322,7 @@ assemble() {
 
 others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
 others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
-others+=" gfx11 known_gfx11 hazards"
+others+=" gfx11 known_gfx11 hazards overruns"
 
 for part in "${@:-$others objects calls stacks hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do

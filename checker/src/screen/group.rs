@@ -10,8 +10,8 @@ use super::marking::{Heard, Memory, Stretch, mark};
 use super::{Doubt, Traits, require};
 use crate::footprint::WORD_BYTES;
 use wavejit_ir::instrument::screen::{Accesses, Event, Probes};
-use wavejit_ir::{Sharing, Space};
-use wavejit_memory::{Addresses, Dispatch, Probed};
+use wavejit_ir::{ArrayId, Extent, Sharing, Space};
+use wavejit_memory::{Addresses, Dispatch, GroupPart, Probed};
 
 /// The most probes and addresses in a trace, which keep it within a few MiB.
 const MAX_STEPS: usize = 1 << 15;
@@ -24,12 +24,14 @@ struct Placed {
     bytes: u64,
 }
 
-struct Arrays {
+struct Arrays<'a> {
     places: Vec<Placed>,
+    /// The array that has gaps, if any, and the parts between those.
+    with_gaps: Option<(ArrayId, &'a [GroupPart])>,
     board: Board,
 }
 
-impl Memory for Arrays {
+impl Memory for Arrays<'_> {
     fn board(&mut self) -> &mut Board {
         &mut self.board
     }
@@ -39,8 +41,11 @@ impl Memory for Arrays {
         let Space::Array(array) = accesses.space else {
             return Err(Doubt);
         };
-        let array = self.places[array.0 as usize];
         let (offset, bytes) = (stretch.span.address, stretch.bytes());
+        if let Some((_, parts)) = self.with_gaps.filter(|&(id, _)| id == array) {
+            require(parts.iter().any(|part| part.holds(offset, bytes)))?;
+        }
+        let array = self.places[array.0 as usize];
         require(offset <= array.bytes && bytes <= array.bytes - offset)?;
 
         let start = array.start + offset;
@@ -107,7 +112,7 @@ struct Cursor {
 
 pub struct Group<'a> {
     probes: &'a Probes,
-    arrays: Arrays,
+    arrays: Arrays<'a>,
     steps: Vec<Step>,
     addresses: Vec<u64>,
     /// None once the workgroup has left the trace.
@@ -115,7 +120,7 @@ pub struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    pub fn new(traits: &Traits, dispatch: &Dispatch<'_>, probes: &'a Probes) -> Self {
+    pub fn new(traits: &Traits, dispatch: &Dispatch<'a>, probes: &'a Probes) -> Self {
         let mut end = 0;
         let mut places = Vec::new();
         for array in &traits.arrays {
@@ -127,11 +132,23 @@ impl<'a> Group<'a> {
             end += bytes.next_multiple_of(WORD_BYTES);
         }
 
+        let extensible = traits
+            .arrays
+            .iter()
+            .position(|array| array.extent == Extent::Plus);
+        let with_gaps = extensible
+            .filter(|_| dispatch.has_group_gaps())
+            .map(|position| (ArrayId(position as u32), dispatch.group_parts));
+
         let mut board = Board::new(traits.is_lockstep, traits.handover.group);
         board.grow_to((end / WORD_BYTES) as usize);
         Self {
             probes,
-            arrays: Arrays { places, board },
+            arrays: Arrays {
+                places,
+                with_gaps,
+                board,
+            },
             steps: Vec::new(),
             addresses: Vec::new(),
             cursor: None,
@@ -185,7 +202,7 @@ impl<'a> Group<'a> {
 }
 
 fn take_step(
-    arrays: &mut Arrays,
+    arrays: &mut Arrays<'_>,
     probes: &Probes,
     step: Step,
     firsts: &[u64],

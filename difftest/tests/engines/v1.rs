@@ -90,6 +90,7 @@ impl Launch<'_> {
             let dispatch = Dispatch {
                 geometry,
                 group_bytes: 0,
+                group_parts: &[],
                 kernarg,
                 packet: &[],
                 queue: &[],

@@ -2,6 +2,7 @@
 //!
 //! An offset counts from the image's first byte. It is the address that `llvm-objdump` prints.
 
+mod pieces;
 mod relocation;
 
 use super::object::{Elf, damaged};
@@ -11,7 +12,8 @@ use object::{LittleEndian as LE, elf};
 use relocation::{Address, Relocation};
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use wavejit_ir::variables::Piece;
 
 /// The most bytes that the segments may span. It keeps offsets within 32 bits.
 const MAX_IMAGE_BYTES: u64 = 1 << 31;
@@ -56,6 +58,8 @@ pub struct Image {
     table: Range<u64>,
     size: u64,
     read_only: u64,
+    /// Only the checker asks for these.
+    pieces: OnceLock<Arc<[Piece]>>,
 }
 
 impl Image {
@@ -123,6 +127,7 @@ impl Image {
             table,
             size,
             read_only: first_writable.unwrap_or(size),
+            pieces: OnceLock::new(),
         })
     }
 
@@ -157,6 +162,15 @@ impl Image {
     /// The whole code object.
     pub fn file(&self) -> &Arc<[u8]> {
         &self.file
+    }
+
+    /// Its variables, and what lies between them.
+    pub(super) fn pieces(&self) -> Result<Arc<[Piece]>, Refusal> {
+        let elf = Elf::parse(&*self.file).map_err(damaged)?;
+        Ok(self
+            .pieces
+            .get_or_init(|| pieces::pieces(&elf).into())
+            .clone())
     }
 
     fn rest_of_segment(&self, offset: u32) -> Option<(&Segment, &[u8])> {

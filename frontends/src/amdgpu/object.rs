@@ -307,7 +307,7 @@ fn variables(elf: &Elf, image: &Image) -> Vec<Variable> {
 
 /// The name of a data symbol, unless the compiler made it: a kernel descriptor, or HIP's id of a
 /// source file.
-fn variable_name(symbol: &[u8]) -> Option<&str> {
+pub(super) fn variable_name(symbol: &[u8]) -> Option<&str> {
     if symbol.len() > MAX_VARIABLE_NAME_BYTES
         || symbol.ends_with(b".kd")
         || symbol.starts_with(b"__hip_cuid_")

@@ -114,6 +114,7 @@ pub fn prepare(kernel: &Kernel) -> Option<Kernel> {
 
     let mut kernel = kernel.clone();
     drop_marks(&mut kernel.body);
+    super::origins::trap_strays(&mut kernel);
 
     // Where a read is a finding by itself, its guard must be there before the read can be dropped.
     if !super::has_shadows(&kernel) {

@@ -1,5 +1,6 @@
 //! Turns an engine's fault into what a user needs to know: which work-item did what, to which buffer.
 
+mod overrun;
 mod target;
 
 use std::time::Duration;
@@ -111,7 +112,8 @@ impl Report {
         )
     }
 
-    pub(crate) fn of_fault(kernel: &Kernel, dispatch: &Dispatch<'_>, fault: Fault) -> Self {
+    /// The report of a fault, without what only the host knows of it.
+    pub fn of_fault(kernel: &Kernel, dispatch: &Dispatch<'_>, fault: Fault) -> Self {
         let Fault { wave, lane, .. } = fault;
         let geometry = &dispatch.geometry;
         let workgroup = geometry.workgroup_at(fault.workgroup);

@@ -1,5 +1,7 @@
 //! Works out what an access was meant for, and says in words what is wrong with it.
 
+mod named;
+
 use super::{BadAccess, ReportKind, byte_count, verb};
 use crate::arguments::missing_service;
 use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
@@ -69,6 +71,9 @@ pub(super) struct Explanation {
 
 impl AccessTarget {
     pub fn of(kernel: &Kernel, dispatch: &Dispatch<'_>, space: Space, address: u64) -> Self {
+        if let Some(target) = Self::named(kernel, dispatch, space, address) {
+            return target;
+        }
         match space {
             Space::Global => Self::global(kernel, dispatch, address),
             Space::Array(id) => Self::array(kernel, kernel.array(id), dispatch, address),

@@ -15,7 +15,7 @@ mod record;
 
 pub use assertion::FailedAssertion;
 
-use super::flow::{AddressTaken, Program};
+use super::flow::{AddressTaken, Program, origins};
 use super::hazards::{Survey, Suspects, Watch};
 use super::instruction::{Code, V0};
 use super::meanings::memory::Surroundings;
@@ -28,6 +28,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use wavejit_ir::calls::Caller;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
+use wavejit_ir::variables::Variables;
 use wavejit_ir::{Kernel, Label, Source};
 
 /// One kernel, and what lifting needs of its code object.
@@ -81,6 +82,9 @@ impl Job<'_> {
             .uses_dynamic_stack
             .then_some(DEFAULT_STACK_BYTES);
         signature.short_addresses = wave.cuts_addresses.get();
+        if self.for_checking {
+            signature.variables = Some(Arc::new(self.variables(&program)?));
+        }
         let mut builder = wave.ir.into_builder();
         builder.signature = signature;
         let mut kernel = builder
@@ -130,6 +134,17 @@ impl Job<'_> {
             lifter.body(kernel, &kernel.body, Within::Kernel)?;
         }
         Ok(wave)
+    }
+
+    /// The image's variables, and where `program` takes their addresses.
+    fn variables(&self, program: &Program) -> Result<Variables, Refusal> {
+        let mut variables = Variables {
+            image: self.base,
+            pieces: self.image.pieces()?,
+            origins: Vec::new(),
+        };
+        variables.origins = origins(program, self.image, &variables);
+        Ok(variables)
     }
 
     /// The device address of an `offset` in the image.
