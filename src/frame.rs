@@ -3,7 +3,7 @@
 use crate::location::clip;
 use crate::names::function_name;
 use std::fmt;
-use wavejit_ir::calls::{Caller, SourceFrame};
+use wavejit_ir::calls::{Caller, DebugInfo, SourceFrame};
 use wavejit_ir::{Place, Source};
 
 /// The characters of a function's name that a report shows. A template's can fill a screen.
@@ -124,9 +124,10 @@ impl Stacks {
             return Self::default();
         };
 
+        let callers = with_tail_calls(&**debug_info, offset, &place.callers);
         let whole = |innermost: &[SourceFrame]| {
             let mut stack = Vec::from_iter(frames(source, innermost, offset));
-            for &caller in place.callers.iter() {
+            for &caller in &callers {
                 match (caller, stack.last_mut()) {
                     (Caller::At(call), _) => {
                         let inlined = debug_info.frames(call.into());
@@ -145,6 +146,23 @@ impl Stacks {
             other: innermost.other.as_deref().map(whole).unwrap_or_default(),
         }
     }
+}
+
+/// The `callers` of the instruction at `offset`, and between them those that have left no trace.
+fn with_tail_calls(debug_info: &dyn DebugInfo, offset: u64, callers: &[Caller]) -> Vec<Caller> {
+    let mut all = Vec::new();
+    let mut reached = Some(offset);
+    for &caller in callers {
+        if let (Caller::At(call), Some(reached)) = (caller, reached) {
+            all.extend(debug_info.tail_calls(call, reached));
+        }
+        all.push(caller);
+        reached = match caller {
+            Caller::At(call) => Some(call.into()),
+            Caller::Unknown => None,
+        };
+    }
+    all
 }
 
 fn frames(

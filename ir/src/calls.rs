@@ -87,6 +87,9 @@ pub struct SourceFrames {
 pub trait DebugInfo: Debug + Send + Sync + RefUnwindSafe {
     /// Where the instruction at `offset` was written.
     fn frames(&self, offset: u64) -> Arc<SourceFrames>;
+
+    /// The tail calls, innermost first, by which `call` has led to the instruction at `reached`.
+    fn tail_calls(&self, call: u32, reached: u64) -> Vec<Caller>;
 }
 
 #[cfg(test)]

@@ -102,6 +102,16 @@ fn real_calls_are_in_the_stack() {
 }
 
 #[test]
+fn a_function_that_has_left_by_a_tail_call_keeps_its_frame() {
+    faults(&BUILDS, "through_tail_call", None, |at| {
+        assert_eq!(
+            lines(at),
+            [0, line("tail call"), line("before the tail call")]
+        );
+    });
+}
+
+#[test]
 fn a_stack_that_is_too_deep_says_where_it_is_cut() {
     faults(&BUILDS, "recursion", Some(1 << 35 | 1), |at| {
         let mut expected = vec![line("bottom")];

@@ -5,6 +5,7 @@
 
 use super::clauses::{self, Follower};
 use super::object::Elf;
+use super::tail_calls::Functions;
 use super::{CodeObject, Image};
 use gimli::{EndianArcSlice, LittleEndian};
 use object::read::elf::{SectionHeader, Sym};
@@ -13,7 +14,7 @@ use rustc_hash::FxHashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
-use wavejit_ir::calls::{DebugInfo, SourceFrame, SourceFrames};
+use wavejit_ir::calls::{Caller, DebugInfo, SourceFrame, SourceFrames};
 
 type Reader = EndianArcSlice<LittleEndian>;
 
@@ -39,6 +40,11 @@ impl Lines {
         let tables = Mutex::default();
         Self { file, tables }
     }
+
+    fn ask<T>(&self, question: impl FnOnce(&mut Tables) -> T) -> T {
+        let mut tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
+        question(tables.get_or_insert_with(|| Tables::read(&self.file).unwrap_or_default()))
+    }
 }
 
 impl fmt::Debug for Lines {
@@ -49,22 +55,11 @@ impl fmt::Debug for Lines {
 
 impl DebugInfo for Lines {
     fn frames(&self, offset: u64) -> Arc<SourceFrames> {
-        let mut tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
-        let tables = tables.get_or_insert_with(|| Tables::read(&self.file).unwrap_or_default());
-        if let Some(known) = tables.answers.get(&offset) {
-            return known.clone();
-        }
+        self.ask(|tables| tables.frames(&self.file, offset))
+    }
 
-        let likely = tables.best_frames(&self.file, offset);
-        let frames = Arc::new(match tables.follower(offset) {
-            Some(follower) => tables.in_clause(likely, follower),
-            None => SourceFrames {
-                likely,
-                other: None,
-            },
-        });
-        tables.answers.insert(offset, frames.clone());
-        frames
+    fn tail_calls(&self, call: u32, reached: u64) -> Vec<Caller> {
+        self.ask(|tables| tables.tail_calls(call, reached).unwrap_or_default())
     }
 }
 
@@ -94,6 +89,8 @@ struct Tables {
     /// Those of each function that has been asked about, by its start.
     followers: FxHashMap<u64, FxHashMap<u64, Follower>>,
     answers: FxHashMap<u64, Arc<SourceFrames>>,
+    /// By the call, and the start of the function that it has led to.
+    tail_calls: FxHashMap<(u32, u64), Option<Vec<Caller>>>,
 }
 
 impl Tables {
@@ -122,6 +119,39 @@ impl Tables {
                 .map(|object| object.image),
             ..Self::default()
         })
+    }
+
+    fn frames(&mut self, file: &[u8], offset: u64) -> Arc<SourceFrames> {
+        if let Some(known) = self.answers.get(&offset) {
+            return known.clone();
+        }
+
+        let likely = self.best_frames(file, offset);
+        let frames = Arc::new(match self.follower(offset) {
+            Some(follower) => self.in_clause(likely, follower),
+            None => SourceFrames {
+                likely,
+                other: None,
+            },
+        });
+        self.answers.insert(offset, frames.clone());
+        frames
+    }
+
+    fn tail_calls(&mut self, call: u32, reached: u64) -> Option<Vec<Caller>> {
+        let entry_of = |offset| Some(self.symbol_at(offset)?.offsets.start);
+        let key = (call, entry_of(reached)?);
+        if let Some(known) = self.tail_calls.get(&key) {
+            return known.clone();
+        }
+
+        let functions = Functions {
+            image: self.image.as_ref()?,
+            entry_of: &entry_of,
+        };
+        let chain = functions.between(call, reached);
+        self.tail_calls.insert(key, chain.clone());
+        chain
     }
 
     fn symbol_at(&self, offset: u64) -> Option<&Symbol> {

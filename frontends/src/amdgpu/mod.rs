@@ -45,6 +45,7 @@ mod object;
 mod services;
 mod signature;
 mod start;
+mod tail_calls;
 mod target;
 mod wave;
 

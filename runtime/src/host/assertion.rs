@@ -81,3 +81,29 @@ pub fn print(
     let state = host.lock().take()?;
     state.services.error_text(0)
 }
+
+/// `text` without its middle, if it is long. A template's name can fill more than a report shows, and
+/// what was asserted comes after it.
+pub fn abridged(text: &str) -> String {
+    const HEAD_BYTES: usize = 250;
+    const TAIL_BYTES: usize = 500;
+    if text.len() <= HEAD_BYTES + TAIL_BYTES {
+        return text.into();
+    }
+
+    let head = &text[..text.floor_char_boundary(HEAD_BYTES)];
+    let tail = &text[text.ceil_char_boundary(text.len() - TAIL_BYTES)..];
+    format!("{head} ... {tail}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::abridged;
+
+    #[test]
+    fn a_long_name_does_not_push_out_what_was_asserted() {
+        let (place, claim) = ("scan.hip:4: ", ": Device-side assertion `n > 0' failed.");
+        let short = abridged(&format!("{place}{}{claim}", "é".repeat(3000)));
+        assert!(short.starts_with(place) && short.ends_with(claim) && short.len() < 800);
+    }
+}

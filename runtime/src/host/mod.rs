@@ -118,7 +118,7 @@ impl HostCalls {
             if !report.detail.is_empty() {
                 report.detail += ": ";
             }
-            report.detail += text.trim_end();
+            report.detail += &assertion::abridged(text.trim_end());
         }
         report
     }

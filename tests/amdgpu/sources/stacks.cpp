@@ -43,6 +43,14 @@ KERNEL bad_pointer(int *data, int far) {
     ((void (*)())(long)far)(); // bad pointer
 }
 
+// When optimised, this leaves by a jump.
+__attribute__((noinline)) static int forward(const int *from) {
+    return library_load(from + 1); // tail call
+}
+KERNEL through_tail_call(int *data, int far) {
+    data[id()] = forward(data + far); // before the tail call
+}
+
 // The two stores become one, which has neither's line.
 KERNEL merged(int *data, int far) {
     if (far & 1) {

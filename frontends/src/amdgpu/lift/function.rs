@@ -10,6 +10,8 @@ use crate::amdgpu::meanings::memory::{self, Surroundings};
 use crate::amdgpu::meanings::{Condition, Meaning, indexing};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use wavejit_ir::calls::Caller;
 use wavejit_ir::{Label, Loc, Place, Type, WaveOp};
 
 impl<'a> Lifter<'a> {
@@ -42,7 +44,7 @@ impl<'a> Lifter<'a> {
                     let mut history = BlockHistory::default();
                     for site in sites {
                         self.prepare(site, around, &mut history);
-                        self.checked_site(site, within, around)?;
+                        self.checked_site(function, site, within, around)?;
                     }
                     self.wave.end_block();
                     if let (Some(why), Some(last)) = (self.wave.refusal.get(), sites.last()) {
@@ -100,24 +102,39 @@ impl<'a> Lifter<'a> {
 
     /// Blames whatever is emitted from here on on the instruction at `site`.
     pub(super) fn blame(&self, site: &Site) -> Loc {
+        self.blame_for(site, self.callers.borrow().clone())
+    }
+
+    fn blame_for(&self, site: &Site, callers: Arc<[Caller]>) -> Loc {
         let offset = site.offset.into();
         self.wave.ir.builder().at(Place {
             operation: site.decoded.first.name.into(),
             span: None,
             offset: Some(offset),
-            callers: self.callers.borrow().clone(),
+            callers,
         })
     }
 
     /// Lifts one instruction, with what the checker needs in order to find its hazards.
     fn checked_site(
         &self,
+        function: &Function,
         site: &Site,
         within: Within,
         around: Surroundings,
     ) -> Result<(), Refusal> {
         if let Some(watch) = &self.watch {
-            watch.before(site, |site| self.blame(site));
+            // A load may have been left in flight by another function, which has other callers.
+            let is_here = |site: &Site| {
+                function
+                    .sites
+                    .as_ptr_range()
+                    .contains(&std::ptr::from_ref(site))
+            };
+            watch.before(site, |site| match is_here(site) {
+                true => self.blame(site),
+                false => self.blame_for(site, [Caller::Unknown].into()),
+            });
         }
         let lift = || self.site(site, within, around);
         match self.survey {
