@@ -137,6 +137,7 @@ impl Stacks {
                     (Caller::Unknown, None) => {}
                 }
             }
+            forget_false_names(&mut stack);
             without_stub(stack)
         };
 
@@ -182,6 +183,17 @@ fn frames(
             is_cut: false,
         }
     })
+}
+
+/// Triton gives each function that it inlines the name of its kernel.
+fn forget_false_names(stack: &mut [Frame]) {
+    if let [callees @ .., kernel] = stack {
+        for callee in callees {
+            if callee.file.ends_with(".py") && callee.function == kernel.function {
+                callee.function = None;
+            }
+        }
+    }
 }
 
 /// Clang makes a kernel of OpenCL C a stub that calls its body. That language has no recursion, so a kernel that

@@ -6,9 +6,9 @@
 //! | The lifter inlined | [`Place::callers`](crate::Place::callers) |
 //! | Is *real*: made while the kernel runs | The *call record*, a private array that the lifted code keeps |
 //!
-//! The record's first word counts the real calls that have not returned. The next words are the
-//! offsets of those calls, outermost first, as far as they fit. A write that has nothing to note
-//! goes to the last word. No instruction of the user's can reach the array.
+//! The record has the offset of each real call that has not returned, outermost first, and then
+//! zeros. Calls that do not fit all go to its last word, which means nothing. No instruction of the
+//! user's can reach the array.
 
 use crate::{Array, Cell, Extent, Sharing};
 use std::fmt::Debug;
@@ -19,6 +19,8 @@ use std::sync::Arc;
 pub const RECORD: &str = "call_record";
 /// The words of the call record.
 pub const RECORD_WORDS: usize = 32;
+/// In the call record, a call whose offset has been lost.
+pub const LOST_CALL: u32 = u32::MAX;
 const RECORD_BYTES: u32 = (RECORD_WORDS * size_of::<u32>()) as u32;
 
 /// One step from an instruction out to its kernel.
@@ -32,14 +34,15 @@ pub enum Caller {
 
 /// The real calls that a call record stands for, innermost first.
 pub fn read_record(words: &[u32; RECORD_WORDS]) -> Vec<Caller> {
-    let [depth, offsets @ .., _spare] = words;
+    // The word before the last shows whether there are more calls than those before it.
+    let [offsets @ .., deeper, _] = words;
+    let lost = (*deeper != 0).then_some(Caller::Unknown);
 
-    // Only code that returns more often than it calls has a negative depth.
-    let Ok(depth) = usize::try_from(depth.cast_signed()) else {
-        return vec![Caller::Unknown];
-    };
-    let lost = (depth > offsets.len()).then_some(Caller::Unknown);
-    let kept = offsets.iter().take(depth).rev().copied().map(Caller::At);
+    let depth = offsets.iter().take_while(|&&offset| offset != 0).count();
+    let kept = offsets[..depth].iter().rev().map(|&offset| match offset {
+        LOST_CALL => Caller::Unknown,
+        _ => Caller::At(offset),
+    });
     lost.into_iter().chain(kept).collect()
 }
 
@@ -100,14 +103,13 @@ mod tests {
     #[test]
     fn a_record_gives_only_the_calls_that_it_has_kept() {
         let at_depth = |depth| {
-            let mut words = std::array::from_fn(|word| 4 * word as u32);
-            words[0] = depth;
+            let mut words = std::array::from_fn(|word| 4 + 4 * word as u32);
+            words[depth..].fill(0);
             read_record(&words)
         };
         assert_eq!(at_depth(0), []);
         assert_eq!(at_depth(2), [At(8), At(4)]);
         assert_eq!(at_depth(30)[..2], [At(120), At(116)]);
         assert_eq!(at_depth(31)[..2], [Unknown, At(120)]);
-        assert_eq!(at_depth(u32::MAX), [Unknown]);
     }
 }

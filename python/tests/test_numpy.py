@@ -261,6 +261,18 @@ def test_ctrl_c_stops_a_launch(how: str) -> None:
     assert caught.value.__context__ is None
 
 
+def test_a_fault_in_machine_code_has_its_stack() -> None:
+    in_header = wavejit.load(OBJECTS / "stacks.hsaco").kernel("in_header")
+    with pytest.raises(wavejit.Fault) as caught:
+        in_header.launch(np.zeros(1, np.int32), 9, grid=1)
+
+    location = caught.value.location
+    assert location is not None
+    library, own = location.stack
+    assert (library.function, own.function) == ("library_add", "in_header")
+    assert location.origin == wavejit.Origin(own.file, own.line)
+
+
 def test_a_timeout_is_a_fault() -> None:
     with pytest.raises(wavejit.Fault) as caught:
         kernel("wait").launch(np.zeros(2, np.uint32), grid=1, timeout=0.01)

@@ -205,6 +205,7 @@ def test_device_print_and_assert(capfd: pytest.CaptureFixture[str]) -> None:
     with pytest.raises(KernelFault, match=r"device_assert\(value < 40") as caught:
         complain[(1,)](numbers(32).int() + 9, num_warps=1)
     assert caught.value.kind == "trap" and "too large" in capfd.readouterr().out
+    assert "too large" in caught.value.fields["message"]
 
 
 @triton.jit

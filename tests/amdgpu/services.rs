@@ -221,6 +221,11 @@ fn assertions_and_traps_are_located_faults() {
                 Some(("./sources/services.hip", line))
             );
             assert!(error.render().contains(words), "{}", error.render());
+
+            // A check has the same to say, with the assertion's text.
+            let mut launch = kernel.configure(Grid::new(64, 64), (&values,));
+            let findings = launch.check(&wavejit::Checks::new()).unwrap();
+            assert_eq!(findings.last().unwrap().render(), error.render());
         });
     }
 }

@@ -9,6 +9,10 @@
 // RUN: -- assertion bug
 // FINDS: trap @assert
 // STDERR: threadIdx.x < limit
+// RUN: --check -- assertion bug
+// FINDS: trap @assert
+// STDERR: a device assertion failed:
+// STDERR: threadIdx.x < limit
 // RUN: -- heap
 // RUN: -- heap bug
 // FINDS: use_after_free @read

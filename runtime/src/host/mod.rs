@@ -118,6 +118,10 @@ impl HostCalls {
             if !report.detail.is_empty() {
                 report.detail += ": ";
             }
+            // Triton's text starts with the words that the trap has already.
+            let text = text
+                .strip_prefix("device assertion failed: ")
+                .unwrap_or(&text);
             report.detail += &assertion::abridged(text.trim_end());
         }
         report

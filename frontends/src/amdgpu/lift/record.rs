@@ -1,88 +1,82 @@
 //! Keeps the call record, from which a report learns the real calls that led to an instruction.
 //!
 //! [`wavejit_ir::calls`] gives its layout. A call or a return only sets variables. The dispatch loop
-//! writes them out once in each round, so the kernel has two more stores however many calls it has.
+//! writes one word in each round, so the kernel has one more store however many calls it has.
 
 use crate::amdgpu::flow::Site;
 use crate::amdgpu::wave::{Expr, WaveState};
-use wavejit_ir::calls::{RECORD, RECORD_WORDS};
+use wavejit_ir::calls::{LOST_CALL, RECORD, RECORD_WORDS};
 use wavejit_ir::{Access, Array, ArrayId, Cell, Place, Space, Type, Var};
 
-const DEPTH_WORD: u32 = 0;
-const SPARE_WORD: i64 = RECORD_WORDS as i64 - 1;
-/// No instruction has this offset.
-const NO_CALL: u32 = u32::MAX;
+const LAST_WORD: i64 = RECORD_WORDS as i64 - 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct CallRecord {
     array: ArrayId,
     /// The real calls that have not returned.
     depth: Var,
-    /// The offset of the latest of them, until that is written out.
-    new_call: Var,
+    /// What the latest call or return changes: a call's offset, or 0. Writing it again does no harm.
+    change: Var,
 }
 
 impl CallRecord {
     pub fn new(wave: &WaveState) -> Self {
         let ir = &wave.ir;
         let array = ir.builder().array(Array::call_record());
-        let [depth, new_call] = [0, NO_CALL].map(|first| {
+        let [depth, change] = [(); 2].map(|()| {
             let var = ir.builder().var(Type::U32);
-            ir.u32(first).assign_to(var);
+            ir.u32(0).assign_to(var);
             var
         });
         Self {
             array,
             depth,
-            new_call,
+            change,
         }
     }
 
-    /// Notes the real call, tail call or return at `site`.
+    /// Notes the real call or the return at `site`. A tail call changes nothing.
     pub fn note(self, wave: &WaveState, site: &Site) {
         let ir = &wave.ir;
-        (ir.get(self.depth, Type::U32) + depth_change(site)).assign_to(self.depth);
-        if site.is_call() {
-            ir.u32(site.offset).assign_to(self.new_call);
-        }
+        let (step, change) = match (site.is_call(), site.is_return()) {
+            (true, _) => (1, site.offset),
+            (_, true) => (-1, 0),
+            _ => return,
+        };
+        (ir.get(self.depth, Type::U32) + step).assign_to(self.depth);
+        ir.u32(change).assign_to(self.change);
     }
 
     /// Brings the array up to date.
     pub fn write_out(self, wave: &WaveState) {
-        let ir = &wave.ir;
-        ir.builder().at(Place {
+        wave.ir.builder().at(Place {
             operation: RECORD.into(),
             ..Place::default()
         });
-
-        let depth = ir.get(self.depth, Type::U32);
-        let new_call = ir.get(self.new_call, Type::U32);
-        let has_called = new_call.ne(i64::from(NO_CALL));
-        let word = has_called.pick(depth, SPARE_WORD).min(SPARE_WORD);
-        self.store(wave, word, new_call);
-        self.store(wave, ir.u32(DEPTH_WORD), depth);
-        ir.u32(NO_CALL).assign_to(self.new_call);
+        self.store(wave, wave.ir.get(self.change, Type::U32));
     }
 
     /// Takes back the latest note, which was of `site`, since that instruction faults.
     pub fn take_back(self, wave: &WaveState, site: &Site) {
-        let depth = wave.ir.get(self.depth, Type::U32) - depth_change(site);
-        self.store(wave, wave.ir.u32(DEPTH_WORD), depth);
+        if site.is_call() {
+            self.store(wave, wave.ir.u32(0));
+        } else if site.is_return() {
+            self.store(wave, wave.ir.u32(LOST_CALL));
+        }
     }
 
-    /// Stores in every lane, whatever EXEC is: a whole wave makes each call.
-    fn store(self, wave: &WaveState, word: Expr, value: Expr) {
+    /// Stores to the word of the latest call or return. It does so in every lane, whatever EXEC is,
+    /// since a whole wave makes each call.
+    fn store(self, wave: &WaveState, value: Expr) {
+        let [depth, change] = [self.depth, self.change].map(|var| wave.ir.get(var, Type::U32));
+        let word = change.eq(0).pick(depth, depth - 1).min(LAST_WORD).value();
         let access = Access {
             base: None,
-            index: Some((word.value(), Type::U32)),
+            index: Some((word, Type::U32)),
             scale: Cell::U32.size(),
-            ..Access::at(Space::Array(self.array), Cell::U32, word.value())
+            ..Access::at(Space::Array(self.array), Cell::U32, word)
         };
         let value = value.value();
         wave.ir.builder().store(access, value);
     }
-}
-
-fn depth_change(site: &Site) -> i64 {
-    i64::from(site.is_call()) - i64::from(site.is_return())
 }
