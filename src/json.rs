@@ -19,11 +19,15 @@ impl Finding {
 }
 
 pub fn finding_json(finding: &Finding) -> Value {
-    let side = |side: &Fault| fault_json(side, side.report.detail.clone());
+    let side = |side: &Fault, message: &String| fault_json(side, message.clone());
+    let earlier = |earlier: &Fault| match &earlier.report {
+        report if report.detail.is_empty() => side(earlier, &report.title),
+        report => side(earlier, &report.detail),
+    };
     let more = without_nulls(json!({
         "count": finding.count(),
-        "earlier": finding.earlier().map(side),
-        "used": finding.used().map(side),
+        "earlier": finding.earlier().map(earlier),
+        "used": finding.used().map(|used| side(used, &used.report.title)),
     }));
     merged(fault_json(finding.fault(), finding.to_string()), more)
 }

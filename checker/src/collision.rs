@@ -8,6 +8,7 @@ use crate::finding::{Problem, Witness};
 use crate::observer::Checker;
 use crate::span::lanes;
 use crate::values::ones;
+use wavejit_ir::Cell;
 use wavejit_ir::instrument::Touch;
 use wavejit_memory::{Addresses, Probed};
 
@@ -47,6 +48,13 @@ pub fn overlapping(addresses: Addresses<'_>, mask: u128, size: u64) -> Vec<[Aime
         .collect()
 }
 
+/// Whether two lanes that overlap store the same in the bytes that they share.
+pub fn store_alike(probed: &Probed<'_>, cell: Cell, [low, high]: [Aimed; 2]) -> bool {
+    let stored = |side: Aimed| cell.narrow((probed.value)(side.lane));
+    let apart = high.address - low.address;
+    (stored(low) >> (8 * apart) ^ stored(high)) & ones(u64::from(cell.size()) - apart) == 0
+}
+
 impl Checker<'_> {
     /// Reports the collisions of a plain store by machine code.
     pub fn check_collisions(&mut self, probed: &Probed<'_>, touch: &Touch) {
@@ -70,15 +78,15 @@ impl Checker<'_> {
             };
             let (earlier, later) = (witness(low), witness(high));
 
-            let apart = high.address - low.address;
-            let difference = (probed.value)(low.lane) >> (8 * apart) ^ (probed.value)(high.lane);
-            if difference & ones(size - apart) != 0 || self.settings.same_value {
+            if !store_alike(probed, touch.cell, [low, high]) || self.settings.same_value {
                 self.findings.next_access();
                 self.findings.add(Problem::Collision, later, Some(earlier));
             } else if last_address.replace(high.address) != Some(high.address)
-                && let Some(_) = self
+                && let Some(read) = self
                     .racing
                     .recent_read(probed.wave, touch.space, high.address)
+                && read.stamp.time() >= self.order.workgroup_start()
+                && !self.order.settled(touch.space).contains(read.stamp)
             {
                 self.foresee_update(later, earlier, touch);
             }

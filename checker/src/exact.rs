@@ -53,6 +53,7 @@ pub fn check(
         findings,
         fault,
         footprint: job.settings.footprint.then_some(checker.footprint),
+        is_screened: false,
     })
 }
 

@@ -136,6 +136,8 @@ pub struct Checked {
     pub fault: Option<Report>,
     /// Present if the settings ask for it.
     pub footprint: Option<Footprint>,
+    /// Whether the screen was enough.
+    pub is_screened: bool,
 }
 
 /// One launch that is being checked.
@@ -221,6 +223,10 @@ impl CheckedKernel {
         launch: &Launch,
         settings: CheckSettings,
     ) -> Option<ScreenedLaunch<'a>> {
+        // The screen always excuses stores of the same value.
+        if settings.same_value {
+            return None;
+        }
         let screening = match settings.footprint {
             false => Screening::Suspects,
             true => Screening::AllBuffers,

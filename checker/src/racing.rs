@@ -44,17 +44,23 @@ impl Hull {
 }
 
 #[derive(Clone, Copy)]
-struct RecentRead {
+pub struct RecentRead {
     loc: Loc,
+    pub stamp: Stamp,
     space: Space,
     hull: Hull,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Dword {
+struct Memory {
     space: Space,
-    /// When the workgroup started whose array it is in; 0 in a buffer.
+    /// When the workgroup started whose array it is; 0 for the buffers.
     workgroup: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Dword {
+    memory: Memory,
     number: u64,
 }
 
@@ -69,6 +75,7 @@ struct Foreseen {
 #[derive(Default)]
 pub struct Foresight {
     writes: FxHashMap<Dword, Vec<Foreseen>>,
+    hulls: FxHashMap<Memory, Hull>,
     count: u64,
     updates: u64,
 }
@@ -97,13 +104,13 @@ impl Racing {
         (self.known.count + self.found.count) * 2 * size_of::<Foreseen>() as u64
     }
 
-    /// The place of the wave's latest read that may have been of `address`.
-    pub fn recent_read(&self, wave: u32, space: Space, address: u64) -> Option<Loc> {
+    /// The wave's latest read that may have been of `address`.
+    pub fn recent_read(&self, wave: u32, space: Space, address: u64) -> Option<RecentRead> {
         let mut reads = self.recent.get(wave as usize)?.iter();
         let has_it = |read: &&RecentRead| {
             read.space == space && (read.hull.start..read.hull.end).contains(&address)
         };
-        reads.find(has_it).map(|read| read.loc)
+        reads.find(has_it).copied()
     }
 
     fn remember(&mut self, wave: u32, read: RecentRead) {
@@ -114,7 +121,11 @@ impl Racing {
         let reads = &mut self.recent[wave];
         match reads.first_mut() {
             // The parts of a wide load, or the rounds of a loop, take one place.
-            Some(last) if last.loc == read.loc && last.space == read.space => {
+            Some(last)
+                if last.loc == read.loc
+                    && last.space == read.space
+                    && last.stamp.time() == read.stamp.time() =>
+            {
                 last.hull.start = last.hull.start.min(read.hull.start);
                 last.hull.end = last.hull.end.max(read.hull.end);
             }
@@ -127,22 +138,23 @@ impl Racing {
 }
 
 impl Checker<'_> {
+    fn memory_of(&self, space: Space) -> Memory {
+        let workgroup = match space {
+            Space::Global => 0,
+            _ => self.order.workgroup_start(),
+        };
+        Memory { space, workgroup }
+    }
+
     fn dwords(
         &self,
         space: Space,
         address: u64,
         bytes: u64,
     ) -> impl Iterator<Item = Dword> + use<> {
-        let workgroup = match space {
-            Space::Global => 0,
-            _ => self.order.workgroup_start(),
-        };
+        let memory = self.memory_of(space);
         let numbers = address / 4..address.saturating_add(bytes).div_ceil(4);
-        numbers.map(move |number| Dword {
-            space,
-            workgroup,
-            number,
-        })
+        numbers.map(move |number| Dword { memory, number })
     }
 
     /// Makes the racing bytes undefined in what an access reads, whose addresses lie in `hull`.
@@ -155,15 +167,21 @@ impl Checker<'_> {
             if touch.update == Some(AtomicOp::CompareSwap) {
                 let racing = &mut self.racing;
                 let guess = racing.recent_read(probed.wave, touch.space, hull.start);
-                racing.guesses.extend(guess);
+                racing.guesses.extend(guess.map(|read| read.loc));
             }
             return self.foresee_races();
         }
 
         let (space, size) = (touch.space, u64::from(touch.cell.size()));
         let loc = self.program.sites[probed.site as usize].loc;
-        self.racing
-            .remember(probed.wave, RecentRead { loc, space, hull });
+        let stamp = self.order.stamp(probed.site, self.first_lane(probed));
+        let read = RecentRead {
+            loc,
+            stamp,
+            space,
+            hull,
+        };
+        self.racing.remember(probed.wave, read);
 
         for RacingRead { race, .. } in std::mem::take(&mut self.findings.racing_reads) {
             if !self.is_guess(race.later, race.earlier) {
@@ -171,7 +189,8 @@ impl Checker<'_> {
                 self.taint_racing(lane, race.later, size, race);
             }
         }
-        if self.racing.known.count > 0 {
+        let foreseen = self.racing.known.hulls.get(&self.memory_of(space));
+        if foreseen.is_some_and(|foreseen| foreseen.start < hull.end && hull.start < foreseen.end) {
             for lane in lanes(probed.mask) {
                 self.recall_races(probed, touch, lane);
             }
@@ -211,6 +230,9 @@ impl Checker<'_> {
             let writes = found.writes.entry(dword).or_default();
             writes.push(Foreseen { race, is_update });
             found.count += 1;
+
+            let hull = found.hulls.entry(dword.memory).or_insert(Hull::EMPTY);
+            hull.include(4 * dword.number, 4);
         }
     }
 
@@ -235,7 +257,11 @@ impl Checker<'_> {
             for Foreseen { race, is_update } in coming {
                 if is_update {
                     let is_others = race.earlier.stamp.lane() == read.stamp.lane();
-                    if is_others && self.is_same_workgroup(read.stamp, race) {
+                    // With a barrier between, every lane is meant to store what one would.
+                    if is_others
+                        && self.is_same_workgroup(read.stamp, race)
+                        && !race.settled.contains(read.stamp)
+                    {
                         self.taint_updated(lane, read, size, race.later);
                     }
                 } else if self.will_race(touch, read.stamp, race) {

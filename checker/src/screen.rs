@@ -1,7 +1,7 @@
 //! The screen: runs a launch on all threads, and proves that it has no finding or else undoes it.
 //!
 //! It knows less than the exact check, and so has a doubt in more cases. Only barriers order, every
-//! read counts whether or not it is used, and stores of the same value conflict. In return it needs
+//! read counts whether or not it is used, and few stores of the same value are excused. In return it needs
 //! only bits. Each thread's `watcher` keeps a `board` of what the running workgroup does in `group`
 //! memory and one for `buffers`, and a [`Footprint`] of its earlier workgroups. At the end the threads' footprints are compared.
 //!
@@ -10,6 +10,7 @@
 
 mod board;
 mod buffers;
+mod contest;
 mod group;
 mod marking;
 mod watcher;
@@ -93,7 +94,8 @@ pub fn check(
 ) -> Result<Option<Checked>, CheckError> {
     let probes = screened.probes();
     // A board does not tell an atomic read from a plain one, and a footprint must.
-    if probes.splits_barriers || job.settings.footprint && probes.has_atomic_reads {
+    let lacks_detail = job.settings.footprint && probes.has_atomic_reads;
+    if probes.splits_barriers || lacks_detail {
         return Ok(None);
     }
 
@@ -131,5 +133,6 @@ pub fn check(
         findings: Vec::new(),
         fault,
         footprint: job.settings.footprint.then(|| Footprint::union(&parts)),
+        is_screened: true,
     }))
 }

@@ -152,12 +152,8 @@ impl Reporter<'_> {
     }
 
     fn usage(&self, kind: ReportKind, used: Use) -> Report {
-        let mut report = self.access(kind, "", used.witness);
-        let how = format!("the value {}", harm(used.harm));
-        if report.detail.is_empty() {
-            report.detail.clone_from(&how);
-        }
-        titled(report, &format!("{how} here"))
+        let title = format!("the value {} here", harm(used.harm));
+        titled(self.access(kind, "", used.witness), &title)
     }
 
     fn undefined_register(&self, detail: String, witness: Witness, loc: Loc) -> Report {

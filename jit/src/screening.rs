@@ -48,9 +48,22 @@ fn is_launch_constant(root: Root) -> bool {
     [KERNARG, PACKET, QUEUE].contains(&window_centre(address))
 }
 
+impl Screened<'_> {
+    fn share_buffer(&self, a: Root, b: Root) -> bool {
+        let targets = target_of(self.dispatch, a).zip(target_of(self.dispatch, b));
+        targets.is_some_and(|((a, _), (b, _))| Arc::ptr_eq(a.allocation, b.allocation))
+    }
+}
+
 impl Launch for Screened<'_> {
     fn is_pointer(&self, root: Root) -> bool {
         is_launch_constant(root) || target_of(self.dispatch, root).is_some()
+    }
+
+    fn may_repeat_stores(&self, root: Root, written: &[Root]) -> bool {
+        let mut others = written.iter().filter(|&&other| other != root);
+        self.screening == Screening::Suspects
+            && !others.any(|&other| self.share_buffer(root, other))
     }
 
     fn is_quiet(&self, root: Root, written: &[Root]) -> bool {
@@ -61,10 +74,7 @@ impl Launch for Screened<'_> {
             return address.wrapping_sub(region.start) < region.read_only;
         }
 
-        let is_same = |other: &Root| {
-            let target = target_of(self.dispatch, *other);
-            target.is_some_and(|(other, _)| Arc::ptr_eq(other.allocation, region.allocation))
-        };
+        let is_same = |&other: &Root| self.share_buffer(root, other);
         if self.screening == Screening::AllBuffers || written.iter().any(is_same) {
             return false;
         }

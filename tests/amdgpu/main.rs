@@ -23,6 +23,7 @@ mod services;
 mod small_floats;
 mod stacks;
 mod triton;
+mod uses;
 mod waiting;
 
 use std::collections::BTreeSet;

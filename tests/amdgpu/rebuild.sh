@@ -8,7 +8,8 @@
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 # For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
 # The tests of memory have [memory] [memory-gfx942] [cases-cells-gfx90a] [cases-cells-gfx942] [cases-cells-gfx11].
-# Those of missing waits have [hazards], and those of variables and group arguments [overruns].
+# Those of missing waits have [hazards], those of variables and group arguments [overruns], and those of undefined
+# values [uses].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -163,6 +164,13 @@ hazards() {
     compile hazards.S hazards-$gpu.hsaco -mcpu=$gpu -s
     compile gather.c gather-$gpu.hsaco -mcpu=$gpu -s
   done
+}
+
+uses() {
+  compile uses.cl uses.hsaco -gline-tables-only
+  compile uses.cl uses-gfx942.hsaco -gline-tables-only -mcpu=gfx942
+  compile uses.cl uses-gfx1100.hsaco -gline-tables-only -mcpu=gfx1100 -mwavefrontsize64 -O3
+  compile uses.cl uses-O0-gfx90a.hsaco -gline-tables-only -mcpu=gfx90a -O0
 }
 
 overruns() {
@@ -322,7 +330,7 @@ assemble() {
 
 others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
 others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
-others+=" gfx11 known_gfx11 hazards overruns"
+others+=" gfx11 known_gfx11 hazards overruns uses"
 
 for part in "${@:-$others objects calls stacks hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do

@@ -57,6 +57,14 @@ struct Owner {
     kinds: u8,
 }
 
+/// What a store may find in its bytes without being sure to conflict. Each is 0 if it has not.
+#[derive(Clone, Copy, Default)]
+pub struct Met {
+    pub own_store: u64,
+    pub own_read: u64,
+    pub others_store: u64,
+}
+
 pub struct Board {
     words: Vec<Word>,
     /// For each dword, unless lanes run in lockstep.
@@ -65,8 +73,8 @@ pub struct Board {
     touched: Vec<usize>,
     /// Whether a barrier settles writes. It always settles reads.
     hands_over: bool,
-    /// Set when a wave stores to a byte that it has stored to already.
-    pub has_rewritten: bool,
+    /// What the stores have met since this was last cleared.
+    pub met: Met,
 
     wave: u32,
     turn: u32,
@@ -82,7 +90,7 @@ impl Board {
             owners: (!is_lockstep).then(Vec::new),
             touched: Vec::new(),
             hands_over,
-            has_rewritten: false,
+            met: Met::default(),
             wave: 0,
             turn: 1,
             round_start: 1,
@@ -183,12 +191,16 @@ impl Board {
                 }
 
                 let word = &mut self.words[index];
-                wrong |= bits & conflicting(&word.others, kind);
+                if kind == AccessKind::Write {
+                    wrong |= bits & (word.others[READ] | word.others[UPDATE]);
+                    self.met.own_store |= bits & word.own[WRITE];
+                    self.met.own_read |= bits & word.own[READ];
+                    self.met.others_store |= bits & word.others[WRITE];
+                } else {
+                    wrong |= bits & conflicting(&word.others, kind);
+                }
                 if stretch.needs_old {
                     wrong |= bits & !(word.all[WRITE] | word.all[UPDATE] | written_before(index));
-                }
-                if kind == AccessKind::Write {
-                    self.has_rewritten |= bits & word.own[WRITE] != 0;
                 }
                 word.own[kind as usize] |= bits;
                 word.all[kind as usize] |= bits;

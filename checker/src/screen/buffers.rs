@@ -135,9 +135,14 @@ impl<'a> Buffers<'a> {
             mask: probed.mask,
             addresses: probed.addresses,
         };
-        mark(self, &heard, accesses)?;
+        let contest = mark(self, &heard, accesses)?;
         self.views[site] = (workgroup, self.view);
-        Ok(())
+
+        contest.settle(probed, accesses, |address, size| {
+            let region = self.dispatch.memory.region(address)?;
+            let offset = region.offset_of(address, size.into())?;
+            Some(region.allocation.load(offset, size, false))
+        })
     }
 
     /// Marks the `bytes` of a stretch that follow its first `skipped`. They lie in the view.

@@ -2,16 +2,17 @@
 //!
 //! Most kernels use group memory in the same way in every workgroup. So a *trace* keeps the probes of
 //! the last workgroup that was marked, and while the running one repeats them they need no marking:
-//! the verdict depends on nothing else. At the first that differs, the board catches up from the
+//! only a [`Contest`] depends on anything else. At the first that differs, the board catches up from the
 //! trace, and the rest of this workgroup becomes the rest of the trace.
 
 use super::board::Board;
+use super::contest::Contest;
 use super::marking::{Heard, Memory, Stretch, mark};
 use super::{Doubt, Traits, require};
 use crate::footprint::WORD_BYTES;
 use wavejit_ir::instrument::screen::{Accesses, Event, Probes};
 use wavejit_ir::{ArrayId, Extent, Sharing, Space};
-use wavejit_memory::{Addresses, Dispatch, GroupPart, Probed};
+use wavejit_memory::{Addresses, ArrayLayout, Dispatch, GroupPart, Probed};
 
 /// The most probes and addresses in a trace, which keep it within a few MiB.
 const MAX_STEPS: usize = 1 << 15;
@@ -22,6 +23,8 @@ const MAX_ADDRESSES: usize = 1 << 18;
 struct Placed {
     start: u64,
     bytes: u64,
+    /// Where it starts in [`Probed::local`].
+    in_local: usize,
 }
 
 struct Arrays<'a> {
@@ -113,7 +116,7 @@ struct Cursor {
 pub struct Group<'a> {
     probes: &'a Probes,
     arrays: Arrays<'a>,
-    steps: Vec<Step>,
+    steps: Vec<(Step, Contest)>,
     addresses: Vec<u64>,
     /// None once the workgroup has left the trace.
     cursor: Option<Cursor>,
@@ -123,12 +126,18 @@ impl<'a> Group<'a> {
     pub fn new(traits: &Traits, dispatch: &Dispatch<'a>, probes: &'a Probes) -> Self {
         let mut end = 0;
         let mut places = Vec::new();
-        for array in &traits.arrays {
+        let lanes = ArrayLayout::lanes(&dispatch.geometry);
+        let (layouts, _) = ArrayLayout::of(&traits.arrays, lanes, dispatch.group_bytes);
+        for (array, layout) in traits.arrays.iter().zip(layouts) {
             let bytes = match array.sharing {
-                Sharing::Group => array.bytes_in_launch(dispatch.group_bytes).into(),
+                Sharing::Group => layout.bytes.into(),
                 Sharing::Private => 0u64,
             };
-            places.push(Placed { start: end, bytes });
+            places.push(Placed {
+                start: end,
+                bytes,
+                in_local: layout.start,
+            });
             end += bytes.next_multiple_of(WORD_BYTES);
         }
 
@@ -162,42 +171,60 @@ impl<'a> Group<'a> {
     /// Hears of accesses, or of a barrier.
     #[inline(always)]
     pub fn hear(&mut self, probed: &Probed<'_>) -> Result<(), Doubt> {
+        let contest = self.follow_trace(probed)?;
+        let Event::Accesses(accesses) = &self.probes.events[probed.site as usize] else {
+            return Ok(());
+        };
+        contest.settle(probed, accesses, |offset, size| {
+            let Space::Array(array) = accesses.space else {
+                return None;
+            };
+            let start = self.arrays.places[array.0 as usize].in_local + offset as usize;
+            let mut held = [0; 8];
+            held[..size as usize].copy_from_slice(probed.local.get(start..start + size as usize)?);
+            Some(u64::from_le_bytes(held))
+        })
+    }
+
+    #[inline(always)]
+    fn follow_trace(&mut self, probed: &Probed<'_>) -> Result<Contest, Doubt> {
         let (step, firsts) = Step::of(probed);
         if let Some(cursor) = &mut self.cursor
-            && self.steps.get(cursor.step) == Some(&step)
+            && let Some(&(expected, contest)) = self.steps.get(cursor.step)
+            && expected == step
         {
             // This has no branch, so that it is vectorised.
             let pairs = firsts.iter().zip(&self.addresses[cursor.address..]);
             if pairs.fold(0, |differences, (a, b)| differences | a ^ b) == 0 {
                 cursor.step += 1;
                 cursor.address += firsts.len();
-                return Ok(());
+                return Ok(contest);
             }
         }
         self.leave_trace(step, firsts)
     }
 
     #[inline(never)]
-    fn leave_trace(&mut self, step: Step, firsts: &[u64]) -> Result<(), Doubt> {
+    fn leave_trace(&mut self, step: Step, firsts: &[u64]) -> Result<Contest, Doubt> {
         if let Some(cursor) = self.cursor.take() {
             self.steps.truncate(cursor.step);
             self.addresses.truncate(cursor.address);
             self.arrays.board.start_workgroup()?;
 
             let mut addresses = &self.addresses[..];
-            for &step in &self.steps {
+            for &(step, _) in &self.steps {
                 let (firsts, rest) = addresses.split_at(step.runs.into());
                 take_step(&mut self.arrays, self.probes, step, firsts)?;
                 addresses = rest;
             }
         }
 
-        take_step(&mut self.arrays, self.probes, step, firsts)?;
+        let contest = take_step(&mut self.arrays, self.probes, step, firsts)?;
         if self.steps.len() < MAX_STEPS && self.addresses.len() < MAX_ADDRESSES {
-            self.steps.push(step);
+            self.steps.push((step, contest));
             self.addresses.extend(firsts);
         }
-        Ok(())
+        Ok(contest)
     }
 }
 
@@ -206,9 +233,9 @@ fn take_step(
     probes: &Probes,
     step: Step,
     firsts: &[u64],
-) -> Result<(), Doubt> {
+) -> Result<Contest, Doubt> {
     match &probes.events[step.site as usize] {
         Event::Accesses(accesses) => mark(arrays, &step.heard(firsts), accesses),
-        Event::Resume => arrays.board.pass_barrier(),
+        Event::Resume => arrays.board.pass_barrier().map(|()| Contest::default()),
     }
 }

@@ -1,9 +1,10 @@
 //! Cuts the accesses of a probe into ranges of bytes, for a memory to mark on its board.
 
-use super::board::Board;
+use super::board::{Board, Met};
+use super::contest::Contest;
 use super::{Doubt, require};
 use crate::collision::overlapping;
-use crate::span::{Span, each_span};
+use crate::span::{Span, each_span, lanes};
 use wavejit_ir::AccessKind;
 use wavejit_ir::instrument::screen::Accesses;
 use wavejit_memory::Addresses;
@@ -42,7 +43,11 @@ pub struct Heard<'a> {
 }
 
 #[inline(always)]
-pub fn mark(memory: &mut impl Memory, heard: &Heard<'_>, accesses: &Accesses) -> Result<(), Doubt> {
+pub fn mark(
+    memory: &mut impl Memory,
+    heard: &Heard<'_>,
+    accesses: &Accesses,
+) -> Result<Contest, Doubt> {
     memory.board().turn_to(heard.wave);
 
     // Each kind gets code of its own.
@@ -61,10 +66,11 @@ fn mark_as(
     }: &Heard<'_>,
     accesses: &Accesses,
     kind: impl Fn() -> AccessKind,
-) -> Result<(), Doubt> {
+) -> Result<Contest, Doubt> {
     let is_write = kind() == AccessKind::Write;
     let needs_old = kind() == AccessKind::Read || !is_write && !accesses.sets_flag;
 
+    let mut contest = Contest::default();
     for piece in &accesses.pieces {
         let stretch = |span: Span| Stretch {
             span: Span {
@@ -75,7 +81,7 @@ fn mark_as(
             kind: kind(),
             needs_old,
         };
-        memory.board().has_rewritten = false;
+        memory.board().met = Met::default();
 
         match addresses {
             Addresses::Each(each) => {
@@ -91,17 +97,30 @@ fn mark_as(
                 piece.bytes,
                 #[inline(always)]
                 |span| {
-                    let has_one_address = span.count > 1 && span.stride == 0;
-                    require(!(is_write && has_one_address))?;
+                    contest.collides |= is_write && span.count > 1 && span.stride == 0;
                     memory.mark(accesses, stretch(span))
                 },
             )?,
         }
 
-        // The wave may have stored there before, or else two lanes collide.
-        if is_write && memory.board().has_rewritten {
-            require(overlapping(addresses, mask, piece.bytes).is_empty())?;
+        if !is_write {
+            continue;
+        }
+
+        // The wave may have stored there before, or else two lanes collide. If they have also read
+        // there, one's update may be lost.
+        let met = memory.board().met;
+        contest.collides |=
+            met.own_store != 0 && !overlapping(addresses, mask, piece.bytes).is_empty();
+        require(!contest.collides || met.own_read == 0)?;
+
+        if met.others_store != 0 {
+            for lane in lanes(mask) {
+                memory.board().met = Met::default();
+                memory.mark(accesses, stretch(Span::single(lane, addresses.at(lane))))?;
+                contest.lanes |= u128::from(memory.board().met.others_store != 0) << lane;
+            }
         }
     }
-    Ok(())
+    Ok(contest)
 }

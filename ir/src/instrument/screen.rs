@@ -5,13 +5,14 @@
 //! places, lanes or origins, and the JIT instruments for it when it has optimised the kernel:
 //!
 //! 1. `guards` makes each use of an undefined value a trap. By then few are left.
-//! 2. `roots` finds the buffer that each address is made from. A read needs no probe if its buffer
-//!    is *quiet*: wholly defined, and not written by the launch.
+//! 2. `roots` finds the buffer that each address is made from, and `traffic` what is done to each.
+//!    A read needs no probe if its buffer is *quiet*: wholly defined, and not written by the launch.
 //! 3. `probes` gives one probe to all the accesses in a row whose addresses differ by constants.
 
 mod guards;
 mod probes;
 mod roots;
+mod traffic;
 
 pub use guards::guard_undefined;
 pub use probes::add_probes;
@@ -34,6 +35,9 @@ pub trait Launch {
 
     /// Whether reads from `root` need no probe, if the kernel writes only through `written`.
     fn is_quiet(&self, root: Root, written: &[Root]) -> bool;
+
+    /// Whether stores through `root` may pass for atomic ones, if they all store the same value.
+    fn may_repeat_stores(&self, root: Root, written: &[Root]) -> bool;
 }
 
 /// Accesses of one kind that the same lanes make, each a fixed distance from the probe's address.
@@ -41,10 +45,13 @@ pub trait Launch {
 pub struct Accesses {
     /// The memory.
     pub space: Space,
-    /// What they do. An atomic read counts as a plain one, and an atomic write as an update.
+    /// What they do. An atomic read counts as a plain one. Writes that cannot conflict with each
+    /// other count as updates: atomic ones, and those through [`Probes::repeating`].
     pub kind: AccessKind,
-    /// Whether they are atomic writes that read nothing.
+    /// Whether they count as updates, but read nothing.
     pub sets_flag: bool,
+    /// If they are one plain store, its element. The probe then has its value.
+    pub stored: Option<Cell>,
     /// The bytes that each lane touches, in rising order.
     pub pieces: Vec<Piece>,
     /// Their place, if they all have the same.
@@ -78,6 +85,8 @@ pub struct Probes {
     pub quiet: Vec<Root>,
     /// The roots that are known to be written through. Other writes have no known root.
     pub written: Vec<Root>,
+    /// Those of them through which the whole launch stores only one value, as it does a flag.
+    pub repeating: Vec<Root>,
     /// Whether the result of an atomic update of global memory is used, so that what the launch does
     /// can depend on the order of its workgroups.
     pub depends_on_order: bool,
@@ -90,8 +99,9 @@ pub struct Probes {
 impl Probes {
     /// Whether the code can serve another launch.
     pub fn suit(&self, launch: &impl Launch) -> bool {
-        let mut quiet = self.quiet.iter();
+        let (mut quiet, mut repeating) = (self.quiet.iter(), self.repeating.iter());
         quiet.all(|&root| launch.is_quiet(root, &self.written))
+            && repeating.all(|&root| launch.may_repeat_stores(root, &self.written))
     }
 }
 

@@ -10,9 +10,13 @@
 //! A probe comes before the first access of its *bunch*. A bunch ends at any control flow, so its
 //! lanes make all of its accesses unless they fault. It also ends at an access of another kind to
 //! the same memory, so the observer hears of reads and writes in their true order.
+//!
+//! Only the parts of one instruction make a bunch of stores. So most stores have a probe of their
+//! own, which can show the value to an observer that sees it go where another has gone.
 
 use super::roots::Roots;
-use super::{Accesses, Event, Launch, Piece, Probes, Root};
+use super::traffic::Traffic;
+use super::{Accesses, Event, Launch, Piece, Probes};
 use crate::*;
 
 /// The furthest that an access may be from the first of its bunch.
@@ -26,6 +30,8 @@ struct Stem {
     space: Space,
     kind: AccessKind,
     is_atomic: bool,
+    /// That of a plain store.
+    loc: Option<Loc>,
     base: Option<Value>,
     index: Option<(Value, Type)>,
     scale: u32,
@@ -41,7 +47,7 @@ struct Bunch {
 struct Prober<'a> {
     probes: &'a mut Probes,
     roots: Roots,
-    quiet: Vec<Root>,
+    traffic: Traffic,
     /// For each value that is another plus a constant: that one, and the constant.
     sums: Vec<Option<(Value, i64)>>,
     is_used: Vec<bool>,
@@ -53,7 +59,6 @@ struct Prober<'a> {
 pub fn add_probes(kernel: &mut Kernel, launch: &impl Launch, probes: &mut Probes) {
     let roots = Roots::of(kernel, launch);
     let mut is_used = vec![false; kernel.types.len()];
-    let mut read = Vec::new();
     kernel.body.each_exit(&mut |exit| {
         for arg in exit.args() {
             is_used[arg.index()] = true;
@@ -61,27 +66,13 @@ pub fn add_probes(kernel: &mut Kernel, launch: &impl Launch, probes: &mut Probes
     });
     kernel.body.each_inst(&mut |inst| {
         inst.kind.each_operand(|arg| is_used[arg.index()] = true);
-        if let Some((access, kind)) = inst.kind.access()
-            && access.space == Space::Global
-            && let Some(root) = roots.of_access(access)
-        {
-            let list = match kind {
-                AccessKind::Read => &mut read,
-                _ => &mut probes.written,
-            };
-            if !list.contains(&root) {
-                list.push(root);
-            }
-        }
     });
-    read.retain(|&root| launch.is_quiet(root, &probes.written));
-    probes.quiet.extend(&read);
 
     let first_event = probes.events.len();
     let mut prober = Prober {
+        traffic: Traffic::of(kernel, &roots, launch, probes),
         probes,
         roots,
-        quiet: read,
         sums: vec![None; kernel.types.len()],
         is_used,
         has_arrived: false,
@@ -199,6 +190,7 @@ impl Prober<'_> {
             space: access.space,
             kind,
             is_atomic: access.sync.is_some(),
+            loc: None,
             base,
             index,
             scale: access.scale,
@@ -211,10 +203,11 @@ impl Prober<'_> {
             return;
         };
         let is_global = access.space == Space::Global;
-        let is_quiet = |root| kind == AccessKind::Read && self.quiet.contains(&root);
+        let root = self.roots.of_access(access).filter(|_| is_global);
+        let is_among = |roots: &[_]| root.is_some_and(|root| roots.contains(&root));
         if access.space == Space::Kernarg
             || out.kernel.is_private(access.space)
-            || is_global && self.roots.of_access(access).is_some_and(is_quiet)
+            || kind == AccessKind::Read && is_among(&self.traffic.quiet)
         {
             return;
         }
@@ -227,7 +220,14 @@ impl Prober<'_> {
                 kind == AccessKind::Update && self.is_used[inst.results[0].index()];
         }
 
-        let (stem, offset) = self.stem(access, kind);
+        let (mut stem, offset) = self.stem(access, kind);
+        stem.is_atomic |= kind == AccessKind::Write && is_among(&self.traffic.repeating);
+        let value = match inst.kind {
+            InstKind::Store(_, value) if !stem.is_atomic => Some(value),
+            _ => None,
+        };
+        stem.loc = value.map(|_| inst.loc);
+
         open.retain(|bunch| bunch.stem.space != stem.space || bunch.stem.kind == kind);
         let is_near = |bunch: &Bunch| {
             bunch.stem == stem && offset.wrapping_sub(bunch.offset).unsigned_abs() <= MAX_DISTANCE
@@ -236,13 +236,14 @@ impl Prober<'_> {
             if open.len() == MAX_OPEN {
                 open.remove(0);
             }
-            let site = self.start_bunch(out, access, stem);
+            let site = self.start_bunch(out, access, stem, value);
             open.push(Bunch { stem, offset, site });
             open.len() - 1
         });
 
         let bunch = &open[position];
         if let Event::Accesses(accesses) = &mut self.probes.events[bunch.site] {
+            accesses.stored = accesses.stored.filter(|_| accesses.pieces.is_empty());
             accesses.loc = accesses.loc.filter(|&loc| loc == inst.loc);
             accesses.pieces.push(Piece {
                 offset: offset.wrapping_sub(bunch.offset),
@@ -252,7 +253,13 @@ impl Prober<'_> {
     }
 
     /// Writes the probe of a bunch with no pieces yet, and gives its number.
-    fn start_bunch(&mut self, out: &mut Writer, first: &Access, stem: Stem) -> usize {
+    fn start_bunch(
+        &mut self,
+        out: &mut Writer,
+        first: &Access,
+        stem: Stem,
+        value: Option<Value>,
+    ) -> usize {
         let sets_flag = stem.is_atomic && stem.kind == AccessKind::Write;
         let site = self.probes.events.len();
         self.probes.events.push(Event::Accesses(Accesses {
@@ -263,13 +270,14 @@ impl Prober<'_> {
                 stem.kind
             },
             sets_flag,
+            stored: value.map(|_| first.cell),
             pieces: Vec::new(),
             loc: Some(out.loc),
         }));
         out.effect(InstKind::Probe {
             site: site as u32,
             access: Some(*first),
-            value: None,
+            value,
         });
         site
     }

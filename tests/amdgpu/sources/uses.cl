@@ -1,0 +1,194 @@
+// Kernels for the checker's judgement of uses. Each has two workgroups of ITEMS, and the arguments of ARGS.
+// In one whose name starts with `bad`, comments mark the line of the read and the line of the use.
+
+#define ITEMS 128
+#define ITEM ((int)__builtin_amdgcn_workitem_id_x())
+#define GROUP ((int)__builtin_amdgcn_workgroup_id_x())
+#define ID (GROUP * ITEMS + ITEM)
+#define BARRIER() (__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"), __builtin_amdgcn_s_barrier(), \
+                   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup"))
+// `in` counts from 0, `out` is zeros, nothing has written `fresh`, and `n` is 100.
+#define ARGS global const int *in, global int *out, global int *fresh, int n
+// A tile whose elements from `n` on are not written.
+#define TILE(type) volatile local type tile[ITEMS]; if (ITEM < n) tile[ITEM] = in[ITEM]; BARRIER()
+
+#pragma OPENCL EXTENSION __cl_clang_bitfields : enable
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+
+typedef struct { char tag; long key; short rank; } Padded;
+typedef struct { unsigned kind : 3, is_set : 1, spare : 28; } Fields;
+
+kernel void discarded(ARGS) {
+    TILE(float);
+    float scaled = tile[ITEM] * 3 + 1;
+    out[ID] = ITEM < n ? scaled : 0;
+}
+
+kernel void masked_test(ARGS) {
+    TILE(int);
+    int value = tile[ITEM];
+    if ((ITEM < n) & (value > 7)) out[ID] = 1;
+}
+
+kernel void low_half(ARGS) {
+    volatile local int words[ITEMS];
+    ((volatile local short *)words)[2 * ITEM] = in[ITEM];
+    int word = words[ITEM];
+    ((global short *)out)[ID] = word * word + n;
+}
+
+kernel void top_byte(ARGS) {
+    volatile local int words[ITEMS];
+    ((volatile local char *)words)[4 * ITEM + 3] = in[ID];
+    if (words[ITEM] < 0) out[ID] = 1;
+}
+
+kernel void padding(ARGS) {
+    local Padded items[ITEMS];
+    items[ITEM].tag = ITEM;
+    items[ITEM].key = n;
+    items[ITEM].rank = 2;
+    BARRIER();
+    global Padded *copies = (global Padded *)out;
+    copies[ID] = items[ITEMS - 1 - ITEM];
+    BARRIER();
+    fresh[ID] = copies[ID ^ 64].tag + copies[ID ^ 64].rank;
+}
+
+kernel void bit_fields(ARGS) {
+    volatile Fields fields;
+    fields.kind = in[ID];
+    fields.is_set = 1;
+    ((global Fields *)out)[ID] = fields;
+}
+
+kernel void tail_through_buffer(ARGS) {
+    TILE(int);
+    fresh[ID] = tile[ITEM];
+    BARRIER();
+    if (ITEM < n) out[ID] = fresh[GROUP * ITEMS + n - 1 - ITEM] + 1;
+}
+
+// The first wave reads before the last one writes, and keeps nothing.
+kernel void early_read_unused(ARGS) {
+    int old = ((volatile global int *)in)[0], theirs = out[GROUP];
+    __asm__ volatile("" : "+v"(theirs));
+    if (ITEM == ITEMS - 1) out[GROUP] = theirs + old + 1;
+}
+
+kernel void guess(ARGS) {
+    global float *sum = (global float *)out;
+    int expected = *(global int *)sum;
+    while (!__atomic_compare_exchange_n(out, &expected, __builtin_astype(__builtin_astype(expected, float) + in[ID], int),
+                                        0, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+}
+
+kernel void same_store(ARGS) {
+    int total = in[GROUP] + n;
+    if (fresh != out) out[GROUP] = total;
+}
+
+kernel void same_update_after_barrier(ARGS) {
+    volatile local int base;
+    if (ITEM == 0) base = n;
+    BARRIER();
+    int old = base;
+    BARRIER();
+    base = old + 1;
+    BARRIER();
+    out[ID] = base;
+}
+
+kernel void bad_branch(ARGS) {
+    TILE(int);
+    int value = tile[ITEM]; // bad_branch read
+    if (value > 7) ((volatile global int *)out)[ID] = 1; // bad_branch use
+}
+
+kernel void bad_address(ARGS) {
+    TILE(int);
+    int index = tile[ITEM]; // bad_address read
+    out[ID] = in[index & 63]; // bad_address use
+}
+
+kernel void bad_times_zero(ARGS) {
+    TILE(float);
+    float value = tile[ITEM]; // bad_times_zero read
+    ((global float *)fresh)[ID] = value * (ITEM < n); // bad_times_zero use
+}
+
+kernel void bad_copy(ARGS) {
+    TILE(int);
+    int value = tile[ITEM]; // bad_copy read
+    out[ID] = value; // bad_copy use
+}
+
+kernel void bad_narrow_copy(ARGS) {
+    TILE(unsigned char);
+    int value = tile[ITEM]; // bad_narrow_copy read
+    out[ID] = value; // bad_narrow_copy use
+}
+
+kernel void bad_copy_of_nothing(ARGS) {
+    int value = fresh[ID]; // bad_copy_of_nothing read
+    fresh[1024 + ID] = value; // bad_copy_of_nothing use
+}
+
+kernel void bad_flags(ARGS) {
+    TILE(int);
+    int flags = tile[ITEM]; // bad_flags read
+    fresh[ID] = flags | in[ID] + 1; // bad_flags use
+}
+
+kernel void bad_histogram(ARGS) {
+    local int bins[8];
+    __atomic_fetch_add(&bins[in[ID] & 7], 1, __ATOMIC_RELAXED); // bad_histogram read
+    BARRIER();
+    if (ITEM < 8) fresh[8 * GROUP + ITEM] = bins[ITEM]; // bad_histogram use
+}
+
+// The waves that the shadow remembers keep nothing, and one between them does.
+kernel void bad_early_read(ARGS) {
+    int theirs = out[0]; // bad_early_read read
+    __asm__ volatile("" : "+v"(theirs));
+    if (ID == 70) fresh[0] = theirs; // bad_early_read use
+    if (ID == 2 * ITEMS - 1) out[0] = n;
+}
+
+kernel void bad_lost_update(ARGS) {
+    out[ID / 4] += 1; // bad_lost_update read, bad_lost_update use
+}
+
+kernel void bad_collision(ARGS) {
+    out[ID / 2] = in[ID]; // bad_collision read, bad_collision use
+}
+
+kernel void bad_accumulator(ARGS) {
+    float sum;
+    for (int k = 0; k < n; k++) sum += in[k];
+    fresh[ID] = sum; // bad_accumulator use
+}
+
+#ifdef __GFX12__
+// Only the first `rows` rows of A and `columns` columns of B are written.
+static float8 product(local half8 *a, local half8 *b, int rows, int columns) {
+    if (ITEM % 16 < rows) a[ITEM] = 1;
+    if (ITEM % 16 < columns) b[ITEM] = 2;
+    BARRIER();
+    half8 left = ((volatile local half8 *)a)[ITEM]; // bad_matrix_row read
+    return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(left, ((volatile local half8 *)b)[ITEM], (float8)0);
+}
+
+kernel void matrix_edge(ARGS) {
+    local half8 a[ITEMS], b[ITEMS];
+    float8 d = product(a, b, n / 10, n / 20);
+    for (int k = 0; k < 8; k++)
+        if (ITEM % 32 / 16 * 8 + k < n / 10 && ITEM % 16 < n / 20) out[8 * ID + k] = d[k];
+}
+
+kernel void bad_matrix_row(ARGS) {
+    local half8 a[ITEMS], b[ITEMS];
+    float8 d = product(a, b, n / 10, n);
+    out[ID] = d[2]; // bad_matrix_row use
+}
+#endif
