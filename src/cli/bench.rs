@@ -60,7 +60,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
         ("max", times[last]),
     ];
 
-    let Output { mut text, mut json } = heading(&setup, flags.check)?;
+    let Output { mut text, mut json } = heading(&setup, false)?;
     let vector_bits = setup.kernel.device().vector_bits();
     text += &counted(flags.runs, "run");
     if let Some(bits) = vector_bits {

@@ -56,7 +56,7 @@ pub fn require_none(setup: &Setup<'_>, findings: Vec<Finding>) -> Result<(), Fai
         return Ok(());
     }
 
-    let Output { mut text, json } = heading(setup, true)?;
+    let Output { mut text, json } = heading(setup, false)?;
     text += &counted(findings.len() as u64, "finding");
 
     let mut shown: Vec<_> = findings.iter().take(SHOWN).collect();
@@ -84,7 +84,7 @@ pub fn execute(flags: &Flags) -> Result<Output, Failure> {
     require_none(&setup, findings)?;
     results.finish()?;
 
-    let Output { mut text, json } = heading(&setup, true)?;
+    let Output { mut text, json } = heading(&setup, false)?;
     text += &format!(
         "compiled in {compile:.1?}, checked in {run:.1?}\nno findings\n{}",
         results.summary()

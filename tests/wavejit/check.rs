@@ -5,7 +5,7 @@ use crate::{devices, kernel};
 use serde_json::json;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
-use wavejit::{Arg, Checks, ErrorKind, FaultKind, Finding, Grid};
+use wavejit::{Arg, Checks, ErrorKind, FaultKind, Finding, Grid, Kernel};
 
 const REVERSE: &str = "i = global_id x; other = sub 63, i; v = load x[other]; store x[i], v";
 const READ: &str = "i = global_id x; v = load x[i]";
@@ -55,6 +55,60 @@ fn writes_are_remembered_from_the_host_and_from_earlier_launches() {
             .len(),
             1
         );
+    }
+}
+
+#[test]
+fn threads_change_neither_the_findings_nor_the_results() {
+    // The first and the last work-item race. Whatever tried the launch first must leave no count behind.
+    let body = "i = global_id x; bin = and i, 63; atomic_add counts[bin], 1; at = rem i, last; store x[at], i";
+    const ITEMS: u32 = 1 << 18;
+    let outcomes = [1, 2, 5].map(|threads| {
+        let device = devices(threads).next().unwrap();
+        let kernel = kernel(&device, "x: *u32, counts: *u32, last: u32", body);
+        let x = device.empty::<u32>(ITEMS as usize).unwrap();
+        let bins = device.zeros::<u32>(64).unwrap();
+        let check = |last: u32| {
+            let mut launch = kernel.configure(Grid::items(ITEMS), (&x, &bins, last));
+            launch.check(&Checks::new()).unwrap()
+        };
+
+        // The first launch teaches the device that sharing this kernel pays.
+        assert_eq!(check(ITEMS), []);
+        let findings = check(ITEMS - 1);
+        assert_eq!(bins.read().unwrap(), [2 * ITEMS / 64; 64]);
+        (findings, x.read().unwrap()[0])
+    });
+
+    let (findings, first) = &outcomes[0];
+    assert_eq!((findings.len(), *first), (1, ITEMS - 1));
+    assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]));
+}
+
+#[test]
+fn a_launch_is_not_judged_by_what_held_for_the_last() {
+    let copy = "i = global_id x; other = sub 63, i; v = load from[other]; store to[i], v";
+    let flags = "i = global_id x; store from[i], 1; other = sub 63, i; store to[other], 2";
+    for device in devices(2) {
+        let [a, b] = [0, 1].map(|_| device.upload(&Vec::from_iter(0..64u32)).unwrap());
+        let fresh = device.empty::<u32>(64).unwrap();
+        let [copy, flags] = [copy, flags].map(|body| kernel(&device, "from: *u32, to: *u32", body));
+        let kinds = |kernel: &Kernel, from, to| {
+            let mut launch = kernel.configure(Grid::items(64), (from, to));
+            Vec::from_iter(
+                launch
+                    .check(&Checks::new())
+                    .unwrap()
+                    .iter()
+                    .map(Finding::kind),
+            )
+        };
+
+        assert_eq!(kinds(&copy, &a, &b), []);
+        assert_eq!(kinds(&copy, &a, &a), [FaultKind::DataRace]);
+        assert_eq!(kinds(&copy, &fresh, &b), [FaultKind::UninitializedRead]);
+        assert_eq!(kinds(&flags, &a, &b), []);
+        assert_eq!(kinds(&flags, &a, &a), [FaultKind::DataRace]);
     }
 }
 

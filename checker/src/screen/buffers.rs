@@ -261,6 +261,9 @@ impl Memory for Buffers<'_> {
 
     #[inline(always)]
     fn mark(&mut self, accesses: &Accesses, stretch: Stretch) -> Result<(), Doubt> {
+        if stretch.kind == AccessKind::Update {
+            require(stretch.span.address & (accesses.alignment - 1) == 0)?;
+        }
         let offset = stretch.span.address.wrapping_sub(self.view.address);
         let bytes = stretch.bytes();
         if offset < self.view.bytes && bytes <= self.view.bytes - offset {

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use std::sync::{Arc, OnceLock};
 use wavejit_frontends::amdgpu::{CodeObject, Container, Isa};
 use wavejit_ir::{Image, Kernel, address};
+use wavejit_runtime::CodeOrigin;
 
 /// Where the code object lies: where a device puts the first thing that it loads, so that a saved mutant runs.
 const IMAGE_ADDRESS: u64 = (address::FIRST_WINDOW as u64) << address::WINDOW_BITS;
@@ -126,12 +127,20 @@ impl Corpus {
 }
 
 impl Mutant {
+    /// What the checker needs in order to lift it for itself.
+    pub fn origin(&self) -> Result<CodeOrigin, String> {
+        let object = CodeObject::parse("mutant", self.file.clone());
+        Ok(CodeOrigin {
+            object: Arc::new(object.map_err(|error| error.to_string())?),
+            position: self.position,
+            image_address: IMAGE_ADDRESS,
+        })
+    }
+
     /// The mutant in its launch, or why the lifter refuses it.
     pub fn lift(&self) -> Result<Case, String> {
-        let object =
-            CodeObject::parse("mutant", self.file.clone()).map_err(|error| error.to_string())?;
         Ok(Case {
-            kernel: lift(&object, self.position)?,
+            kernel: lift(&self.origin()?.object, self.position)?,
             ..self.launch.clone()
         })
     }

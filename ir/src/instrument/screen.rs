@@ -50,6 +50,9 @@ pub struct Accesses {
     pub kind: AccessKind,
     /// Whether they count as updates, but read nothing.
     pub sets_flag: bool,
+    /// They conflict unless each piece starts at a multiple of this. Two stores of one value leave
+    /// different bytes where they only partly overlap.
+    pub alignment: u64,
     /// If they are one plain store, its element. The probe then has its value.
     pub stored: Option<Cell>,
     /// The bytes that each lane touches, in rising order.

@@ -30,6 +30,8 @@ struct Stem {
     space: Space,
     kind: AccessKind,
     is_atomic: bool,
+    /// See [`Accesses::alignment`].
+    alignment: u64,
     /// That of a plain store.
     loc: Option<Loc>,
     base: Option<Value>,
@@ -190,6 +192,7 @@ impl Prober<'_> {
             space: access.space,
             kind,
             is_atomic: access.sync.is_some(),
+            alignment: 1,
             loc: None,
             base,
             index,
@@ -221,7 +224,9 @@ impl Prober<'_> {
         }
 
         let (mut stem, offset) = self.stem(access, kind);
-        stem.is_atomic |= kind == AccessKind::Write && is_among(&self.traffic.repeating);
+        if kind == AccessKind::Write && is_among(&self.traffic.repeating) {
+            (stem.is_atomic, stem.alignment) = (true, access.cell.size().into());
+        }
         let value = match inst.kind {
             InstKind::Store(_, value) if !stem.is_atomic => Some(value),
             _ => None,
@@ -230,7 +235,10 @@ impl Prober<'_> {
 
         open.retain(|bunch| bunch.stem.space != stem.space || bunch.stem.kind == kind);
         let is_near = |bunch: &Bunch| {
-            bunch.stem == stem && offset.wrapping_sub(bunch.offset).unsigned_abs() <= MAX_DISTANCE
+            let distance = offset.wrapping_sub(bunch.offset).unsigned_abs();
+            bunch.stem == stem
+                && distance <= MAX_DISTANCE
+                && distance.is_multiple_of(stem.alignment)
         };
         let position = open.iter().position(is_near).unwrap_or_else(|| {
             if open.len() == MAX_OPEN {
@@ -270,6 +278,7 @@ impl Prober<'_> {
                 stem.kind
             },
             sets_flag,
+            alignment: stem.alignment,
             stored: value.map(|_| first.cell),
             pieces: Vec::new(),
             loc: Some(out.loc),
