@@ -175,9 +175,9 @@ impl Launch<'_> {
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) fn compile_checked(&self) -> Result<()> {
-        let launch = self.validate()?;
-        let compiled = self.kernel.checked().compile(launch);
+    pub(crate) fn compile_checked(&mut self) -> Result<()> {
+        let (kernel, launch) = (self.kernel, self.validate()?);
+        let compiled = kernel.checked().compile(launch, &self.control()?);
         compiled.map_err(|error| self.unchecked(error))
     }
 }

@@ -222,9 +222,10 @@ impl CheckedKernel {
         forms: &'a Forms,
         launch: &Launch,
         settings: CheckSettings,
+        control: &Control<'_>,
     ) -> Option<ScreenedLaunch<'a>> {
-        // The screen always excuses stores of the same value.
-        if settings.same_value {
+        // The screen excuses stores of the same value, and has its own order.
+        if settings.same_value || control.schedule_seed.is_some() {
             return None;
         }
         let screening = match settings.footprint {
@@ -244,18 +245,16 @@ impl CheckedKernel {
     }
 
     /// Makes the code ready that a check of `launch` starts with.
-    pub fn compile(&self, launch: Launch) -> Result<(), CheckError> {
+    pub fn compile(&self, launch: Launch, control: &Control<'_>) -> Result<(), CheckError> {
         let forms = self.forms()?;
         let launch = &launch.with_group_gaps(&forms.kernel);
-        if self
-            .screened(forms, launch, CheckSettings::default())
-            .is_some()
-        {
-            return Ok(());
+        match self.screened(forms, launch, CheckSettings::default(), control) {
+            Some(_) => Ok(()),
+            None => self
+                .exact(forms)
+                .compile(launch)
+                .map_err(CheckError::Stopped),
         }
-        self.exact(forms)
-            .compile(launch)
-            .map_err(CheckError::Stopped)
     }
 
     /// Runs a launch, and gives its findings.
@@ -268,8 +267,7 @@ impl CheckedKernel {
     ) -> Result<Checked, CheckError> {
         let forms = self.forms()?;
         let launch = Arc::new(launch.with_group_gaps(&forms.kernel));
-        let is_in_default_order = control.schedule_seed.is_none();
-        let screened = is_in_default_order.then(|| self.screened(forms, &launch, settings));
+        let screened = self.screened(forms, &launch, settings, control);
 
         let company = launch.dispatch().memory.company();
         let mut job = Job {
@@ -277,7 +275,7 @@ impl CheckedKernel {
             settings,
             presence: forms.can_signal.then(|| company.join(forms.yields)),
         };
-        if let Some(screened) = screened.flatten()
+        if let Some(screened) = screened
             && job.reserve()
             && let Some(checked) = screen::check(&screened, &forms.traits, &job, workers, control)?
         {

@@ -56,7 +56,7 @@ pub fn require_none(setup: &Setup<'_>, findings: Vec<Finding>) -> Result<(), Fai
         return Ok(());
     }
 
-    let Output { mut text, json } = heading(setup, false)?;
+    let Output { mut text, json } = heading(setup, true)?;
     text += &counted(findings.len() as u64, "finding");
 
     let mut shown: Vec<_> = findings.iter().take(SHOWN).collect();

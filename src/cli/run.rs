@@ -53,13 +53,13 @@ pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
     Ok((action()?, start.elapsed()))
 }
 
-/// Describes the launch and what ran it. A launch that `is_traced` has one thread.
-pub fn heading(setup: &Setup<'_>, is_traced: bool) -> Result<Output> {
+/// Describes the launch and what ran it. A trace or a finding comes from a run that `is_alone` on one thread.
+pub fn heading(setup: &Setup<'_>, is_alone: bool) -> Result<Output> {
     let geometry = setup.launch().validate()?.dispatch().geometry;
     let name = setup.kernel.name();
     let device = setup.kernel.device();
     let engine = engine_name(device.engine());
-    let threads = if is_traced || setup.flags.schedule_seed.is_some() {
+    let threads = if is_alone || setup.flags.schedule_seed.is_some() {
         1
     } else {
         device.threads()
