@@ -9,9 +9,10 @@ use crate::class::Class;
 use crate::finding::{Race, Witness};
 use crate::location::Location;
 use crate::observer::Checker;
-use crate::shadow::{Cells, Full, Lockstep, PAGE, Visit};
-use crate::span::{Span, each_span, lanes};
+use crate::shadow::{Cells, Full, Lockstep, PAGE, PLANES, Visit};
+use crate::span::{Span, each_span};
 use crate::stamp::Stamp;
+use crate::synchronise::Verdict;
 use wavejit_ir::instrument::Touch;
 use wavejit_memory::Probed;
 
@@ -19,6 +20,7 @@ use wavejit_memory::Probed;
 const NO_LANE: u32 = u32::MAX / 2;
 
 /// What the lanes of an access have in common.
+#[derive(Clone, Copy)]
 pub struct WaveAccess<'p> {
     pub probed: &'p Probed<'p>,
     pub touch: &'p Touch,
@@ -40,7 +42,7 @@ impl Checker<'_> {
             touch,
             visit: Visit {
                 class: Class::of(touch),
-                settled: self.order.settled(touch.space),
+                settled: self.order.visible(touch, first_lane),
                 may_order_stints: self.program.acquires || self.yields,
                 lockstep: Lockstep {
                     first: first_lane,
@@ -55,30 +57,25 @@ impl Checker<'_> {
             first_lane,
         };
 
-        // Each lane of an atomic access may acquire what the one before it has released.
-        if let Some(sync) = touch.sync
-            && self.program.acquires
-        {
-            for lane in lanes(probed.mask) {
-                let address = probed.addresses.at(lane);
-                self.order
-                    .before_atomic(first_lane + lane, touch, sync, address);
-                self.check_lane(&access, lane, address)?;
-                self.order
-                    .after_atomic(first_lane + lane, touch, sync, address);
-            }
-            return Ok(());
+        if self.program.acquires || self.program.followed.has_any() {
+            self.check_and_synchronise(access)
+        } else {
+            self.check_spans(&access)
         }
+    }
 
+    /// Checks and records all lanes of an access.
+    pub fn check_spans(&mut self, access: &WaveAccess<'_>) -> Result<(), Full> {
+        let probed = access.probed;
         each_span(probed.addresses, probed.mask, access.size, |span| {
             // Each arm inlines its own copy, and that for one lane is compiled to far less.
             let is_done = match span.count {
-                1 => self.try_span(&access, Span::single(span.lane, span.address))?,
-                _ => self.try_span(&access, span)?,
+                1 => self.try_span(access, Span::single(span.lane, span.address))?,
+                _ => self.try_span(access, span)?,
             };
             if !is_done {
                 for n in 0..span.count {
-                    self.check_lane(&access, span.lane + n, span.address_of(n))?;
+                    self.check_lane(access, span.lane + n, span.address_of(n))?;
                 }
             }
             Ok(())
@@ -108,9 +105,13 @@ impl Checker<'_> {
         }
 
         // Lanes that write one address may race with each other. And the stamps that lanes with
-        // one address leave depend on what each has acquired.
+        // one address leave depend on what each has acquired, unless they are one agent.
         let has_one_address = span.count > 1 && span.stride == 0;
-        if has_one_address && (visit.class == Class::Write || !self.order.is_barriers_only()) {
+        let is_one_agent = visit.lockstep.count != 0;
+        if has_one_address
+            && !is_one_agent
+            && (visit.class == Class::Write || !self.order.is_barriers_only())
+        {
             return Ok(false);
         }
 
@@ -147,7 +148,12 @@ impl Checker<'_> {
 
     /// Checks and records the access of one lane of the wave.
     #[inline(never)]
-    fn check_lane(&mut self, access: &WaveAccess<'_>, lane: u32, address: u64) -> Result<(), Full> {
+    pub fn check_lane(
+        &mut self,
+        access: &WaveAccess<'_>,
+        lane: u32,
+        address: u64,
+    ) -> Result<(), Full> {
         let WaveAccess { touch, visit, .. } = *access;
         let in_workgroup = access.first_lane + lane;
         let Some(location) = self.locate(touch.space, in_workgroup, address) else {
@@ -196,15 +202,31 @@ impl Checker<'_> {
         let in_workgroup = later.stamp.lane();
         let lane = in_workgroup - access.first_lane;
 
+        let program = self.program;
+
+        // They are copied, since a pair of atomics changes the checker.
+        let mut conflicts = [Stamp::NONE; PLANES];
+        let mut count = 0;
         for stamps in self.shadow.conflicts(cell, access.visit) {
-            let stamp = Stamp(stamps[0]);
-            if access.visit.settled.contains(stamp) || self.order.precedes(stamp, in_workgroup) {
+            conflicts[count] = Stamp(stamps[0]);
+            count += 1;
+        }
+
+        for &stamp in &conflicts[..count] {
+            if access.visit.settled.contains(stamp) {
                 continue;
             }
-            if self.may_both_be_atomic(access.touch, stamp) {
-                if access.touch.listens {
-                    self.order.acquire_from(stamp, in_workgroup);
-                }
+            let Some(touch) = Witness::at(stamp).touch(program) else {
+                continue;
+            };
+            let (first, second) = ((stamp, touch), (later.stamp, access.touch));
+
+            let missing = match self.judge(first, second, location, later.address) {
+                Verdict::Ordered => continue,
+                Verdict::Hidden(missing) => Some(missing),
+                Verdict::Unordered => None,
+            };
+            if self.try_pair_as_atomics(first, second, later.address) {
                 continue;
             }
             if self.is_same_store(access, stamp, lane, location, start..start + cell.width()) {
@@ -218,7 +240,8 @@ impl Checker<'_> {
                 later,
                 earlier,
                 bytes: cell.width(),
-                settled: access.visit.settled,
+                settled: self.order.settled(access.touch.space),
+                missing,
             });
         }
     }

@@ -1,5 +1,4 @@
-//! Tells a race from what only looks like one: atomic stores that have no mark, and racing stores
-//! of the same value.
+//! Tells a race from what only looks like one: racing stores of the same value.
 
 use crate::access::WaveAccess;
 use crate::location::Location;
@@ -7,33 +6,11 @@ use crate::observer::Checker;
 use crate::span::lanes;
 use crate::stamp::Stamp;
 use std::ops::Range;
-use wavejit_ir::instrument::{Event, Touch};
-use wavejit_ir::{AccessKind, Space};
+use wavejit_ir::AccessKind;
+use wavejit_ir::instrument::Event;
 use wavejit_memory::Heap;
 
 impl Checker<'_> {
-    /// Whether a store that looks plain may be atomic.
-    ///
-    /// Where the machine code cannot say, a store counts as atomic towards atomic accesses, and as
-    /// plain towards the others. In a kernel with no atomic read to see it, it is just plain.
-    #[inline(always)]
-    pub fn may_be_atomic(&self, touch: &Touch) -> bool {
-        self.program.acquires
-            && self.program.kernel.signature.unmarked_atomic_stores
-            && touch.space == Space::Global
-            && touch.kind == AccessKind::Write
-            && touch.sync.is_none()
-    }
-
-    /// Whether one of two accesses is atomic, and the other may be.
-    pub fn may_both_be_atomic(&self, later: &Touch, earlier: Stamp) -> bool {
-        let Event::Access(earlier) = &self.program.sites[earlier.site()].event else {
-            return false;
-        };
-        later.sync.is_some() && self.may_be_atomic(earlier)
-            || earlier.sync.is_some() && self.may_be_atomic(later)
-    }
-
     /// Whether a race is excused because both accesses are stores, and `part` of the element that
     /// this lane of the wave stores is what memory holds when its turn comes.
     pub fn is_same_store(

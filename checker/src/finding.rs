@@ -1,6 +1,7 @@
 //! Collects what the checker finds, once for each pair of places and the calls that lead to them.
 
 use crate::calls::{Calls, Path};
+use crate::order::Missing;
 use crate::stamp::{Settled, Stamp};
 use rustc_hash::FxHashMap;
 use wavejit_ir::calls::Caller;
@@ -68,6 +69,8 @@ pub struct Race {
     pub bytes: u64,
     /// What barriers had ordered before the later one.
     pub settled: Settled,
+    /// What keeps the two apart, if barriers or atomics do say which comes first.
+    pub missing: Option<Missing>,
 }
 
 /// What an undefined or racing value does.
@@ -121,6 +124,8 @@ pub struct Entry {
     pub earlier: Option<Witness>,
     pub used: Option<Use>,
     pub paths: Paths,
+    /// See [`Race::missing`].
+    pub missing: Option<Missing>,
     pub standing: Standing,
     pub count: u64,
     /// The number of the access that was counted last.
@@ -257,6 +262,7 @@ impl<'a> Findings<'a> {
                 earlier,
                 used: None,
                 paths,
+                missing: None,
                 standing: Standing::Harmless,
                 count: 0,
                 last_counted: 0,
@@ -302,6 +308,9 @@ impl<'a> Findings<'a> {
             entry.standing = standing;
         }
         let count = entry.count;
+        if count == 1 {
+            entry.missing = race.missing;
+        }
         if standing != Standing::Sure {
             self.racing_reads.push(RacingRead { race, count });
         }

@@ -67,6 +67,7 @@ mod set_aside;
 mod shadow;
 mod span;
 mod stamp;
+mod synchronise;
 mod values;
 mod wording;
 

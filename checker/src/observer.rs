@@ -15,9 +15,11 @@ use crate::span::{each_span, lanes};
 use crate::stamp::{MAX_SITES, MAX_TIME, Stamp};
 use crate::values::Values;
 use crate::{CheckError, CheckSettings, Job};
+use rustc_hash::FxHashSet;
+use std::ops::Range;
 use wavejit_ir::address::{HEAP, HOST_CALLS};
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
-use wavejit_ir::{AccessKind, Space, Sync};
+use wavejit_ir::{AccessKind, Scope, Space, Sync};
 use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Observer, Probed, Written, window_centre};
 use wavejit_runtime::{InstrumentedKernel, LaunchObserver};
 
@@ -46,6 +48,10 @@ pub struct Checker<'a> {
     pub heap_objects: HeapObjects,
 
     pub order: Order,
+    /// The addresses of what a cooperative launch keeps for the barrier of its grid.
+    pub grid_sync: Range<u64>,
+    /// The sites whose accesses pair with unmarked stores as atomics.
+    pub pairing_sites: FxHashSet<usize>,
     pub shadow: Shadow,
     pub barriers: Barriers,
     pub set_aside: SetAside,
@@ -123,7 +129,9 @@ impl<'a> Checker<'a> {
             arrays,
             written,
             heap_objects: HeapObjects::default(),
-            order: Order::new(agent_lanes),
+            order: Order::new(agent_lanes, program.followed),
+            grid_sync: job.launch.grid_sync(),
+            pairing_sites: FxHashSet::default(),
             shadow,
             barriers: Barriers {
                 passed: vec![0; (lanes / wave_size) as usize],
@@ -131,7 +139,10 @@ impl<'a> Checker<'a> {
                 opener: Stamp::NONE,
             },
             set_aside: SetAside::new(bytes as u64),
-            can_defer: !program.acquires && !has_split_barriers && !yields,
+            can_defer: !program.acquires
+                && !has_split_barriers
+                && !yields
+                && !program.followed.has_any(),
             log_bytes: 0,
             replayed_addresses: Vec::new(),
             values: Values::default(),
@@ -179,7 +190,8 @@ impl<'a> Checker<'a> {
     fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
         self.defer_or_check(probed, touch)?;
 
-        let is_plain_store = Class::of(touch) == Class::Write && !self.may_be_atomic(touch);
+        let is_plain_store =
+            Class::of(touch) == Class::Write && touch.role.unmarked != Some(Scope::Device);
         if self.program.has_shadows && is_plain_store {
             self.check_collisions(probed, touch);
         }
@@ -233,12 +245,7 @@ impl<'a> Checker<'a> {
         if self.can_defer && self.try_defer(probed, touch)? {
             return Ok(());
         }
-        self.check_access(probed, touch)?;
-        if self.may_be_atomic(touch) {
-            let first_lane = probed.wave * self.dispatch.geometry.wave_size;
-            self.order.may_have_released(first_lane);
-        }
-        Ok(())
+        self.check_access(probed, touch)
     }
 
     fn fence(&mut self, probed: &Probed<'_>, first_lane: u32, sync: Sync) {
@@ -297,7 +304,7 @@ impl Observer for Checker<'_> {
                 }
                 // Only an access that may order others can step the time or add clocks. The rest
                 // are too frequent for each to pay for a look at the limits.
-                let may_order = touch.sync.is_some() || self.may_be_atomic(touch);
+                let may_order = touch.sync.is_some() || touch.role.unmarked.is_some();
                 let is_due = self.probes.is_multiple_of(ACCESSES_PER_LOOK);
                 if !is_due && (self.can_defer || !may_order) {
                     return self.error.is_none();
@@ -315,6 +322,7 @@ impl Observer for Checker<'_> {
             &Event::Reach(reach) => return self.reaches_one_variable(probed, reach),
             Event::Resume => return self.pass_barrier(probed, first_lane),
             Event::Fence(sync) => self.fence(probed, first_lane, *sync),
+            &Event::Upkeep(upkeep) => self.order.keep_up(first_lane, upkeep),
             Event::Arrive => self.order.arrive(first_lane),
             Event::Step(..) => {}
         }

@@ -10,22 +10,36 @@
 //!
 //! Only what atomics and split barriers hand over needs vector clocks. A clock that has time `t`
 //! for an agent knows of all that the agent did before `t`.
+//!
+//! [`atomics`] has what atomics and fences do to the clocks. In machine code, a write that is ordered
+//! before an access may still be hidden from it, which is the matter of [`visibility`].
 
-use crate::clock::Clock;
+mod atomics;
+mod visibility;
+
+pub use atomics::Variable;
+pub use visibility::Missing;
+
+use crate::clock::{Clock, Effort};
 use crate::stamp::{LANE_BITS, LANE_MASK, NEVER, Settled, Stamp};
-use rustc_hash::FxHashMap;
-use std::ops::Range;
+use atomics::{History, PossibleRelease, Released};
+use rustc_hash::{FxHashMap, FxHashSet};
+use visibility::WaveUpkeep;
+use wavejit_ir::Space;
 use wavejit_ir::instrument::Touch;
-use wavejit_ir::{AccessKind, Scope, Space, Sync};
-use wavejit_memory::Heap;
+use wavejit_ir::instrument::ordering::Followed;
 
-/// In a clock's key, the agent that stands for its whole workgroup. No lane has this number.
+/// In a clock's key, the agent that stands for its whole workgroup. No lane has this number,
 const EVERYONE: u32 = LANE_MASK;
-/// Roughly what a place in one of [`Order::released`] takes.
-const RELEASED_ENTRY_BYTES: usize = 32;
+/// nor this one, whose time is that of the workgroup's last write-back.
+const WRITTEN_BACK: u32 = LANE_MASK - 1;
+/// Roughly what a wave's list of waits takes, besides their times.
+const WAITS_ENTRY_BYTES: usize = 64;
 
-/// One for each [`Scope`], narrowest first.
+/// One for each [`Scope`](wavejit_ir::Scope), narrowest first.
 type PerScope<T> = [T; 2];
+/// When each wave, by its key in a clock, waited for writes that were in flight.
+type Waits = FxHashMap<u64, Vec<u32>>;
 
 /// The clocks of one agent of the running workgroup.
 #[derive(Default)]
@@ -33,26 +47,56 @@ struct AgentClocks {
     /// What it has acquired since the last barrier.
     acquired: Clock,
     /// What its relaxed reads have seen, which a fence would acquire.
-    seen: PerScope<Clock>,
+    seen: PerScope<Released>,
     /// What its fences have released, which a relaxed write passes on.
-    fenced: PerScope<Clock>,
+    fenced: PerScope<Released>,
 }
 
-/// What an atomic access aims at.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Variable {
-    space: Space,
-    address: u64,
+/// An agent among those of all workgroups.
+#[derive(Clone, Copy)]
+struct Party {
+    /// When its workgroup started.
+    start: u32,
+    agent: u32,
 }
 
-/// What an agent knew when it made a store that may be atomic. Few such stores are, so the clock of
-/// the release is made only if an atomic read sees one.
-struct PossibleRelease {
-    /// The store's time, which nothing later has.
-    time: u32,
+/// What an agent knew at some time.
+#[derive(Clone, Default)]
+struct Knowledge {
     barrier_time: u32,
     shared: Clock,
     acquired: Clock,
+}
+
+/// What an agent knows or knew of others, borrowed.
+struct View<'a> {
+    /// When its workgroup started.
+    start: u32,
+    barrier_time: u32,
+    clocks: [Option<&'a Clock>; 2],
+}
+
+impl<'a> View<'a> {
+    fn of(start: u32, knowledge: &'a Knowledge) -> Self {
+        Self {
+            start,
+            barrier_time: knowledge.barrier_time,
+            clocks: [Some(&knowledge.acquired), Some(&knowledge.shared)],
+        }
+    }
+
+    fn has_after(&self, key: u64, time: u32, effort: Effort) -> bool {
+        let mut clocks = self.clocks.into_iter().flatten();
+        clocks.any(|clock| time < clock.get(key, effort))
+    }
+
+    /// Whether it knows of what `party` did at `time`: through that agent, or through a later barrier
+    /// of its workgroup.
+    fn knows(&self, party: Party, time: u32, effort: Effort) -> bool {
+        (party.start == self.start && time < self.barrier_time)
+            || self.has_after(clock_key(party.start, party.agent), time, effort)
+            || self.has_after(clock_key(party.start, EVERYONE), time, effort)
+    }
 }
 
 /// The start of a stint other than a workgroup's first.
@@ -62,40 +106,61 @@ struct Resumption {
     turn: usize,
 }
 
-/// What the order keeps of a workgroup that is set aside. The fields are those of [`Order`].
-pub struct PausedOrder {
+/// What the order keeps of a workgroup until it ends.
+#[derive(Default)]
+pub struct WorkgroupOrder {
+    /// What it did before this time lies behind a barrier.
     barrier_time: u32,
+    /// What every agent knows, through a barrier.
     shared: Clock,
+    /// An agent has an entry only once it has used atomics or fences to order.
     agents: FxHashMap<u32, AgentClocks>,
-    released: FxHashMap<Variable, Clock>,
+    /// The agents that went on after arriving at the coming barrier, and when they arrived.
     arrivals: FxHashMap<u32, u32>,
+
+    /// What each variable hands over at workgroup scope.
+    histories: FxHashMap<Variable, History>,
+    /// Those at workgroup scope since the last barrier, in the order of their times.
+    possible_releases: Vec<PossibleRelease>,
+    /// The variables that each agent uses as flags or locks.
+    watched: FxHashSet<(u32, Variable)>,
+
+    waves: Vec<WaveUpkeep>,
+    /// What it knew when it last passed the grid's barrier.
+    at_grid_barrier: Knowledge,
+    /// The waits for group memory.
+    waits: Waits,
+    /// For each memory: the writes before this time were complete at the last barrier,
+    complete_until: [u32; 2],
+    /// and this is the time of the first that a wave has left in flight at the coming one.
+    first_late: [Option<u32>; 2],
 }
 
 /// An agent is named by its first lane in the workgroup.
 #[derive(Default)]
 pub struct Order {
     agent_lanes: u32,
+    followed: Followed,
     now: u32,
     /// When the running workgroup started.
     workgroup_start: u32,
     /// When it last went on after it was set aside, or else when it started.
     stint_start: u32,
-    /// What that workgroup did before this time lies behind a barrier.
-    barrier_time: u32,
+    running: WorkgroupOrder,
     /// When each workgroup started, in the order in which they ran.
     starts: Vec<u32>,
     resumptions: Vec<Resumption>,
-    /// In the order of their times.
-    possible_releases: Vec<PossibleRelease>,
 
-    /// What every agent of the running workgroup knows, through a barrier.
-    shared: Clock,
-    /// An agent has an entry only once it has used atomics or fences to order.
-    agents: FxHashMap<u32, AgentClocks>,
-    /// What each variable hands over within the running workgroup, and to any.
-    released: PerScope<FxHashMap<Variable, Clock>>,
-    /// The agents that went on after arriving at the coming barrier, and when they arrived.
-    arrivals: FxHashMap<u32, u32>,
+    /// What each variable hands over at device scope.
+    histories: FxHashMap<Variable, History>,
+    /// Those at device scope, in the order of their times.
+    possible_releases: Vec<PossibleRelease>,
+    /// The time up to which each agent and workgroup has released at device scope, by its key.
+    released_until: FxHashMap<u64, u32>,
+    /// The waits for global memory,
+    waits: Waits,
+    /// and how many there are in all.
+    global_waits: usize,
 }
 
 /// Names an agent in a clock, among those of all workgroups.
@@ -103,15 +168,11 @@ fn clock_key(workgroup_start: u32, agent: u32) -> u64 {
     u64::from(workgroup_start) << LANE_BITS | u64::from(agent)
 }
 
-/// The indices in a [`PerScope`] of `scope` and of any narrower one.
-fn scopes_within(scope: Scope) -> Range<usize> {
-    0..scope as usize + 1
-}
-
 impl Order {
-    pub fn new(agent_lanes: u32) -> Self {
+    pub fn new(agent_lanes: u32, followed: Followed) -> Self {
         Self {
             agent_lanes,
+            followed,
             ..Self::default()
         }
     }
@@ -136,46 +197,47 @@ impl Order {
 
         self.workgroup_start = self.starts[turn];
         self.stint_start = self.workgroup_start;
-        self.barrier_time = time;
+        self.running.barrier_time = time;
         self.now = time;
     }
 
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> u64 {
-        let variables: usize = self.released.iter().map(FxHashMap::capacity).sum();
-        let tables = variables * RELEASED_ENTRY_BYTES + self.starts.capacity() * size_of::<u32>();
-        let resumptions = self.resumptions.capacity() * size_of::<Resumption>();
-        let releases = self.possible_releases.capacity() * size_of::<PossibleRelease>();
-        Clock::total_bytes() + (tables + resumptions + releases) as u64
+        let running = &self.running;
+        let variables = self.histories.capacity() + running.histories.capacity();
+        let releases = self.possible_releases.capacity() + running.possible_releases.capacity();
+        let parts = [
+            variables * size_of::<(Variable, History)>(),
+            releases * size_of::<PossibleRelease>(),
+            self.released_until.capacity() * size_of::<(u64, u32)>(),
+            self.waits.len() * WAITS_ENTRY_BYTES,
+            (self.global_waits + self.starts.capacity()) * size_of::<u32>(),
+            self.resumptions.capacity() * size_of::<Resumption>(),
+        ];
+        Clock::total_bytes() + parts.iter().sum::<usize>() as u64
     }
 
     pub fn begin_workgroup(&mut self) {
         self.now += 1;
         self.workgroup_start = self.now;
         self.stint_start = self.now;
-        self.barrier_time = self.now;
         self.starts.push(self.now);
 
         // Only what was released at device scope outlives a workgroup.
-        self.shared = Clock::default();
-        self.agents.clear();
-        self.arrivals.clear();
-        self.released[Scope::Workgroup as usize].clear();
+        self.running = WorkgroupOrder {
+            barrier_time: self.now,
+            complete_until: [self.now; 2],
+            ..WorkgroupOrder::default()
+        };
     }
 
     /// Takes out all that belongs to the running workgroup.
-    pub fn set_aside(&mut self) -> PausedOrder {
-        PausedOrder {
-            barrier_time: self.barrier_time,
-            shared: std::mem::take(&mut self.shared),
-            agents: std::mem::take(&mut self.agents),
-            released: std::mem::take(&mut self.released[Scope::Workgroup as usize]),
-            arrivals: std::mem::take(&mut self.arrivals),
-        }
+    pub fn set_aside(&mut self) -> WorkgroupOrder {
+        std::mem::take(&mut self.running)
     }
 
     /// Goes on with the workgroup that started after `turn` others.
-    pub fn resume(&mut self, turn: usize, paused: PausedOrder) {
+    pub fn resume(&mut self, turn: usize, paused: WorkgroupOrder) {
         // If no other has run meanwhile, its stint goes on.
         if self.workgroup_start != self.starts[turn] {
             self.now += 1;
@@ -184,12 +246,7 @@ impl Order {
             self.workgroup_start = self.starts[turn];
             self.stint_start = time;
         }
-
-        self.barrier_time = paused.barrier_time;
-        self.shared = paused.shared;
-        self.agents = paused.agents;
-        self.released[Scope::Workgroup as usize] = paused.released;
-        self.arrivals = paused.arrivals;
+        self.running = paused;
     }
 
     /// How many workgroups started before the one that was running at `time`.
@@ -208,8 +265,20 @@ impl Order {
         Stamp::new(self.now, site, lane)
     }
 
+    /// The times of the accesses to `space` that lie behind a barrier.
     #[inline]
     pub fn settled(&self, space: Space) -> Settled {
+        self.settled_until(space, self.running.barrier_time)
+    }
+
+    /// Those of them that `touch` by `lane` surely sees too.
+    #[inline]
+    pub fn visible(&self, touch: &Touch, lane: u32) -> Settled {
+        self.settled_until(touch.space, self.visible_until(touch, lane))
+    }
+
+    #[inline]
+    fn settled_until(&self, space: Space, time: u32) -> Settled {
         // Each workgroup has its own arrays, so there earlier workgroups count for nothing.
         let from = if space == Space::Global {
             self.stint_start
@@ -218,7 +287,7 @@ impl Order {
         };
         Settled {
             from,
-            count: self.barrier_time.saturating_sub(from),
+            count: time.saturating_sub(from),
         }
     }
 
@@ -232,12 +301,12 @@ impl Order {
     /// barrier.
     #[inline]
     pub fn is_barriers_only(&self) -> bool {
-        self.now == self.barrier_time && !self.has_clocks()
+        self.now == self.running.barrier_time && !self.has_clocks()
     }
 
     #[inline]
     fn has_clocks(&self) -> bool {
-        !self.shared.is_empty() || !self.agents.is_empty()
+        !self.running.shared.is_empty() || !self.running.agents.is_empty()
     }
 
     fn agent_of(&self, lane: u32) -> u32 {
@@ -249,205 +318,106 @@ impl Order {
         }
     }
 
-    /// Whether the agent of `lane` knows of an access through an atomic or a split barrier, or from
-    /// an earlier stint of its workgroup.
-    #[inline]
-    pub fn has_acquired(&self, lane: u32, access: Stamp) -> bool {
-        let was_set_aside = self.stint_start != self.workgroup_start;
-        (was_set_aside && self.remembers(lane, access))
-            || (self.has_clocks() && self.clocks_know(lane, access))
-    }
-
-    /// Whether an access is the running workgroup's, and lies behind a barrier or is the agent's own.
-    fn remembers(&self, lane: u32, access: Stamp) -> bool {
-        let is_ordered = access.time() < self.barrier_time
-            || self.agent_of(access.lane()) == self.agent_of(lane);
-        is_ordered && self.starts[self.turn_at(access.time())] == self.workgroup_start
-    }
-
-    fn clocks_know(&self, lane: u32, access: Stamp) -> bool {
-        // A clock may know of it through its agent, or through a later barrier of its workgroup.
-        let start = self.starts[self.turn_at(access.time())];
-        let workgroup = clock_key(start, EVERYONE);
-        let agent = clock_key(start, self.agent_of(access.lane()));
-        let knows = |clock: &Clock| {
-            access.time() < clock.get(workgroup) || access.time() < clock.get(agent)
+    /// Who made an access.
+    fn party(&self, access: Stamp) -> Party {
+        let start = if self.is_of_earlier_stint(access) {
+            self.starts[self.turn_at(access.time())]
+        } else {
+            self.workgroup_start
         };
-
-        let own = self.agents.get(&self.agent_of(lane));
-        own.is_some_and(|own| knows(&own.acquired)) || knows(&self.shared)
+        let agent = self.agent_of(access.lane());
+        Party { start, agent }
     }
 
-    /// Whether an access that is not settled is ordered before what `lane` does now.
+    pub fn is_of_running_workgroup(&self, access: Stamp) -> bool {
+        self.party(access).start == self.workgroup_start
+    }
+
+    /// What the agent of `lane` knows now.
+    fn view(&self, lane: u32) -> View<'_> {
+        let own = self.running.agents.get(&self.agent_of(lane));
+        View {
+            start: self.workgroup_start,
+            barrier_time: self.running.barrier_time,
+            clocks: [own.map(|own| &own.acquired), Some(&self.running.shared)],
+        }
+    }
+
+    /// The same, to keep.
+    fn knowledge(&self, lane: u32) -> Knowledge {
+        let own = self.running.agents.get(&self.agent_of(lane));
+        Knowledge {
+            barrier_time: self.running.barrier_time,
+            shared: self.running.shared.clone(),
+            acquired: own.map(|own| own.acquired.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Whether it is quick to see that an access is ordered before what `lane` does now.
+    #[inline]
+    pub fn plainly_precedes(&self, access: Stamp, lane: u32) -> bool {
+        self.is_ordered(access, lane, Effort::Quick)
+    }
+
+    /// Whether an access is ordered before what `lane` does now.
     pub fn precedes(&self, access: Stamp, lane: u32) -> bool {
-        let is_own = !self.is_of_earlier_stint(access)
-            && self.agent_of(access.lane()) == self.agent_of(lane);
-        is_own || self.has_acquired(lane, access)
+        self.plainly_precedes(access, lane) || self.is_ordered(access, lane, Effort::Full)
+    }
+
+    #[inline]
+    fn is_ordered(&self, access: Stamp, lane: u32, effort: Effort) -> bool {
+        // Most questions need no search for the workgroup of the access.
+        let was_set_aside = self.stint_start != self.workgroup_start;
+        if self.is_of_earlier_stint(access) && !was_set_aside && !self.has_clocks() {
+            return false;
+        }
+
+        let party = self.party(access);
+        let is_own = party.start == self.workgroup_start && party.agent == self.agent_of(lane);
+        if is_own || !self.has_clocks() {
+            let is_behind_barrier = access.time() < self.running.barrier_time;
+            return is_own || (party.start == self.workgroup_start && is_behind_barrier);
+        }
+        self.view(lane).knows(party, access.time(), effort)
     }
 
     /// What the wave does from here on is not ordered by the coming barrier.
     pub fn arrive(&mut self, lane: u32) {
         self.now += 1;
-        self.arrivals.insert(self.agent_of(lane), self.now);
+        self.note_late_writes(lane);
+        self.running.arrivals.insert(self.agent_of(lane), self.now);
     }
 
     /// Opens a barrier for a workgroup of this many lanes.
     pub fn open_barrier(&mut self, lanes: u32) {
         self.now += 1;
+        let running = &mut self.running;
 
         // A split barrier settles only what came before the first arrival. The clock says how much
         // more it orders of each agent.
-        let first_arrival = self.arrivals.values().copied().min();
-        self.barrier_time = first_arrival.unwrap_or(self.now);
+        let first_arrival = running.arrivals.values().copied().min();
+        let barrier_time = first_arrival.unwrap_or(self.now);
+        running.barrier_time = barrier_time;
         if first_arrival.is_some() {
             for agent in (0..lanes).step_by(self.agent_lanes as usize) {
-                let arrival = self.arrivals.remove(&agent).unwrap_or(self.now);
-                self.shared
-                    .raise(clock_key(self.workgroup_start, agent), arrival);
+                let arrival = running.arrivals.remove(&agent).unwrap_or(self.now);
+                let key = clock_key(self.workgroup_start, agent);
+                running.shared.raise(key, arrival);
             }
         }
 
         // Order is transitive: what one agent has acquired, all know from here on.
-        for agent in self.agents.values_mut() {
-            self.shared.join(&std::mem::take(&mut agent.acquired));
-        }
-    }
-
-    /// All that is ordered before this point of the agent of `lane`.
-    fn release(&mut self, lane: u32) -> Clock {
-        // The step parts what the agent has done from what it does next.
-        self.now += 1;
-        let agent = self.agent_of(lane);
-
-        let mut clock = self.shared.clone();
-        if let Some(own) = self.agents.get(&agent) {
-            clock.join(&own.acquired);
-        }
-        if self.barrier_time > self.workgroup_start {
-            clock.raise(clock_key(self.workgroup_start, EVERYONE), self.barrier_time);
-        }
-        clock.raise(clock_key(self.workgroup_start, agent), self.now);
-        clock
-    }
-
-    /// Notes that the agent of `lane` has just made a store that may be atomic.
-    pub fn may_have_released(&mut self, lane: u32) {
-        let own = self.agents.get(&self.agent_of(lane));
-        self.possible_releases.push(PossibleRelease {
-            time: self.now,
-            barrier_time: self.barrier_time,
-            shared: self.shared.clone(),
-            acquired: own.map(|own| own.acquired.clone()).unwrap_or_default(),
-        });
-        self.now += 1;
-    }
-
-    /// Gives the agent of `lane` all that was ordered before such a store.
-    pub fn acquire_from(&mut self, store: Stamp, lane: u32) {
-        let releases = &self.possible_releases;
-        let Ok(position) = releases.binary_search_by_key(&store.time(), |each| each.time) else {
-            return;
-        };
-        let release = &releases[position];
-        let start = self.starts[self.turn_at(release.time)];
-        let storer = self.agent_of(store.lane());
-
-        let own = self.agents.entry(self.agent_of(lane)).or_default();
-        own.acquired.join(&release.shared);
-        own.acquired.join(&release.acquired);
-        own.acquired
-            .raise(clock_key(start, EVERYONE), release.barrier_time);
-        own.acquired
-            .raise(clock_key(start, storer), release.time + 1);
-    }
-
-    pub fn fence(&mut self, lane: u32, sync: Sync) {
-        let agent = self.agent_of(lane);
-
-        if sync.order.acquires()
-            && let Some(own) = self.agents.get_mut(&agent)
-        {
-            for seen in &mut own.seen[scopes_within(sync.scope)] {
-                own.acquired.join(&std::mem::take(seen));
+        for agent in running.agents.values_mut() {
+            let mut acquired = std::mem::take(&mut agent.acquired);
+            if !acquired.is_empty() {
+                // This way round, the latest news stays quick to find.
+                acquired.join(&running.shared);
+                running.shared = acquired;
             }
         }
 
-        if sync.order.releases() {
-            let clock = self.release(lane);
-            let own = self.agents.entry(agent).or_default();
-            own.fenced[scopes_within(sync.scope)].fill(clock);
-        }
-    }
-
-    /// The part of an atomic access that comes before its check: it learns what was released there.
-    pub fn before_atomic(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
-        if !touch.listens {
-            return;
-        }
-
-        let variable = Variable {
-            space: touch.space,
-            address,
-        };
-        for scope in scopes_within(sync.scope) {
-            let Some(released) = self.released[scope].get(&variable) else {
-                continue;
-            };
-            let own = self.agents.entry(self.agent_of(lane)).or_default();
-            if sync.order.acquires() {
-                own.acquired.join(released);
-            } else {
-                own.seen[scope].join(released);
-            }
-        }
-    }
-
-    /// The part that comes after: a write leaves a clock for those who read it.
-    pub fn after_atomic(&mut self, lane: u32, touch: &Touch, sync: Sync, address: u64) {
-        // A `printf` or a `malloc` must hide no race.
-        if Heap::is_bookkeeping(address) {
-            return;
-        }
-
-        let variable = Variable {
-            space: touch.space,
-            address,
-        };
-
-        // An update carries on a release sequence, and a store ends it.
-        match touch.kind {
-            AccessKind::Read => return,
-            AccessKind::Update => {}
-            AccessKind::Write => {
-                for released in &mut self.released {
-                    released.remove(&variable);
-                }
-            }
-        }
-
-        let released_now = if sync.order.releases() {
-            Some(self.release(lane))
-        } else {
-            None
-        };
-        let own = self.agents.get(&self.agent_of(lane));
-
-        // No other workgroup can read an array, whatever scope the access states.
-        let widest = if touch.space == Space::Global {
-            sync.scope
-        } else {
-            Scope::Workgroup
-        };
-        for scope in scopes_within(widest) {
-            let clock = match (&released_now, own) {
-                (Some(clock), _) => clock,
-                (None, Some(own)) => &own.fenced[scope],
-                (None, None) => continue,
-            };
-            self.released[scope]
-                .entry(variable)
-                .or_default()
-                .join(clock);
-        }
+        let releases = &mut running.possible_releases;
+        releases.retain(|release| release.time >= barrier_time);
+        self.hand_over_at_barrier();
     }
 }

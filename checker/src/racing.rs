@@ -216,6 +216,7 @@ impl Checker<'_> {
                 earlier: other,
                 bytes: touch.cell.size().into(),
                 settled: self.order.settled(touch.space),
+                missing: None,
             };
             self.foresee(race, true);
         }

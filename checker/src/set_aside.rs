@@ -1,7 +1,7 @@
 //! Keeps what the checker knows of a workgroup that has yielded, while others run.
 
 use crate::observer::{Barriers, Checker};
-use crate::order::PausedOrder;
+use crate::order::WorkgroupOrder;
 use crate::values::Stored;
 use rustc_hash::FxHashMap;
 use std::mem::swap;
@@ -19,7 +19,7 @@ struct Arrays {
 struct Workgroup {
     arrays: Arrays,
     barriers: Barriers,
-    order: PausedOrder,
+    order: WorkgroupOrder,
 }
 
 pub struct SetAside {

@@ -18,7 +18,7 @@ const WIDEST_CELL: usize = 8;
 /// The unit in which stamps are allocated: those of a plane whose cells are widest.
 const BLOCK: usize = PAGE as usize / WIDEST_CELL;
 const STAMP_BYTES: usize = size_of::<Stamp>();
-const PLANES: usize = 2 * Class::ALL.len();
+pub const PLANES: usize = 2 * Class::ALL.len();
 
 #[derive(Default)]
 struct Page {
@@ -349,10 +349,22 @@ impl Shadow {
                 first
             } else if is_final(old) {
                 continue;
-            } else if order.has_acquired(new.lane(), old) {
+            } else if order.plainly_precedes(old, new.lane()) {
                 first
             } else {
-                self.position_in_plane(cells, plane + 1)?
+                let second = self.position_in_plane(cells, plane + 1)?;
+
+                // Of the two that it may displace, one that nothing can acquire is worth more.
+                let stamps = self.arena.stamps_mut();
+                let displaced = Stamp(stamps[second + cell]);
+                if visit.may_order_stints
+                    && !visit.settled.contains(displaced)
+                    && order.seems_unreleased(displaced)
+                    && !order.seems_unreleased(old)
+                {
+                    stamps[first + cell] = displaced.0;
+                }
+                second
             };
             self.arena.stamps_mut()[position + cell] = new.0;
         }

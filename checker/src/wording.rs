@@ -2,7 +2,7 @@
 
 use crate::calls::Path;
 use crate::finding::{Entry, Harm, Problem, Use, Witness};
-use crate::order::Order;
+use crate::order::{Missing, Order};
 use wavejit_ir::instrument::undefined::Usage;
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_ir::{AccessKind, Loc, Mistake, MistakeKind};
@@ -67,7 +67,9 @@ impl Reporter<'_> {
             Problem::Race | Problem::Collision => {
                 let mut report = self.access(ReportKind::DataRace, "data race", later);
                 let title = match entry.earlier {
-                    _ if entry.problem == Problem::Race => "nothing orders it after this access",
+                    _ if entry.problem == Problem::Race => entry
+                        .missing
+                        .map_or("nothing orders it after this access", Missing::explanation),
                     Some(earlier) if earlier.is_read(self.program) => {
                         report.detail += ", of which all but one lane's update is lost";
                         "another lane of the wave updates it too, from this read"

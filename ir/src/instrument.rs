@@ -3,13 +3,17 @@
 mod insert;
 pub mod ordering;
 pub mod origins;
+mod roles;
 pub mod screen;
 mod shadow_probes;
 mod survey;
 pub mod undefined;
 
+pub use roles::{Role, Watch};
+
 use crate::*;
 use insert::{Inserter, Purpose};
+use ordering::Followed;
 use shadow_probes::ShadowProbes;
 use std::sync::Arc;
 use survey::Survey;
@@ -30,6 +34,8 @@ pub struct Touch {
     pub needs_old: bool,
     /// Whether it can learn of a release.
     pub listens: bool,
+    /// What else it may do to order accesses.
+    pub role: Role,
     /// What it does, if it is an atomic update.
     pub update: Option<AtomicOp>,
     /// Whether it may be a word that a compiler has put around a narrower access.
@@ -49,6 +55,8 @@ pub enum Event {
     Access(Touch),
     /// A fence.
     Fence(Sync),
+    /// The wave does something to make writes visible.
+    Upkeep(Upkeep),
     /// The wave arrives at a barrier, and may touch memory before it waits.
     Arrive,
     /// The wave has passed a barrier.
@@ -87,6 +95,8 @@ pub struct Instrumented {
     pub sites: Vec<Site>,
     /// Whether anything in it can acquire. If not, only barriers order its accesses.
     pub acquires: bool,
+    /// The upkeep that has probes.
+    pub followed: Followed,
     /// Whether its values have [shadows](undefined), so that a read is judged by its uses. That is so
     /// for machine code.
     pub has_shadows: bool,
@@ -122,9 +132,11 @@ impl Instrumented {
 
         let survey = Survey::of(&kernel);
         let acquires = survey.acquires(&kernel);
+        let followed = Followed::of(&kernel, survey.roles.caches, acquires);
         let purpose = Purpose::Checking {
             survey: &survey,
             acquires,
+            followed,
         };
         let (mut kernel, mut sites) = Inserter::run(kernel, purpose);
 
@@ -140,6 +152,7 @@ impl Instrumented {
             kernel: kernel.into(),
             sites,
             acquires,
+            followed,
             has_shadows,
         }
     }
@@ -151,6 +164,7 @@ impl Instrumented {
             kernel: kernel.into(),
             sites,
             acquires: false,
+            followed: Followed::default(),
             has_shadows: false,
         }
     }

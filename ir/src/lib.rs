@@ -9,6 +9,7 @@
 mod access;
 pub mod address;
 mod builder;
+mod caches;
 pub mod calls;
 mod fault;
 mod geometry;
@@ -36,6 +37,7 @@ pub use access::{
     Access, AccessKind, Array, ArrayId, AtomicOp, Extent, Order, Scope, Sharing, Space, Sync,
 };
 pub use builder::{Builder, Var};
+pub use caches::{Caches, Shared, Upkeep};
 pub use fault::{Fault, FaultCause, Trap, TrapKind};
 pub use geometry::{Geometry, GeometryError, Workgroup};
 pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value};

@@ -3,7 +3,7 @@
 //! Only a kernel that was lifted for checking has marks. Instrumentation turns each into a probe or
 //! drops it, so no engine runs one.
 
-use crate::Loc;
+use crate::{Caches, Loc, Upkeep};
 use std::sync::Arc;
 
 /// A fact that holds in the active lanes when they reach it.
@@ -11,6 +11,13 @@ use std::sync::Arc;
 pub enum Mark {
     /// The operand becomes EXEC, which is how machine code branches lane by lane.
     Decides,
+    /// At the start: the kernel runs with these caches, and all its upkeep of them is marked.
+    Caches(Caches),
+    /// The wave does this to make writes visible.
+    Upkeep(Upkeep),
+    /// The instruction's accesses need no upkeep: the wave waits for a write by other means, and a
+    /// read goes past the caches.
+    Direct,
     /// The instruction breaks a rule of the hardware.
     Mistake(Arc<Mistake>),
 }

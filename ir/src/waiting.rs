@@ -15,6 +15,9 @@
 mod copies;
 mod dependences;
 mod loops;
+mod polls;
+
+pub(crate) use polls::Polls;
 
 use crate::*;
 use loops::Waiting;

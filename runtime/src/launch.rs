@@ -240,6 +240,13 @@ impl Launch {
         Ok(self)
     }
 
+    /// The addresses of the counters of the grid's barrier. There are none unless it is cooperative.
+    pub fn grid_sync(&self) -> std::ops::Range<u64> {
+        let bytes =
+            |buffer: &Buffer| buffer.address()..buffer.address() + buffer.allocation().len();
+        self.grid_sync.as_ref().map_or(0..0, bytes)
+    }
+
     /// Leaves gaps between its group arguments, in which the checker can see an overrun.
     pub fn with_group_gaps(mut self, kernel: &Kernel) -> Self {
         if !self.has_group_gaps

@@ -13,6 +13,7 @@ mod host_calls;
 mod manual;
 mod memory;
 mod older;
+mod ordering;
 mod overruns;
 mod probe;
 mod products;

@@ -8,8 +8,8 @@
 # `triton` needs Triton 3.9 in $PYTHON. The tests need none of them.
 # For the other GPUs there are also [gfx9] [known_gfx9] [encodings-gfx90a] [encodings-gfx942] [encodings-gfx11].
 # The tests of memory have [memory] [memory-gfx942] [cases-cells-gfx90a] [cases-cells-gfx942] [cases-cells-gfx11].
-# Those of missing waits have [hazards], those of variables and group arguments [overruns], and those of undefined
-# values [uses].
+# Those of missing waits have [hazards], those of missing fences [ordering], those of variables and group arguments
+# [overruns], and those of undefined values [uses].
 set -euo pipefail
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -180,6 +180,15 @@ overruns() {
   compile overruns.cl overruns-got-gfx1100.hsaco -gline-tables-only -mcpu=gfx1100 -fvisibility=default
 }
 
+# Each generation, and each mode in which a workgroup can lie on the caches.
+ordering() {
+  local gpu common=(-gline-tables-only -fvisibility=hidden -ffunction-sections -Wl,--gc-sections)
+  for gpu in gfx1201 gfx1100 gfx942 gfx90a; do
+    compile ordering.cl ordering-$gpu.hsaco -mcpu=$gpu "${common[@]}"
+  done
+  compile ordering.cl ordering-gfx1201-cu.hsaco -mcumode -mwavefrontsize64 "${common[@]}"
+}
+
 # Between them these have each version, each size of wave, and a generic target.
 gfx11() {
   compile launch.cl launch-v4-gfx11.hsaco -mcpu=gfx1100 -mcode-object-version=4 -DVERSION=4
@@ -330,7 +339,7 @@ assemble() {
 
 others="gfx9 known_gfx9 encodings-gfx90a encodings-gfx942 encodings-gfx11 cases-gfx942 cases-gfx90a cases-gfx11-64"
 others+=" memory memory-gfx942 cases-cells-gfx90a cases-cells-gfx942 cases-cells-gfx11"
-others+=" gfx11 known_gfx11 hazards overruns uses"
+others+=" gfx11 known_gfx11 hazards overruns uses ordering"
 
 for part in "${@:-$others objects calls stacks hip host_calls targets linked triton products known encodings cases cases-corners cases64}"; do
   for name in $part; do

@@ -1,7 +1,8 @@
 //! Walks a kernel and puts each probe before or after the instruction that it tells of.
 
+use super::ordering::Followed;
 use super::survey::Survey;
-use super::{Event, Site, Touch};
+use super::{Event, Site, Touch, Watch};
 use crate::*;
 
 /// Whom the probes are for, which decides where they go.
@@ -11,6 +12,7 @@ pub enum Purpose<'a> {
         survey: &'a Survey,
         /// See [`super::Instrumented::acquires`].
         acquires: bool,
+        followed: Followed,
     },
     Tracing,
 }
@@ -52,9 +54,20 @@ impl<'a> Inserter<'a> {
             }
 
             let probes = match self.purpose {
-                Purpose::Checking { survey, acquires } => {
+                Purpose::Checking {
+                    survey,
+                    acquires,
+                    followed,
+                } => {
                     let is_first_part = last_access != Some(inst.loc);
-                    self.check(&inst, is_first_part, rest.as_slice(), survey, acquires)
+                    self.check(
+                        &inst,
+                        is_first_part,
+                        rest.as_slice(),
+                        survey,
+                        acquires,
+                        followed,
+                    )
                 }
                 Purpose::Tracing => self.trace(&inst),
             };
@@ -80,29 +93,37 @@ impl<'a> Inserter<'a> {
         rest: &[Inst],
         survey: &Survey,
         acquires: bool,
+        followed: Followed,
     ) -> Probes {
         let mut probes = Probes::default();
 
         if let Some((access, kind)) = inst.kind.access() {
             if !survey.is_launch_constant(access) {
                 let mut same_place = rest.iter().take_while(|later| later.loc == inst.loc);
-                let event = Event::Access(Touch {
+                let touch = Touch {
                     is_first_part,
                     is_last_part: !same_place.any(|later| later.kind.access().is_some()),
-                    ..survey.touch(inst, access, kind)
-                });
+                    ..survey.touch(&self.kernel, inst, access, kind)
+                };
                 let stored = match inst.kind {
                     InstKind::Store(_, value) => Some(value),
+                    InstKind::Atomic { value, .. } if touch.role.watch == Watch::IfZero => {
+                        Some(value)
+                    }
                     _ => None,
                 };
+                let event = Event::Access(touch);
                 probes.before = Some(self.probe(inst.loc, event, Some(*access), stored));
             }
             return probes;
         }
 
         match inst.kind {
-            // A fence orders nothing in a kernel that never acquires.
-            InstKind::Fence(sync) if acquires => {
+            InstKind::Mark(Mark::Upkeep(upkeep), _) if followed.needs(upkeep) => {
+                probes.before = Some(self.probe(inst.loc, Event::Upkeep(upkeep), None, None));
+            }
+            // A fence orders nothing in a kernel that never acquires, and upkeep says more.
+            InstKind::Fence(sync) if acquires && survey.roles.caches.is_none() => {
                 probes.before = Some(self.probe(inst.loc, Event::Fence(sync), None, None));
             }
             InstKind::Mark(Mark::Mistake(ref mistake), _) => {
@@ -110,7 +131,7 @@ impl<'a> Inserter<'a> {
                 probes.before = Some(self.probe(inst.loc, event, None, None));
             }
             InstKind::Barrier(Barrier::Arrive)
-                if self.kernel.whole_waves && !waits_at_once(rest) =>
+                if self.kernel.whole_waves && !waits_at_once(rest, followed) =>
             {
                 probes.before = Some(self.probe(inst.loc, Event::Arrive, None, None));
             }
@@ -198,9 +219,13 @@ fn traced_name(kind: &InstKind) -> Option<String> {
     })
 }
 
-/// Whether these instructions wait at a barrier before they can touch memory.
-fn waits_at_once(insts: &[Inst]) -> bool {
-    let is_inert = |kind: &InstKind| kind.is_removable() || matches!(kind, InstKind::Mark(..));
+/// Whether these instructions wait at a barrier before they can touch memory or wait for a write.
+fn waits_at_once(insts: &[Inst], followed: Followed) -> bool {
+    let is_inert = |kind: &InstKind| match kind {
+        InstKind::Mark(Mark::Upkeep(Upkeep::Completes(memory)), _) => !followed.has(*memory),
+        InstKind::Mark(..) => true,
+        _ => kind.is_removable(),
+    };
     let first_effect = insts.iter().find(|inst| !is_inert(&inst.kind));
     first_effect.is_some_and(|inst| inst.kind == InstKind::Barrier(Barrier::Wait))
 }

@@ -1,11 +1,12 @@
 //! Works out, from the whole kernel, what the checker must know of each access.
 
 use super::Touch;
+use super::roles::Roles;
 use crate::*;
 
 /// What the probe of an access needs to know of the rest of the kernel.
 pub struct Survey {
-    is_machine_code: bool,
+    pub roles: Roles,
     is_used: Vec<bool>,
     constants: Vec<Option<u64>>,
 }
@@ -14,7 +15,7 @@ impl Survey {
     pub fn of(kernel: &Kernel) -> Self {
         let values = kernel.types.len();
         let mut survey = Self {
-            is_machine_code: kernel.signature.amd_abi,
+            roles: Roles::default(),
             is_used: vec![false; values],
             constants: vec![None; values],
         };
@@ -25,6 +26,7 @@ impl Survey {
             }
         });
         kernel.body.each_inst(&mut |inst| survey.record(inst));
+        survey.roles = Roles::of(kernel, &survey.is_used);
         survey
     }
 
@@ -77,19 +79,6 @@ impl Survey {
         }
     }
 
-    /// How `inst` synchronises, if it is an atomic read that can learn of a release.
-    fn listening_sync(&self, inst: &Inst) -> Option<Sync> {
-        let (access, _) = inst.kind.access()?;
-        let result = inst.results.first()?;
-
-        // Machine code does not say which atomics acquire, but a program cannot rely on one whose
-        // result it ignores.
-        if self.is_machine_code && !self.is_used[result.index()] {
-            return None;
-        }
-        access.sync
-    }
-
     /// Whether the kernel can acquire. That takes an atomic read, and acquire order on such a read
     /// or on a fence.
     pub fn acquires(&self, kernel: &Kernel) -> bool {
@@ -98,16 +87,18 @@ impl Survey {
         kernel.body.each_inst(&mut |inst| {
             if let InstKind::Fence(sync) = inst.kind {
                 has_acquire_order |= sync.order.acquires();
-            } else if let Some(sync) = self.listening_sync(inst) {
+            } else if let Some((access, _)) = inst.kind.access()
+                && self.roles.listens(inst, &self.is_used)
+            {
                 has_atomic_read = true;
-                has_acquire_order |= sync.order.acquires();
+                has_acquire_order |= access.sync.is_none_or(|sync| sync.order.acquires());
             }
         });
         has_atomic_read && has_acquire_order
     }
 
     /// Describes the access of `inst` for the checker, as if it were all of its instruction.
-    pub fn touch(&self, inst: &Inst, access: &Access, kind: AccessKind) -> Touch {
+    pub fn touch(&self, kernel: &Kernel, inst: &Inst, access: &Access, kind: AccessKind) -> Touch {
         let update = match inst.kind {
             InstKind::Atomic { op, .. } => Some(op),
             _ => None,
@@ -117,13 +108,18 @@ impl Survey {
             _ => kind != AccessKind::Write,
         };
 
+        let listens = self.roles.listens(inst, &self.is_used);
+        let memory = Shared::of(kernel, access.space);
+        let role = memory.map(|memory| self.roles.role(inst, access, memory, listens));
+
         Touch {
             space: access.space,
             cell: access.cell,
             kind,
             sync: access.sync,
             needs_old,
-            listens: self.listening_sync(inst).is_some(),
+            listens,
+            role: role.unwrap_or_default(),
             update,
             may_be_widened: access.padded,
             is_first_part: true,

@@ -89,12 +89,56 @@ impl Dependences {
         walk.graph
     }
 
+    /// The values that help to decide any branch or select of `kernel`. Those in `independent` are
+    /// taken to depend on nothing.
+    pub fn steering(kernel: &Kernel, independent: &FxHashSet<Value>) -> FxHashSet<Value> {
+        // The kernel is studied as a loop that has one round.
+        let whole = Inst {
+            kind: InstKind::Loop {
+                label: Label(kernel.labels),
+                params: Default::default(),
+                init: Default::default(),
+                body: kernel.body.clone().into(),
+            },
+            results: Args::new(),
+            loc: Loc::default(),
+        };
+        let mut roots = Vec::new();
+        let mut stored = Vec::new();
+        kernel.body.each_inst(&mut |inst| match &inst.kind {
+            InstKind::If { cond, .. } => roots.push(Node::Value(*cond)),
+            InstKind::Pure {
+                op: Op::Select,
+                args,
+                ..
+            } => roots.push(Node::Value(args[0])),
+            // Global memory takes a barrier to bring a value to where it may steer.
+            InstKind::Store(access, value) if access.space == Space::Global => {
+                stored.push(Node::Value(*value));
+            }
+            InstKind::Barrier(Barrier::Whole | Barrier::Wait) => roots.append(&mut stored),
+            _ => {}
+        });
+
+        let graph = Self::of(kernel, &whole, false, independent);
+        let needed = graph.needed_by(roots, Follow::Everything).into_iter();
+        let values = needed.filter_map(|node| match node {
+            Node::Value(value) => Some(value),
+            _ => None,
+        });
+        values.collect()
+    }
+
     /// All that helps to decide whether the loop goes on.
     pub fn deciding(&self, follow: Follow) -> FxHashSet<Node> {
+        self.needed_by(vec![Node::Steering(self.label)], follow)
+    }
+
+    fn needed_by(&self, roots: Vec<Node>, follow: Follow) -> FxHashSet<Node> {
         // Each node comes with a mask, if it matters only in the lanes where that holds. This keeps
         // the search out of most of what registers held before.
         let mut reached: FxHashMap<Node, Option<Value>> = FxHashMap::default();
-        let mut pending = vec![(Node::Steering(self.label), None)];
+        let mut pending: Vec<_> = roots.into_iter().map(|root| (root, None)).collect();
 
         while let Some((node, mut mask)) = pending.pop() {
             match reached.get(&node) {

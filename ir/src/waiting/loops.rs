@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop is studied along with all that it holds. So that the time stays linear, one with more
 /// levels of loops than this is just taken to wait if it holds an atomic read.
-const MAX_LEVELS_STUDIED: u32 = 8;
+pub const MAX_LEVELS_STUDIED: u32 = 8;
 
 /// What a loop that may wait does in its rounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,19 +42,41 @@ pub fn that_may_wait(kernel: &Kernel) -> FxHashMap<Label, Waiting> {
 
 /// What a region holds, at any depth.
 #[derive(Clone, Copy, Default)]
-struct Contents {
-    loop_levels: u32,
+pub struct Contents {
+    pub loop_levels: u32,
     has_atomic_read: bool,
     has_plain_read: bool,
-    has_barrier: bool,
+    pub has_barrier: bool,
+    /// Whether it has been given a yield,
+    pub yields: bool,
+    /// and one for a loop that only waits.
+    pub idles: bool,
 }
 
 impl Contents {
-    fn add(&mut self, other: Self) {
+    /// What `inst` is, leaving out what it holds.
+    pub fn of(kernel: &Kernel, inst: &Inst) -> Self {
+        let mut contents = Self::default();
+        match inst.kind {
+            InstKind::Barrier(Barrier::Whole | Barrier::Wait) => contents.has_barrier = true,
+            InstKind::Barrier(Barrier::Yield) => contents.yields = true,
+            InstKind::Barrier(Barrier::Idle) => contents.idles = true,
+            _ => match shared_read(kernel, inst) {
+                Some(access) if access.sync.is_some() => contents.has_atomic_read = true,
+                Some(_) => contents.has_plain_read = true,
+                None => {}
+            },
+        }
+        contents
+    }
+
+    pub fn add(&mut self, other: Self) {
         self.loop_levels = self.loop_levels.max(other.loop_levels);
         self.has_atomic_read |= other.has_atomic_read;
         self.has_plain_read |= other.has_plain_read;
         self.has_barrier |= other.has_barrier;
+        self.yields |= other.yields;
+        self.idles |= other.idles;
     }
 }
 
@@ -71,24 +93,16 @@ impl<'k> Search<'k> {
     fn region(&mut self, region: &'k Region) -> Contents {
         let mut contents = Contents::default();
         for inst in &region.insts {
-            let mut inside = Contents::default();
+            let mut inside = Contents::of(self.kernel, inst);
             for region in inst.kind.regions() {
                 inside.add(self.region(region));
             }
 
-            match &inst.kind {
-                InstKind::Loop { label, body, .. } => {
-                    inside.loop_levels += 1;
-                    if let Some(how) = self.judge(inst, body, inside) {
-                        self.found.insert(*label, how);
-                    }
+            if let InstKind::Loop { label, body, .. } = &inst.kind {
+                inside.loop_levels += 1;
+                if let Some(how) = self.judge(inst, body, inside) {
+                    self.found.insert(*label, how);
                 }
-                InstKind::Barrier(Barrier::Whole | Barrier::Wait) => inside.has_barrier = true,
-                _ => match shared_read(self.kernel, inst) {
-                    Some(access) if access.sync.is_some() => inside.has_atomic_read = true,
-                    Some(_) => inside.has_plain_read = true,
-                    None => {}
-                },
             }
             contents.add(inside);
         }
@@ -110,21 +124,10 @@ impl<'k> Search<'k> {
         }
 
         let copies = self.copies.get_or_insert_with(|| Copies::of(kernel));
-        let mut insts = Vec::new();
-        body.each_inst(&mut |inst| insts.push(inst));
-        let retry_tests = copies.retry_tests(&insts);
-        let dependences = Dependences::of(kernel, whole, contents.has_barrier, &retry_tests);
-        let study = Study {
-            kernel,
-            copies,
-            insts,
-            carried: dependences.carried(),
-            deciding: dependences.deciding(Follow::Everything),
-            dependences,
-        };
+        let study = Study::of(kernel, copies, whole, body, contents);
 
-        let waits = study.polls().any(|access| access.sync.is_some())
-            || (plain_loads_may_poll && study.has_volatile_poll());
+        let waits = study.polls().any(|(_, access)| access.sync.is_some())
+            || (plain_loads_may_poll && !study.volatile_polls().is_empty());
         if !waits {
             (self.takes_uncounted && !study.has_counter()).then_some(Waiting::MayWork)
         } else if study.only_waits() {
@@ -136,7 +139,7 @@ impl<'k> Search<'k> {
 }
 
 /// The access of `inst`, if it reads memory that others can write.
-fn shared_read<'k>(kernel: &Kernel, inst: &'k Inst) -> Option<&'k Access> {
+pub fn shared_read<'k>(kernel: &Kernel, inst: &'k Inst) -> Option<&'k Access> {
     let (access, kind) = inst.kind.access()?;
     let is_shared = match access.space {
         Space::Global => true,
@@ -147,11 +150,14 @@ fn shared_read<'k>(kernel: &Kernel, inst: &'k Inst) -> Option<&'k Access> {
 }
 
 /// What is known of one loop.
-struct Study<'a, 'k> {
+pub struct Study<'a, 'k> {
     kernel: &'k Kernel,
     copies: &'a Copies<'k>,
     /// All that it holds.
     insts: Vec<&'k Inst>,
+    /// If it writes private memory, the instructions that may reach that. Unoptimised code gets at its
+    /// variables by flat addresses, so each such instruction also seems to follow a link elsewhere.
+    on_stack: FxHashSet<Loc>,
     dependences: Dependences,
     /// What is computed from the values that one round hands to the next.
     carried: FxHashSet<Node>,
@@ -164,13 +170,52 @@ fn has_result_in(nodes: &FxHashSet<Node>, inst: &Inst) -> bool {
     results.any(|&result| nodes.contains(&Node::Value(result)))
 }
 
-impl<'k> Study<'_, 'k> {
-    /// The reads of shared memory that help to decide whether the loop goes on.
-    fn polls(&self) -> impl Iterator<Item = &'k Access> {
+impl<'a, 'k> Study<'a, 'k> {
+    /// Studies the loop `whole`, which has this `body` with these `contents`.
+    pub fn of(
+        kernel: &'k Kernel,
+        copies: &'a Copies<'k>,
+        whole: &'k Inst,
+        body: &'k Region,
+        contents: Contents,
+    ) -> Self {
+        let mut insts = Vec::new();
+        body.each_inst(&mut |inst| insts.push(inst));
+        let retry_tests = copies.retry_tests(&insts);
+        let dependences = Dependences::of(kernel, whole, contents.has_barrier, &retry_tests);
+
+        let mut on_stack = FxHashSet::default();
+        let mut writes_stack = false;
+        for inst in &insts {
+            if let Some((access, kind)) = inst.kind.access()
+                && matches!(access.space, Space::Array(_))
+                && Shared::of(kernel, access.space).is_none()
+            {
+                on_stack.insert(inst.loc);
+                writes_stack |= kind != AccessKind::Read;
+            }
+        }
+        if !(writes_stack && kernel.whole_waves) {
+            on_stack.clear();
+        }
+
+        Self {
+            kernel,
+            copies,
+            insts,
+            on_stack,
+            carried: dependences.carried(),
+            deciding: dependences.deciding(Follow::Everything),
+            dependences,
+        }
+    }
+
+    /// The reads of shared memory that help to decide whether the loop goes on, and their results.
+    pub fn polls(&self) -> impl Iterator<Item = (Value, &'k Access)> {
         let deciding = self.insts.iter().copied();
         deciding
             .filter(|inst| has_result_in(&self.deciding, inst))
-            .filter_map(|inst| shared_read(self.kernel, inst))
+            .filter_map(|inst| Some((inst.results[0], shared_read(self.kernel, inst)?)))
     }
 
     /// Whether an access may aim elsewhere in each round.
@@ -200,20 +245,36 @@ impl<'k> Study<'_, 'k> {
     fn has_counter(&self) -> bool {
         let surely_deciding = self.dependences.deciding(Follow::Fresh);
         let mut insts = self.insts.iter();
-        insts.any(|inst| has_result_in(&surely_deciding, inst) && self.advances(inst))
+        insts.any(|inst| {
+            has_result_in(&surely_deciding, inst)
+                && self.advances(inst)
+                && !self.on_stack.contains(&inst.loc)
+        })
     }
 
-    /// Whether a plain load decides that reads one place again and again. Compilers leave such a
-    /// load in a loop if it is volatile, but also for the bound of a counter, if they cannot tell
-    /// that the loop's stores miss it or that it is safe to load early.
-    fn has_volatile_poll(&self) -> bool {
+    /// The plain loads that decide, and read one place again and again. Compilers leave such a load
+    /// in a loop if it is volatile, but also for the bound of a counter, if they cannot tell that the
+    /// loop's stores miss it or that it is safe to load early.
+    fn volatile_polls(&self) -> Vec<(Value, &'k Access)> {
         let has_counter = self.has_counter();
-        let fixed_polls = self.polls().filter(|access| !self.moves(access));
-        let spaces: FxHashSet<Space> = fixed_polls.map(|access| access.space).collect();
-        let could_be_hoisted = |space| space != Space::Global && !self.writes(space);
-        spaces
-            .into_iter()
-            .any(|space| !has_counter || could_be_hoisted(space))
+        let mut hoistable = FxHashMap::default();
+        let mut could_be_hoisted = |space| {
+            let test = || space != Space::Global && !self.writes(space);
+            *hoistable.entry(space).or_insert_with(test)
+        };
+        self.polls()
+            .filter(|(_, access)| access.sync.is_none() && !self.moves(access))
+            .filter(|(_, access)| !has_counter || could_be_hoisted(access.space))
+            .collect()
+    }
+
+    /// The volatile polls that surely read a flag. Unoptimised code, which keeps its counters in
+    /// private memory, hoists nothing.
+    pub fn flags(&self) -> Vec<(Value, &'k Access)> {
+        if !self.on_stack.is_empty() && self.has_counter() {
+            return Vec::new();
+        }
+        self.volatile_polls()
     }
 
     /// See [`Waiting::Only`]. Here doubt counts against, since a thread sleeps in such a loop.
@@ -221,7 +282,7 @@ impl<'k> Study<'_, 'k> {
         // One work-item may poll for its workgroup, and tell the others through group memory.
         let is_global_poll =
             |access: &Access| access.space == Space::Global && access.sync.is_some();
-        let may_relay = self.polls().any(is_global_poll);
+        let may_relay = self.polls().any(|(_, access)| is_global_poll(access));
 
         let works = |inst: &Inst| match &inst.kind {
             InstKind::Store(access, _) => match access.space {

@@ -61,13 +61,13 @@ kernel void ticket(global int *x, int mended) {
     if (mine == 1) x[2] = x[0];  // ticket
 }
 
-// Mended, one word of each wide load has been written, and not the first.
+// Mended, one word of each wide load has been written, and only that one is used.
 kernel void widened(global int *x, int mended) {
     local int4 tile[ITEMS];
     ((volatile local int *)tile)[mended ? 4 * ITEM + 2 : 0] = 1;
     BARRIER();
-    int4 v = tile[ITEM]; // widened
-    x[GROUP * ITEMS + ITEM] = v.x + v.y + v.z + v.w;
+    int4 v = *(volatile local int4 *)&tile[ITEM]; // widened
+    x[GROUP * ITEMS + ITEM] = mended ? v.z : v.x + v.y + v.z + v.w;
 }
 
 kernel void scratch(global int *x, int mended) {

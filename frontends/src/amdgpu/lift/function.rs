@@ -42,7 +42,8 @@ impl<'a> Lifter<'a> {
                     let block = &body.blocks[block as usize];
                     let sites = &function.sites[block.sites.clone()];
                     let mut history = BlockHistory::default();
-                    for site in sites {
+                    for (position, site) in sites.iter().enumerate() {
+                        self.mark_upkeep(sites, position);
                         self.prepare(site, around, &mut history);
                         self.checked_site(function, site, within, around)?;
                     }
@@ -159,7 +160,10 @@ impl<'a> Lifter<'a> {
             Meaning::ToScalar(alu) => self.write(site, &step, alu.scalar_value(&step)),
             Meaning::Packed(alu) => self.write(site, &step, alu.packed_value(&step)),
             Meaning::Effect(_, effect) => effect(&step),
-            Meaning::Memory(transfer) => memory::lift(&step, *transfer, around),
+            Meaning::Memory(transfer) => {
+                self.mark_if_direct(first, *transfer);
+                memory::lift(&step, *transfer, around);
+            }
             Meaning::Flow(flow) => {
                 wave.end_block();
                 self.flow(site, *flow, within)?;

@@ -3,7 +3,8 @@
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
 //! through which the other calls go, and `callers` and `record` trace those. `memory` reads what memory
-//! instructions leave to the code around them.
+//! instructions leave to the code around them, and `upkeep` marks waits and cache instructions for the
+//! checker.
 
 mod assertion;
 mod call;
@@ -12,6 +13,7 @@ mod dispatch;
 mod function;
 mod memory;
 mod record;
+mod upkeep;
 
 pub use assertion::FailedAssertion;
 
@@ -109,6 +111,10 @@ impl Job<'_> {
             .start_wave(self.descriptor, self.metadata, variable_mode);
         if self.for_checking {
             wave.start_checking();
+            let caches = upkeep::caches(wave.isa, self.descriptor);
+            wave.ir
+                .builder()
+                .mark(wavejit_ir::Mark::Caches(caches), None);
         }
         for code in selected_by_halves(program) {
             wave.follow_halves(code);

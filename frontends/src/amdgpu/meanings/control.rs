@@ -92,7 +92,11 @@ pub fn whole_barrier(s: &Step) {
 
 /// The work-items that an instruction's scope field stands for.
 pub fn scope(s: &Step) -> Scope {
-    if s.instruction.scope < DEVICE_SCOPE {
+    scope_of(s.instruction)
+}
+
+pub fn scope_of(instruction: &Instruction) -> Scope {
+    if instruction.scope < DEVICE_SCOPE {
         Scope::Workgroup
     } else {
         Scope::Device

@@ -12,7 +12,8 @@ pub fn apply<'a>(s: &Step<'a>, mut access: Access, update: Update) -> Expr<'a> {
     let ty = access.cell.value_type();
     let [_, data, second_data] = s.instruction.src;
 
-    // Machine code does not say what an atomic orders, so each is taken to order everything.
+    // Machine code does not say what an atomic orders, so each is taken to order everything. The
+    // checker judges apart from that whether the writes that it orders are visible.
     let scope = if access.space == Space::Global {
         Scope::Device
     } else {
