@@ -320,6 +320,7 @@ impl Observer for Checker<'_> {
                 self.findings.add(Problem::Mistake, witness, None);
             }
             &Event::Reach(reach) => return self.reaches_one_variable(probed, reach),
+            Event::SubtractsPointers => self.note_distances(probed),
             Event::Resume => return self.pass_barrier(probed, first_lane),
             Event::Fence(sync) => self.fence(probed, first_lane, *sync),
             &Event::Upkeep(upkeep) => self.order.keep_up(first_lane, upkeep),

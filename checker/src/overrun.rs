@@ -9,6 +9,7 @@ use crate::calls::Path;
 use crate::finding::Witness;
 use crate::observer::Checker;
 use crate::span::lanes;
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 use wavejit_ir::instrument::Touch;
 use wavejit_ir::instrument::origins::Reach;
@@ -22,6 +23,8 @@ use wavejit_runtime::Report;
 pub struct Overruns {
     /// Those of each origin, in the order in which they first occurred.
     visits: Vec<Vec<Visit>>,
+    /// The pieces whose distance from another the kernel has taken.
+    measured: FxHashSet<usize>,
     /// The overrun that has ended the launch.
     pub found: Option<Report>,
 }
@@ -109,7 +112,8 @@ impl Checker<'_> {
 
         for origin in changed {
             let visits = &self.overruns.visits[origin];
-            if let Some(home) = overrun_variable(variables, &origins[origin], visits)
+            if !self.overruns.measured.contains(&origins[origin].presumed)
+                && let Some(home) = overrun_variable(variables, &origins[origin], visits)
                 && let Some(stray) = visits.iter().find(|visit| !visit.pieces.contains(&home))
             {
                 let report = Report::of_overrun(kernel, &self.dispatch, stray.first.fault, home);
@@ -118,6 +122,22 @@ impl Checker<'_> {
             }
         }
         true
+    }
+
+    /// Hears of a difference of two pointers. By adding the distance between two variables, code can
+    /// rightly get from one to the other, so neither is judged any longer.
+    pub fn note_distances(&mut self, probed: &Probed<'_>) {
+        let Some(variables) = &self.program.kernel.signature.variables else {
+            return;
+        };
+        for lane in lanes(probed.mask) {
+            let both = (probed.value)(lane);
+            let tags = [both as u32, (both >> 32) as u32];
+            let pieces = tags.map(|tag| variables.origins[tag as usize - 1].presumed);
+            if pieces[0] != pieces[1] {
+                self.overruns.measured.extend(pieces);
+            }
+        }
     }
 
     /// Counts one lane's access, and says whether it is the first of its origin to lie where it does.

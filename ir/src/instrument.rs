@@ -74,6 +74,8 @@ pub enum Event {
     Mistake(Arc<Mistake>),
     /// An access is about to be made through a pointer that may be from a variable.
     Reach(origins::Reach),
+    /// One such pointer is subtracted from another. The halves of the probe's value are their tags.
+    SubtractsPointers,
     /// For tracing: an operation, the type of the probe's value if it has one, and the space and
     /// size of its access.
     Step(String, Option<Type>, Option<(Space, u32)>),

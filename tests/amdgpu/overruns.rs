@@ -66,7 +66,7 @@ fn an_access_that_leaves_its_variable_names_it() {
 
 #[test]
 fn pointers_that_start_in_a_neighbour_or_have_a_choice_are_no_overruns() {
-    for name in ["folded", "chooses", "narrow"] {
+    for name in ["folded", "chooses", "hops", "narrow"] {
         each(&OBJECTS, name, |device, kernel| {
             let out = device.zeros::<i32>(128).unwrap();
             kernel.launch(Grid::groups(1, 128), (&out, 0)).unwrap();

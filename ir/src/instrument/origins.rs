@@ -14,6 +14,7 @@ mod tags;
 use super::{Event, Site};
 use crate::variables::Variables;
 use crate::*;
+use tags::Client;
 
 /// An access through a pointer that may have a tag. Its probe's value is the tag: one more than the
 /// origin's position.
@@ -56,25 +57,52 @@ impl Reach {
     }
 }
 
-/// Puts a probe before each access that may have a tag.
+/// Puts a probe before each access that may have a tag, and at each difference of two pointers.
 pub(super) fn probe_reaches(kernel: &mut Kernel, sites: &mut Vec<Site>) {
     let Some(variables) = kernel.signature.variables.clone() else {
         return;
     };
     let numbers: Vec<u64> = (1..).take(variables.origins.len()).collect();
+    tags::add(kernel, &variables, &numbers, &mut Prober { sites });
+}
 
-    let mut probe = |writer: &mut Writer<'_>, access: Access, kind, tag| {
+struct Prober<'a> {
+    sites: &'a mut Vec<Site>,
+}
+
+impl Prober<'_> {
+    fn probe(
+        &mut self,
+        writer: &mut Writer<'_>,
+        event: Event,
+        access: Option<Access>,
+        value: Value,
+    ) {
         writer.effect(InstKind::Probe {
-            site: sites.len() as u32,
-            access: Some(access),
-            value: Some(tag),
+            site: self.sites.len() as u32,
+            access,
+            value: Some(value),
         });
-        sites.push(Site {
-            loc: writer.loc,
-            event: Event::Reach(Reach::new(&access, kind)),
+        let loc = writer.loc;
+        self.sites.push(Site { loc, event });
+    }
+}
+
+impl Client for Prober<'_> {
+    fn access(&mut self, writer: &mut Writer<'_>, access: Access, kind: AccessKind, tag: Value) {
+        let event = Event::Reach(Reach::new(&access, kind));
+        self.probe(writer, event, Some(access), tag);
+    }
+
+    fn difference(&mut self, writer: &mut Writer<'_>, tags: [Value; 2]) {
+        let tags = tags.map(|tag| writer.op(Op::ToU32, Type::U64, &[tag]));
+        let least = writer.op(Op::Min, Type::U32, &tags);
+        let are_pointers = writer.op_with(Op::Ne, Type::U32, least, 0);
+        writer.when(are_pointers, |writer| {
+            let both = writer.op(Op::Pack, Type::U32, &tags);
+            self.probe(writer, Event::SubtractsPointers, None, both);
         });
-    };
-    tags::add(kernel, &variables, &numbers, &mut probe);
+    }
 }
 
 /// Makes an access trap if it leaves the piece that its origin is presumed to stand for. A launch in
@@ -89,11 +117,26 @@ pub(super) fn trap_strays(kernel: &mut Kernel) {
         message: "an access may have left its variable".into(),
     });
 
-    let mut test = |writer: &mut Writer<'_>, access: Access, kind, tag| {
+    tags::add(
+        kernel,
+        &variables,
+        &bounds(&variables),
+        &mut Trapper { trap },
+    );
+}
+
+struct Trapper {
+    trap: u32,
+}
+
+impl Client for Trapper {
+    fn access(&mut self, writer: &mut Writer<'_>, access: Access, kind: AccessKind, tag: Value) {
         let is_stray = is_stray(writer, &access, kind, tag);
-        writer.trap_if(is_stray, trap);
-    };
-    tags::add(kernel, &variables, &bounds(&variables), &mut test);
+        writer.trap_if(is_stray, self.trap);
+    }
+
+    /// It can only excuse a stray access.
+    fn difference(&mut self, _: &mut Writer<'_>, _: [Value; 2]) {}
 }
 
 /// A tag for each origin: the low dword of its piece's address, under the complement of the greatest

@@ -1,4 +1,4 @@
-// Each kernel adds `shift` to an index, on the line that has its name. With 0 it is correct.
+// With a `shift` of 0 each kernel is correct. With another it overruns, on the line that has its name.
 
 #define ID ((int)__builtin_amdgcn_workitem_id_x())
 #define BARRIER                                                                                    \
@@ -26,7 +26,7 @@ kernel void updates(global int *out, int shift) {
   __atomic_fetch_add(&totals[ID % 8 + shift], 1, __ATOMIC_RELAXED); // updates
 }
 
-// The second wave's loads are scalar, or at least all the same.
+// Each wave has one address. The first wave's is always right.
 kernel void uniform(global int *out, int shift) {
   out[ID] = cubes[__builtin_amdgcn_readfirstlane(ID / 64) * (7 + shift)]; // uniform
 }
@@ -55,6 +55,11 @@ kernel void folded(global int *out, int shift) {
 kernel void chooses(global int *out, int shift) {
   constant int *table = ID & 8 ? squares : cubes;
   out[ID] = table[ID % 8];
+}
+
+kernel void hops(global int *out, int shift) {
+  unsigned long first = (unsigned long)squares, distance = (unsigned long)cubes - first;
+  out[ID] = ((constant int *)(first + distance * (out[ID] + ID / 8 % 2)))[ID % 8];
 }
 
 // These are updated by whole words, which they share.

@@ -5,7 +5,7 @@
 //! only keeps an old value is therefore *weak*. An access is tested if strong edges lead to it from an
 //! origin; its tag is then computed along all edges, and so is exact.
 
-use super::rule::{Dword, Rule};
+use super::rule::{Dword, Rule, subtracted};
 use crate::limits::MAX_PRIVATE_BYTES;
 use crate::variables::Variables;
 use crate::*;
@@ -52,6 +52,13 @@ impl Flow {
             return None;
         }
 
+        let differences = graph.differences.iter();
+        tested.extend(
+            differences
+                .filter(|pair| pair.iter().all(|&operand| is_likely[operand]))
+                .flatten(),
+        );
+
         // Tags in memory are costly, so they are kept only where a pointer is likely to go there.
         let is_open = |edge: &Edge| edge.to != memory || is_likely[memory];
         let can_have_tag = reachable(memory + 1, edges(&is_open, false), seeds());
@@ -74,6 +81,11 @@ impl Flow {
     /// The high dword of the pointer in `access`, if that is to be tested.
     pub fn tested_pointer(&self, access: &Access) -> Option<Dword> {
         pointer(access).filter(|pointer| self.is_likely[pointer.index()])
+    }
+
+    /// The high dwords of what `kind` subtracts, if both are likely to be pointers.
+    pub fn pointer_difference(&self, kind: &InstKind) -> Option<[Dword; 2]> {
+        subtracted(kind).filter(|pair| pair.iter().all(|operand| self.is_likely[operand.index()]))
     }
 
     pub fn rule(&self, kind: &InstKind, result: Dword) -> Option<Rule> {
@@ -123,6 +135,8 @@ struct Graph<'k> {
     seeds: FxHashMap<Value, usize>,
     /// The node of each global access's pointer.
     bases: Vec<usize>,
+    /// The nodes of the operands of each subtraction.
+    differences: Vec<[usize; 2]>,
     is_constant: Vec<bool>,
     /// Where each value is made.
     made_at: Vec<Loc>,
@@ -148,6 +162,7 @@ impl<'k> Graph<'k> {
             edges: Vec::new(),
             seeds: FxHashMap::default(),
             bases: Vec::new(),
+            differences: Vec::new(),
             is_constant: vec![false; values],
             made_at: vec![Loc::default(); values],
             constructs: FxHashMap::default(),
@@ -212,6 +227,9 @@ impl<'k> Graph<'k> {
         }
         if let Some((access, _)) = inst.kind.access() {
             self.bases.extend(pointer(access).map(Dword::index));
+        }
+        if let Some(operands) = subtracted(&inst.kind) {
+            self.differences.push(operands.map(Dword::index));
         }
 
         let private = self.private.map(Space::Array);

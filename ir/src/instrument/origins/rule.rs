@@ -46,6 +46,21 @@ impl Dword {
     }
 }
 
+/// The dwords of a subtraction's operands that would be the high ones of pointers.
+pub fn subtracted(kind: &InstKind) -> Option<[Dword; 2]> {
+    match *kind {
+        InstKind::Pure {
+            op: Op::Sub,
+            ty,
+            ref args,
+        } if ty.is_int() => {
+            let is_high = ty.bits() == 64;
+            Some([args[0], args[1]].map(|value| Dword { value, is_high }))
+        }
+        _ => None,
+    }
+}
+
 /// Where one dword of a result gets its tag.
 #[derive(Clone, Copy)]
 pub enum Rule {

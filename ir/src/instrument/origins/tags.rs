@@ -11,11 +11,22 @@ use rustc_hash::FxHashMap;
 
 const TAG: Type = Type::U64;
 
-/// Writes what comes before an access, given the tag of its pointer.
-pub type Test<'a> = dyn FnMut(&mut Writer<'_>, Access, AccessKind, Value) + 'a;
+/// Whoever looks at tags. Its methods write their own instructions.
+pub trait Client {
+    /// Comes before an access, with the tag of its pointer.
+    fn access(&mut self, writer: &mut Writer<'_>, access: Access, kind: AccessKind, tag: Value);
 
-/// Gives each origin's pointers its entry of `of_origins` as their tag, and has `test` look at them.
-pub fn add(kernel: &mut Kernel, variables: &Variables, of_origins: &[u64], test: &mut Test<'_>) {
+    /// Comes before a subtraction, with the tags of its operands.
+    fn difference(&mut self, writer: &mut Writer<'_>, tags: [Value; 2]);
+}
+
+/// Gives each origin's pointers its entry of `of_origins` as their tag, and shows the tags to `client`.
+pub fn add(
+    kernel: &mut Kernel,
+    variables: &Variables,
+    of_origins: &[u64],
+    client: &mut dyn Client,
+) {
     let Some(flow) = Flow::of(kernel, variables) else {
         return;
     };
@@ -34,7 +45,7 @@ pub fn add(kernel: &mut Kernel, variables: &Variables, of_origins: &[u64], test:
     let mut tagger = Tagger {
         flow: &flow,
         of_origins,
-        test,
+        client,
         memory,
         none: writer.constant(TAG, 0),
         tags: vec![None; dwords],
@@ -53,10 +64,10 @@ struct Carried {
     by_continue: Vec<(usize, Dword)>,
 }
 
-struct Tagger<'a, 't> {
+struct Tagger<'a> {
     flow: &'a Flow,
     of_origins: &'a [u64],
-    test: &'a mut Test<'t>,
+    client: &'a mut dyn Client,
     /// The array for the tags of private memory.
     memory: Option<ArrayId>,
     /// The constant 0.
@@ -68,7 +79,7 @@ struct Tagger<'a, 't> {
     tested_load: Option<Loc>,
 }
 
-impl Tagger<'_, '_> {
+impl Tagger<'_> {
     fn tag(&self, dword: Dword) -> Value {
         self.tags[dword.index()].unwrap_or(self.none)
     }
@@ -147,6 +158,10 @@ impl Tagger<'_, '_> {
 
     fn operation(&mut self, writer: &mut Writer<'_>, inst: Inst) {
         self.test_access(writer, &inst);
+        if let Some(operands) = self.flow.pointer_difference(&inst.kind) {
+            let tags = operands.map(|operand| self.tag(operand));
+            self.client.difference(writer, tags);
+        }
 
         // The instruction comes before its tags, so that it is the one to fault.
         writer.insts.push(inst.clone());
@@ -164,7 +179,7 @@ impl Tagger<'_, '_> {
             && self.tested_load != Some(inst.loc)
         {
             let tag = self.tag(pointer);
-            (self.test)(writer, *access, kind, tag);
+            self.client.access(writer, *access, kind, tag);
             self.tested_load = (kind == AccessKind::Read).then_some(inst.loc);
         }
     }
