@@ -11,7 +11,7 @@ use crate::context::Arrays;
 use crate::options::{Optimisation, Switches};
 use crate::variant::Variant;
 use std::cell::LazyCell;
-use wavejit_ir::{Access, Kernel, Sharing, Space, Value};
+use wavejit_ir::{Access, InstKind, Kernel, Sharing, Space, Value};
 use wavejit_memory::Interleaving;
 
 pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switches: &Switches) {
@@ -24,7 +24,9 @@ pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switc
     }
 
     let mut accesses: Vec<Vec<&Access>> = vec![Vec::new(); kernel.arrays.len()];
+    let mut is_observed = false;
     kernel.body.each_inst(&mut |inst| {
+        is_observed |= matches!(inst.kind, InstKind::Probe { .. });
         if let Some((access, _)) = inst.kind.access()
             && let Space::Array(array) = access.space
             && kernel.array(array).sharing == Sharing::Private
@@ -39,8 +41,8 @@ pub fn interleave(arrays: &mut Arrays, kernel: &Kernel, variant: &Variant, switc
             continue;
         };
         let has_one_size = accesses.iter().all(|access| access.cell.size() == unit);
-        // The checker reads the record of calls from the context.
-        let suits = !layout.is_call_record
+        // The checker reads the record of calls from the context, and expects the plain layout.
+        let suits = !(layout.is_call_record && is_observed)
             && layout.lane_stride.is_multiple_of(unit)
             && (has_one_size || accesses.iter().all(|access| is_aligned(access, &shapes)));
 
