@@ -341,6 +341,7 @@ impl LaunchObserver for Checker<'_> {
             self.order.begin_workgroup();
             self.written.clear();
             self.values.in_arrays.clear();
+            self.values.detours.clear();
             self.barriers.passed.fill(self.barriers.opened);
         }
         self.enforce_limits()

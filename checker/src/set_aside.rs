@@ -2,15 +2,16 @@
 
 use crate::observer::{Barriers, Checker};
 use crate::order::WorkgroupOrder;
-use crate::values::Stored;
+use crate::values::{Detours, Stored};
 use rustc_hash::FxHashMap;
 use std::mem::swap;
 use wavejit_memory::{AllocError, Written};
 
-/// What the checker knows of one workgroup's arrays.
+/// What the checker knows of one workgroup's arrays and values.
 struct Arrays {
     written: Written,
     undefined: Stored,
+    detours: Detours,
     /// Their pages in the shadow. A workgroup can take over those of one that has ended, since all
     /// stamps from before its start count as settled there.
     page_tables: Vec<Vec<u32>>,
@@ -49,6 +50,7 @@ impl Checker<'_> {
             None => Arrays {
                 written: Written::new(self.set_aside.array_bytes)?,
                 undefined: Stored::default(),
+                detours: Detours::default(),
                 page_tables: vec![Vec::new(); self.arrays.len()],
             },
         };
@@ -78,6 +80,7 @@ impl Checker<'_> {
     fn swap_arrays(&mut self, other: &mut Arrays) {
         swap(&mut self.written, &mut other.written);
         swap(&mut self.values.in_arrays, &mut other.undefined);
+        swap(&mut self.values.detours, &mut other.detours);
         self.shadow.swap_page_tables(&mut other.page_tables);
     }
 }

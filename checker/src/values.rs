@@ -5,9 +5,11 @@
 //! shadow along (see `wavejit_ir::instrument::undefined`), `memory` keeps it while the value is
 //! stored, and `origins` turns the tag into a finding when the value is used.
 
+mod detours;
 mod memory;
 mod origins;
 
+pub use detours::Detours;
 pub use memory::Stored;
 
 use crate::finding::{Harm, Problem, Use, Witness};
@@ -16,7 +18,6 @@ use crate::observer::Checker;
 use crate::racing::Hull;
 use crate::span::{each_span, lanes};
 use origins::{Origin, Origins};
-use rustc_hash::FxHashMap;
 use std::convert::Infallible;
 use wavejit_ir::instrument::Touch;
 use wavejit_ir::instrument::undefined::{Usage, tag};
@@ -66,7 +67,8 @@ pub struct Values {
     /// and those in which some part replaced defined bytes.
     replacing: u128,
     /// By object.
-    received: FxHashMap<usize, Received>,
+    received: Vec<Option<Received>>,
+    pub detours: Detours,
 }
 
 impl Default for Values {
@@ -82,7 +84,8 @@ impl Default for Values {
             answers: Vec::new(),
             wholly_undefined: 0,
             replacing: 0,
-            received: FxHashMap::default(),
+            received: Vec::new(),
+            detours: Detours::default(),
         }
     }
 }
@@ -90,6 +93,14 @@ impl Default for Values {
 impl Values {
     pub fn bytes(&self) -> u64 {
         self.in_arrays.bytes() + self.in_buffers.bytes() + self.origins.bytes()
+    }
+
+    #[inline(always)]
+    fn received(&mut self, object: usize) -> &mut Option<Received> {
+        if object >= self.received.len() {
+            self.received.resize(object + 1, None);
+        }
+        &mut self.received[object]
     }
 
     /// Hears the shadow of what the coming access stores, or of its high half.
@@ -147,6 +158,12 @@ impl<'a> Checker<'a> {
             (self.values.wholly_undefined, self.values.replacing) = (probed.mask, 0);
         }
         self.values.wholly_undefined &= storing_lanes;
+
+        if touch.kind != AccessKind::Read && !self.program.kernel.is_private(touch.space) {
+            for (tag, used) in self.values.detours.take(probed.wave) {
+                self.report_use(tag, used);
+            }
+        }
 
         let mut hull = Hull::EMPTY;
         let Ok(()) = each_span::<Infallible>(probed.addresses, probed.mask, size, |span| {
@@ -296,12 +313,12 @@ impl<'a> Checker<'a> {
             && touch.cell.narrow((probed.value)(lane)) & !stored.bits == 0;
         if stored.bits != ones(size) && !is_extended {
             self.values.wholly_undefined &= !(1 << lane);
-            self.values.received.insert(object, Received::Defined);
+            *self.values.received(object) = Some(Received::Defined);
             return true;
         }
 
         let first = Received::OnlyUndefined(stored.tag, witness);
-        self.values.received.entry(object).or_insert(first);
+        self.values.received(object).get_or_insert(first);
         if self.shadow_at(touch.space, location, size).bits != ones(size) {
             self.values.replacing |= 1 << lane;
         }
@@ -322,16 +339,20 @@ impl<'a> Checker<'a> {
                 witness: Witness::at(stamp),
                 harm: Harm::Decides(usage),
             };
-            self.report_use((probed.value)(lane) as u32, used);
+            let tag = (probed.value)(lane) as u32;
+            match self.values.origins.get(tag) {
+                Some(Origin::Racing(race)) if usage == Usage::Detour => {
+                    self.values.detours.add(probed.wave, race, tag, used);
+                }
+                _ => self.report_use(tag, used),
+            }
         }
     }
 
     /// Once the launch has ended, reports each buffer that it has only copied undefined values to.
     pub fn judge_buffers(&mut self) {
-        let mut received: Vec<_> = self.values.received.drain().collect();
-        received.sort_by_key(|&(object, _)| object);
-        for (_, received) in received {
-            if let Received::OnlyUndefined(tag, witness) = received {
+        for received in std::mem::take(&mut self.values.received) {
+            if let Some(Received::OnlyUndefined(tag, witness)) = received {
                 let harm = Harm::FillsBuffer;
                 self.report_use(tag, Use { witness, harm });
             }

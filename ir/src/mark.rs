@@ -11,6 +11,8 @@ use std::sync::Arc;
 pub enum Mark {
     /// The operand becomes EXEC, which is how machine code branches lane by lane.
     Decides,
+    /// The instruction is a branch, or a change of EXEC, whose arms only compute.
+    Detour,
     /// At the start: the kernel runs with these caches, and all its upkeep of them is marked.
     Caches(Caches),
     /// The wave does this to make writes visible.

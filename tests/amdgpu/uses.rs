@@ -9,6 +9,14 @@ const BUILDS: [&str; 4] = [
     "uses-gfx1100.hsaco",
     "uses-O0-gfx90a.hsaco",
 ];
+/// The other bad kernels have an uninitialised read.
+const RACES: [&str; 5] = [
+    "bad_early_read",
+    "bad_detour",
+    "bad_skipped_store",
+    "bad_lost_update",
+    "bad_collision",
+];
 const ELEMENTS: usize = 2048;
 
 fn each_kernel(is_bad: bool, test: impl Fn(&Device, &Kernel)) {
@@ -73,18 +81,22 @@ fn a_value_that_does_harm_is_shown_with_its_read_and_its_use() {
         };
 
         let name = kernel.name();
-        let is_race = ["bad_early_read", "bad_lost_update", "bad_collision"].contains(&name);
-        let (kind, read) = match finding.earlier() {
-            Some(earlier) => (FaultKind::DataRace, earlier),
-            None => (FaultKind::UninitializedRead, finding.fault()),
+        let is_race = RACES.contains(&name);
+        let kind = match is_race {
+            true => FaultKind::DataRace,
+            false => FaultKind::UninitializedRead,
         };
         assert_eq!(
             (finding.kind(), finding.earlier().is_some()),
             (kind, is_race)
         );
 
+        let mut accesses = finding.earlier().into_iter().chain([finding.fault()]);
         let used = finding.used().unwrap_or(finding.fault());
-        assert!(is_at(read, &format!("{name} read")), "{finding:?}");
+        assert!(
+            accesses.any(|side| is_at(side, &format!("{name} read"))),
+            "{finding:?}"
+        );
         assert!(is_at(used, &format!("{name} use")), "{finding:?}");
     });
 }

@@ -99,7 +99,7 @@ impl<'a> Checker<'a> {
             return;
         }
 
-        self.values.received.insert(object, Received::Defined);
+        *self.values.received(object) = Some(Received::Defined);
         if self.written_at(location).is_none() && !self.values.in_buffers.0.is_empty() {
             for position in location.range(bytes) {
                 if let Some(dword) = self.stored(space).get_mut(&key(space, location, position)) {

@@ -76,8 +76,9 @@ impl<'a> Inserter<'a> {
             }
 
             probed.extend(probes.before);
-            // Shadows need that one mark, and drop it themselves.
-            if !matches!(&inst.kind, InstKind::Mark(mark, _) if *mark != Mark::Decides) {
+            // Shadows need two of the marks, and drop those themselves.
+            let is_spent = |mark: &Mark| !matches!(mark, Mark::Decides | Mark::Detour);
+            if !matches!(&inst.kind, InstKind::Mark(mark, _) if is_spent(mark)) {
                 probed.push(inst);
             }
             probed.extend(probes.after);

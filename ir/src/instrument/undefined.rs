@@ -33,9 +33,12 @@ pub struct Shadow {
 
 /// How an undefined value does harm, other than by being stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names say it all")]
 pub enum Usage {
+    /// It decides a branch.
     Branch,
+    /// It decides one whose arms only compute; see [`Mark::Detour`].
+    Detour,
+    /// It decides an address.
     Address,
 }
 
@@ -51,7 +54,7 @@ pub trait Client {
     fn used(&mut self, out: &mut Writer, usage: Usage, tag: Value);
 }
 
-/// Adds the shadows, and removes every [`Query::Undefined`] and [`Mark::Decides`].
+/// Adds the shadows, and removes every [`Query::Undefined`], [`Mark::Decides`] and [`Mark::Detour`].
 pub fn follow(kernel: &mut Kernel, client: &mut impl Client) {
     let reach = Reach::of(kernel, |access| client.may_load_undefined(kernel, access));
     let mut body = Region {
@@ -64,6 +67,7 @@ pub fn follow(kernel: &mut Kernel, client: &mut impl Client) {
         constants: vec![None; kernel.types.len()],
         out: Writer::new(kernel, Loc::default()),
         reach,
+        detour: None,
     };
     follower.region(&mut body, client);
 
@@ -78,6 +82,8 @@ struct Follower<'k> {
     shadows: Vec<Option<Shadow>>,
     /// The bits of each original value that is a constant, at least in the lanes that wrote it last.
     constants: Vec<Option<u64>>,
+    /// The offset of the latest instruction with [`Mark::Detour`].
+    detour: Option<u64>,
 }
 
 impl Follower<'_> {
@@ -136,6 +142,15 @@ impl Follower<'_> {
         added
     }
 
+    /// What kind of branch the current instruction is.
+    fn branch(&self) -> Usage {
+        let offset = self.out.kernel.place(self.out.loc).offset;
+        match self.detour {
+            Some(_) if offset == self.detour => Usage::Detour,
+            _ => Usage::Branch,
+        }
+    }
+
     fn judge(&mut self, usage: Usage, value: Value, client: &mut impl Client) {
         if let Some(shadow) = self.shadow(value) {
             client.used(&mut self.out, usage, shadow.tag);
@@ -147,8 +162,12 @@ impl Follower<'_> {
         let shadow = match &inst.kind {
             &InstKind::Mark(Mark::Decides, Some(lanes)) => {
                 // One finding is enough: all that EXEC goes on to choose counts as defined.
-                self.judge(Usage::Branch, lanes, client);
+                self.judge(self.branch(), lanes, client);
                 self.shadows[lanes.index()] = None;
+                return;
+            }
+            InstKind::Mark(Mark::Detour, _) => {
+                self.detour = self.out.kernel.place(inst.loc).offset;
                 return;
             }
             InstKind::If { .. } | InstKind::Block { .. } | InstKind::Loop { .. } => {
@@ -209,7 +228,7 @@ impl Follower<'_> {
                     |inner: &Inst| inner.loc == inst.loc && inner.kind.access().is_some();
                 let usage = match then.insts.iter().any(is_memory) {
                     true => Usage::Address,
-                    false => Usage::Branch,
+                    false => self.branch(),
                 };
                 self.judge(usage, *cond, client);
             }

@@ -76,6 +76,16 @@ kernel void early_read_unused(ARGS) {
     if (ITEM == ITEMS - 1) out[GROUP] = theirs + old + 1;
 }
 
+#ifdef __OPTIMIZE__
+// Every wave reads what the first one updates, and branches on it. The others store nothing.
+kernel void detour(ARGS) {
+    int old = out[GROUP * ITEMS + ITEM % 32];
+    if (old < n) __asm__ volatile("v_add_f32 %0, 1.0, %0" : "+v"(old));
+    __asm__ volatile("" : "+v"(old));
+    if (ITEM < 32) out[ID] = old;
+}
+#endif
+
 kernel void guess(ARGS) {
     global float *sum = (global float *)out;
     int expected = *(global int *)sum;
@@ -152,6 +162,23 @@ kernel void bad_early_read(ARGS) {
     int theirs = out[0]; // bad_early_read read
     __asm__ volatile("" : "+v"(theirs));
     if (ID == 70) fresh[0] = theirs; // bad_early_read use
+    if (ID == 2 * ITEMS - 1) out[0] = n;
+}
+
+// As `detour`, but the others store what the branch has chosen.
+kernel void bad_detour(ARGS) {
+    int old = out[GROUP * ITEMS + ITEM % 32], chosen = 0; // bad_detour read
+    if (old < n) __asm__ volatile("v_mov_b32 %0, 1" : "+v"(chosen)); // bad_detour use
+    __asm__ volatile("" : "+v"(chosen));
+    out[ID] = chosen;
+}
+
+// The branch is not taken, so its wave stores nothing.
+kernel void bad_skipped_store(ARGS) {
+    if (ID == 0) {
+        int flag = out[0]; // bad_skipped_store read
+        if (flag) ((volatile global int *)fresh)[0] = 1; // bad_skipped_store use
+    }
     if (ID == 2 * ITEMS - 1) out[0] = n;
 }
 

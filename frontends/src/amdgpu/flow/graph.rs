@@ -46,7 +46,7 @@ pub struct Site {
     /// Where a call or a jump through registers goes, if that is known before it runs.
     pub target: Option<u32>,
     /// Present if the instruction ends its block.
-    end: Option<End>,
+    pub(super) end: Option<End>,
 }
 
 impl Site {

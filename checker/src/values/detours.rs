@@ -1,0 +1,43 @@
+//! Holds back the racing values that have only decided branches whose arms just compute.
+//!
+//! Triton lets spare waves repeat the work of the first, `tanh` and all, and store none of it. A
+//! shadow does not follow a choice that a branch makes. So such a branch counts as a use if the wave
+//! goes on to store anything at all that others can see.
+
+use crate::finding::{Race, Use};
+
+struct Held {
+    /// The sites of the race. One value is enough for each pair.
+    sites: [usize; 2],
+    tag: u32,
+    used: Use,
+}
+
+/// For each wave of one workgroup.
+#[derive(Default)]
+pub struct Detours(Vec<Vec<Held>>);
+
+impl Detours {
+    pub fn add(&mut self, wave: u32, race: Race, tag: u32, used: Use) {
+        let wave = wave as usize;
+        if wave >= self.0.len() {
+            self.0.resize_with(wave + 1, Vec::new);
+        }
+        let sites = [race.later, race.earlier].map(|side| side.stamp.site());
+        if self.0[wave].iter().all(|held| held.sites != sites) {
+            self.0[wave].push(Held { sites, tag, used });
+        }
+    }
+
+    /// The tags that a wave's store makes count, with their branches.
+    #[inline(always)]
+    pub fn take(&mut self, wave: u32) -> impl Iterator<Item = (u32, Use)> + use<> {
+        let held = self.0.get_mut(wave as usize).map(std::mem::take);
+        let held = held.unwrap_or_default().into_iter();
+        held.map(|held| (held.tag, held.used))
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
