@@ -2,6 +2,7 @@
 
 use crate::{Error, ErrorKind, Fault, FaultKind, Finding, Launch, Location, Result};
 use std::path::Path;
+use wavejit_checker::between::Touches;
 use wavejit_checker::{CheckError, CheckSettings};
 
 /// The kinds that need not end a launch.
@@ -84,7 +85,7 @@ impl Place {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Checks {
-    settings: CheckSettings,
+    pub(crate) settings: CheckSettings,
     suppressed: Vec<Suppression>,
 }
 
@@ -122,7 +123,7 @@ impl Checks {
         self
     }
 
-    fn hides(&self, finding: &Finding) -> bool {
+    pub(crate) fn hides(&self, finding: &Finding) -> bool {
         self.suppressed.iter().any(|rule| rule.matches(finding))
     }
 }
@@ -142,13 +143,31 @@ impl Launch<'_> {
     /// # Ok::<(), wavejit::Error>(())
     /// ```
     pub fn check(&mut self, checks: &Checks) -> Result<Vec<Finding>> {
+        self.check_touching(checks, None)
+    }
+
+    /// The same, which can also say what the launch has touched.
+    pub(crate) fn check_touching(
+        &mut self,
+        checks: &Checks,
+        touches: Option<&mut Touches>,
+    ) -> Result<Vec<Finding>> {
+        let settings = CheckSettings {
+            footprint: touches.is_some(),
+            ..checks.settings
+        };
         let kernel = self.kernel;
         let launch = self.validate()?;
         let workers = &kernel.device().0.context.workers;
         let result = kernel
             .checked()
-            .check(launch, checks.settings, workers, &mut self.control()?);
+            .check(launch, settings, workers, &mut self.control()?);
         let checked = result.map_err(|error| self.unchecked(error))?;
+
+        if let Some((touches, footprint)) = touches.zip(checked.footprint) {
+            *touches = Touches::of_launch(kernel.checked(), &footprint)
+                .map_err(|error| self.unchecked(error))?;
+        }
 
         let found = checked.findings.into_iter();
         let mut findings: Vec<_> = found
@@ -162,16 +181,10 @@ impl Launch<'_> {
 
     /// The error for a launch that could not be checked to its end.
     fn unchecked(&self, error: CheckError) -> Error {
-        let kind = match error {
-            CheckError::Stopped(failure) => return self.failed(failure),
-            CheckError::Sites | CheckError::Lift(_) => ErrorKind::Program,
-            _ => ErrorKind::Memory,
-        };
-        let name = self.kernel.name();
-        Error::new(
-            kind,
-            format!("cannot check this launch of kernel `{name}`: {error}"),
-        )
+        match error {
+            CheckError::Stopped(failure) => self.failed(failure),
+            error => unchecked(self.kernel.name(), &error),
+        }
     }
 
     #[cfg(feature = "cli")]
@@ -180,4 +193,16 @@ impl Launch<'_> {
         let compiled = kernel.checked().compile(launch, &self.control()?);
         compiled.map_err(|error| self.unchecked(error))
     }
+}
+
+/// The error for a launch of the kernel `name` that is past what the checker can do.
+pub(crate) fn unchecked(name: &str, error: &CheckError) -> Error {
+    let kind = match error {
+        CheckError::Sites | CheckError::Lift(_) => ErrorKind::Program,
+        _ => ErrorKind::Memory,
+    };
+    Error::new(
+        kind,
+        format!("cannot check this launch of kernel `{name}`: {error}"),
+    )
 }

@@ -45,6 +45,7 @@ mod names;
 mod printf;
 mod progress;
 pub mod queue;
+pub mod races;
 mod render;
 mod signature;
 mod span;

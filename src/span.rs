@@ -39,8 +39,9 @@ pub enum Pointee {
 /// ```
 #[derive(Clone)]
 pub struct Span {
-    allocation: Arc<Allocation>,
-    offsets: Range<u64>,
+    pub(crate) allocation: Arc<Allocation>,
+    pub(crate) buffer_address: u64,
+    pub(crate) offsets: Range<u64>,
 }
 
 impl Device {
@@ -71,6 +72,7 @@ impl Device {
         {
             return Ok(Span {
                 allocation: region.allocation.clone(),
+                buffer_address: region.start,
                 offsets: offset..offset + len,
             });
         }

@@ -45,17 +45,26 @@ pub enum Makers {
     #[default]
     Nobody,
     Only(Loc),
-    Several,
+    /// With the first of them in the kernel.
+    Several(Loc),
 }
 
 impl Makers {
     #[inline(always)]
     pub fn add(&mut self, other: Self) {
         if *self != other && other != Self::Nobody {
-            *self = match *self {
-                Self::Nobody => other,
-                _ => Self::Several,
+            *self = match (self.first(), other.first()) {
+                (Some(ours), Some(theirs)) => Self::Several(Loc(ours.0.min(theirs.0))),
+                _ => other,
             };
+        }
+    }
+
+    #[inline(always)]
+    fn first(self) -> Option<Loc> {
+        match self {
+            Self::Nobody => None,
+            Self::Only(loc) | Self::Several(loc) => Some(loc),
         }
     }
 }
@@ -101,7 +110,7 @@ pub struct Touched<'a> {
     pub class: Class,
     /// To which bytes.
     pub bytes: &'a Plane,
-    /// By which instruction, if it was only one. It is a place of the kernel as it was checked.
+    /// An instruction that did it to some of them. It is a place of the kernel as it was checked.
     pub loc: Option<Loc>,
 }
 
@@ -143,10 +152,7 @@ impl Footprint {
                 offset: page.number as u64 * PAGE_BYTES,
                 class,
                 bytes: self.plane(page, class),
-                loc: match page.makers[class as usize] {
-                    Makers::Only(loc) => Some(loc),
-                    _ => None,
-                },
+                loc: page.makers[class as usize].first(),
             })
         })
     }

@@ -47,6 +47,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+pub mod between;
 mod calls;
 mod class;
 mod clock;
@@ -243,6 +244,11 @@ impl CheckedKernel {
     /// The kernel whose places a [`Footprint`] names.
     pub fn kernel(&self) -> Result<&Arc<Kernel>, CheckError> {
         Ok(&self.forms()?.kernel)
+    }
+
+    /// Whether it may wait for another launch, or for the host.
+    pub fn may_wait(&self) -> bool {
+        self.forms().is_ok_and(|forms| forms.yields)
     }
 
     /// Makes the code ready that a check of `launch` starts with.

@@ -4,20 +4,25 @@
 
 use crate::loaded_object::LoadedObject;
 use addr2line::gimli;
-use object::LittleEndian;
 use object::read::elf::{ElfFile64, SectionHeader};
+use object::{LittleEndian, Object, ObjectSymbol};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// Enough for our own frames in an unoptimised build, those of HIP's headers, and the program's call.
-const FRAMES: usize = 20;
+const FRAMES: usize = 32;
+/// Part of the name of the function in which the compiler wraps the launch of a kernel.
+const STUB: &str = "__device_stub__";
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 #[derive(Clone)]
 pub struct CallSite {
     /// The function of HIP's.
     pub function: &'static str,
     /// Innermost first.
-    return_addresses: Box<[usize]>,
+    return_addresses: Arc<[usize]>,
 }
 
 /// A call in the program.
@@ -58,14 +63,18 @@ impl CallSite {
     pub fn implicit(function: &'static str) -> Self {
         Self {
             function,
-            return_addresses: Box::default(),
+            return_addresses: Arc::default(),
         }
     }
 
-    /// The innermost call that is neither ours nor in one of HIP's headers, which wrap some functions in templates.
+    pub fn return_addresses(&self) -> &[usize] {
+        &self.return_addresses
+    }
+
+    /// The innermost call that the program's author wrote.
     pub fn place(&self) -> Option<Place> {
         let own = LoadedObject::own()?;
-        for &return_address in &self.return_addresses {
+        for &return_address in self.return_addresses() {
             // The byte before a return address belongs to the call.
             let call = return_address.checked_sub(1)?;
             let object = LoadedObject::at(call)?;
@@ -75,12 +84,21 @@ impl CallSite {
 
             let address = (call - object.bias) as u64;
             let object = object.path();
-            let lines = lines_at(&object, address).unwrap_or_default();
+            let file = std::fs::read(&object).unwrap_or_default();
+            let elf = Elf::parse(&*file).ok();
+            if elf.as_ref().is_some_and(|elf| is_in_stub(elf, address)) {
+                continue;
+            }
+
+            let lines = elf
+                .and_then(|elf| lines_at(&elf, address))
+                .unwrap_or_default();
             if lines.is_empty() {
                 return Some(Place::Code { object, address });
             }
-            if let Some(place) = lines.into_iter().find(|place| !is_in_hip_header(place)) {
-                return Some(place);
+            if let Some(frame) = lines.into_iter().find(|frame| !frame.is_wrapper()) {
+                let Frame { file, line, .. } = frame;
+                return Some(Place::Line { file, line });
             }
         }
         None
@@ -96,17 +114,32 @@ impl fmt::Display for CallSite {
     }
 }
 
-fn is_in_hip_header(place: &Place) -> bool {
-    let Place::Line { file, .. } = place else {
-        return false;
-    };
-    Path::new(file).ends_with("hip/hip_runtime_api.h")
+/// A function that holds a call, or was inlined there.
+struct Frame {
+    /// Its symbol or its name, or nothing.
+    function: String,
+    file: String,
+    line: u32,
+}
+
+impl Frame {
+    /// HIP's headers wrap some functions in templates, and a stub may be inlined.
+    fn is_wrapper(&self) -> bool {
+        const HEADERS: [&str; 2] = ["hip/hip_runtime_api.h", "hip/hip_ext.h"];
+        let is_in = |header| Path::new(&self.file).ends_with(header);
+        HEADERS.into_iter().any(is_in) || self.function.contains(STUB)
+    }
+}
+
+fn is_in_stub(elf: &Elf<'_>, address: u64) -> bool {
+    elf.symbols().any(|symbol| {
+        let is_inside = address.wrapping_sub(symbol.address()) < symbol.size();
+        is_inside && symbol.name().is_ok_and(|name| name.contains(STUB))
+    })
 }
 
 /// The line of an instruction, and then those of the calls that it was inlined through.
-fn lines_at(object: &Path, address: u64) -> Option<Vec<Place>> {
-    let file = std::fs::read(object).ok()?;
-    let elf = ElfFile64::<LittleEndian>::parse(&*file).ok()?;
+fn lines_at(elf: &Elf<'_>, address: u64) -> Option<Vec<Frame>> {
     let section = |id: gimli::SectionId| {
         let found = elf
             .elf_section_table()
@@ -128,7 +161,11 @@ fn lines_at(object: &Path, address: u64) -> Option<Vec<Place>> {
             ..
         }) = frame.location
         {
-            lines.push(Place::Line {
+            let name = frame
+                .function
+                .map(|function| function.name.to_string_lossy());
+            lines.push(Frame {
+                function: name.unwrap_or_default().into(),
                 file: file.into(),
                 line,
             });

@@ -126,7 +126,7 @@ impl Transfer {
             }
             (Side::Pageable, _, _) | (_, Side::Pageable, _) => stream.perform(operation),
             // AMD's runtime makes a copy between two of the host's buffers at once too.
-            (Side::Shared, Side::Shared, _) => stream.perform_if_clear(operation),
+            (Side::Shared, Side::Shared, _) if stream.is_clear() => stream.perform(operation),
             _ => stream.submit(operation).map(drop),
         }
     }

@@ -5,9 +5,9 @@ use crate::graph::capture;
 use crate::handles::{Handle, Handles, lock};
 use crate::operation::Operation;
 use crate::runtime;
-use crate::scheduler::{self, Mark};
+use crate::scheduler::{self, Point};
 use crate::status::Status;
-use crate::stream::{Stream, per_thread_twins};
+use crate::stream::{Placement, Stream, per_thread_twins};
 use std::ffi::c_uint;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
@@ -29,7 +29,7 @@ pub(crate) struct Event {
 
 #[derive(Clone)]
 pub(crate) struct Recording {
-    pub mark: Mark,
+    pub point: Point,
     /// When the stream got there.
     pub time: Arc<OnceLock<Instant>>,
 }
@@ -48,6 +48,11 @@ impl Event {
 
     /// Makes it stand for the present end of `stream`.
     pub fn record(&self, stream: &Stream) -> Result {
+        self.record_at(stream, Placement::default()).map(drop)
+    }
+
+    /// The same, for a graph's node.
+    pub fn record_at(&self, stream: &Stream, placement: Placement<'_>) -> Result<Point> {
         let time = Arc::new(OnceLock::new());
         let stamped = time.clone();
         let stamp = move || {
@@ -56,12 +61,15 @@ impl Event {
 
         // In an idle stream it is reached at once, so that its time is that of this call.
         let is_clear = stream.is_clear();
-        let mark = stream.submit(Operation::Action(Arc::new(stamp)))?;
+        let point = stream.place(Operation::Action(Arc::new(stamp)), placement)?;
         if is_clear {
-            scheduler::wait(mark);
+            scheduler::wait(point.mark);
         }
-        *lock(&self.latest) = Some(Recording { mark, time });
-        Ok(())
+        *lock(&self.latest) = Some(Recording {
+            point: point.clone(),
+            time,
+        });
+        Ok(point)
     }
 }
 
@@ -121,7 +129,7 @@ pub extern "C" fn hipEventQuery(event: Handle) -> Status {
     call(|| {
         capture::require_uncaptured_event(event)?;
         let recording = Event::get(event)?.recording();
-        let is_reached = recording.is_none_or(|recording| scheduler::poll(recording.mark));
+        let is_reached = recording.is_none_or(|recording| recording.point.poll());
         runtime::health()?;
         require(is_reached, Status::NotReady)
     })
@@ -133,7 +141,7 @@ pub extern "C" fn hipEventSynchronize(event: Handle) -> Status {
     call(|| {
         capture::require_uncaptured_event(event)?;
         if let Some(recording) = Event::get(event)?.recording() {
-            scheduler::wait(recording.mark);
+            recording.point.wait();
         }
         runtime::health()
     })
@@ -155,7 +163,7 @@ pub extern "C" fn hipEventElapsedTime(
             .ok_or(Status::InvalidHandle)
     };
     let time_of = |recording: Recording| {
-        scheduler::poll(recording.mark);
+        require(recording.point.poll(), Status::NotReady)?;
         recording.time.get().copied().ok_or(Status::NotReady)
     };
 
@@ -188,13 +196,11 @@ pub extern "C" fn hipStreamWaitEvent(stream: Handle, event: Handle, flags: c_uin
             if !capture::is_capturing(&stream) {
                 capture::require_uncaptured(&stream)?;
             }
-            runtime::device()?;
-            scheduler::submit(
-                stream.id(),
-                stream.blocking(),
-                Operation::Nothing,
-                Some(recording.mark),
-            );
+            let placement = Placement {
+                after: Some(&recording.point),
+                ..Placement::default()
+            };
+            stream.place_despite_capture(Operation::Nothing, placement)?;
         }
         Ok(())
     })

@@ -3,6 +3,7 @@
 use crate::call::{Address, Result, require};
 use crate::code::{Function, Loaded};
 use crate::gpu::{MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, SHARED_BYTES, blocks_per_multiprocessor};
+use crate::races::Tracked;
 use crate::settings::settings;
 use crate::status::Status;
 use crate::{allocations, report, runtime};
@@ -234,11 +235,18 @@ impl KernelLaunch {
         Ok(launch)
     }
 
-    pub fn run(&self) -> Result {
+    pub fn run(&self, tracked: Option<&Tracked>) -> Result {
         let kernel = &*self.function.loaded()?.runnable()?;
-        let launch = self.configure(kernel)?.cancel_on(&runtime::IS_HALTED);
+        let mut launch = self.configure(kernel)?.cancel_on(&runtime::IS_HALTED);
 
-        let findings = match findings_of(launch, settings()?.checks) {
+        let findings = match tracked {
+            Some(tracked) => {
+                let name = kernel.demangled_name();
+                tracked.check(name.as_deref().unwrap_or(kernel.name()), &mut launch)
+            }
+            None => findings_of(launch, settings()?.checks),
+        };
+        let findings = match findings {
             Ok(findings) => findings,
             Err(error) if error.kind() == ErrorKind::Cancelled => return runtime::health(),
             Err(error) => {

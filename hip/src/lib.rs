@@ -2,7 +2,8 @@
 //!
 //! The public modules are HIP's C functions, by subject. Each function checks its arguments, and turns a request
 //! for work into an `Operation`. A `Stream` hands that to the `scheduler`, which runs it when its turn comes. What
-//! a kernel does wrong goes to `report`, and halts the `runtime`'s one device until the program resets it.
+//! a kernel does wrong goes to `report`, and halts the `runtime`'s one device until the program resets it. Under
+//! `--check`, `races` looks for operations that nothing orders.
 //!
 //! Handles are numbers that are never used twice, and device pointers are addresses that are looked up, so a bad
 //! one of either is an error code. Pointers to the program's own memory are trusted, as they are by any C library:
@@ -59,6 +60,7 @@ mod loaded_object;
 mod loader;
 mod operation;
 mod process;
+mod races;
 mod report;
 mod runtime;
 mod scheduler;

@@ -1,12 +1,14 @@
 //! One piece of a stream's work. It has been checked, owns what it needs, and can run any number of times.
 
 use crate::call::{Address, Result, contained};
+use crate::call_site::CallSite;
 use crate::copy::Transfer;
 use crate::fill::Fill;
 use crate::launch::KernelLaunch;
 use crate::pitched::{PitchedCopy, PitchedFill};
-use crate::runtime;
+use crate::races::Tracked;
 use crate::status::Status;
+use crate::{allocations, runtime};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -21,6 +23,22 @@ pub enum Operation {
     Fill(Fill),
     PitchedCopy(Arc<PitchedCopy>),
     PitchedFill(PitchedFill),
+    /// `hipStreamWriteValue32` or its twin.
+    WriteValue {
+        to: Address,
+        bytes: Arc<[u8]>,
+    },
+    /// `wait` returns once the `size` bytes at `at` have the value that the program asked for.
+    AwaitValue {
+        at: Address,
+        size: u64,
+        wait: Arc<dyn Fn() + Send + Sync>,
+    },
+    /// `hipFreeAsync`. It runs on a halted device too.
+    Free {
+        address: Address,
+        freed_by: CallSite,
+    },
     /// A function of the program's. It is told whether the device has halted, and runs even then.
     Callback(Arc<dyn Fn(Status) + Send + Sync>),
     /// Bookkeeping of ours, such as noting the time. It too runs on a halted device.
@@ -36,22 +54,33 @@ impl Operation {
     }
 
     /// Does the work. If that fails, the device halts.
-    pub fn run(&self) {
-        if let Err(status) = contained(|| self.attempt()) {
+    pub fn run(&self, tracked: Option<Box<Tracked>>) {
+        let body = || match &tracked {
+            Some(tracked) => tracked.run(self),
+            None => self.attempt(),
+        };
+        if let Err(status) = contained(body) {
             runtime::halt(status);
         }
     }
 
-    fn attempt(&self) -> Result {
+    /// Does the work, and looks for no race with other operations.
+    pub fn attempt(&self) -> Result {
         match self {
-            Self::Launch(launch) => launch.run()?,
+            Self::Launch(launch) => launch.run(None)?,
             Self::Copy(transfer) => transfer.run()?,
-            Self::Upload { to, bytes } => crate::copy::upload(*to, bytes)?,
+            Self::Upload { to, bytes } | Self::WriteValue { to, bytes } => {
+                crate::copy::upload(*to, bytes)?
+            }
             Self::Fill(fill) => fill.run()?,
             Self::PitchedCopy(copy) => copy.run()?,
             Self::PitchedFill(fill) => fill.run()?,
             Self::Callback(callback) => callback(runtime::health().into()),
-            Self::Action(action) => action(),
+            Self::Action(action) | Self::AwaitValue { wait: action, .. } => action(),
+            // It is gone already if the device has been reset.
+            Self::Free { address, freed_by } => {
+                allocations::remove(*address, freed_by.clone()).unwrap_or(())
+            }
             Self::Nothing => {}
         }
         Ok(())

@@ -200,17 +200,18 @@ impl PitchedCopy {
         direction_between(self.to.first.side, self.from.first.side)
     }
 
-    pub fn run(&self) -> Result {
+    /// The copy of each row.
+    pub fn rows(&self) -> impl Iterator<Item = Transfer> {
         let extent = self.params.extent;
-        for row in extent.rows() {
-            Transfer {
-                to: self.to.at(row),
-                from: self.from.at(row),
-                len: extent.width,
-            }
-            .run()?;
-        }
-        Ok(())
+        extent.rows().map(move |row| Transfer {
+            to: self.to.at(row),
+            from: self.from.at(row),
+            len: extent.width,
+        })
+    }
+
+    pub fn run(&self) -> Result {
+        self.rows().try_for_each(|row| row.run())
     }
 }
 
@@ -298,17 +299,17 @@ impl PitchedFill {
         })
     }
 
+    /// The fill of each row.
+    pub fn rows(&self) -> impl Iterator<Item = Fill> {
+        self.extent.rows().map(|row| Fill {
+            address: self.whole.address + self.strides.offset(row),
+            len: self.extent.width,
+            ..self.whole
+        })
+    }
+
     pub fn run(&self) -> Result {
-        for row in self.extent.rows() {
-            let address = self.whole.address + self.strides.offset(row);
-            Fill {
-                address,
-                len: self.extent.width,
-                ..self.whole
-            }
-            .run()?;
-        }
-        Ok(())
+        self.rows().try_for_each(|row| row.run())
     }
 }
 

@@ -121,7 +121,7 @@ pub(crate) unsafe fn copy_box(params: Copy3D, stream: Handle, timing: Timing) ->
         _ if capture::is_capturing(&stream) => stream.enqueue(operation),
         // The program may reuse pageable memory as soon as any copy has returned.
         _ if sides.contains(&Side::Pageable) => stream.perform(operation),
-        _ if sides == [Side::Shared; 2] => stream.perform_if_clear(operation),
+        _ if sides == [Side::Shared; 2] && stream.is_clear() => stream.perform(operation),
         _ => stream.enqueue(operation),
     }
 }

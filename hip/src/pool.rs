@@ -4,7 +4,7 @@
 //! so that a late use of it is found. It only keeps the figures of one that does.
 
 use crate::allocate::{allocate, require_freeable};
-use crate::allocations::{self, Kind};
+use crate::allocations::Kind;
 use crate::call::{Address, Out, Result, call, require, slice_at};
 use crate::call_site::CallSite;
 use crate::device::require_device;
@@ -17,7 +17,7 @@ use crate::status::Status;
 use crate::stream::Stream;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex};
 
 // `hipMemPoolAttr`. The first three are switches of type `int`, and the others have 64 bits.
 const FIRST_REUSE_POLICY: c_uint = 1;
@@ -256,10 +256,11 @@ pub extern "C" fn hipFreeAsync(pointer: Address, stream: Handle) -> Status {
         pools.repay(pointer);
         drop(pools);
 
-        let freed_by = CallSite::here("hipFreeAsync");
-        // It is gone already if the device has been reset.
-        let free = move || allocations::remove(pointer, freed_by.clone()).unwrap_or(());
-        stream.submit(Operation::Action(Arc::new(free))).map(drop)
+        let free = Operation::Free {
+            address: pointer,
+            freed_by: CallSite::here("hipFreeAsync"),
+        };
+        stream.submit(free).map(drop)
     })
 }
 

@@ -99,19 +99,23 @@ pub fn describe(history: &History) -> String {
     words
 }
 
-fn call_json(site: &CallSite) -> Value {
-    let mut call = match site.place() {
+pub fn place_json(site: &CallSite) -> Value {
+    match site.place() {
         Some(Place::Line { file, line }) => json!({"file": file, "line": line}),
         Some(Place::Code { object, address }) => {
             json!({"object": object.to_string_lossy(), "address": address})
         }
         None => json!({}),
-    };
+    }
+}
+
+fn call_json(site: &CallSite) -> Value {
+    let mut call = place_json(site);
     call["function"] = site.function.into();
     call
 }
 
-fn allocation_json(history: &History) -> Value {
+pub fn allocation_json(history: &History) -> Value {
     let allocation = &history.allocation;
     let mut json = json!({
         "kind": kind_name(allocation.kind),
@@ -153,7 +157,10 @@ pub fn is_fault(finding: &Finding) -> bool {
     finding.earlier().is_none()
         && !matches!(
             finding.kind(),
-            FaultKind::DataRace | FaultKind::UninitializedRead
+            FaultKind::DataRace
+                | FaultKind::UninitializedRead
+                | FaultKind::MissingWait
+                | FaultKind::UndefinedRegister
         )
 }
 

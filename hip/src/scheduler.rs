@@ -7,6 +7,9 @@
 
 use crate::handles::{Handle, lock};
 use crate::operation::Operation;
+use crate::races::Tracked;
+use crate::races::order::{Awaited, Branch, Order, Submitted};
+use crate::races::origin::Origin;
 use crate::{process, report};
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
@@ -14,6 +17,7 @@ use std::mem::ManuallyDrop;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
+use wavejit::races;
 
 const TICK: Duration = Duration::from_micros(100);
 /// The watcher goes to sleep after this many ticks with nothing new.
@@ -39,7 +43,21 @@ pub enum Blocking {
 pub struct Mark {
     stream: Handle,
     /// Operations are numbered in the order of their submission, across all streams.
-    ticket: u64,
+    pub ticket: u64,
+}
+
+/// The point after an operation.
+#[derive(Clone)]
+pub struct Point {
+    pub mark: Mark,
+    /// The operation's task, if races are being looked for.
+    pub task: Option<races::Task>,
+}
+
+/// The ends of some streams, for a thread that will wait for them or ask about them.
+pub struct Ends {
+    marks: Vec<Mark>,
+    awaited: Option<Awaited>,
 }
 
 struct Task {
@@ -47,6 +65,8 @@ struct Task {
     /// Taken by the thread that runs it.
     operation: Option<Operation>,
     after: Vec<Mark>,
+    /// It goes with the operation.
+    tracked: Option<Box<Tracked>>,
 }
 
 /// The unfinished work of one stream. Never empty.
@@ -61,6 +81,8 @@ struct State {
     /// The program's threads that sleep on [`PROGRESS`].
     sleepers: usize,
     threads: Threads,
+    /// Present once races are looked for. It is under this lock so that both see submissions in one order.
+    order: Option<Order>,
 }
 
 struct Threads {
@@ -86,6 +108,7 @@ static STATE: Mutex<State> = Mutex::new(State {
     next_ticket: 0,
     sleepers: 0,
     threads: NO_THREADS,
+    order: None,
 });
 static PROGRESS: Condvar = Condvar::new();
 static WORK: Condvar = Condvar::new();
@@ -204,11 +227,12 @@ fn run_first(mut state: Guard, stream: Handle) -> Guard {
         .queues
         .get_mut(&stream)
         .and_then(|queue| queue.tasks.front_mut());
-    let Some(operation) = first.and_then(|task| task.operation.take()) else {
+    let taken = first.and_then(|task| Some((task.operation.take()?, task.tracked.take())));
+    let Some((operation, tracked)) = taken else {
         return state;
     };
     drop(state);
-    operation.run();
+    operation.run(tracked);
     drop(operation);
 
     let mut state = lock(&STATE);
@@ -268,19 +292,38 @@ fn watch() {
 }
 
 /// Puts `operation` at the end of a stream, to run once `after` has been reached too. Gives the point after it.
+///
+/// With an `origin`, its races are looked for. A `branch` matters only to that.
 pub fn submit(
     stream: Handle,
     blocking: Blocking,
     operation: Operation,
-    after: Option<Mark>,
-) -> Mark {
+    after: Option<&Point>,
+    branch: Option<Branch<'_>>,
+    origin: Option<Origin>,
+) -> Point {
     process::watch();
     let mut state = lock(&STATE);
 
     let ticket = state.next_ticket;
     state.next_ticket += 1;
     let mut marks = state.implied_by(blocking);
-    marks.extend(after);
+    marks.extend(after.map(|point| point.mark));
+
+    let tracking = origin.map(|origin| {
+        let submitted = Submitted {
+            stream,
+            blocking,
+            ticket,
+            after: after.and_then(|point| point.task.as_ref()),
+            branch,
+        };
+        state
+            .order
+            .get_or_insert_default()
+            .submit(submitted, origin)
+    });
+    let (task, tracked) = tracking.unzip();
 
     let queue = state.queues.entry(stream).or_insert_with(|| Queue {
         blocking,
@@ -290,6 +333,7 @@ pub fn submit(
         ticket,
         operation: Some(operation),
         after: marks,
+        tracked: tracked.map(Box::new),
     });
     let oldest = queue.tasks[0].ticket;
     let is_full = queue.tasks.len() > MAX_PENDING;
@@ -302,11 +346,12 @@ pub fn submit(
             ticket: oldest,
         });
     }
-    Mark { stream, ticket }
+    let mark = Mark { stream, ticket };
+    Point { mark, task }
 }
 
 /// What a thread must wait for to see the end of a stream. For the legacy stream, that includes the blocking ones.
-pub fn end_of(stream: Handle, blocking: Blocking) -> Vec<Mark> {
+pub fn end_of(stream: Handle, blocking: Blocking) -> Ends {
     let state = lock(&STATE);
     let mut marks = match blocking {
         Blocking::Legacy => state.implied_by(blocking),
@@ -322,7 +367,61 @@ pub fn end_of(stream: Handle, blocking: Blocking) -> Vec<Mark> {
             ticket: last.ticket,
         });
     }
-    marks
+    let awaited = state
+        .order
+        .as_ref()
+        .map(|order| order.end_of(stream, blocking));
+    Ends { marks, awaited }
+}
+
+impl Ends {
+    /// Waits for them. The program's later work comes after them.
+    pub fn wait(self) {
+        self.marks.iter().copied().for_each(wait);
+        self.observe();
+    }
+
+    /// Whether they have been reached. If so, the program's later work comes after them.
+    pub fn poll(self) -> bool {
+        let are_reached = self.marks.iter().copied().all(poll);
+        if are_reached {
+            self.observe();
+        }
+        are_reached
+    }
+
+    fn observe(self) {
+        if let Some(awaited) = self.awaited
+            && let Some(order) = &mut lock(&STATE).order
+        {
+            order.observe_ends(&awaited);
+        }
+    }
+}
+
+impl Point {
+    /// Waits for it. The program's later work comes after it.
+    pub fn wait(&self) {
+        wait(self.mark);
+        self.observe();
+    }
+
+    /// Whether it has been reached. If so, the program's later work comes after it.
+    pub fn poll(&self) -> bool {
+        let is_reached = poll(self.mark);
+        if is_reached {
+            self.observe();
+        }
+        is_reached
+    }
+
+    fn observe(&self) {
+        if let Some(task) = &self.task
+            && let Some(order) = &lock(&STATE).order
+        {
+            order.observe(task);
+        }
+    }
 }
 
 /// Whether new work in a stream could start at once.
@@ -332,7 +431,7 @@ pub fn is_clear(stream: Handle, blocking: Blocking) -> bool {
 }
 
 /// Whether `mark` has been reached. A thread that asks is not going to run the work, so a runner is called.
-pub fn poll(mark: Mark) -> bool {
+fn poll(mark: Mark) -> bool {
     let mut state = lock(&STATE);
     let is_reached = state.has_reached(mark);
     if !is_reached {
@@ -341,7 +440,7 @@ pub fn poll(mark: Mark) -> bool {
     is_reached
 }
 
-/// Returns once `mark` has been reached.
+/// Returns once `mark` has been reached. That is no promise to the program, so it excuses no race.
 pub fn wait(mark: Mark) {
     let mut state = lock(&STATE);
     while !state.has_reached(mark) {
@@ -359,8 +458,13 @@ pub fn wait(mark: Mark) {
 /// Waits for all that has been submitted so far. A callback would wait for itself, so there this does nothing.
 pub fn finish_all() {
     if !IS_RUNNER.get() {
-        let ends = lock(&STATE).ends(|_| true);
-        ends.into_iter().for_each(wait);
+        let state = lock(&STATE);
+        let ends = Ends {
+            marks: state.ends(|_| true),
+            awaited: state.order.as_ref().map(Order::end_of_all),
+        };
+        drop(state);
+        ends.wait();
     }
 }
 
@@ -377,6 +481,7 @@ pub extern "C" fn after_fork_in_parent() {
 pub extern "C" fn after_fork_in_child() {
     if let Some(mut state) = HELD.take().map(ManuallyDrop::into_inner) {
         std::mem::forget(std::mem::take(&mut state.queues));
+        std::mem::forget(state.order.take());
         state.sleepers = 0;
         state.threads = NO_THREADS;
     }

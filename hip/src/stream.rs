@@ -1,14 +1,17 @@
 //! Streams: making them, asking about them, and waiting for them.
 
 use crate::call::{Out, Result, call, require};
+use crate::call_site::CallSite;
 use crate::graph::capture;
 use crate::graph::work::Work;
 use crate::handles::{Handle, Handles, new_handle};
 use crate::operation::Operation;
-use crate::runtime;
-use crate::scheduler::{self, Blocking, Mark};
+use crate::races::order::Branch;
+use crate::races::origin::{self, Origin, StreamName};
+use crate::scheduler::{self, Blocking, Point};
 use crate::settings::settings;
 use crate::status::Status;
+use crate::{races, runtime};
 use std::ffi::{c_int, c_uint};
 use std::sync::{Arc, LazyLock};
 
@@ -33,15 +36,28 @@ pub(crate) struct Stream {
     priority: c_int,
     /// The compute units that the program chose, if it did. They too are only read back.
     compute_units: Vec<u32>,
+    name: Arc<StreamName>,
+}
+
+/// What there is to say of an operation's place, beyond that it goes to the end of its stream.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Placement<'a> {
+    /// A point in another stream that it must wait for too.
+    pub after: Option<&'a Point>,
+    /// For a graph's node, if races are being looked for.
+    pub branch: Option<Branch<'a>>,
+    /// As in an [`Origin`].
+    pub node_added_at: Option<&'a CallSite>,
+    pub seems_to_wait: bool,
 }
 
 pub(crate) static STREAMS: Handles<Stream> = Handles::new();
 
 static LEGACY_STREAM: LazyLock<Arc<Stream>> =
-    LazyLock::new(|| Stream::new(Blocking::Legacy).into());
+    LazyLock::new(|| Stream::new(Blocking::Legacy, StreamName::Default).into());
 
 thread_local! {
-    static OWN_STREAM: Arc<Stream> = Stream::new(Blocking::Yes).into();
+    static OWN_STREAM: Arc<Stream> = Stream::new(Blocking::Yes, StreamName::per_thread()).into();
 }
 
 /// What a function that ends in `_spt` means by `stream`.
@@ -54,12 +70,16 @@ pub(crate) fn per_thread(stream: Handle) -> Handle {
 }
 
 impl Stream {
-    fn new(blocking: Blocking) -> Self {
+    fn new(blocking: Blocking, name: StreamName) -> Self {
+        if blocking != Blocking::Legacy {
+            races::begin();
+        }
         Self {
             queue: new_handle(),
             blocking,
             priority: 0,
             compute_units: Vec::new(),
+            name: name.into(),
         }
     }
 
@@ -93,37 +113,62 @@ impl Stream {
     }
 
     /// Adds work, and does not wait for it. A capture forbids this.
-    pub fn submit(&self, operation: Operation) -> Result<Mark> {
-        self.submit_after(operation, None)
+    pub fn submit(&self, operation: Operation) -> Result<Point> {
+        self.place(operation, Placement::default())
     }
 
-    /// Adds work that must also wait for a point in another stream.
-    pub fn submit_after(&self, operation: Operation, after: Option<Mark>) -> Result<Mark> {
+    /// The same, with more to say of its place.
+    pub fn place(&self, operation: Operation, placement: Placement<'_>) -> Result<Point> {
         capture::require_uncaptured(self)?;
+        self.place_despite_capture(operation, placement)
+    }
+
+    /// Adds work that really runs, even if the stream is capturing.
+    pub fn place_despite_capture(
+        &self,
+        operation: Operation,
+        placement: Placement<'_>,
+    ) -> Result<Point> {
         runtime::device()?;
+        let called_at = races::is_looking().then(origin::call_site).flatten();
+        let origin = called_at.map(|called_at| Origin {
+            stream: self.name.clone(),
+            called_at,
+            node_added_at: placement.node_added_at.cloned(),
+            seems_to_wait: placement.seems_to_wait,
+        });
         Ok(scheduler::submit(
             self.queue,
             self.blocking,
             operation,
-            after,
+            placement.after,
+            placement.branch,
+            origin,
         ))
     }
 
     /// Adds work, and waits for it.
     pub fn perform(&self, operation: Operation) -> Result {
-        scheduler::wait(self.submit(operation)?);
+        self.submit(operation)?.wait();
         runtime::health()
     }
 
     /// Adds work, and waits for it unless other work comes first.
     ///
     /// This is for calls such as `hipMemset`, which look synchronous and on a GPU need not be. Some programs count
-    /// on their being over in a moment, and others on their not waiting for a kernel.
+    /// on their being over in a moment, and others on their not waiting for a kernel. The first kind has a race.
     pub fn perform_if_clear(&self, operation: Operation) -> Result {
-        if self.is_clear() {
-            return self.perform(operation);
+        let is_clear = self.is_clear();
+        let placement = Placement {
+            seems_to_wait: true,
+            ..Placement::default()
+        };
+        let point = self.place(operation, placement)?;
+        if is_clear {
+            scheduler::wait(point.mark);
+            runtime::health()?;
         }
-        self.submit(operation).map(drop)
+        Ok(())
     }
 
     /// Whether new work could start at once.
@@ -133,8 +178,7 @@ impl Stream {
 
     pub fn synchronize(&self) -> Result {
         capture::require_uncaptured(self)?;
-        let marks = scheduler::end_of(self.queue, self.blocking);
-        marks.into_iter().for_each(scheduler::wait);
+        scheduler::end_of(self.queue, self.blocking).wait();
         runtime::health()
     }
 }
@@ -161,7 +205,7 @@ fn create(
         Ok(STREAMS.insert(Stream {
             priority: priority.clamp(GREATEST_PRIORITY, LEAST_PRIORITY),
             compute_units: compute_units.to_vec(),
-            ..Stream::new(blocking)
+            ..Stream::new(blocking, StreamName::made(blocking == Blocking::Yes))
         }))
     })
 }
@@ -310,8 +354,7 @@ pub extern "C" fn hipStreamQuery(stream: Handle) -> Status {
     call(|| {
         let stream = Stream::get(stream)?;
         capture::require_uncaptured(&stream)?;
-        let marks = scheduler::end_of(stream.queue, stream.blocking);
-        let is_done = marks.into_iter().all(scheduler::poll);
+        let is_done = scheduler::end_of(stream.queue, stream.blocking).poll();
         runtime::health()?;
         require(is_done, Status::NotReady)
     })

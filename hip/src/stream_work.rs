@@ -8,7 +8,7 @@ use crate::handles::Handle;
 use crate::operation::Operation;
 use crate::runtime;
 use crate::status::Status;
-use crate::stream::{Stream, per_thread_twins};
+use crate::stream::{Placement, Stream, per_thread_twins};
 use std::ffi::{c_uint, c_void};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,14 +73,14 @@ pub unsafe extern "C" fn hipLaunchHostFunc(
         if capture::is_capturing(&stream) {
             return capture::add(&stream, work);
         }
-        work.submit(&stream)
+        work.submit(&stream, Placement::default()).map(drop)
     })
 }
 
 fn write_value(stream: Handle, to: Address, bytes: &[u8]) -> Result {
     allocations::require_on_device(to, bytes.len() as u64)?;
     let bytes = bytes.into();
-    Stream::get(stream)?.enqueue(Operation::Upload { to, bytes })
+    Stream::get(stream)?.enqueue(Operation::WriteValue { to, bytes })
 }
 
 /// Writes 32 bits when the stream gets there.
@@ -139,7 +139,11 @@ fn wait_value(
             std::thread::sleep(POLL_INTERVAL);
         }
     };
-    Stream::get(stream)?.enqueue(Operation::Action(Arc::new(wait)))
+    Stream::get(stream)?.enqueue(Operation::AwaitValue {
+        at,
+        size: size as u64,
+        wait: Arc::new(wait),
+    })
 }
 
 /// Holds the stream until 32 bits of memory compare as asked with `value`.

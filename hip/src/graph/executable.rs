@@ -4,14 +4,17 @@ use super::store::{Store, store};
 use super::user_object::Share;
 use super::work::{Kind, Work};
 use crate::call::{Out, Result, call, require};
+use crate::call_site::CallSite;
 use crate::handles::{Handle, Handles, lock};
 use crate::operation::Operation;
-use crate::scheduler::Mark;
+use crate::races::{self, order::Branch};
+use crate::scheduler::Point;
 use crate::status::Status;
-use crate::stream::{Stream, per_thread_twins};
+use crate::stream::{Placement, Stream, per_thread_twins};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_uint};
 use std::sync::{Arc, Mutex};
+use wavejit::races::Task;
 
 /// The four `hipGraphInstantiateFlags`. None of them changes what a launch does here.
 const KNOWN_FLAGS: u64 = 0xf;
@@ -25,6 +28,7 @@ pub(super) struct Step {
     pub dependencies: Vec<usize>,
     /// For a child graph, how many of the following steps are that graph's.
     pub inner_steps: usize,
+    pub added_at: Option<CallSite>,
     is_enabled: bool,
 }
 
@@ -63,6 +67,7 @@ impl Plan {
                 work: node.work.clone(),
                 dependencies,
                 inner_steps: 0,
+                added_at: node.added_at.clone(),
                 is_enabled: true,
             });
             if let Work::Child(child) = node.work {
@@ -80,7 +85,7 @@ pub(super) struct Executable {
     indices: BTreeMap<Handle, usize>,
     flags: u64,
     /// The end of its latest launch. The next comes after that, in whichever stream.
-    latest: Option<Mark>,
+    latest: Option<Point>,
 }
 
 static EXECUTABLES: Handles<Mutex<Executable>> = Handles::new();
@@ -108,17 +113,71 @@ impl Executable {
     }
 
     fn launch(&mut self, stream: &Stream) -> Result {
-        stream.submit_after(Operation::Nothing, self.latest)?;
-        for step in self.plan.steps.iter().filter(|step| step.is_enabled) {
-            step.work.submit(stream)?;
+        races::begin();
+        let placement = Placement {
+            after: self.latest.as_ref(),
+            ..Placement::default()
+        };
+        let start = stream.place(Operation::Nothing, placement)?;
+
+        if start.task.is_some() {
+            let roots = Branch {
+                launch: start.mark.ticket,
+                after: &[],
+            };
+            submit_as_branches(&self.plan.steps, stream, roots)?;
+        } else {
+            for step in self.plan.steps.iter().filter(|step| step.is_enabled) {
+                step.work.submit(stream, Placement::default())?;
+            }
         }
 
         // The user objects must outlive the launch, even if the program destroys the graph at once.
         let shares = Mutex::new(self.plan.shares.clone());
         let release = move || lock(&shares).clear();
-        self.latest = Some(stream.submit_after(Operation::Action(Arc::new(release)), None)?);
+        self.latest = Some(stream.submit(Operation::Action(Arc::new(release)))?);
         Ok(())
     }
+}
+
+/// Submits the steps of one graph so that, to the search for races, each comes only after its dependencies. One that
+/// has none is at `roots`. Gives the task of each of the graph's own nodes.
+fn submit_as_branches(mut steps: &[Step], stream: &Stream, roots: Branch<'_>) -> Result<Vec<Task>> {
+    let mut tasks: Vec<Task> = Vec::new();
+    while let Some((step, rest)) = steps.split_first() {
+        let inner_steps;
+        (inner_steps, steps) = rest.split_at(step.inner_steps);
+
+        let mut after = match &step.dependencies[..] {
+            [] => roots.after.to_vec(),
+            places => places.iter().map(|&place| tasks[place].clone()).collect(),
+        };
+        let inner_roots = Branch {
+            after: &after,
+            ..roots
+        };
+        after.extend(submit_as_branches(inner_steps, stream, inner_roots)?);
+
+        let placement = Placement {
+            branch: Some(Branch {
+                after: &after,
+                ..roots
+            }),
+            node_added_at: step.added_at.as_ref(),
+            ..Placement::default()
+        };
+        let point = match step.is_enabled {
+            true => step.work.submit(stream, placement)?,
+            false => None,
+        };
+        // A node that does nothing still passes its order on.
+        let point = match point {
+            Some(point) => point,
+            None => stream.place(Operation::Nothing, placement)?,
+        };
+        tasks.extend(point.task);
+    }
+    Ok(tasks)
 }
 
 /// Gives the executable graph's copy of a node other work of the same kind.

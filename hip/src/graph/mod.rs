@@ -2,7 +2,7 @@
 //!
 //! The `store` holds every graph and node, and a node's `Work` is what it does. Instantiating a graph lists its
 //! nodes in an order that respects their dependencies, and a launch submits them in that order to one stream. So
-//! branches do not overlap, which HIP does not promise either.
+//! branches do not overlap, which HIP does not promise either. A missing edge is found all the same, by `--check`.
 
 pub mod any_node;
 pub mod capture;

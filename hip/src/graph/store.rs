@@ -3,7 +3,9 @@
 use super::user_object::Share;
 use super::work::Work;
 use crate::call::{Out, Result, require, slice_at};
+use crate::call_site::CallSite;
 use crate::handles::{Handle, lock, new_handle};
+use crate::races::origin;
 use crate::status::Status;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
@@ -25,6 +27,8 @@ pub struct Node {
     pub work: Work,
     pub dependencies: Vec<Handle>,
     pub dependents: Vec<Handle>,
+    /// For a report of a race.
+    pub added_at: Option<CallSite>,
 }
 
 pub struct Store {
@@ -93,6 +97,7 @@ impl Store {
             work,
             dependencies: Vec::new(),
             dependents: Vec::new(),
+            added_at: origin::call_site(),
         };
         self.nodes.insert(handle, node);
 
@@ -178,6 +183,7 @@ impl Store {
         }
 
         for (&node, &copy) in &clones {
+            self.node_mut(copy)?.added_at = self.node(node)?.added_at.clone();
             for dependency in self.node(node)?.dependencies.clone() {
                 self.connect(clones[&dependency], copy)?;
             }

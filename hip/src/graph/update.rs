@@ -53,6 +53,7 @@ fn update(old: &mut [Step], new: Vec<Step>) -> Result<(), Mismatch> {
 
     for (old, new) in old.iter_mut().zip(new) {
         old.work = new.work;
+        old.added_at = new.added_at;
     }
     Ok(())
 }

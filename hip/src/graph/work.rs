@@ -8,8 +8,9 @@ use crate::handles::Handle;
 use crate::loader;
 use crate::operation::Operation;
 use crate::pitched::{PitchedCopy, PitchedFill};
+use crate::scheduler::Point;
 use crate::status::Status;
-use crate::stream::Stream;
+use crate::stream::{Placement, Stream};
 use crate::stream_work::{HostFunction, host_call};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -128,8 +129,9 @@ impl Work {
         }
     }
 
-    /// Puts it in a stream. A child graph's nodes are submitted on their own.
-    pub fn submit(&self, stream: &Stream) -> Result {
+    /// Puts it in a stream. A child graph's nodes are submitted on their own. Gives the point after it, unless it
+    /// does nothing.
+    pub fn submit(&self, stream: &Stream, placement: Placement<'_>) -> Result<Option<Point>> {
         let operation = match self {
             Self::Kernel(kernel) => Operation::Launch(kernel.to_launch()),
             Self::Copy(copy) => Operation::PitchedCopy(copy.clone()),
@@ -139,15 +141,18 @@ impl Work {
             Self::Allocate(memory) => memory.allocation(),
             Self::Free(memory) => memory.release(),
             Self::Value(operation) => operation.clone(),
-            Self::Child(_) | Self::Empty => return Ok(()),
-            Self::Record(event) => return Event::get(*event)?.record(stream),
+            Self::Child(_) | Self::Empty => return Ok(None),
+            Self::Record(event) => {
+                return Event::get(*event)?.record_at(stream, placement).map(Some);
+            }
             Self::Wait(event) => {
-                let mark = Event::get(*event)?
-                    .recording()
-                    .map(|recording| recording.mark);
-                return stream.submit_after(Operation::Nothing, mark).map(drop);
+                let recording = Event::get(*event)?.recording();
+                let after = recording.as_ref().map(|recording| &recording.point);
+                return stream
+                    .place(Operation::Nothing, Placement { after, ..placement })
+                    .map(Some);
             }
         };
-        stream.submit(operation).map(drop)
+        stream.place(operation, placement).map(Some)
     }
 }

@@ -10,4 +10,5 @@ mod graphs;
 mod memory;
 mod memory_kinds;
 mod program;
+mod races;
 mod streams;
