@@ -14,6 +14,7 @@ pub struct Finding {
     earlier: Option<Box<Fault>>,
     used: Option<Box<Fault>>,
     count: u64,
+    pub(crate) packet: Option<u64>,
     notes: Vec<String>,
 }
 
@@ -25,6 +26,7 @@ impl From<Fault> for Finding {
             earlier: None,
             used: None,
             count: 1,
+            packet: None,
             notes: Vec::new(),
         }
     }
@@ -38,6 +40,7 @@ impl Finding {
             earlier: found.earlier.map(fault).map(Box::new),
             used: found.used.map(fault).map(Box::new),
             count: found.count,
+            packet: None,
             notes: Vec::new(),
         }
     }
@@ -69,6 +72,11 @@ impl Finding {
         self.count
     }
 
+    /// The index of the packet that made it, if a [queue](crate::queue::QueueBuilder::check) found it.
+    pub fn packet(&self) -> Option<u64> {
+        self.packet
+    }
+
     /// Adds a line to its [report](Finding::render), for what only the host knows, such as where a buffer was made.
     pub fn add_note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
@@ -81,6 +89,9 @@ impl Finding {
 
     pub(crate) fn render_with(&self, renderer: &Renderer) -> String {
         let mut error = Error::of_fault(self.fault.clone());
+        if let Some(packet) = self.packet {
+            error = error.note(format!("in packet {packet}"));
+        }
         for note in &self.notes {
             error = error.note(note);
         }

@@ -26,6 +26,7 @@ pub fn finding_json(finding: &Finding) -> Value {
     };
     let more = without_nulls(json!({
         "count": finding.count(),
+        "packet": finding.packet(),
         "earlier": finding.earlier().map(earlier),
         "used": finding.used().map(|used| side(used, &used.report.title)),
     }));

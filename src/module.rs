@@ -28,8 +28,6 @@ struct KernelEntry {
 struct Forms {
     executable: Arc<Executable>,
     dispatchable: Dispatchable,
-    /// Made for the first checked launch.
-    checked: OnceLock<CheckedKernel>,
 }
 
 impl Forms {
@@ -37,7 +35,6 @@ impl Forms {
         let executable = Arc::new(executable);
         Arc::new(Self {
             dispatchable: Dispatchable::new(executable.clone()),
-            checked: OnceLock::new(),
             executable,
         })
     }
@@ -224,9 +221,7 @@ impl Kernel {
     }
 
     pub(crate) fn checked(&self) -> &CheckedKernel {
-        self.forms
-            .checked
-            .get_or_init(|| CheckedKernel::new(self.executable.clone()))
+        self.forms.dispatchable.checked()
     }
 
     pub(crate) fn dispatchable(&self) -> &Dispatchable {

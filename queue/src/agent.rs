@@ -2,6 +2,7 @@
 
 use crate::Cause;
 use crate::bell::Bell;
+use crate::checking::Runnable;
 use crate::group::Group;
 use crate::signal::Signal;
 use crate::tensor::Kernels;
@@ -9,6 +10,7 @@ use rustc_hash::FxHashMap;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
+use wavejit_checker::CheckedKernel;
 use wavejit_ir::Kernel;
 use wavejit_memory::Memory;
 use wavejit_runtime::module::Context;
@@ -56,7 +58,7 @@ impl Variant {
 #[derive(Clone)]
 pub(crate) enum Object {
     /// Weak, since a handle does not keep its kernel alive.
-    Kernel(Weak<Executable>, Variant),
+    Kernel(Weak<Runnable>, Variant),
     Signal(Arc<Signal>),
     Group(Arc<Group>),
 }
@@ -99,7 +101,7 @@ impl<T> Deref for Named<T> {
 
 /// A kernel that packets can name.
 pub struct Dispatchable {
-    pub(crate) executable: Arc<Executable>,
+    pub(crate) executable: Arc<Runnable>,
     /// The handle of its usual variant, once a queue has needed it.
     usual_handle: OnceLock<Handle>,
 }
@@ -108,9 +110,14 @@ impl Dispatchable {
     /// Takes no handle yet, so a kernel that is never queued costs the agent nothing.
     pub fn new(executable: Arc<Executable>) -> Self {
         Self {
-            executable,
+            executable: Arc::new(Runnable::new(executable)),
             usual_handle: OnceLock::new(),
         }
+    }
+
+    /// The kernel as the checker runs it.
+    pub fn checked(&self) -> &CheckedKernel {
+        &self.executable.checked
     }
 }
 
@@ -188,7 +195,7 @@ impl Agent {
     }
 
     /// A new handle for a kernel of this device.
-    pub(crate) fn variant_handle(&self, executable: &Arc<Executable>, variant: Variant) -> Handle {
+    pub(crate) fn variant_handle(&self, executable: &Arc<Runnable>, variant: Variant) -> Handle {
         self.register(
             NEW_HANDLE,
             Object::Kernel(Arc::downgrade(executable), variant),
@@ -200,7 +207,7 @@ impl Agent {
         objects.get(&handle).cloned()
     }
 
-    pub(crate) fn kernel(&self, handle: u64) -> Result<(Arc<Executable>, Variant), Cause> {
+    pub(crate) fn kernel(&self, handle: u64) -> Result<(Arc<Runnable>, Variant), Cause> {
         if let Some(Object::Kernel(executable, variant)) = self.find(handle)
             && let Some(executable) = executable.upgrade()
         {

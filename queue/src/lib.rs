@@ -5,6 +5,7 @@
 //! looked up in its memory, so no packet can hurt the host.
 //!
 //! In the order in which a packet meets them: `stage`, `resident`, `ring`, `consumer`, and then `work` or `tensor`.
+//! `checking` runs a kernel, plainly or under the checker.
 //! `bell` is what every wait sleeps on. `ring` states the protocol, and `docs/queues.md` the formats.
 
 #![forbid(unsafe_code)]
@@ -12,6 +13,7 @@
 mod agent;
 mod bell;
 mod capture;
+mod checking;
 mod command;
 mod consumer;
 mod group;
@@ -28,6 +30,7 @@ mod work;
 
 pub use agent::{Agent, Arena, Dispatchable, Named, Variant};
 pub use capture::{Difference, Halted, Listed, ListedPacket, ReplayError, Replayed, list, replay};
+pub use checking::{Checking, Found};
 pub use command::{Command, operands, title};
 pub use group::{Group, Pending};
 pub use output::FileError;

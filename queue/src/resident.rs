@@ -6,7 +6,7 @@ use crate::ring::{NoRoom, POISON, Ring};
 use crate::stage::{Retained, SLOT_BLOCK_BYTES, Stage, constant_memory};
 use crate::status::{Halt, Incomplete, State, Status, Ticket};
 use crate::timeline::Timeline;
-use crate::{Agent, FileError};
+use crate::{Agent, Checking, FileError, Found};
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use wavejit_checker::CheckSettings;
 use wavejit_memory::{AllocError, Buffer};
 
 const MAX_CAPACITY: usize = 1 << 16;
@@ -29,6 +30,8 @@ pub struct Settings {
     pub kernel_timeout: Duration,
     /// The longest that a packet waits.
     pub wait_timeout: Duration,
+    /// How to check its kernels, if at all.
+    pub check: Option<CheckSettings>,
     /// Where to record it.
     pub capture: Option<PathBuf>,
     /// Where to write its timeline.
@@ -81,6 +84,7 @@ pub(crate) struct Shared {
     /// Which packet waits for what. It is stale unless the state is [`State::Waiting`].
     pub waiting: Mutex<String>,
     pub halt: OnceLock<Arc<Halt>>,
+    pub checking: Option<Checking>,
     /// A block for each slot, which holds the arguments or parameters of the packet that is in it.
     slot_blocks: Buffer,
 }
@@ -126,6 +130,7 @@ impl Queue {
         let random_seed = RandomState::new().hash_one(());
         let shared = Arc::new(Shared {
             agent,
+            checking: settings.check.map(Checking::new),
             settings,
             ring: Ring::new(capacity, random_seed),
             stop: false.into(),
@@ -227,6 +232,12 @@ impl Queue {
             waiting: (state == State::Waiting).then(waiting),
             halt: halt.get().cloned(),
         }
+    }
+
+    /// What its checks have found since the last call.
+    pub fn take_found(&self) -> Vec<Found> {
+        let checking = self.shared.checking.as_ref();
+        checking.map(Checking::take).unwrap_or_default()
     }
 
     /// Asks the consumer to stop at once, even inside a kernel or a wait.

@@ -1,16 +1,16 @@
 //! Does the packets that touch memory, for a queue and for a replay. Nothing in a packet is trusted.
 
 use crate::agent::{Agent, Arena};
+use crate::checking::Inspection;
 use crate::command::Command;
 use crate::tensor::{OperandAddresses, Tensor, TensorWords};
 use std::sync::Arc;
+use wavejit_checker::CheckError;
 use wavejit_ir::limits::MAX_KERNARG_BYTES;
 use wavejit_ir::{Geometry, Kernel, Sharing};
 use wavejit_memory::{Aim, Allocation, Snapshot};
 use wavejit_runtime::aql::{KernelDispatch, PACKET_BYTES, Words, to_bytes, to_words};
-use wavejit_runtime::{
-    Control, Executable, Failure, Launch, LaunchError, Request, array_bytes, byte_count,
-};
+use wavejit_runtime::{Control, Failure, Launch, LaunchError, Request, array_bytes, byte_count};
 
 /// A copy looks at the stop request after this many bytes.
 const COPY_CHUNK: u64 = 1 << 16;
@@ -24,6 +24,8 @@ pub enum Cause {
     Timeout(String),
     /// Its kernel faulted, ran out of time or could not be compiled.
     Kernel(Arc<Kernel>, Failure),
+    /// Its kernel could not be checked to its end.
+    Unchecked(Arc<Kernel>, CheckError),
     /// The queue was asked to stop.
     Stopped,
 }
@@ -89,6 +91,7 @@ impl Agent {
         packet: &KernelDispatch,
         words: &Words,
         control: &mut Control,
+        inspection: Option<Inspection<'_>>,
     ) -> Result<(), Cause> {
         let (executable, variant) = self.kernel(packet.kernel_object)?;
         let kernel = executable.kernel();
@@ -127,7 +130,7 @@ impl Agent {
                 Launch::packed(&executable, request, kernarg, to_bytes(words), &self.memory)?
             }
         };
-        self.run(&executable, launch, control)
+        executable.run(launch, &self.workers, control, inspection)
     }
 
     fn raw_launch(
@@ -168,21 +171,13 @@ impl Agent {
         Ok(kernarg)
     }
 
-    fn run(
-        &self,
-        executable: &Executable,
-        launch: Launch,
-        control: &mut Control,
-    ) -> Result<(), Cause> {
-        match executable.run(launch, &self.workers, control) {
-            Ok(()) => Ok(()),
-            Err(Failure::Cancelled) => Err(Cause::Stopped),
-            Err(failure) => Err(Cause::Kernel(executable.kernel().clone(), failure)),
-        }
-    }
-
     /// Does what `command` does to memory, which for some is nothing.
-    pub(crate) fn apply(&self, command: Command, control: &mut Control) -> Result<(), Cause> {
+    pub(crate) fn apply(
+        &self,
+        command: Command,
+        control: &mut Control,
+        inspection: Option<Inspection<'_>>,
+    ) -> Result<(), Cause> {
         match command {
             Command::WriteWord {
                 address,
@@ -194,7 +189,7 @@ impl Agent {
                 tensor,
                 block,
                 words,
-            } => self.tensor(tensor, block, words, control),
+            } => self.tensor(tensor, block, words, control, inspection),
             _ => Ok(()),
         }
     }
@@ -217,7 +212,6 @@ impl Agent {
         let target = locate(&memory, "the destination", to, bytes, true)?;
 
         let chunks = bytes.div_ceil(COPY_CHUNK);
-        let mut room = vec![0; bytes.min(COPY_CHUNK) as usize];
         for step in 0..chunks {
             if control.is_cancelled() {
                 return Err(Cause::Stopped);
@@ -226,9 +220,11 @@ impl Agent {
             // Backwards when copying upwards, so that the ranges may overlap.
             let index = if to > from { chunks - 1 - step } else { step };
             let start = index * COPY_CHUNK;
-            let chunk = &mut room[..(bytes - start).min(COPY_CHUNK) as usize];
-            source.allocation.read(source.offset + start, chunk);
-            target.allocation.write(target.offset + start, chunk);
+            let end = bytes.min(start + COPY_CHUNK);
+            let chunk = source.offset + start..source.offset + end;
+            target
+                .allocation
+                .copy_from(target.offset + start, source.allocation, chunk);
         }
         Ok(())
     }
@@ -239,6 +235,7 @@ impl Agent {
         block: u64,
         words: TensorWords,
         control: &mut Control,
+        inspection: Option<Inspection<'_>>,
     ) -> Result<(), Cause> {
         let memory = self.memory.snapshot();
         let mut bytes = [0; size_of::<OperandAddresses>()];
@@ -263,6 +260,6 @@ impl Agent {
         let kernarg = plan.kernarg(executable.kernel(), &addresses, words);
         let unread_packet = [0; PACKET_BYTES];
         let launch = Launch::packed(executable, request, kernarg, unread_packet, &self.memory)?;
-        self.run(executable, launch, control)
+        executable.run(launch, &self.workers, control, inspection)
     }
 }

@@ -1,28 +1,37 @@
 //! `wavejit replay`.
 
+use super::check::CheckFlags;
 use super::flags::{EngineFlags, WidthFlag, engine_name, seconds};
 use super::outcome::{Failure, Output};
 use super::terminal::{counted, table};
 use crate::error::printable;
-use crate::json::merged;
-use crate::queue::halt_error;
-use crate::{Device, Error, ErrorKind};
+use crate::json::{error_json, merged};
+use crate::queue::{findings, halt_error};
+use crate::{Device, Error, ErrorKind, Finding};
+use annotate_snippets::Renderer;
 use serde_json::json;
 use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::PathBuf;
 use std::time::Duration;
-use wavejit_queue::{self as queue, Difference, Halted, Listed, ReplayError, Replayed};
+use wavejit_queue::{self as queue, Checking, Difference, Halted, Listed, ReplayError, Replayed};
 use wavejit_runtime::Control;
+
+/// The findings that are printed as text. JSON has them all.
+const SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 #[group(id = "replay")]
+#[command(mut_group("checking", |group| group.requires("check")))]
 pub struct Flags {
     /// What a queue recorded
     file: PathBuf,
     /// List the packets, and run nothing
     #[arg(long)]
     list: bool,
+    /// Look for data races and reads of unwritten memory too
+    #[arg(long, conflicts_with = "list")]
+    check: bool,
     /// End a kernel that runs this long; 0 for never
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     timeout: Duration,
@@ -30,9 +39,66 @@ pub struct Flags {
     engine: EngineFlags,
     #[command(flatten)]
     width: WidthFlag,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
+    if !flags.check {
+        return replay(flags, as_json, None);
+    }
+
+    let checks = flags.checks.checks()?;
+    let checking = Checking::new(checks.settings);
+    let outcome = replay(flags, as_json, Some(&checking));
+    let findings = findings(checking.take(), &checks);
+    if !findings.is_empty() {
+        return Err(with_findings(outcome, findings));
+    }
+
+    let mut output = outcome?;
+    output.text += "no findings\n";
+    output.json["findings"] = json!([]);
+    Ok(output)
+}
+
+/// The end of a replay that has findings. They come before a fault or a mismatch, which they may explain.
+fn with_findings(outcome: Result<Output, Failure>, findings: Vec<Finding>) -> Failure {
+    let (mut output, error) = match outcome {
+        Ok(output) => (output, None),
+        Err(Failure::Error(error)) if error.fault().is_some() => {
+            (Output::of_json(error_json(&error)), Some(error))
+        }
+        Err(Failure::Check { title, notes, json }) => {
+            let error = Error::new(ErrorKind::Fault, title);
+            (
+                Output::of_json(json),
+                Some(notes.iter().fold(error, Error::note)),
+            )
+        }
+        Err(refusal) => return refusal,
+    };
+
+    output.text += &counted(findings.len() as u64, "finding");
+    if findings.len() > SHOWN {
+        output.text += &format!("; {SHOWN} are shown, and --json lists all");
+    }
+    output.text += "\n";
+
+    let renderer = Renderer::styled();
+    let shown = findings.iter().take(SHOWN);
+    let mut reports: Vec<_> = shown
+        .map(|finding| finding.render_with(&renderer))
+        .collect();
+    reports.extend(error.map(|error| error.render_with(&renderer)));
+    Failure::Reported {
+        reports,
+        output,
+        findings,
+    }
+}
+
+fn replay(flags: &Flags, as_json: bool, checking: Option<&Checking>) -> Result<Output, Failure> {
     let unreadable = |error| Error::io("read", &flags.file, error);
     let damaged = |why| {
         Error::new(
@@ -60,7 +126,7 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
         timeout: Some(flags.timeout).filter(|time| !time.is_zero()),
         ..Control::default()
     };
-    let replayed = queue::replay(file, &device.0.agent, &mut control);
+    let replayed = queue::replay(file, &device.0.agent, &mut control, checking);
     let Replayed {
         matching_pages,
         outside_pages,

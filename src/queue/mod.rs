@@ -40,72 +40,78 @@ pub(crate) use status::halt_error;
 pub use status::{State, Status};
 pub use tensor::{Eltwise, GdnInputs, KvCache, Reduce};
 
-use crate::{Device, Error, ErrorKind, Result};
+use crate::{Checks, Device, Error, ErrorKind, Finding, Result};
 use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use wavejit_queue::{self as inner, Incomplete, Settings, StartError, Unpublished};
+use wavejit_queue::{self as inner, Found, Incomplete, Settings, StartError, Unpublished};
 
 /// The settings of a [`Queue`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct QueueBuilder(Settings);
+pub struct QueueBuilder {
+    settings: Settings,
+    checks: Checks,
+}
 
 impl Default for QueueBuilder {
     fn default() -> Self {
-        Self(Settings {
+        let settings = Settings {
             capacity: 1024,
             kernel_timeout: Duration::from_secs(600),
             wait_timeout: Duration::from_secs(60),
+            check: None,
             capture: None,
             timeline: None,
-        })
+        };
+        let checks = Checks::new();
+        Self { settings, checks }
     }
 }
 
 impl QueueBuilder {
     /// Sets the slots in the ring, and so the longest batch: a power of two from 2 to 65,536, by default 1,024.
-    pub fn capacity(self, capacity: usize) -> Self {
-        Self(Settings { capacity, ..self.0 })
+    pub fn capacity(mut self, capacity: usize) -> Self {
+        self.settings.capacity = capacity;
+        self
     }
 
     /// Halts the queue when a kernel or a tensor command has run this long; by default 600 seconds.
-    pub fn kernel_timeout(self, kernel_timeout: Duration) -> Self {
-        Self(Settings {
-            kernel_timeout,
-            ..self.0
-        })
+    pub fn kernel_timeout(mut self, kernel_timeout: Duration) -> Self {
+        self.settings.kernel_timeout = kernel_timeout;
+        self
     }
 
     /// Halts the queue when a packet has waited this long; by default 60 seconds. It also bounds a delay, and how
     /// long [`Queue::publish`] waits for room.
-    pub fn wait_timeout(self, wait_timeout: Duration) -> Self {
-        Self(Settings {
-            wait_timeout,
-            ..self.0
-        })
+    pub fn wait_timeout(mut self, wait_timeout: Duration) -> Self {
+        self.settings.wait_timeout = wait_timeout;
+        self
+    }
+
+    /// Makes each kernel dispatch and tensor command a [checked launch](crate::Launch::check), whose findings
+    /// [`Queue::take_findings`] gives. They do not halt the queue; a fault still does.
+    pub fn check(mut self, checks: Checks) -> Self {
+        self.settings.check = Some(checks.settings);
+        Self { checks, ..self }
     }
 
     /// Records the queue's packets and kernels, and all of the device's memory, for `wavejit replay`. Each batch
     /// then costs two passes over that memory.
-    pub fn capture(self, path: impl Into<PathBuf>) -> Self {
-        Self(Settings {
-            capture: Some(path.into()),
-            ..self.0
-        })
+    pub fn capture(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.capture = Some(path.into());
+        self
     }
 
     /// Writes when each packet ran, in Chrome's trace format.
-    pub fn timeline(self, path: impl Into<PathBuf>) -> Self {
-        Self(Settings {
-            timeline: Some(path.into()),
-            ..self.0
-        })
+    pub fn timeline(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.timeline = Some(path.into());
+        self
     }
 
     /// Creates the queue's files, replacing any that exist, and starts its thread.
     pub fn build(self, device: &Device) -> Result<Queue> {
-        let inner = inner::Queue::new(device.0.agent.clone(), self.0).map_err(|error| {
+        let inner = inner::Queue::new(device.0.agent.clone(), self.settings).map_err(|error| {
             let kind = match error {
                 StartError::Capacity(_) | StartError::SameFile => ErrorKind::Usage,
                 StartError::Memory(_) | StartError::Thread(_) => ErrorKind::Memory,
@@ -116,6 +122,7 @@ impl QueueBuilder {
         Ok(Queue {
             inner,
             device: device.clone(),
+            checks: self.checks,
         })
     }
 }
@@ -137,6 +144,7 @@ impl Ticket {
 pub struct Queue {
     inner: inner::Queue,
     device: Device,
+    checks: Checks,
 }
 
 impl Queue {
@@ -247,6 +255,13 @@ impl Queue {
         Status(self.inner.status())
     }
 
+    /// What a queue that [checks](QueueBuilder::check) has found since the last call, in the order of the packets.
+    /// That includes all findings of the packets that are complete, and of one that has halted the queue.
+    #[must_use]
+    pub fn take_findings(&self) -> Vec<Finding> {
+        findings(self.inner.take_found(), &self.checks)
+    }
+
     /// Halts it at once, even inside a kernel or a wait, without waiting for that. Batches that are not complete
     /// fail with [`ErrorKind::Cancelled`].
     pub fn stop(&self) {
@@ -272,6 +287,16 @@ impl Queue {
         drained?;
         written.map_err(|error| Error::new(ErrorKind::Io, error))
     }
+}
+
+/// The findings that `checks` does not suppress.
+pub(crate) fn findings(found: Vec<Found>, checks: &Checks) -> Vec<Finding> {
+    let findings = found.into_iter().map(|found| {
+        let mut finding = Finding::new(&found.kernel, found.finding);
+        finding.packet = Some(found.packet);
+        finding
+    });
+    findings.filter(|finding| !checks.hides(finding)).collect()
 }
 
 fn ended_early(status: &inner::Status) -> Error {

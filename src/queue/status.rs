@@ -1,5 +1,6 @@
 //! What a queue is doing, and why it halted.
 
+use crate::check::unchecked;
 use crate::error::printable;
 use crate::{Error, ErrorKind};
 use std::fmt;
@@ -90,6 +91,7 @@ pub(crate) fn halt_error(halt: &Halt) -> Error {
         Cause::Refused(why) => Error::new(ErrorKind::Usage, why),
         Cause::Timeout(why) => Error::new(ErrorKind::WaitTimeout, why),
         Cause::Kernel(kernel, failure) => Error::of_failure(kernel, failure),
+        Cause::Unchecked(kernel, error) => unchecked(&kernel.name, error),
         Cause::Stopped => Error::new(ErrorKind::Cancelled, "the queue was stopped"),
     };
     let packet = if title.is_empty() {

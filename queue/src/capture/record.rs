@@ -2,6 +2,7 @@
 
 use super::format::{self, Format, Halted, MAX_MEMORY, Record};
 use super::pages::{PAGE, RecordedPages};
+use crate::checking::Runnable;
 use crate::output::{FileError, Output};
 use crate::{Agent, Cause, Halt};
 use serde_bytes::ByteBuf;
@@ -20,7 +21,7 @@ pub(crate) struct Recorder {
     /// By address.
     buffers: BTreeMap<u64, RecordedBuffer>,
     /// What the file says that each handle stands for.
-    kernels: BTreeMap<u64, Weak<Executable>>,
+    kernels: BTreeMap<u64, Weak<Runnable>>,
     /// By file number.
     files: Vec<Weak<Source>>,
     /// Packets have run since memory was last recorded.
@@ -194,6 +195,7 @@ fn halt_record(halt: &Halt) -> Halted {
             report.title.clone()
         }
         Cause::Kernel(_, Failure::Compile(error)) => error.to_string(),
+        Cause::Unchecked(_, error) => error.to_string(),
         Cause::Kernel(_, Failure::Cancelled) | Cause::Stopped => "the queue was stopped".into(),
     };
     Halted {

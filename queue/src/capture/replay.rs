@@ -3,6 +3,7 @@
 use super::format::{Format, Halted, MAX_MEMORY, Reader, Record};
 use super::pages::{PAGE, RecordedPages, read_page};
 use crate::agent::{Handle, Object};
+use crate::checking::{Checking, Runnable};
 use crate::command::{Command, title};
 use crate::{Agent, Halt, Variant};
 use std::collections::BTreeMap;
@@ -110,13 +111,14 @@ enum PageKind {
 
 struct Player<'a> {
     agent: &'a Agent,
+    checking: Option<&'a Checking>,
     /// By address.
     buffers: BTreeMap<u64, ReplayedBuffer>,
     live_bytes: u64,
     /// By file number.
     files: Vec<KernelFile>,
     /// By file number and name. The handles of one kernel share its compiled code.
-    executables: BTreeMap<(usize, String), Arc<Executable>>,
+    executables: BTreeMap<(usize, String), Arc<Runnable>>,
     handles: BTreeMap<u64, Handle>,
     packets_run: u64,
     counts: Replayed,
@@ -127,10 +129,12 @@ pub fn replay(
     file: impl Read,
     agent: &Agent,
     control: &mut Control,
+    checking: Option<&Checking>,
 ) -> Result<Replayed, ReplayError> {
     let mut reader = Reader::new(file)?;
     let mut player = Player {
         agent,
+        checking,
         buffers: BTreeMap::new(),
         live_bytes: 0,
         files: Vec::new(),
@@ -280,7 +284,8 @@ impl Player<'_> {
         let key = (file, name.clone());
         if !self.executables.contains_key(&key) {
             let executable = self.load_kernel(file, &name)?;
-            self.executables.insert(key.clone(), Arc::new(executable));
+            self.executables
+                .insert(key.clone(), Arc::new(Runnable::new(executable.into())));
         }
 
         // The old one goes first, since dropping it takes its value out of use.
@@ -332,11 +337,12 @@ impl Player<'_> {
         let Packet { body, .. } = Packet::decode(words).map_err(|error| error.to_string())?;
         let index = self.packets_run;
         self.packets_run += 1;
+        let inspection = self.checking.map(|checking| checking.of_packet(index));
 
         let result = match body {
-            Body::Dispatch(dispatch) => self.agent.dispatch(&dispatch, words, control),
+            Body::Dispatch(dispatch) => self.agent.dispatch(&dispatch, words, control, inspection),
             Body::Agent { function, args, .. } => Command::decode(function, args)
-                .and_then(|command| self.agent.apply(command, control)),
+                .and_then(|command| self.agent.apply(command, control, inspection)),
             Body::BarrierAnd(_) | Body::BarrierOr(_) => Ok(()),
         };
         result.map_err(|cause| {

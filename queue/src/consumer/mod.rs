@@ -6,6 +6,7 @@ mod exit;
 mod wait;
 
 use crate::capture::Recorder;
+use crate::checking::Inspection;
 use crate::command::{Command, operands, title};
 use crate::resident::Shared;
 use crate::signal::Signal;
@@ -74,7 +75,12 @@ pub(crate) fn consume(queue: &Shared, mut logs: Logs) -> Result<(), FileError> {
     capture.and(timeline)
 }
 
-impl Consumer<'_> {
+impl<'a> Consumer<'a> {
+    /// The check of the packet in hand, if the queue checks.
+    fn inspection(&self) -> Option<Inspection<'a>> {
+        Some(self.queue.checking.as_ref()?.of_packet(self.index))
+    }
+
     fn set_state(&self, state: State) {
         self.queue.vitals.state.store(state as u64, Release);
     }
@@ -165,8 +171,11 @@ impl Consumer<'_> {
 
     fn execute(&mut self, body: &Body, words: &Words) -> Result<Next, Cause> {
         let Shared { agent, vitals, .. } = self.queue;
+        let inspection = self.inspection();
         match *body {
-            Body::Dispatch(dispatch) => agent.dispatch(&dispatch, words, &mut self.control)?,
+            Body::Dispatch(dispatch) => {
+                agent.dispatch(&dispatch, words, &mut self.control, inspection)?
+            }
             Body::BarrierAnd(handles) | Body::BarrierOr(handles) => self.barrier(body, handles)?,
             Body::Agent { function, args, .. } => {
                 vitals.last_opcode.store(function.into(), Relaxed);
@@ -182,6 +191,7 @@ impl Consumer<'_> {
     /// Does the commands that wait or post. The agent does those that touch memory, since a replay needs them too.
     fn command(&mut self, body: &Body, command: Command) -> Result<(), Cause> {
         let Shared { agent, ring, .. } = self.queue;
+        let inspection = self.inspection();
         match command {
             Command::Delay(time) => self.delay(body, time)?,
             Command::SemWait { signal, value } => self.semaphore_wait(body, signal, value)?,
@@ -199,7 +209,7 @@ impl Consumer<'_> {
                     .group(group)?
                     .post(member, sequence, ring.token(self.index))?;
             }
-            _ => agent.apply(command, &mut self.control)?,
+            _ => agent.apply(command, &mut self.control, inspection)?,
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The SFIR kernels that run the tensor commands, which are built into the library.
 
+use crate::checking::Runnable;
 use std::sync::{Arc, OnceLock};
 use wavejit_ir::Source;
 use wavejit_runtime::{Engine, Executable};
@@ -39,10 +40,10 @@ pub(crate) enum Weights {
 
 /// The kernels of one device, by file and by [`Weights`]. Each is read when it is first needed.
 #[derive(Default)]
-pub(crate) struct Kernels([[OnceLock<Executable>; 2]; SOURCES.len()]);
+pub(crate) struct Kernels([[OnceLock<Runnable>; 2]; SOURCES.len()]);
 
 impl Kernels {
-    pub fn get(&self, file: KernelFile, weights: Weights, engine: &Engine) -> &Executable {
+    pub fn get(&self, file: KernelFile, weights: Weights, engine: &Engine) -> &Runnable {
         self.0[file as usize][weights as usize].get_or_init(|| {
             // The files are written for `bf16`, and only the type of one parameter depends on that.
             let (name, text) = SOURCES[file as usize];
@@ -53,7 +54,7 @@ impl Kernels {
 
             let source = Arc::new(Source::new(format!("<built in>/{name}"), text));
             let mut kernels = wavejit_frontends::text::parse(source).expect("the tests run each");
-            Executable::new(kernels.remove(0).into(), engine)
+            Runnable::new(Executable::new(kernels.remove(0).into(), engine).into())
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of queues, through the public library.
 
 mod capture;
+mod checks;
 mod failures;
 mod packets;
 mod protocol;
