@@ -39,32 +39,21 @@ pub fn each_word(bytes: Range<u64>, mut visit: impl FnMut(usize, u64)) {
     }
 }
 
-/// Which instructions have made one class of access to a page.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Makers {
-    #[default]
-    Nobody,
-    Only(Loc),
-    /// With the first of them in the kernel.
-    Several(Loc),
-}
+/// Of the instructions that have made one class of access to a page, the first in the kernel.
+#[derive(Clone, Copy, Default)]
+pub struct Makers(Option<Loc>);
 
 impl Makers {
     #[inline(always)]
-    pub fn add(&mut self, other: Self) {
-        if *self != other && other != Self::Nobody {
-            *self = match (self.first(), other.first()) {
-                (Some(ours), Some(theirs)) => Self::Several(Loc(ours.0.min(theirs.0))),
-                _ => other,
-            };
+    pub fn add(&mut self, loc: Loc) {
+        if self.0.is_none_or(|first| loc.0 < first.0) {
+            self.0 = Some(loc);
         }
     }
 
-    #[inline(always)]
-    fn first(self) -> Option<Loc> {
-        match self {
-            Self::Nobody => None,
-            Self::Only(loc) | Self::Several(loc) => Some(loc),
+    fn join(&mut self, other: Self) {
+        if let Some(loc) = other.0 {
+            self.add(loc);
         }
     }
 }
@@ -152,7 +141,7 @@ impl Footprint {
                 offset: page.number as u64 * PAGE_BYTES,
                 class,
                 bytes: self.plane(page, class),
-                loc: page.makers[class as usize].first(),
+                loc: page.makers[class as usize].0,
             })
         })
     }
@@ -241,7 +230,7 @@ impl Footprint {
             if saves && !self.is_saved(page) {
                 self.save(page)?;
             }
-            self.pages[page].makers[class as usize].add(Makers::Only(loc));
+            self.pages[page].makers[class as usize].add(loc);
 
             let first = bytes.start % PAGE_BYTES;
             let count = (bytes.end - bytes.start).min(PAGE_BYTES - first);

@@ -5,7 +5,7 @@ use crate::{CheckError, CheckedKernel, Class, Footprint};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use wavejit_ir::instrument::Event;
+use wavejit_ir::instrument::{Event, Site};
 use wavejit_ir::{AccessKind, Kernel, Loc, Space};
 use wavejit_memory::Allocation;
 
@@ -68,6 +68,11 @@ impl BufferTouches {
     }
 }
 
+fn is_listening_update(site: &Site) -> bool {
+    matches!(&site.event, Event::Access(touch)
+        if touch.listens && touch.kind == AccessKind::Update && touch.space == Space::Global)
+}
+
 /// All that a task did to the device's buffers.
 #[derive(Default)]
 pub struct Touches {
@@ -90,11 +95,8 @@ impl Touches {
 
         // A footprint does not tell an update from a store. So if the kernel uses the result of any update, it is
         // taken to have read all that it wrote atomically.
-        let mut sites = kernel.exact(forms).program().sites.iter();
-        let updates_listen = sites.any(|site| {
-            matches!(&site.event, Event::Access(touch)
-                if touch.listens && touch.kind == AccessKind::Update && touch.space == Space::Global)
-        });
+        let sites = || &kernel.exact(forms).program().sites;
+        let updates_listen = forms.can_signal && sites().iter().any(is_listening_update);
 
         for touched in footprint.touched() {
             let uses: &[Use] = match touched.class {

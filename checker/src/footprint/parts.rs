@@ -85,7 +85,7 @@ impl Footprint {
                 let plane = part.plane(page, class);
                 if plane.iter().any(|&word| word != 0) {
                     add_plane(union.plane_mut(ours, class), plane);
-                    union.pages[ours].makers[class as usize].add(page.makers[class as usize]);
+                    union.pages[ours].makers[class as usize].join(page.makers[class as usize]);
                 }
             }
         }

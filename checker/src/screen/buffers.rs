@@ -8,7 +8,7 @@ use super::board::{Board, KINDS, conflicting};
 use super::marking::{Heard, Memory, Stretch, mark};
 use super::{Doubt, Shared, require};
 use crate::class::Class;
-use crate::footprint::{Footprint, Makers, PAGE_BYTES, PAGE_WORDS, WORD_BYTES};
+use crate::footprint::{Footprint, PAGE_BYTES, PAGE_WORDS, WORD_BYTES};
 use crate::observer::may_tell_the_host;
 use std::sync::atomic::Ordering::Relaxed;
 use wavejit_ir::AccessKind;
@@ -212,8 +212,7 @@ impl<'a> Buffers<'a> {
         }
         if self.shared.settings.footprint {
             let class = CLASSES[accesses.kind as usize];
-            let makers = accesses.loc.map_or(Makers::Several, Makers::Only);
-            self.footprint.pages[page].makers[class as usize].add(makers);
+            self.footprint.pages[page].makers[class as usize].add(accesses.loc);
         }
 
         let position = match self.opened.get(page) {

@@ -57,8 +57,8 @@ pub struct Accesses {
     pub stored: Option<Cell>,
     /// The bytes that each lane touches, in rising order.
     pub pieces: Vec<Piece>,
-    /// Their place, if they all have the same.
-    pub loc: Option<Loc>,
+    /// The place of the first of them.
+    pub loc: Loc,
 }
 
 /// Adjacent bytes.

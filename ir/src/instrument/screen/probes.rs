@@ -252,7 +252,6 @@ impl Prober<'_> {
         let bunch = &open[position];
         if let Event::Accesses(accesses) = &mut self.probes.events[bunch.site] {
             accesses.stored = accesses.stored.filter(|_| accesses.pieces.is_empty());
-            accesses.loc = accesses.loc.filter(|&loc| loc == inst.loc);
             accesses.pieces.push(Piece {
                 offset: offset.wrapping_sub(bunch.offset),
                 bytes: access.cell.size().into(),
@@ -281,7 +280,7 @@ impl Prober<'_> {
             alignment: stem.alignment,
             stored: value.map(|_| first.cell),
             pieces: Vec::new(),
-            loc: Some(out.loc),
+            loc: out.loc,
         }));
         out.effect(InstKind::Probe {
             site: site as u32,
