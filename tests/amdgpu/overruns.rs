@@ -2,6 +2,10 @@
 
 use crate::{DEVICES, each};
 use wavejit::{Arg, Checks, Device, FaultKind, Finding, Grid, Kernel, Launch};
+use wavejit_frontends::amdgpu::CodeObject;
+use wavejit_ir::Geometry;
+use wavejit_memory::Memory;
+use wavejit_runtime::{Executable, Request};
 
 /// The builds of `sources/overruns.cl`. In the last, addresses come from the global offset table.
 const OBJECTS: [&str; 4] = [
@@ -122,4 +126,65 @@ fn an_access_that_leaves_its_part_of_group_memory_names_it() {
             assert!(text.contains("which has 256 bytes"), "{text}");
         }
     });
+}
+
+#[test]
+fn variables_have_their_names_in_the_source() {
+    let file = std::fs::read(crate::path("hip-O3-32.hsaco")).unwrap();
+    let object = CodeObject::parse("hip", file.into()).unwrap();
+    let kernel = object.lift_for_checking(0, 8 << 36).unwrap();
+
+    let pieces = &kernel.signature.variables.unwrap().pieces;
+    let named = |name| pieces.iter().find(|piece| piece.name() == Some(name));
+    let size = |name| named(name).map(|piece| piece.offsets.end - piece.offsets.start);
+    assert_eq!(
+        [size("weights"), size("tally::weighed")],
+        [Some(16), Some(8)]
+    );
+}
+
+#[test]
+fn the_group_arguments_of_a_packet_move_apart_only_if_their_offsets_rise() {
+    let file = std::fs::read(crate::path(OBJECTS[0])).unwrap();
+    let object = CodeObject::parse("overruns", file.into()).unwrap();
+    let mut kernels = object.metadata.kernels.iter();
+    let position = kernels.position(|kernel| kernel.name == "parts").unwrap();
+    let kernel = object.lift(position, 8 << 36).unwrap();
+    let executable = Executable::new(kernel.into(), &wavejit_runtime::Engine::Interpreter);
+    let kernel = executable.kernel();
+
+    // The kernel has 256 bytes of its own, and the two offsets follow one pointer.
+    let parts = |offsets: [u32; 2]| -> Vec<(u32, u32)> {
+        let geometry = Geometry {
+            grid: [64, 1, 1],
+            workgroup: [64, 1, 1],
+            offset: [0; 3],
+            dimensions: 1,
+            wave_size: 32,
+        };
+        let request = Request {
+            geometry,
+            group_bytes: 96,
+        };
+        let mut kernarg = vec![0; kernel.signature.kernarg_bytes as usize];
+        kernarg[8..16].copy_from_slice(bytemuck::bytes_of(&offsets));
+
+        let launch = wavejit_runtime::Launch::packed(
+            &executable,
+            request,
+            kernarg,
+            [0; 64],
+            &Memory::default(),
+        );
+        let launch = launch.unwrap().with_group_gaps(kernel);
+        let parts = launch.dispatch().group_parts.iter();
+        parts.map(|part| (part.start, part.len)).collect()
+    };
+    assert_eq!(
+        parts([256, 288]),
+        [(0, 256), (4096 + 256, 32), (8192 + 288, 64)]
+    );
+    for offsets in [[288, 256], [256, 256], [0, 288], [256, 352]] {
+        assert_eq!(parts(offsets), []);
+    }
 }
