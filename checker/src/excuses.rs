@@ -49,11 +49,10 @@ impl WaveAccess<'_> {
 
         // The probe comes before the store, so the earlier lanes' values are not in memory yet.
         let earlier_lanes = probed.mask & ((1 << lane) - 1);
-        for other in lanes(earlier_lanes).rev() {
-            let others_byte = address.wrapping_sub(probed.addresses.at(other));
-            if others_byte < self.size {
-                return self.stored_byte(other, others_byte);
-            }
+        let bytes = lanes(earlier_lanes)
+            .map(|other| (other, address.wrapping_sub(probed.addresses.at(other))));
+        if let Some((other, byte)) = bytes.filter(|&(_, byte)| byte < self.size).last() {
+            return self.stored_byte(other, byte);
         }
 
         let offset = location.offset + byte;

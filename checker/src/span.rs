@@ -60,9 +60,13 @@ impl Span {
 }
 
 /// The lanes of a mask, in order.
-pub fn lanes(mask: u128) -> impl DoubleEndedIterator<Item = u32> {
-    let end = u128::BITS - mask.leading_zeros();
-    (0..end).filter(move |lane| mask >> lane & 1 != 0)
+#[inline(always)]
+pub fn lanes(mut mask: u128) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros())?;
+        mask &= mask - 1;
+        Some(lane)
+    })
 }
 
 /// Visits the spans of an access to elements of `size` bytes, in lane order, up to the first error.

@@ -75,6 +75,8 @@ pub struct Board {
     hands_over: bool,
     /// What the stores have met since this was last cleared.
     pub met: Met,
+    /// How many bytes the workgroup has written.
+    pub written_bytes: u64,
 
     wave: u32,
     turn: u32,
@@ -91,6 +93,7 @@ impl Board {
             touched: Vec::new(),
             hands_over,
             met: Met::default(),
+            written_bytes: 0,
             wave: 0,
             turn: 1,
             round_start: 1,
@@ -128,6 +131,7 @@ impl Board {
 
     pub fn start_workgroup(&mut self) -> Result<(), Doubt> {
         self.touched.clear();
+        self.written_bytes = 0;
         self.workgroup_start = self.turn + 1;
         self.pass_barrier()
     }
@@ -199,8 +203,11 @@ impl Board {
                 } else {
                     wrong |= bits & conflicting(&word.others, kind);
                 }
+                let unwritten = bits & !(word.all[WRITE] | word.all[UPDATE]);
                 if stretch.needs_old {
-                    wrong |= bits & !(word.all[WRITE] | word.all[UPDATE] | written_before(index));
+                    wrong |= unwritten & !written_before(index);
+                } else if unwritten != 0 {
+                    self.written_bytes += u64::from(unwritten.count_ones());
                 }
                 word.own[kind as usize] |= bits;
                 word.all[kind as usize] |= bits;

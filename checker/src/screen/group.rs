@@ -11,7 +11,7 @@ use super::marking::{Heard, Memory, Stretch, mark};
 use super::{Doubt, Traits, require};
 use crate::footprint::WORD_BYTES;
 use wavejit_ir::instrument::screen::{Accesses, Event, Probes};
-use wavejit_ir::{ArrayId, Extent, Sharing, Space};
+use wavejit_ir::{AccessKind, ArrayId, Extent, Sharing, Space};
 use wavejit_memory::{Addresses, ArrayLayout, Dispatch, GroupPart, Probed};
 
 /// The most probes and addresses in a trace, which keep it within a few MiB.
@@ -32,6 +32,39 @@ struct Arrays<'a> {
     /// The array that has gaps, if any, and the parts between those.
     with_gaps: Option<(ArrayId, &'a [GroupPart])>,
     board: Board,
+
+    /// The bytes of all group arrays.
+    total_bytes: u64,
+    /// Whether a workgroup is one wave in lockstep, in which no read can conflict.
+    is_one_agent: bool,
+    hands_over: bool,
+    /// Whether the board lacks some of the workgroup's reads for that reason.
+    lacks_reads: bool,
+}
+
+impl Arrays<'_> {
+    fn take_step(&mut self, probes: &Probes, step: Step, firsts: &[u64]) -> Result<Contest, Doubt> {
+        let Event::Accesses(accesses) = &probes.events[step.site as usize] else {
+            return self.board.pass_barrier().map(|()| Contest::default());
+        };
+
+        // Look-ups and counts go where the data says, so the trace is no help with them. But once
+        // all is written, which it never is with gaps, only a conflict could be wrong.
+        if self.board.written_bytes == self.total_bytes {
+            let is_own_read = self.is_one_agent && accesses.kind == AccessKind::Read;
+            if accesses.is_uncontested && self.hands_over {
+                return Ok(Contest::default());
+            } else if is_own_read {
+                self.lacks_reads = true;
+                return Ok(Contest::default());
+            }
+        }
+
+        // Lanes that collide may have read there first.
+        let contest = mark(self, &step.heard(firsts), accesses)?;
+        require(!(contest.collides && self.lacks_reads))?;
+        Ok(contest)
+    }
 }
 
 impl Memory for Arrays<'_> {
@@ -154,6 +187,10 @@ impl<'a> Group<'a> {
         Self {
             probes,
             arrays: Arrays {
+                total_bytes: places.iter().map(|array| array.bytes).sum(),
+                is_one_agent: traits.is_lockstep && lanes == dispatch.geometry.wave_size,
+                hands_over: traits.handover.group,
+                lacks_reads: false,
                 places,
                 with_gaps,
                 board,
@@ -210,32 +247,21 @@ impl<'a> Group<'a> {
             self.steps.truncate(cursor.step);
             self.addresses.truncate(cursor.address);
             self.arrays.board.start_workgroup()?;
+            self.arrays.lacks_reads = false;
 
             let mut addresses = &self.addresses[..];
             for &(step, _) in &self.steps {
                 let (firsts, rest) = addresses.split_at(step.runs.into());
-                take_step(&mut self.arrays, self.probes, step, firsts)?;
+                self.arrays.take_step(self.probes, step, firsts)?;
                 addresses = rest;
             }
         }
 
-        let contest = take_step(&mut self.arrays, self.probes, step, firsts)?;
+        let contest = self.arrays.take_step(self.probes, step, firsts)?;
         if self.steps.len() < MAX_STEPS && self.addresses.len() < MAX_ADDRESSES {
             self.steps.push((step, contest));
             self.addresses.extend(firsts);
         }
         Ok(contest)
-    }
-}
-
-fn take_step(
-    arrays: &mut Arrays<'_>,
-    probes: &Probes,
-    step: Step,
-    firsts: &[u64],
-) -> Result<Contest, Doubt> {
-    match &probes.events[step.site as usize] {
-        Event::Accesses(accesses) => mark(arrays, &step.heard(firsts), accesses),
-        Event::Resume => arrays.board.pass_barrier().map(|()| Contest::default()),
     }
 }

@@ -8,8 +8,10 @@
 //! 2. `roots` finds the buffer that each address is made from, and `traffic` what is done to each.
 //!    A read needs no probe if its buffer is *quiet*: wholly defined, and not written by the launch.
 //! 3. `probes` gives one probe to all the accesses in a row whose addresses differ by constants.
+//! 4. `phases` finds those in group memory that cannot conflict.
 
 mod guards;
+mod phases;
 mod probes;
 mod roots;
 mod traffic;
@@ -50,6 +52,9 @@ pub struct Accesses {
     pub kind: AccessKind,
     /// Whether they count as updates, but read nothing.
     pub sets_flag: bool,
+    /// Whether they are in group memory, and no access between the same two barriers can conflict
+    /// with them.
+    pub is_uncontested: bool,
     /// They conflict unless each piece starts at a multiple of this. Two stores of one value leave
     /// different bytes where they only partly overlap.
     pub alignment: u64,

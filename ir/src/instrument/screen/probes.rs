@@ -14,6 +14,7 @@
 //! Only the parts of one instruction make a bunch of stores. So most stores have a probe of their
 //! own, which can show the value to an observer that sees it go where another has gone.
 
+use super::phases::find_uncontested;
 use super::roots::Roots;
 use super::traffic::Traffic;
 use super::{Accesses, Event, Launch, Piece, Probes};
@@ -87,6 +88,7 @@ pub fn add_probes(kernel: &mut Kernel, launch: &impl Launch, probes: &mut Probes
             join_pieces(&mut accesses.pieces);
         }
     }
+    find_uncontested(kernel, probes);
 }
 
 fn join_pieces(pieces: &mut Vec<Piece>) {
@@ -277,6 +279,7 @@ impl Prober<'_> {
                 stem.kind
             },
             sets_flag,
+            is_uncontested: false,
             alignment: stem.alignment,
             stored: value.map(|_| first.cell),
             pieces: Vec::new(),
