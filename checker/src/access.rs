@@ -10,9 +10,10 @@ use crate::finding::{Race, Witness};
 use crate::location::Location;
 use crate::observer::Checker;
 use crate::shadow::{Cells, Full, Lockstep, PAGE, PLANES, Visit};
-use crate::span::{Span, each_span};
+use crate::span::{Span, each_span, lanes};
 use crate::stamp::Stamp;
 use crate::synchronise::Verdict;
+use wavejit_ir::AtomicOp;
 use wavejit_ir::instrument::Touch;
 use wavejit_memory::Probed;
 
@@ -67,6 +68,9 @@ impl Checker<'_> {
     /// Checks and records all lanes of an access.
     pub fn check_spans(&mut self, access: &WaveAccess<'_>) -> Result<(), Full> {
         let probed = access.probed;
+        if access.touch.is_masked {
+            return lanes(probed.mask).try_for_each(|lane| self.check_masked(access, lane));
+        }
         each_span(probed.addresses, probed.mask, access.size, |span| {
             // Each arm inlines its own copy, and that for one lane is compiled to far less.
             let is_done = match span.count {
@@ -80,6 +84,27 @@ impl Checker<'_> {
             }
             Ok(())
         })
+    }
+
+    /// There are no atomics on a byte or a half. Compilers update the word around one and leave the
+    /// rest as it is, so only the bytes that can change count.
+    fn check_masked(&mut self, access: &WaveAccess<'_>, lane: u32) -> Result<(), Full> {
+        let address = access.probed.addresses.at(lane);
+        let changed = (access.probed.value)(lane) as u32;
+        if changed == 0 {
+            // An `or` of 0 is a way to read the word, but a swap that changes nothing is not.
+            return match access.touch.update {
+                Some(AtomicOp::CompareSwap) => Ok(()),
+                _ => self.check_lane(access, lane, address),
+            };
+        }
+
+        let (first, last) = (changed.trailing_zeros() / 8, changed.ilog2() / 8);
+        let part = WaveAccess {
+            size: (last - first + 1).into(),
+            ..*access
+        };
+        self.check_lane(&part, lane, address.wrapping_add(first.into()))
     }
 
     /// Records all lanes of a span at once, if it is plain to see that none has a finding. Says

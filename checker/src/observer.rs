@@ -115,8 +115,11 @@ impl<'a> Checker<'a> {
         } else {
             1
         };
-        let mut sites = program.sites.iter();
-        let has_split_barriers = sites.any(|site| matches!(site.event, Event::Arrive));
+        // A log keeps neither arrivals nor values.
+        let is_beyond_a_log = program.sites.iter().any(|site| match &site.event {
+            Event::Access(touch) => touch.is_masked,
+            event => matches!(event, Event::Arrive),
+        });
 
         let calls = Calls::new(program, &arrays, wave_size);
 
@@ -140,7 +143,7 @@ impl<'a> Checker<'a> {
             },
             set_aside: SetAside::new(bytes as u64),
             can_defer: !program.acquires
-                && !has_split_barriers
+                && !is_beyond_a_log
                 && !yields
                 && !program.followed.has_any(),
             log_bytes: 0,

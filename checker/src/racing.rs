@@ -305,11 +305,12 @@ impl Checker<'_> {
     }
 
     /// Whether `read` only makes the first guess of a compare-and-swap loop, which puts a stale one
-    /// right, and `write` is an atomic update.
+    /// right, and `write` is atomic. Or `write` is narrow, and races with the swap itself unless the
+    /// two are about different bytes.
     fn is_guess(&self, read: Witness, write: Witness) -> bool {
         let touch = write.touch(self.program);
         self.racing.guesses.contains(&read.loc(self.program))
-            && touch.is_some_and(|touch| touch.sync.is_some())
+            && touch.is_some_and(|touch| touch.sync.is_some() || touch.cell.size() < 4)
     }
 
     /// Whether a finding is only the race of such a guess. That may have shown after the race did.

@@ -40,6 +40,9 @@ pub struct Touch {
     pub update: Option<AtomicOp>,
     /// Whether it may be a word that a compiler has put around a narrower access.
     pub may_be_widened: bool,
+    /// Whether it is such an update, beside narrow accesses that it may leave alone. Its probe's
+    /// value then has the bits that it can change.
+    pub is_masked: bool,
     /// Whether it is the first, and the last, of the accesses that one machine instruction was
     /// lifted to.
     pub is_first_part: bool,

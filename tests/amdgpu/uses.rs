@@ -10,7 +10,8 @@ const BUILDS: [&str; 4] = [
     "uses-O0-gfx90a.hsaco",
 ];
 /// The other bad kernels have an uninitialised read.
-const RACES: [&str; 5] = [
+const RACES: [&str; 6] = [
+    "bad_narrow_atomic",
     "bad_early_read",
     "bad_detour",
     "bad_skipped_store",

@@ -118,7 +118,12 @@ impl<'a> Checker<'a> {
         undefined: Undefined,
     ) {
         for (n, position) in location.range(size).enumerate() {
-            let bits = (undefined.bits >> (8 * n) & ones(1)) as u8;
+            // A buffer keeps only a bit for each byte from one launch to the next. So a byte with a
+            // bit-field that is set counts as written.
+            let bits = match (undefined.bits >> (8 * n) & ones(1)) as u8 {
+                bits if bits != u8::MAX && space == Space::Global => 0,
+                bits => bits,
+            };
             match self.written_at(location) {
                 Some(written) if bits == 0 => written.add(position..position + 1),
                 Some(written) => written.remove(position..position + 1),

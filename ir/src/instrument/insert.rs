@@ -27,6 +27,8 @@ pub struct Inserter<'a> {
 /// What goes around one instruction.
 #[derive(Default)]
 struct Probes {
+    /// What `before` needs computed.
+    operands: Vec<Inst>,
     before: Option<Inst>,
     after: Vec<Inst>,
 }
@@ -75,6 +77,7 @@ impl<'a> Inserter<'a> {
                 last_access = Some(inst.loc);
             }
 
+            probed.extend(probes.operands);
             probed.extend(probes.before);
             // Shadows need two of the marks, and drop those themselves.
             let is_spent = |mark: &Mark| !matches!(mark, Mark::Decides | Mark::Detour);
@@ -108,6 +111,21 @@ impl<'a> Inserter<'a> {
                 };
                 let stored = match inst.kind {
                     InstKind::Store(_, value) => Some(value),
+                    InstKind::Atomic {
+                        op,
+                        value,
+                        expected,
+                        ..
+                    } if touch.is_masked => {
+                        let mut out = Writer::new(&mut self.kernel, inst.loc);
+                        let changed = match (op, expected) {
+                            (_, Some(expected)) => out.op(Op::Xor, Type::U32, &[value, expected]),
+                            (AtomicOp::Apply(Op::And), _) => out.op(Op::Not, Type::U32, &[value]),
+                            _ => value,
+                        };
+                        probes.operands = out.insts;
+                        Some(changed)
+                    }
                     InstKind::Atomic { value, .. } if touch.role.watch == Watch::IfZero => {
                         Some(value)
                     }

@@ -9,6 +9,8 @@ pub struct Survey {
     pub roles: Roles,
     is_used: Vec<bool>,
     constants: Vec<Option<u64>>,
+    /// The memories that have accesses of less than a dword.
+    with_narrow_accesses: Vec<Space>,
 }
 
 impl Survey {
@@ -18,6 +20,7 @@ impl Survey {
             roles: Roles::default(),
             is_used: vec![false; values],
             constants: vec![None; values],
+            with_narrow_accesses: Vec::new(),
         };
 
         kernel.body.each_exit(&mut |exit| {
@@ -36,6 +39,13 @@ impl Survey {
             .each_operand(|operand| self.is_used[operand.index()] = true);
         if let Some(result) = inst.results.first() {
             self.constants[result.index()] = self.fold(&inst.kind);
+        }
+        if let Some((access, _)) = inst.kind.access()
+            && access.cell.size() < 4
+            && !self.is_launch_constant(access)
+            && !self.with_narrow_accesses.contains(&access.space)
+        {
+            self.with_narrow_accesses.push(access.space);
         }
     }
 
@@ -112,7 +122,14 @@ impl Survey {
         let memory = Shared::of(kernel, access.space);
         let role = memory.map(|memory| self.roles.role(inst, access, memory, listens));
 
+        let can_leave_bytes = matches!(
+            update,
+            Some(AtomicOp::CompareSwap | AtomicOp::Apply(Op::And | Op::Or | Op::Xor))
+        );
+        let has_neighbours = self.with_narrow_accesses.contains(&access.space);
+
         Touch {
+            is_masked: can_leave_bytes && access.padded && has_neighbours,
             space: access.space,
             cell: access.cell,
             kind,

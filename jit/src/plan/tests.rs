@@ -87,7 +87,7 @@ fn plans(body: &str, capabilities: Capabilities) -> Plans {
     };
 
     let switches = Switches::new(&Options::default());
-    let (optimised, _) = optimise(&kernel, &variant, &[], &switches, true).unwrap();
+    let (optimised, _) = optimise(&kernel, &variant, &[], &switches, true, None).unwrap();
     let arrays = Arrays::of(&kernel, &variant);
     let mut builder = lower(&optimised, &variant, &arrays, &switches).builder;
     let lowered = builder.plan.clone();

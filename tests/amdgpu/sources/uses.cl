@@ -59,7 +59,9 @@ kernel void bit_fields(ARGS) {
     volatile Fields fields;
     fields.kind = in[ID];
     fields.is_set = 1;
-    ((global Fields *)out)[ID] = fields;
+    ((global Fields *)fresh)[ID] = fields;
+    BARRIER();
+    out[ID] = ((global Fields *)fresh)[ID ^ 64].kind;
 }
 
 kernel void tail_through_buffer(ARGS) {
@@ -91,6 +93,14 @@ kernel void guess(ARGS) {
     int expected = *(global int *)sum;
     while (!__atomic_compare_exchange_n(out, &expected, __builtin_astype(__builtin_astype(expected, float) + in[ID], int),
                                         0, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+}
+
+// The atomics on one byte leave its neighbour to a plain store.
+kernel void narrow_neighbours(ARGS) {
+    global char *bytes = (global char *)out;
+    __atomic_fetch_add(bytes + 1, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_and(bytes + 2, n, __ATOMIC_RELAXED);
+    if (ID == 70) bytes[3] = n;
 }
 
 kernel void same_store(ARGS) {
@@ -180,6 +190,12 @@ kernel void bad_skipped_store(ARGS) {
         if (flag) ((volatile global int *)fresh)[0] = 1; // bad_skipped_store use
     }
     if (ID == 2 * ITEMS - 1) out[0] = n;
+}
+
+kernel void bad_narrow_atomic(ARGS) {
+    global char *bytes = (global char *)out;
+    if (ID == 3) __atomic_fetch_or(bytes + 2, n, __ATOMIC_RELAXED);
+    if (ID == 70) bytes[2] = n; // bad_narrow_atomic read, bad_narrow_atomic use
 }
 
 kernel void bad_lost_update(ARGS) {
