@@ -15,7 +15,7 @@ const STALE_WAVE: &str = "no acquire in the reading wave";
 const FINE: &str = "";
 
 /// Each kernel, and what is wrong with it in each build unless it is mended.
-const KERNELS: [(&str, [&str; 5]); 20] = [
+const KERNELS: [(&str, [&str; 5]); 21] = [
     ("no_acquire", [STALE; 5]),
     ("narrow_acquire", [STALE; 5]),
     (
@@ -40,6 +40,7 @@ const KERNELS: [(&str, [&str; 5]); 20] = [
     ("flag_in_group", [UNORDERED; 5]),
     ("flag_awaited", [UNORDERED; 5]),
     ("flag_in_global", [UNORDERED; 5]),
+    ("barrier_in_loop", [FINE; 5]),
     ("lock_in_group", [FINE; 5]),
     ("polled_by_update", [FINE; 5]),
     ("read_with_scope", [FINE; 5]),
@@ -62,11 +63,13 @@ fn assert_found(findings: &[Finding], name: &str, expected: &str) {
     }
 }
 
-fn check_build(device: &Device, build: usize) {
-    let object = format!("ordering-{}.hsaco", BUILDS[build]);
-    let module = device.load(path(&object)).unwrap();
+/// Checks the kernels of `object` that `is_chosen`, which must fare as in this `build`.
+fn check_object(device: &Device, object: &str, build: usize, is_chosen: impl Fn(&str) -> bool) {
+    let module = device
+        .load(path(&format!("ordering-{object}.hsaco")))
+        .unwrap();
 
-    for (name, expected) in KERNELS {
+    for (name, expected) in KERNELS.into_iter().filter(|(name, _)| is_chosen(name)) {
         println!("{object}: {name}");
         let kernel = module.kernel(name).unwrap();
         let check = |mended: i32, seed: Option<u64>| {
@@ -87,9 +90,22 @@ fn check_build(device: &Device, build: usize) {
 
 #[test]
 fn each_gpu_gets_the_findings_that_its_caches_would_punish() {
-    // Compiling takes longer than interpreting these, so only one build has both engines.
-    for build in 0..BUILDS.len() {
-        check_build(&DEVICES[0], build);
+    for (build, object) in BUILDS.into_iter().enumerate() {
+        check_object(&DEVICES[0], object, build, |_| true);
     }
-    check_build(&DEVICES[1], 0);
+}
+
+/// Compiling takes longer than interpreting these, so only a few run on the JIT.
+#[test]
+fn the_screen_lets_no_barrier_pass_that_hands_nothing_over() {
+    check_object(&DEVICES[1], BUILDS[0], 0, |name| {
+        name.contains("barrier") || name == "polled_by_update"
+    });
+}
+
+#[test]
+fn the_stack_of_unoptimised_code_hides_no_flag_and_orders_nothing() {
+    check_object(&DEVICES[0], "O0", 0, |name| {
+        ["flag_in_group", "flag_awaited", "early_signal"].contains(&name)
+    });
 }

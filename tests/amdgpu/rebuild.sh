@@ -187,6 +187,7 @@ ordering() {
     compile ordering.cl ordering-$gpu.hsaco -mcpu=$gpu "${common[@]}"
   done
   compile ordering.cl ordering-gfx1201-cu.hsaco -mcumode -mwavefrontsize64 "${common[@]}"
+  compile ordering.cl ordering-O0.hsaco -O0 "${common[@]}"
 }
 
 # Between them these have each version, each size of wave, and a generic target.

@@ -20,6 +20,46 @@
 #define BARRIER() (FENCE(RELEASE, "workgroup"), MEET(), FENCE(ACQUIRE, "workgroup"))
 #define PAUSE() __builtin_amdgcn_s_sleep(1)
 
+// The flag's load and store are the same instructions as plain ones. The data comes after it, unless mended.
+#define FLAGGED(flag, data, writes, reads)                                    \
+    if (FIRST) *(flag) = *(data) = 0;                                          \
+    BARRIER();                                                                 \
+    if (writes) {                                                              \
+        if (mended) *(data) = 5;                                               \
+        STORE(flag, 1, RELEASE, WORKGROUP);                                    \
+        PAUSE();                                                               \
+        if (!mended) *(data) = 6;                                              \
+    }                                                                          \
+    if (reads) {                                                               \
+        while (!LOAD(flag, ACQUIRE, WORKGROUP)) PAUSE();                       \
+        x[OUT + GROUP] = *(data) + 1;                                          \
+    }
+
+kernel void flag_in_group(global int *x, int mended) {
+    local int flag, data;
+    FLAGGED(&flag, &data, FIRST, LAST) // flag_in_group
+}
+
+kernel void flag_awaited(global int *x, int mended) {
+    local int flag, data;
+    FLAGGED(&flag, &data, LAST, FIRST) // flag_awaited
+}
+
+// One wave says that its workgroup is done while the other may still count. Both have been overtaken by later
+// workgroups' updates when the last reads the sum.
+kernel void early_signal(global int *x, int mended) {
+    local int last;
+    ADD(&x[ITEM % 8], 1, RELAXED, DEVICE); // early_signal
+    FENCE(RELEASE, "agent");
+    if (mended) BARRIER();
+    if (FIRST) last = ADD(&x[FLAG], 1, ACQ_REL, DEVICE) == GROUPS - 1;
+    BARRIER();
+    if (last) x[OUT + ITEM] = x[ITEM % 8] + 1; // early_signal
+}
+
+// The unoptimised build has only those, to stay small.
+#ifdef __OPTIMIZE__
+
 // The last workgroup to finish reads what all wrote.
 kernel void no_acquire(global int *x, int mended) {
     local int last;
@@ -58,18 +98,6 @@ kernel void narrow_release(global int *x, int mended) {
     x[GROUP] = 1; // narrow_release
     if (mended) FENCE(RELEASE, "agent"); else FENCE(RELEASE, "workgroup");
     if (ADD(&x[FLAG], 1, ACQUIRE, DEVICE) == GROUPS - 1) x[OUT] = x[ITEM] + 1; // narrow_release
-}
-
-// One wave says that its workgroup is done while the other may still count. Both have been overtaken by later
-// workgroups' updates when the last reads the sum.
-kernel void early_signal(global int *x, int mended) {
-    local int last;
-    ADD(&x[ITEM % 8], 1, RELAXED, DEVICE); // early_signal
-    FENCE(RELEASE, "agent");
-    if (mended) BARRIER();
-    if (FIRST) last = ADD(&x[FLAG], 1, ACQ_REL, DEVICE) == GROUPS - 1;
-    BARRIER();
-    if (last) x[OUT + ITEM] = x[ITEM % 8] + 1; // early_signal
 }
 
 // An update that gives nothing back is in flight like a store.
@@ -134,36 +162,25 @@ kernel void fill_then_take(global int *x, int mended) {
     x[GROUP * ITEMS + slot] = table[ITEM % 8]; // fill_then_take
 }
 
-// The flag's load and store are the same instructions as plain ones. The data comes after it, unless mended.
-#define FLAGGED(flag, data, writes, reads)                                    \
-    if (FIRST) *(flag) = *(data) = 0;                                          \
-    BARRIER();                                                                 \
-    if (writes) {                                                              \
-        if (mended) *(data) = 5;                                               \
-        STORE(flag, 1, RELEASE, WORKGROUP);                                    \
-        PAUSE();                                                               \
-        if (!mended) *(data) = 6;                                              \
-    }                                                                          \
-    if (reads) {                                                               \
-        while (!LOAD(flag, ACQUIRE, WORKGROUP)) PAUSE();                       \
-        x[OUT + GROUP] = *(data) + 1;                                          \
-    }
-
-kernel void flag_in_group(global int *x, int mended) {
-    local int flag, data;
-    FLAGGED(&flag, &data, FIRST, LAST) // flag_in_group
-}
-
-kernel void flag_awaited(global int *x, int mended) {
-    local int flag, data;
-    FLAGGED(&flag, &data, LAST, FIRST) // flag_awaited
-}
-
 kernel void flag_in_global(global int *x, int mended) {
     FLAGGED(&x[FLAG + GROUP], &x[GROUP + ITEM / ITEMS], FIRST, LAST) // flag_in_global
 }
 
 // These have no bug.
+
+// The compiler leaves no wait before this barrier.
+kernel void barrier_in_loop(global int *x, int mended) {
+    local int tiles[2][ITEMS];
+    tiles[0][ITEM] = ITEM;
+    BARRIER();
+#pragma nounroll
+    for (int round = 0; round < 3 + mended; round++) {
+        BARRIER();
+        tiles[~round & 1][ITEM] = tiles[round & 1][ITEMS - 1 - ITEM] + 1;
+    }
+    BARRIER();
+    x[GROUP * ITEMS + ITEM] = tiles[0][ITEM];
+}
 
 // A store opens the lock.
 kernel void lock_in_group(global int *x, int mended) {
@@ -219,3 +236,5 @@ kernel void two_levels(global int *x, int mended) {
     if (ADD(&waves_done, 1, ACQ_REL, WORKGROUP) == 1 && ADD(&x[FLAG], 1, ACQ_REL, DEVICE) == GROUPS - 1)
         x[OUT] = x[ITEM / ITEMS] + x[ITEM / ITEMS + 1];
 }
+
+#endif

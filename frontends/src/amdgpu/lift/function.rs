@@ -57,6 +57,8 @@ impl<'a> Lifter<'a> {
                         return Err(last.refuse(why));
                     }
                     if let (Some(entry), Within::Fragment(dispatch)) = (block.goes_on_at, within) {
+                        // A loop with a real call in it goes round this way.
+                        self.mark_next_round();
                         self.go_to(dispatch, entry);
                     }
                 }
@@ -84,7 +86,10 @@ impl<'a> Lifter<'a> {
                 Piece::Otherwise => ir.builder().otherwise(),
                 Piece::End => ir.builder().end(),
                 Piece::Break(block) => ir.builder().break_to(construct_before[block as usize]),
-                Piece::Continue(header) => ir.builder().continue_to(loop_headed_by[&header]),
+                Piece::Continue(header) => {
+                    self.mark_next_round();
+                    ir.builder().continue_to(loop_headed_by[&header]);
+                }
                 Piece::Choose(block) => ir.u32(block).assign_to(chosen),
                 Piece::IfChosen(block) => {
                     let is_chosen = ir.get(chosen, Type::U32).eq(i64::from(block)).value();

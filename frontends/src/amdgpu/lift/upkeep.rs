@@ -69,6 +69,19 @@ impl Lifter<'_> {
         }
     }
 
+    /// Takes the wave's writes to be complete, as it goes round a loop.
+    ///
+    /// LLVM 22 drops the wait of a release if only a loop's earlier round leaves writes in flight
+    /// there. That is common, and no fault of the program, whose author could not mend it.
+    pub(super) fn mark_next_round(&self) {
+        if self.wave.is_for_checking {
+            for memory in Shared::ALL {
+                let mark = Mark::Upkeep(Upkeep::Completes(memory));
+                self.wave.ir.builder().mark(mark, None);
+            }
+        }
+    }
+
     /// Whether `operation` is as good as a wait for the wave's writes to `memory`, without being one.
     fn ends_flight(&self, operation: &Operation, memory: Shared) -> bool {
         match operation.row.name {
