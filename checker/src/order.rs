@@ -46,6 +46,8 @@ type Waits = FxHashMap<u64, Vec<u32>>;
 struct AgentClocks {
     /// What it has acquired since the last barrier.
     acquired: Clock,
+    /// The variable that it last acquired from, and the version of that one's history.
+    last_acquired: PerScope<Option<(Variable, u64)>>,
     /// What its relaxed reads have seen, which a fence would acquire.
     seen: PerScope<Released>,
     /// What its fences have released, which a relaxed write passes on.

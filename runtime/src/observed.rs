@@ -2,7 +2,7 @@
 
 use crate::executable::Code;
 use crate::supervised::run_in_turn;
-use crate::{Control, Executable, Failure, Launch, Shuffle};
+use crate::{Control, Executable, Failure, Launch, Shuffle, resident_workgroups};
 use std::sync::Arc;
 use wavejit_ir::Kernel;
 use wavejit_ir::instrument::Instrumented;
@@ -20,6 +20,9 @@ pub trait LaunchObserver: Observer {
 
 /// A kernel with probes, on the engine of the original. It keeps its compiled code, as an [`Executable`] does.
 pub struct InstrumentedKernel {
+    /// It decides how many workgroups may wait at once. By its own size this kernel would let fewer, and a grid that
+    /// fits in a plain run would never meet.
+    original: Arc<Kernel>,
     program: Instrumented,
     pub(crate) executable: Executable,
 }
@@ -42,6 +45,7 @@ impl InstrumentedKernel {
     fn on(mut executable: Executable, original: &Executable, program: Instrumented) -> Self {
         executable.origin = original.origin.clone();
         Self {
+            original: Arc::clone(original.kernel()),
             executable,
             program,
         }
@@ -106,7 +110,11 @@ impl InstrumentedKernel {
         let mut runner = code.runner(dispatch);
 
         let shuffle = Shuffle::new(&dispatch.geometry, control.schedule_seed);
-        let turns = self.executable.turns(launch);
+        let mut turns = self.executable.turns(launch);
+        if let Some(turns) = &mut turns {
+            turns.resident =
+                resident_workgroups(&self.original, dispatch.geometry.workgroup_items());
+        }
         run_in_turn(&shuffle, turns, control, |turn| {
             let (position, interrupted) = (turn.position, turn.interrupted());
             if !observer.enter_workgroup(position) {

@@ -48,6 +48,8 @@ impl Released {
 #[derive(Default)]
 pub struct History {
     released: Released,
+    /// How many releases have been added.
+    version: u64,
     /// When it was last read by something that listens.
     heard: u32,
     /// Whether an atomic load has read it.
@@ -171,7 +173,11 @@ impl Order {
 
             let own = self.running.agents.entry(agent).or_default();
             if sync.order.acquires() {
-                history.released.hand_to(&mut own.acquired);
+                // Most rounds of a waiting loop bring no news.
+                let news = Some((variable, history.version));
+                if std::mem::replace(&mut own.last_acquired[scope], news) != news {
+                    history.released.hand_to(&mut own.acquired);
+                }
             } else {
                 own.seen[scope].add(&history.released);
             }
@@ -265,6 +271,7 @@ impl Order {
                 {
                     let history = histories.entry(variable).or_default();
                     history.released.add(&released[scope]);
+                    history.version += 1;
                 }
             }
         }

@@ -129,7 +129,10 @@ impl Survey {
         let has_neighbours = self.with_narrow_accesses.contains(&access.space);
 
         Touch {
-            is_masked: can_leave_bytes && access.padded && access.cell.size() == 4 && has_neighbours,
+            is_masked: can_leave_bytes
+                && access.padded
+                && access.cell.size() == 4
+                && has_neighbours,
             space: access.space,
             cell: access.cell,
             kind,
