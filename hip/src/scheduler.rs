@@ -5,10 +5,14 @@
 //! waiting for this very thread. Work that nobody waits for is noticed by a *watcher*, which looks in every
 //! [`TICK`] while the program is busy, and is given to a *runner*, a thread of ours.
 
+mod points;
+
+pub use points::{Ends, Point};
+
 use crate::handles::{Handle, lock};
 use crate::operation::Operation;
 use crate::races::Tracked;
-use crate::races::order::{Awaited, Branch, Order, Submitted};
+use crate::races::order::{Branch, Order, Submitted};
 use crate::races::origin::Origin;
 use crate::{process, report};
 use std::cell::Cell;
@@ -17,7 +21,6 @@ use std::mem::ManuallyDrop;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
-use wavejit::races;
 
 const TICK: Duration = Duration::from_micros(100);
 /// The watcher goes to sleep after this many ticks with nothing new.
@@ -44,20 +47,6 @@ pub struct Mark {
     stream: Handle,
     /// Operations are numbered in the order of their submission, across all streams.
     pub ticket: u64,
-}
-
-/// The point after an operation.
-#[derive(Clone)]
-pub struct Point {
-    pub mark: Mark,
-    /// The operation's task, if races are being looked for.
-    pub task: Option<races::Task>,
-}
-
-/// The ends of some streams, for a thread that will wait for them or ask about them.
-pub struct Ends {
-    marks: Vec<Mark>,
-    awaited: Option<Awaited>,
 }
 
 struct Task {
@@ -372,56 +361,6 @@ pub fn end_of(stream: Handle, blocking: Blocking) -> Ends {
         .as_ref()
         .map(|order| order.end_of(stream, blocking));
     Ends { marks, awaited }
-}
-
-impl Ends {
-    /// Waits for them. The program's later work comes after them.
-    pub fn wait(self) {
-        self.marks.iter().copied().for_each(wait);
-        self.observe();
-    }
-
-    /// Whether they have been reached. If so, the program's later work comes after them.
-    pub fn poll(self) -> bool {
-        let are_reached = self.marks.iter().copied().all(poll);
-        if are_reached {
-            self.observe();
-        }
-        are_reached
-    }
-
-    fn observe(self) {
-        if let Some(awaited) = self.awaited
-            && let Some(order) = &mut lock(&STATE).order
-        {
-            order.observe_ends(&awaited);
-        }
-    }
-}
-
-impl Point {
-    /// Waits for it. The program's later work comes after it.
-    pub fn wait(&self) {
-        wait(self.mark);
-        self.observe();
-    }
-
-    /// Whether it has been reached. If so, the program's later work comes after it.
-    pub fn poll(&self) -> bool {
-        let is_reached = poll(self.mark);
-        if is_reached {
-            self.observe();
-        }
-        is_reached
-    }
-
-    fn observe(&self) {
-        if let Some(task) = &self.task
-            && let Some(order) = &lock(&STATE).order
-        {
-            order.observe(task);
-        }
-    }
 }
 
 /// Whether new work in a stream could start at once.

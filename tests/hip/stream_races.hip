@@ -2,10 +2,11 @@
 //
 // RUN: --check -- pipeline
 // RUN: --check -- flags
+// RUN: --check -- sums
 // RUN: --check -- no_event
 // FINDS: data_race @consume
 // STDERR: kernel `produce(int*)` at
-// STDERR: stream_races.hip:76 in non-blocking stream 1 (made at
+// STDERR: stream_races.hip:88 in non-blocking stream 1 (made at
 // RUN: --check -- reused_too_early
 // FINDS: data_race
 // STDERR: write by a copy at
@@ -33,6 +34,11 @@ __global__ void publish(int *flag) {
 __global__ void await(int *flag) {
     while (__hip_atomic_load(flag, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM) == 0) {
     }
+}
+
+// This is a plain load, and then a loop of compare-and-swap.
+__global__ void add_one(double *sum) {
+    atomicAdd(sum, 1.0);
 }
 
 hipStream_t first, second;
@@ -72,6 +78,12 @@ void flags() {
     EXPECT(last == COUNT);
 }
 
+void sums() {
+    for (hipStream_t stream : {first, second}) {
+        add_one<<<1, 2, 0, stream>>>(reinterpret_cast<double *>(data));
+    }
+}
+
 void no_event() {
     produce<<<1, COUNT, 0, first>>>(data);
     consume<<<1, COUNT, 0, second>>>(out, data);
@@ -102,6 +114,7 @@ int main(int argc, char **argv) {
     run_case(argc, argv, {
         {"pipeline", [] { upload_and_consume(true); }},
         {"flags", flags},
+        {"sums", sums},
         {"no_event", no_event},
         {"reused_too_early", [] { upload_and_consume(false); }},
         {"missing_edge", missing_edge},

@@ -43,6 +43,15 @@ impl PageTouches {
         touch.map(|touch| touch.bytes.clone()).unwrap_or_default()
     }
 
+    /// A loop of compare-and-swap starts from a plain read, which is only a guess. Its update stands for both.
+    fn drop_guesses(&mut self) {
+        let updated = self.bytes(Use::AtomicWrite);
+        for touch in self.0.iter_mut().filter(|touch| touch.how == Use::Read) {
+            touch.bytes = touch.bytes.without(&updated);
+        }
+        self.0.retain(|touch| !touch.bytes.is_empty());
+    }
+
     fn add(&mut self, new: Touch) {
         match self.0.iter_mut().find(|touch| touch.how == new.how) {
             Some(touch) => touch.bytes = touch.bytes.or(&new.bytes),
@@ -118,6 +127,14 @@ impl Touches {
                     loc: touched.loc,
                 });
             }
+        }
+
+        if forms.can_signal {
+            let pages = touches
+                .buffers
+                .values_mut()
+                .flat_map(|buffer| buffer.pages.values_mut());
+            pages.for_each(PageTouches::drop_guesses);
         }
         Ok(touches)
     }
