@@ -340,8 +340,8 @@ impl<'a> Checker<'a> {
                 harm: Harm::Decides(usage),
             };
             let tag = (probed.value)(lane) as u32;
-            match self.values.origins.get(tag) {
-                Some(Origin::Racing(race)) if usage == Usage::Detour => {
+            match (usage, self.values.origins.get(tag)) {
+                (Usage::Detour(_), Some(Origin::Racing(race))) => {
                     self.values.detours.add(probed.wave, race, tag, used);
                 }
                 _ => self.report_use(tag, used),

@@ -222,7 +222,7 @@ fn action(touch: &Touch) -> String {
 /// What follows "the value".
 fn harm(harm: Harm) -> &'static str {
     match harm {
-        Harm::Decides(Usage::Branch | Usage::Detour) => "decides a branch",
+        Harm::Decides(Usage::Branch | Usage::Detour(_)) => "decides a branch",
         Harm::Decides(Usage::Address) => "decides an address",
         Harm::Stored => "goes into a buffer",
         Harm::Replaces => "replaces what a buffer held",

@@ -42,7 +42,7 @@ pub use fault::{Fault, FaultCause, Trap, TrapKind};
 pub use geometry::{Geometry, GeometryError, Workgroup};
 pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value};
 pub use kernel::{Kernel, Loc, Place};
-pub use mark::{Mark, Mistake, MistakeKind};
+pub use mark::{Detour, Mark, Mistake, MistakeKind};
 pub use op::{Class, Op, OpInfo, Operand};
 pub use prune::{Prune, prune};
 pub use signature::{Hidden, HiddenKind, Image, Param, ParamKind, Signature};

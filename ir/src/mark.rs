@@ -11,8 +11,8 @@ use std::sync::Arc;
 pub enum Mark {
     /// The operand becomes EXEC, which is how machine code branches lane by lane.
     Decides,
-    /// The instruction is a branch, or a change of EXEC, whose arms only compute.
-    Detour,
+    /// The instruction has a part in a branch whose arms only compute.
+    Detour(Detour),
     /// At the start: the kernel runs with these caches, and all its upkeep of them is marked.
     Caches(Caches),
     /// The wave does this to make writes visible.
@@ -22,6 +22,16 @@ pub enum Mark {
     Direct,
     /// The instruction breaks a rule of the hardware.
     Mistake(Arc<Mistake>),
+}
+
+/// Who takes a branch whose arms only compute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detour {
+    /// The whole wave, by a jump. No shadow follows that choice.
+    OfWave,
+    /// Each lane for itself, by EXEC. That keeps its shadow meanwhile, and passes it on as the
+    /// condition of a select does.
+    OfLanes,
 }
 
 /// A rule that machine code breaks, although it runs here as its author meant it to.

@@ -1,7 +1,7 @@
-//! Holds back the racing values that have only decided branches whose arms just compute.
+//! Holds back the racing values that have only decided jumps whose arms just compute.
 //!
 //! Triton lets spare waves repeat the work of the first, `tanh` and all, and store none of it. A
-//! shadow does not follow a choice that a branch makes. So such a branch counts as a use if the wave
+//! shadow does not follow a choice that a jump makes. So such a jump counts as a use if the wave
 //! goes on to store anything at all that others can see.
 
 use crate::finding::{Race, Use};

@@ -79,8 +79,8 @@ impl<'a> Inserter<'a> {
 
             probed.extend(probes.operands);
             probed.extend(probes.before);
-            // Shadows need two of the marks, and drop those themselves.
-            let is_spent = |mark: &Mark| !matches!(mark, Mark::Decides | Mark::Detour);
+            // Shadows need some of the marks, and drop those themselves.
+            let is_spent = |mark: &Mark| !matches!(mark, Mark::Decides | Mark::Detour(_));
             if !matches!(&inst.kind, InstKind::Mark(mark, _) if is_spent(mark)) {
                 probed.push(inst);
             }

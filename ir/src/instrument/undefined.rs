@@ -36,8 +36,8 @@ pub struct Shadow {
 pub enum Usage {
     /// It decides a branch.
     Branch,
-    /// It decides one whose arms only compute; see [`Mark::Detour`].
-    Detour,
+    /// It decides one whose arms only compute.
+    Detour(Detour),
     /// It decides an address.
     Address,
 }
@@ -54,7 +54,7 @@ pub trait Client {
     fn used(&mut self, out: &mut Writer, usage: Usage, tag: Value);
 }
 
-/// Adds the shadows, and removes every [`Query::Undefined`], [`Mark::Decides`] and [`Mark::Detour`].
+/// Adds the shadows, and removes every [`Query::Undefined`] and the marks about branches.
 pub fn follow(kernel: &mut Kernel, client: &mut impl Client) {
     let reach = Reach::of(kernel, |access| client.may_load_undefined(kernel, access));
     let mut body = Region {
@@ -82,8 +82,8 @@ struct Follower<'k> {
     shadows: Vec<Option<Shadow>>,
     /// The bits of each original value that is a constant, at least in the lanes that wrote it last.
     constants: Vec<Option<u64>>,
-    /// The offset of the latest instruction with [`Mark::Detour`].
-    detour: Option<u64>,
+    /// The offset of the latest instruction with [`Mark::Detour`], and its kind.
+    detour: Option<(Option<u64>, Detour)>,
 }
 
 impl Follower<'_> {
@@ -146,12 +146,16 @@ impl Follower<'_> {
     fn branch(&self) -> Usage {
         let offset = self.out.kernel.place(self.out.loc).offset;
         match self.detour {
-            Some(_) if offset == self.detour => Usage::Detour,
+            Some((marked, detour)) if marked == offset => Usage::Detour(detour),
             _ => Usage::Branch,
         }
     }
 
     fn judge(&mut self, usage: Usage, value: Value, client: &mut impl Client) {
+        // The shadows of what such lanes compute take this one on.
+        if usage == Usage::Detour(Detour::OfLanes) {
+            return;
+        }
         if let Some(shadow) = self.shadow(value) {
             client.used(&mut self.out, usage, shadow.tag);
         }
@@ -166,8 +170,8 @@ impl Follower<'_> {
                 self.shadows[lanes.index()] = None;
                 return;
             }
-            InstKind::Mark(Mark::Detour, _) => {
-                self.detour = self.out.kernel.place(inst.loc).offset;
+            &InstKind::Mark(Mark::Detour(detour), _) => {
+                self.detour = Some((self.out.kernel.place(inst.loc).offset, detour));
                 return;
             }
             InstKind::If { .. } | InstKind::Block { .. } | InstKind::Loop { .. } => {
@@ -226,9 +230,9 @@ impl Follower<'_> {
                 // The branches within a memory instruction only choose where it aims.
                 let is_memory =
                     |inner: &Inst| inner.loc == inst.loc && inner.kind.access().is_some();
-                let usage = match then.insts.iter().any(is_memory) {
-                    true => Usage::Address,
-                    false => self.branch(),
+                let usage = match self.branch() {
+                    Usage::Branch if then.insts.iter().any(is_memory) => Usage::Address,
+                    usage => usage,
                 };
                 self.judge(usage, *cond, client);
             }

@@ -86,6 +86,24 @@ kernel void detour(ARGS) {
     __asm__ volatile("" : "+v"(old));
     if (ITEM < 32) out[ID] = old;
 }
+
+// The lanes of the tail branch on rubbish, and what they get is thrown away.
+kernel void detour_in_tail(ARGS) {
+    TILE(int);
+    int value = tile[ITEM];
+    if (value < 50) __asm__ volatile("v_add_f32 %0, 1.0, %0" : "+v"(value));
+    __asm__ volatile("" : "+v"(value));
+    if (ITEM < n) out[ID] = value;
+}
+
+// No lane takes the branch.
+kernel void bad_detour_not_taken(ARGS) {
+    TILE(int);
+    int value = tile[ITEM], chosen = 0; // bad_detour_not_taken read
+    if (value > n) __asm__ volatile("v_mov_b32 %0, 1" : "+v"(chosen));
+    __asm__ volatile("" : "+v"(chosen));
+    out[ID] = chosen; // bad_detour_not_taken use
+}
 #endif
 
 kernel void guess(ARGS) {
@@ -175,13 +193,15 @@ kernel void bad_early_read(ARGS) {
     if (ID == 2 * ITEMS - 1) out[0] = n;
 }
 
+#ifdef __OPTIMIZE__
 // As `detour`, but the others store what the branch has chosen.
 kernel void bad_detour(ARGS) {
     int old = out[GROUP * ITEMS + ITEM % 32], chosen = 0; // bad_detour read
-    if (old < n) __asm__ volatile("v_mov_b32 %0, 1" : "+v"(chosen)); // bad_detour use
+    if (old < n) __asm__ volatile("v_mov_b32 %0, 1" : "+v"(chosen));
     __asm__ volatile("" : "+v"(chosen));
-    out[ID] = chosen;
+    out[ID] = chosen; // bad_detour use
 }
+#endif
 
 // The branch is not taken, so its wave stores nothing.
 kernel void bad_skipped_store(ARGS) {

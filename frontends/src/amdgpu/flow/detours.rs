@@ -1,10 +1,10 @@
 //! Finds the *detours* of a function: branches whose arms only compute, as those inside `tanh` do.
 //!
-//! Such a branch chooses a value and nothing else. So the checker need not report a racing value that
-//! decides one, in a wave that goes on to store nothing. Any doubt counts against a detour.
+//! Such a branch chooses a value and nothing else, and whether it is a branch or a select was up to
+//! the compiler. So the checker takes it for a select. Any doubt counts against a detour.
 
 use super::{End, Function, Site};
-use crate::amdgpu::instruction::{EXEC, Ty, Unit};
+use crate::amdgpu::instruction::{CODES, Code, EXEC, Ty, Unit, V0};
 use crate::amdgpu::meanings::memory::Transfer;
 use crate::amdgpu::meanings::{Condition, Flow, Meaning};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -56,32 +56,68 @@ fn has_effect(site: &Site) -> bool {
     }
 }
 
-pub struct Detours<'a> {
+/// The VGPRs that an instruction writes, as far as its row says.
+fn written_vgprs(site: &Site) -> impl Iterator<Item = Code> {
+    let operations = std::iter::once(&site.decoded.first).chain(site.decoded.second.as_deref());
+    operations.flat_map(|operation| {
+        let first = operation.instruction.dst;
+        let end = first.saturating_add(operation.row.result_dwords());
+        (first..end).filter(|code| (V0..CODES).contains(code))
+    })
+}
+
+/// The part that an instruction has in a detour.
+pub enum Part {
+    /// It is a branch of the whole wave.
+    Branches,
+    /// It changes EXEC for arms that write these VGPRs.
+    Opens(BTreeSet<Code>),
+    /// It lies in such an arm.
+    Inside,
+    /// It restores EXEC. Whatever had made the lanes part has been judged there.
+    Closes,
+}
+
+/// The parts of a function's instructions, by their offsets.
+pub fn detours(function: &Function) -> FxHashMap<u32, Part> {
+    let sites = function.sites.iter().map(|site| (site.offset, site));
+    let search = Search {
+        sites: sites.collect(),
+    };
+
+    let mut parts = FxHashMap::default();
+    for site in &function.sites {
+        let part = match (site.end, exec_change(site)) {
+            (Some(End::Branch(Condition::Scc | Condition::AnyVcc, arms)), _) => {
+                let [a, b] = arms.map(|arm| search.next_effects(arm));
+                if a.is_none() || a != b {
+                    continue;
+                }
+                Part::Branches
+            }
+            (_, Some(ExecChange::Narrows | ExecChange::Switches)) => {
+                let Some(inside) = search.arms_after(site) else {
+                    continue;
+                };
+                for inner in &inside {
+                    parts.entry(inner.offset).or_insert(Part::Inside);
+                }
+                Part::Opens(inside.into_iter().flat_map(written_vgprs).collect())
+            }
+            (_, Some(ExecChange::Restores)) => Part::Closes,
+            _ => continue,
+        };
+        parts.insert(site.offset, part);
+    }
+    parts
+}
+
+struct Search<'a> {
     /// By their offsets.
     sites: FxHashMap<u32, &'a Site>,
 }
 
-impl<'a> Detours<'a> {
-    pub fn of(function: &'a Function) -> Self {
-        let sites = function.sites.iter().map(|site| (site.offset, site));
-        Self {
-            sites: sites.collect(),
-        }
-    }
-
-    pub fn starts_at(&self, site: &Site) -> bool {
-        match (site.end, exec_change(site)) {
-            (Some(End::Branch(Condition::Scc | Condition::AnyVcc, arms)), _) => {
-                let [a, b] = arms.map(|arm| self.next_effects(arm));
-                a.is_some() && a == b
-            }
-            (_, Some(ExecChange::Narrows | ExecChange::Switches)) => self.only_computes_after(site),
-            // Whatever had made the lanes part was judged there.
-            (_, Some(ExecChange::Restores)) => true,
-            _ => false,
-        }
-    }
-
+impl<'a> Search<'a> {
     fn successors(site: &Site) -> Vec<u32> {
         match &site.end {
             Some(end) => end.targets().to_vec(),
@@ -107,28 +143,29 @@ impl<'a> Detours<'a> {
         Some(effects)
     }
 
-    /// Whether the lanes that part at `start` meet again, or end, before any effect.
-    fn only_computes_after(&self, start: &Site) -> bool {
+    /// The instructions up to where the lanes that part at `start` meet again or end, unless one has
+    /// an effect.
+    fn arms_after(&self, start: &Site) -> Option<Vec<&'a Site>> {
+        let mut inside = Vec::new();
         let mut seen = FxHashSet::default();
         // Each with the number of `if`s that it is in, counted from outside this one.
         let mut work = vec![(start.next(), 1)];
         while let Some((offset, depth)) = work.pop() {
-            let Some(site) = self.sites.get(&offset) else {
-                return false;
-            };
+            let site = *self.sites.get(&offset)?;
             let depth = match exec_change(site) {
                 Some(ExecChange::Narrows) => depth + 1,
                 Some(ExecChange::Restores) => depth - 1,
-                Some(ExecChange::Unknown) => return false,
+                Some(ExecChange::Unknown) => return None,
                 Some(ExecChange::Switches) | None => depth,
             };
             if has_effect(site) || seen.len() == MAX_FOLLOWED {
-                return false;
+                return None;
             }
             if depth > 0 && seen.insert((offset, depth)) {
+                inside.push(site);
                 work.extend(Self::successors(site).into_iter().map(|next| (next, depth)));
             }
         }
-        true
+        Some(inside)
     }
 }

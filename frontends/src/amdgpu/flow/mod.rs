@@ -21,7 +21,7 @@ mod structure;
 mod targets;
 
 use super::meanings::Condition;
-pub use detours::Detours;
+pub use detours::{Part, detours};
 pub use fragments::{Entry, Fragment};
 pub use graph::{Body, End, Function, Site};
 pub use origins::origins;

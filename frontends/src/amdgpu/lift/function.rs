@@ -4,7 +4,7 @@ use super::memory::BlockHistory;
 use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
-use crate::amdgpu::flow::{Body, Detours, Function, Piece, Site};
+use crate::amdgpu::flow::{Body, Function, Piece, Site, detours};
 use crate::amdgpu::instruction::VCC;
 use crate::amdgpu::meanings::memory::{self, Surroundings};
 use crate::amdgpu::meanings::{Condition, Meaning, indexing};
@@ -12,7 +12,7 @@ use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use wavejit_ir::calls::Caller;
-use wavejit_ir::{Label, Loc, Mark, Place, Type, WaveOp};
+use wavejit_ir::{Label, Loc, Place, Type, WaveOp};
 
 impl<'a> Lifter<'a> {
     /// Lifts `body`, which is all of `function` or a fragment of it. Each piece of the structured
@@ -26,7 +26,7 @@ impl<'a> Lifter<'a> {
         let ir = &self.wave.ir;
 
         let around = self.surroundings_in(function);
-        let detours = self.wave.is_for_checking.then(|| Detours::of(function));
+        let detours = self.wave.is_for_checking.then(|| detours(function));
 
         // A jump forwards to a block breaks out of the construct before it, and a jump backwards
         // continues the loop that it heads.
@@ -46,11 +46,10 @@ impl<'a> Lifter<'a> {
                     for (position, site) in sites.iter().enumerate() {
                         self.mark_upkeep(sites, position);
                         self.prepare(site, around, &mut history);
-                        if detours.as_ref().is_some_and(|all| all.starts_at(site)) {
-                            self.blame(site);
-                            ir.builder().mark(Mark::Detour, None);
-                        }
-                        self.checked_site(function, site, within, around)?;
+                        let part = detours.as_ref().and_then(|parts| parts.get(&site.offset));
+                        self.in_detour(site, part, || {
+                            self.checked_site(function, site, within, around)
+                        })?;
                     }
                     self.wave.end_block();
                     if let (Some(why), Some(last)) = (self.wave.refusal.get(), sites.last()) {

@@ -9,6 +9,7 @@
 mod assertion;
 mod call;
 mod callers;
+mod detour;
 mod dispatch;
 mod function;
 mod memory;

@@ -42,6 +42,8 @@ pub struct WaveState {
     pub vgprs: Code,
     /// Whether the kernel is for the checker, and so gets marks.
     pub is_for_checking: bool,
+    /// Whether the instruction being lifted changes EXEC only for arms that just compute.
+    pub is_in_detour: Cell<bool>,
     /// Why the instruction being lifted is refused.
     pub refusal: OnceCell<Refusal>,
     /// The bits of MODE that the instructions so far can change.
@@ -89,6 +91,7 @@ impl WaveState {
             lanes: resources.lanes.into(),
             vgprs: resources.vgprs,
             is_for_checking: false,
+            is_in_detour: Cell::new(false),
             refusal: OnceCell::new(),
             changed_mode: Cell::new(0),
             cuts_addresses: Cell::new(false),
@@ -295,7 +298,7 @@ impl WaveState {
     pub fn set_mask(&self, code: Code, lanes: Expr) {
         match code {
             EXEC => {
-                if self.is_for_checking {
+                if self.is_for_checking && !self.is_in_detour.get() {
                     let lanes = lanes.value();
                     self.ir.builder().mark(Mark::Decides, Some(lanes));
                 }
