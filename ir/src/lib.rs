@@ -44,7 +44,7 @@ pub use inst::{Args, Barrier, Exit, Inst, InstKind, Label, Query, Region, Value}
 pub use kernel::{Kernel, Loc, Place};
 pub use mark::{Detour, Mark, Mistake, MistakeKind};
 pub use op::{Class, Op, OpInfo, Operand};
-pub use prune::{Prune, prune};
+pub use prune::{Prune, prune, prune_with_loads};
 pub use signature::{Hidden, HiddenKind, Image, Param, ParamKind, Signature};
 pub use source::Source;
 pub use types::{Cell, Type};

@@ -4,6 +4,7 @@
 //! if the value that receives it is, so a value that merely circles in a loop goes too.
 
 use crate::*;
+use rustc_hash::FxHashSet;
 
 /// What [`prune`] may remove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,8 +17,14 @@ pub enum Prune {
 
 /// Removes the values that no remaining instruction depends on.
 pub fn prune(kernel: &mut Kernel, what: Prune) {
+    prune_with_loads(kernel, what, &FxHashSet::default());
+}
+
+/// As [`prune`], but the loads that give `spare` may go too, although they could fault.
+pub fn prune_with_loads(kernel: &mut Kernel, what: Prune, spare: &FxHashSet<Value>) {
     let mut graph = Dependences {
         what,
+        spare,
         receivers: vec![Receivers::default(); kernel.labels as usize],
         first_edge: vec![None; kernel.types.len()],
         edges: Vec::new(),
@@ -44,8 +51,9 @@ struct Edge {
     next: Option<u32>,
 }
 
-struct Dependences {
+struct Dependences<'a> {
     what: Prune,
+    spare: &'a FxHashSet<Value>,
     /// Per label.
     receivers: Vec<Receivers>,
     /// Per value, where its list starts in `edges`. Linked lists save an allocation per value.
@@ -55,11 +63,12 @@ struct Dependences {
     roots: Vec<Value>,
 }
 
-impl Dependences {
-    fn may_remove(&self, kind: &InstKind) -> bool {
-        match self.what {
-            Prune::JumpValues => matches!(kind, InstKind::Const(_)),
-            Prune::Everything => kind.is_removable(),
+impl Dependences<'_> {
+    fn may_remove(&self, inst: &Inst) -> bool {
+        match (&inst.kind, self.what) {
+            (InstKind::Load(_), _) => self.spare.contains(&inst.results[0]),
+            (kind, Prune::JumpValues) => matches!(kind, InstKind::Const(_)),
+            (kind, Prune::Everything) => kind.is_removable(),
         }
     }
 
@@ -91,7 +100,7 @@ impl Dependences {
                     self.depend(param, initial);
                 }
                 self.receivers[label.index()].on_continue = params.clone();
-            } else if self.may_remove(&inst.kind) {
+            } else if self.may_remove(inst) {
                 inst.kind
                     .each_operand(|operand| self.depend(inst.results[0], operand));
             } else {
@@ -135,7 +144,7 @@ impl Dependences {
     fn sweep(&self, region: &mut Region, needed: &[bool]) {
         region
             .insts
-            .retain(|inst| !self.may_remove(&inst.kind) || needed[inst.results[0].index()]);
+            .retain(|inst| !self.may_remove(inst) || needed[inst.results[0].index()]);
 
         for inst in &mut region.insts {
             if inst.kind.label().is_none() {

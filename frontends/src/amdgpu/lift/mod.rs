@@ -32,7 +32,7 @@ use std::sync::Arc;
 use wavejit_ir::calls::Caller;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
 use wavejit_ir::variables::Variables;
-use wavejit_ir::{Kernel, Label, Source};
+use wavejit_ir::{Kernel, Label, Prune, Source, prune_with_loads};
 
 /// One kernel, and what lifting needs of its code object.
 pub struct Job<'a> {
@@ -93,6 +93,10 @@ impl Job<'_> {
         let mut kernel = builder
             .finish(source.clone())
             .map_err(|error| error.to_string())?;
+        let spare_loads = wave.spare_loads.into_inner();
+        if !spare_loads.is_empty() {
+            prune_with_loads(&mut kernel, Prune::JumpValues, &spare_loads);
+        }
         super::services::forget_unused(&mut kernel);
         Ok(kernel)
     }

@@ -11,10 +11,11 @@ use crate::amdgpu::instruction::{
     A0, CODES, Code, EXEC, EXEC_HIGH, NULL, is_register, register_name,
 };
 use crate::amdgpu::{Isa, Refusal};
-use rustc_hash::FxHashMap;
-use std::cell::{Cell, OnceCell};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::{Cell, OnceCell, RefCell};
 use wavejit_ir::{
-    self as ir, Array, ArrayId, Builder, Extent, Mark, Place, Query, Sharing, Type, Var, WaveOp,
+    self as ir, Array, ArrayId, Builder, Extent, Mark, Place, Query, Sharing, Type, Value, Var,
+    WaveOp,
 };
 
 /// What is fixed about a kernel's waves before its first instruction.
@@ -50,6 +51,8 @@ pub struct WaveState {
     pub changed_mode: Cell<i64>,
     /// Whether the instructions so far may drop the high bits of an address.
     pub cuts_addresses: Cell<bool>,
+    /// The results of the loads that a compiler may have added to round an instruction's size up.
+    pub spare_loads: RefCell<FxHashSet<Value>>,
     /// While gfx9's indexing mode is on, a bit for each operand that M0 moves.
     pub indexed_operands: Cell<Option<u8>>,
     /// The registers that the instruction being lifted has used, if those are asked for.
@@ -95,6 +98,7 @@ impl WaveState {
             refusal: OnceCell::new(),
             changed_mode: Cell::new(0),
             cuts_addresses: Cell::new(false),
+            spare_loads: RefCell::default(),
             indexed_operands: Cell::new(None),
             touched: Touched::default(),
             quiet: QuietRegisters::default(),

@@ -10,6 +10,7 @@ mod transfer;
 
 pub use transfer::{Transfer, Update};
 
+use crate::amdgpu::Isa;
 use crate::amdgpu::instruction::{Code, Instruction, NULL, Unit};
 use crate::amdgpu::meanings::control::{GROUP_BASE, PRIVATE_BASE, unsupported_if};
 use crate::amdgpu::wave::{Expr, Step};
@@ -97,6 +98,7 @@ impl<'s, 'a> Addressing<'s, 'a> {
     /// A scalar load runs whatever EXEC holds, and rounds each part of its address down.
     fn scalar(&self) {
         let Instruction {
+            dst,
             base,
             scalar_offset,
             offset,
@@ -112,6 +114,19 @@ impl<'s, 'a> Addressing<'s, 'a> {
         let index = (scalar_offset != NULL).then(|| aligned(wave.dword(scalar_offset)));
         let mut location = self.in_global(aligned(wave.get(base, Type::U64)), index);
         location.offset = offset & -size;
+
+        // Before gfx12 there is no load of three dwords. LLVM loads four instead if the address is a
+        // multiple of 8, even at the end of a buffer. So the last is loaded only if it is used.
+        if let Transfer::Load(cell, 4) = self.transfer
+            && wave.isa != Isa::Gfx12
+            && dst != NULL
+        {
+            location.load_registers(cell, 3, 0, dst);
+            return location.load(cell, 12, |last| {
+                wave.spare_loads.borrow_mut().insert(last.value());
+                wave.set(dst + 3, last, None);
+            });
+        }
         location.transfer(self.transfer);
     }
 
