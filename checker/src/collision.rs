@@ -87,9 +87,25 @@ impl Checker<'_> {
                     .recent_read(probed.wave, touch.space, high.address)
                 && read.stamp.time() >= self.order.workgroup_start()
                 && !self.order.settled(touch.space).contains(read.stamp)
+                && self.changes_memory(probed, touch, high)
             {
                 self.foresee_update(later, earlier, touch);
             }
         }
+    }
+
+    /// Whether a lane stores anything but what memory holds. If not, it has no update to lose: the
+    /// lanes past the end of a tile often add 0 to one counter.
+    fn changes_memory(&self, probed: &Probed<'_>, touch: &Touch, side: Aimed) -> bool {
+        let Some(location) = self.locate(touch.space, self.first_lane(probed), side.address) else {
+            return false;
+        };
+        let heap = self.dispatch.memory.heap();
+        let stored = touch.cell.narrow((probed.value)(side.lane));
+
+        (0..u64::from(touch.cell.size())).any(|byte| {
+            location.held_byte(side.address, byte, probed.local, heap)
+                != (stored >> (8 * byte)) as u8
+        })
     }
 }

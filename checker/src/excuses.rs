@@ -55,11 +55,6 @@ impl WaveAccess<'_> {
             return self.stored_byte(other, byte);
         }
 
-        let offset = location.offset + byte;
-        match location.allocation {
-            Some(allocation) => allocation.load(offset, 1, false) as u8,
-            None if location.is_in_heap => heap.byte(address).unwrap_or(0),
-            None => probed.local[(location.array_start + offset) as usize],
-        }
+        location.held_byte(probed.addresses.at(lane), byte, probed.local, heap)
     }
 }

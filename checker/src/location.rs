@@ -5,7 +5,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use wavejit_ir::Space;
-use wavejit_memory::{Allocation, Region, Written};
+use wavejit_memory::{Allocation, Heap, Region, Written};
 
 /// Where a lane's access starts, in an array, a buffer or a region of the device heap.
 #[derive(Clone, Copy)]
@@ -39,6 +39,18 @@ impl Location<'_> {
     pub fn range(self, bytes: u64) -> Range<u64> {
         let end = self.len.min(self.offset + bytes);
         self.array_start + self.offset..self.array_start + end
+    }
+
+    /// What memory holds `byte` bytes on from here, which is `address`. `local` is the workgroup's
+    /// arrays. A byte past the end, where the access is about to fault, gives 0.
+    pub fn held_byte(self, address: u64, byte: u64, local: &[u8], heap: &Heap) -> u8 {
+        let offset = self.offset + byte;
+        match self.allocation {
+            _ if offset >= self.len => 0,
+            Some(allocation) => allocation.load(offset, 1, false) as u8,
+            None if self.is_in_heap => heap.byte(address + byte).unwrap_or(0),
+            None => local[(self.array_start + offset) as usize],
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The checker judges an undefined or racing value by its uses. The kernels are in `sources/uses.cl`.
 
-use crate::path;
+use crate::{each, path};
 use wavejit::{Checks, Device, Engine, Fault, FaultKind, Finding, Grid, Kernel};
 
 const BUILDS: [&str; 4] = [
@@ -18,6 +18,7 @@ const RACES: [&str; 6] = [
     "bad_lost_update",
     "bad_collision",
 ];
+const INPUTS: i32 = 2047;
 const ELEMENTS: usize = 2048;
 
 fn each_kernel(is_bad: bool, test: impl Fn(&Device, &Kernel)) {
@@ -40,7 +41,7 @@ fn each_kernel(is_bad: bool, test: impl Fn(&Device, &Kernel)) {
 
 /// The findings. The check must leave what a plain run does, however often it runs the kernel.
 fn check(device: &Device, kernel: &Kernel) -> Vec<Finding> {
-    let input = device.upload(&Vec::from_iter(0..ELEMENTS as i32)).unwrap();
+    let input = device.upload(&Vec::from_iter(0..INPUTS)).unwrap();
     let mut findings = Vec::new();
     let [checked, plain] = [true, false].map(|is_checked| {
         let out = device.zeros::<i32>(ELEMENTS).unwrap();
@@ -99,5 +100,18 @@ fn a_value_that_does_harm_is_shown_with_its_read_and_its_use() {
             "{finding:?}"
         );
         assert!(is_at(used, &format!("{name} use")), "{finding:?}");
+    });
+}
+
+#[test]
+fn the_last_dword_of_a_scalar_load_faults_if_it_is_used() {
+    each(&BUILDS, "four_dwords", |device, kernel| {
+        let input = device.zeros::<i32>(INPUTS as usize).unwrap();
+        let out = device.zeros::<i32>(ELEMENTS).unwrap();
+        let launch = |first: i32| kernel.launch(Grid::groups(1, 128), (&input, &out, &out, first));
+
+        launch(INPUTS - 7).unwrap();
+        let error = launch(INPUTS - 3).unwrap_err();
+        assert_eq!(error.fault().unwrap().kind(), FaultKind::OutOfBounds);
     });
 }

@@ -30,6 +30,13 @@ kernel void masked_test(ARGS) {
     if ((ITEM < n) & (value > 7)) out[ID] = 1;
 }
 
+kernel void integer_times_zero(ARGS) {
+    TILE(int);
+    int keep = ITEM < n;
+    __asm__ volatile("" : "+v"(keep));
+    out[ID] = tile[ITEM] * keep + n;
+}
+
 kernel void low_half(ARGS) {
     volatile local int words[ITEMS];
     ((volatile local short *)words)[2 * ITEM] = in[ITEM];
@@ -135,6 +142,24 @@ kernel void same_update_after_barrier(ARGS) {
     base = old + 1;
     BARRIER();
     out[ID] = base;
+}
+
+// The lanes past the end share a counter, and add nothing to it.
+kernel void update_by_nothing(ARGS) {
+    volatile global int *counts = out + GROUP * ITEMS;
+    counts[ITEM < n ? ITEM : n] += ITEM < n;
+}
+
+// It reads the last three elements of `in`, which has 2,047.
+kernel void three_dwords(ARGS) {
+    constant int *last = (constant int *)(long)(in + 2044);
+    int2 pair = *(constant int2 *)last;
+    out[ID] = pair.x * ID + pair.y * last[2];
+}
+
+kernel void four_dwords(ARGS) {
+    int4 all = *(constant int4 *)(long)(in + n);
+    out[ID] = all.x * ID + all.y * all.z + all.w;
 }
 
 kernel void bad_branch(ARGS) {

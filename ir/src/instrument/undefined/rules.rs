@@ -98,11 +98,8 @@ impl Follower<'_> {
             Select => self.select(result, args),
             And | Or => self.logic(op, result, args),
             Xor => self.side_by_side(result, args, |_, bits| bits),
-            // A carry takes an undefined bit to all the higher ones, and to no lower one.
-            Add | Sub | Mul | Neg if is_int => self.side_by_side(result, args, |out, bits| {
-                let negated = out.op(Neg, result, &[bits]);
-                out.op(Or, result, &[bits, negated])
-            }),
+            Add | Sub | Neg if is_int => self.carried(result, args),
+            Mul | MulHigh | MulWide if is_int => self.product(op, ty, args),
             Shl | Shr | Funnel => self.shift(op, ty, args),
             Pack | High | BitReverse | ToI32 | ToU32 | ToI64 | ToU64 if is_int => {
                 self.moved(op, ty, args, args.len())
@@ -157,6 +154,36 @@ impl Follower<'_> {
             bits: spread(&mut self.out, bits),
             tag: self.as_computed(tag),
         })
+    }
+
+    /// A carry takes an undefined bit to all the higher ones, and to no lower one.
+    fn carried(&mut self, ty: Type, args: &[Value]) -> Option<Shadow> {
+        self.side_by_side(ty, args, |out, bits| {
+            let negated = out.op(Op::Neg, ty, &[bits]);
+            out.op(Op::Or, ty, &[bits, negated])
+        })
+    }
+
+    /// A defined 0 settles a product of integers, which is how kernels mask the tail of a tile. It
+    /// does not settle one of floats, since the other factor may be a NaN.
+    fn product(&mut self, op: Op, ty: Type, args: &[Value]) -> Option<Shadow> {
+        let (factor_type, result) = (ty.unsigned(), op.result_type(ty).unsigned());
+        let Shadow { mut bits, tag } = match op {
+            Op::Mul => self.carried(result, args)?,
+            _ => self.computed(result, args)?,
+        };
+
+        let zeros = self.out.constant(result, 0);
+        for (own, other) in [(args[0], args[1]), (args[1], args[0])] {
+            if self.shadow(other).is_none() {
+                continue;
+            }
+            let own_bits = self.shadow_or_zeros(own).bits;
+            let may_be_set = self.out.op(Op::Or, factor_type, &[own, own_bits]);
+            let is_zero = self.out.op_with(Op::Eq, factor_type, may_be_set, 0);
+            bits = self.out.op(Op::Select, result, &[is_zero, zeros, bits]);
+        }
+        Some(self.with_bits(bits, tag))
     }
 
     /// The bits that are undefined in any of `args`.
