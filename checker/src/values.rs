@@ -21,7 +21,7 @@ use origins::{Origin, Origins};
 use std::convert::Infallible;
 use wavejit_ir::instrument::Touch;
 use wavejit_ir::instrument::undefined::{Usage, tag};
-use wavejit_ir::{AccessKind, AtomicOp, Cell, Space};
+use wavejit_ir::{AccessKind, AtomicOp, Cell, Op, Space};
 use wavejit_memory::Probed;
 
 /// Those of a wave of machine code.
@@ -237,7 +237,7 @@ impl<'a> Checker<'a> {
                 self.findings.add(Problem::Unwritten, witness, None);
             } else if let Some(old) = self.read_shadow(touch, location, size, witness) {
                 self.values.taint(lane, old);
-                if touch.update.is_some_and(|op| op != AtomicOp::Swap) {
+                if touch.update.is_some_and(|op| self.builds_on_old(op)) {
                     storing = Undefined {
                         bits: ones(size),
                         tag: old.tag & !tag::COPY,
@@ -254,6 +254,15 @@ impl<'a> Checker<'a> {
         } else {
             self.values.wholly_undefined &= !(1 << lane);
             self.define(touch.space, location, size);
+        }
+    }
+
+    /// Whether what an update leaves in memory is computed from what it found there.
+    fn builds_on_old(&self, update: AtomicOp) -> bool {
+        match update {
+            AtomicOp::Swap => false,
+            AtomicOp::Apply(Op::And | Op::Or) => !self.program.sets_and_clears_bits,
+            _ => true,
         }
     }
 

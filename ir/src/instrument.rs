@@ -105,6 +105,8 @@ pub struct Instrumented {
     /// Whether its values have [shadows](undefined), so that a read is judged by its uses. That is so
     /// for machine code.
     pub has_shadows: bool,
+    /// Whether it has both an atomic `or` and an atomic `and`. It may then fill a bitmap bit by bit.
+    pub sets_and_clears_bits: bool,
 }
 
 impl Order {
@@ -153,8 +155,16 @@ impl Instrumented {
             undefined::follow(&mut kernel, &mut probes);
         }
         origins::probe_reaches(&mut kernel, &mut sites);
+
+        let has_update = |op| {
+            sites.iter().any(|site| match &site.event {
+                Event::Access(touch) => touch.update == Some(AtomicOp::Apply(op)),
+                _ => false,
+            })
+        };
         Self {
             kernel: kernel.into(),
+            sets_and_clears_bits: has_update(Op::Or) && has_update(Op::And),
             sites,
             acquires,
             followed,
@@ -171,6 +181,7 @@ impl Instrumented {
             acquires: false,
             followed: Followed::default(),
             has_shadows: false,
+            sets_and_clears_bits: false,
         }
     }
 }

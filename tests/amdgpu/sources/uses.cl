@@ -62,6 +62,29 @@ kernel void padding(ARGS) {
     fresh[ID] = copies[ID ^ 64].tag + copies[ID ^ 64].rank;
 }
 
+// Nothing writes the fourth element of either vector.
+kernel void padding_beside_arithmetic(ARGS) {
+    local float4 points[ITEMS];
+    local uchar4 pixels[ITEMS];
+    for (int k = 0; k < 3; k++) {
+        ((volatile local float *)points)[4 * ITEM + k] = in[ID];
+        ((volatile local uchar *)pixels)[4 * ITEM + k] = in[ID];
+    }
+    BARRIER();
+    float4 point = points[ITEM ^ 1];
+#ifdef __OPTIMIZE__
+    point *= (float4)(3, 3, 3, 1);
+#endif
+    ((global float4 *)fresh)[ID] = point;
+    out[ID] = ((local int *)pixels)[ITEM ^ 1] ^ 0xffffff;
+}
+
+kernel void bitmap(ARGS) {
+    int bit = 1 << ID % 32;
+    if (in[ID] % 3) __atomic_fetch_or(fresh + ID / 32, bit, __ATOMIC_RELAXED);
+    else __atomic_fetch_and(fresh + ID / 32, ~bit, __ATOMIC_RELAXED);
+}
+
 kernel void bit_fields(ARGS) {
     volatile Fields fields;
     fields.kind = in[ID];

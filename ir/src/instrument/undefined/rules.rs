@@ -97,9 +97,10 @@ impl Follower<'_> {
             Neg | Abs if ty.is_float() => self.shadow(args[0]),
             Select => self.select(result, args),
             And | Or => self.logic(op, result, args),
-            Xor => self.side_by_side(result, args, |_, bits| bits),
+            Xor => self.exclusive_or(result, args),
             Add | Sub | Neg if is_int => self.carried(result, args),
             Mul | MulHigh | MulWide if is_int => self.product(op, ty, args),
+            Add | Mul | Fma if ty == Type::F32 => self.unless_neutral(op, args),
             Shl | Shr | Funnel => self.shift(op, ty, args),
             Pack | High | BitReverse | ToI32 | ToU32 | ToI64 | ToU64 if is_int => {
                 self.moved(op, ty, args, args.len())
@@ -113,6 +114,55 @@ impl Follower<'_> {
             }
             _ => self.computed(result, args),
         }
+    }
+
+    /// The default rule, except that neutral constants only copy the other operand. A compiler that
+    /// scales three floats of four in packed instructions multiplies the fourth, the padding, by 1.
+    fn unless_neutral(&mut self, op: Op, args: &[Value]) -> Option<Shadow> {
+        let computed = self.computed(U32, args)?;
+        let neutral = |position: usize| {
+            let is_addend = op == Op::Add || position == 2;
+            u64::from(if is_addend { -0f32 } else { 1f32 }.to_bits())
+        };
+        let others = |kept: usize| (0..args.len()).filter(move |&position| position != kept);
+        let seems_neutral =
+            |position: usize| self.constants[args[position].index()] == Some(neutral(position));
+        let Some(kept) = (0..2).find(|&kept| others(kept).all(seems_neutral)) else {
+            return Some(computed);
+        };
+
+        // What seems a constant may be one arm of a choice, so the run must confirm it.
+        let mut shadow = self.shadow_or_zeros(args[kept]);
+        for position in others(kept) {
+            let bits = self.out.op(Op::AsUnsigned, Type::F32, &[args[position]]);
+            let is_neutral = self.out.op_with(Op::Eq, U32, bits, neutral(position));
+            shadow = Shadow {
+                bits: self
+                    .out
+                    .op(Op::Select, U32, &[is_neutral, shadow.bits, computed.bits]),
+                tag: self
+                    .out
+                    .op(Op::Select, U32, &[is_neutral, shadow.tag, computed.tag]),
+            };
+        }
+        Some(shadow)
+    }
+
+    /// Undefined bits that a constant does not flip are only copied.
+    fn exclusive_or(&mut self, ty: Type, args: &[Value]) -> Option<Shadow> {
+        let mut shadow = self.side_by_side(ty, args, |_, bits| bits)?;
+        let constant = args
+            .iter()
+            .find(|arg| self.constants[arg.index()].is_some());
+        if ty != Bool
+            && let Some(&constant) = constant
+        {
+            let flipped = self.out.op(Op::And, ty, &[constant, shadow.bits]);
+            let is_copy = self.out.op_with(Op::Eq, ty, flipped, 0);
+            let copied = self.likeliest_tag(args)?;
+            shadow.tag = self.out.op(Op::Select, U32, &[is_copy, copied, shadow.tag]);
+        }
+        Some(shadow)
     }
 
     /// The default rule, for an operation that looks only at the bits of `field`.
