@@ -33,10 +33,10 @@ impl Suppression {
         Some(Self { kind, place })
     }
 
-    fn matches(&self, finding: &Finding) -> bool {
-        let is_here = |side: &Fault| side.location().is_some_and(|at| self.place.has(at));
-        let sides = [Some(finding.fault()), finding.earlier(), finding.used()];
-        self.kind == finding.kind() && sides.into_iter().flatten().any(is_here)
+    fn matches(&self, kind: FaultKind, sides: &[Option<&Location>]) -> bool {
+        let is_here = matches!(self.place, Place::Anywhere)
+            || sides.iter().flatten().any(|side| self.place.has(side));
+        self.kind == kind && is_here
     }
 }
 
@@ -124,13 +124,18 @@ impl Checks {
     }
 
     pub(crate) fn hides(&self, finding: &Finding) -> bool {
-        self.suppressed.iter().any(|rule| rule.matches(finding))
+        let sides = [Some(finding.fault()), finding.earlier(), finding.used()];
+        self.suppresses(finding.kind(), &sides.map(|side| side?.location()))
+    }
+
+    pub(crate) fn suppresses(&self, kind: FaultKind, sides: &[Option<&Location>]) -> bool {
+        self.suppressed.iter().any(|rule| rule.matches(kind, sides))
     }
 }
 
 impl Launch<'_> {
-    /// Runs the launch on this thread, looking for data races and reads of unwritten memory. The findings come in
-    /// the order in which they first occurred; a fault or a timeout ends the launch and is the last.
+    /// Runs the launch, looking for data races, undefined values and missing waits. The findings are the same on
+    /// every run, in the order in which they first occur; a fault or a timeout ends the launch and is the last.
     ///
     /// ```
     /// use wavejit::{Checks, Device, FaultKind, Grid};

@@ -238,6 +238,11 @@ impl<T> Race<T> {
         self.sides.each_ref().map(|side| side.location.as_ref())
     }
 
+    /// Whether a rule of [`Checks::suppress`] leaves it out.
+    pub fn is_suppressed(&self, checks: &Checks) -> bool {
+        checks.suppresses(FaultKind::DataRace, &self.locations())
+    }
+
     /// Adds a line to its [report](Race::render).
     pub fn add_note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());

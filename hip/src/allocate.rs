@@ -29,7 +29,7 @@ pub(crate) fn allocate(
 
     // The host writes the other kinds unseen, so they count as written from the start.
     let buffer = match kind {
-        Kind::Device if settings()?.checks => device.empty(len),
+        Kind::Device if settings()?.checks.is_some() => device.empty(len),
         Kind::Device => device.zeros(len),
         _ => device.pinned(len),
     };

@@ -239,12 +239,17 @@ impl KernelLaunch {
         let kernel = &*self.function.loaded()?.runnable()?;
         let mut launch = self.configure(kernel)?.cancel_on(&runtime::IS_HALTED);
 
-        let findings = match tracked {
-            Some(tracked) => {
+        let checks = settings()?.checks.as_ref();
+        let findings = match tracked.zip(checks) {
+            Some((tracked, checks)) => {
                 let name = kernel.demangled_name();
-                tracked.check(name.as_deref().unwrap_or(kernel.name()), &mut launch)
+                tracked.check(
+                    name.as_deref().unwrap_or(kernel.name()),
+                    &mut launch,
+                    checks,
+                )
             }
-            None => findings_of(launch, settings()?.checks),
+            None => findings_of(launch, checks),
         };
         let findings = match findings {
             Ok(findings) => findings,
@@ -267,10 +272,13 @@ impl KernelLaunch {
 }
 
 /// Runs a launch. A fault that ends it is its last finding, and no error.
-pub(crate) fn findings_of(mut launch: Launch<'_>, checks: bool) -> wavejit::Result<Vec<Finding>> {
+pub(crate) fn findings_of(
+    mut launch: Launch<'_>,
+    checks: Option<&Checks>,
+) -> wavejit::Result<Vec<Finding>> {
     let result = match checks {
-        true => launch.check(&Checks::new()),
-        false => launch.run().map(|()| Vec::new()),
+        Some(checks) => launch.check(checks),
+        None => launch.run().map(|()| Vec::new()),
     };
     result.or_else(|error| match error.fault() {
         Some(fault) => Ok(vec![Finding::from(fault.clone())]),

@@ -20,13 +20,13 @@ const SHOWN: usize = 50;
 pub struct CheckFlags {
     /// Leave findings out: KIND, KIND@LINE, KIND@FILE:LINE or KIND@0xINSTRUCTION
     #[arg(long, value_name = "RULE")]
-    suppress: Vec<String>,
+    pub suppress: Vec<String>,
     /// Report racing stores of the same value too
     #[arg(long)]
-    same_value_stores: bool,
+    pub same_value_stores: bool,
     /// Refuse a launch that needs more shadow memory than this [default: 4096]
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(1..=1 << 24))]
-    shadow_limit: Option<u64>,
+    pub shadow_limit: Option<u64>,
 }
 
 impl CheckFlags {

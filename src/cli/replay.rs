@@ -29,7 +29,7 @@ pub struct Flags {
     /// List the packets, and run nothing
     #[arg(long)]
     list: bool,
-    /// Look for data races and reads of unwritten memory too
+    /// Look for data races, undefined values and missing waits too
     #[arg(long, conflicts_with = "list")]
     check: bool,
     /// End a kernel that runs this long; 0 for never

@@ -63,6 +63,19 @@ fn the_flags_become_the_settings_whatever_was_inherited() {
 }
 
 #[test]
+fn the_checkers_flags_reach_the_library_unless_a_rule_is_wrong() {
+    let folder = Folder::new();
+    let script = r#"printf %s "$WAVEJIT_SUPPRESS $WAVEJIT_SHADOW_LIMIT""#;
+    let run = |flags: &str| folder.script(&Vec::from_iter(flags.split(' ')), script);
+
+    let flags = "--check --suppress data_race@7 --suppress missing_wait --shadow-limit 9";
+    assert_eq!(quiet_output(&mut run(flags)), "data_race@7\nmissing_wait 9");
+    for wrong in ["--check --suppress typo", "--suppress data_race"] {
+        assert_eq!(run(wrong).output().unwrap().status.code(), Some(2));
+    }
+}
+
+#[test]
 fn the_command_dies_of_the_signal_that_ended_the_program() {
     let folder = Folder::new();
     for signal in [Signal::SEGV, Signal::ABORT, Signal::PIPE, Signal::KILL] {

@@ -6,7 +6,10 @@
 // RUN: --check -- no_event
 // FINDS: data_race @consume
 // STDERR: kernel `produce(int*)` at
-// STDERR: stream_races.hip:88 in non-blocking stream 1 (made at
+// STDERR: stream_races.hip:91 in non-blocking stream 1 (made at
+// RUN: --check --suppress data_race@stream_races.hip:1 -- no_event
+// FINDS: data_race @consume
+// RUN: --check --suppress data_race -- no_event
 // RUN: --check -- reused_too_early
 // FINDS: data_race
 // STDERR: write by a copy at

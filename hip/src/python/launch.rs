@@ -97,7 +97,7 @@ fn run(request: &KernelLaunch, is_interrupted: impl Fn() -> bool) -> Result<Valu
             }
         });
 
-    let findings = match findings_of(launch, settings()?.checks) {
+    let findings = match findings_of(launch, settings()?.checks.as_ref()) {
         Ok(findings) => findings,
         Err(error) if error.kind() == ErrorKind::Cancelled => Vec::new(),
         Err(error) => {

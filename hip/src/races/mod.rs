@@ -25,7 +25,7 @@ static IS_LOOKING: AtomicBool = AtomicBool::new(false);
 
 /// Whether the program runs under `--check`.
 pub fn is_wanted() -> bool {
-    settings().is_ok_and(|settings| settings.checks)
+    settings().is_ok_and(|settings| settings.checks.is_some())
 }
 
 /// Notes that from now on the program can have unordered work.
@@ -60,11 +60,14 @@ impl Tracked {
     }
 
     /// Checks a launch of the kernel called `name`, and reports its races with other operations.
-    pub fn check(&self, name: &str, launch: &mut Launch<'_>) -> wavejit::Result<Vec<Finding>> {
+    pub fn check(
+        &self,
+        name: &str,
+        launch: &mut Launch<'_>,
+        checks: &Checks,
+    ) -> wavejit::Result<Vec<Finding>> {
         let label = self.label(Subject::Kernel(name.into()));
-        let (findings, races) = self
-            .detector
-            .check(&self.task, label, launch, &Checks::new())?;
+        let (findings, races) = self.detector.check(&self.task, label, launch, checks)?;
         races.into_iter().for_each(report::race);
         Ok(findings)
     }

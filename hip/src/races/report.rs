@@ -3,6 +3,7 @@
 use super::origin::Label;
 use crate::call_site::{CallSite, Place};
 use crate::handles::lock;
+use crate::settings::settings;
 use crate::{allocations, report};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -44,7 +45,10 @@ fn is_new(race: &Race<Label>) -> bool {
 }
 
 pub fn race(mut race: Race<Label>) {
-    if !is_new(&race) {
+    let checks = settings()
+        .ok()
+        .and_then(|settings| settings.checks.as_ref());
+    if checks.is_some_and(|checks| race.is_suppressed(checks)) || !is_new(&race) {
         return;
     }
 

@@ -54,11 +54,25 @@ pub fn pass_settings(
     vector_bits: Option<VectorBits>,
     log: &Path,
 ) {
-    if flags.check {
-        command.env("WAVEJIT_CHECK", "1");
-    } else {
-        command.env_remove("WAVEJIT_CHECK");
+    let checks = &flags.checks;
+    let switch = |is_on: bool| is_on.then(|| "1".to_owned());
+    let rules = (!checks.suppress.is_empty()).then(|| checks.suppress.join("\n"));
+    let shadow_limit = checks.shadow_limit.map(|mib| mib.to_string());
+    for (name, value) in [
+        ("WAVEJIT_CHECK", switch(flags.check)),
+        ("WAVEJIT_SUPPRESS", rules),
+        (
+            "WAVEJIT_SAME_VALUE_STORES",
+            switch(checks.same_value_stores),
+        ),
+        ("WAVEJIT_SHADOW_LIMIT", shadow_limit),
+    ] {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
     }
+
     if let Some(bits) = vector_bits {
         command.env(crate::vector_bits::VARIABLE, bits.get().to_string());
     }

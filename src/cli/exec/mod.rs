@@ -11,6 +11,7 @@ mod report;
 #[cfg(target_os = "linux")]
 mod supervise;
 
+use super::check::CheckFlags;
 use super::flags::WidthFlag;
 use super::outcome;
 use crate::{Error, ErrorKind, Result};
@@ -24,8 +25,9 @@ use wavejit_frontends::amdgpu::Card;
 const ABSENT: &str = env!("WAVEJIT_HIP_ABSENT");
 
 #[derive(clap::Args)]
+#[command(mut_group("checking", |group| group.requires("check")))]
 pub struct Flags {
-    /// Look for data races and reads of unwritten memory too
+    /// Look for data races, undefined values and missing waits too
     #[arg(long)]
     check: bool,
     #[arg(long, value_name = "NAME", default_value = Card::DEFAULT, value_parser = card,
@@ -42,6 +44,8 @@ pub struct Flags {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 fn card(name: &str) -> Result<String, String> {
@@ -79,8 +83,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         return Err(no_library(ABSENT));
     }
 
-    // A width is refused here, once, rather than by each process that asks for a device.
+    // A width or a rule is refused here, once, rather than by each process that asks for a device.
     let vector_bits = flags.width.chosen()?;
+    let _ = flags.checks.checks()?;
 
     // The program may change its directory, so no path that it gets is relative. `tempfile` sees to that.
     let scratch = library::private_folder("wavejit-exec-", &std::env::temp_dir())
