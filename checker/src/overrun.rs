@@ -218,8 +218,8 @@ fn overrun_variable(variables: &Variables, origin: &Origin, visits: &[Visit]) ->
         pieces[piece].holds != Holds::NoData
             && visits.iter().all(|visit| visit.pieces.contains(&piece))
     };
-    if visits[0].pieces.clone().any(holds_all) {
-        return None;
+    if let Some(only) = visits[0].pieces.clone().find(|&piece| holds_all(piece)) {
+        return presumed.filter(|_| is_past_its_own(variables, origin, only));
     }
 
     // An offset that a compiler folds is mostly small, so the nearest start is the best guess.
@@ -239,4 +239,24 @@ fn overrun_variable(variables: &Variables, origin: &Origin, visits: &[Visit]) ->
         (inside.map(|visit| visit.count).sum(), piece == nearest)
     };
     candidates().max_by_key(accesses)
+}
+
+/// Whether accesses from `origin` that all lie in the piece `reached` have overrun the variable before it.
+///
+/// A correct `second[i - 8]` can be the same code as `first[i]`. It is taken for an overrun only if
+/// that would be a threefold accident: the offset is the very length of a table, the kernel has no
+/// other use for that table, and it also takes the address of `second` without an offset.
+fn is_past_its_own(variables: &Variables, origin: &Origin, reached: usize) -> bool {
+    /// An offset of one element may well lead to a scalar.
+    const LARGEST_SCALAR: i64 = 16;
+
+    let own = &variables.pieces[origin.presumed].offsets;
+    let reached_start = variables.pieces[reached].offsets.start;
+    let origins = || variables.origins.iter();
+
+    reached > origin.presumed
+        && origin.target == own.start
+        && own.end - own.start > LARGEST_SCALAR
+        && origins().all(|other| other == origin || other.presumed != origin.presumed)
+        && origins().any(|other| other.target == reached_start)
 }

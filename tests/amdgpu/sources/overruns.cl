@@ -31,6 +31,12 @@ kernel void uniform(global int *out, int shift) {
   out[ID] = cubes[__builtin_amdgcn_readfirstlane(ID / 64) * (7 + shift)]; // uniform
 }
 
+// No access shows which variable is meant.
+kernel void alone(global int *out, int shift) {
+  int last = squares[7u ^ 15u * shift]; // alone
+  out[ID] = last + cubes[ID % 8];
+}
+
 __attribute__((noinline)) int element(const int *table, int i) {
   return table[i]; // passed
 }
