@@ -1,25 +1,30 @@
-//! Internal to `wavejit`, with no stable API: the checker. It finds data races, reads of unwritten
-//! memory, and waves that meet at different barriers.
+//! Internal to `wavejit`, with no stable API: the checker. It finds data races, uses of undefined
+//! values, overruns into a neighbour, and waves that meet at different barriers.
 //!
 //! # How it works
 //!
-//! [`CheckedKernel`] adds a probe to each access, fence and barrier of a kernel, and runs it on one
-//! thread, a workgroup at a time. An *agent* is what runs in program order: a work-item, or in
-//! machine code a wave. An *object* is memory that agents share: a group array, a buffer,
-//! or a region of the device heap.
+//! [`CheckedKernel`] first tries to prove on all threads that a launch has no finding, with the
+//! `screen`. If that has a doubt, it restores memory from its `footprint`, and the `exact` check runs
+//! the launch on one thread, a workgroup at a time, with a probe at each access, fence and barrier.
 //!
-//! 1. `observer` hears each probe. Barriers, fences and atomics go to `order`, which keeps the
-//!    happens-before relation as one counter, and as vector clocks (`clock`) where it must.
+//! An *agent* is what runs in program order: a work-item, or in machine code a wave. An *object* is
+//! memory that agents share: a group array, a buffer, or a region of the device heap.
+//!
+//! 1. `observer` hears each probe. Barriers, fences and atomics go through `synchronise` to `order`,
+//!    which keeps the happens-before relation as one counter, and as vector clocks (`clock`) where it
+//!    must.
 //! 2. `defer` takes the accesses that cannot race with anything so far, and only writes them in a
 //!    `log`. It replays them if a conflicting access ever comes.
 //! 3. `access` checks the others, a `span` of lanes at a time if it can. It finds their `location`,
 //!    asks `shadow` for the `stamp` of each earlier access there whose `class` conflicts, and asks
 //!    `order` whether that one is ordered before this one. Then it records the new access.
-//! 4. What is wrong, and is not among the `excuses`, becomes a `finding`, with its `calls`.
+//! 4. `values` follows what unwritten memory and `racing` reads give, up to a use that does harm.
+//! 5. What is wrong, and is not among the `excuses`, becomes a `finding`, with its `calls` and its
+//!    `wording`.
 //!
-//! `overrun` finds the accesses that leave a variable or a group argument for its neighbour.
-//!
-//! While a workgroup waits for another, `set_aside` keeps what the checker knows of it.
+//! `collision` compares the lanes of one store, and `overrun` finds the accesses that leave a variable
+//! or a group argument for its neighbour. While a workgroup waits for another, `set_aside` keeps what
+//! the checker knows of it. [`between`] compares the footprints of whole launches.
 //!
 //! # Why it is right
 //!
