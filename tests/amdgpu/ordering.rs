@@ -15,7 +15,7 @@ const STALE_WAVE: &str = "no acquire in the reading wave";
 const FINE: &str = "";
 
 /// Each kernel, and what is wrong with it in each build unless it is mended.
-const KERNELS: [(&str, [&str; 5]); 21] = [
+const KERNELS: [(&str, [&str; 5]); 22] = [
     ("no_acquire", [STALE; 5]),
     ("narrow_acquire", [STALE; 5]),
     (
@@ -41,6 +41,7 @@ const KERNELS: [(&str, [&str; 5]); 21] = [
     ("flag_awaited", [UNORDERED; 5]),
     ("flag_in_global", [UNORDERED; 5]),
     ("barrier_in_loop", [FINE; 5]),
+    ("indexed_flag", [FINE; 5]),
     ("lock_in_group", [FINE; 5]),
     ("polled_by_update", [FINE; 5]),
     ("read_with_scope", [FINE; 5]),
@@ -106,6 +107,12 @@ fn the_screen_lets_no_barrier_pass_that_hands_nothing_over() {
 #[test]
 fn the_stack_of_unoptimised_code_hides_no_flag_and_orders_nothing() {
     check_object(&DEVICES[0], "O0", 0, |name| {
-        ["flag_in_group", "flag_awaited", "early_signal"].contains(&name)
+        [
+            "flag_in_group",
+            "flag_awaited",
+            "indexed_flag",
+            "early_signal",
+        ]
+        .contains(&name)
     });
 }

@@ -57,6 +57,23 @@ kernel void early_signal(global int *x, int mended) {
     if (last) x[OUT + ITEM] = x[ITEM % 8] + 1; // early_signal
 }
 
+// This has no bug. The flag's address is worked out in the loop, and it is set again while that may read it.
+kernel void indexed_flag(global int *x, int mended) {
+    local int flags[2], data;
+    if (FIRST) flags[mended] = 0;
+    BARRIER();
+    if (FIRST) {
+        data = 5;
+        STORE(&flags[mended], 1, RELEASE, WORKGROUP);
+    }
+    BARRIER();
+    if (FIRST) STORE(&flags[mended], 2, RELAXED, WORKGROUP);
+    if (LAST) {
+        while (!LOAD(&flags[mended], RELAXED, WORKGROUP)) PAUSE();
+        x[GROUP] = data + 1;
+    }
+}
+
 // The unoptimised build has only those, to stay small.
 #ifdef __OPTIMIZE__
 

@@ -27,6 +27,7 @@ impl<'a> Lifter<'a> {
 
         let around = self.surroundings_in(function);
         let detours = self.wave.is_for_checking.then(|| detours(function));
+        let pausing_loops = self.pausing_loops(function);
 
         // A jump forwards to a block breaks out of the construct before it, and a jump backwards
         // continues the loop that it heads.
@@ -45,6 +46,7 @@ impl<'a> Lifter<'a> {
                     let mut history = BlockHistory::default();
                     for (position, site) in sites.iter().enumerate() {
                         self.mark_upkeep(sites, position);
+                        self.mark_if_flag(&sites[position..], &pausing_loops);
                         self.prepare(site, around, &mut history);
                         let part = detours.as_ref().and_then(|parts| parts.get(&site.offset));
                         self.in_detour(site, part, || {

@@ -3,14 +3,15 @@
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
 //! through which the other calls go, and `callers` and `record` trace those. `memory` reads what memory
-//! instructions leave to the code around them, and `upkeep` marks waits and cache instructions for the
-//! checker.
+//! instructions leave to the code around them, and `upkeep` and `flags` mark for the checker what
+//! orders accesses.
 
 mod assertion;
 mod call;
 mod callers;
 mod detour;
 mod dispatch;
+mod flags;
 mod function;
 mod memory;
 mod record;
