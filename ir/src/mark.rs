@@ -20,8 +20,6 @@ pub enum Mark {
     /// The instruction's accesses need no upkeep: the wave waits for a write by other means, and a
     /// read goes past the caches.
     Direct,
-    /// The next machine instruction loads a flag, although it may look plain.
-    Flag,
     /// The instruction breaks a rule of the hardware.
     Mistake(Arc<Mistake>),
 }

@@ -15,7 +15,7 @@ const STALE_WAVE: &str = "no acquire in the reading wave";
 const FINE: &str = "";
 
 /// Each kernel, and what is wrong with it in each build unless it is mended.
-const KERNELS: [(&str, [&str; 5]); 22] = [
+const KERNELS: [(&str, [&str; 5]); 23] = [
     ("no_acquire", [STALE; 5]),
     ("narrow_acquire", [STALE; 5]),
     (
@@ -42,6 +42,7 @@ const KERNELS: [(&str, [&str; 5]); 22] = [
     ("flag_in_global", [UNORDERED; 5]),
     ("barrier_in_loop", [FINE; 5]),
     ("indexed_flag", [FINE; 5]),
+    ("indexed_wait", [FINE; 5]),
     ("lock_in_group", [FINE; 5]),
     ("polled_by_update", [FINE; 5]),
     ("read_with_scope", [FINE; 5]),
@@ -111,6 +112,7 @@ fn the_stack_of_unoptimised_code_hides_no_flag_and_orders_nothing() {
             "flag_in_group",
             "flag_awaited",
             "indexed_flag",
+            "indexed_wait",
             "early_signal",
         ]
         .contains(&name)

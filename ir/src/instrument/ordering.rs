@@ -42,8 +42,6 @@ impl Handover {
         kernel.body.each_inst(&mut |inst| {
             if let InstKind::Mark(Mark::Caches(caches), _) = inst.kind {
                 analysis.caches = Some(caches);
-            } else if let InstKind::Mark(Mark::Flag, _) = inst.kind {
-                entry.has_written = true;
             } else if let Some((access, _)) = inst.kind.access() {
                 entry.has_written |= access.sync.is_some() && !inst.results.is_empty();
             }

@@ -56,26 +56,6 @@ pub struct Roles {
     unmarked_stores: [Option<Scope>; 2],
 }
 
-/// The results of the loads of shared memory that have [`Mark::Flag`].
-fn marked_flags(kernel: &Kernel) -> Vec<Value> {
-    let mut flags = Vec::new();
-    let mut is_marked = false;
-    let mut marked = None;
-    kernel.body.each_inst(&mut |inst| match inst.kind {
-        InstKind::Mark(Mark::Flag, _) => is_marked = true,
-        InstKind::Load(access) => {
-            if std::mem::take(&mut is_marked) {
-                marked = Some(inst.loc);
-            }
-            if marked == Some(inst.loc) && Shared::of(kernel, access.space).is_some() {
-                flags.push(inst.results[0]);
-            }
-        }
-        _ => {}
-    });
-    flags
-}
-
 impl Roles {
     pub fn of(kernel: &Kernel, is_used: &[bool]) -> Self {
         let mut roles = Self {
@@ -95,7 +75,6 @@ impl Roles {
         });
         if roles.caches.is_some() {
             roles.polls = Polls::of(kernel);
-            roles.polls.flags.extend(marked_flags(kernel));
         }
 
         kernel.body.each_inst(&mut |inst| {

@@ -74,6 +74,15 @@ kernel void indexed_flag(global int *x, int mended) {
     }
 }
 
+// Nor has this, in which the wave that waits runs first.
+kernel void indexed_wait(global int *x, int mended) {
+    local int flags[2];
+    if (FIRST) flags[mended] = 0;
+    BARRIER();
+    if (FIRST) while (!LOAD(&flags[mended], RELAXED, WORKGROUP)) PAUSE();
+    if (LAST) STORE(&flags[mended], 1, RELAXED, WORKGROUP);
+}
+
 // The unoptimised build has only those, to stay small.
 #ifdef __OPTIMIZE__
 

@@ -1,4 +1,4 @@
-//! Marks, for the checker, the loads that look plain but that the code around them shows to be atomic.
+//! Finds the loads that look plain but that the code around them shows to be atomic.
 //!
 //! The IR finds most of those by the loops that wait on them. Unoptimised code hides that among its
 //! variables, but two signs remain: an acquire straight after the load, and a pause in its loop.
@@ -9,7 +9,6 @@ use crate::amdgpu::instruction::Unit;
 use crate::amdgpu::meanings::memory::Transfer;
 use crate::amdgpu::meanings::{Flow, Meaning};
 use std::ops::RangeInclusive;
-use wavejit_ir::Mark;
 
 fn name(site: &Site) -> &'static str {
     site.decoded.first.row.name
@@ -42,9 +41,6 @@ impl Lifter<'_> {
     /// Only a loop that uses the stack counts. Optimised code needs no such help, and also jumps back
     /// from blocks that were moved out of line.
     pub(super) fn pausing_loops(&self, function: &Function) -> Vec<RangeInclusive<u32>> {
-        if !self.wave.is_for_checking {
-            return Vec::new();
-        }
         let sites = || function.sites.iter();
         let is_jump = |site: &&Site| {
             let meaning = &site.decoded.first.row.meaning;
@@ -71,21 +67,17 @@ impl Lifter<'_> {
             })
             .collect()
     }
+}
 
-    /// Marks the first of `sites`, which are the rest of a block, if it loads a flag.
-    pub(super) fn mark_if_flag(&self, sites: &[Site], pausing_loops: &[RangeInclusive<u32>]) {
-        let site = &sites[0];
-        let operation = &site.decoded.first;
-        let unit = operation.instruction.unit;
-        if self.wave.is_for_checking
-            && matches!(unit, Unit::Ds | Unit::Flat | Unit::Global)
-            && matches!(
-                operation.row.meaning,
-                Meaning::Memory(Transfer::Load(_, 1 | 2))
-            )
-            && (is_acquired(sites) || pausing_loops.iter().any(|span| span.contains(&site.offset)))
-        {
-            self.wave.ir.builder().mark(Mark::Flag, None);
-        }
-    }
+/// Whether the first of `sites`, which are the rest of a block, loads a flag.
+pub(super) fn loads_flag(sites: &[Site], pausing_loops: &[RangeInclusive<u32>]) -> bool {
+    let site = &sites[0];
+    let operation = &site.decoded.first;
+    matches!(
+        operation.instruction.unit,
+        Unit::Ds | Unit::Flat | Unit::Global
+    ) && matches!(
+        operation.row.meaning,
+        Meaning::Memory(Transfer::Load(_, 1 | 2))
+    ) && (is_acquired(sites) || pausing_loops.iter().any(|span| span.contains(&site.offset)))
 }

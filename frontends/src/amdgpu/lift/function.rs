@@ -1,5 +1,6 @@
 //! Lifts one function: its structured control flow, and the instructions within that.
 
+use super::flags::loads_flag;
 use super::memory::BlockHistory;
 use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
@@ -46,7 +47,10 @@ impl<'a> Lifter<'a> {
                     let mut history = BlockHistory::default();
                     for (position, site) in sites.iter().enumerate() {
                         self.mark_upkeep(sites, position);
-                        self.mark_if_flag(&sites[position..], &pausing_loops);
+                        let around = Surroundings {
+                            loads_flag: loads_flag(&sites[position..], &pausing_loops),
+                            ..around
+                        };
                         self.prepare(site, around, &mut history);
                         let part = detours.as_ref().and_then(|parts| parts.get(&site.offset));
                         self.in_detour(site, part, || {

@@ -7,7 +7,7 @@
 //! gfx90a reaches scratch through a buffer resource. The calling convention says which SGPRs hold it.
 //! That is only a guess, so the lifted code tests it.
 
-use super::{Job, Lifter};
+use super::{Job, Lifter, upkeep};
 use crate::amdgpu::flow::{Function, Program, Site};
 use crate::amdgpu::instruction::{Code, Instruction, NULL, Unit};
 use crate::amdgpu::meanings::memory::{Surroundings, Transfer, scratch};
@@ -84,6 +84,8 @@ impl Lifter<'_> {
     pub(super) fn surroundings_in(&self, function: &Function) -> Surroundings {
         Surroundings {
             swaps_words: function.swaps_words,
+            hides_workgroup_scope: upkeep::caches(self.wave.isa, self.job.descriptor)
+                .hides_workgroup_scope,
             scratch_resource: self.scratch_resource(function),
             ..self.surroundings
         }

@@ -150,10 +150,13 @@ impl<'a> Location<'_, 'a> {
         }
     }
 
-    /// A scope wider than the default is all that marks a load or a store as atomic.
+    /// A scope wider than the default is all that marks a load or a store as atomic. Where the
+    /// workgroup's scope is the default, the code around a load may still give it away.
     fn sync(&self, order: Order) -> Option<Sync> {
         let is_private = matches!(self.space, Space::Array(array) if array != self.s.wave.group);
-        if self.s.instruction.scope == 0 || is_private {
+        let could_be_hidden = self.space != Space::Global || self.around.hides_workgroup_scope;
+        let is_atomic = self.s.instruction.scope != 0 || self.around.loads_flag && could_be_hidden;
+        if !is_atomic || is_private {
             return None;
         }
         Some(Sync {

@@ -33,6 +33,10 @@ pub struct Surroundings {
     pub waits_release: bool,
     /// Whether a store of two registers may be atomic, although it has no scope.
     pub pairs_may_be_atomic: bool,
+    /// Whether an atomic access to global memory has no mark if it is only for the workgroup.
+    pub hides_workgroup_scope: bool,
+    /// Whether the code around this load shows it to be atomic, although it has no mark.
+    pub loads_flag: bool,
     /// Whether the program makes flat addresses from SH_MEM_BASES.
     pub reads_memory_bases: bool,
     /// Whether a load into half of a register zeroes the rest, as it does where registers have ECC.
