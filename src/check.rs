@@ -1,5 +1,6 @@
 //! Checked launches and their settings.
 
+use crate::finding::merge_repeats;
 use crate::{Error, ErrorKind, Fault, FaultKind, Finding, Launch, Location, Result};
 use std::path::Path;
 use wavejit_checker::between::Touches;
@@ -123,7 +124,12 @@ impl Checks {
         self
     }
 
-    pub(crate) fn hides(&self, finding: &Finding) -> bool {
+    /// The findings that no rule suppresses, with the repeats among them counted.
+    pub(crate) fn sift(&self, findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
+        merge_repeats(findings.filter(|finding| !self.hides(finding)))
+    }
+
+    fn hides(&self, finding: &Finding) -> bool {
         let sides = [Some(finding.fault()), finding.earlier(), finding.used()];
         self.suppresses(finding.kind(), &sides.map(|side| side?.location()))
     }
@@ -175,10 +181,7 @@ impl Launch<'_> {
         }
 
         let found = checked.findings.into_iter();
-        let mut findings: Vec<_> = found
-            .map(|found| Finding::new(kernel.ir(), found))
-            .filter(|finding| !checks.hides(finding))
-            .collect();
+        let mut findings = checks.sift(found.map(|found| Finding::new(kernel.ir(), found)));
         let fault = checked.fault.map(|report| Fault::new(kernel.ir(), report));
         findings.extend(fault.map(Finding::from));
         Ok(findings)

@@ -3,6 +3,8 @@
 use crate::error::printable;
 use crate::{Error, ErrorKind, Fault, FaultKind};
 use annotate_snippets::{Level, Renderer};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 
 /// One thing that [`Launch::check`](crate::Launch::check) found, with all its repeats at the same places.
@@ -56,7 +58,7 @@ impl Finding {
     }
 
     /// The other access of a race, with the offset at which the two meet; or, in machine code, the barrier that an
-    /// earlier wave waited at.
+    /// earlier wave waited at, or the load that was not waited for.
     pub fn earlier(&self) -> Option<&Fault> {
         self.earlier.as_deref()
     }
@@ -107,6 +109,63 @@ impl Finding {
         }
         text
     }
+}
+
+/// What a reader of the source can tell of one side of a finding.
+#[derive(PartialEq, Eq, Hash)]
+struct SourceSide {
+    title: String,
+    operation: Option<String>,
+    argument: Option<usize>,
+    buffer: Option<String>,
+    /// The file and line of each frame.
+    lines: Vec<(String, usize)>,
+}
+
+impl SourceSide {
+    /// None unless every frame has a line.
+    fn of(side: &Fault) -> Option<Self> {
+        let location = side.location()?;
+        let frames = location.stack().iter().chain(location.other_stack());
+        let lines: Vec<_> = frames
+            .map(|frame| (frame.file().into(), frame.line()))
+            .collect();
+        let has_lines = !lines.is_empty() && lines.iter().all(|&(_, line)| line != 0);
+        has_lines.then(|| Self {
+            title: side.report.title.clone(),
+            operation: location.operation().map(Into::into),
+            argument: side.argument(),
+            buffer: side.buffer().map(Into::into),
+            lines,
+        })
+    }
+}
+
+/// Counts as repeats the races and reads that differ only in their instructions, as an unrolled loop's do. The other
+/// kinds are about the instructions themselves.
+pub(crate) fn merge_repeats(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
+    let mut merged: Vec<Finding> = Vec::new();
+    let mut positions = HashMap::new();
+    for finding in findings {
+        let sides = [Some(finding.fault()), finding.earlier(), finding.used()];
+        let sides: Option<Vec<_>> = sides.into_iter().flatten().map(SourceSide::of).collect();
+        let is_about_source = matches!(
+            finding.kind(),
+            FaultKind::DataRace | FaultKind::UninitializedRead
+        );
+
+        if is_about_source && let Some(sides) = sides {
+            match positions.entry((finding.packet, sides)) {
+                Entry::Vacant(first) => _ = first.insert(merged.len()),
+                Entry::Occupied(first) => {
+                    merged[*first.get()].count += finding.count;
+                    continue;
+                }
+            }
+        }
+        merged.push(finding);
+    }
+    merged
 }
 
 impl fmt::Display for Finding {

@@ -238,9 +238,13 @@ impl<'a> Checker<'a> {
             } else if let Some(old) = self.read_shadow(touch, location, size, witness) {
                 self.values.taint(lane, old);
                 if touch.update.is_some_and(|op| self.builds_on_old(op)) {
-                    storing = Undefined {
-                        bits: ones(size),
-                        tag: old.tag & !tag::COPY,
+                    // Adding 0 is a way to load a whole struct atomically, with its padding.
+                    storing = match old.bits == ones(size) {
+                        true => Undefined {
+                            tag: old.tag & !tag::COPY,
+                            ..old
+                        },
+                        false => old,
                     };
                 }
             }

@@ -296,7 +296,7 @@ pub(crate) fn findings(found: Vec<Found>, checks: &Checks) -> Vec<Finding> {
         finding.packet = Some(found.packet);
         finding
     });
-    findings.filter(|finding| !checks.hides(finding)).collect()
+    checks.sift(findings)
 }
 
 fn ended_early(status: &inner::Status) -> Error {

@@ -3,6 +3,9 @@
 // This release of rocPRIM is older than the GPU, and would choose cross-lane instructions that it lacks.
 // FLAGS: --hip=5 -g0 -DROCPRIM_DISABLE_DPP -DROCPRIM_DETAIL_USE_DPP=0
 // RUN:
+//
+// The sort picks counters by the keys of its last tile that it has not loaded, and adds 0 to them.
+// RUN: --check --suppress uninitialized_read
 
 #include "expect.h"
 

@@ -79,6 +79,12 @@ kernel void padding_beside_arithmetic(ARGS) {
     out[ID] = ((local int *)pixels)[ITEM ^ 1] ^ 0xffffff;
 }
 
+kernel void padded_atomic_load(ARGS) {
+    global long *slot = (global long *)fresh + ID;
+    *(volatile global char *)slot = in[ID];
+    out[ID] = (char)__atomic_fetch_add(slot, (long)(n - 100), __ATOMIC_RELAXED) + 1;
+}
+
 kernel void bitmap(ARGS) {
     int bit = 1 << ID % 32;
     if (in[ID] % 3) __atomic_fetch_or(fresh + ID / 32, bit, __ATOMIC_RELAXED);
@@ -195,6 +201,16 @@ kernel void bad_address(ARGS) {
     TILE(int);
     int index = tile[ITEM]; // bad_address read
     out[ID] = in[index & 63]; // bad_address use
+}
+
+// Its four copies are one finding.
+kernel void bad_unrolled(ARGS) {
+    TILE(int);
+#pragma unroll
+    for (int k = 0; k < 4; k++) {
+        int value = tile[ITEM ^ k]; // bad_unrolled read
+        ((volatile global int *)out)[ID] = value + k * n + 1; // bad_unrolled use
+    }
 }
 
 kernel void bad_times_zero(ARGS) {
