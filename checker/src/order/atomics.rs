@@ -107,7 +107,7 @@ impl Order {
 
     /// Notes that the agent of `lane` has just made a store that may be atomic at `scope`.
     pub fn may_have_released(&mut self, lane: u32, space: Space, scope: Scope) {
-        self.before_handing_over(lane, space);
+        self.before_possible_release(lane, space);
         let release = PossibleRelease {
             time: self.now,
             knowledge: self.knowledge(lane),

@@ -103,6 +103,11 @@ impl Order {
 
     /// Ends the flight of the wave's writes, and says whether it had any. If so the time must step.
     fn complete(&mut self, lane: u32, memory: Shared) -> bool {
+        self.complete_up_to(self.now, lane, memory)
+    }
+
+    /// The same, for those up to and at `time`. The caller must post any later one again.
+    fn complete_up_to(&mut self, time: u32, lane: u32, memory: Shared) -> bool {
         if !self.followed.has(memory) || self.wave(lane).in_flight[memory as usize].take().is_none()
         {
             return false;
@@ -116,7 +121,7 @@ impl Order {
             }
         };
         let key = clock_key(self.workgroup_start, agent);
-        waits.entry(key).or_default().push(self.now);
+        waits.entry(key).or_default().push(time);
         true
     }
 
@@ -156,6 +161,20 @@ impl Order {
 
         // Where waves share their cache, the one that hears of it may wait for all.
         if space != Space::Global && !self.followed.caches.splits_workgroups {
+            self.complete(lane, Shared::Global);
+        }
+    }
+
+    /// The same for a store that only may be atomic. One to group memory stays in flight itself, or
+    /// no barrier could lack its wait in a kernel that has a flag.
+    pub(super) fn before_possible_release(&mut self, lane: u32, space: Space) {
+        if space == Space::Global {
+            return self.before_handing_over(lane, space);
+        }
+        // Each such store steps the time, so the wave's others are earlier.
+        self.complete_up_to(self.now - 1, lane, Shared::Group);
+        self.post(lane, Shared::Group);
+        if !self.followed.caches.splits_workgroups {
             self.complete(lane, Shared::Global);
         }
     }

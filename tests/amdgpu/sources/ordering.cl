@@ -143,6 +143,19 @@ kernel void bare_barrier(global int *x, int mended) {
     x[GROUP * ITEMS + ITEM] = tile[ITEMS - 1 - ITEM]; // bare_barrier
 }
 
+// Since it has a flag, each of its stores to group memory may be a release.
+kernel void flag_and_bare_barrier(global int *x, int mended) {
+    local int tile[ITEMS], flag;
+    if (FIRST) STORE(&flag, 1, RELAXED, WORKGROUP);
+    BARRIER();
+    while (!LOAD(&flag, RELAXED, WORKGROUP)) PAUSE();
+    __asm__ volatile("" : : "s"(x), "s"(mended) : "memory");
+    tile[ITEM] = ITEM; // flag_and_bare_barrier
+    if (mended) FENCE(RELEASE, "workgroup");
+    MEET();
+    x[GROUP * ITEMS + ITEM] = tile[ITEMS - 1 - ITEM]; // flag_and_bare_barrier
+}
+
 // These two are right as they are where the waves of a workgroup share a cache.
 kernel void barrier_keeps_global(global int *x, int mended) {
     global int *own = &x[GROUP * 2 * ITEMS];
