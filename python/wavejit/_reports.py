@@ -11,7 +11,7 @@ from . import _native
 
 @dataclass(frozen=True)
 class Origin:
-    """The source line that a compiler made an instruction from; or, in a library, the user's line that led there."""
+    """An instruction's source line; or, in a library, the user's line that led there."""
 
     file: str
     line: int

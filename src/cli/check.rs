@@ -70,7 +70,7 @@ pub fn require_none(setup: &Setup<'_>, findings: Vec<Finding>) -> Result<(), Fai
     let render = |finding: &Finding| finding.render_with(&Renderer::styled());
     Err(Failure::Reported {
         reports: shown.into_iter().map(render).collect(),
-        output: Output { text, json },
+        output: Box::new(Output { text, json }),
         findings,
     })
 }

@@ -44,7 +44,7 @@ pub enum Failure {
     /// A run that went wrong and still has something to say, with the reports for standard error.
     Reported {
         reports: Vec<String>,
-        output: Output,
+        output: Box<Output>,
         /// Those of a check, which JSON lists after the output's own keys.
         findings: Vec<Finding>,
     },
@@ -82,7 +82,7 @@ pub fn report(result: Result<Output, Failure>, as_json: bool) -> ExitCode {
             for report in reports {
                 tell(&format!("{report}\n"));
             }
-            return print(output, &findings, as_json, FAILED);
+            return print(*output, &findings, as_json, FAILED);
         }
     };
     print(output, &[], as_json, status)

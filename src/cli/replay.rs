@@ -93,7 +93,7 @@ fn with_findings(outcome: Result<Output, Failure>, findings: Vec<Finding>) -> Fa
     reports.extend(error.map(|error| error.render_with(&renderer)));
     Failure::Reported {
         reports,
-        output,
+        output: output.into(),
         findings,
     }
 }

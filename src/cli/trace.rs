@@ -127,7 +127,7 @@ pub fn run(setup: &Setup<'_>, id: [u32; 3]) -> Result<Output, Failure> {
     let reports = vec![error.render_with(&Renderer::styled())];
     Err(Failure::Reported {
         reports,
-        output,
+        output: output.into(),
         findings: Vec::new(),
     })
 }

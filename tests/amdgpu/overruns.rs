@@ -36,8 +36,8 @@ fn shifted(device: &Device, kernel: &Kernel, shift: i32) -> Result<Vec<i32>, Box
 fn an_access_that_leaves_its_variable_names_it() {
     let source: Vec<_> = include_str!("sources/overruns.cl").lines().collect();
     let both_ends = [(1, 32), (-1, -4)];
-    let cases: [(&str, &str, &[(i32, i64)]); 7] = [
-        ("alone", "squares", &[(1, 32)]),
+    let cases = [
+        ("alone", "squares", &[(1, 32)][..]),
         ("reads", "cubes", &both_ends),
         ("writes", "totals", &both_ends),
         ("updates", "totals", &both_ends),

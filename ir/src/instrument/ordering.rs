@@ -4,7 +4,7 @@
 //! its wave has waited for it before it arrives, and, where a workgroup is split between caches, if
 //! the reader invalidates its own afterwards.
 //!
-//! The analysis goes forwards over the kernel, with a set of [`Risks`] that only grows where paths
+//! The analysis goes forwards over the kernel, with a set of `Risks` that only grows where paths
 //! join. So it finds every barrier that fails on some path, and perhaps some that fail on none.
 
 use crate::*;
