@@ -3,7 +3,8 @@
 use crate::finding::Standing;
 use crate::observer::Checker;
 use crate::wording::Reporter;
-use crate::{CheckError, Checked, Job};
+use crate::{CheckError, Checked, Footprint, Job};
+use std::slice::from_mut;
 use wavejit_runtime::{Control, Failure, InstrumentedKernel, ReportKind, Shuffle};
 
 pub fn check(
@@ -80,10 +81,10 @@ fn replay<'a>(
     // A kernel that has waited for the host may not go the same way twice, or end.
     second.probe_limit = first.probes;
 
-    first.footprint.exchange();
+    Footprint::undo(from_mut(&mut first.footprint));
     let result = kernel.replay(job.launch, control, &mut second);
-    second.footprint.exchange();
-    first.footprint.exchange();
+    Footprint::undo(from_mut(&mut second.footprint));
+    Footprint::redo(from_mut(&mut first.footprint));
 
     result.map_err(CheckError::Stopped)?;
     let went_the_same_way = second.probes == first.probes

@@ -5,6 +5,7 @@ mod parts;
 
 use crate::class::Class;
 use copies::Copies;
+use rustc_hash::FxHashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -106,21 +107,16 @@ pub struct Touched<'a> {
 /// The bytes of buffers that a launch has touched, or one thread's part of it.
 pub struct Footprint {
     /// By [`Region::id`].
-    buffers: Vec<Option<Buffer>>,
+    buffers: FxHashMap<usize, Buffer>,
     pub(crate) pages: Vec<Page>,
     planes: Vec<Plane>,
     copies: Copies,
 }
 
-fn buffer_of<'a>(buffers: &'a [Option<Buffer>], page: &Page) -> &'a Buffer {
-    let buffer = buffers[page.buffer].as_ref();
-    buffer.expect("a page's buffer is entered before it")
-}
-
 impl Default for Footprint {
     fn default() -> Self {
         Self {
-            buffers: Vec::new(),
+            buffers: FxHashMap::default(),
             pages: Vec::new(),
             planes: vec![[0; _]],
             copies: Copies::default(),
@@ -132,7 +128,7 @@ impl Footprint {
     /// All of it, a page and a class at a time.
     pub fn touched(&self) -> impl Iterator<Item = Touched<'_>> {
         self.pages.iter().flat_map(move |page| {
-            let buffer = buffer_of(&self.buffers, page);
+            let buffer = &self.buffers[&page.buffer];
             let classes = Class::ALL.into_iter();
             let present = classes.filter(|&class| page.planes[class as usize] != NO_PLANE);
             present.map(move |class| Touched {
@@ -184,7 +180,7 @@ impl Footprint {
 
     #[inline(always)]
     fn find(&self, buffer: usize, number: usize) -> Option<usize> {
-        let entry = self.buffers.get(buffer)?.as_ref()?.table[number];
+        let entry = self.buffers.get(&buffer)?.table[number];
         (entry as usize).checked_sub(1)
     }
 
@@ -196,10 +192,7 @@ impl Footprint {
         allocation: &Arc<Allocation>,
         number: usize,
     ) -> usize {
-        if buffer >= self.buffers.len() {
-            self.buffers.resize_with(buffer + 1, || None);
-        }
-        let entry = self.buffers[buffer].get_or_insert_with(|| Buffer {
+        let entry = self.buffers.entry(buffer).or_insert_with(|| Buffer {
             start,
             allocation: allocation.clone(),
             table: vec![0; allocation.len().div_ceil(PAGE_BYTES) as usize],
@@ -251,7 +244,7 @@ impl Footprint {
     pub(crate) fn save(&mut self, position: usize) -> io::Result<()> {
         let copy = self.copies.add()?;
         let page = &self.pages[position];
-        let allocation = &buffer_of(&self.buffers, page).allocation;
+        let allocation = &self.buffers[&page.buffer].allocation;
         let offset = page.number as u64 * PAGE_BYTES;
         let len = PAGE_BYTES.min(allocation.len() - offset) as usize;
         allocation.read(offset, &mut self.copies.get_mut(copy)[..len]);
@@ -285,7 +278,7 @@ impl Footprint {
             return;
         };
         let fields = self.written_in(page);
-        let allocation = &buffer_of(&self.buffers, page).allocation;
+        let allocation = &self.buffers[&page.buffer].allocation;
         let copy = self.copies.get_mut(saved.copy);
 
         for (word, field) in fields
@@ -316,13 +309,6 @@ impl Footprint {
                 let kept = &mut self.planes[saved.written as usize][word];
                 written.set_in_word(index, field, std::mem::replace(kept, was_written));
             }
-        }
-    }
-
-    /// Undoes its writes or, if they are undone, makes them again.
-    pub(crate) fn exchange(&mut self) {
-        for position in 0..self.pages.len() {
-            self.exchange_page(position);
         }
     }
 

@@ -1,8 +1,7 @@
 //! Puts together the footprints that the threads of one launch have left.
 
-use super::{Footprint, PAGE_WORDS, Plane, buffer_of};
+use super::{Footprint, PAGE_WORDS, Plane};
 use crate::class::Class;
-use std::cmp::Reverse;
 
 /// One thread's page.
 #[derive(Clone, Copy)]
@@ -16,6 +15,15 @@ fn all_pages(parts: &[Footprint]) -> Vec<PageOf> {
         (0..footprint.pages.len()).map(move |position| PageOf { part, position })
     };
     parts.iter().enumerate().flat_map(of_part).collect()
+}
+
+fn in_order_of_saving(parts: &[Footprint]) -> Vec<PageOf> {
+    let mut pages = all_pages(parts);
+    pages.sort_by_cached_key(|of| {
+        let saved = parts[of.part].pages[of.position].saved.as_ref();
+        saved.map(|saved| saved.number)
+    });
+    pages
 }
 
 impl Footprint {
@@ -47,13 +55,16 @@ impl Footprint {
     ///
     /// A thread may have saved a page after another had written there. But of the threads that wrote
     /// a byte, the first to finish saving did so before any of them wrote. So its copy goes last.
+    /// The same goes for one thread, and two buffers that are views of the same bytes of the host's.
     pub(crate) fn undo(parts: &mut [Self]) {
-        let mut pages = all_pages(parts);
-        pages.sort_by_cached_key(|of| {
-            let saved = parts[of.part].pages[of.position].saved.as_ref();
-            Reverse(saved.map(|saved| saved.number))
-        });
-        for PageOf { part, position } in pages {
+        for PageOf { part, position } in in_order_of_saving(parts).into_iter().rev() {
+            parts[part].exchange_page(position);
+        }
+    }
+
+    /// Makes the writes again that [`Self::undo`] has undone.
+    pub(crate) fn redo(parts: &mut [Self]) {
+        for PageOf { part, position } in in_order_of_saving(parts) {
             parts[part].exchange_page(position);
         }
     }
@@ -61,7 +72,7 @@ impl Footprint {
     /// Makes its writes count in the buffers that follow which of their bytes are written.
     pub(crate) fn mark_written(&self) {
         for page in self.pages.iter().filter(|page| page.saved.is_some()) {
-            let Some(written) = buffer_of(&self.buffers, page).allocation.written() else {
+            let Some(written) = self.buffers[&page.buffer].allocation.written() else {
                 continue;
             };
             for (word, bits) in self.written_in(page).into_iter().enumerate() {
@@ -76,7 +87,7 @@ impl Footprint {
         for PageOf { part, position } in all_pages(parts) {
             let part = &parts[part];
             let page = &part.pages[position];
-            let buffer = buffer_of(&part.buffers, page);
+            let buffer = &part.buffers[&page.buffer];
             let ours = union.find(page.buffer, page.number).unwrap_or_else(|| {
                 union.add_page(page.buffer, buffer.start, &buffer.allocation, page.number)
             });
@@ -108,4 +119,35 @@ fn planes_conflict(ours: [&Plane; Class::ALL.len()], theirs: &[Plane; Class::ALL
             others.filter(|other| other.planes() & class.conflicting_planes() != 0);
         conflicting.any(|other| overlap(ours[class as usize], &theirs[other as usize]))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Arc;
+    use wavejit_ir::Loc;
+    use wavejit_memory::{Allocation, Region};
+
+    #[test]
+    fn writes_through_two_views_of_the_same_bytes_are_undone_and_made_again() {
+        let allocation = Arc::new(Allocation::zeroed(1).unwrap());
+        let mut parts = [Footprint::default()];
+        for id in [1, 2] {
+            let view = Region {
+                id,
+                start: 0,
+                allocation: &allocation,
+                read_only: 0,
+            };
+            parts[0]
+                .add(&view, 0..1, Class::Write, Loc::default(), true)
+                .unwrap();
+            allocation.write(0, &[id as u8]);
+        }
+
+        Footprint::undo(&mut parts);
+        assert_eq!(allocation.load(0, 1, false), 0);
+        Footprint::redo(&mut parts);
+        assert_eq!(allocation.load(0, 1, false), 2);
+    }
 }
