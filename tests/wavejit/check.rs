@@ -113,6 +113,23 @@ fn a_launch_is_not_judged_by_what_held_for_the_last() {
 }
 
 #[test]
+fn a_number_that_looks_like_half_an_address_hides_no_race() {
+    let body = "p = load table[0]; i = local_id x; other = xor i, 32; j = add other, shift
+        v = load [p + j * 4]:u32; k = add i, shift; store [p + k * 4]:u32, v";
+    for device in devices(2) {
+        let data = device.upload(&Vec::from_iter(0..4096u32)).unwrap();
+        let table = device.upload(&[data.address()]).unwrap();
+        let shift = (table.address() >> 32) as u32;
+        assert!(shift < 4000);
+
+        let kernel = kernel(&device, "table: *u64, low: u32, shift: u32", body);
+        let mut launch = kernel.configure(Grid::items(64), (&table, 0u32, shift));
+        let findings = counts(launch.check(&Checks::new()));
+        assert_eq!(findings[0].0, FaultKind::DataRace);
+    }
+}
+
+#[test]
 fn what_ends_a_launch_is_a_finding_and_cannot_be_suppressed() {
     let checks = Checks::new().suppress("barrier_divergence").unwrap();
     for device in devices(2) {

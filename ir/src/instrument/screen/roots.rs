@@ -1,24 +1,30 @@
 //! Finds the pointer that each address is made from.
 //!
 //! ```text
-//! Unseen  <  Number, Pointer(root)  <  Unknown
+//! Unseen  <  Number, Pointer(root), HighHalf(root)  <  Unknown
 //! ```
 //!
 //! A pointer stays one when numbers are added to it, and so does its high half, which machine code
 //! often works on by itself. An address with a root aims at that root's buffer, unless the numbers
 //! take it to another, which no language allows.
+//!
+//! An argument as plain as 128 can look like a high half. So that makes a pointer only where it is
+//! packed above a low one.
 
 use super::{Launch, Root};
 use crate::*;
 
 /// Loops make more rounds necessary. After this many, no address has a root.
 const MAX_ROUNDS: usize = 12;
+/// The bits of an address, of 48, that choose its window.
+const WINDOW_FIELD: u64 = (1 << 48) - (1 << address::WINDOW_BITS);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Unseen,
     Number,
     Pointer(Root),
+    HighHalf(Root),
     Unknown,
 }
 
@@ -37,6 +43,20 @@ impl Kind {
             (Self::Unseen, _) | (_, Self::Unseen) => Self::Unseen,
             (Self::Number, kind) | (kind, Self::Number) => kind,
             _ => Self::Unknown,
+        }
+    }
+
+    /// A value of which only these `bits` stay as they are.
+    fn keeping(self, bits: u64) -> Self {
+        let needed = match self {
+            Self::Pointer(_) => WINDOW_FIELD,
+            Self::HighHalf(_) => WINDOW_FIELD >> 32,
+            _ => 0,
+        };
+        if bits & needed == needed {
+            self
+        } else {
+            Self::Unknown
         }
     }
 }
@@ -143,7 +163,8 @@ impl Roots {
             _ => None,
         };
         match root {
-            Some(root) if launch.is_pointer(root) => Kind::Pointer(root),
+            Some(root) if launch.is_pointer(root) && width == 64 => Kind::Pointer(root),
+            Some(root) if launch.is_pointer(root) => Kind::HighHalf(root),
             _ => Kind::Number,
         }
     }
@@ -160,15 +181,26 @@ impl Roots {
 
     fn of_op(&self, op: Op, args: &[Value]) -> Kind {
         let kind = |position: usize| self.kind(args[position]);
-        let is_constant = |position: usize| self.constants[args[position].index()].is_some();
+        let constant = |position: usize| self.constants[args[position].index()];
         match op {
             Op::Add => kind(0).plus(kind(1)),
             Op::Sub if kind(1) == Kind::Number => kind(0),
             // These align a pointer, or put a buffer resource's fields beside it.
-            Op::And | Op::Or if is_constant(0) || is_constant(1) => kind(0).plus(kind(1)),
+            Op::And | Op::Or if constant(0).or(constant(1)).is_some() => {
+                let bits = constant(0).or(constant(1)).unwrap_or(0);
+                let kept = if op == Op::And { bits } else { !bits };
+                kind(0).plus(kind(1)).keeping(kept)
+            }
             Op::Select => kind(1).or(kind(2)),
-            Op::Pack => kind(1),
-            Op::High | Op::AsSigned | Op::AsUnsigned => kind(0),
+            Op::Pack => match kind(1) {
+                Kind::HighHalf(root) => Kind::Pointer(root),
+                other => other,
+            },
+            Op::High => match kind(0) {
+                Kind::Pointer(root) => Kind::HighHalf(root),
+                other => other,
+            },
+            Op::AsSigned | Op::AsUnsigned => kind(0),
             // The low half of a pointer is only an offset.
             Op::ToU32 | Op::ToI32 => Kind::Number,
             _ if args.iter().any(|&arg| self.kind(arg) == Kind::Unseen) => Kind::Unseen,
