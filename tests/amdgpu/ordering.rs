@@ -15,7 +15,7 @@ const STALE_WAVE: &str = "no acquire in the reading wave";
 const FINE: &str = "";
 
 /// Each kernel, and what is wrong with it in each build unless it is mended.
-const KERNELS: [(&str, [&str; 5]); 24] = [
+const KERNELS: [(&str, [&str; 5]); 25] = [
     ("no_acquire", [STALE; 5]),
     ("narrow_acquire", [STALE; 5]),
     (
@@ -26,6 +26,7 @@ const KERNELS: [(&str, [&str; 5]); 24] = [
     ("early_signal", [UNORDERED; 5]),
     ("late_update", [IN_FLIGHT; 5]),
     ("bare_barrier", [IN_FLIGHT; 5]),
+    ("fence_for_barrier", [UNORDERED; 5]),
     ("flag_and_bare_barrier", [IN_FLIGHT; 5]),
     (
         "barrier_keeps_global",

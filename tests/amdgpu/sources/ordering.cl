@@ -156,6 +156,19 @@ kernel void flag_and_bare_barrier(global int *x, int mended) {
     x[GROUP * ITEMS + ITEM] = tile[ITEMS - 1 - ITEM]; // flag_and_bare_barrier
 }
 
+// The acquire that follows the load does not make it a flag's.
+kernel void fence_for_barrier(global int *x, int mended) {
+    local int tile[ITEMS];
+    tile[ITEM] = ITEM;
+    BARRIER();
+    if (mended) return;
+    int value = tile[ITEMS - 1 - ITEM]; // fence_for_barrier
+    FENCE(ACQ_REL, "workgroup");
+    tile[ITEM] = value; // fence_for_barrier
+    BARRIER();
+    x[GROUP * ITEMS + ITEM] = tile[ITEM ^ 1];
+}
+
 // These two are right as they are where the waves of a workgroup share a cache.
 kernel void barrier_keeps_global(global int *x, int mended) {
     global int *own = &x[GROUP * 2 * ITEMS];

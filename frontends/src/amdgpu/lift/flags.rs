@@ -1,9 +1,11 @@
 //! Finds the loads that look plain but that the code around them shows to be atomic.
 //!
 //! The IR finds most of those by the loops that wait on them. Unoptimised code hides that among its
-//! variables, but two signs remain: an acquire straight after the load, and a pause in its loop.
+//! variables, but two signs remain: an acquire straight after the load, and a pause in its loop. Such
+//! a load is lifted as atomic, so its loop yields and the checker lets it order.
 
 use super::Lifter;
+use crate::amdgpu::decoded::Operation;
 use crate::amdgpu::flow::{Function, Site};
 use crate::amdgpu::instruction::Unit;
 use crate::amdgpu::meanings::memory::Transfer;
@@ -33,6 +35,20 @@ fn is_acquired(sites: &[Site]) -> bool {
         name => name == "buffer_gl0_inv",
     };
     next.next().is_some_and(invalidates) && !next.next().is_some_and(is_barrier)
+}
+
+/// Whether the rest of the block looks at what the first of `sites` loads, and leaves shared memory
+/// alone until it has branched. A plain load that a fence happens to follow is seldom used so.
+fn is_tested_first(sites: &[Site]) -> bool {
+    let loaded = sites[0].decoded.first.instruction.dst;
+    let mut rest = sites[1..].iter().map(|site| &site.decoded.first);
+    let is_shared_access = |operation: &Operation| {
+        matches!(operation.row.meaning, Meaning::Memory(_))
+            && matches!(operation.instruction.unit, Unit::Ds | Unit::Global)
+    };
+    rest.clone()
+        .any(|operation| operation.instruction.src.contains(&loaded))
+        && !rest.any(is_shared_access)
 }
 
 impl Lifter<'_> {
@@ -79,5 +95,6 @@ pub(super) fn loads_flag(sites: &[Site], pausing_loops: &[RangeInclusive<u32>]) 
     ) && matches!(
         operation.row.meaning,
         Meaning::Memory(Transfer::Load(_, 1 | 2))
-    ) && (is_acquired(sites) || pausing_loops.iter().any(|span| span.contains(&site.offset)))
+    ) && (is_acquired(sites) && is_tested_first(sites)
+        || pausing_loops.iter().any(|span| span.contains(&site.offset)))
 }

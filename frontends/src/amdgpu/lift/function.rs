@@ -5,17 +5,40 @@ use super::memory::BlockHistory;
 use super::{Lifter, Within};
 use crate::amdgpu::Refusal;
 use crate::amdgpu::decoded::Operation;
-use crate::amdgpu::flow::{Body, Function, Piece, Site, detours};
+use crate::amdgpu::flow::{Body, Function, Part, Piece, Site, detours};
 use crate::amdgpu::instruction::VCC;
 use crate::amdgpu::meanings::memory::{self, Surroundings};
 use crate::amdgpu::meanings::{Condition, Meaning, indexing};
 use crate::amdgpu::wave::{Expr, Step};
 use rustc_hash::FxHashMap;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
 use std::sync::Arc;
 use wavejit_ir::calls::Caller;
 use wavejit_ir::{Label, Loc, Place, Type, WaveOp};
 
+/// What takes a look at a whole function. Its fragments and its inlined copies share it.
+pub(super) struct Study {
+    surroundings: Surroundings,
+    pausing_loops: Vec<RangeInclusive<u32>>,
+    /// Only for the checker.
+    detours: FxHashMap<u32, Part>,
+}
+
 impl<'a> Lifter<'a> {
+    fn study_of(&self, function: &Function) -> Rc<Study> {
+        let mut studies = self.studies.borrow_mut();
+        let study = studies.entry(function.sites[0].offset).or_insert_with(|| {
+            let detours = self.wave.is_for_checking.then(|| detours(function));
+            Rc::new(Study {
+                surroundings: self.surroundings_in(function),
+                pausing_loops: self.pausing_loops(function),
+                detours: detours.unwrap_or_default(),
+            })
+        });
+        Rc::clone(study)
+    }
+
     /// Lifts `body`, which is all of `function` or a fragment of it. Each piece of the structured
     /// form becomes the IR's construct for it.
     pub(super) fn body(
@@ -26,9 +49,7 @@ impl<'a> Lifter<'a> {
     ) -> Result<(), Refusal> {
         let ir = &self.wave.ir;
 
-        let around = self.surroundings_in(function);
-        let detours = self.wave.is_for_checking.then(|| detours(function));
-        let pausing_loops = self.pausing_loops(function);
+        let study = self.study_of(function);
 
         // A jump forwards to a block breaks out of the construct before it, and a jump backwards
         // continues the loop that it heads.
@@ -48,11 +69,11 @@ impl<'a> Lifter<'a> {
                     for (position, site) in sites.iter().enumerate() {
                         self.mark_upkeep(sites, position);
                         let around = Surroundings {
-                            loads_flag: loads_flag(&sites[position..], &pausing_loops),
-                            ..around
+                            loads_flag: loads_flag(&sites[position..], &study.pausing_loops),
+                            ..study.surroundings
                         };
                         self.prepare(site, around, &mut history);
-                        let part = detours.as_ref().and_then(|parts| parts.get(&site.offset));
+                        let part = study.detours.get(&site.offset);
                         self.in_detour(site, part, || {
                             self.checked_site(function, site, within, around)
                         })?;

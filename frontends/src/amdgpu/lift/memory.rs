@@ -153,7 +153,9 @@ impl Lifter<'_> {
         let Instruction {
             unit, base, dst, ..
         } = site.decoded.first.instruction;
-        let is_scratch = around.is_scratch(&site.decoded.first.instruction);
+        // A cache instruction has a buffer instruction's fields, but no resource.
+        let is_scratch =
+            transfer(site).is_some() && around.is_scratch(&site.decoded.first.instruction);
 
         if unit == Unit::Buffer && is_scratch && !history.has_tested_resource {
             self.blame(site);

@@ -2,9 +2,9 @@
 //!
 //! `function` walks a function's structured form and applies each instruction's meaning. `call`
 //! lifts the instructions that leave a function, and inlines calls. `dispatch` makes the loop
-//! through which the other calls go, and `callers` and `record` trace those. `memory` reads what memory
-//! instructions leave to the code around them, and `upkeep` and `flags` mark for the checker what
-//! orders accesses.
+//! through which the other calls go, and `callers` and `record` trace those. `memory` and
+//! `flags` read what memory instructions leave to the code around them. For the checker, `upkeep` marks
+//! waits and cache instructions, and `detour` the branches that only compute.
 
 mod assertion;
 mod call;
@@ -27,8 +27,11 @@ use super::signature::signature;
 use super::wave::WaveState;
 use super::{Descriptor, Image, KernelMetadata, Refusal};
 use dispatch::Dispatch;
+use function::Study;
+use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 use wavejit_ir::calls::Caller;
 use wavejit_ir::limits::DEFAULT_STACK_BYTES;
@@ -137,6 +140,7 @@ impl Job<'_> {
             survey,
             watch: suspects.map(|suspects| Watch::new(&wave, suspects)),
             callers: RefCell::default(),
+            studies: RefCell::default(),
         };
 
         if program.has_real_calls() {
@@ -202,4 +206,6 @@ struct Lifter<'a> {
     watch: Option<Watch<'a>>,
     /// The calls that lead to the code being lifted, innermost first.
     callers: RefCell<Arc<[Caller]>>,
+    /// By the offset of each function's entry.
+    studies: RefCell<FxHashMap<u32, Rc<Study>>>,
 }
