@@ -1,8 +1,8 @@
 //! Finds the memory that a lane aims at, and keeps track of which of its bytes are written.
 
 use crate::observer::Checker;
-use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::ops::Range;
 use wavejit_ir::Space;
 use wavejit_memory::{Allocation, Heap, Region, Written};
@@ -24,14 +24,18 @@ pub struct Location<'a> {
     pub is_in_heap: bool,
 }
 
-/// Numbers the regions of the device heap as objects, in the order in which they are met.
-#[derive(Default)]
-pub struct HeapObjects {
-    /// The number after the last buffer's.
-    first: OnceCell<usize>,
-    /// By the region's serial number.
-    numbers: RefCell<HashMap<u64, usize>>,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Global {
+    /// By its [`Region::id`].
+    Buffer(usize),
+    /// By its serial number.
+    HeapRegion(u64),
 }
+
+/// The numbers of the objects in global memory. They go in the order in which the objects are met, so
+/// that the buffers which a launch does not touch cost it nothing.
+#[derive(Default)]
+pub struct GlobalObjects(RefCell<FxHashMap<Global, usize>>);
 
 impl Location<'_> {
     /// The positions in a [`Written`] of `bytes` bytes from here, or of as many as there are.
@@ -55,10 +59,18 @@ impl Location<'_> {
 }
 
 impl<'a> Checker<'a> {
-    /// A buffer's number as an object. Those of the arrays come first.
+    /// A buffer's number as an object.
     #[inline(always)]
     pub fn object_of(&self, buffer: &Region<'_>) -> usize {
-        self.arrays.len() + buffer.id
+        self.number_of(Global::Buffer(buffer.id))
+    }
+
+    /// The arrays have the first numbers.
+    #[inline(always)]
+    fn number_of(&self, object: Global) -> usize {
+        let mut numbers = self.global_objects.0.borrow_mut();
+        let next = self.arrays.len() + numbers.len();
+        *numbers.entry(object).or_insert(next)
     }
 
     /// Where `address` lies for a lane of the workgroup. None if there is nothing to check: the
@@ -97,22 +109,14 @@ impl<'a> Checker<'a> {
     /// allocator's atomics order its new owner after the old.
     #[cold]
     fn locate_in_heap(&self, address: u64) -> Option<Location<'a>> {
-        let memory = self.dispatch.memory;
-        let region = memory.heap().region(address)?;
+        let region = self.dispatch.memory.heap().region(address)?;
         let offset = address.checked_sub(region.start)?;
         if offset >= region.len {
             return None;
         }
 
-        let first = *self.heap_objects.first.get_or_init(|| {
-            let ends = memory.regions().map(|buffer| self.object_of(&buffer) + 1);
-            ends.max().unwrap_or(self.arrays.len())
-        });
-        let mut numbers = self.heap_objects.numbers.borrow_mut();
-        let next = first + numbers.len();
-
         Some(Location {
-            object: Some(*numbers.entry(region.serial).or_insert(next)),
+            object: Some(self.number_of(Global::HeapRegion(region.serial))),
             len: region.len,
             offset,
             allocation: None,

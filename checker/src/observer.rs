@@ -4,7 +4,7 @@ use crate::calls::Calls;
 use crate::class::Class;
 use crate::finding::{Findings, Problem, Witness};
 use crate::footprint::Footprint;
-use crate::location::HeapObjects;
+use crate::location::GlobalObjects;
 use crate::log::Log;
 use crate::order::Order;
 use crate::overrun::Overruns;
@@ -45,7 +45,7 @@ pub struct Checker<'a> {
     pub arrays: Vec<ArrayLayout>,
     /// Those of the running workgroup's bytes that it has written.
     pub written: Written,
-    pub heap_objects: HeapObjects,
+    pub global_objects: GlobalObjects,
 
     pub order: Order,
     /// The addresses of what a cooperative launch keeps for the barrier of its grid.
@@ -131,7 +131,7 @@ impl<'a> Checker<'a> {
             logs: arrays.iter().map(|_| Log::default()).collect(),
             arrays,
             written,
-            heap_objects: HeapObjects::default(),
+            global_objects: GlobalObjects::default(),
             order: Order::new(agent_lanes, program.followed),
             grid_sync: job.launch.grid_sync(),
             pairing_sites: FxHashSet::default(),

@@ -16,12 +16,21 @@ use wavejit_ir::instrument::Touch;
 use wavejit_ir::{AccessKind, AtomicOp, Loc, Space};
 use wavejit_memory::Probed;
 
-/// The races of one pair of places that a replay follows, and the updates in all.
-const MAX_FORESEEN: u64 = 1 << 16;
+/// A replay follows this many races of one pair of places, and as many updates in all. Of the later
+/// ones it follows [a sample](is_foreseen).
+const ALL_FORESEEN: u64 = 1 << 16;
 /// The coming writes to one dword that a read is compared with.
 const MAX_COMPARED: usize = 4;
 /// The reads of shared memory that are remembered for each wave.
 const RECENT_READS: usize = 8;
+
+/// Whether a replay follows the race of this number. Each time that the numbers double, it takes half
+/// as many, so its memory hardly grows. It takes them in runs, so as to have every lane of a wave.
+fn is_foreseen(number: u64) -> bool {
+    const RUN: u64 = 256;
+    let one_in = number.div_ceil(ALL_FORESEEN).next_power_of_two();
+    (number / RUN).is_multiple_of(one_in)
+}
 
 /// The least range of addresses that holds an access.
 #[derive(Clone, Copy)]
@@ -200,7 +209,7 @@ impl Checker<'_> {
     /// Keeps the races of the latest write with earlier reads, for a replay.
     pub fn foresee_races(&mut self) {
         for RacingRead { race, count } in std::mem::take(&mut self.findings.racing_reads) {
-            if count <= MAX_FORESEEN && !self.is_guess(race.earlier, race.later) {
+            if is_foreseen(count) && !self.is_guess(race.earlier, race.later) {
                 self.foresee(race, false);
             }
         }
@@ -209,8 +218,8 @@ impl Checker<'_> {
     /// Keeps a store that two lanes make, to see in a replay whether its value depends on a read
     /// there by the `other`.
     pub fn foresee_update(&mut self, write: Witness, other: Witness, touch: &Touch) {
-        if self.racing.found.updates < MAX_FORESEEN {
-            self.racing.found.updates += 1;
+        self.racing.found.updates += 1;
+        if is_foreseen(self.racing.found.updates) {
             let race = Race {
                 later: write,
                 earlier: other,
@@ -320,4 +329,15 @@ impl Checker<'_> {
                 self.is_guess(earlier, entry.later) || self.is_guess(entry.later, earlier)
             })
     }
+}
+
+#[test]
+fn a_replay_follows_all_early_races_and_a_few_of_every_later_stretch() {
+    let followed =
+        |numbers: std::ops::Range<u64>| numbers.filter(|&n| is_foreseen(n)).count() as u64;
+    assert_eq!(followed(1..ALL_FORESEEN + 1), ALL_FORESEEN);
+    assert_eq!(
+        followed(8 * ALL_FORESEEN + 1..16 * ALL_FORESEEN + 1),
+        ALL_FORESEEN / 2
+    );
 }

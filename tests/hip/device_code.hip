@@ -14,6 +14,7 @@
 // STDERR: a device assertion failed:
 // STDERR: threadIdx.x < limit
 // RUN: -- heap
+// RUN: --check -- heap
 // RUN: -- heap bug
 // FINDS: use_after_free @read
 // RUN: -- virtual

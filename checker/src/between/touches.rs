@@ -185,15 +185,20 @@ impl Touches {
 
     /// Whether it may have set a flag that the host polls with loads of its own.
     pub(super) fn signals_host(&self) -> bool {
-        // A kernel whose atomic stores can be told must use one. A copy or a fill has no other kind.
-        let may_be_plain = self.kernel.is_none() || self.hides_atomic_stores;
+        // A kernel whose atomic stores can be told must use one. Otherwise any store may be the flag, which
+        // often lies beside its data. A copy or a fill has no atomic kind, and is a flag if it is small.
+        let most_bytes = match self.kernel {
+            None => FLAG_BYTES,
+            Some(_) if self.hides_atomic_stores => u32::MAX,
+            Some(_) => 0,
+        };
         self.shared_with_host().any(|buffer| {
             let mut counts = buffer
                 .pages
                 .values()
                 .map(|page| page.bytes(Use::Write).count());
-            let is_flag = |count| (1..=FLAG_BYTES).contains(&count);
-            buffer.has(Use::AtomicWrite) || (may_be_plain && counts.any(is_flag))
+            let is_flag = |count| (1..=most_bytes).contains(&count);
+            buffer.has(Use::AtomicWrite) || counts.any(is_flag)
         })
     }
 }

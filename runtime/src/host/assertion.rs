@@ -7,7 +7,7 @@ use super::HostCalls;
 use crate::{CodeOrigin, PrintfSink};
 use std::collections::HashMap;
 use std::thread::{self, ThreadId};
-use wavejit_frontends::amdgpu::{CodeObject, FailedAssertion};
+use wavejit_frontends::amdgpu::FailedAssertion;
 use wavejit_ir::Geometry;
 use wavejit_ir::address::ASSERTIONS;
 use wavejit_memory::{Dispatch, with_ieee_floats};
@@ -43,18 +43,15 @@ impl SavedAssertions {
     }
 }
 
-/// Runs the function for one work-item of the kernel `name`. The text goes to `sink`, and is also
+/// Runs the function for one work-item of a kernel. The text goes to `sink`, and is also
 /// the result. It is interpreted, since it runs once and compiling it would take far longer.
 pub fn print(
     failed: FailedAssertion,
-    name: &str,
     origin: &CodeOrigin,
     dispatch: &Dispatch<'_>,
     sink: Option<PrintfSink>,
 ) -> Option<String> {
-    let object = CodeObject::parse(name, origin.object.image.file().clone()).ok()?;
-    let kernels = &object.metadata.kernels;
-    let position = kernels.iter().position(|kernel| kernel.name == name)?;
+    let (object, position) = (&origin.object, origin.position);
     let function =
         with_ieee_floats(|| object.lift_assertion(position, origin.image_address, failed));
     let function = function.ok()?;

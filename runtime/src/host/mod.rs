@@ -108,9 +108,8 @@ impl HostCalls {
 
         // An assertion that the lifter did not recognise has printed its text already.
         let text = match state.assertions.find(report.workgroup, fault.lane) {
-            Some(failed) => origin.and_then(|origin| {
-                assertion::print(failed, &kernel.name, origin, dispatch, self.sink.clone())
-            }),
+            Some(failed) => origin
+                .and_then(|origin| assertion::print(failed, origin, dispatch, self.sink.clone())),
             None => state.services.error_text(fault.lane),
         };
         if let Some(text) = text {
