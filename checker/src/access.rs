@@ -246,6 +246,19 @@ impl Checker<'_> {
             };
             let (first, second) = ((stamp, touch), (later.stamp, access.touch));
 
+            let earlier = Witness {
+                stamp,
+                address: later.address + start,
+            };
+
+            // To prove a race, a clock must work out all its joins, in quadratic time if every access
+            // asks. A count is not worth that, so it may take in accesses that are ordered after all.
+            if self.order.is_costly_to_ask(stamp, in_workgroup)
+                && self.findings.repeat_race(later, earlier)
+            {
+                continue;
+            }
+
             let missing = match self.judge(first, second, location, later.address) {
                 Verdict::Ordered => continue,
                 Verdict::Hidden(missing) => Some(missing),
@@ -257,10 +270,6 @@ impl Checker<'_> {
             if self.is_same_store(access, stamp, lane, location, start..start + cell.width()) {
                 continue;
             }
-            let earlier = Witness {
-                stamp,
-                address: later.address + start,
-            };
             self.findings.add_race(Race {
                 later,
                 earlier,

@@ -134,6 +134,16 @@ pub struct Entry {
     next: Option<usize>,
 }
 
+impl Entry {
+    /// An access counts once, however many of its bytes have the finding.
+    fn count_once(&mut self, access: u64) {
+        if self.last_counted != access {
+            self.last_counted = access;
+            self.count += 1;
+        }
+    }
+}
+
 /// A race with a read, and how many its finding has had.
 pub struct RacingRead {
     pub race: Race,
@@ -280,10 +290,7 @@ impl<'a> Findings<'a> {
     ) -> &mut Entry {
         let current_access = self.current_access;
         let entry = self.entry(problem, later, earlier, self.paths(later, earlier));
-        if entry.last_counted != current_access {
-            entry.last_counted = current_access;
-            entry.count += 1;
-        }
+        entry.count_once(current_access);
         entry
     }
 
@@ -314,6 +321,21 @@ impl<'a> Findings<'a> {
         if standing != Standing::Sure {
             self.racing_reads.push(RacingRead { race, count });
         }
+    }
+
+    /// Counts one more race between two places, if they already have a finding. Says whether they do.
+    pub fn repeat_race(&mut self, later: Witness, earlier: Witness) -> bool {
+        let [a, b] = [later, earlier].map(|side| self.place(side.loc(self.program)));
+        let key = Key {
+            problem: Problem::Race,
+            places: [a.min(b), a.max(b)],
+        };
+        let entry = self.positions.get(&key).map(|&at| &mut self.entries[at]);
+        let Some(entry) = entry.filter(|entry| entry.standing == Standing::Sure) else {
+            return false;
+        };
+        entry.count_once(self.current_access);
+        true
     }
 
     /// Adds a use of an undefined value that comes from `source`.

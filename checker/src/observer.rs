@@ -180,6 +180,7 @@ impl<'a> Checker<'a> {
     fn enforce_limits(&mut self) -> bool {
         let of_races = self.shadow.bytes() + self.log_bytes + self.order.bytes();
         let bytes = of_races + self.values.bytes() + self.racing.bytes() + self.findings.bytes();
+        let bytes = bytes + self.footprint.bytes();
         if self.order.now() > MAX_TIME {
             self.error = Some(CheckError::Time);
         } else if bytes > self.settings.memory_limit {

@@ -361,6 +361,15 @@ impl Order {
         self.is_ordered(access, lane, Effort::Quick)
     }
 
+    /// Whether [`Self::precedes`] would have to work out deferred joins.
+    pub fn is_costly_to_ask(&self, access: Stamp, lane: u32) -> bool {
+        let own = || self.running.agents.get(&self.agent_of(lane));
+        self.has_clocks()
+            && (self.running.shared.has_deferred()
+                || own().is_some_and(|own| own.acquired.has_deferred()))
+            && !self.plainly_precedes(access, lane)
+    }
+
     /// Whether an access is ordered before what `lane` does now.
     pub fn precedes(&self, access: Stamp, lane: u32) -> bool {
         self.plainly_precedes(access, lane) || self.is_ordered(access, lane, Effort::Full)

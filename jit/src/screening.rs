@@ -70,12 +70,14 @@ impl Launch for Screened<'_> {
         let Some((region, address)) = target_of(self.dispatch, root) else {
             return is_launch_constant(root);
         };
+        // This holds even for a root in constant bytes, which may be the program counter.
+        if written.iter().any(|&other| self.share_buffer(root, other)) {
+            return false;
+        }
         if let Root::Fixed(_) = root {
             return address.wrapping_sub(region.start) < region.read_only;
         }
-
-        let is_same = |&other: &Root| self.share_buffer(root, other);
-        if self.screening == Screening::AllBuffers || written.iter().any(is_same) {
+        if self.screening == Screening::AllBuffers {
             return false;
         }
 

@@ -11,8 +11,8 @@
 //! lanes make all of its accesses unless they fault. It also ends at an access of another kind to
 //! the same memory, so the observer hears of reads and writes in their true order.
 //!
-//! Only the parts of one instruction make a bunch of stores. So most stores have a probe of their
-//! own, which can show the value to an observer that sees it go where another has gone.
+//! Plain stores of various values make a bunch only if they are at one place. So most have a probe
+//! of their own, which can show the value to an observer that sees it go where another has gone.
 
 use super::phases::find_uncontested;
 use super::roots::Roots;
