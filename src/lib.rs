@@ -45,6 +45,8 @@ mod names;
 mod printf;
 mod progress;
 pub mod queue;
+// Only the HIP library uses this, and it is no part of the API.
+#[doc(hidden)]
 pub mod races;
 mod render;
 mod signature;

@@ -1,4 +1,4 @@
-//! Races between whole launches and copies, for a host that has streams of its own, as `wavejit exec` has.
+//! Races between whole launches and copies, for the HIP library's streams. This is no part of the stable API.
 //!
 //! The host makes a [`Task`] for each piece of work when it is asked for, and says which tasks it comes after. When
 //! its turn comes, the host runs it through the [`Detector`]. Two tasks race if they touch the same bytes, at least one

@@ -1,6 +1,7 @@
 //! One launch of a kernel: checking its shape, taking its arguments, and running it when its turn comes.
 
 use crate::call::{Address, Result, require};
+use crate::call_site::CallSite;
 use crate::code::{Function, Loaded};
 use crate::gpu::{MAX_BLOCK_THREADS, MAX_GRID_BLOCKS, SHARED_BYTES, blocks_per_multiprocessor};
 use crate::races::Tracked;
@@ -33,6 +34,27 @@ pub(crate) struct Shape {
     pub shared_bytes: u32,
 }
 
+/// Refuses a launch whose `count` of something is past a `limit`. It says so, since `<<<...>>>` has no result that a
+/// program would have to look at.
+fn require_at_most(count: u64, what: &str, limit: u64, refusal: Status) -> Result {
+    if count > limit {
+        report::refusal(|| {
+            let call = CallSite::here("a launch");
+            format!("{call} was refused: it has {count} {what}, and the most is {limit}")
+        });
+    }
+    require(count <= limit, refusal)
+}
+
+fn require_shared_memory(bytes: u64) -> Result {
+    require_at_most(
+        bytes,
+        "bytes of shared memory",
+        SHARED_BYTES.into(),
+        Status::InvalidValue,
+    )
+}
+
 impl Shape {
     /// A grid of blocks. A size that the GPU does not allow fails with `refusal`, which depends on the function.
     pub fn of_blocks(
@@ -43,7 +65,12 @@ impl Shape {
     ) -> Result<Self> {
         let mut threads = Dim3::default();
         for (d, limit) in MAX_GRID_BLOCKS.into_iter().enumerate() {
-            require(grid.0[d] <= limit, refusal)?;
+            require_at_most(
+                grid.0[d].into(),
+                "blocks in one dimension",
+                limit.into(),
+                refusal,
+            )?;
             threads.0[d] = grid.0[d]
                 .checked_mul(block.0[d])
                 .ok_or(Status::InvalidConfiguration)?;
@@ -60,8 +87,13 @@ impl Shape {
     ) -> Result<Self> {
         require(threads.product() != 0, refusal)?;
         require(block.product() != 0, Status::InvalidConfiguration)?;
-        require(block.product() <= MAX_BLOCK_THREADS.into(), refusal)?;
-        require(shared_bytes <= SHARED_BYTES as usize, Status::InvalidValue)?;
+        require_at_most(
+            block.product(),
+            "threads in a block",
+            MAX_BLOCK_THREADS.into(),
+            refusal,
+        )?;
+        require_shared_memory(shared_bytes as u64)?;
 
         for d in 0..3 {
             block.0[d] = block.0[d].min(threads.0[d]);
@@ -82,15 +114,17 @@ impl Shape {
         let is_required = kernel
             .required_workgroup
             .is_none_or(|required| required == self.block.0);
-        let has_room = self.shared_bytes.saturating_add(kernel.group_bytes) <= SHARED_BYTES;
 
         // AMD's runtime has this code for a block that is past the kernel's `__launch_bounds__`.
-        require(
-            self.block.product() <= kernel.max_workgroup_items.into(),
+        require_at_most(
+            self.block.product(),
+            "threads in a block of a kernel with `__launch_bounds__`",
+            kernel.max_workgroup_items.into(),
             Status::LaunchFailure,
         )?;
+        require_shared_memory(u64::from(self.shared_bytes) + u64::from(kernel.group_bytes))?;
         require(
-            has_room && is_required && (is_whole || !kernel.whole_workgroups),
+            is_required && (is_whole || !kernel.whole_workgroups),
             Status::InvalidValue,
         )
     }

@@ -9,9 +9,13 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wavejit::{Error, Fault, FaultKind, Finding, Kernel};
+
+/// Where Linux puts them for a position-independent program.
+const HOST_HEAP_AND_STACKS: Range<u64> = 0x5500_0000_0000..0x8000_0000_0000;
 
 /// Says something that is no finding, on one line that cannot command a terminal.
 pub fn warn(message: &str) {
@@ -178,6 +182,19 @@ pub fn finding(kernel: &Kernel, mut finding: Finding) {
     if let Some(history) = target_of(finding.fault()) {
         finding.add_note(format!("the allocation is {}", describe(&history)));
         json["allocation"] = allocation_json(&history);
+    } else if finding
+        .fault()
+        .address()
+        .is_some_and(|at| HOST_HEAP_AND_STACKS.contains(&at))
+    {
+        finding.add_note("that looks like the host's own memory, which a kernel reaches only if it is registered");
+    }
+    if finding
+        .fault()
+        .location()
+        .is_some_and(|at| at.origin().is_none())
+    {
+        finding.add_note("build with -g to see source lines");
     }
 
     record(json);

@@ -12,6 +12,9 @@
 // RUN: -- overrun kill
 // FINDS: out_of_bounds @store
 // STATUS: -9
+// RUN: -- host
+// FINDS: out_of_bounds @store
+// STDERR: the host's own memory
 
 #include "expect.h"
 
@@ -40,6 +43,12 @@ int main(int argc, char **argv) {
     }
 
     int squares[COUNT];
+    if (is_case(argc, argv, "host")) {
+        fill<<<1, 128>>>(squares, COUNT);
+        EXPECT_STATUS(hipDeviceSynchronize(), hipErrorIllegalAddress);
+        return 0;
+    }
+
     fill<<<1, 128>>>(out, COUNT);
     EXPECT_OK(hipMemcpy(squares, out, sizeof squares, hipMemcpyDeviceToHost));
     for (int i = 0; i < COUNT; i++) {

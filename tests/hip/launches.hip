@@ -1,6 +1,7 @@
 // The device's properties and occupancy agree with what can be launched, and blocks can wait for each other.
 //
 // RUN: -- limits
+// STDERR: threads in a block, and the most is 1024
 // RUN: -- occupancy
 // RUN: -- barrier
 // RUN: --check -- barrier
