@@ -46,7 +46,9 @@ pub enum LaunchError {
     RequiredWorkgroup { required: [u32; 3], given: [u32; 3] },
     #[error("it allows at most {limit} work-items in a workgroup, but the launch has {given}")]
     WorkgroupLimit { limit: u32, given: u32 },
-    #[error("it needs whole workgroups, but {workgroup:?} does not divide the grid {grid:?}")]
+    #[error(
+        "it needs whole workgroups, but {workgroup:?} does not divide the grid of {grid:?} work-items"
+    )]
     PartialWorkgroup { grid: [u32; 3], workgroup: [u32; 3] },
     #[error("it runs only in waves of {required} lanes, but the launch asks for {given}")]
     WaveSize { required: u32, given: u32 },

@@ -18,7 +18,7 @@ const SHOWN: usize = 50;
 #[command(next_help_heading = "Checking")]
 #[group(id = "checking", multiple = true)]
 pub struct CheckFlags {
-    /// Leave findings out: KIND, KIND@LINE, KIND@FILE:LINE or KIND@0xINSTRUCTION
+    /// Leave findings out: KIND, KIND@LINE, KIND@FILE:LINE or KIND@0xINSTRUCTION, as in data_race@scan.hip:12; repeatable
     #[arg(long, value_name = "RULE")]
     pub suppress: Vec<String>,
     /// Report racing stores of the same value too

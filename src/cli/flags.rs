@@ -40,7 +40,7 @@ Types: i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64, or as NumPy names them";
 pub struct LaunchFlags {
     #[arg(from_global)]
     json: Option<bool>,
-    /// SFIR v1 JSON, SFIR text or an AMDGPU code object
+    /// An AMDGPU code object, an offload bundle, a HIP program or library, SFIR text or SFIR v1 JSON
     #[arg(help_heading = "Arguments")]
     pub kernel: PathBuf,
     /// The kernel, if the file has several

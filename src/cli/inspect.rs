@@ -3,7 +3,7 @@
 use super::flags::LaunchFlags;
 use super::metadata;
 use super::outcome::{Failure, Output};
-use super::setup::{Setup, chosen_gpu, load_kernel};
+use super::setup::{Setup, chosen_gpu, load_kernel, load_module};
 use super::terminal::{counted, table};
 use crate::error::printable;
 use crate::json::{error_json, location_json, merged};
@@ -49,7 +49,7 @@ pub fn execute(flags: &Flags, as_json: bool) -> Result<Output, Failure> {
         return Ok(emit(stage, &setup, vector_bits)?);
     }
 
-    let module = device.load(&flags.launch.kernel)?;
+    let module = load_module(&flags.launch, &device)?;
     let file = module.name();
     let format = module.contents().format();
     let count = counted(module.kernel_names().len() as u64, "kernel");

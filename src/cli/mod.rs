@@ -22,6 +22,7 @@ mod setup;
 mod staging;
 mod syntax;
 mod terminal;
+mod tips;
 mod trace;
 
 use clap::{Parser, Subcommand};
@@ -36,7 +37,7 @@ use wavejit_memory::with_ieee_floats;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Print one JSON object on standard output, and nothing else there
+    /// Print one JSON object on standard output, and nothing else there; `exec` has --report instead
     #[arg(long, global = true, display_order = 100)]
     json: bool,
 }
@@ -45,11 +46,11 @@ const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault, a finding
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a HIP program, unmodified, with its kernels on this CPU
+    /// Run a HIP program or a Triton test suite, unmodified, with its kernels on this CPU
     Exec(exec::Flags),
     /// Run one launch and preview its buffers
     Run(run::Command),
-    /// Run one launch, looking for data races and reads of unwritten memory
+    /// Run one launch, looking for data races, undefined values and missing waits
     Check(check::Flags),
     /// Run the JIT and the interpreter, each on one thread, and name the first element that differs
     Diff(diff::Flags),
@@ -74,7 +75,10 @@ pub fn main_with(arguments: Vec<OsString>, restart: Option<Vec<OsString>>) -> Ex
     // A preloaded library may have changed the mode, and the command reads and compares floats too.
     with_ieee_floats(|| match Cli::try_parse_from(&arguments) {
         Ok(cli) => execute(cli, restart),
-        Err(error) => outcome::report_usage(&error, arguments.iter().any(|arg| arg == "--json")),
+        Err(error) => {
+            let as_json = arguments.iter().any(|arg| arg == "--json");
+            outcome::report_usage(&tips::for_usage(error), as_json)
+        }
     })
 }
 

@@ -3,8 +3,8 @@
 use super::flags::LaunchFlags;
 use super::inputs::{ArgPath, Inputs};
 use super::outcome::Output;
-use super::terminal;
-use crate::{Device, Dims, Grid, Kernel, Launch, Result};
+use super::{terminal, tips};
+use crate::{Device, Dims, Grid, Kernel, Launch, Module, Result};
 use serde_json::{Value, json};
 use wavejit_runtime::module::Contents;
 
@@ -12,9 +12,17 @@ use wavejit_runtime::module::Contents;
 const TYPICAL_ITEMS: u32 = 1 << 20;
 const TYPICAL_GROUPS: [u32; 2] = [64, 1];
 
+/// The file that the flags name.
+pub fn load_module(flags: &LaunchFlags, device: &Device) -> Result<Module> {
+    let file = &flags.kernel;
+    device
+        .load(file)
+        .map_err(|error| tips::for_load(error, file))
+}
+
 /// The kernel that the flags name.
 pub fn load_kernel(flags: &LaunchFlags, device: &Device) -> Result<Kernel> {
-    let module = device.load(&flags.kernel)?;
+    let module = load_module(flags, device)?;
     let kernel = match &flags.entry {
         Some(name) => module.kernel(name),
         None if module.kernel_names().len() > 1 => module

@@ -50,6 +50,22 @@ fn kernel_files() {
 }
 
 #[test]
+fn the_habits_of_other_tools_get_advice() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.hip", "#include <hip/hip_runtime.h>\n");
+    for (line, advice) in [
+        ("run saxpy.sfir --kernel saxpy", "--entry NAME"),
+        ("run saxpy.sfir --block 64", "--workgroup W"),
+        ("./program", "wavejit exec -- ./program"),
+        ("run k.hip --grid 1", "hipcc --genco"),
+        ("inspect k.hip", "hipcc --genco"),
+    ] {
+        let message = refusal(&sandbox, line);
+        assert!(message.contains(advice), "{message}");
+    }
+}
+
+#[test]
 fn arguments() {
     let sandbox = Sandbox::new();
     sandbox.kernel("x: *f32, n: u8, a: f32", "");
