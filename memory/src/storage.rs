@@ -4,6 +4,7 @@
 use memmap2::{MmapMut, MmapRaw};
 use std::any::Any;
 use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 pub(crate) const WORD: usize = 8;
@@ -20,6 +21,11 @@ pub(crate) struct Storage {
     /// Keeps the words alive and in place.
     _owner: Box<dyn Any + Send + Sync>,
 }
+
+// The owner is only ever dropped, so a panic cannot leave it half changed. Without these, no buffer could be
+// used inside `catch_unwind`.
+impl UnwindSafe for Storage {}
+impl RefUnwindSafe for Storage {}
 
 impl Storage {
     /// Zeroed bytes that start on a cache line.

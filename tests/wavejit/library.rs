@@ -31,6 +31,18 @@ fn the_types_can_be_shared_between_threads() {
 }
 
 #[test]
+fn buffers_and_what_borrows_them_can_be_used_inside_catch_unwind() {
+    use std::panic::{RefUnwindSafe, UnwindSafe, catch_unwind};
+    use wavejit::queue::{Eltwise, GdnInputs, KvCache, Matrix};
+    fn unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+    unwind_safe::<(Buffer<f32>, Arg<'_>, Args<'_>)>();
+    unwind_safe::<(Matrix<'_>, Eltwise<'_>, GdnInputs<'_>, KvCache<'_>)>();
+
+    let buffer = Device::new().unwrap().upload(&[7u8]).unwrap();
+    assert_eq!(catch_unwind(|| buffer.read().unwrap()).unwrap(), [7]);
+}
+
+#[test]
 fn buffers_copy_ranges_and_refuse_the_rest() {
     let device = Device::new().unwrap();
     let buffer = device.upload(&[1u16, 2, 3, 4, 5, 6, 7]).unwrap();
