@@ -10,7 +10,7 @@ pub struct Span {
     pub count: u32,
     /// The address in its first lane.
     pub address: u64,
-    /// 0, or the size of an element.
+    /// 0, or the size of an element. Only [`each_span_with_gaps`] gives a greater one.
     pub stride: u64,
 }
 
@@ -73,8 +73,20 @@ pub fn lanes(mut mask: u128) -> impl Iterator<Item = u32> {
 #[inline(always)]
 pub fn each_span<E>(
     addresses: Addresses<'_>,
+    mask: u128,
+    size: u64,
+    visit: impl FnMut(Span) -> Result<(), E>,
+) -> Result<(), E> {
+    each_span_with_gaps(addresses, mask, size, size, visit)
+}
+
+/// The same, but a run whose elements have gaps between them is a span too, up to this stride.
+#[inline(always)]
+pub fn each_span_with_gaps<E>(
+    addresses: Addresses<'_>,
     mut mask: u128,
     size: u64,
+    widest_stride: u64,
     mut visit: impl FnMut(Span) -> Result<(), E>,
 ) -> Result<(), E> {
     // The run that the current lane is in, and its first lane. Following them spares a division.
@@ -104,7 +116,7 @@ pub fn each_span<E>(
                     let distance = stride.wrapping_mul((lane - run_start).into());
                     let address = firsts[run].wrapping_add(distance);
 
-                    if stride == 0 || stride == size {
+                    if stride == 0 || (size..=widest_stride).contains(&stride) {
                         let count = end.min(run_start + lanes) - lane;
                         Span {
                             lane,

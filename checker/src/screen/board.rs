@@ -7,7 +7,7 @@
 
 use super::marking::Stretch;
 use super::{Doubt, require};
-use crate::footprint::each_word;
+use crate::footprint::{WORD_BYTES, each_word};
 use std::ops::Range;
 use wavejit_ir::AccessKind;
 
@@ -102,6 +102,11 @@ impl Board {
     }
 
     #[inline(always)]
+    pub fn is_lockstep(&self) -> bool {
+        self.owners.is_none()
+    }
+
+    #[inline(always)]
     pub fn bytes(&self) -> u64 {
         let owners = self.owners.as_deref().map_or(0, size_of_val);
         (size_of_val(&self.words[..]) + owners) as u64
@@ -185,11 +190,20 @@ impl Board {
         written_before: impl Fn(usize) -> u64,
     ) -> Result<(), Doubt> {
         let kind = stretch.kind;
+        let teeth = stretch.teeth();
         let mut wrong = 0;
         each_word(
             bytes.clone(),
             #[inline(always)]
-            |index, bits| {
+            |index, mut bits| {
+                if let Some(teeth) = teeth {
+                    // How far the word starts behind a tooth. The comb may start inside the word.
+                    let distance = (index as u64 * WORD_BYTES + skipped).wrapping_sub(bytes.start);
+                    let phase = distance
+                        .cast_signed()
+                        .rem_euclid(stretch.span.stride.cast_signed());
+                    bits &= (teeth >> phase) as u64;
+                }
                 if self.words[index].turn != self.turn {
                     self.bring_up_to_date(index);
                 }
@@ -264,4 +278,49 @@ fn claim(owners: &mut [Owner], kind: AccessKind, lane_of: impl Fn(usize) -> u8) 
         conflict |= !is_alone & (owner.kinds & conflicting_bits != 0);
     }
     conflict
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::span::Span;
+
+    #[test]
+    fn a_comb_marks_its_teeth_wherever_it_starts_and_is_cut() {
+        for (bytes_each, stride) in [(1, 2), (1, 3), (2, 6), (4, 12), (3, 31), (16, 32)] {
+            for (start, cut) in [(0, 0), (5, 1), (63, 17), (70, 40)] {
+                let span = Span {
+                    lane: 0,
+                    count: 32,
+                    address: start,
+                    stride,
+                };
+                let stretch = Stretch {
+                    span,
+                    bytes_each,
+                    kind: AccessKind::Write,
+                    needs_old: false,
+                };
+                let end = start + stretch.bytes();
+
+                let mut board = Board::new(true, true);
+                board.grow_to(20);
+                for part in [start..start + cut, start + cut..end] {
+                    let skipped = part.start - start;
+                    assert!(board.mark(stretch, part, skipped, |_| 0).is_ok());
+                }
+
+                for byte in 0..20 * WORD_BYTES {
+                    let word = board.words[(byte / WORD_BYTES) as usize].all[WRITE];
+                    let is_tooth =
+                        (start..end).contains(&byte) && (byte - start) % stride < bytes_each;
+                    assert_eq!(
+                        word >> (byte % WORD_BYTES) & 1 != 0,
+                        is_tooth,
+                        "{stride} {start} {byte}"
+                    );
+                }
+            }
+        }
+    }
 }

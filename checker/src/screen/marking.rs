@@ -4,12 +4,15 @@ use super::board::{Board, Met};
 use super::contest::Contest;
 use super::{Doubt, require};
 use crate::collision::overlapping;
-use crate::span::{Span, each_span, lanes};
+use crate::span::{Span, each_span_with_gaps, lanes};
 use wavejit_ir::AccessKind;
 use wavejit_ir::instrument::screen::Accesses;
 use wavejit_memory::Addresses;
 
-/// Adjacent bytes that some adjacent lanes touch.
+/// The widest stride that is marked a word at a time, as that of one channel of an image is.
+const WIDEST_COMB: u64 = 32;
+
+/// Adjacent bytes that some adjacent lanes touch, or a *comb* of them with even gaps.
 #[derive(Clone, Copy)]
 pub struct Stretch {
     /// Its address is that of the first byte.
@@ -25,6 +28,20 @@ impl Stretch {
     #[inline(always)]
     pub fn bytes(self) -> u64 {
         self.span.bytes(self.bytes_each)
+    }
+
+    /// If it is a comb: a bit for each byte from its first on, set where that is touched.
+    #[inline(always)]
+    pub fn teeth(self) -> Option<u128> {
+        if self.span.stride <= self.bytes_each {
+            return None;
+        }
+        let (mut teeth, mut length) = ((1 << self.bytes_each) - 1, self.span.stride);
+        while length < u128::BITS.into() {
+            teeth |= teeth << length;
+            length *= 2;
+        }
+        Some(teeth)
     }
 }
 
@@ -58,6 +75,13 @@ pub fn mark(
     }
 }
 
+/// Whether the first active lane's element is followed by the next lane's.
+#[inline(always)]
+fn starts_side_by_side(addresses: &[u64], mask: u128, size: u64) -> bool {
+    let rest = addresses.get(mask.trailing_zeros() as usize..);
+    matches!(rest, Some([first, second, ..]) if second.wrapping_sub(*first) == size)
+}
+
 #[inline(never)]
 fn mark_as(
     memory: &mut impl Memory,
@@ -69,6 +93,9 @@ fn mark_as(
 ) -> Result<Contest, Doubt> {
     let is_write = kind() == AccessKind::Write;
     let needs_old = kind() == AccessKind::Read || !is_write && !accesses.sets_flag;
+
+    // Each lane's update must be aligned, and without lockstep the board must tell the lanes apart.
+    let takes_combs = kind() != AccessKind::Update && memory.board().is_lockstep();
 
     let mut contest = Contest::default();
     for piece in &accesses.pieces {
@@ -84,17 +111,19 @@ fn mark_as(
         memory.board().met = Met::default();
 
         match addresses {
-            Addresses::Each(each) => {
+            // Looking for spans would only slow down a true gather.
+            Addresses::Each(each) if !starts_side_by_side(each, mask, piece.bytes) => {
                 for (lane, &address) in (0..).zip(each) {
                     if mask >> lane & 1 != 0 {
                         memory.mark(accesses, stretch(Span::single(lane, address)))?;
                     }
                 }
             }
-            Addresses::Runs { .. } => each_span(
+            _ => each_span_with_gaps(
                 addresses,
                 mask,
                 piece.bytes,
+                piece.bytes.max(if takes_combs { WIDEST_COMB } else { 0 }),
                 #[inline(always)]
                 |span| {
                     contest.collides |= is_write && span.count > 1 && span.stride == 0;
