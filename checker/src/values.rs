@@ -335,11 +335,27 @@ impl<'a> Checker<'a> {
         if self.shadow_at(touch.space, location, size).bits != ones(size) {
             self.values.replacing |= 1 << lane;
         }
-        let does_harm = self.values.wholly_undefined & self.values.replacing;
-        if touch.is_last_part && does_harm >> lane & 1 != 0 {
-            self.report_use(stored.tag, used(Harm::Replaces));
+        if touch.is_last_part && self.values.wholly_undefined >> lane & 1 != 0 {
+            if self.values.replacing >> lane & 1 != 0 {
+                self.report_use(stored.tag, used(Harm::Replaces));
+            } else if self.hands_unwritten_element_to_host(origin, location) {
+                self.report_use(stored.tag, used(Harm::Stored));
+            }
         }
         true
+    }
+
+    /// Whether a copy takes what nothing wrote in a buffer to an array that the host has lent, such as
+    /// a tensor. That has no padding, and the host's uses of it cannot be followed.
+    fn hands_unwritten_element_to_host(&self, origin: Option<Origin>, to: Location<'_>) -> bool {
+        let Some(Origin::Unwritten(read)) = origin else {
+            return false;
+        };
+        read.touch(self.program)
+            .is_some_and(|from| from.space == Space::Global)
+            && to
+                .allocation
+                .is_some_and(|array| array.is_borrowed() && array.written().is_some())
     }
 
     /// Hears that the probe's lanes use the undefined values whose tags they show.

@@ -264,7 +264,7 @@ def test_ctrl_c_stops_a_launch(how: str) -> None:
 def test_a_fault_in_machine_code_has_its_stack() -> None:
     in_header = wavejit.load(OBJECTS / "stacks.hsaco").kernel("in_header")
     with pytest.raises(wavejit.Fault) as caught:
-        in_header.launch(np.zeros(1, np.int32), 9, grid=1)
+        in_header.launch(np.zeros(1, np.int32), np.int32(9), grid=1)
 
     location = caught.value.location
     assert location is not None
