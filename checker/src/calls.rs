@@ -5,7 +5,7 @@
 //! path. If it lies in those of others too, its stack has only the calls that all of them share.
 
 use crate::finding::Witness;
-use crate::span::lanes;
+use crate::hull::Hull;
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -170,11 +170,8 @@ fn addresses(probed: &Probed<'_>, event: &Event) -> RangeInclusive<u64> {
     let Event::Access(touch) = event else {
         return 0..=u64::MAX;
     };
-    let starts = lanes(probed.mask).map(|lane| probed.addresses.at(lane));
-    let (least, greatest) = starts.fold((u64::MAX, 0), |(least, greatest), start| {
-        (start.min(least), start.max(greatest))
-    });
-    least..=greatest.saturating_add(u64::from(touch.cell.size()) - 1)
+    let hull = Hull::of(probed, touch.cell.size().into());
+    hull.start..=hull.end - 1
 }
 
 /// The innermost and the outermost calls that two paths have in common, with a cut between them.

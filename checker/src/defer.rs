@@ -7,6 +7,8 @@
 //! comes, and the log is dropped.
 
 use crate::class::Class;
+use crate::hull::Hull;
+use crate::location::Buffer;
 use crate::log::{Log, OFFSET_LIMIT};
 use crate::observer::Checker;
 use crate::shadow::Full;
@@ -35,7 +37,12 @@ impl Checker<'_> {
     /// Logs an access if it can have no finding, and says whether it did. If not, the shadow is
     /// brought up to date for the access to be checked.
     #[inline(always)]
-    pub fn try_defer(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<bool, Full> {
+    pub fn try_defer(
+        &mut self,
+        probed: &Probed<'_>,
+        touch: &Touch,
+        hull: Hull,
+    ) -> Result<bool, Full> {
         let class = Class::of(touch);
         let now = self.order.now();
 
@@ -47,12 +54,8 @@ impl Checker<'_> {
             }
             self.visit_group_array(array)
         } else {
-            let first = probed.addresses.at(probed.mask.trailing_zeros());
-            match self.dispatch.memory.region(first) {
-                Some(buffer) if stays_inside(probed, &buffer) => Destination {
-                    object: self.open_log(&buffer),
-                    origin: buffer.start,
-                },
+            match self.buffer_at(hull.start) {
+                Some(buffer) if fits_in_log(hull, &buffer.region) => self.open_log(buffer),
                 _ => {
                     self.prepare_each_buffer(probed, class)?;
                     return Ok(false);
@@ -114,15 +117,15 @@ impl Checker<'_> {
         }
     }
 
-    /// Makes sure that a buffer has a log, and gives its number as an object.
+    /// Makes sure that a buffer has a log.
     #[inline(always)]
-    fn open_log(&mut self, buffer: &Region<'_>) -> usize {
-        let object = self.object_of(buffer);
+    fn open_log(&mut self, Buffer { region, object }: Buffer<'_>) -> Destination {
         if object >= self.logs.len() {
             self.logs.resize_with(object + 1, Log::default);
         }
-        self.logs[object].origin = buffer.start;
-        object
+        let origin = region.start;
+        self.logs[object].origin = origin;
+        Destination { object, origin }
     }
 
     /// Readies an object for an access that is checked at once.
@@ -139,9 +142,9 @@ impl Checker<'_> {
     /// Readies every buffer that some lane aims at.
     fn prepare_each_buffer(&mut self, probed: &Probed<'_>, class: Class) -> Result<(), Full> {
         for lane in lanes(probed.mask) {
-            if let Some(buffer) = self.dispatch.memory.region(probed.addresses.at(lane)) {
-                let object = self.open_log(&buffer);
-                self.prepare_object(object, class)?;
+            if let Some(buffer) = self.buffer_at(probed.addresses.at(lane)) {
+                self.open_log(buffer);
+                self.prepare_object(buffer.object, class)?;
             }
         }
         Ok(())
@@ -204,30 +207,9 @@ impl Checker<'_> {
     }
 }
 
-/// Whether all active lanes aim inside `buffer`, at offsets that a log can hold.
+/// Whether an access lies inside `buffer`, at offsets that a log can hold.
 #[inline(always)]
-fn stays_inside(probed: &Probed<'_>, buffer: &Region<'_>) -> bool {
-    let end = buffer.allocation.len().min(OFFSET_LIMIT);
-    let is_inside = |address: u64| address.wrapping_sub(buffer.start) < end;
-
-    // Usually the inactive lanes are inside too, and that is quicker to see.
-    let all_are_inside = match probed.addresses {
-        // With such a stride `reach` cannot wrap, so a run is inside if both its ends are.
-        Addresses::Runs {
-            firsts,
-            lanes,
-            stride,
-        } if stride < OFFSET_LIMIT => {
-            let reach = stride * u64::from(lanes - 1);
-            firsts
-                .iter()
-                .all(|&first| is_inside(first) && is_inside(first.wrapping_add(reach)))
-        }
-        Addresses::Runs { .. } => false,
-        // It has no early exit, so that it is vectorised.
-        Addresses::Each(each) => each
-            .iter()
-            .fold(true, |all, &address| all & is_inside(address)),
-    };
-    all_are_inside || lanes(probed.mask).all(|lane| is_inside(probed.addresses.at(lane)))
+fn fits_in_log(hull: Hull, buffer: &Region<'_>) -> bool {
+    let offset = buffer.offset_of(hull.start, hull.bytes());
+    offset.is_some_and(|offset| offset + hull.bytes() <= OFFSET_LIMIT)
 }

@@ -62,6 +62,7 @@ mod exact;
 mod excuses;
 mod finding;
 mod footprint;
+mod hull;
 mod location;
 mod log;
 mod observer;

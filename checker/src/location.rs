@@ -2,7 +2,7 @@
 
 use crate::observer::Checker;
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use wavejit_ir::Space;
 use wavejit_memory::{Allocation, Heap, Region, Written};
@@ -35,7 +35,18 @@ enum Global {
 /// The numbers of the objects in global memory. They go in the order in which the objects are met, so
 /// that the buffers which a launch does not touch cost it nothing.
 #[derive(Default)]
-pub struct GlobalObjects(RefCell<FxHashMap<Global, usize>>);
+pub struct GlobalObjects<'a> {
+    numbers: RefCell<FxHashMap<Global, usize>>,
+    /// The buffer that was looked up last. The next lane or access mostly aims at it too.
+    latest: Cell<Option<Buffer<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffer<'a> {
+    pub region: Region<'a>,
+    /// Its number as an object.
+    pub object: usize,
+}
 
 impl Location<'_> {
     /// The positions in a [`Written`] of `bytes` bytes from here, or of as many as there are.
@@ -59,16 +70,32 @@ impl Location<'_> {
 }
 
 impl<'a> Checker<'a> {
-    /// A buffer's number as an object.
+    /// The buffer that `address` is meant for. The address itself may be out of bounds.
     #[inline(always)]
-    pub fn object_of(&self, buffer: &Region<'_>) -> usize {
-        self.number_of(Global::Buffer(buffer.id))
+    pub fn buffer_at(&self, address: u64) -> Option<Buffer<'a>> {
+        let holds_it = |buffer: &Buffer<'_>| buffer.region.offset_of(address, 1).is_some();
+        let latest = self.global_objects.latest.get();
+        latest.filter(holds_it).or_else(|| self.look_up(address))
+    }
+
+    #[inline(never)]
+    fn look_up(&self, address: u64) -> Option<Buffer<'a>> {
+        let region = self.dispatch.memory.region(address)?;
+        let object = self.number_of(Global::Buffer(region.id));
+        let buffer = Buffer { region, object };
+
+        // At the host's own addresses buffers may overlap, and which one is meant must not depend on
+        // what came before.
+        if region.start != region.allocation.host_address() as u64 {
+            self.global_objects.latest.set(Some(buffer));
+        }
+        Some(buffer)
     }
 
     /// The arrays have the first numbers.
     #[inline(always)]
     fn number_of(&self, object: Global) -> usize {
-        let mut numbers = self.global_objects.0.borrow_mut();
+        let mut numbers = self.global_objects.numbers.borrow_mut();
         let next = self.arrays.len() + numbers.len();
         *numbers.entry(object).or_insert(next)
     }
@@ -89,14 +116,14 @@ impl<'a> Checker<'a> {
                 is_in_heap: false,
             }
         } else {
-            let Some(buffer) = self.dispatch.memory.region(address) else {
+            let Some(Buffer { region, object }) = self.buffer_at(address) else {
                 return self.locate_in_heap(address);
             };
-            let allocation = &**buffer.allocation;
+            let allocation = &**region.allocation;
             Location {
-                object: Some(self.object_of(&buffer)),
+                object: Some(object),
                 len: allocation.len(),
-                offset: address.wrapping_sub(buffer.start),
+                offset: address.wrapping_sub(region.start),
                 allocation: Some(allocation),
                 array_start: 0,
                 is_in_heap: false,

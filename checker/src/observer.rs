@@ -4,7 +4,8 @@ use crate::calls::Calls;
 use crate::class::Class;
 use crate::finding::{Findings, Problem, Witness};
 use crate::footprint::Footprint;
-use crate::location::GlobalObjects;
+use crate::hull::Hull;
+use crate::location::{Buffer, GlobalObjects};
 use crate::log::Log;
 use crate::order::Order;
 use crate::overrun::Overruns;
@@ -17,7 +18,7 @@ use crate::values::Values;
 use crate::{CheckError, CheckSettings, Job};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
-use wavejit_ir::address::{HEAP, HOST_CALLS};
+use wavejit_ir::address::{HEAP, HOST_CALLS, LAUNCH_WINDOWS};
 use wavejit_ir::instrument::{Event, Instrumented, Touch};
 use wavejit_ir::{AccessKind, Scope, Space, Sync};
 use wavejit_memory::{Allocation, ArrayLayout, Dispatch, Observer, Probed, Written, window_centre};
@@ -45,7 +46,7 @@ pub struct Checker<'a> {
     pub arrays: Vec<ArrayLayout>,
     /// Those of the running workgroup's bytes that it has written.
     pub written: Written,
-    pub global_objects: GlobalObjects,
+    pub global_objects: GlobalObjects<'a>,
 
     pub order: Order,
     /// The addresses of what a cooperative launch keeps for the barrier of its grid.
@@ -192,7 +193,20 @@ impl<'a> Checker<'a> {
     /// All that an access does to the check.
     #[inline(always)]
     fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
-        self.defer_or_check(probed, touch)?;
+        let hull = Hull::of(probed, touch.cell.size().into());
+        if touch.space == Space::Global
+            && touch.kind == AccessKind::Read
+            && LAUNCH_WINDOWS.start <= hull.start
+            && hull.end <= LAUNCH_WINDOWS.end
+        {
+            // Most kernels read their workgroup's size there, at an offset that they compute.
+            self.values.answer_defined();
+            return Ok(());
+        }
+
+        if !(self.can_defer && self.try_defer(probed, touch, hull)?) {
+            self.check_access(probed, touch)?;
+        }
 
         let is_plain_store =
             Class::of(touch) == Class::Write && touch.role.unmarked != Some(Scope::Device);
@@ -202,7 +216,7 @@ impl<'a> Checker<'a> {
         if touch.space == Space::Global {
             self.leave_footprint(probed, touch)?;
         }
-        self.follow_values(probed, touch);
+        self.follow_values(probed, touch, hull);
         Ok(())
     }
 
@@ -218,7 +232,7 @@ impl<'a> Checker<'a> {
         let sets_flag = touch.kind == AccessKind::Write && touch.sync.is_some();
         let saves = writes && self.program.has_shadows;
         each_span(probed.addresses, probed.mask, size, |span| {
-            let Some(region) = self.dispatch.memory.region(span.address) else {
+            let Some(Buffer { region, .. }) = self.buffer_at(span.address) else {
                 // The heap's blocks come from the host, which cannot take them back.
                 let is_heap = window_centre(span.address) == HOST_CALLS && span.address >= HEAP;
                 self.can_be_undone &= !is_heap;
@@ -242,14 +256,6 @@ impl<'a> Checker<'a> {
             let added = self.footprint.add(&region, bytes, class, loc, saves);
             added.map_err(|_| Full)
         })
-    }
-
-    #[inline(always)]
-    fn defer_or_check(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
-        if self.can_defer && self.try_defer(probed, touch)? {
-            return Ok(());
-        }
-        self.check_access(probed, touch)
     }
 
     fn fence(&mut self, probed: &Probed<'_>, first_lane: u32, sync: Sync) {

@@ -8,6 +8,7 @@
 //! launch is replayed, in the same order, with the knowledge of what is to come.
 
 use crate::finding::{Entry, Problem, Race, RacingRead, Witness};
+use crate::hull::Hull;
 use crate::observer::Checker;
 use crate::span::lanes;
 use crate::stamp::Stamp;
@@ -30,26 +31,6 @@ fn is_foreseen(number: u64) -> bool {
     const RUN: u64 = 256;
     let one_in = number.div_ceil(ALL_FORESEEN).next_power_of_two();
     (number / RUN).is_multiple_of(one_in)
-}
-
-/// The least range of addresses that holds an access.
-#[derive(Clone, Copy)]
-pub struct Hull {
-    start: u64,
-    end: u64,
-}
-
-impl Hull {
-    pub const EMPTY: Self = Self {
-        start: u64::MAX,
-        end: 0,
-    };
-
-    #[inline(always)]
-    pub fn include(&mut self, address: u64, bytes: u64) {
-        self.start = self.start.min(address);
-        self.end = self.end.max(address.saturating_add(bytes));
-    }
 }
 
 #[derive(Clone, Copy)]

@@ -13,9 +13,9 @@ pub use detours::Detours;
 pub use memory::Stored;
 
 use crate::finding::{Harm, Problem, Use, Witness};
+use crate::hull::Hull;
 use crate::location::Location;
 use crate::observer::Checker;
-use crate::racing::Hull;
 use crate::span::{each_span, lanes};
 use origins::{Origin, Origins};
 use std::convert::Infallible;
@@ -26,6 +26,8 @@ use wavejit_memory::Probed;
 
 /// Those of a wave of machine code.
 const MAX_LANES: usize = 64;
+/// Past this many bytes, it is quicker to look at each lane's element than at all between them.
+const MAX_SCANNED: u64 = 4096;
 
 /// The shadow of one lane's value.
 #[derive(Clone, Copy, Default)]
@@ -129,6 +131,12 @@ impl Values {
         }
     }
 
+    /// Answers that all which was just read is defined.
+    pub fn answer_defined(&mut self) {
+        self.read_lanes = 0;
+        self.answers.clear();
+    }
+
     /// Adds to what a lane has read. Its tag gives way to the new one.
     fn taint(&mut self, lane: u32, mut undefined: Undefined) {
         if undefined.bits == 0 {
@@ -149,9 +157,7 @@ impl Values {
 
 impl<'a> Checker<'a> {
     /// Reads and writes the shadows of the memory that an access touches.
-    pub fn follow_values(&mut self, probed: &Probed<'_>, touch: &Touch) {
-        let size = u64::from(touch.cell.size());
-        let first_lane = self.first_lane(probed);
+    pub fn follow_values(&mut self, probed: &Probed<'_>, touch: &Touch, hull: Hull) {
         let storing_lanes = std::mem::take(&mut self.values.storing_lanes);
         self.values.read_lanes = 0;
         if touch.is_first_part {
@@ -165,10 +171,36 @@ impl<'a> Checker<'a> {
             }
         }
 
-        let mut hull = Hull::EMPTY;
+        if touch.kind != AccessKind::Read || !self.is_hull_defined(touch.space, hull) {
+            self.follow_spans(probed, touch, storing_lanes);
+        }
+
+        if self.program.has_shadows && touch.kind != AccessKind::Write {
+            self.follow_races(probed, touch, hull);
+            self.widen_reads(touch.cell);
+            self.values.answer(false);
+        } else if self.program.has_shadows {
+            self.foresee_races();
+        }
+    }
+
+    /// Whether all of a hull is plainly defined, so that no lane of a read needs a look of its own.
+    #[inline(always)]
+    fn is_hull_defined(&self, space: Space, hull: Hull) -> bool {
+        let bytes = hull.bytes();
+        self.locate(space, 0, hull.start).is_some_and(|location| {
+            // Each lane has its own private arrays.
+            let holds_all = location.object.is_some() && bytes <= location.len - location.offset;
+            let is_quick = bytes <= MAX_SCANNED || self.written_at(location).is_none();
+            holds_all && is_quick && self.is_all_defined(location, bytes)
+        })
+    }
+
+    fn follow_spans(&mut self, probed: &Probed<'_>, touch: &Touch, storing_lanes: u128) {
+        let size = u64::from(touch.cell.size());
+        let first_lane = self.first_lane(probed);
         let Ok(()) = each_span::<Infallible>(probed.addresses, probed.mask, size, |span| {
             let bytes = span.bytes(size);
-            hull.include(span.address, bytes);
 
             // Usually all is defined. Each lane has its own private arrays.
             let location = self.locate(touch.space, first_lane + span.lane, span.address);
@@ -193,14 +225,6 @@ impl<'a> Checker<'a> {
             }
             Ok(())
         });
-
-        if self.program.has_shadows && touch.kind != AccessKind::Write {
-            self.follow_races(probed, touch, hull);
-            self.widen_reads(touch.cell);
-            self.values.answer(false);
-        } else if self.program.has_shadows {
-            self.foresee_races();
-        }
     }
 
     /// A load that extends a sign extends its shadow too.

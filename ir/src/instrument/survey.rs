@@ -78,13 +78,11 @@ impl Survey {
 
     /// Whether an access aims at the launch's own bytes, which are written and cannot change.
     pub fn is_launch_constant(&self, access: &Access) -> bool {
-        // The windows of the argument block, the packet and the queue are adjacent.
-        let launch_windows = address::KERNARG..address::QUEUE + (1 << address::WINDOW_BITS);
         match access.space {
             Space::Kernarg => true,
             Space::Global => self
                 .constant_address(access)
-                .is_some_and(|at| launch_windows.contains(&at)),
+                .is_some_and(|at| address::LAUNCH_WINDOWS.contains(&at)),
             Space::Array(_) => false,
         }
     }
