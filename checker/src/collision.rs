@@ -8,9 +8,13 @@ use crate::finding::{Problem, Witness};
 use crate::observer::Checker;
 use crate::span::lanes;
 use crate::values::ones;
+use smallvec::SmallVec;
 use wavejit_ir::Cell;
 use wavejit_ir::instrument::Touch;
 use wavejit_memory::{Addresses, Probed};
+
+/// A wave of machine code has no more.
+const USUAL_LANES: usize = 64;
 
 /// One lane's part in a store.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,32 +24,29 @@ pub struct Aimed {
 }
 
 /// Pairs of lanes whose elements of `size` bytes overlap. Each lane that overlaps any is in one.
-pub fn overlapping(addresses: Addresses<'_>, mask: u128, size: u64) -> Vec<[Aimed; 2]> {
-    if let Addresses::Runs {
-        firsts: [_],
-        stride,
-        ..
-    } = addresses
-        && (stride as i64).unsigned_abs() >= size
-    {
-        return Vec::new();
+///
+/// In a reduction every lane stores the wave's result to one address, so this must be quick.
+#[inline(always)]
+pub fn overlapping(
+    addresses: Addresses<'_>,
+    mask: u128,
+    size: u64,
+) -> impl Iterator<Item = [Aimed; 2]> + use<> {
+    let are_apart = matches!(
+        addresses,
+        Addresses::Runs { firsts: [_], stride, .. } if stride.cast_signed().unsigned_abs() >= size
+    );
+    let mut sorted = SmallVec::<[Aimed; USUAL_LANES]>::new();
+    if !are_apart {
+        sorted.extend(lanes(mask).map(|lane| Aimed {
+            address: addresses.at(lane),
+            lane,
+        }));
+        sorted.sort_unstable();
     }
 
-    let aimed = |lane| Aimed {
-        address: addresses.at(lane),
-        lane,
-    };
-    let is_clear = |low: &Aimed, high: &Aimed| low.address.saturating_add(size) <= high.address;
-    if lanes(mask).map(aimed).is_sorted_by(is_clear) {
-        return Vec::new();
-    }
-
-    let mut all: Vec<_> = lanes(mask).map(aimed).collect();
-    all.sort_unstable();
-    let neighbours = all.windows(2).map(|pair| [pair[0], pair[1]]);
-    neighbours
-        .filter(|[low, high]| !is_clear(low, high))
-        .collect()
+    let neighbours = (1..sorted.len()).map(move |high| [sorted[high - 1], sorted[high]]);
+    neighbours.filter(move |[low, high]| low.address.saturating_add(size) > high.address)
 }
 
 /// Whether two lanes that overlap store the same in the bytes that they share.
@@ -78,7 +79,9 @@ impl Checker<'_> {
             };
             let (earlier, later) = (witness(low), witness(high));
 
-            if !store_alike(probed, touch.cell, [low, high]) || self.settings.same_value {
+            let are_alike = touch.stores_reduction && low.address == high.address
+                || store_alike(probed, touch.cell, [low, high]);
+            if !are_alike || self.settings.same_value {
                 self.findings.next_access();
                 self.findings.add(Problem::Collision, later, Some(earlier));
             } else if last_address.replace(high.address) != Some(high.address)

@@ -8,7 +8,7 @@ use crate::stamp::Stamp;
 use std::ops::Range;
 use wavejit_ir::AccessKind;
 use wavejit_ir::instrument::Event;
-use wavejit_memory::Heap;
+use wavejit_memory::{Heap, Probed};
 
 impl Checker<'_> {
     /// Whether a race is excused because both accesses are stores, and `part` of the element that
@@ -29,6 +29,21 @@ impl Checker<'_> {
             _ => return false,
         }
         let heap = self.dispatch.memory.heap();
+        if access.touch.stores_reduction {
+            // Its lanes may differ, but each wave that repeats it leaves the same: the last lane's.
+            let Probed {
+                mask,
+                addresses,
+                local,
+                ..
+            } = *access.probed;
+            let address = addresses.at(lane);
+            let rivals = lanes(mask).filter(|&other| addresses.at(other) == address);
+            let last = rivals.last().unwrap_or(lane);
+            return part.all(|byte| {
+                location.held_byte(address, byte, local, heap) == access.stored_byte(last, byte)
+            });
+        }
         part.all(|byte| {
             access.held_byte(lane, location, byte, heap) == access.stored_byte(lane, byte)
         })

@@ -198,6 +198,7 @@ impl<'a> Checker<'a> {
             && touch.kind == AccessKind::Read
             && LAUNCH_WINDOWS.start <= hull.start
             && hull.end <= LAUNCH_WINDOWS.end
+            && self.values.misaimed.is_empty()
         {
             // Most kernels read their workgroup's size there, at an offset that they compute.
             self.values.answer_defined();

@@ -9,7 +9,7 @@ mod detours;
 mod memory;
 mod origins;
 
-pub use detours::Detours;
+pub use detours::{Detours, Misaimed};
 pub use memory::Stored;
 
 use crate::finding::{Harm, Problem, Use, Witness};
@@ -71,6 +71,7 @@ pub struct Values {
     /// By object.
     received: Vec<Option<Received>>,
     pub detours: Detours,
+    pub misaimed: Vec<Misaimed>,
 }
 
 impl Default for Values {
@@ -88,6 +89,7 @@ impl Default for Values {
             replacing: 0,
             received: Vec::new(),
             detours: Detours::default(),
+            misaimed: Vec::new(),
         }
     }
 }
@@ -171,6 +173,9 @@ impl<'a> Checker<'a> {
             }
         }
 
+        if !self.values.misaimed.is_empty() {
+            self.taint_misaimed(probed, touch);
+        }
         if touch.kind != AccessKind::Read || !self.is_hull_defined(touch.space, hull) {
             self.follow_spans(probed, touch, storing_lanes);
         }
@@ -181,6 +186,24 @@ impl<'a> Checker<'a> {
             self.values.answer(false);
         } else if self.program.has_shadows {
             self.foresee_races();
+        }
+    }
+
+    #[cold]
+    fn taint_misaimed(&mut self, probed: &Probed<'_>, touch: &Touch) {
+        let here = (probed.wave, self.program.sites[probed.site as usize].loc);
+        let bits = ones(touch.cell.size().into());
+        for Misaimed {
+            wave,
+            lane,
+            loc,
+            tag,
+        } in std::mem::take(&mut self.values.misaimed)
+        {
+            // The load is not made where a buffer resource finds it out of range.
+            if (wave, loc) == here && probed.mask >> lane & 1 != 0 {
+                self.values.taint(lane, Undefined { bits, tag });
+            }
         }
     }
 
@@ -384,6 +407,9 @@ impl<'a> Checker<'a> {
 
     /// Hears that the probe's lanes use the undefined values whose tags they show.
     pub fn uses(&mut self, probed: &Probed<'_>, usage: Usage) {
+        let (wave, loc) = (probed.wave, self.program.sites[probed.site as usize].loc);
+        self.values.misaimed.clear();
+
         for lane in lanes(probed.mask) {
             let stamp = self
                 .order
@@ -395,7 +421,16 @@ impl<'a> Checker<'a> {
             let tag = (probed.value)(lane) as u32;
             match (usage, self.values.origins.get(tag)) {
                 (Usage::Detour(_), Some(Origin::Racing(race))) => {
-                    self.values.detours.add(probed.wave, race, tag, used);
+                    self.values.detours.add(wave, race, tag, used);
+                }
+                (Usage::LoadAddress, Some(Origin::Racing(race))) => {
+                    self.values.detours.add(wave, race, tag, used);
+                    self.values.misaimed.push(Misaimed {
+                        wave,
+                        lane,
+                        loc,
+                        tag,
+                    });
                 }
                 _ => self.report_use(tag, used),
             }

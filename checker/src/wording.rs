@@ -223,7 +223,7 @@ fn action(touch: &Touch) -> String {
 fn harm(harm: Harm) -> &'static str {
     match harm {
         Harm::Decides(Usage::Branch | Usage::Detour(_)) => "decides a branch",
-        Harm::Decides(Usage::Address) => "decides an address",
+        Harm::Decides(Usage::Address | Usage::LoadAddress) => "decides an address",
         Harm::Stored => "goes into a buffer",
         Harm::Replaces => "replaces what a buffer held",
         Harm::FillsBuffer => "goes into a buffer that gets nothing defined",

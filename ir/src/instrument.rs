@@ -3,6 +3,7 @@
 mod insert;
 pub mod ordering;
 pub mod origins;
+mod reductions;
 mod roles;
 pub mod screen;
 mod shadow_probes;
@@ -43,6 +44,8 @@ pub struct Touch {
     /// Whether it is such an update, beside narrow accesses that it may leave alone. Its probe's
     /// value then has the bits that it can change.
     pub is_masked: bool,
+    /// Whether it stores to group memory a result that each lane has rounded in its own way.
+    pub stores_reduction: bool,
     /// Whether it is the first, and the last, of the accesses that one machine instruction was
     /// lifted to.
     pub is_first_part: bool,

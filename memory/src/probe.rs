@@ -21,6 +21,12 @@ impl Addresses<'_> {
     #[inline]
     pub fn at(&self, lane: u32) -> u64 {
         match *self {
+            // The usual case needs no division.
+            Self::Runs {
+                firsts: &[first],
+                stride,
+                ..
+            } => first.wrapping_add(stride.wrapping_mul(lane.into())),
             Self::Runs {
                 firsts,
                 lanes,

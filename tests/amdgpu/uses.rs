@@ -10,13 +10,17 @@ const BUILDS: [&str; 4] = [
     "uses-O0-gfx90a.hsaco",
 ];
 /// The other bad kernels have an uninitialised read.
-const RACES: [&str; 6] = [
+const RACES: [&str; 10] = [
     "bad_narrow_atomic",
     "bad_early_read",
     "bad_detour",
+    "bad_gather",
+    "bad_gather_skips_store",
     "bad_skipped_store",
     "bad_lost_update",
     "bad_collision",
+    "bad_shifted_sum",
+    "bad_sums_of_waves",
 ];
 const INPUTS: i32 = 2047;
 const ELEMENTS: usize = 2048;

@@ -1,7 +1,7 @@
 //! Excuses a store that meets another of its workgroup, if both have the same value.
 
 use super::{Doubt, require};
-use crate::collision::{Aimed, overlapping, store_alike};
+use crate::collision::{overlapping, store_alike};
 use crate::span::lanes;
 use wavejit_ir::instrument::screen::Accesses;
 use wavejit_memory::Probed;
@@ -34,8 +34,8 @@ impl Contest {
             let stored = cell.narrow((probed.value)(lane));
             require(held(probed.addresses.at(lane), size) == Some(stored))?;
         }
-        let are_alike = |&pair: &[Aimed; 2]| store_alike(probed, cell, pair);
+        let are_alike = |pair| store_alike(probed, cell, pair);
         let collisions = || overlapping(probed.addresses, probed.mask, size.into());
-        require(!self.collides || collisions().iter().all(are_alike))
+        require(!self.collides || collisions().all(are_alike))
     }
 }

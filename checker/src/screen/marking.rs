@@ -140,7 +140,7 @@ fn mark_as(
         // there, one's update may be lost.
         let met = memory.board().met;
         contest.collides |=
-            met.own_store != 0 && !overlapping(addresses, mask, piece.bytes).is_empty();
+            met.own_store != 0 && overlapping(addresses, mask, piece.bytes).next().is_some();
         require(!contest.collides || met.own_read == 0)?;
 
         if met.others_store != 0 {

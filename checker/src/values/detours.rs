@@ -1,10 +1,21 @@
-//! Holds back the racing values that have only decided jumps whose arms just compute.
+//! Holds back the racing values that have only chosen other values: by deciding a jump whose arms just
+//! compute, or the address of a load.
 //!
-//! Triton lets spare waves repeat the work of the first, `tanh` and all, and store none of it. A
-//! shadow does not follow a choice that a jump makes. So such a jump counts as a use if the wave
-//! goes on to store anything at all that others can see.
+//! Triton lets spare waves repeat the work of the first, `tanh`, loads and all, and store none of it.
+//! A shadow does not follow a choice that a jump makes. So such a choice counts as a use if the wave
+//! goes on to store anything at all that others can see. What the load gives is racing too, since it
+//! may be the reason why the wave stores nothing.
 
 use crate::finding::{Race, Use};
+use wavejit_ir::Loc;
+
+/// One lane of the coming load, whose address a racing value decides.
+pub struct Misaimed {
+    pub wave: u32,
+    pub lane: u32,
+    pub loc: Loc,
+    pub tag: u32,
+}
 
 struct Held {
     /// The sites of the race. One value is enough for each pair.

@@ -1,12 +1,14 @@
 //! Works out, from the whole kernel, what the checker must know of each access.
 
 use super::Touch;
+use super::reductions::Reductions;
 use super::roles::Roles;
 use crate::*;
 
 /// What the probe of an access needs to know of the rest of the kernel.
 pub struct Survey {
     pub roles: Roles,
+    reductions: Reductions,
     is_used: Vec<bool>,
     constants: Vec<Option<u64>>,
     /// The memories that have accesses of less than a dword.
@@ -18,6 +20,7 @@ impl Survey {
         let values = kernel.types.len();
         let mut survey = Self {
             roles: Roles::default(),
+            reductions: Reductions::default(),
             is_used: vec![false; values],
             constants: vec![None; values],
             with_narrow_accesses: Vec::new(),
@@ -30,6 +33,7 @@ impl Survey {
         });
         kernel.body.each_inst(&mut |inst| survey.record(inst));
         survey.roles = Roles::of(kernel, &survey.is_used);
+        survey.reductions = Reductions::of(kernel, &survey.constants);
         survey
     }
 
@@ -125,6 +129,9 @@ impl Survey {
             Some(AtomicOp::CompareSwap | AtomicOp::Apply(Op::And | Op::Or | Op::Xor))
         );
         let has_neighbours = self.with_narrow_accesses.contains(&access.space);
+        let stores_reduction = kernel.whole_waves
+            && memory == Some(Shared::Group)
+            && matches!(inst.kind, InstKind::Store(_, value) if self.reductions.contains(value));
 
         Touch {
             is_masked: can_leave_bytes
@@ -140,6 +147,7 @@ impl Survey {
             role: role.unwrap_or_default(),
             update,
             may_be_widened: access.padded,
+            stores_reduction,
             is_first_part: true,
             is_last_part: true,
         }

@@ -40,6 +40,8 @@ pub enum Usage {
     Detour(Detour),
     /// It decides an address.
     Address,
+    /// It decides that of a load whose value has a shadow. Like a detour, that only chooses a value.
+    LoadAddress,
 }
 
 /// Whoever wants to know of undefined values. Its methods write their own instructions.
@@ -151,6 +153,14 @@ impl Follower<'_> {
         }
     }
 
+    /// What kind of use it is to decide where an access aims.
+    fn aiming(&self, access: &Access, kind: AccessKind, client: &impl Client) -> Usage {
+        match kind == AccessKind::Read && client.may_load_undefined(self.out.kernel, access) {
+            true => Usage::LoadAddress,
+            false => Usage::Address,
+        }
+    }
+
     fn judge(&mut self, usage: Usage, value: Value, client: &mut impl Client) {
         // The shadows of what such lanes compute take this one on.
         if usage == Usage::Detour(Detour::OfLanes) {
@@ -228,11 +238,11 @@ impl Follower<'_> {
         match &mut inst.kind {
             InstKind::If { cond, then, .. } => {
                 // The branches within a memory instruction only choose where it aims.
-                let is_memory =
-                    |inner: &Inst| inner.loc == inst.loc && inner.kind.access().is_some();
-                let usage = match self.branch() {
-                    Usage::Branch if then.insts.iter().any(is_memory) => Usage::Address,
-                    usage => usage,
+                let own = then.insts.iter().filter(|inner| inner.loc == inst.loc);
+                let mut accesses = own.filter_map(|inner| inner.kind.access());
+                let usage = match (self.branch(), accesses.next_back()) {
+                    (Usage::Branch, Some((access, kind))) => self.aiming(access, kind, client),
+                    (usage, _) => usage,
                 };
                 self.judge(usage, *cond, client);
             }
@@ -253,11 +263,12 @@ impl Follower<'_> {
     }
 
     fn access(&mut self, inst: &Inst, client: &mut impl Client) -> Option<Shadow> {
-        let (access, _) = inst.kind.access()?;
+        let (access, kind) = inst.kind.access()?;
         let parts = access.base.into_iter();
         let parts: Args = parts.chain(access.index.map(|(index, _)| index)).collect();
         if let Some(tag) = self.merged_tag(&parts) {
-            client.used(&mut self.out, Usage::Address, tag);
+            let usage = self.aiming(access, kind, client);
+            client.used(&mut self.out, usage, tag);
         }
 
         let stored = match inst.kind {

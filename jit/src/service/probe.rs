@@ -197,7 +197,7 @@ impl State<'_> {
             wave: self.wave(),
             mask,
             addresses,
-            value: &|lane| self.operands(call, lane)[call.operands.len() - 1],
+            value: &|lane| self.operand(call, call.operands.len() - 1, lane),
             local: &self.bytes[self.compiled.arrays.range()],
         });
 

@@ -109,25 +109,32 @@ impl<'a> State<'a> {
     /// A call's operands in one lane, followed by zeros.
     pub fn operands(&self, call: &Call, lane: u32) -> [u64; MAX_CALL_OPERANDS] {
         let mut values = [0; MAX_CALL_OPERANDS];
-        let mut regs_before = 0;
-        for (value, operand) in values.iter_mut().zip(&call.operands) {
-            *value = match operand {
-                Lanes::Slot(slot) => {
-                    let place = self.slot(*slot);
-                    self.read(place.lane(lane), place.size) as u64
-                }
-                Lanes::Runs(runs, stride) => {
-                    let run_lanes = self.compiled.variant.lanes() / runs.len() as u32;
-                    let run = (lane / run_lanes) as usize;
-                    let first = self.scalar(runs[run], context::call_scalar(regs_before + run));
-                    let further = stride.wrapping_mul((lane % run_lanes).into());
-                    let ty = self.compiled.regs[runs[run].0 as usize].ty;
-                    (first as u64).wrapping_add(further) & ty.mask()
-                }
-                Lanes::Bits(_) => unreachable!("no service takes a boolean"),
-            };
-            regs_before += operand.regs().len();
+        for (position, value) in values.iter_mut().enumerate().take(call.operands.len()) {
+            *value = self.operand(call, position, lane);
         }
         values
+    }
+
+    /// One of them.
+    #[inline]
+    pub fn operand(&self, call: &Call, position: usize, lane: u32) -> u64 {
+        match &call.operands[position] {
+            Lanes::Slot(slot) => {
+                let place = self.slot(*slot);
+                self.read(place.lane(lane), place.size) as u64
+            }
+            Lanes::Runs(runs, stride) => {
+                let earlier = call.operands[..position].iter();
+                let regs_before: usize = earlier.map(|operand| operand.regs().len()).sum();
+
+                let run_lanes = self.compiled.variant.lanes() / runs.len() as u32;
+                let run = (lane / run_lanes) as usize;
+                let first = self.scalar(runs[run], context::call_scalar(regs_before + run));
+                let further = stride.wrapping_mul((lane % run_lanes).into());
+                let ty = self.compiled.regs[runs[run].0 as usize].ty;
+                (first as u64).wrapping_add(further) & ty.mask()
+            }
+            Lanes::Bits(_) => unreachable!("no service takes a boolean"),
+        }
     }
 }

@@ -123,6 +123,58 @@ kernel void detour(ARGS) {
     if (ITEM < 32) out[ID] = old;
 }
 
+// The same, but what they read decides where they load.
+kernel void spare_gather(ARGS) {
+    int old = out[GROUP * ITEMS + ITEM % 32];
+    int found = in[old % 64 + 64];
+    __asm__ volatile("" : "+v"(found));
+    if (ITEM < 32) out[ID] = found;
+}
+
+// The branch has a loop that loads.
+kernel void detour_that_loads(ARGS) {
+    int old = out[GROUP * ITEMS + ITEM % 32], sum = 0;
+    if (old > -n)
+        for (int i = ITEM; i < 3 * n; i += n) sum += in[i];
+    __asm__ volatile("" : "+v"(sum));
+    if (ITEM < 32) out[ID] = sum;
+}
+
+// A sum of products by the lanes of a quad, with the DPP controls of its two steps. A lane's own
+// product is not rounded.
+static float quad_sum(global const int *in, bool is_butterfly) {
+    float x = 1.0f / (in[ITEM % 4] + 3), y = in[ITEM % 4 + 7] + 0.1f;
+#define STEP(value, pairs, down) __builtin_astype(is_butterfly \
+        ? __builtin_amdgcn_update_dpp(0, __builtin_astype(value, int), pairs, 15, 15, true) \
+        : __builtin_amdgcn_update_dpp(0, __builtin_astype(value, int), down, 15, 15, true), float)
+    float half_sum = __builtin_fmaf(x, -y, STEP(x * y, 0xb1, 0x101));
+    return half_sum + STEP(half_sum, 0x4e, 0x102);
+}
+
+// Every lane stores its copy of the sum, and so does every wave.
+kernel void butterfly(ARGS) {
+    volatile local float sum;
+    sum = quad_sum(in, true);
+    BARRIER();
+    out[ID] = __builtin_astype(sum, int);
+}
+
+// Only the first lane has the sum.
+kernel void bad_shifted_sum(ARGS) {
+    volatile local float sum;
+    if (ITEM < 4) sum = quad_sum(in, false); // bad_shifted_sum use
+    BARRIER();
+    out[ID] = __builtin_astype(sum, int);
+}
+
+// The waves have different sums.
+kernel void bad_sums_of_waves(ARGS) {
+    volatile local float sum;
+    sum = quad_sum(in + __builtin_amdgcn_readfirstlane(ITEM), true); // bad_sums_of_waves use
+    BARRIER();
+    out[ID] = __builtin_astype(sum, int);
+}
+
 // The lanes of the tail branch on rubbish, and what they get is thrown away.
 kernel void detour_in_tail(ARGS) {
     TILE(int);
@@ -264,6 +316,21 @@ kernel void bad_detour(ARGS) {
     if (old < n) __asm__ volatile("v_mov_b32 %0, 1" : "+v"(chosen));
     __asm__ volatile("" : "+v"(chosen));
     out[ID] = chosen; // bad_detour use
+}
+
+// As `spare_gather`, but the others store what they have found.
+kernel void bad_gather(ARGS) {
+    int old = out[GROUP * ITEMS + ITEM % 32]; // bad_gather read
+    out[ID] = in[old % 64 + 64]; // bad_gather use
+}
+
+// What the load gives is the reason why its wave stores nothing.
+kernel void bad_gather_skips_store(ARGS) {
+    if (ID == 0) {
+        int which = out[0]; // bad_gather_skips_store read
+        if (in[which]) ((volatile global int *)fresh)[0] = 1; // bad_gather_skips_store use
+    }
+    if (ID == ITEMS) out[0] = 1;
 }
 #endif
 
