@@ -35,6 +35,13 @@ pub fn may_tell_the_host(allocation: &Allocation, sets_flag: bool) -> bool {
     allocation.is_pinned() || allocation.is_borrowed() && sets_flag
 }
 
+/// Most kernels read their workgroup's size there, at an offset that they compute.
+#[inline(always)]
+fn reads_launch_constants(touch: &Touch, hull: Hull) -> bool {
+    let is_inside = LAUNCH_WINDOWS.start <= hull.start && hull.end <= LAUNCH_WINDOWS.end;
+    touch.space == Space::Global && touch.kind == AccessKind::Read && is_inside
+}
+
 /// Observes one launch.
 pub struct Checker<'a> {
     pub program: &'a Instrumented,
@@ -194,13 +201,7 @@ impl<'a> Checker<'a> {
     #[inline(always)]
     fn access(&mut self, probed: &Probed<'_>, touch: &Touch) -> Result<(), Full> {
         let hull = Hull::of(probed, touch.cell.size().into());
-        if touch.space == Space::Global
-            && touch.kind == AccessKind::Read
-            && LAUNCH_WINDOWS.start <= hull.start
-            && hull.end <= LAUNCH_WINDOWS.end
-            && self.values.misaimed.is_empty()
-        {
-            // Most kernels read their workgroup's size there, at an offset that they compute.
+        if reads_launch_constants(touch, hull) && self.values.misaimed.is_empty() {
             self.values.answer_defined();
             return Ok(());
         }

@@ -189,24 +189,6 @@ impl<'a> Checker<'a> {
         }
     }
 
-    #[cold]
-    fn taint_misaimed(&mut self, probed: &Probed<'_>, touch: &Touch) {
-        let here = (probed.wave, self.program.sites[probed.site as usize].loc);
-        let bits = ones(touch.cell.size().into());
-        for Misaimed {
-            wave,
-            lane,
-            loc,
-            tag,
-        } in std::mem::take(&mut self.values.misaimed)
-        {
-            // The load is not made where a buffer resource finds it out of range.
-            if (wave, loc) == here && probed.mask >> lane & 1 != 0 {
-                self.values.taint(lane, Undefined { bits, tag });
-            }
-        }
-    }
-
     /// Whether all of a hull is plainly defined, so that no lane of a read needs a look of its own.
     #[inline(always)]
     fn is_hull_defined(&self, space: Space, hull: Hull) -> bool {
@@ -407,7 +389,6 @@ impl<'a> Checker<'a> {
 
     /// Hears that the probe's lanes use the undefined values whose tags they show.
     pub fn uses(&mut self, probed: &Probed<'_>, usage: Usage) {
-        let (wave, loc) = (probed.wave, self.program.sites[probed.site as usize].loc);
         self.values.misaimed.clear();
 
         for lane in lanes(probed.mask) {
@@ -421,16 +402,11 @@ impl<'a> Checker<'a> {
             let tag = (probed.value)(lane) as u32;
             match (usage, self.values.origins.get(tag)) {
                 (Usage::Detour(_), Some(Origin::Racing(race))) => {
-                    self.values.detours.add(wave, race, tag, used);
+                    self.values.detours.add(probed.wave, race, tag, used);
                 }
                 (Usage::LoadAddress, Some(Origin::Racing(race))) => {
-                    self.values.detours.add(wave, race, tag, used);
-                    self.values.misaimed.push(Misaimed {
-                        wave,
-                        lane,
-                        loc,
-                        tag,
-                    });
+                    self.values.detours.add(probed.wave, race, tag, used);
+                    self.values.misaimed.push(Misaimed { tag, used });
                 }
                 _ => self.report_use(tag, used),
             }

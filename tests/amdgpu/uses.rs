@@ -108,6 +108,18 @@ fn a_value_that_does_harm_is_shown_with_its_read_and_its_use() {
 }
 
 #[test]
+fn a_race_that_leads_to_a_fault_is_shown_with_it() {
+    each(&BUILDS, "racing_index", |device, kernel| {
+        let [input, out, fresh] = [(); 3].map(|()| device.zeros::<i32>(ELEMENTS).unwrap());
+        let mut launch = kernel.configure(Grid::groups(2, 128), (&input, &out, &fresh, -1));
+
+        let findings = launch.check(&Checks::new()).unwrap();
+        let kinds: Vec<_> = findings.iter().map(Finding::kind).collect();
+        assert_eq!(kinds, [FaultKind::DataRace, FaultKind::OutOfBounds]);
+    });
+}
+
+#[test]
 fn the_last_dword_of_a_scalar_load_faults_if_it_is_used() {
     each(&BUILDS, "four_dwords", |device, kernel| {
         let input = device.zeros::<i32>(INPUTS as usize).unwrap();

@@ -6,15 +6,16 @@
 //! goes on to store anything at all that others can see. What the load gives is racing too, since it
 //! may be the reason why the wave stores nothing.
 
+use super::{Undefined, ones};
 use crate::finding::{Race, Use};
-use wavejit_ir::Loc;
+use crate::observer::Checker;
+use wavejit_ir::instrument::Touch;
+use wavejit_memory::Probed;
 
 /// One lane of the coming load, whose address a racing value decides.
 pub struct Misaimed {
-    pub wave: u32,
-    pub lane: u32,
-    pub loc: Loc,
     pub tag: u32,
+    pub used: Use,
 }
 
 struct Held {
@@ -50,5 +51,34 @@ impl Detours {
 
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+}
+
+impl Checker<'_> {
+    /// Makes what a load gives racing, in the lanes where its address is.
+    #[cold]
+    pub(super) fn taint_misaimed(&mut self, probed: &Probed<'_>, touch: &Touch) {
+        let loc = self.program.sites[probed.site as usize].loc;
+        let bits = ones(touch.cell.size().into());
+        let wave_size = self.dispatch.geometry.wave_size;
+
+        for Misaimed { tag, used } in std::mem::take(&mut self.values.misaimed) {
+            let in_workgroup = used.witness.stamp.lane();
+            let (wave, lane) = (in_workgroup / wave_size, in_workgroup % wave_size);
+
+            // The load is not made where a buffer resource finds it out of range.
+            let is_made = used.witness.loc(self.program) == loc
+                && wave == probed.wave
+                && probed.mask >> lane & 1 != 0;
+            if !is_made {
+                continue;
+            }
+
+            // If it is about to fault, the race may be why.
+            match self.locate(touch.space, in_workgroup, probed.addresses.at(lane)) {
+                Some(_) => self.values.taint(lane, Undefined { bits, tag }),
+                None => self.report_use(tag, used),
+            }
+        }
     }
 }

@@ -243,6 +243,12 @@ kernel void four_dwords(ARGS) {
     out[ID] = all.x * ID + all.y * all.z + all.w;
 }
 
+// A negative `n` makes a race, and then an index that is out of bounds.
+kernel void racing_index(ARGS) {
+    if (ID == 0 && n < 0) out[0] = n;
+    if (ID == ITEMS) fresh[0] = in[out[0]];
+}
+
 kernel void bad_branch(ARGS) {
     TILE(int);
     int value = tile[ITEM]; // bad_branch read
