@@ -5,7 +5,7 @@
 //! on the way in, and so is the arithmetic that no round changes.
 
 use crate::options::{Optimisation, Switches};
-use crate::plan::{Block, BlockId, Home, Plan, Reg, Step, Touch};
+use crate::plan::{Block, BlockId, Home, Plan, Reg, Step, Touch, innermost_loops};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// With more than this, most would only move to the stack.
@@ -31,15 +31,8 @@ pub fn find(plan: &Plan, switches: &Switches) -> FxHashMap<BlockId, ScalarLoop> 
         }
     }
 
-    let mut loops = plan.loops.clone();
-    loops.sort_by_key(|positions| (*positions.start(), std::cmp::Reverse(*positions.end())));
-
     let mut found = FxHashMap::default();
-    for (number, positions) in loops.iter().enumerate() {
-        let next = loops.get(number + 1);
-        if next.is_some_and(|next| next.start() <= positions.end()) {
-            continue;
-        }
+    for positions in innermost_loops(plan.loops.clone()) {
         let ids = &plan.order[positions.clone()];
         let &[head, .., last] = ids else {
             continue;

@@ -226,6 +226,21 @@ pub struct Plan {
     pub tables: Vec<ConstantLanes>,
 }
 
+/// Those of `loops` that hold none of the others, in order. They are given as in [`Plan::loops`].
+pub fn innermost_loops(mut loops: Vec<RangeInclusive<usize>>) -> Vec<RangeInclusive<usize>> {
+    // In this order, a loop that holds others is followed by one of them.
+    loops.sort_by_key(|positions| (*positions.start(), std::cmp::Reverse(*positions.end())));
+
+    let mut innermost = Vec::new();
+    for (number, positions) in loops.iter().enumerate() {
+        let next = loops.get(number + 1);
+        if next.is_none_or(|next| next.start() > positions.end()) {
+            innermost.push(positions.clone());
+        }
+    }
+    innermost
+}
+
 impl Plan {
     pub fn reg(&self, reg: Reg) -> RegInfo {
         self.regs[reg.0 as usize]

@@ -2,7 +2,7 @@
 
 use super::scalar::{Way, way_of};
 use crate::options::{Optimisation, Switches};
-use crate::plan::{Block, BlockId, Exit, Home, Plan, Reg, Step, Touch};
+use crate::plan::{Block, BlockId, Exit, Home, Plan, Reg, Step, Touch, innermost_loops};
 use crate::wide::unit::is_part_of_unit;
 use std::ops::RangeInclusive;
 
@@ -26,19 +26,11 @@ pub fn whole_loops(plan: &Plan, switches: &Switches) -> Vec<RangeInclusive<usize
     if loops.is_empty() {
         loops.extend(loop_over_waves(plan));
     }
-    loops.sort_by_key(|blocks| (*blocks.start(), std::cmp::Reverse(*blocks.end())));
 
-    let mut chosen = Vec::new();
-    for (number, blocks) in loops.iter().enumerate() {
-        let next = loops.get(number + 1);
-        let is_innermost = next.is_none_or(|next| next.start() > blocks.end());
-        if is_innermost
-            && suits(plan, &plan.order[blocks.clone()])
-            && switches.take(Optimisation::WholeLoops)
-        {
-            chosen.push(blocks.clone());
-        }
-    }
+    let mut chosen = innermost_loops(loops);
+    chosen.retain(|blocks| {
+        suits(plan, &plan.order[blocks.clone()]) && switches.take(Optimisation::WholeLoops)
+    });
     chosen
 }
 
