@@ -170,8 +170,8 @@ fn addresses(probed: &Probed<'_>, event: &Event) -> RangeInclusive<u64> {
     let Event::Access(touch) = event else {
         return 0..=u64::MAX;
     };
-    let hull = Hull::of(probed, touch.cell.size().into());
-    hull.start..=hull.end - 1
+    let Hull { start, end } = Hull::of(probed, touch.cell.size().into());
+    start..=end - 1
 }
 
 /// The innermost and the outermost calls that two paths have in common, with a cut between them.

@@ -7,14 +7,11 @@
 use crate::finding::{Problem, Witness};
 use crate::observer::Checker;
 use crate::span::lanes;
-use crate::values::ones;
+use crate::values::{MAX_LANES, ones};
 use smallvec::SmallVec;
 use wavejit_ir::Cell;
 use wavejit_ir::instrument::Touch;
 use wavejit_memory::{Addresses, Probed};
-
-/// A wave of machine code has no more.
-const USUAL_LANES: usize = 64;
 
 /// One lane's part in a store.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +33,7 @@ pub fn overlapping(
         addresses,
         Addresses::Runs { firsts: [_], stride, .. } if stride.cast_signed().unsigned_abs() >= size
     );
-    let mut sorted = SmallVec::<[Aimed; USUAL_LANES]>::new();
+    let mut sorted = SmallVec::<[Aimed; MAX_LANES]>::new();
     if !are_apart {
         sorted.extend(lanes(mask).map(|lane| Aimed {
             address: addresses.at(lane),

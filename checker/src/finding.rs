@@ -240,16 +240,11 @@ impl<'a> Findings<'a> {
             problem,
             Problem::ComputedFromRegister(_) | Problem::Register(_)
         );
-        let [a, b] = match is_register {
+        let places = match is_register {
             true => [0; 2],
-            false => {
-                [later, earlier.unwrap_or(later)].map(|side| self.place(side.loc(self.program)))
-            }
+            false => self.places(later, earlier.unwrap_or(later)),
         };
-        let key = Key {
-            problem,
-            places: [a.min(b), a.max(b)],
-        };
+        let key = Key { problem, places };
 
         let end = self.entries.len();
         let mut position = *self.positions.entry(key).or_insert(end);
@@ -323,12 +318,17 @@ impl<'a> Findings<'a> {
         }
     }
 
+    /// The places of two sides, the same whichever came first.
+    fn places(&self, one: Witness, other: Witness) -> [u64; 2] {
+        let [a, b] = [one, other].map(|side| self.place(side.loc(self.program)));
+        [a.min(b), a.max(b)]
+    }
+
     /// Counts one more race between two places, if they already have a finding. Says whether they do.
     pub fn repeat_race(&mut self, later: Witness, earlier: Witness) -> bool {
-        let [a, b] = [later, earlier].map(|side| self.place(side.loc(self.program)));
         let key = Key {
             problem: Problem::Race,
-            places: [a.min(b), a.max(b)],
+            places: self.places(later, earlier),
         };
         let entry = self.positions.get(&key).map(|&at| &mut self.entries[at]);
         let Some(entry) = entry.filter(|entry| entry.standing == Standing::Sure) else {

@@ -116,8 +116,7 @@ impl Racing {
                     && last.space == read.space
                     && last.stamp.time() == read.stamp.time() =>
             {
-                last.hull.start = last.hull.start.min(read.hull.start);
-                last.hull.end = last.hull.end.max(read.hull.end);
+                last.hull.include(read.hull.start, read.hull.bytes());
             }
             _ => {
                 reads.truncate(RECENT_READS - 1);

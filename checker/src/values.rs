@@ -25,7 +25,7 @@ use wavejit_ir::{AccessKind, AtomicOp, Cell, Op, Space};
 use wavejit_memory::Probed;
 
 /// Those of a wave of machine code.
-const MAX_LANES: usize = 64;
+pub const MAX_LANES: usize = 64;
 /// Past this many bytes, it is quicker to look at each lane's element than at all between them.
 const MAX_SCANNED: u64 = 4096;
 

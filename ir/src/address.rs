@@ -28,8 +28,9 @@ pub fn packet_workgroup_size_byte(workgroup: [u32; 3], offset: u64) -> Option<u8
 
 /// The 256 bytes that describe the launch's queue, read-only.
 pub const QUEUE: u64 = 5 << WINDOW_BITS;
-/// The launch's own bytes: [`KERNARG`], [`PACKET`] and [`QUEUE`]. They are written and cannot change.
-pub const LAUNCH_WINDOWS: std::ops::Range<u64> = KERNARG..QUEUE + (1 << (WINDOW_BITS - 1));
+/// The windows of the launch's own bytes: [`KERNARG`], [`PACKET`] and [`QUEUE`]. Those are written and
+/// cannot change, and any other access here faults.
+pub const LAUNCH_WINDOWS: std::ops::Range<u64> = KERNARG - MAX_ALLOCATION..QUEUE + MAX_ALLOCATION;
 /// Where machine code finds the buffer for host calls. This window holds no allocation: the host
 /// serves each access to it.
 pub const HOST_CALLS: u64 = 6 << WINDOW_BITS;

@@ -2,9 +2,9 @@
 //! of a launch.
 
 use std::sync::Arc;
-use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
+use wavejit_ir::address::LAUNCH_WINDOWS;
 use wavejit_ir::instrument::screen::{Launch, Root};
-use wavejit_memory::{Dispatch, Region, window_centre};
+use wavejit_memory::{Dispatch, Region};
 
 /// A launch is worth this many bytes of looking whether a buffer is all written, for each
 /// work-item. Looking takes a nanosecond for some hundreds.
@@ -42,10 +42,7 @@ pub fn target_of<'a>(dispatch: &Dispatch<'a>, root: Root) -> Option<(Region<'a>,
 }
 
 fn is_launch_constant(root: Root) -> bool {
-    let Root::Fixed(address) = root else {
-        return false;
-    };
-    [KERNARG, PACKET, QUEUE].contains(&window_centre(address))
+    matches!(root, Root::Fixed(address) if LAUNCH_WINDOWS.contains(&address))
 }
 
 impl Screened<'_> {

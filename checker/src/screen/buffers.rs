@@ -12,9 +12,9 @@ use crate::footprint::{Footprint, PAGE_BYTES, PAGE_WORDS, WORD_BYTES};
 use crate::observer::may_tell_the_host;
 use std::sync::atomic::Ordering::Relaxed;
 use wavejit_ir::AccessKind;
-use wavejit_ir::address::{KERNARG, PACKET, QUEUE};
+use wavejit_ir::address::LAUNCH_WINDOWS;
 use wavejit_ir::instrument::screen::{Accesses, Probes, Root};
-use wavejit_memory::{Dispatch, Probed, Region, Written, window_centre};
+use wavejit_memory::{Dispatch, Probed, Region, Written};
 use wavejit_runtime::target_of;
 
 /// In a longer buffer, an address that is off by 4 GiB may still lie inside.
@@ -170,7 +170,7 @@ impl<'a> Buffers<'a> {
         let Some(region) = self.region else {
             // The launch's own bytes cannot change. All else is a fault, a call to the host, the
             // heap, or the padding at a buffer's end.
-            let is_constant = [KERNARG, PACKET, QUEUE].contains(&window_centre(address));
+            let is_constant = LAUNCH_WINDOWS.contains(&address);
             return require(stretch.kind == AccessKind::Read && is_constant);
         };
 
